@@ -1,0 +1,1 @@
+//! The muster.dev API types.

@@ -1,0 +1,1 @@
+//! muster's controllers.

@@ -1,0 +1,1 @@
+//! muster's planner: every decision, with no I/O.

@@ -1,0 +1,1 @@
+//! Queues, supervision, clients and informers.

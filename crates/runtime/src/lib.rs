@@ -1,1 +1,9 @@
 //! Queues, supervision, clients and informers.
+
+pub mod backoff;
+mod bounds;
+pub mod deliverer;
+pub mod lane;
+mod line;
+pub mod registry;
+pub mod supervisor;

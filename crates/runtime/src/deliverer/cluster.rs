@@ -1,0 +1,71 @@
+//! The cluster deliverer: many member changes in, one sweep out.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
+
+use parking_lot::Mutex;
+
+use super::{Deliverer, Priority};
+
+/// Folds a burst of member changes into one sweep. A clone is another handle.
+pub struct ClusterDeliverer<M> {
+    settle: Duration,
+    changed: Arc<Mutex<BTreeSet<M>>>,
+    sweep: Deliverer<()>,
+}
+
+impl<M: Ord> ClusterDeliverer<M> {
+    /// A burst ends `settle` after its first change, so a member that flaps cannot put the sweep off.
+    pub fn new(settle: Duration) -> Self {
+        Self { settle, changed: Arc::default(), sweep: Deliverer::new() }
+    }
+
+    /// Notes that `member` changed.
+    pub fn deliver(&self, member: M) {
+        let mut changed = self.changed.lock();
+        if changed.is_empty() {
+            self.sweep.deliver_after((), self.settle, Priority::Sweep);
+        }
+        changed.insert(member);
+    }
+
+    /// Waits for a burst to end, and returns the members that changed in it. Cancel-safe.
+    pub async fn next(&self) -> BTreeSet<M> {
+        let _sweep = self.sweep.next().await;
+        std::mem::take(&mut self.changed.lock())
+    }
+}
+
+impl<M> Clone for ClusterDeliverer<M> {
+    fn clone(&self) -> Self {
+        Self { settle: self.settle, changed: self.changed.clone(), sweep: self.sweep.clone() }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use futures::FutureExt;
+    use tokio::time::{Instant, advance, timeout};
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    #[tokio::test(start_paused = true)]
+    async fn a_burst_is_one_sweep_timed_from_its_first_change() {
+        let (changes, start) = (ClusterDeliverer::new(3 * SECOND), Instant::now());
+        changes.deliver("a");
+        assert!(timeout(2 * SECOND, changes.next()).await.is_err());
+        changes.clone().deliver("b");
+        changes.deliver("a");
+        assert_eq!(changes.next().await, BTreeSet::from(["a", "b"]));
+        assert_eq!(start.elapsed(), 3 * SECOND);
+        advance(60 * SECOND).await;
+        assert_eq!(changes.next().now_or_never(), None);
+
+        changes.deliver("c");
+        assert_eq!(changes.next().await, BTreeSet::from(["c"]));
+        assert_eq!(start.elapsed(), 66 * SECOND);
+    }
+}

@@ -1,0 +1,158 @@
+//! The loop that most controllers are: a pool of tasks that work through a deliverer.
+
+use std::hash::Hash;
+use std::panic::AssertUnwindSafe;
+use std::time::Duration;
+
+use futures::FutureExt;
+use tokio::task::{JoinSet, yield_now};
+use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
+
+use super::{Deliverer, Delivery, Priority};
+use crate::registry::Failure;
+
+/// Long enough for the other keys to make progress between the restarts that a key which always panics causes.
+const RETRY_UNFINISHED: Duration = Duration::from_secs(10);
+
+/// How long the other workers get to finish their keys after one has panicked.
+const GRACE: Duration = Duration::from_secs(5);
+
+/// Calls `work` for each due key, on `workers` tasks that end when this future is dropped.
+///
+/// After `stop`, running keys are finished and no others are started. A panic in `work` ends the pool with
+/// [`Failure::Restart`]. A key whose run was cut short, by either cause, is delivered again after a delay.
+pub async fn run_workers<K, F, Fut>(
+    queue: Deliverer<K>,
+    workers: usize,
+    stop: CancellationToken,
+    work: F,
+) -> Result<(), Failure>
+where
+    K: Clone + Eq + Hash + Send + 'static,
+    F: Fn(K, Priority) -> Fut + Clone + Send + Sync + 'static,
+    Fut: Future<Output = ()> + Send,
+{
+    let stop = stop.child_token();
+    let mut pool = JoinSet::new();
+    for _ in 0..workers.max(1) {
+        let (queue, stop, work) = (queue.clone(), stop.clone(), work.clone());
+        let worker = async move {
+            loop {
+                let delivery = tokio::select! {
+                    biased;
+                    () = stop.cancelled() => return,
+                    delivery = queue.next() => delivery,
+                };
+                let run = Run { queue: &queue, delivery, finished: false };
+                let working = work(run.delivery.key().clone(), run.delivery.priority());
+                working.await;
+                run.finish();
+                // Work that never waits would otherwise hold this thread for a whole sweep.
+                yield_now().await;
+            }
+        };
+        pool.spawn(AssertUnwindSafe(worker).catch_unwind());
+    }
+    while let Some(ended) = pool.join_next().await {
+        if let Ok(Err(panic)) = ended {
+            stop.cancel();
+            let drained = async { while pool.join_next().await.is_some() {} };
+            if timeout(GRACE, drained).await.is_err() {
+                pool.shutdown().await;
+            }
+            return Err(Failure::from_panic(panic));
+        }
+    }
+    Ok(())
+}
+
+/// Delivers its key again if it is dropped unfinished.
+struct Run<'a, K: Clone + Eq + Hash> {
+    queue: &'a Deliverer<K>,
+    delivery: Delivery<K>,
+    finished: bool,
+}
+
+impl<K: Clone + Eq + Hash> Run<'_, K> {
+    fn finish(mut self) {
+        self.finished = true;
+    }
+}
+
+impl<K: Clone + Eq + Hash> Drop for Run<'_, K> {
+    fn drop(&mut self) {
+        if !self.finished {
+            self.queue.deliver_after(self.delivery.key().clone(), RETRY_UNFINISHED, self.delivery.priority());
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use tokio::time::{Instant, sleep};
+
+    use super::*;
+
+    const SECOND: Duration = Duration::from_secs(1);
+
+    fn queue_of(keys: u32) -> Deliverer<u32> {
+        let queue = Deliverer::new();
+        (0..keys).for_each(|key| queue.deliver(key, Priority::New));
+        queue
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn stopping_finishes_the_running_keys_and_starts_no_more() {
+        let (queue, stop, start) = (queue_of(10), CancellationToken::new(), Instant::now());
+        let pool = tokio::spawn(run_workers(queue.clone(), 3, stop.clone(), |_, _| sleep(2 * SECOND)));
+        sleep(3 * SECOND).await;
+        assert_eq!(queue.running(), 3);
+        stop.cancel();
+        assert_eq!(pool.await.unwrap(), Ok(()));
+        assert_eq!((start.elapsed(), queue.len(), queue.running()), (4 * SECOND, 4, 0));
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_panic_asks_for_a_restart_and_loses_no_key() {
+        let (queue, stop, start) = (queue_of(3), CancellationToken::new(), Instant::now());
+        let work = |key, _| async move {
+            sleep(SECOND * (key + 1)).await;
+            match key {
+                0 => panic!("key {key} is cursed"),
+                1 => {}
+                _ => pending().await,
+            }
+        };
+        let ended = run_workers(queue.clone(), 3, stop.clone(), work).await;
+        assert_eq!(ended, Err(Failure::Restart("panicked: key 0 is cursed".into())));
+        assert!(!stop.is_cancelled());
+        assert_eq!(queue.len(), 2);
+        assert_eq!(*queue.next().await.key(), 0);
+        assert_eq!(start.elapsed(), SECOND + RETRY_UNFINISHED);
+        assert_eq!(*queue.next().await.key(), 2);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_workers_die_with_the_future() {
+        let queue = queue_of(2);
+        let pool = run_workers(queue.clone(), 2, CancellationToken::new(), |_, _| pending());
+        assert!(timeout(SECOND, pool).await.is_err());
+        sleep(SECOND).await;
+        assert_eq!((queue.running(), queue.len()), (0, 2));
+    }
+
+    #[tokio::test]
+    async fn work_that_never_waits_leaves_room_for_other_tasks() {
+        let (queue, stop) = (queue_of(1000), CancellationToken::new());
+        let pool = tokio::spawn(run_workers(queue.clone(), 1, stop.clone(), |_, _| async {}));
+        while queue.len() == 1000 {
+            yield_now().await;
+        }
+        stop.cancel();
+        assert_eq!(pool.await.unwrap(), Ok(()));
+        assert!(queue.len() > 900, "{} keys are left", queue.len());
+    }
+}

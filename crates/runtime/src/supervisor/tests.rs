@@ -1,0 +1,107 @@
+use std::future::pending;
+
+use tokio::task::JoinHandle;
+
+use super::*;
+use crate::registry::Start;
+
+const SECOND: Duration = Duration::from_secs(1);
+const DEADLINE: Duration = Duration::from_secs(20);
+
+/// The tokens that a controller was started with.
+type Starts = Mutex<Vec<CancellationToken>>;
+
+const DRAINS_IN_A_SECOND: Start<Starts> = |_, _, stop| {
+    Box::pin(async move {
+        stop.cancelled().await;
+        sleep(SECOND).await;
+        Ok(())
+    })
+};
+
+const NEVER_STOPS: Start<Starts> = |_, _, _| Box::pin(pending());
+
+struct Supervised {
+    starts: Arc<Starts>,
+    vitality: Vitality,
+    stop: CancellationToken,
+    exit: JoinHandle<Exit>,
+}
+
+fn run(controllers: &[(&'static str, Start<Starts>)]) -> Supervised {
+    let selected = controllers.iter().map(|&(name, start)| Selected { name, workers: 1, start }).collect();
+    let (starts, vitality, stop) = (Arc::<Starts>::default(), Vitality::default(), CancellationToken::new());
+    let exit = tokio::spawn(supervise(selected, starts.clone(), vitality.clone(), stop.clone(), DEADLINE));
+    Supervised { starts, vitality, stop, exit }
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_controller_that_ends_fails_or_panics_is_restarted_while_the_others_go_on() {
+    let shaky: Start<Starts> = |starts, workers, stop| {
+        let mut earlier = starts.lock();
+        earlier.push(stop.clone());
+        match earlier.len() {
+            1 => Box::pin(async { Ok(()) }),
+            2 => Box::pin(async { Err(Failure::Restart("lost its watch".into())) }),
+            3 => panic!("in the constructor"),
+            4 => Box::pin(async { panic!("two\nlines") }),
+            _ => DRAINS_IN_A_SECOND(starts.clone(), workers, stop),
+        }
+    };
+    let supervised = run(&[("shaky", shaky), ("steady", DRAINS_IN_A_SECOND)]);
+    sleep(60 * SECOND).await;
+    let last_failure = Some("panicked: two lines".into());
+    let expected = [
+        ControllerState { name: "shaky", running: true, restarts: 4, last_failure },
+        ControllerState { name: "steady", running: true, restarts: 0, last_failure: None },
+    ];
+    assert_eq!(supervised.vitality.snapshot(), expected);
+    let cancelled: Vec<_> = supervised.starts.lock().iter().map(CancellationToken::is_cancelled).collect();
+    assert_eq!(cancelled, [true, true, true, true, false]);
+
+    let stopped = Instant::now();
+    supervised.stop.cancel();
+    assert_eq!(supervised.exit.await.unwrap(), Exit::Drained);
+    assert_eq!(stopped.elapsed(), SECOND);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_crash_loop_slows_down_and_does_not_delay_stopping() {
+    let supervised = run(&[("broken", |_, _, _| Box::pin(async { Err(Failure::Restart("no".into())) }))]);
+    sleep(100 * SECOND).await;
+    let state = &supervised.vitality.snapshot()[0];
+    assert!(!state.running && (14..=18).contains(&state.restarts), "{state:?}");
+    let stopped = Instant::now();
+    supervised.stop.cancel();
+    assert_eq!(supervised.exit.await.unwrap(), Exit::Drained);
+    assert_eq!(stopped.elapsed(), Duration::ZERO);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_controller_that_ran_steadily_is_restarted_quickly_every_time() {
+    let supervised = run(&[("tired", |_, _, _| Box::pin(sleep(STEADY).map(Ok)))]);
+    sleep((STEADY + FIRST_RESTART) * 20 + SECOND).await;
+    assert_eq!(supervised.vitality.snapshot()[0].restarts, 20);
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_controller_that_outstays_the_deadline_is_named() {
+    let supervised = run(&[("polite", DRAINS_IN_A_SECOND), ("stuck", NEVER_STOPS)]);
+    sleep(SECOND).await;
+    let stopped = Instant::now();
+    supervised.stop.cancel();
+    assert_eq!(supervised.exit.await.unwrap(), Exit::DeadlinePassed(vec!["stuck"]));
+    assert_eq!(stopped.elapsed(), DEADLINE);
+    assert!(supervised.vitality.snapshot().iter().all(|state| !state.running));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_fatal_failure_stops_the_others_within_the_deadline() {
+    let doomed: Start<Starts> = |_, _, _| Box::pin(sleep(SECOND).map(|()| Err(Failure::Fatal("no lease".into()))));
+    for (other, drain) in [(DRAINS_IN_A_SECOND, SECOND), (NEVER_STOPS, DEADLINE)] {
+        let start = Instant::now();
+        let exit = run(&[("doomed", doomed), ("other", other)]).exit.await.unwrap();
+        assert_eq!(exit, Exit::Fatal { controller: "doomed", message: "no lease".into() });
+        assert_eq!(start.elapsed(), SECOND + drain);
+    }
+}

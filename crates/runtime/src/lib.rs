@@ -2,8 +2,10 @@
 
 pub mod backoff;
 mod bounds;
+pub mod client;
 pub mod deliverer;
 pub mod lane;
 mod line;
 pub mod registry;
+pub mod resource;
 pub mod supervisor;

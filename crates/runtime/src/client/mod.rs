@@ -1,0 +1,243 @@
+//! A Kubernetes client that deals in paths and bytes.
+//!
+//! Every request has a deadline and a size limit, and none is ever repeated: when to try again is for the queues to
+//! decide. No error holds a credential or the body of a reply.
+
+mod auth;
+mod body;
+mod cause;
+mod dial;
+mod endpoint;
+mod error;
+mod exec;
+mod pool;
+pub(crate) mod text;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use http::{HeaderValue, Method, Response, StatusCode, header};
+use hyper::body::Incoming;
+use tokio::time::{Instant, timeout_at};
+
+use self::{
+    auth::{Auth, Grant},
+    dial::Dialer,
+    endpoint::Endpoint,
+    pool::{Lease, Pool, Purpose},
+};
+pub use self::{
+    body::{Lines, MAX_LINE, MAX_REPLY},
+    error::{ApiStatus, ConnectError, RequestError, StatusCause, decode},
+};
+
+/// The field manager of every write.
+pub const FIELD_MANAGER: &str = "muster";
+
+const DEFAULT_DEADLINE: Duration = Duration::from_secs(30);
+const MAX_DEADLINE: Duration = Duration::from_secs(24 * 60 * 60);
+const JSON: &str = "application/json";
+
+/// How a patch is to be read.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Patch {
+    /// Server-side apply, taking over conflicting fields.
+    Apply,
+    /// A JSON merge patch (RFC 7386).
+    Merge,
+    /// A JSON patch (RFC 6902).
+    Json,
+}
+
+/// What must still be true of an object for it to be deleted.
+#[derive(Clone, Copy, Debug)]
+pub struct Preconditions<'a> {
+    pub uid: &'a str,
+    pub resource_version: Option<&'a str>,
+}
+
+/// A handle on one API server. Clones share a connection, which closes when the last clone and watch are dropped.
+#[derive(Clone)]
+pub struct Client {
+    shared: Arc<Shared>,
+    deadline: Duration,
+}
+
+struct Shared {
+    endpoint: Endpoint,
+    auth: Auth,
+    pool: Pool,
+}
+
+struct Call<'a> {
+    method: Method,
+    path: &'a str,
+    accept: &'a str,
+    body: Option<(&'static str, Bytes)>,
+}
+
+impl<'a> Call<'a> {
+    fn get(path: &'a str, accept: &'a str) -> Self {
+        Self { method: Method::GET, path, accept, body: None }
+    }
+
+    fn write(method: Method, path: &'a str, content_type: &'static str, body: Bytes) -> Self {
+        Self { method, path, accept: JSON, body: Some((content_type, body)) }
+    }
+}
+
+impl Client {
+    /// Checks `config` and builds a client. The server is dialled, and an exec plugin run, by the first request, so a
+    /// client whose server or plugin is down today works once they recover.
+    pub async fn connect(config: kube::Config) -> Result<Client, ConnectError> {
+        let endpoint = Endpoint::new(&config)?;
+        let auth = Auth::new(&config.auth_info)?;
+        if auth.sends_secrets() && endpoint.is_exposed() {
+            return Err(ConnectError::Server("is plain http, which would expose the credentials; use https"));
+        }
+        let pool = Pool::new(Dialer::new(config).await?);
+        Ok(Client { shared: Arc::new(Shared { endpoint, auth, pool }), deadline: DEFAULT_DEADLINE })
+    }
+
+    /// The same connection with another deadline, which covers a whole request. The default is 30 seconds.
+    pub fn with_deadline(&self, deadline: Duration) -> Client {
+        Client { shared: self.shared.clone(), deadline: deadline.min(MAX_DEADLINE) }
+    }
+
+    /// The server's URL, for messages.
+    pub fn server(&self) -> &str {
+        self.shared.endpoint.url()
+    }
+
+    /// Reads a path as JSON.
+    pub async fn get(&self, path_and_query: &str) -> Result<Bytes, RequestError> {
+        self.get_as(path_and_query, JSON).await
+    }
+
+    /// Reads a path with the given `Accept` header.
+    pub async fn get_as(&self, path_and_query: &str, accept: &str) -> Result<Bytes, RequestError> {
+        self.call(Call::get(path_and_query, accept)).await
+    }
+
+    /// Reads one object. `None` means that the server said that this very object does not exist: the 404 of a missing
+    /// route or of a proxy says nothing about the object, and is an error.
+    pub async fn find(&self, path: &str) -> Result<Option<Bytes>, RequestError> {
+        match self.get(path).await {
+            Ok(body) => Ok(Some(body)),
+            Err(error) if error.is_absent(path) => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Posts an object to a collection.
+    pub async fn create(&self, path: &str, body: Bytes) -> Result<Bytes, RequestError> {
+        self.call(Call::write(Method::POST, &managed(path), JSON, body)).await
+    }
+
+    /// Puts a whole object.
+    pub async fn replace(&self, path: &str, body: Bytes) -> Result<Bytes, RequestError> {
+        self.call(Call::write(Method::PUT, &managed(path), JSON, body)).await
+    }
+
+    /// Patches an object. As with every write, `path` may carry a query, such as `?dryRun=All`.
+    pub async fn patch(&self, path: &str, patch: Patch, body: Bytes) -> Result<Bytes, RequestError> {
+        let (content_type, force) = match patch {
+            Patch::Apply => ("application/apply-patch+yaml", "&force=true"),
+            Patch::Merge => ("application/merge-patch+json", ""),
+            Patch::Json => ("application/json-patch+json", ""),
+        };
+        self.call(Call::write(Method::PATCH, &(managed(path) + force), content_type, body)).await
+    }
+
+    /// Deletes an object, leaving what it owns to the garbage collector.
+    pub async fn delete(&self, path: &str, preconditions: Preconditions<'_>) -> Result<Bytes, RequestError> {
+        // The server ignores the query of a delete that has a body, and would turn a dry run into a real one.
+        let query = path.split_once('?').map_or("", |(_, query)| query);
+        let dry_run: Vec<_> =
+            form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == "dryRun").map(|(_, how)| how).collect();
+        let options = serde_json::json!({
+            "apiVersion": "v1",
+            "kind": "DeleteOptions",
+            "propagationPolicy": "Background",
+            "preconditions": {"uid": preconditions.uid, "resourceVersion": preconditions.resource_version},
+            "dryRun": dry_run,
+        });
+        self.call(Call::write(Method::DELETE, path, JSON, options.to_string().into())).await
+    }
+
+    /// Opens a watch; the query must ask for one. The deadline ends with the reply's headers, and from then on pings
+    /// notice a dead server.
+    pub async fn watch(&self, path_and_query: &str) -> Result<Lines, RequestError> {
+        self.watch_as(path_and_query, JSON).await
+    }
+
+    /// Opens a watch with the given `Accept` header, as for metadata only.
+    pub async fn watch_as(&self, path_and_query: &str, accept: &str) -> Result<Lines, RequestError> {
+        let until = Instant::now() + self.deadline;
+        let grant = self.shared.auth.grant(until).await?;
+        let opening = async {
+            let (response, lease) = self.send(Call::get(path_and_query, accept), Purpose::Watch, &grant).await?;
+            Ok(Lines::new(response.into_body(), lease))
+        };
+        timeout_at(until, opening).await.map_err(|_| RequestError::Timeout(self.deadline))?
+    }
+
+    async fn call(&self, call: Call<'_>) -> Result<Bytes, RequestError> {
+        let until = Instant::now() + self.deadline;
+        let grant = self.shared.auth.grant(until).await?;
+        let exchange = async {
+            let (response, lease) = self.send(call, Purpose::Call, &grant).await?;
+            let body = body::read(response, MAX_REPLY).await?;
+            self.shared.pool.release(lease);
+            Ok(body)
+        };
+        timeout_at(until, exchange).await.map_err(|_| RequestError::Timeout(self.deadline))?
+    }
+
+    /// Sends one request, and turns any reply but a success into an error.
+    async fn send(
+        &self,
+        call: Call<'_>,
+        purpose: Purpose,
+        grant: &Grant,
+    ) -> Result<(Response<Incoming>, Lease), RequestError> {
+        let Shared { endpoint, pool, .. } = &*self.shared;
+        let (content_type, body) = call.body.unzip();
+        let mut request = endpoint.request(call.method, call.path, body.unwrap_or_default())?;
+        let headers = request.headers_mut();
+        let accept = HeaderValue::from_str(call.accept).map_err(|_| RequestError::Malformed("Accept header"))?;
+        headers.insert(header::ACCEPT, accept);
+        if let Some(content_type) = content_type {
+            headers.insert(header::CONTENT_TYPE, HeaderValue::from_static(content_type));
+        }
+        if let Some(authorization) = &grant.authorization {
+            headers.insert(header::AUTHORIZATION, authorization.clone());
+        }
+        if purpose == Purpose::Call && endpoint.wants_gzip() {
+            headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
+        }
+
+        let (response, lease) = pool.send(request, purpose, grant.identity.as_ref()).await?;
+        let code = response.status();
+        if code.is_success() {
+            return Ok((response, lease));
+        }
+        if code == StatusCode::UNAUTHORIZED {
+            grant.refuse();
+        }
+        let retry_after = response.headers().get(header::RETRY_AFTER).cloned();
+        // The code is worth reporting even when the explanation is cut short.
+        let body = body::read(response, body::MAX_REFUSAL).await.inspect(|_| pool.release(lease)).unwrap_or_default();
+        Err(RequestError::Api(ApiStatus::from_reply(code, retry_after.as_ref(), &body, grant.secret())))
+    }
+}
+
+impl fmt::Debug for Client {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Client").field("server", &self.server()).field("deadline", &self.deadline).finish()
+    }
+}
+
+fn managed(path: &str) -> String {
+    format!("{path}{}fieldManager={FIELD_MANAGER}", if path.contains('?') { '&' } else { '?' })
+}

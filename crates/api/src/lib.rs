@@ -1,1 +1,43 @@
-//! The muster.dev API types.
+//! The `muster.dev/v1alpha1` API: the kinds that users write and read, and the names that identify things.
+//!
+//! Types only. This crate depends on no other muster crate and makes no decisions.
+
+mod condition;
+mod crds;
+mod key;
+pub mod marks;
+mod member;
+mod placement;
+mod presence;
+mod propagation;
+mod replicas;
+mod selector;
+mod taint;
+mod time;
+
+pub use condition::{Condition, ConditionStatus, Conditions};
+pub use crds::crds;
+pub use key::{GroupKind, MemberName, ObjectKey, ResourceRef};
+pub use member::{
+    HeldRemovals, Leave, MemberCluster, MemberClusterSpec, MemberClusterStatus, SecretRef, Stray, Strays,
+};
+pub use placement::{
+    ClusterChoice, ClusterPlacement, ClusterPlacementSpec, ClusterResourceSelector, ClusterSet, ConflictPolicy,
+    CopyFailure, DriftPolicy, OnDelete, Placement, PlacementRules, PlacementSpec, PlacementStatus, ResourceSelector,
+};
+pub use presence::Presence;
+pub use propagation::{
+    ClusterRecord, ClusterStatus, CopyState, Displacement, LeaveCause, Leaving, Limit, Outcome, PlacementRef,
+    Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
+};
+pub use replicas::{Failover, Preference, ReplicaMode, ReplicaRules};
+pub use selector::{LabelSelector, Labels, Operator, Requirement};
+pub use taint::{Taint, TaintEffect, Toleration, TolerationOperator};
+pub use time::{Span, Time};
+
+/// The API group of muster's kinds.
+pub const GROUP: &str = "muster.dev";
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,28 @@
+//! The labels, annotations and taints that muster writes. They are stored in users' clusters, so they never change.
+
+/// The field manager of every write.
+pub const MANAGER: &str = "muster";
+
+/// Label on each copy. Its value is the federation's name.
+pub const FEDERATION: &str = "muster.dev/federation";
+
+/// Annotation on each copy: a digest of what was applied, then `/` and the replica count if muster set one.
+pub const APPLIED: &str = "muster.dev/applied";
+
+/// Annotation on each copy: the UID of the Propagation that it was written under.
+pub const PROPAGATION: &str = "muster.dev/propagation";
+
+/// Annotation on a copy that existed before muster took it over.
+pub const ADOPTED: &str = "muster.dev/adopted";
+
+/// Annotation on a namespace that muster created only so that a copy could go in it. Its value is the federation.
+pub const CREATED_FOR: &str = "muster.dev/created-for";
+
+/// Every annotation that muster puts on a copy.
+pub const COPY_ANNOTATIONS: [&str; 3] = [APPLIED, PROPAGATION, ADOPTED];
+
+/// Key of the `NoSchedule` taint that `muster cordon` sets.
+pub const CORDON_TAINT: &str = "muster.dev/cordon";
+
+/// Key of the `NoExecute` taint that `muster drain` sets.
+pub const DRAIN_TAINT: &str = "muster.dev/drain";

@@ -1,0 +1,125 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Conditions, LabelSelector, ResourceRef, Taint, Time, is_default};
+
+/// How muster reaches a member, and what may be placed there.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "muster.dev",
+    version = "v1alpha1",
+    kind = "MemberCluster",
+    status = "MemberClusterStatus",
+    category = "muster",
+    derive = "PartialEq",
+    doc = "A cluster that receives copies. Placements select it by its name and labels.",
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Version","type":"string","jsonPath":".status.version"}"#,
+    printcolumn = r#"{"name":"Suspended","type":"boolean","jsonPath":".spec.suspend"}"#,
+    printcolumn = r#"{"name":"Held","type":"integer","jsonPath":".status.heldRemovals.count"}"#,
+    printcolumn = r#"{"name":"Strays","type":"integer","jsonPath":".status.strays.count"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberClusterSpec {
+    /// A Secret in muster's namespace with a kubeconfig under `kubeconfig`, or under `value` as Cluster API writes it.
+    /// Absent for a member that comes from `--members`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub secret_ref: Option<SecretRef>,
+    /// While true, nothing is written to the member. It keeps its replicas and is not failed over.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend: bool,
+    /// Keep objects away unless their Placement tolerates it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub taints: Vec<Taint>,
+    /// The host namespaces that may place objects here. Absent means all.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespaces: Option<LabelSelector>,
+    /// Place nothing here, and empty the member of copies: Remove them, or Release them running and unchanged.
+    /// `muster unjoin --remove` and `muster release` set it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leave: Option<Leave>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct SecretRef {
+    /// The Secret's name.
+    #[schemars(length(min = 1, max = 253))]
+    pub name: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Leave {
+    Remove,
+    Release,
+}
+
+/// What muster last saw of the member.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct MemberClusterStatus {
+    /// Ready: the member answers and accepts muster's credentials.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conditions: Conditions,
+    /// The UID of the member's kube-system namespace.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub id: String,
+    /// The member's Kubernetes version.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub version: String,
+    /// The regions that its nodes are labelled with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub regions: Vec<String>,
+    /// The zones that its nodes are labelled with.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub zones: Vec<String>,
+    /// What its nodes offer to pods in all: `nodes`, `cpu`, `memory` and `pods`. Absent without nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub capacity: std::collections::BTreeMap<String, String>,
+    /// When the credential stops working, if it says so.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub credential_expires: Option<Time>,
+    /// Copies that no Propagation accounts for. They are kept until `muster prune`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub strays: Option<Strays>,
+    /// Removals that wait for `muster approve --removals`.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub held_removals: Option<HeldRemovals>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Strays {
+    /// How many there are.
+    pub count: u32,
+    /// The first 500 of them.
+    #[serde(default)]
+    pub objects: Vec<Stray>,
+}
+
+impl Strays {
+    /// The most that a status lists, which keeps it far below the size that the API can store.
+    pub const LISTED: usize = 500;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Stray {
+    /// Which object.
+    pub resource: ResourceRef,
+    /// The copy's UID in the member.
+    pub uid: String,
+    /// True if the host has a template of that name, which nothing places in this member.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_template: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct HeldRemovals {
+    /// How many there are.
+    pub count: u32,
+    /// Why these copies are leaving.
+    pub message: String,
+}

@@ -1,0 +1,236 @@
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Conditions, CopyState, Failover, LabelSelector, Labels, MemberName, ReplicaRules, ResourceRef, Toleration,
+    is_default,
+};
+
+/// Which objects go to which members, and how.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "muster.dev",
+    version = "v1alpha1",
+    kind = "Placement",
+    namespaced,
+    status = "PlacementStatus",
+    category = "muster",
+    doc = "Sends objects of its own namespace to member clusters."
+)]
+pub struct PlacementSpec {
+    /// The objects to place. One that matches any entry is selected.
+    #[schemars(length(min = 1, max = 256))]
+    pub resources: Vec<ResourceSelector>,
+    /// Objects to leave out, although `resources` matches them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub exclude: Vec<ResourceSelector>,
+    #[serde(flatten)]
+    pub rules: PlacementRules,
+}
+
+/// Which objects go to which members, and how.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "muster.dev",
+    version = "v1alpha1",
+    kind = "ClusterPlacement",
+    status = "PlacementStatus",
+    category = "muster",
+    doc = "Sends objects of any namespace, and cluster-scoped ones, to member clusters."
+)]
+pub struct ClusterPlacementSpec {
+    /// The objects to place. One that matches any entry is selected.
+    #[schemars(length(min = 1, max = 256))]
+    pub resources: Vec<ClusterResourceSelector>,
+    /// Objects to leave out, although `resources` matches them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 256))]
+    pub exclude: Vec<ClusterResourceSelector>,
+    /// Beat every Placement, whatever its priority.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub enforced: bool,
+    #[serde(flatten)]
+    pub rules: PlacementRules,
+}
+
+/// Matches objects of one kind.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ResourceSelector {
+    /// The group and version, as in the objects' manifests.
+    #[schemars(length(min = 1, max = 317))]
+    pub api_version: String,
+    /// The kind, as in the objects' manifests.
+    #[schemars(length(min = 1, max = 63))]
+    pub kind: String,
+    /// Only the object of this name.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1))]
+    pub name: Option<String>,
+    /// Only objects with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub label_selector: Option<LabelSelector>,
+}
+
+/// Matches objects of one kind, in some or all namespaces.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterResourceSelector {
+    #[serde(flatten)]
+    pub objects: ResourceSelector,
+    /// Only in this namespace. The kube-* namespaces are matched only when named here.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 63))]
+    pub namespace: Option<String>,
+    /// Only in namespaces with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub namespace_selector: Option<LabelSelector>,
+}
+
+// The fields that Placement and ClusterPlacement share.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct PlacementRules {
+    /// Where several select one object, the highest priority wins, then a Placement over a ClusterPlacement, then the
+    /// first name.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(min = -2_147_483_648_i32, max = 2_147_483_647))]
+    pub priority: i32,
+    /// The members that get copies. Absent means every member.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clusters: ClusterChoice,
+    /// How a workload's replicas are spread. Absent means the template's count in each member.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub replicas: ReplicaRules,
+    /// When an unreachable member's work starts elsewhere. Absent: after 5m, for Deployments and ReplicaSets that
+    /// mount no claim, and never for anything else.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub failover: Option<Failover>,
+    /// What to do where a member has an object of that name that is not muster's: Report (the default) or Adopt.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub conflict: ConflictPolicy,
+    /// What to do when a copy is changed in a member: Repair (the default) or Report.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub drift: DriftPolicy,
+    /// What happens to a copy that is no longer wanted: Delete, or Orphan to leave it running. Absent means Delete,
+    /// except for Namespaces, CRDs, volumes, claims and whatever was adopted.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_delete: Option<OnDelete>,
+    /// While true, the copies are neither written nor removed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub suspend: bool,
+    /// Hand the copies over, running and unchanged, and place nothing. `muster release --placement` sets it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub release: bool,
+}
+
+/// Chooses members. All that is given must hold.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.spreadBy) || has(self.count)",
+    "message": "spreadBy needs count",
+}]))]
+pub struct ClusterChoice {
+    #[serde(flatten)]
+    pub among: ClusterSet,
+    /// The taints that do not keep these objects away.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 64))]
+    pub tolerations: Vec<Toleration>,
+    /// Pick this many of the members that fit, and keep them while they fit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 100_000))]
+    pub count: Option<u32>,
+    /// A label key. The picks cover as many of its values as they can.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(length(min = 1, max = 317))]
+    pub spread_by: Option<String>,
+    /// Members that get workloads at zero replicas and all else in full. They run the replicas only while every other
+    /// member has failed over.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(extend("x-kubernetes-validations" = [{
+        "rule": "has(self.names) || has(self.selector)",
+        "message": "standby needs names or a selector",
+    }]))]
+    pub standby: Option<ClusterSet>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterSet {
+    /// Only these members. An empty list means none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub names: Option<Vec<MemberName>>,
+    /// Only members with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+}
+
+impl ClusterSet {
+    pub fn names(&self, member: &MemberName) -> bool {
+        self.names.as_ref().is_none_or(|names| names.contains(member))
+    }
+
+    pub fn selects(&self, labels: &Labels) -> bool {
+        self.selector.as_ref().is_none_or(|selector| selector.matches(labels))
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ConflictPolicy {
+    #[default]
+    Report,
+    Adopt,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum DriftPolicy {
+    #[default]
+    Repair,
+    Report,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnDelete {
+    Delete,
+    Orphan,
+}
+
+/// How the objects that it governs are doing.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PlacementStatus {
+    /// The generation that this status describes.
+    pub observed_generation: i64,
+    /// Synced: every copy is as its template says. Ready: every copy is also healthy. HostRunsWorkloads: present when
+    /// the host's own controllers run a selected workload too.
+    #[serde(skip_serializing_if = "is_default")]
+    pub conditions: Conditions,
+    /// Objects that it governs.
+    pub objects: u32,
+    /// Objects that it selects, but another governs.
+    pub outranked: u32,
+    /// Members that have or should have a copy.
+    pub clusters: u32,
+    /// Copies that there are or should be.
+    pub copies: u32,
+    /// Copies that are ready.
+    pub ready_copies: u32,
+    /// The first ten copies in trouble.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub failures: Vec<CopyFailure>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct CopyFailure {
+    /// Which object.
+    pub resource: ResourceRef,
+    /// Which member.
+    pub cluster: MemberName,
+    /// The copy's state there.
+    pub state: CopyState,
+    /// The cause.
+    pub message: String,
+}

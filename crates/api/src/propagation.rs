@@ -1,0 +1,295 @@
+use std::fmt;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Conditions, MemberName, OnDelete, ResourceRef, Time, is_default};
+
+/// What muster must remember about one template, even across a crash. muster writes it.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "muster.dev",
+    version = "v1alpha1",
+    kind = "Propagation",
+    status = "PropagationStatus",
+    category = "muster",
+    doc = "muster's record of where one template's copies are. It lasts until the last copy is gone.",
+    printcolumn = r#"{"name":"Kind","type":"string","jsonPath":".spec.resource.kind"}"#,
+    printcolumn = r#"{"name":"In","type":"string","jsonPath":".spec.resource.namespace"}"#,
+    printcolumn = r#"{"name":"Object","type":"string","jsonPath":".spec.resource.name"}"#,
+    printcolumn = r#"{"name":"Synced","type":"string","jsonPath":".status.conditions[?(@.type==\"Synced\")].status"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct PropagationSpec {
+    /// The template.
+    pub resource: ResourceRef,
+    /// The UID of the CRD that defined the template's kind. A template that went with its CRD was not deleted.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub definition: String,
+    /// The Placement or ClusterPlacement that last governed the template.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub placement: Option<PlacementRef>,
+    /// That Placement's onDelete, kept in case it is deleted first.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub on_delete: Option<OnDelete>,
+    /// The replicas that were last spread.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<ReplicaRecord>,
+    /// The members that may hold a copy. Each is recorded before anything is written to it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterRecord>,
+}
+
+impl PropagationSpec {
+    pub fn cluster(&self, name: &str) -> Option<&ClusterRecord> {
+        self.clusters.iter().find(|entry| &*entry.name == name)
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct PlacementRef {
+    /// The Placement's namespace. Absent for a ClusterPlacement.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
+    /// The UID of its CRD. A Placement that went with its CRD was not deleted.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub definition: String,
+}
+
+impl fmt::Display for PlacementRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self.namespace.as_str() {
+            "" => write!(f, "ClusterPlacement {}", self.name),
+            namespace => write!(f, "Placement {namespace}/{}", self.name),
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ReplicaRecord {
+    /// The count that was spread.
+    pub total: u32,
+    /// True if it was divided, not duplicated.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub divided: bool,
+    /// True if the template gave no count of its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub defaulted: bool,
+    /// True from when replicas start moving between members until the last has arrived.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub moving: bool,
+}
+
+/// One member's part.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterRecord {
+    /// The MemberCluster's name.
+    pub name: MemberName,
+    /// The UID of the member's kube-system namespace.
+    pub id: String,
+    /// The MemberCluster's UID. An entry does not outlive the MemberCluster that it was made for.
+    pub membership: String,
+    /// When the member was selected.
+    pub since: Time,
+    /// Its share. Absent means the template's count.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    /// Its share before a drain or a deselection, to go back to if that is undone.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub home_replicas: Option<u32>,
+    /// The size that it runs in place of its share, because it took over from an autoscaled copy.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub carried: Option<u32>,
+    /// Why its work went elsewhere.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub displaced: Option<Displacement>,
+    /// The most replicas that it proved able to run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub limit: Option<Limit>,
+    /// The first ordinal of its part of a divided StatefulSet.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ordinal: Option<u32>,
+    /// The UID of the Job template that it runs. A Job runs once for each.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub run: String,
+    /// How that run ended.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<Outcome>,
+    /// Present while its copy is on the way out.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub leaving: Option<Leaving>,
+}
+
+impl ClusterRecord {
+    pub fn new(name: MemberName, id: &str, membership: &str, since: Time) -> Self {
+        Self {
+            name,
+            id: id.to_owned(),
+            membership: membership.to_owned(),
+            since,
+            replicas: None,
+            home_replicas: None,
+            carried: None,
+            displaced: None,
+            limit: None,
+            ordinal: None,
+            run: String::new(),
+            outcome: None,
+            leaving: None,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Displacement {
+    Failover,
+    Drain,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Limit {
+    /// The replicas that found room.
+    pub replicas: u32,
+    /// The room for them that nodes and quotas seemed to have then. The limit lifts when there is more.
+    pub room: u32,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Outcome {
+    /// True if the Job completed, false if it failed.
+    pub succeeded: bool,
+    /// When muster saw it end.
+    pub at: Time,
+    /// The Job's last status there, as JSON, so that the template's status outlasts the copy.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub status: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Leaving {
+    /// Why.
+    pub cause: LeaveCause,
+    /// Since when. The removal delay counts from here.
+    pub since: Time,
+    /// True if too many copies were leaving the member at once.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held: bool,
+    /// True once `muster approve --removals` has let it go.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approved: bool,
+    /// The UID of the stray that is meant, where the copy was not written under this Propagation.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub copy: String,
+}
+
+impl Leaving {
+    pub fn new(cause: LeaveCause, since: Time) -> Self {
+        Self { cause, since, held: false, approved: false, copy: String::new() }
+    }
+
+    /// Whether it waits for `muster approve --removals`.
+    pub fn awaits_approval(&self) -> bool {
+        self.held && !self.approved
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum LeaveCause {
+    TemplateDeleted,
+    Deselected,
+    Replaced,
+    Unjoined,
+    Released,
+    Pruned,
+}
+
+impl fmt::Display for LeaveCause {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TemplateDeleted => "the template was deleted",
+            Self::Deselected => "the member is no longer selected",
+            Self::Replaced => "another member was picked",
+            Self::Unjoined => "the member is being unjoined",
+            Self::Released => "the copy is being released",
+            Self::Pruned => "the stray was pruned",
+        })
+    }
+}
+
+/// How the copies are doing. It can be thrown away: muster works it out again.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct PropagationStatus {
+    /// Synced: every copy is as the template says. Ready: every copy is also healthy.
+    #[serde(skip_serializing_if = "is_default")]
+    pub conditions: Conditions,
+    /// A digest of the template's content that this status describes.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub template_digest: String,
+    /// Replicas that no member has room for.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unplaced_replicas: u32,
+    /// Each member that has or should have a copy.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<ClusterStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct ClusterStatus {
+    /// The MemberCluster's name.
+    pub name: MemberName,
+    /// How the copy is doing.
+    pub state: CopyState,
+    /// The replicas that the copy asks for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub replicas: Option<u32>,
+    /// The replicas that are ready.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub ready_replicas: Option<u32>,
+    /// True if an autoscaler in the member decides the replicas.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub autoscaled: bool,
+    /// Why it is in that state.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
+pub enum CopyState {
+    Pending,
+    Applied,
+    Ready,
+    Completed,
+    Failed,
+    Conflict,
+    Drifted,
+    Unreachable,
+    Suspended,
+    Removing,
+    Held,
+}
+
+impl CopyState {
+    pub fn is_ready(self) -> bool {
+        matches!(self, Self::Ready | Self::Completed)
+    }
+
+    /// Whether it stays so until something outside muster changes.
+    pub fn is_trouble(self) -> bool {
+        matches!(self, Self::Failed | Self::Conflict | Self::Drifted | Self::Unreachable | Self::Held)
+    }
+}
+
+impl fmt::Display for CopyState {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}

@@ -1,0 +1,76 @@
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{Span, is_default};
+
+/// How a workload's replicas are spread over the selected members.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "(has(self.mode) && self.mode != 'Duplicate') || !(has(self.preferences) || has(self.unschedulableAfter))",
+    "message": "preferences and unschedulableAfter need mode Divide or Capacity",
+}]))]
+pub struct ReplicaRules {
+    /// Duplicate (the default) runs the template's count in each member. Divide shares it out by weight. Capacity
+    /// shares it out by weight times free room.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub mode: ReplicaMode,
+    /// Weight and bounds by member name, with "*" for the rest. Absent means equal weights. Without "*", a member
+    /// that is not named gets no replicas.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    #[schemars(extend("maxProperties" = 2000))]
+    pub preferences: BTreeMap<String, Preference>,
+    /// Move running replicas back toward the weights, and back home after a failover.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rebalance: bool,
+    /// How long pods may stay unschedulable before their replicas move elsewhere. The default is 60s.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub unschedulable_after: Option<Span>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum ReplicaMode {
+    #[default]
+    Duplicate,
+    Divide,
+    Capacity,
+}
+
+/// One member's claim on the replicas.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.min) || !has(self.max) || self.min <= self.max",
+    "message": "min must not be above max",
+}]))]
+pub struct Preference {
+    /// Its weight against the others. The default is 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 1_000_000))]
+    pub weight: Option<u32>,
+    /// Replicas that it gets before any are shared out.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(range(max = 2_147_483_647))]
+    pub min: u32,
+    /// The most that it gets.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(max = 2_147_483_647))]
+    pub max: Option<u32>,
+}
+
+/// When an unreachable member's work starts elsewhere. Absent: after 5m, for Deployments and ReplicaSets that mount no
+/// claim, and never for anything else.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "!has(self.enabled) || self.enabled || !has(self.after)",
+    "message": "after has no effect when enabled is false",
+}]))]
+pub struct Failover {
+    /// False turns failover off. The default is true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub enabled: Option<bool>,
+    /// How long a member must have been unreachable. The default is 5m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<Span>,
+}

@@ -1,1 +1,31 @@
-//! Real Kubernetes control planes as local processes.
+//! Real Kubernetes control planes as local processes, for `muster sandbox` and the end-to-end tests.
+//!
+//! ```text
+//! Binaries ─ Sandbox (a folder, one etcd) ─ Cluster (API server, controller manager, scheduler) ─ Nodes
+//! ```
+//!
+//! Everything listens on loopback, and neither a process nor the folder outlives its owner, however that dies.
+//! This crate depends on no other part of muster.
+
+mod binaries;
+mod cluster;
+mod components;
+mod error;
+mod folder;
+mod kubeconfig;
+mod nodes;
+mod port;
+mod process;
+mod rest;
+mod sandbox;
+
+pub use binaries::{BIN_DIR_VARIABLE, Binaries, ETCD_VERSION, KUBERNETES_VERSION};
+pub use cluster::{ADMIN_USER, Cluster, ClusterSpec, Flavour};
+pub use error::Error;
+pub use folder::Folder;
+pub use kubeconfig::{Access, Credential, kubeconfig};
+pub use nodes::{Behaviour, Jobs, Nodes, Readiness};
+pub use port::Port;
+pub use process::{Process, detach};
+pub use rest::{Patch, Rest, RestError};
+pub use sandbox::{Sandbox, answers_ok};

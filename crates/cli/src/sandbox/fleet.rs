@@ -1,0 +1,98 @@
+//! What `muster sandbox up` runs: a hub, the members, and muster against them.
+
+use std::{env, ffi::OsString, process::Command, sync::Arc};
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, TryStreamExt, stream};
+use muster_sandbox::{Cluster, ClusterSpec, Flavour, Port, Process, Sandbox, answers_ok, kubeconfig};
+
+/// Every cluster's context, with the hub's current.
+pub const KUBECONFIG: &str = "kubeconfig";
+pub const MUSTER_LOG: &str = "muster.log";
+/// The name by which `stop` and `start` know the control plane.
+pub const MUSTER: &str = "muster";
+const HUB_KUBECONFIG: &str = "hub.yaml";
+const MEMBERS: &str = "members";
+const REGIONS: [&str; 3] = ["eu-west-1", "us-east-1", "ap-south-1"];
+/// An API server that is starved while it starts gives up, so large fleets start in turns.
+const STARTING_AT_ONCE: usize = 4;
+
+pub struct Fleet {
+    muster: Option<Process>,
+    muster_port: Port,
+    muster_args: Vec<OsString>,
+    /// The hub first.
+    clusters: Vec<Cluster>,
+    sandbox: Arc<Sandbox>,
+}
+
+impl Fleet {
+    /// Starts the clusters and writes their kubeconfigs.
+    pub async fn create(sandbox: Arc<Sandbox>, members: u8, muster_args: Vec<OsString>) -> Result<Self> {
+        let spec = |name, flavour, region: &str| ClusterSpec { name, flavour, region: region.into(), audit: false };
+        let members = (1..=members).zip(REGIONS.iter().cycle());
+        let members = members.map(|(number, region)| spec(format!("member-{number}"), Flavour::Full, region));
+        let specs = [spec("hub".into(), Flavour::Hub, REGIONS[0])].into_iter().chain(members);
+        let starts = stream::iter(specs).map(|spec| sandbox.cluster(spec));
+        let clusters: Vec<_> = starts.buffered(STARTING_AT_ONCE).try_collect().await?;
+
+        let contexts: Vec<_> = clusters.iter().map(|cluster| cluster.access().clone()).collect();
+        let folder = sandbox.folder();
+        folder.write(KUBECONFIG, kubeconfig(&contexts))?;
+        folder.write(HUB_KUBECONFIG, kubeconfig(&contexts[..1]))?;
+        for member in &contexts[1..] {
+            folder.write(format!("{MEMBERS}/{}.yaml", member.name), kubeconfig(std::slice::from_ref(member)))?;
+        }
+        Ok(Self { muster: None, muster_port: Port::reserve()?, muster_args, clusters, sandbox })
+    }
+
+    /// Starts a cluster or muster, unless it is running, and waits until it is ready.
+    pub async fn start(&mut self, name: &str) -> Result<()> {
+        if name != MUSTER {
+            return Ok(self.cluster(name)?.start().await?);
+        }
+        if self.muster.as_mut().is_some_and(|muster| muster.exit_status().is_none()) {
+            return Ok(());
+        }
+        let (dir, address) = (self.sandbox.folder().path(), self.muster_port.address());
+        let mut command = Command::new(env::current_exe().context("cannot find muster's own executable")?);
+        command.arg("run").arg("--kubeconfig").arg(dir.join(HUB_KUBECONFIG)).arg("--members").arg(dir.join(MEMBERS));
+        command.arg("--listen").arg(address.to_string()).args(&self.muster_args);
+        // The user's proxy could not reach the clusters on this machine's loopback.
+        command.env_remove("HTTPS_PROXY").env_remove("https_proxy");
+        let mut muster = Process::spawn("`muster run`", &mut command, &dir.join(MUSTER_LOG))?;
+        muster.until(|| async { answers_ok(address, "/readyz").await.then_some(()) }).await?;
+        self.muster = Some(muster);
+        Ok(())
+    }
+
+    /// Kills a cluster or muster.
+    pub fn stop(&mut self, name: &str) -> Result<()> {
+        match name {
+            MUSTER => self.muster = None,
+            _ => self.cluster(name)?.stop(),
+        }
+        Ok(())
+    }
+
+    /// Says, once, why muster ended if it did so by itself.
+    pub fn muster_failure(&mut self) -> Option<muster_sandbox::Error> {
+        let failure = self.muster.as_mut()?.check().err()?;
+        self.muster = None;
+        Some(failure)
+    }
+
+    /// The name and URL of everything that runs.
+    pub fn addresses(&self) -> Vec<(&str, String)> {
+        let clusters = self.clusters.iter().map(Cluster::access).map(|it| (it.name.as_str(), it.server.clone()));
+        let muster = self.muster.iter().map(|_| (MUSTER, format!("http://{}", self.muster_port.address())));
+        clusters.chain(muster).collect()
+    }
+
+    fn cluster(&self, name: &str) -> Result<&Cluster> {
+        self.clusters.iter().find(|cluster| cluster.spec().name == name).with_context(|| {
+            let names: Vec<_> = self.clusters.iter().map(|cluster| cluster.spec().name.as_str()).collect();
+            format!("the sandbox has nothing named {name:?}; choose from {}, {MUSTER}", names.join(", "))
+        })
+    }
+}

@@ -1,0 +1,217 @@
+use std::{
+    fs::{self, File},
+    io::Read,
+    path::{Path, PathBuf},
+    process::Command,
+    sync::Arc,
+};
+
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
+use nix::sys::signal::Signal;
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::{Access, Credential, Error, Nodes, Port, Process, Rest, Sandbox, components, kubeconfig};
+
+/// The user behind [`Cluster::access`] and [`Cluster::rest`].
+pub const ADMIN_USER: &str = "admin";
+/// The user of the controller manager, the scheduler and the nodes.
+const COMPONENT_USER: &str = "system:sandbox";
+
+/// What runs beside a cluster's API server.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Flavour {
+    /// A host on which workloads are only templates: no webhook admission, and only housekeeping controllers.
+    Hub,
+    /// An ordinary cluster: a controller manager, a scheduler and simulated nodes.
+    Full,
+    /// Nothing.
+    Bare,
+}
+
+/// The cluster to start.
+#[derive(Clone, Debug)]
+pub struct ClusterSpec {
+    /// Unique in the sandbox: it names the cluster's folder, context and nodes.
+    pub name: String,
+    pub flavour: Flavour,
+    /// The nodes' region label. Their zones are this with `a` and `b` appended.
+    pub region: String,
+    /// Whether to log every write that does not come from the cluster's own components.
+    pub audit: bool,
+}
+
+/// A running control plane. Dropping it kills its processes.
+pub struct Cluster {
+    nodes: Option<Nodes>,
+    /// The API server first. Empty while the cluster is stopped.
+    processes: Mutex<Vec<Process>>,
+    rest: Rest,
+    access: Access,
+    launcher: Launcher,
+}
+
+impl Cluster {
+    pub(crate) async fn create(sandbox: Arc<Sandbox>, ordinal: usize, spec: ClusterSpec) -> Result<Self, Error> {
+        let launcher = Launcher { port: Port::reserve()?, sandbox, ordinal, spec };
+        let (admin_token, component_token) = (random_token()?, random_token()?);
+        let user = |token, name| format!("{token},{name},{name},system:masters\n");
+        launcher.write(components::TOKENS, user(&admin_token, ADMIN_USER) + &user(&component_token, COMPONENT_USER))?;
+        launcher.write(components::AUDIT_POLICY, audit_policy())?;
+
+        let mut api_server = launcher.api_server()?;
+        // The key is written after the certificates, so they are whole once it exists.
+        let (key, certificates) = (launcher.file(components::KEY), launcher.file(components::CERTIFICATES));
+        let read = || async { key.exists().then(|| fs::read_to_string(&certificates).ok()).flatten() };
+        let authority = api_server.until(read).await?;
+        let server = format!("https://{}", launcher.port.address());
+        let rest = Rest::new(&server, &authority, &admin_token)?;
+        let component_rest = Rest::new(&server, &authority, &component_token)?;
+        let name = launcher.spec.name.clone();
+        let credential = Credential::Token(admin_token);
+        let access = Access { name, server, authority, credential, namespace: "default".into() };
+        let component_access = Access { credential: Credential::Token(component_token), ..access.clone() };
+        launcher.write(components::KUBECONFIG, kubeconfig(&[component_access]))?;
+
+        let processes = Mutex::new(launcher.complete(api_server, &rest).await?);
+        let nodes = match launcher.spec.flavour {
+            Flavour::Full => Some(Nodes::start(component_rest, &launcher.spec).await?),
+            Flavour::Hub | Flavour::Bare => None,
+        };
+        Ok(Self { nodes, processes, rest, access, launcher })
+    }
+
+    /// What the cluster was started as.
+    pub fn spec(&self) -> &ClusterSpec {
+        &self.launcher.spec
+    }
+
+    /// The administrator's way in.
+    pub fn access(&self) -> &Access {
+        &self.access
+    }
+
+    /// The administrator's client.
+    pub fn rest(&self) -> &Rest {
+        &self.rest
+    }
+
+    /// The simulated nodes, which only a full cluster has.
+    pub fn nodes(&self) -> Option<&Nodes> {
+        self.nodes.as_ref()
+    }
+
+    /// The audit log, one JSON event a line, if [`ClusterSpec::audit`] is set.
+    pub fn audit_log(&self) -> PathBuf {
+        self.launcher.file(components::AUDIT_LOG)
+    }
+
+    /// Whether the cluster has been started and all of its processes are alive, frozen or not.
+    pub fn is_running(&self) -> bool {
+        let mut processes = self.processes.lock();
+        !processes.is_empty() && processes.iter_mut().all(|process| process.exit_status().is_none())
+    }
+
+    /// Kills the cluster's processes. Its data and its address are kept.
+    pub fn stop(&self) {
+        self.processes.lock().clear();
+    }
+
+    /// Starts the cluster again, unless it is running, and waits until it serves.
+    pub async fn start(&self) -> Result<(), Error> {
+        if !self.is_running() {
+            self.stop();
+            let processes = self.launcher.complete(self.launcher.api_server()?, &self.rest).await?;
+            *self.processes.lock() = processes;
+        }
+        Ok(())
+    }
+
+    /// Suspends the cluster's processes: connections are accepted and never answered.
+    pub fn freeze(&self) {
+        self.signal(Signal::SIGSTOP);
+    }
+
+    /// Undoes [`Cluster::freeze`].
+    pub fn thaw(&self) {
+        self.signal(Signal::SIGCONT);
+    }
+
+    fn signal(&self, signal: Signal) {
+        self.processes.lock().iter_mut().for_each(|process| process.signal(signal));
+    }
+}
+
+/// What stays the same from one start of a cluster to the next.
+struct Launcher {
+    port: Port,
+    sandbox: Arc<Sandbox>,
+    ordinal: usize,
+    spec: ClusterSpec,
+}
+
+impl Launcher {
+    fn dir(&self) -> PathBuf {
+        self.sandbox.folder().path().join("clusters").join(&self.spec.name)
+    }
+
+    fn file(&self, name: &str) -> PathBuf {
+        self.dir().join(name)
+    }
+
+    fn write(&self, name: &str, contents: String) -> Result<(), Error> {
+        self.sandbox.folder().write(self.file(name), contents).map(drop)
+    }
+
+    fn spawn(&self, program: &str, mut command: Command) -> Result<Process, Error> {
+        let name = format!("{}'s {program}", self.spec.name);
+        // Inside a pod, the inherited KUBERNETES_* variables would lead the components to the cluster around it.
+        Process::spawn(&name, command.env_clear().current_dir(self.dir()), &self.file(&format!("{program}.log")))
+    }
+
+    fn api_server(&self) -> Result<Process, Error> {
+        let (address, etcd) = (self.port.address(), self.sandbox.etcd_port.address());
+        let command = components::api_server(self.sandbox.binaries(), &self.spec, self.ordinal, address, etcd);
+        self.spawn("kube-apiserver", command)
+    }
+
+    /// Waits for the API server, then starts the rest of the control plane.
+    async fn complete(&self, mut api_server: Process, rest: &Rest) -> Result<Vec<Process>, Error> {
+        for path in ["/readyz", "/api/v1/namespaces/kube-system", "/api/v1/namespaces/default"] {
+            api_server.until(|| async { rest.get(path).await.ok() }).await?;
+        }
+        let (binaries, flavour) = (self.sandbox.binaries(), self.spec.flavour);
+        let mut processes = vec![api_server];
+        if let Some(command) = components::scheduler(binaries, flavour) {
+            processes.push(self.spawn("kube-scheduler", command)?);
+        }
+        if let Some(command) = components::controller_manager(binaries, flavour) {
+            let mut manager = self.spawn("kube-controller-manager", command)?;
+            // It serves no health endpoint here, so look for its work: this role is empty until it is aggregated.
+            let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/view";
+            manager.until(|| async { rest.get(role).await.ok().filter(|role| role["rules"].is_array()) }).await?;
+            processes.push(manager);
+        }
+        processes.iter_mut().try_for_each(Process::check)?;
+        Ok(processes)
+    }
+}
+
+fn audit_policy() -> String {
+    let policy = json!({
+        "apiVersion": "audit.k8s.io/v1",
+        "kind": "Policy",
+        "omitStages": ["RequestReceived"],
+        "rules": [
+            {"level": "None", "users": [COMPONENT_USER, "system:apiserver"]},
+            {"level": "Metadata", "verbs": ["create", "update", "patch", "delete", "deletecollection"]},
+        ],
+    });
+    policy.to_string()
+}
+
+fn random_token() -> Result<String, Error> {
+    let (source, mut bytes) = (Path::new("/dev/urandom"), [0; 24]);
+    File::open(source).and_then(|mut file| file.read_exact(&mut bytes)).map_err(Error::at("read", source))?;
+    Ok(URL_SAFE_NO_PAD.encode(bytes))
+}

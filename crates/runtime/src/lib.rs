@@ -4,6 +4,8 @@ pub mod backoff;
 mod bounds;
 pub mod client;
 pub mod deliverer;
+pub mod discovery;
+pub mod kubeconfig;
 pub mod lane;
 mod line;
 pub mod registry;

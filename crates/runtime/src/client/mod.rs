@@ -20,6 +20,7 @@ use http::{HeaderValue, Method, Response, StatusCode, header};
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
 
+pub(crate) use self::endpoint::is_loopback;
 use self::{
     auth::{Auth, Grant},
     dial::Dialer,

@@ -1,0 +1,72 @@
+//! When a credential says that it runs out. Nothing here verifies it: that is the server's job.
+
+use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
+use jiff::{Timestamp, civil::DateTime, tz::Offset};
+
+/// The `exp` claim of a JWT.
+pub(super) fn of_token(token: &str) -> Option<Timestamp> {
+    let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
+    let seconds = serde_json::from_slice::<serde_json::Value>(&claims).ok()?.get("exp")?.as_f64()?;
+    Timestamp::from_second(seconds as i64).ok()
+}
+
+const VERSION: u8 = 0xA0;
+const UTC_TIME: u8 = 0x17;
+
+/// The `notAfter` of a DER certificate (RFC 5280, section 4.1).
+pub(super) fn of_certificate(der: &[u8]) -> Option<Timestamp> {
+    let (_, certificate) = elements(der).next()?;
+    let (_, signed) = elements(certificate).next()?;
+    // After the optional version come the serial number, the algorithm, the issuer and the validity.
+    let (_, validity) = elements(signed).skip_while(|(tag, _)| *tag == VERSION).nth(3)?;
+    let (tag, time) = elements(validity).nth(1)?;
+    let time = str::from_utf8(time).ok()?;
+    let century = match tag {
+        UTC_TIME if time < "50" => "20",
+        UTC_TIME => "19",
+        _ => "",
+    };
+    Offset::UTC.to_timestamp(DateTime::strptime("%Y%m%d%H%M%SZ", format!("{century}{time}")).ok()?).ok()
+}
+
+/// The tags and contents of the DER values that follow each other in `der`.
+fn elements(mut der: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
+    std::iter::from_fn(move || {
+        let (&[tag, first], rest) = der.split_first_chunk()?;
+        let (length, rest) = match first {
+            0..=0x7F => (usize::from(first), rest),
+            0x81..=0x83 => {
+                let (digits, rest) = rest.split_at_checked(usize::from(first & 0x7F))?;
+                (digits.iter().fold(0, |length, digit| length << 8 | usize::from(*digit)), rest)
+            }
+            _ => return None,
+        };
+        let contents;
+        (contents, der) = rest.split_at_checked(length)?;
+        Some((tag, contents))
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn both_forms_of_a_certificates_time_are_read_and_a_cut_certificate_is_not() {
+        for year in [1999, 2031, 2049, 2050, 2126] {
+            let mut params = rcgen::CertificateParams::default();
+            params.not_after = rcgen::date_time_ymd(year, 3, 4);
+            let certificate = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap();
+            let der = certificate.der();
+            assert_eq!(of_certificate(der).unwrap().to_string(), format!("{year}-03-04T00:00:00Z"));
+            assert!((0..der.len()).all(|cut| of_certificate(&der[..cut]).is_none()));
+        }
+    }
+
+    #[test]
+    fn only_a_jwt_with_a_sane_exp_expires() {
+        let jwt = |claims: &str| of_token(&format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims)));
+        assert_eq!(jwt(r#"{"exp": 1900000000}"#).map(Timestamp::as_second), Some(1_900_000_000));
+        assert_eq!([jwt("{}"), jwt(r#"{"exp": 1e300}"#), jwt("[]"), of_token("abcdef.0123456789")], [None; 4]);
+    }
+}

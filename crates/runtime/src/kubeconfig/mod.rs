@@ -1,0 +1,32 @@
+//! Reads kubeconfigs: the host's, the members' files, and those that Secrets hold.
+//!
+//! ```text
+//! bytes ─ document ─ one context's fields ─ Credentials ─ kube::Config
+//! ```
+//!
+//! Files are the operator's, and may name other files and programs. A Secret may have been written by someone with
+//! far fewer rights, and so can make muster read no file and run nothing that the operator has not allowed.
+
+mod credentials;
+mod document;
+mod error;
+mod expiry;
+mod fields;
+mod files;
+mod members;
+mod name;
+mod plugin;
+mod secret;
+#[cfg(test)]
+mod tests;
+
+pub use self::{
+    credentials::Credentials,
+    document::MAX_KUBECONFIG,
+    error::{Fault, KubeconfigError},
+    files::{from_file, host_config},
+    members::{FileMember, MemberFiles, read_members},
+    name::member_name,
+    plugin::AllowedPlugin,
+    secret::from_secret,
+};

@@ -1,1 +1,8 @@
 //! muster's planner: every decision, with no I/O.
+
+pub mod divide;
+pub mod health;
+pub mod pick;
+pub mod quantity;
+pub mod room;
+mod tiebreak;

@@ -1,0 +1,116 @@
+//! The health of the built-in kinds that run pods.
+
+use serde_json::Value;
+
+use super::condition::Conditions;
+use super::{Replicas, Verdict, count, is_observed};
+
+/// `spec.replicas`, which defaults to one.
+pub(crate) fn desired(object: &Value) -> u32 {
+    object["spec"].get("replicas").map_or(1, count)
+}
+
+/// How many of `desired` pods a StatefulSet or DaemonSet updates by itself.
+pub(crate) fn due_for_update(object: &Value, desired: u32) -> u32 {
+    let strategy = &object["spec"]["updateStrategy"];
+    if strategy["type"] == "OnDelete" {
+        0
+    } else {
+        desired.saturating_sub(count(&strategy["rollingUpdate"]["partition"]))
+    }
+}
+
+fn replicas(object: &Value) -> Replicas {
+    let status = &object["status"];
+    Replicas {
+        desired: desired(object),
+        current: count(&status["replicas"]),
+        ready: count(&status["readyReplicas"]),
+        available: count(&status["availableReplicas"]),
+        updated: count(&status["updatedReplicas"]),
+    }
+}
+
+fn rollout(object: &Value, replicas: Replicas, due_for_update: u32) -> (Verdict, Option<Replicas>) {
+    let Replicas { desired, current, available, updated, .. } = replicas;
+    let verdict = if !is_observed(object) {
+        Verdict::Unobserved
+    } else if updated < due_for_update {
+        Verdict::Progressing(format!("{updated} of {due_for_update} replicas are updated"))
+    } else if available < desired {
+        Verdict::Progressing(format!("{available} of {desired} replicas are available"))
+    } else if current > desired {
+        Verdict::Progressing(format!("{current} replicas still run where {desired} are wanted"))
+    } else {
+        Verdict::Ready
+    };
+    (verdict, Some(replicas))
+}
+
+pub(super) fn deployment(object: &Value) -> (Verdict, Option<Replicas>) {
+    let (verdict, replicas) = rollout(object, replicas(object), desired(object));
+    let progress = Conditions::of(object).get("Progressing");
+    let verdict = match verdict {
+        Verdict::Progressing(why) if object["spec"]["paused"] == true => Verdict::Progressing(format!("paused: {why}")),
+        Verdict::Progressing(why) if progress.is_some_and(|it| it.has_reason("ProgressDeadlineExceeded")) => {
+            Verdict::Failed(format!("past its progress deadline: {why}"))
+        }
+        verdict => verdict,
+    };
+    (verdict, replicas)
+}
+
+pub(super) fn replica_set(object: &Value) -> (Verdict, Option<Replicas>) {
+    let replicas = replicas(object);
+    // It never replaces a pod, so all are as updated as they will get.
+    rollout(object, Replicas { updated: replicas.current, ..replicas }, 0)
+}
+
+pub(super) fn stateful_set(object: &Value) -> (Verdict, Option<Replicas>) {
+    rollout(object, replicas(object), due_for_update(object, desired(object)))
+}
+
+pub(super) fn daemon_set(object: &Value) -> (Verdict, Option<Replicas>) {
+    let status = &object["status"];
+    let replicas = Replicas {
+        desired: count(&status["desiredNumberScheduled"]),
+        current: count(&status["currentNumberScheduled"]),
+        ready: count(&status["numberReady"]),
+        available: count(&status["numberAvailable"]),
+        updated: count(&status["updatedNumberScheduled"]),
+    };
+    rollout(object, replicas, due_for_update(object, replicas.desired))
+}
+
+pub(super) fn job(object: &Value) -> Verdict {
+    let (conditions, status) = (Conditions::of(object), &object["status"]);
+    if conditions.with("Complete", "True").is_some() {
+        Verdict::Completed
+    } else if let Some(failed) = conditions.with("Failed", "True") {
+        Verdict::Failed(failed.explain())
+    } else if object["spec"]["suspend"] == true {
+        Verdict::Progressing("it is suspended".into())
+    } else {
+        let [active, succeeded, failed] = ["active", "succeeded", "failed"].map(|field| count(&status[field]));
+        Verdict::Progressing(format!("pods: {active} active, {succeeded} succeeded, {failed} failed"))
+    }
+}
+
+pub(super) fn pod(object: &Value) -> Verdict {
+    let (conditions, status) = (Conditions::of(object), &object["status"]);
+    match status["phase"].as_str() {
+        Some("Succeeded") => Verdict::Completed,
+        Some("Failed") => Verdict::Failed(status["message"].as_str().unwrap_or("a container failed").into()),
+        _ if conditions.with("Ready", "True").is_some() => Verdict::Ready,
+        _ => {
+            let containers = ["initContainerStatuses", "containerStatuses"].map(|field| status[field].as_array());
+            let waiting = containers.into_iter().flatten().flatten().find_map(|container| {
+                let reason = container["state"]["waiting"]["reason"].as_str()?;
+                Some(format!("container {} is waiting: {reason}", container["name"].as_str()?))
+            });
+            let unmet = || ["PodScheduled", "Ready"].into_iter().find_map(|name| conditions.with(name, "False"));
+            let why = waiting.or_else(|| unmet().map(|condition| condition.explain()));
+            Verdict::Progressing(why.unwrap_or_else(|| "it has not started".into()))
+        }
+    }
+}

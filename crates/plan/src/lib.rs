@@ -1,6 +1,7 @@
 //! muster's planner: every decision, with no I/O.
 
 pub mod divide;
+pub mod fleet_status;
 pub mod health;
 pub mod pick;
 pub mod quantity;

@@ -5,6 +5,8 @@ mod bounds;
 pub mod client;
 pub mod deliverer;
 pub mod discovery;
+pub mod fleet;
+pub mod informer;
 pub mod kubeconfig;
 pub mod lane;
 mod line;

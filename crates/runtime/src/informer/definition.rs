@@ -1,0 +1,48 @@
+//! The CRD behind a kind, read live: a cache could be the very thing that is behind.
+
+use std::sync::Arc;
+
+use serde::Deserialize;
+
+use crate::{
+    client::{Client, RequestError, decode},
+    resource::ApiResource,
+};
+
+pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) enum Definition {
+    /// The kind is built in, or its CRD has gone.
+    None,
+    Terminating,
+    Uid(Arc<str>),
+}
+
+pub(super) async fn read(client: &Client, resource: &ApiResource) -> Result<Definition, RequestError> {
+    #[derive(Deserialize)]
+    struct Crd {
+        metadata: Metadata,
+    }
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Metadata {
+        uid: String,
+        deletion_timestamp: Option<String>,
+    }
+    // A CRD's group has a dot in it.
+    if !resource.group.contains('.') {
+        return Ok(Definition::None);
+    }
+    let crds =
+        ApiResource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
+    let path = crds.object("", &format!("{}.{}", resource.plural, resource.group));
+    match client.get_as(&path, METADATA).await {
+        Ok(body) => {
+            let Crd { metadata } = decode(&body)?;
+            Ok(metadata.deletion_timestamp.map_or(Definition::Uid(metadata.uid.into()), |_| Definition::Terminating))
+        }
+        Err(error) if error.is_absent(&path) => Ok(Definition::None),
+        Err(error) => Err(error),
+    }
+}

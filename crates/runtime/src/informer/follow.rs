@@ -1,0 +1,248 @@
+//! The loop behind an informer: find the kind, list it, watch it, and start again after any failure.
+
+use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use serde::Deserialize;
+use serde_json::value::RawValue;
+use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+
+use super::{
+    Kind, Source,
+    definition::{self, Definition},
+    store::{Head, Standing, Store},
+};
+use crate::{
+    backoff::Retry,
+    client::{ApiStatus, Client, Lines, RequestError},
+    discovery::{self, Discovery, Served},
+    resource::{ApiResource, split_api_version},
+};
+
+const PAGE: u32 = 250;
+/// A list longer than this is taken for an endless one.
+const MOST_PAGES: u32 = 4_000;
+const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+/// A watch that lasted this long was a success, so the next failure is retried quickly.
+const STEADY: Duration = Duration::from_secs(10);
+
+enum Break {
+    /// The watch's version is too old. Nothing is wrong.
+    Expired,
+    NotServed,
+    Request(RequestError),
+    Other(String),
+}
+
+impl From<RequestError> for Break {
+    fn from(error: RequestError) -> Self {
+        match error.code() {
+            Some(410) => Self::Expired,
+            _ => Self::Request(error),
+        }
+    }
+}
+
+struct Follower<T> {
+    client: Client,
+    source: Source,
+    store: Arc<Store<T>>,
+    /// The last good answer from discovery. It stands until the cluster answers 404 for it.
+    resource: Option<Arc<ApiResource>>,
+}
+
+pub(super) async fn for_ever<T>(client: Client, source: Source, store: Arc<Store<T>>) {
+    let mut follower = Follower { client, source, store, resource: None };
+    let mut retry = Retry::new(Duration::from_millis(200), Duration::from_secs(8));
+    loop {
+        let started = Instant::now();
+        let ended = AssertUnwindSafe(follower.follow()).catch_unwind().await;
+        if follower.store.standing() == Standing::Synced && started.elapsed() > STEADY {
+            retry.reset();
+        }
+        let mut delay = retry.delay();
+        let standing = match ended.unwrap_or_else(|_| Break::Other("reading an object panicked".into())) {
+            Break::Expired => Standing::Listing,
+            Break::NotServed => Standing::NotServed,
+            Break::Other(reason) => Standing::Failing { reason: reason.into(), refused: true },
+            Break::Request(error) => {
+                delay = delay.max(error.retry_after().unwrap_or_default());
+                follower.resource.take_if(|_| error.code() == Some(404));
+                Standing::Failing { reason: error.to_string().into(), refused: error.code().is_some() }
+            }
+        };
+        follower.store.stand(standing);
+        sleep(delay).await;
+    }
+}
+
+impl<T> Follower<T> {
+    async fn follow(&mut self) -> Break {
+        match self.list_and_watch().await {
+            Ok(never) => match never {},
+            Err(cause) => cause,
+        }
+    }
+
+    async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, Break> {
+        let resource = self.locate().await?;
+        let definition = self.definition(&resource).await?;
+        let mut version = self.list(&resource, &definition).await?;
+        loop {
+            let opened = Instant::now();
+            let lifetime = fastrand::u64(300..600);
+            let lines = self.open_watch(&resource, &version, lifetime).await?;
+            self.store.stand(Standing::Synced);
+            let events = self.read_events(lines, &resource, &definition, &mut version);
+            // A server that overstays the lifetime that it was given just gets a new watch.
+            timeout_at(opened + Duration::from_secs(lifetime + 30), events).await.unwrap_or(Ok(()))?;
+            // The server also closes a watch when the kind's CRD changes or goes.
+            self.confirm(&resource, &definition).await?;
+            sleep_until(opened + Duration::from_secs(1)).await;
+        }
+    }
+
+    async fn locate(&mut self) -> Result<Arc<ApiResource>, Break> {
+        let (api_version, kind) = match (&self.resource, &self.source.kind) {
+            (Some(resource), _) | (_, Kind::Known(resource)) => return Ok(resource.clone()),
+            (None, Kind::Named { api_version, kind }) => (api_version, kind),
+        };
+        let mut served = discovery::resolve(&self.client, api_version, kind).await;
+        // Objects written in this version may still be there under another. Looking once is enough.
+        if matches!(served, Served::No) && self.store.standing() != Standing::NotServed {
+            served = Discovery::fetch(&self.client).await?.preferred(split_api_version(api_version).0, kind);
+        }
+        match served {
+            Served::Yes(resource) => Ok(self.resource.insert(resource).clone()),
+            Served::No => Err(Break::NotServed),
+            Served::Unknown(reason) => Err(Break::Other(reason)),
+        }
+    }
+
+    async fn definition(&self, resource: &ApiResource) -> Result<Definition, Break> {
+        if !self.source.checks_definition {
+            return Ok(Definition::None);
+        }
+        match definition::read(&self.client, resource).await? {
+            Definition::Terminating => Err(Break::NotServed),
+            // A deleted CRD's path can answer with an empty list for a moment longer.
+            Definition::None if self.store.definition().is_some() => Err(Break::NotServed),
+            definition => Ok(definition),
+        }
+    }
+
+    async fn confirm(&self, resource: &ApiResource, listed_under: &Definition) -> Result<(), Break> {
+        if self.definition(resource).await? == *listed_under { Ok(()) } else { Err(Break::Expired) }
+    }
+
+    fn path(&self, resource: &ApiResource, parameters: &[(&str, &str)]) -> String {
+        let selectors =
+            [("labelSelector", &*self.source.label_selector), ("fieldSelector", &*self.source.field_selector)];
+        let given = selectors.iter().chain(parameters).filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        format!("{}?{query}", resource.collection(&self.source.namespace))
+    }
+
+    /// Fills the store, and returns the version to watch from.
+    async fn list(&self, resource: &Arc<ApiResource>, definition: &Definition) -> Result<String, Break> {
+        #[derive(Deserialize)]
+        struct Page<'a> {
+            metadata: PageMetadata,
+            // Required, although it may be null: any other JSON must not pass for an empty list.
+            #[serde(borrow, deserialize_with = "Option::deserialize")]
+            items: Option<Vec<&'a RawValue>>,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "camelCase")]
+        struct PageMetadata {
+            resource_version: String,
+            #[serde(default)]
+            r#continue: String,
+        }
+        let accept = if self.source.metadata_only { METADATA_LIST } else { "application/json" };
+        let mut listing = self.store.begin_list(resource.clone());
+        let mut token = String::new();
+        for _ in 0..MOST_PAGES {
+            let path = self.path(resource, &[("limit", &PAGE.to_string()), ("continue", &token)]);
+            let body = self.client.get_as(&path, accept).await?;
+            let page: Page = serde_json::from_slice(&body).map_err(|_| malformed("list"))?;
+            for item in page.items.unwrap_or_default() {
+                let json = item.get().as_bytes();
+                self.store.list_item(&mut listing, Head::read(json).ok_or_else(|| malformed("list"))?, json);
+                tokio::task::consume_budget().await;
+            }
+            token = page.metadata.r#continue;
+            if token.is_empty() {
+                self.confirm(resource, definition).await?;
+                let uid = if let Definition::Uid(uid) = definition { Some(uid.clone()) } else { None };
+                self.store.finish_list(listing, &page.metadata.resource_version, uid);
+                return Ok(page.metadata.resource_version);
+            }
+        }
+        Err(Break::Other(format!("the list did not end after {MOST_PAGES} pages")))
+    }
+
+    async fn open_watch(&self, resource: &ApiResource, version: &str, lifetime: u64) -> Result<Lines, RequestError> {
+        let lifetime = lifetime.to_string();
+        let parameters = [
+            ("watch", "true"),
+            ("allowWatchBookmarks", "true"),
+            ("resourceVersion", version),
+            ("timeoutSeconds", &lifetime),
+        ];
+        let accept = if self.source.metadata_only { definition::METADATA } else { "application/json" };
+        self.client.watch_as(&self.path(resource, &parameters), accept).await
+    }
+
+    async fn read_events(
+        &self,
+        mut lines: Lines,
+        resource: &ApiResource,
+        definition: &Definition,
+        version: &mut String,
+    ) -> Result<(), Break> {
+        #[derive(Deserialize)]
+        struct Line<'a> {
+            r#type: Change,
+            #[serde(borrow)]
+            object: &'a RawValue,
+        }
+        #[derive(Deserialize)]
+        #[serde(rename_all = "UPPERCASE")]
+        enum Change {
+            Added,
+            Modified,
+            Deleted,
+            Bookmark,
+            Error,
+        }
+        while let Some(line) = lines.next().await {
+            let line = line?;
+            let event: Line = serde_json::from_slice(&line).map_err(|_| malformed("watch event"))?;
+            let json = event.object.get().as_bytes();
+            if let Change::Error = event.r#type {
+                let status: ApiStatus = serde_json::from_slice(json).map_err(|_| malformed("watch event"))?;
+                return Err(RequestError::Api(status).into());
+            }
+            let head = Head::read(json).ok_or_else(|| malformed("watch event"))?;
+            let reached = head.resource_version.clone();
+            match event.r#type {
+                Change::Added | Change::Modified => self.store.observed(head, json),
+                Change::Deleted => {
+                    if *definition != Definition::None && self.store.holds(&head.name) {
+                        self.confirm(resource, definition).await?;
+                    }
+                    self.store.vanished(head);
+                }
+                Change::Bookmark | Change::Error => {}
+            }
+            *version = reached;
+            tokio::task::consume_budget().await;
+        }
+        Ok(())
+    }
+}
+
+fn malformed(what: &str) -> Break {
+    Break::Other(format!("the server sent a malformed {what}"))
+}

@@ -1,0 +1,341 @@
+use std::{collections::BTreeMap, sync::Arc};
+
+use muster_api::Presence;
+use parking_lot::{Mutex, RwLock};
+use serde::Deserialize;
+use serde_json::Value;
+
+use super::{Handler, Reader};
+use crate::resource::ApiResource;
+
+/// An object's place within its kind. The namespace is empty for a cluster-scoped one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Name {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl Name {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
+    }
+}
+
+impl From<&muster_api::ObjectKey> for Name {
+    fn from(key: &muster_api::ObjectKey) -> Self {
+        Self { namespace: key.namespace.clone(), name: key.name.clone() }
+    }
+}
+
+/// What a reader makes of an object.
+pub enum Reading<T> {
+    Keep(T),
+    /// Not of interest: the cache answers *absent*.
+    Skip,
+    /// The cache answers *unknown* for this object alone.
+    Unreadable(Arc<str>),
+}
+
+/// Whether the cache can be believed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Standing {
+    /// A list is under way, and nothing has failed.
+    Listing,
+    /// Listed, and the watch is open.
+    Synced,
+    /// The cluster does not serve the kind, or its CRD is being deleted.
+    NotServed,
+    /// `refused` is true if the server answered, and false if it could not be reached.
+    Failing { reason: Arc<str>, refused: bool },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Origin {
+    List,
+    Watch,
+    /// The reply to our own write.
+    Write,
+}
+
+pub enum Event<T> {
+    /// `None` stands for an absent or unreadable object.
+    Changed {
+        name: Name,
+        old: Option<Arc<T>>,
+        new: Option<Arc<T>>,
+        origin: Origin,
+    },
+    Standing(Standing),
+}
+
+struct Slot<T> {
+    version: u64,
+    value: Presence<Arc<T>>,
+    /// For an entry that came from our own write: how many lists had begun by then.
+    written: Option<u32>,
+}
+
+impl<T> Slot<T> {
+    fn entry(&self) -> Option<Arc<T>> {
+        self.value.clone().present()
+    }
+}
+
+struct State<T> {
+    slots: BTreeMap<Name, Slot<T>>,
+    standing: Standing,
+    closed: bool,
+    /// The newest resource version that the list or the watch has delivered.
+    progress: u64,
+    lists: u32,
+    resource: Option<Arc<ApiResource>>,
+    definition: Option<Arc<str>>,
+}
+
+/// A list in progress. Nothing of it is visible until it is whole.
+pub(super) struct Listing<T>(BTreeMap<Name, Slot<T>>);
+
+/// The identity and version of an object, readable even when the rest is not.
+pub(super) struct Head {
+    pub name: Name,
+    pub resource_version: String,
+}
+
+impl Head {
+    pub fn read(json: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Metadata {
+            namespace: String,
+            name: String,
+            resource_version: String,
+        }
+        let Object { metadata } = serde_json::from_slice(json).ok()?;
+        Some(Self { name: Name::new(&metadata.namespace, &metadata.name), resource_version: metadata.resource_version })
+    }
+}
+
+/// Versions order the events of one kind. An aggregated API may use other text, which counts as 0 and is not ordered.
+fn number(resource_version: &str) -> u64 {
+    resource_version.parse().unwrap_or(0)
+}
+
+/// The cache. A write's reply is put in at once, so that a plan never acts on a state older than its own last write.
+pub struct Store<T> {
+    state: RwLock<State<T>>,
+    reader: Reader<T>,
+    /// Held over each change and its event, which keeps events in order.
+    handler: Mutex<Handler<T>>,
+}
+
+impl<T> Store<T> {
+    pub(super) fn new(reader: Reader<T>, handler: Handler<T>) -> Self {
+        let state = State {
+            slots: BTreeMap::new(),
+            standing: Standing::Listing,
+            closed: false,
+            progress: 0,
+            lists: 0,
+            resource: None,
+            definition: None,
+        };
+        Self { state: RwLock::new(state), reader, handler: Mutex::new(handler) }
+    }
+
+    pub fn get(&self, name: &Name) -> Presence<Arc<T>> {
+        let state = self.state.read();
+        match state.standing.doubt() {
+            Some(reason) => Presence::Unknown(reason),
+            None => state.slots.get(name).map_or(Presence::Absent, |slot| slot.value.clone()),
+        }
+    }
+
+    pub fn standing(&self) -> Standing {
+        self.state.read().standing.clone()
+    }
+
+    /// The kind as the cluster last served it.
+    pub fn resource(&self) -> Option<Arc<ApiResource>> {
+        self.state.read().resource.clone()
+    }
+
+    /// The UID of the kind's CRD at the last list, if the source checks it and there is one.
+    pub fn definition(&self) -> Option<Arc<str>> {
+        self.state.read().definition.clone()
+    }
+
+    /// The last known entries, whatever the standing.
+    pub fn entries(&self) -> Vec<(Name, Arc<T>)> {
+        self.state.read().slots.iter().filter_map(|(name, slot)| Some((name.clone(), slot.entry()?))).collect()
+    }
+
+    /// The last known entries of one namespace, whatever the standing.
+    pub fn entries_in(&self, namespace: &str) -> Vec<(Name, Arc<T>)> {
+        let state = self.state.read();
+        let within = state.slots.range(Name::new(namespace, "")..).take_while(|(n, _)| &*n.namespace == namespace);
+        within.filter_map(|(name, slot)| Some((name.clone(), slot.entry()?))).collect()
+    }
+
+    /// Takes in the object that one of our writes answered with, unless the watch is already past it.
+    pub fn wrote(&self, reply: &[u8]) {
+        let Some(head) = Head::read(reply) else { return };
+        let version = number(&head.resource_version);
+        if version > self.state.read().progress {
+            self.put(head.name, version, Origin::Write, || Some(self.read(reply)));
+        }
+    }
+
+    /// Notes that we deleted the object, which was at this version.
+    pub fn deleted(&self, name: &Name, resource_version: &str) {
+        let handler = self.handler.lock();
+        let mut state = self.state.write();
+        let lists = state.lists;
+        let Some(slot) = state.slots.get_mut(name).filter(|slot| slot.version <= number(resource_version)) else {
+            return;
+        };
+        let old = slot.entry();
+        (slot.value, slot.written) = (Presence::Absent, Some(lists));
+        drop(state);
+        handler(Event::Changed { name: name.clone(), old, new: None, origin: Origin::Write });
+    }
+
+    /// An ADDED or MODIFIED event.
+    pub(super) fn observed(&self, head: Head, json: &[u8]) {
+        self.put(head.name, number(&head.resource_version), Origin::Watch, || Some(self.read(json)));
+    }
+
+    /// A DELETED event.
+    pub(super) fn vanished(&self, head: Head) {
+        self.put(head.name, number(&head.resource_version), Origin::Watch, || None);
+    }
+
+    /// Whether a deletion of this name would be news.
+    pub(super) fn holds(&self, name: &Name) -> bool {
+        self.state.read().slots.get(name).is_some_and(|slot| !matches!(slot.value, Presence::Absent))
+    }
+
+    fn put(&self, name: Name, version: u64, origin: Origin, read: impl FnOnce() -> Option<Presence<Arc<T>>>) {
+        let handler = self.handler.lock();
+        let (known, was_absent, lists) = {
+            let mut state = self.state.write();
+            match origin {
+                Origin::Write if version <= state.progress => return,
+                Origin::Write => {}
+                Origin::List | Origin::Watch => state.progress = state.progress.max(version),
+            }
+            let slot = state.slots.get(&name);
+            (slot.map(|s| s.version), slot.is_none_or(|s| matches!(s.value, Presence::Absent)), state.lists)
+        };
+        // An absent entry only waits for the event of its own version, which then clears it away.
+        if version != 0 && known.is_some_and(|known| known > version || (known == version && !was_absent)) {
+            return;
+        }
+        let value = read().unwrap_or(Presence::Absent);
+        let (is_absent, new) = (matches!(value, Presence::Absent), value.clone().present());
+        let old = if is_absent && origin == Origin::Watch {
+            self.state.write().slots.remove(&name)
+        } else {
+            let slot = Slot { version, value, written: (origin == Origin::Write).then_some(lists) };
+            self.state.write().slots.insert(name.clone(), slot)
+        };
+        if !(was_absent && is_absent) {
+            handler(Event::Changed { name, old: old.and_then(|slot| slot.entry()), new, origin });
+        }
+    }
+
+    fn read(&self, json: &[u8]) -> Presence<Arc<T>> {
+        let Ok(mut object) = serde_json::from_slice::<Value>(json) else {
+            return Presence::Unknown("it is nested more than 128 levels deep, or is not JSON".into());
+        };
+        // The items of a list of a built-in kind leave these out.
+        if let (Some(fields), Some(resource)) = (object.as_object_mut(), self.resource()) {
+            fields.entry("apiVersion").or_insert_with(|| resource.api_version().into());
+            fields.entry("kind").or_insert_with(|| resource.kind.clone().into());
+        }
+        match (self.reader)(object) {
+            Reading::Keep(entry) => Presence::Present(Arc::new(entry)),
+            Reading::Skip => Presence::Absent,
+            Reading::Unreadable(reason) => Presence::Unknown(reason),
+        }
+    }
+
+    pub(super) fn begin_list(&self, resource: Arc<ApiResource>) -> Listing<T> {
+        let mut state = self.state.write();
+        state.lists = state.lists.wrapping_add(1);
+        state.resource = Some(resource);
+        Listing(BTreeMap::new())
+    }
+
+    pub(super) fn list_item(&self, listing: &mut Listing<T>, head: Head, json: &[u8]) {
+        let version = number(&head.resource_version);
+        let value = self.read(json);
+        if !matches!(value, Presence::Absent) {
+            listing.0.insert(head.name, Slot { version, value, written: None });
+        }
+    }
+
+    /// Makes a whole list the cache's content. Only what we wrote while it was being read can be newer than it.
+    pub(super) fn finish_list(&self, listing: Listing<T>, resource_version: &str, definition: Option<Arc<str>>) {
+        let handler = self.handler.lock();
+        let mut state = self.state.write();
+        let (mut fresh, version) = (listing.0, number(resource_version));
+        let mut stale = std::mem::take(&mut state.slots);
+        let lists = state.lists;
+        let newer: Vec<_> =
+            stale.extract_if(.., |_, slot| slot.written == Some(lists) && slot.version > version).collect();
+        newer.iter().for_each(|(name, _)| drop(fresh.remove(name)));
+        let mut changes = Vec::new();
+        for (name, slot) in &fresh {
+            let old = stale.remove(name);
+            let same = |old: &Slot<T>| old.version == slot.version && old.version != 0 && old.entry().is_some();
+            if !old.as_ref().is_some_and(same) {
+                changes.push((name.clone(), old.and_then(|old| old.entry()), slot.entry()));
+            }
+        }
+        changes.extend(stale.into_iter().filter_map(|(name, old)| Some((name, Some(old.entry()?), None))));
+        fresh.extend(newer);
+        (state.slots, state.progress, state.definition) = (fresh, version, definition);
+        drop(state);
+        for (name, old, new) in changes {
+            handler(Event::Changed { name, old, new, origin: Origin::List });
+        }
+    }
+
+    /// Returns whether the standing changed.
+    pub(super) fn stand(&self, standing: Standing) -> bool {
+        let handler = self.handler.lock();
+        {
+            let mut state = self.state.write();
+            if state.closed || state.standing == standing {
+                return false;
+            }
+            state.standing = standing.clone();
+        }
+        handler(Event::Standing(standing));
+        true
+    }
+
+    pub(super) fn close(&self) {
+        let mut state = self.state.write();
+        (state.closed, state.standing) = (true, Standing::Listing);
+    }
+}
+
+impl Standing {
+    /// Why the cache cannot be believed, if it cannot.
+    pub fn doubt(&self) -> Option<Arc<str>> {
+        match self {
+            Self::Synced => None,
+            Self::Listing => Some("not listed yet".into()),
+            Self::NotServed => Some("the kind is not served".into()),
+            Self::Failing { reason, .. } => Some(reason.clone()),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

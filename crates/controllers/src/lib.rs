@@ -1,1 +1,15 @@
-//! muster's controllers.
+//! muster's controllers: they gather what the planner needs, and carry out what it decides.
+//!
+//! They may depend on `api`, `plan` and `runtime`. A new controller is one entry in [`registry`].
+
+mod context;
+mod roster;
+
+pub use context::{Context, Settings};
+use muster_runtime::registry::Registry;
+pub use roster::{Roster, WritePass};
+
+/// Every controller that `muster run` can start.
+pub fn registry() -> Registry<Context> {
+    Registry::new(vec![])
+}

@@ -3,6 +3,7 @@
 pub mod divide;
 pub mod fleet_status;
 pub mod health;
+pub mod member;
 pub mod pick;
 pub mod quantity;
 pub mod room;

@@ -1,0 +1,42 @@
+use std::{ffi::OsString, sync::Arc, time::Duration};
+
+use muster_runtime::{client::Client, fleet::Fleet, kubeconfig::AllowedPlugin, lane::LaneLimits};
+
+use crate::Roster;
+
+/// The flags of `muster run` that the controllers read.
+#[derive(Clone, Debug)]
+pub struct Settings {
+    /// The value of the label on every copy.
+    pub federation: String,
+    /// muster's own namespace in the host.
+    pub namespace: String,
+    /// The values of `--members`.
+    pub member_files: Vec<OsString>,
+    pub exec_plugins: Vec<AllowedPlugin>,
+    pub probe_interval: Duration,
+    pub removal_delay: Duration,
+    pub removal_limit: usize,
+    pub lanes: LaneLimits,
+}
+
+/// What the controllers share. It outlives their restarts.
+pub struct Context {
+    pub host: Client,
+    pub settings: Settings,
+    /// A client for each ready member.
+    pub fleet: Arc<Fleet>,
+    pub roster: Arc<Roster>,
+}
+
+impl Context {
+    /// Starts watching the host's MemberClusters. All else starts with the controller that first needs it.
+    pub fn new(host: Client, settings: Settings) -> Arc<Self> {
+        Arc::new(Self { roster: Roster::start(&host), fleet: Arc::default(), host, settings })
+    }
+
+    /// Why the host's objects cannot be read yet, or any more. Empty when muster is ready.
+    pub fn doubts(&self) -> Vec<String> {
+        Vec::from_iter(self.roster.clusters().standing().doubt().map(|reason| format!("MemberClusters: {reason}")))
+    }
+}

@@ -13,14 +13,14 @@ use serde_saphyr::Spanned;
 
 use super::{
     Fault, KubeconfigError,
-    error::MAX_NAME,
+    error::{listed, quoted},
     fields::{self, Fields},
 };
-use crate::client::text::printable;
 
 /// The most bytes that a kubeconfig may have.
 pub const MAX_KUBECONFIG: usize = 8 << 20;
 const MAX_DEPTH: usize = 32;
+const OVER_BUDGET: &str = "this nests deeper than 32 levels, or has too many values or aliases";
 
 /// One YAML document of a kubeconfig.
 pub(super) struct Document {
@@ -71,8 +71,9 @@ pub(super) fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Vec<Document>, 
         leading_zero_numbers_as_strings: true,
         budget: serde_saphyr::budget! { max_depth: MAX_DEPTH },
     };
+    let text = text(bytes)?;
     let written: Vec<Option<Written>> =
-        serde_saphyr::from_multiple_with_options(&text(bytes)?, options).map_err(|error| syntax_fault(&error))?;
+        serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| syntax_fault(&error, &text))?;
     let documents = written.into_iter().flatten().map(|written| Document {
         file: file.map(Path::to_owned),
         current_context: written.current_context.filter(|name| !name.is_empty()),
@@ -101,19 +102,23 @@ pub(super) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, Fault> {
 }
 
 /// The parser's own messages quote the text around a fault, which may be a token.
-fn syntax_fault(error: &serde_saphyr::Error) -> Fault {
+fn syntax_fault(error: &serde_saphyr::Error, text: &str) -> Fault {
     use serde_saphyr::Error::*;
+    let line = error.location().map_or(1, |location| location.line().max(1));
+    let written = text.lines().nth(line as usize - 1).unwrap_or_default();
     let problem = match error.without_snippet() {
+        _ if written.starts_with("```") => "this is a Markdown fence; remove it and the one that closes it",
+        _ if written.trim_start().starts_with("//") => "a comment must start with `#`",
+        _ if written.contains('\u{a0}') => "this has a no-break space, as web pages do; make it a plain space",
         DuplicateMappingKey { .. } => "a key appears twice; to join kubeconfigs, put a `---` line between them",
-        Budget { .. } | AliasReplayLimitExceeded { .. } | AliasExpansionLimitExceeded { .. } => {
-            "this nests deeper than 32 levels, or has too many values or aliases"
-        }
+        Budget { .. } | AliasError { .. } | AliasReplayLimitExceeded { .. } => OVER_BUDGET,
+        ExternalMessage { msg, .. } if msg.contains("recursion limit") => OVER_BUDGET,
         Unexpected { .. } | SerdeInvalidType { .. } => {
             "this is not a kubeconfig, which is a mapping with lists of clusters, users and contexts"
         }
         _ => "this is not valid YAML; check the indentation (no tabs) and the quotes",
     };
-    Fault::Syntax { line: error.location().map_or(1, |location| location.line().max(1)), problem }
+    Fault::Syntax { line, problem }
 }
 
 impl Section {
@@ -133,7 +138,7 @@ impl Section {
                     read.entries.insert(name, Ok(Entry { line, body }));
                 }
                 Some(Ok(first)) if first.body == body => {}
-                Some(first) => *first = Err(Fault::Ambiguous { line, section, name: printable(&name, MAX_NAME) }),
+                Some(first) => *first = Err(Fault::Ambiguous { line, section, name: quoted(&name) }),
             }
         }
         read
@@ -158,10 +163,7 @@ impl Document {
 pub(super) fn choose<'a>(documents: &'a [Document], asked: Option<&'a str>) -> Result<&'a str, KubeconfigError> {
     let file = documents.first().and_then(|document| document.file.as_deref());
     let names: Vec<_> = documents.iter().flat_map(|document| &document.contexts.names).collect();
-    let known = || {
-        let quoted: Vec<_> = names.iter().take(10).map(|name| format!("\"{}\"", printable(name, MAX_NAME))).collect();
-        quoted.join(", ") + if names.len() > quoted.len() { ", …" } else { "" }
-    };
+    let known = || listed(names.iter().copied());
     let current = || documents.iter().find_map(|document| document.current_context.as_deref());
     match (asked.filter(|name| !name.is_empty()).or_else(current), names.as_slice()) {
         (_, []) => {
@@ -186,7 +188,8 @@ pub(super) fn resolve<'a>(documents: &[&'a Document], context: &str) -> Result<R
             Some((Err(fault), document)) => Err(document.fault(fault.clone(), context)),
             None => {
                 let file = home.and_then(|home| home.file.as_deref());
-                Err(Fault::Undefined { section, name: printable(name, MAX_NAME) }.at(file, Some(context)))
+                let known = listed(home.iter().flat_map(|home| &of(home).names));
+                Err(Fault::Undefined { section, name: quoted(name), known }.at(file, Some(context)))
             }
         };
     let (entry, home) = find("context", |document| &document.contexts, context, None)?;

@@ -36,9 +36,9 @@ pub enum Fault {
     NoCurrentContext { known: String },
     #[error("there is no such context; choose one of {known}")]
     UnknownContext { known: String },
-    #[error("its {section} \"{name}\" is not defined")]
-    Undefined { section: &'static str, name: String },
-    #[error("line {line}: the {section} \"{name}\" is defined a second time, differently; rename one")]
+    #[error("its {section} {name} is not defined; the {section}s with a name are: {known}")]
+    Undefined { section: &'static str, name: String, known: String },
+    #[error("line {line}: the {section} {name} is defined a second time, differently; rename one")]
     Ambiguous { line: u64, section: &'static str, name: String },
     #[error("`{field}` {problem}")]
     Field { field: &'static str, problem: &'static str },
@@ -48,19 +48,29 @@ pub enum Fault {
     Referenced { field: &'static str, path: PathBuf, fault: Box<Fault> },
     #[error("`{field}` is not accepted in a Secret; {remedy}")]
     Refused { field: String, remedy: &'static str },
-    #[error("`exec` names the plugin \"{0}\", which is not allowed; use a token, or run with --allow-exec-plugin")]
+    #[error("`exec` names the plugin {0}, which is not allowed; use a token, or run with --allow-exec-plugin")]
     PluginNotAllowed(String),
     #[error("`exec.args` is not accepted in a Secret: {0}")]
     PluginArguments(String),
     #[error(
-        "is left out, because the context \"{}\" in {} is also the member \"{member}\"; rename one of them",
-        printable(kept_context, MAX_NAME),
+        "is left out, because the context {} in {} is also the member \"{member}\"; rename one of them",
+        quoted(kept_context),
         shown(kept_file)
     )]
     NameTaken { member: String, kept_context: String, kept_file: PathBuf },
 }
 
-pub(super) const MAX_NAME: usize = 200;
+/// A name in quotes, so that a stray space in it shows.
+pub(super) fn quoted(name: &str) -> String {
+    printable(&format!("\"{name}\""), 200)
+}
+
+/// The first few of `names`.
+pub(super) fn listed<'a>(mut names: impl Iterator<Item = &'a String>) -> String {
+    let mut shown: Vec<_> = names.by_ref().take(10).map(|name| quoted(name)).collect();
+    shown.extend(names.next().map(|_| "…".to_owned()));
+    if shown.is_empty() { "none".to_owned() } else { shown.join(", ") }
+}
 
 fn shown(path: &Path) -> String {
     printable(&path.to_string_lossy(), 1000)
@@ -97,7 +107,7 @@ impl fmt::Display for KubeconfigError {
             write!(f, " {}", shown(file))?;
         }
         if let Some(context) = &self.context {
-            write!(f, ", context \"{}\"", printable(context, MAX_NAME))?;
+            write!(f, ", context {}", quoted(context))?;
         }
         write!(f, ": {}", self.fault)
     }

@@ -39,9 +39,10 @@ pub fn read_members(paths: &[OsString]) -> MemberFiles {
     let mut reader = Reader::default();
     for path in paths {
         // A file may be named after an EKS context, colons and all.
-        let is_list = !Path::new(path).exists() && !path.is_empty();
+        let parts = files::split_list(path);
+        let is_list = !Path::new(path).exists() && !parts.is_empty();
         let mut listed = Vec::new();
-        for path in if is_list { files::split_list(path) } else { vec![path.into()] } {
+        for path in if is_list { parts } else { vec![path.into()] } {
             if path.is_dir() {
                 reader.folder(&path);
             } else {

@@ -7,8 +7,7 @@ use std::str::FromStr;
 
 use kube::config::ExecConfig;
 
-use super::{Fault, error::MAX_NAME};
-use crate::client::text::printable;
+use super::{Fault, error::quoted};
 
 /// An exec plugin that the operator lets Secrets use. Written `NAME`, which is looked for on `PATH`, or `NAME=PATH`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -104,9 +103,10 @@ fn is_role(text: &str) -> bool {
 pub(super) fn admit(exec: ExecConfig, allowed: &[AllowedPlugin]) -> Result<ExecConfig, Fault> {
     // Tools write the path that the plugin had on the machine where they ran.
     let name = exec.command.as_deref().and_then(|command| command.rsplit('/').next()).unwrap_or_default();
-    let plugin = allowed.iter().find(|plugin| plugin.name == name).ok_or_else(|| {
-        Fault::PluginNotAllowed(printable(name.split_whitespace().next().unwrap_or_default(), MAX_NAME))
-    })?;
+    let plugin = allowed
+        .iter()
+        .find(|plugin| plugin.name == name)
+        .ok_or_else(|| Fault::PluginNotAllowed(quoted(name.split_whitespace().next().unwrap_or_default())))?;
     let version = exec.api_version.as_deref().map(|version| version.strip_prefix("client.authentication.k8s.io/"));
     if !matches!(version, None | Some(Some("v1" | "v1beta1"))) {
         let problem = "must be client.authentication.k8s.io/v1 or client.authentication.k8s.io/v1beta1";
@@ -205,7 +205,7 @@ mod tests {
             let fault = program(line).unwrap_err();
             assert!(matches!(fault, Fault::PluginArguments(_)) && !fault.to_string().contains("hunter2"), "{line}");
         }
-        assert_eq!(program("sh -c true"), Err(Fault::PluginNotAllowed("sh".into())));
+        assert_eq!(program("sh -c true"), Err(Fault::PluginNotAllowed(quoted("sh"))));
     }
 
     #[test]

@@ -90,12 +90,19 @@ fn an_error_gives_the_file_and_the_cause_and_quotes_no_content() {
         (clean.replace("token", "client-certificate-data"), "`client-certificate-data` is not base64"),
         (clean.replace("token: hunter2", "client-key: gone.key"), "gone.key, which cannot be read: no such file"),
         (clean.replace("user: admin", "user: other"), "its user \"other\" is not defined"),
+        (
+            clean.replace("user: admin", "user: 'admin '"),
+            "\"admin \" is not defined; the users with a name are: \"admin\"",
+        ),
+        (format!("```yaml\n{clean}```\n"), "line 1: this is a Markdown fence"),
+        (clean.replace("apiVersion: ", "apiVersion:\u{a0}"), "line 1: this has a no-break space"),
         (clean.replace("current-context: 'eu'", "current-context: us"), "no such context; choose one of \"eu\""),
         (clean.repeat(2), "line 13: a key appears twice"),
         ("hunter2".into(), "line 1: this is not a kubeconfig"),
         ("kind: Secret\ndata: {a: hunter2}".into(), "has no contexts"),
         (String::new(), "has no contexts"),
         (format!("users: {}{}", "[".repeat(100), "]".repeat(100)), "nests deeper than 32"),
+        (format!("users: {}", "[".repeat(100_000)), "nests deeper than 32"),
         ("#".repeat(MAX_KUBECONFIG + 1), "larger than the limit of 8 MiB"),
     ] {
         let error = from_file(&write(&folder, "mine.yaml", text), None).unwrap_err();

@@ -24,7 +24,7 @@ pub(super) fn explain(error: &(dyn Error + 'static)) -> RequestError {
     }
 }
 
-pub(super) const CLOSED: &str = "the connection was closed";
+pub(super) const CLOSED: &str = "the connection was lost";
 
 fn transport_cause(error: &(dyn Error + 'static)) -> Option<&'static str> {
     if let Some(error) = error.downcast_ref::<hyper::Error>() {
@@ -32,6 +32,10 @@ fn transport_cause(error: &(dyn Error + 'static)) -> Option<&'static str> {
             return Some("the server stopped answering pings");
         }
         return (error.is_canceled() || error.is_closed() || error.is_incomplete_message()).then_some(CLOSED);
+    }
+    if let Some(error) = error.downcast_ref::<h2::Error>() {
+        // A reply under way is not told whether the server hung up or missed a ping.
+        return Some(if error.is_reset() { "the server broke off the request" } else { CLOSED });
     }
     use io::ErrorKind::*;
     match error.downcast_ref::<io::Error>()?.kind() {

@@ -1,10 +1,18 @@
 //! The `muster` binary. Each command is one module, with its `Args` and a `run`.
 
+mod crds;
+pub mod host;
+pub mod output;
+mod run;
 mod sandbox;
+mod usage;
 
-use std::process::ExitCode;
+use std::{process::ExitCode, time::Duration};
 
+use anyhow::{Context, Result};
 use clap::{Parser, Subcommand};
+
+use crate::{host::Target, usage::WrongUsage};
 
 /// Keeps Kubernetes objects in sync across a fleet of clusters.
 #[derive(Parser)]
@@ -12,24 +20,53 @@ use clap::{Parser, Subcommand};
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    #[command(flatten)]
+    target: Target,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Run the control plane
+    Run(run::Args),
+    /// Print the CustomResourceDefinitions of muster's kinds
+    Crds,
     /// Try muster on real Kubernetes control planes that run as local processes
     Sandbox(sandbox::Args),
 }
 
-#[tokio::main]
-async fn main() -> ExitCode {
-    let outcome = match Cli::parse().command {
+async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
+    match command {
+        Command::Run(args) => run::run(&target, args).await,
+        Command::Crds => crds::run(),
         Command::Sandbox(args) => sandbox::run(args).await,
-    };
+    }
+}
+
+fn main() -> ExitCode {
+    let cli = Cli::parse();
+    let outcome = tokio::runtime::Runtime::new().context("cannot start threads").and_then(|runtime| {
+        let outcome = runtime.block_on(dispatch(cli));
+        // A thread that is stuck in a name lookup or on a disk must not hold up the exit.
+        runtime.shutdown_timeout(Duration::from_secs(1));
+        outcome
+    });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
         Err(error) => {
-            eprintln!("error: {error:#}");
-            ExitCode::FAILURE
+            output::note(format_args!("error: {error:#}"));
+            if error.is::<WrongUsage>() { ExitCode::from(2) } else { ExitCode::FAILURE }
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::CommandFactory;
+
+    use super::*;
+
+    #[test]
+    fn no_two_flags_of_a_command_clash() {
+        Cli::command().debug_assert();
     }
 }

@@ -1,0 +1,191 @@
+//! The host cluster, as the commands reach it.
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail};
+use muster_runtime::{
+    client::{Client, Patch, RequestError, decode},
+    kubeconfig::host_config,
+    resource::{ApiResource, Scope},
+};
+use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde_json::{Value, json};
+
+use crate::output::safe;
+
+const FIRST_ANSWER: Duration = Duration::from_secs(8);
+const PAGE: &str = "500";
+/// How often a compare-and-swap may lose to another writer.
+const SWAPS: u32 = 20;
+
+/// The flags that say which cluster is the host.
+#[derive(clap::Args)]
+#[command(next_help_heading = "Host")]
+pub struct Target {
+    /// The host's kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
+    #[arg(long, global = true, value_name = "FILE")]
+    kubeconfig: Option<PathBuf>,
+    /// The host's context in it [default: the current one]
+    #[arg(long, global = true, value_name = "NAME")]
+    context: Option<String>,
+}
+
+impl Target {
+    /// Connects, and makes sure that the host answers and accepts the credentials.
+    pub async fn connect(&self) -> Result<Host> {
+        let config = host_config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;
+        let default_namespace = config.default_namespace.clone();
+        let client = Client::connect(config).await.context("the host's kubeconfig cannot be used")?;
+        let host = Host { client, default_namespace };
+        match host.client.with_deadline(FIRST_ANSWER).get("/api").await {
+            Ok(_) => Ok(host),
+            Err(error) => Err(host.failure("use the Kubernetes API", &error)),
+        }
+    }
+}
+
+/// A kind whose objects are read as a Rust type.
+pub trait Typed: kube::Resource<DynamicType = (), Scope: Scope> + Serialize + DeserializeOwned {}
+
+impl<K: kube::Resource<DynamicType = (), Scope: Scope> + Serialize + DeserializeOwned> Typed for K {}
+
+/// A connection to the host. The `namespace` of a cluster-scoped object is `""`.
+pub struct Host {
+    pub client: Client,
+    /// The namespace of the kubeconfig's context.
+    pub default_namespace: String,
+}
+
+#[derive(Deserialize)]
+struct Page<K> {
+    metadata: PageMeta,
+    items: Vec<K>,
+}
+
+#[derive(Deserialize)]
+struct PageMeta {
+    #[serde(default, rename = "continue")]
+    next: String,
+}
+
+impl Host {
+    /// One object, or `None` if the host says that there is none.
+    pub async fn get<K: Typed>(&self, namespace: &str, name: &str) -> Result<Option<K>> {
+        let found = self.client.find(&path::<K>(namespace, name)).await;
+        let object = found.and_then(|body| body.map(|body| decode(&body)).transpose());
+        object.map_err(|error| self.failure_on::<K>("read", name, &error))
+    }
+
+    /// Every object in `namespace`, or in all of them for `""`.
+    pub async fn list<K: Typed>(&self, namespace: &str) -> Result<Vec<K>> {
+        let collection = ApiResource::of::<K>().collection(namespace);
+        let (mut all, mut next) = (Vec::new(), String::new());
+        loop {
+            let query = [("limit", PAGE), ("continue", &next)];
+            let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
+            let page = self.client.get(&format!("{collection}?{query}")).await.and_then(|body| decode(&body));
+            let page: Page<K> = page.map_err(|error| self.failure_on::<K>("list", "", &error))?;
+            all.extend(page.items);
+            next = page.metadata.next;
+            if next.is_empty() {
+                return Ok(all);
+            }
+        }
+    }
+
+    /// Creates an object. `None` means that one of its name is there already.
+    pub async fn create<K: Typed>(&self, object: &K) -> Result<Option<K>> {
+        let (namespace, name) = address(object);
+        let collection = ApiResource::of::<K>().collection(namespace);
+        match self.client.create(&collection, serde_json::to_vec(object)?.into()).await.and_then(|body| decode(&body)) {
+            Ok(created) => Ok(Some(created)),
+            Err(error) if error.code() == Some(409) => Ok(None),
+            Err(error) => Err(self.failure_on::<K>("create", name, &error)),
+        }
+    }
+
+    /// Applies a JSON merge patch, whatever the object holds by now.
+    pub async fn merge<K: Typed>(&self, namespace: &str, name: &str, patch: &Value) -> Result<K> {
+        self.patch(namespace, name, patch).await.map_err(|error| self.failure_on::<K>("change", name, &error))
+    }
+
+    /// Compare-and-swap. `change` gives the merge patch for the object that it is shown, or `None` to leave it alone,
+    /// and is asked again whenever another writer came first. Returns the patched object, or `None` if nothing was
+    /// written because `change` declined or the object has gone.
+    pub async fn swap<K: Typed>(
+        &self,
+        mut object: K,
+        mut change: impl FnMut(&K) -> Option<Value>,
+    ) -> Result<Option<K>> {
+        let (namespace, name) = address(&object);
+        let (namespace, name) = (namespace.to_owned(), name.to_owned());
+        for attempt in 0..SWAPS {
+            let Some(mut patch) = change(&object) else { return Ok(None) };
+            patch["metadata"]["resourceVersion"] = json!(object.meta().resource_version);
+            match self.patch(&namespace, &name, &patch).await {
+                Ok(patched) => return Ok(Some(patched)),
+                Err(error) if matches!(error.code(), Some(404 | 409)) => {}
+                Err(error) => return Err(self.failure_on::<K>("change", &name, &error)),
+            }
+            tokio::time::sleep(Duration::from_millis(10) * attempt).await;
+            let Some(newer) = self.get(&namespace, &name).await? else { return Ok(None) };
+            object = newer;
+        }
+        bail!("cannot change {} {}: others keep changing it; try again", K::kind(&()), safe(&name))
+    }
+
+    /// The error, with its cause and a remedy, for a request that was meant to `act`, as in "list Nodes".
+    pub fn failure(&self, act: &str, error: &RequestError) -> anyhow::Error {
+        let server = self.client.server();
+        let remedy = match error {
+            RequestError::Unreachable(_) | RequestError::Timeout(_) => {
+                return anyhow!(
+                    "cannot reach the host at {server}: {error}; check that it is up, and that --kubeconfig and \
+                     --context name the right cluster"
+                );
+            }
+            RequestError::Tls(_) => "; check the server's name and certificate-authority in the kubeconfig",
+            RequestError::Credentials(_) => "; check the user in the kubeconfig",
+            RequestError::Decode(_) => "; check that this command and `muster run` are of the same version",
+            _ => match error.code() {
+                Some(401) => "; renew them, or choose others with --kubeconfig or --context",
+                Some(403) => "; use credentials that have this right",
+                Some(429 | 500..) => "; try again when the host has recovered",
+                _ => "",
+            },
+        };
+        anyhow!("cannot {act} in the host at {server}: {error}{remedy}")
+    }
+
+    /// The error for a host that lacks muster's CRDs.
+    pub fn not_installed(&self) -> anyhow::Error {
+        anyhow!(
+            "muster is not installed in this host ({}); `muster run` installs it, and --kubeconfig and --context \
+             choose another host",
+            self.client.server()
+        )
+    }
+
+    async fn patch<K: Typed>(&self, namespace: &str, name: &str, patch: &Value) -> Result<K, RequestError> {
+        decode(&self.client.patch(&path::<K>(namespace, name), Patch::Merge, patch.to_string().into()).await?)
+    }
+
+    fn failure_on<K: Typed>(&self, verb: &str, name: &str, error: &RequestError) -> anyhow::Error {
+        // The 404 of a missing object, or of its namespace, names it. That of a missing kind names nothing.
+        let unserved = error.status().is_some_and(|status| status.code == 404 && status.details_name.is_empty());
+        match name {
+            _ if unserved && K::group(&()) == muster_api::GROUP => self.not_installed(),
+            "" => self.failure(&format!("{verb} {}s", K::kind(&())), error),
+            name => self.failure(&format!("{verb} {} {}", K::kind(&()), safe(name)), error),
+        }
+    }
+}
+
+fn path<K: Typed>(namespace: &str, name: &str) -> String {
+    ApiResource::of::<K>().object(namespace, name)
+}
+
+fn address<K: Typed>(object: &K) -> (&str, &str) {
+    let meta = object.meta();
+    (meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
+}

@@ -1,0 +1,136 @@
+//! The flags of `muster run`.
+
+use std::{
+    env,
+    ffi::OsString,
+    net::Ipv4Addr,
+    num::{NonZeroU16, NonZeroU32},
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
+use clap::ArgAction;
+use muster_api::Span;
+use muster_controllers::{Settings, registry};
+use muster_runtime::{kubeconfig::AllowedPlugin, lane::LaneLimits, registry::WorkerCount};
+
+use super::logs::Level;
+use crate::usage;
+
+#[derive(clap::Args)]
+#[command(after_help = controllers())]
+pub struct Args {
+    /// A kubeconfig, a :-separated list or a folder, in which every context is a member (repeatable)
+    #[arg(long, value_name = "PATH")]
+    members: Vec<OsString>,
+    /// muster's own namespace in the host
+    #[arg(long, default_value = "muster-system", value_parser = usage::namespace)]
+    namespace: String,
+    /// The value of the label that marks this control plane's copies
+    #[arg(long, default_value = "default", value_name = "NAME", value_parser = usage::label_value)]
+    federation: String,
+    /// Where to serve /healthz and /readyz; port 0 picks a free one
+    #[arg(long, default_value = "127.0.0.1:8080", value_name = "HOST:PORT", value_parser = address)]
+    pub listen: String,
+    /// The controllers to run: * is the default ones, NAME adds one, -NAME removes one
+    #[arg(long, default_value = "*", value_name = "LIST", allow_hyphen_values = true)]
+    pub controllers: Vec<String>,
+    /// A controller's number of workers (repeatable)
+    #[arg(long, value_name = "NAME=N", value_delimiter = ',')]
+    pub workers: Vec<WorkerCount>,
+    /// The time between a member's health probes; three failures in a row make it not Ready
+    #[arg(long, default_value = "10s", value_name = "DURATION", value_parser = interval)]
+    probe_interval: Span,
+    /// How long the copies stay in a member that is no longer selected
+    #[arg(long, default_value = "30s", value_name = "DURATION")]
+    removal_delay: Span,
+    /// When more copies than this are leaving one member, they wait for `muster approve --removals`
+    #[arg(long, default_value = "50", value_name = "N")]
+    removal_limit: usize,
+    /// Writes per second to each member; 0 means no limit
+    #[arg(long, default_value = "500", value_name = "N", value_parser = rate)]
+    member_qps: f64,
+    /// Writes to each member that may exceed that rate after a quiet spell
+    #[arg(long, default_value = "1000", value_name = "N")]
+    member_burst: NonZeroU32,
+    /// Writes in flight to each member
+    #[arg(long, default_value = "8", value_name = "N")]
+    member_concurrency: NonZeroU16,
+    /// An exec plugin that members' Secrets may name (repeatable)
+    #[arg(long, value_name = "NAME[=PATH]")]
+    allow_exec_plugin: Vec<AllowedPlugin>,
+    /// Install or upgrade the CRDs and the namespace
+    #[arg(long, default_value = "true", default_missing_value = "true", value_name = "BOOL")]
+    #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
+    pub install_crds: bool,
+    /// How much to log
+    #[arg(long, default_value = "info", value_name = "LEVEL")]
+    pub log_level: Level,
+}
+
+impl Args {
+    pub(super) fn settings(&self) -> Settings {
+        Settings {
+            federation: self.federation.clone(),
+            namespace: self.namespace.clone(),
+            member_files: self.members.clone(),
+            exec_plugins: self.allow_exec_plugin.clone(),
+            probe_interval: self.probe_interval.0,
+            removal_delay: self.removal_delay.0,
+            removal_limit: self.removal_limit,
+            lanes: LaneLimits {
+                qps: self.member_qps,
+                burst: self.member_burst.get(),
+                concurrency: self.member_concurrency.get().into(),
+            },
+        }
+    }
+
+    /// A path that is missing at start-up is most likely a typing mistake. What the files hold is for the members
+    /// controller to judge, so that one broken file stops no other member.
+    pub(super) fn check_member_paths(&self) -> Result<()> {
+        for value in &self.members {
+            // A file may be named after an EKS context, colons and all.
+            if Path::new(value).exists() {
+                continue;
+            }
+            let paths: Vec<PathBuf> = env::split_paths(value).filter(|path| !path.as_os_str().is_empty()).collect();
+            if paths.is_empty() {
+                bail!(usage::WrongUsage("--members is empty; give a kubeconfig, or a folder of them".into()));
+            }
+            if let Some(missing) = paths.iter().find(|path| matches!(path.try_exists(), Ok(false))) {
+                bail!(
+                    "--members {}: no such file or folder; give a kubeconfig, or a folder of them",
+                    missing.display()
+                );
+            }
+        }
+        Ok(())
+    }
+}
+
+fn controllers() -> String {
+    let mut help = "Controllers:".to_owned();
+    for controller in registry().all() {
+        let off = if controller.on_by_default { "" } else { ", off by default" };
+        help += &format!("\n  {:<12}{} (workers: {}{off})", controller.name, controller.about, controller.workers);
+    }
+    help
+}
+
+fn address(text: &str) -> Result<String, &'static str> {
+    match text.rsplit_once(':').filter(|(_, port)| port.parse::<u16>().is_ok()) {
+        Some(("", port)) => Ok(format!("{}:{port}", Ipv4Addr::UNSPECIFIED)),
+        Some(_) => Ok(text.to_owned()),
+        None => Err("write HOST:PORT, such as 127.0.0.1:8080, or :PORT for every interface"),
+    }
+}
+
+fn interval(text: &str) -> Result<Span, String> {
+    let span: Span = text.parse()?;
+    if span.0.is_zero() { Err("it must be longer than zero".into()) } else { Ok(span) }
+}
+
+fn rate(text: &str) -> Result<f64, &'static str> {
+    text.parse().ok().filter(|rate: &f64| rate.is_finite() && *rate >= 0.0).ok_or("give a number, or 0 for no limit")
+}

@@ -1,0 +1,89 @@
+//! `/healthz` and `/readyz`.
+
+use std::sync::Arc;
+
+use anyhow::{Result, anyhow};
+use axum::{Router, extract::State, http::StatusCode, routing::get};
+use muster_controllers::Context;
+use muster_runtime::supervisor::{ControllerState, Vitality};
+use parking_lot::Mutex;
+use tokio::net::TcpListener;
+
+use crate::output::safe;
+
+/// How far start-up has come, and after it how the controllers are doing.
+#[derive(Default)]
+pub struct Readiness {
+    phase: Mutex<Phase>,
+    vitality: Vitality,
+}
+
+#[derive(Clone, Default)]
+enum Phase {
+    #[default]
+    Starting,
+    Waiting(String),
+    Running(Arc<Context>),
+}
+
+impl Readiness {
+    /// Records what start-up waits for.
+    pub fn waits_for(&self, what: &str) {
+        *self.phase.lock() = Phase::Waiting(what.to_owned());
+    }
+
+    /// Ends start-up, and returns the handle for the supervisor to report through.
+    pub fn running(&self, context: Arc<Context>) -> Vitality {
+        *self.phase.lock() = Phase::Running(context);
+        self.vitality.clone()
+    }
+
+    fn doubts(&self) -> Vec<String> {
+        let phase = self.phase.lock().clone();
+        match phase {
+            Phase::Starting => vec!["starting".into()],
+            Phase::Waiting(what) => vec![format!("waiting for {what}")],
+            Phase::Running(context) => context.doubts(),
+        }
+    }
+}
+
+/// Binds `address`, and answers there until the process ends.
+pub async fn serve(address: &str, readiness: Arc<Readiness>) -> Result<()> {
+    let listener = TcpListener::bind(address).await.map_err(|error| {
+        anyhow!("cannot listen on {address}: {error}; choose another address with --listen (port 0 picks a free one)")
+    })?;
+    tracing::info!(address = %listener.local_addr()?, "listening");
+    let ready = async |State(it): State<Arc<Readiness>>| verdict(&it.vitality.snapshot(), &it.doubts());
+    let routes = Router::new().route("/healthz", get("ok\n")).route("/readyz", get(ready));
+    tokio::spawn(axum::serve(listener, routes.with_state(readiness)).into_future());
+    Ok(())
+}
+
+fn verdict(controllers: &[ControllerState], doubts: &[String]) -> (StatusCode, String) {
+    let ready = doubts.is_empty() && !controllers.is_empty() && controllers.iter().all(|state| state.running);
+    let mut body = String::from(if ready { "ready\n" } else { "not ready\n" });
+    for ControllerState { name, running, restarts, last_failure } in controllers {
+        let state = if *running { "running" } else { "stopped" };
+        let failure = last_failure.as_ref().map(|cause| format!(", last failure: {cause}")).unwrap_or_default();
+        body += &format!("controller {name}: {state}, restarts: {restarts}{failure}\n");
+    }
+    body.extend(doubts.iter().map(|doubt| format!("doubt: {}\n", safe(doubt))));
+    (if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, body)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn ready_needs_every_controller_and_no_doubt() {
+        let sync = |running| [ControllerState { name: "sync", running, restarts: 2, last_failure: Some("x".into()) }];
+        let body = "ready\ncontroller sync: running, restarts: 2, last failure: x\n";
+        assert_eq!(verdict(&sync(true), &[]), (StatusCode::OK, body.into()));
+        assert_eq!(verdict(&sync(false), &[]).0, StatusCode::SERVICE_UNAVAILABLE);
+        assert_eq!(verdict(&[], &[]).0, StatusCode::SERVICE_UNAVAILABLE);
+        let (code, body) = verdict(&sync(true), &["Placements: 403".into()]);
+        assert_eq!((code, body.lines().last()), (StatusCode::SERVICE_UNAVAILABLE, Some("doubt: Placements: 403")));
+    }
+}

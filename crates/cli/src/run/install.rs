@@ -1,0 +1,117 @@
+//! Puts muster's CRDs and namespace in the host, writing only what differs.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow, bail};
+use futures::future::try_join_all;
+use muster_runtime::{
+    client::{Patch, RequestError, decode},
+    discovery::{Served, resolve},
+    resource::ApiResource,
+};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use super::health::Readiness;
+use crate::{crds, host::Host};
+
+const FIRST_PAUSE: Duration = Duration::from_millis(25);
+const LONGEST_PAUSE: Duration = Duration::from_secs(2);
+/// A shorter wait is an ordinary part of starting, and not worth a line in the log.
+const WORTH_LOGGING: Duration = Duration::from_secs(2);
+
+enum Step {
+    Done,
+    WaitFor(String),
+}
+
+/// Returns once every CRD is current and established, and the namespace exists.
+pub async fn install(host: &Host, namespace: &str, readiness: &Readiness) -> Result<()> {
+    let definitions = ApiResource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", CRDS, false);
+    let namespaces = ApiResource::new("v1", "Namespace", "namespaces", false);
+    let mut wanted: Vec<_> = crds::manifests()?.into_iter().map(|manifest| (&definitions, manifest)).collect();
+    wanted.push((&namespaces, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})));
+    let installs = wanted.iter().map(|(resource, manifest)| until_done(readiness, || ensure(host, resource, manifest)));
+    try_join_all(installs).await.map(drop)
+}
+
+const CRDS: &str = "customresourcedefinitions";
+
+/// Fails unless the host serves muster's kinds. It asks discovery, which needs no rights on CRDs.
+pub async fn require(host: &Host, readiness: &Readiness) -> Result<()> {
+    for crd in muster_api::crds() {
+        let kind = &crd.spec.names.kind;
+        for version in &crd.spec.versions {
+            let api_version = format!("{}/{}", crd.spec.group, version.name);
+            let check = || async {
+                match resolve(&host.client, &api_version, kind).await {
+                    Served::Yes(_) => Ok(Step::Done),
+                    Served::Unknown(cause) => Ok(Step::WaitFor(format!("the host to list its kinds: {cause}"))),
+                    Served::No => bail!(
+                        "muster is not installed in this host: it has no CRD for {kind}; run `muster crds | kubectl \
+                         apply --server-side -f -`, or drop --install-crds=false"
+                    ),
+                }
+            };
+            until_done(readiness, check).await?;
+        }
+    }
+    Ok(())
+}
+
+async fn until_done<F: Future<Output = Result<Step>>>(readiness: &Readiness, step: impl Fn() -> F) -> Result<()> {
+    let (started, mut pause, mut logged) = (Instant::now(), FIRST_PAUSE, String::new());
+    while let Step::WaitFor(what) = step().await? {
+        readiness.waits_for(&what);
+        if started.elapsed() >= WORTH_LOGGING && logged != what {
+            tracing::warn!("waiting for {what}");
+            logged = what;
+        }
+        sleep(pause).await;
+        pause = (pause * 3 / 2).min(LONGEST_PAUSE);
+    }
+    Ok(())
+}
+
+async fn ensure(host: &Host, resource: &ApiResource, manifest: &Value) -> Result<Step> {
+    let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
+    let (path, what) = (resource.object("", name), format!("{} {name}", resource.kind));
+    let live = host.client.find(&path).await.and_then(|body| body.map(|body| decode::<Value>(&body)).transpose());
+    let digest = |object: &Value| object["metadata"]["annotations"][crds::DIGEST].as_str().map(str::to_owned);
+    let live = match live {
+        Ok(Some(live)) if !live["metadata"]["deletionTimestamp"].is_null() => {
+            return Ok(Step::WaitFor(format!("{what}, which is being deleted, to go")));
+        }
+        Ok(Some(live)) if digest(manifest).is_none_or(|wanted| digest(&live) == Some(wanted)) => live,
+        Ok(old) => match host.client.patch(&path, Patch::Apply, manifest.to_string().into()).await {
+            Ok(applied) => {
+                tracing::info!("{} {what}", if old.is_some() { "upgraded" } else { "installed" });
+                decode(&applied)?
+            }
+            Err(error) => return setback(host, &format!("install {what}"), &error),
+        },
+        Err(error) => return setback(host, &format!("read {what}"), &error),
+    };
+    let conditions = live["status"]["conditions"].as_array().map(Vec::as_slice).unwrap_or_default();
+    let condition =
+        |kind: &str, status: &str| conditions.iter().find(|it| it["type"] == kind && it["status"] == status);
+    if let Some(refusal) = condition("NamesAccepted", "False") {
+        bail!("the host does not accept {what}: {}; delete the CRD that has that name", refusal["message"]);
+    }
+    if resource.plural == CRDS && condition("Established", "True").is_none() {
+        return Ok(Step::WaitFor(format!("{what} to be established")));
+    }
+    Ok(Step::Done)
+}
+
+/// A host that is overloaded or failing will recover. Anything else needs the operator.
+fn setback(host: &Host, act: &str, error: &RequestError) -> Result<Step> {
+    match error.code() {
+        Some(409 | 429 | 500..) => Ok(Step::WaitFor(format!("the host, to {act}: {error}"))),
+        Some(403) => Err(anyhow!(
+            "{}, or install `muster crds` yourself and pass --install-crds=false",
+            host.failure(act, error)
+        )),
+        _ => Err(host.failure(act, error)),
+    }
+}

@@ -1,0 +1,48 @@
+//! Wrong usage, which exits with status 2, and the checks on flags that several commands share.
+
+use std::fmt;
+
+/// A mistake on the command line that the parser cannot see.
+#[derive(Debug)]
+pub struct WrongUsage(pub String);
+
+impl fmt::Display for WrongUsage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.0)
+    }
+}
+
+impl std::error::Error for WrongUsage {}
+
+/// Parses the name of a namespace.
+pub fn namespace(text: &str) -> Result<String, &'static str> {
+    let valid = is_label(text, |c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-');
+    let rule = "a namespace is 1 to 63 lower-case letters, digits and '-', with a letter or digit at each end";
+    valid.then(|| text.to_owned()).ok_or(rule)
+}
+
+/// Parses a label's value that is not empty.
+pub fn label_value(text: &str) -> Result<String, &'static str> {
+    let valid = is_label(text, |c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    let rule = "a label's value is 1 to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end";
+    valid.then(|| text.to_owned()).ok_or(rule)
+}
+
+fn is_label(text: &str, allowed: impl Fn(char) -> bool) -> bool {
+    let edge = |c: char| c.is_ascii_alphanumeric();
+    text.len() <= 63 && text.starts_with(edge) && text.ends_with(edge) && text.chars().all(allowed)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_and_values_follow_the_rules_of_kubernetes() {
+        assert!(namespace("muster-system").is_ok() && label_value("Prod_1.a").is_ok());
+        assert!(namespace("Prod").is_err() && namespace("a.b").is_err());
+        for text in ["", "-a", "a-", "a b", "a,b=c", "é", &"a".repeat(64)] {
+            assert!(namespace(text).is_err() && label_value(text).is_err(), "{text}");
+        }
+    }
+}

@@ -36,6 +36,10 @@ impl Condition {
     pub const SYNCED: &str = "Synced";
     /// A member answers, or copies are healthy.
     pub const READY: &str = "Ready";
+    /// Nothing is being written to a member, or will be.
+    pub const SUSPENDED: &str = "Suspended";
+    /// A member's credential runs out soon.
+    pub const CREDENTIAL_EXPIRING: &str = "CredentialExpiring";
 
     pub fn new(kind: &str, holds: bool, reason: &str, message: impl Into<String>, generation: i64, now: Time) -> Self {
         Self {

@@ -61,7 +61,8 @@ pub enum Leave {
 #[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct MemberClusterStatus {
-    /// Ready: the member answers and accepts muster's credentials.
+    /// Ready: the member answers and accepts muster's credentials. Suspended: nothing is written to it any more.
+    /// CredentialExpiring: its credential runs out soon.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// The UID of the member's kube-system namespace.

@@ -27,12 +27,19 @@ pub struct Context {
     /// A client for each ready member.
     pub fleet: Arc<Fleet>,
     pub roster: Arc<Roster>,
+    pub(crate) enrolled: crate::members::Enrolled,
 }
 
 impl Context {
     /// Starts watching the host's MemberClusters. All else starts with the controller that first needs it.
     pub fn new(host: Client, settings: Settings) -> Arc<Self> {
-        Arc::new(Self { roster: Roster::start(&host), fleet: Arc::default(), host, settings })
+        Arc::new(Self {
+            roster: Roster::start(&host),
+            fleet: Arc::default(),
+            enrolled: Default::default(),
+            host,
+            settings,
+        })
     }
 
     /// Why the host's objects cannot be read yet, or any more. Empty when muster is ready.

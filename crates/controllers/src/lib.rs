@@ -3,6 +3,7 @@
 //! They may depend on `api`, `plan` and `runtime`. A new controller is one entry in [`registry`].
 
 mod context;
+pub mod members;
 mod roster;
 
 pub use context::{Context, Settings};
@@ -11,5 +12,5 @@ pub use roster::{Roster, WritePass};
 
 /// Every controller that `muster run` can start.
 pub fn registry() -> Registry<Context> {
-    Registry::new(vec![])
+    Registry::new(vec![members::REGISTRATION])
 }

@@ -31,7 +31,7 @@ struct Checked {
     server: Uri,
     proxy: Option<Uri>,
     authorities: Option<Vec<Vec<u8>>>,
-    certificate_expires: Option<Timestamp>,
+    certificate: Option<expiry::Validity>,
 }
 
 fn invalid(field: &'static str, problem: &'static str) -> Fault {
@@ -73,9 +73,9 @@ impl Credentials {
                 return Err(invalid(field, "must hold one word of ASCII, with no space or line break inside it"));
             }
         }
-        let certificate_expires = chain.iter().flatten().next().and_then(|leaf| expiry::of_certificate(leaf));
+        let certificate = chain.iter().flatten().next().and_then(|leaf| expiry::of_certificate(leaf));
         let context = context.to_owned();
-        let checked = Checked { context, namespace, cluster, user, server, proxy, authorities, certificate_expires };
+        let checked = Checked { context, namespace, cluster, user, server, proxy, authorities, certificate };
         Ok(Self(Arc::new(checked)))
     }
 
@@ -146,16 +146,25 @@ impl Credentials {
     /// The same server and certificate authority, with `token` as the only credential.
     pub fn with_token(&self, token: &str) -> Credentials {
         let user = AuthInfo { token: Some(token.trim().into()), ..AuthInfo::default() };
-        Self(Arc::new(Checked { user, certificate_expires: None, ..Checked::clone(&self.0) }))
+        Self(Arc::new(Checked { user, certificate: None, ..Checked::clone(&self.0) }))
     }
 
     /// When the token or the client certificate, as they were read, runs out: whichever is first. `None` if neither
     /// says, as with an opaque token or an exec plugin.
     pub fn expires_at(&self) -> Option<Timestamp> {
+        self.validity().map(|validity| validity.until)
+    }
+
+    /// When the credential that runs out first was issued, if it says so.
+    pub fn issued_at(&self) -> Option<Timestamp> {
+        self.validity()?.from
+    }
+
+    fn validity(&self) -> Option<expiry::Validity> {
         let user = &self.0.user;
         let id_token = user.auth_provider.as_ref().and_then(|provider| provider.config.get("id-token"));
         let token = user.token.as_ref().map(ExposeSecret::expose_secret).or(id_token.map(String::as_str));
-        token.and_then(expiry::of_token).into_iter().chain(self.0.certificate_expires).min()
+        token.and_then(expiry::of_token).into_iter().chain(self.0.certificate).min_by_key(|validity| validity.until)
     }
 }
 

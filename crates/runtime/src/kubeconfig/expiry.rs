@@ -3,23 +3,35 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 
-/// The `exp` claim of a JWT.
-pub(super) fn of_token(token: &str) -> Option<Timestamp> {
+/// From when and until when a credential is good.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Validity {
+    pub from: Option<Timestamp>,
+    pub until: Timestamp,
+}
+
+/// The `iat` and `exp` claims of a JWT.
+pub(super) fn of_token(token: &str) -> Option<Validity> {
     let claims = BASE64_URL_SAFE_NO_PAD.decode(token.split('.').nth(1)?.trim_end_matches('=')).ok()?;
-    let seconds = serde_json::from_slice::<serde_json::Value>(&claims).ok()?.get("exp")?.as_f64()?;
-    Timestamp::from_second(seconds as i64).ok()
+    let claims: serde_json::Value = serde_json::from_slice(&claims).ok()?;
+    let time = |claim| Timestamp::from_second(claims.get(claim)?.as_f64()? as i64).ok();
+    Some(Validity { from: time("iat"), until: time("exp")? })
 }
 
 const VERSION: u8 = 0xA0;
 const UTC_TIME: u8 = 0x17;
 
-/// The `notAfter` of a DER certificate (RFC 5280, section 4.1).
-pub(super) fn of_certificate(der: &[u8]) -> Option<Timestamp> {
+/// The validity of a DER certificate (RFC 5280, section 4.1).
+pub(super) fn of_certificate(der: &[u8]) -> Option<Validity> {
     let (_, certificate) = elements(der).next()?;
     let (_, signed) = elements(certificate).next()?;
     // After the optional version come the serial number, the algorithm, the issuer and the validity.
     let (_, validity) = elements(signed).skip_while(|(tag, _)| *tag == VERSION).nth(3)?;
-    let (tag, time) = elements(validity).nth(1)?;
+    let mut times = elements(validity).map(|(tag, time)| der_time(tag, time));
+    Some(Validity { from: times.next()?, until: times.next()?? })
+}
+
+fn der_time(tag: u8, time: &[u8]) -> Option<Timestamp> {
     let time = str::from_utf8(time).ok()?;
     let century = match tag {
         UTC_TIME if time < "50" => "20",
@@ -58,7 +70,7 @@ mod tests {
             params.not_after = rcgen::date_time_ymd(year, 3, 4);
             let certificate = params.self_signed(&rcgen::KeyPair::generate().unwrap()).unwrap();
             let der = certificate.der();
-            assert_eq!(of_certificate(der).unwrap().to_string(), format!("{year}-03-04T00:00:00Z"));
+            assert_eq!(of_certificate(der).unwrap().until.to_string(), format!("{year}-03-04T00:00:00Z"));
             assert!((0..der.len()).all(|cut| of_certificate(&der[..cut]).is_none()));
         }
     }
@@ -66,7 +78,7 @@ mod tests {
     #[test]
     fn only_a_jwt_with_a_sane_exp_expires() {
         let jwt = |claims: &str| of_token(&format!("e30.{}.c2ln", BASE64_URL_SAFE_NO_PAD.encode(claims)));
-        assert_eq!(jwt(r#"{"exp": 1900000000}"#).map(Timestamp::as_second), Some(1_900_000_000));
+        assert_eq!(jwt(r#"{"exp": 1900000000}"#).map(|valid| valid.until.as_second()), Some(1_900_000_000));
         assert_eq!([jwt("{}"), jwt(r#"{"exp": 1e300}"#), jwt("[]"), of_token("abcdef.0123456789")], [None; 4]);
     }
 }

@@ -1,0 +1,258 @@
+//! One member's task: it probes, and keeps the roster and the fleet in step with what it finds.
+//!
+//! The fleet has a member's client only while the roster says which cluster that client reaches.
+
+use std::sync::Arc;
+
+use muster_api::{Condition, MemberCluster, MemberName, Time};
+use muster_plan::member::{Link, Reach};
+use muster_runtime::{client::Client, informer::Name};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    LastProblem, Shared,
+    claims::Claim,
+    cluster_id, name_of,
+    probe::probe,
+    sources::{Access, Lookup},
+    status::{self, Expiry, Findings},
+    survey, uid_of,
+    verdict::{Cause, Judge, Reason},
+};
+
+/// Runs until it is aborted. Probes, surveys and status writes go on side by side, so that none waits for another.
+pub(super) async fn run(shared: Arc<Shared>, cluster: Arc<MemberCluster>) {
+    let (name, uid) = (name_of(&cluster), uid_of(&cluster).to_owned());
+    let (findings, connection) = (watch::Sender::new(Findings::default()), watch::Sender::new(None));
+    let stored = cluster.status.clone().unwrap_or_default();
+    let mut monitor = Monitor {
+        shared: &shared,
+        name: name.clone(),
+        cluster,
+        judge: Judge::resume(stored.conditions.get(Condition::READY)),
+        held: Held::Unknown(None),
+        answer: None,
+        id: stored.id,
+        is_host: None,
+        twin_of: None,
+        host_problem: LastProblem::default(),
+        findings: &findings,
+        connection: &connection,
+    };
+    tokio::join!(
+        monitor.watch_over(),
+        survey::keep(&name, shared.context.settings.probe_interval, connection.subscribe(), &findings),
+        status::keep(&shared.context, &name, &uid, findings.subscribe()),
+    );
+}
+
+/// The credentials in use.
+enum Held {
+    /// None have been read yet, for this cause if reading them failed.
+    Unknown(Option<Cause>),
+    Lacking,
+    Some {
+        access: Access,
+        client: Result<Client, Cause>,
+    },
+}
+
+struct Monitor<'a> {
+    shared: &'a Shared,
+    name: MemberName,
+    /// As last known.
+    cluster: Arc<MemberCluster>,
+    judge: Judge,
+    held: Held,
+    /// The id that the last probe read, if it succeeded with the present credentials.
+    answer: Option<String>,
+    /// The id that this member last stood for. Empty for a twin.
+    id: String,
+    /// Whether `id` is the host's.
+    is_host: Option<bool>,
+    twin_of: Option<MemberName>,
+    host_problem: LastProblem,
+    findings: &'a watch::Sender<Findings>,
+    /// The client that the fleet has.
+    connection: &'a watch::Sender<Option<Client>>,
+}
+
+impl Monitor<'_> {
+    async fn watch_over(&mut self) {
+        let context = &self.shared.context;
+        let (mut edits, mut news) = (context.roster.edits(), self.shared.news.subscribe());
+        let mut due = Instant::now();
+        self.publish();
+        loop {
+            let latest = context.roster.clusters().get(&Name::new("", &self.name)).present();
+            if let Some(latest) = latest.filter(|latest| uid_of(latest) == uid_of(&self.cluster)) {
+                self.cluster = latest;
+            }
+            if self.refresh_credentials().await || due <= Instant::now() {
+                due = Instant::now() + context.settings.probe_interval;
+                self.probe().await;
+            }
+            self.connect().await;
+            self.publish();
+            tokio::select! {
+                () = sleep_until(due) => {}
+                _ = edits.changed() => {}
+                _ = news.changed() => {}
+            }
+        }
+    }
+
+    /// Returns whether there are new credentials to probe.
+    async fn refresh_credentials(&mut self) -> bool {
+        let access = match self.shared.sources.lookup(&self.cluster) {
+            Lookup::Found(access) => access,
+            Lookup::Pending => return false,
+            Lookup::Unknown(cause) => {
+                if let Held::Unknown(last) = &mut self.held {
+                    *last = Some(cause);
+                }
+                return false;
+            }
+            Lookup::Lacking(cause) => {
+                (self.held, self.answer) = (Held::Lacking, None);
+                self.judge.rule(cause, Time::now());
+                return false;
+            }
+        };
+        if let Held::Some { access: old, .. } = &mut self.held
+            && old.fingerprint == access.fingerprint
+        {
+            *old = access;
+            return false;
+        }
+        // New credentials may lead to another cluster.
+        self.disconnect();
+        let client = match access.credentials.config().await {
+            Ok(config) => Client::connect(config).await.map_err(|error| error.to_string()),
+            Err(error) => Err(error.to_string()),
+        };
+        let client = client.map_err(|fault| Reason::InvalidCredentials.because(fault));
+        (self.held, self.answer) = (Held::Some { access, client }, None);
+        true
+    }
+
+    async fn probe(&mut self) {
+        let outcome = match &self.held {
+            Held::Unknown(None) | Held::Lacking => return,
+            Held::Unknown(Some(cause)) => Err(cause.clone()),
+            Held::Some { client: Err(cause), .. } => return self.judge.rule(cause.clone(), Time::now()),
+            Held::Some { client: Ok(client), .. } => probe(client, self.shared.context.settings.probe_interval).await,
+        };
+        self.answer = outcome.map_err(|cause| self.judge.fail(cause, Time::now())).ok();
+    }
+
+    /// Gives the fleet the client that answered, unless another member stands for that cluster.
+    async fn connect(&mut self) {
+        let (Some(id), Held::Some { access, client: Ok(client) }) = (self.answer.clone(), &self.held) else { return };
+        if self.connection.borrow().is_some() && id == self.id {
+            return self.rule_ready();
+        }
+        let (client, server) = (client.clone(), access.credentials.server());
+        self.disconnect();
+        let Shared { context, sources, claims, .. } = self.shared;
+        if id != self.id && !self.id.is_empty() {
+            tracing::warn!(member = %self.name, "it is another cluster now: its id was {}, and is {id}", self.id);
+            (self.id, self.is_host) = (String::new(), None);
+        }
+        let all: Vec<_> = context.roster.clusters().entries().into_iter().map(|(_, cluster)| cluster).collect();
+        let has_my_address = |other: &MemberCluster| matches!(sources.lookup(other), Lookup::Found(theirs) if theirs.credentials.server() == server);
+        match claims.ask(&self.cluster, &id, &all, has_my_address) {
+            Claim::Wait => return,
+            Claim::TwinOf(first) => {
+                let message = format!("it is the same cluster as the member {first}; delete one of the two");
+                (self.id, self.is_host, self.twin_of) = (String::new(), None, Some(first));
+                return self.judge.rule(Reason::Duplicate.because(message), Time::now());
+            }
+            Claim::Granted => (self.id, self.twin_of) = (id, None),
+        }
+        // The host is asked anew for each id, because it too can be rebuilt.
+        if self.is_host.is_none() {
+            match cluster_id(&context.host).await {
+                Ok(host) => self.is_host = Some(host == self.id),
+                Err(error) => {
+                    if self.host_problem.is_news(&error) {
+                        tracing::warn!(member = %self.name, "cannot tell yet whether it is the host itself: {error}");
+                    }
+                    return;
+                }
+            }
+        }
+        self.rule_ready();
+        self.findings.send_modify(|findings| findings.surveying = true);
+        self.connection.send_replace(Some(client.clone()));
+        self.publish();
+        context.fleet.connect(&self.name, client);
+    }
+
+    fn rule_ready(&mut self) {
+        let message = match self.is_host {
+            Some(true) => "it is the host itself, so its templates are never copied to it",
+            _ => "it answers, and accepts muster's credentials",
+        };
+        self.judge.rule(Reason::Ready.because(message), Time::now());
+    }
+
+    fn disconnect(&self) {
+        self.shared.context.fleet.disconnect(&self.name);
+        self.connection.send_if_modified(|client| client.take().is_some());
+    }
+
+    /// Tells the roster and the status writer how things stand.
+    fn publish(&mut self) {
+        let roster = &self.shared.context.roster;
+        let verdict = self.judge.verdict();
+        let reach = match verdict {
+            Some(verdict) if !verdict.is_ready() => {
+                self.disconnect();
+                let unreachable = verdict.cause.reason == Reason::Unreachable;
+                Reach::Down { since: verdict.since, unreachable, message: verdict.cause.message.as_str().into() }
+            }
+            Some(verdict) if self.connection.borrow().is_some() => Reach::Ready { since: verdict.since },
+            _ => Reach::Connecting,
+        };
+        self.twin_of.take_if(|first| roster.member(first).is_none());
+        let link =
+            Link { reach, id: self.id.clone(), is_host: self.is_host == Some(true), twin_of: self.twin_of.clone() };
+        roster.link(&self.name, uid_of(&self.cluster), link);
+
+        let expiry = match &self.held {
+            Held::Unknown(_) => None,
+            Held::Lacking => Some(None),
+            Held::Some { access, .. } => Some(Expiry::of(&access.credentials)),
+        };
+        self.findings.send_if_modified(|findings| {
+            let before = findings.clone();
+            (findings.verdict, findings.expiry) = (verdict.cloned(), expiry);
+            findings.identify(&self.id);
+            if let Some(verdict) = verdict.filter(|_| before.verdict != findings.verdict) {
+                match &verdict.cause {
+                    Cause { reason: Reason::Ready, .. } => tracing::info!(member = %self.name, "member is ready"),
+                    Cause { reason, message } => {
+                        tracing::warn!(member = %self.name, reason = %reason.as_str(), "member is not ready: {message}");
+                    }
+                }
+            }
+            *findings != before
+        });
+    }
+}
+
+impl Drop for Monitor<'_> {
+    fn drop(&mut self) {
+        // While muster stops, the other controllers finish their writes with the members that they have.
+        if !self.shared.stop.is_cancelled() {
+            self.disconnect();
+            self.shared.context.roster.link(&self.name, uid_of(&self.cluster), Link::default());
+            self.shared.claims.release(&self.name);
+            self.shared.news.send_replace(());
+        }
+    }
+}

@@ -1,0 +1,167 @@
+//! A member's version, and what its nodes say of its place and size. Read seldom, and never needed for Ready.
+
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    time::Duration,
+};
+
+use muster_api::MemberName;
+use muster_plan::quantity;
+use muster_runtime::client::{Client, RequestError, decode};
+use serde::Deserialize;
+use serde_json::Value;
+use tokio::{sync::watch, time::sleep};
+
+use super::{LastProblem, probe::is_word, status::Findings};
+
+const PROBES_PER_SURVEY: u32 = 30;
+const PAGE: usize = 100;
+/// Four times the nodes that Kubernetes supports.
+const MOST_PAGES: usize = 200;
+const MOST_PLACES: usize = 64;
+
+/// The sum of a member's nodes.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub(super) struct Nodes {
+    pub regions: BTreeSet<String>,
+    pub zones: BTreeSet<String>,
+    count: u64,
+    millicores: u64,
+    memory: u64,
+    pods: u64,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Part {
+    labels: BTreeMap<String, String>,
+    allocatable: Value,
+    r#continue: String,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Node {
+    metadata: Part,
+    status: Part,
+}
+
+impl Nodes {
+    fn add(&mut self, node: &Node) {
+        for (places, key) in [(&mut self.regions, "region"), (&mut self.zones, "zone")] {
+            let label = node.metadata.labels.get(&format!("topology.kubernetes.io/{key}"));
+            places.extend(label.filter(|value| is_word(value)).cloned());
+            if places.len() > MOST_PLACES {
+                places.pop_last();
+            }
+        }
+        let offers = &node.status.allocatable;
+        self.count += 1;
+        self.millicores = self.millicores.saturating_add(quantity::thousandths(&offers["cpu"]).unwrap_or(0));
+        self.memory = self.memory.saturating_add(quantity::units(&offers["memory"]).unwrap_or(0));
+        self.pods = self.pods.saturating_add(quantity::units(&offers["pods"]).unwrap_or(0));
+    }
+
+    /// As the status shows it: exact quantities, each in its largest whole unit.
+    pub fn capacity(&self) -> BTreeMap<String, String> {
+        let whole = |amount: u64, units: &[(u64, &str)]| {
+            let (scale, unit) = units.iter().find(|(scale, _)| amount.is_multiple_of(*scale)).unwrap_or(&(1, ""));
+            format!("{}{unit}", amount / scale)
+        };
+        let amounts = [
+            ("nodes", self.count.to_string()),
+            ("cpu", whole(self.millicores, &[(1000, ""), (1, "m")])),
+            ("memory", whole(self.memory, &[(1 << 30, "Gi"), (1 << 20, "Mi"), (1 << 10, "Ki")])),
+            ("pods", self.pods.to_string()),
+        ];
+        amounts.into_iter().filter(|_| self.count > 0).map(|(name, amount)| (name.to_owned(), amount)).collect()
+    }
+}
+
+/// Surveys the member on each new connection, and now and then while it lasts.
+pub(super) async fn keep(
+    name: &MemberName,
+    probe_interval: Duration,
+    mut connection: watch::Receiver<Option<Client>>,
+    findings: &watch::Sender<Findings>,
+) {
+    let mut problem = LastProblem::default();
+    loop {
+        let client = connection.borrow_and_update().clone();
+        let surveys = async {
+            let Some(client) = client else { return std::future::pending().await };
+            loop {
+                let (version, nodes) = tokio::join!(version(&client), nodes(&client));
+                match version.as_ref().err().or(nodes.as_ref().err()) {
+                    Some(error) if problem.is_news(error) => {
+                        tracing::warn!(member = %name, "cannot read its version and nodes: {error}");
+                    }
+                    Some(_) => {}
+                    None => problem.clear(),
+                }
+                findings.send_modify(|findings| {
+                    findings.version = version.ok().or(findings.version.take());
+                    findings.nodes = nodes.ok().or(findings.nodes.take());
+                    findings.surveying = false;
+                });
+                sleep(probe_interval.saturating_mul(PROBES_PER_SURVEY)).await;
+            }
+        };
+        tokio::select! {
+            biased;
+            _ = connection.changed() => {}
+            () = surveys => {}
+        }
+    }
+}
+
+async fn version(client: &Client) -> Result<String, RequestError> {
+    #[derive(Deserialize)]
+    #[serde(rename_all = "camelCase")]
+    struct Version {
+        git_version: String,
+    }
+    let Version { git_version } = decode(&client.get("/version").await?)?;
+    Some(git_version).filter(|text| is_word(text)).ok_or(RequestError::Decode("the version is not valid".into()))
+}
+
+async fn nodes(client: &Client) -> Result<Nodes, RequestError> {
+    #[derive(Deserialize)]
+    struct Page {
+        metadata: Part,
+        items: Vec<Node>,
+    }
+    let (mut nodes, mut token) = (Nodes::default(), String::new());
+    for _ in 0..MOST_PAGES {
+        let token_in_url: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
+        let page: Page = decode(&client.get(&format!("/api/v1/nodes?limit={PAGE}&continue={token_in_url}")).await?)?;
+        page.items.iter().for_each(|node| nodes.add(node));
+        token = page.metadata.r#continue;
+        if token.is_empty() {
+            return Ok(nodes);
+        }
+    }
+    Err(RequestError::Decode(format!("it lists more than {} nodes", PAGE * MOST_PAGES)))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn nodes_add_up_to_exact_quantities_and_plain_places() {
+        let mut nodes = Nodes::default();
+        assert_eq!(nodes.capacity(), BTreeMap::new());
+        for (zone, cpu, memory) in [("b", "3500m", "1Gi"), ("a", "4", "512Mi"), ("\x1b[2J", "many", "1024Ki")] {
+            let node = json!({
+                "metadata": {"labels": {"topology.kubernetes.io/zone": zone}},
+                "status": {"allocatable": {"cpu": cpu, "memory": memory, "pods": "110"}},
+            });
+            nodes.add(&serde_json::from_value(node).unwrap());
+        }
+        assert_eq!(json!(nodes.capacity()), json!({"nodes": "3", "cpu": "7500m", "memory": "1537Mi", "pods": "330"}));
+        assert_eq!(json!([nodes.regions, nodes.zones]), json!([[], ["a", "b"]]));
+    }
+}

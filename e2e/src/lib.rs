@@ -1,1 +1,31 @@
-//! End-to-end tests and the benchmark.
+//! The harness of the end-to-end tests. `docs/testing.md` shows how to write one.
+//!
+//! ```text
+//! test ─ Fleet ─ Muster ─ Proxy ─┬─ API server (shared, or leased from a pool) ─ audit log
+//!          └──── Cluster ────────┘
+//! ```
+//!
+//! Everything blocks and panics on failure, so a test is a plain `#[test]` function. The harness knows muster only
+//! as a user does: by its command line and its objects.
+
+mod audit;
+mod cluster;
+mod command;
+mod executor;
+mod fleet;
+mod muster;
+mod pool;
+mod proxy;
+mod scope;
+mod wait;
+
+pub use audit::Write;
+pub use cluster::Cluster;
+pub use command::{Output, muster_command, run};
+pub use executor::block_on;
+pub use fleet::{Fleet, FleetBuilder};
+pub use muster::Muster;
+pub use muster_sandbox::{Flavour, Jobs, Patch, Readiness, RestError};
+pub use proxy::{Fault, Proxy, Request, Verb};
+pub use serde_json::{Value, json};
+pub use wait::{always, eventually, seconds, stays, wait_for};

@@ -21,7 +21,7 @@ const DIR_VARIABLE: &str = "MUSTER_SANDBOX_DIR";
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The sandbox's folder, which is removed with it [default: ~/.local/state/muster/sandbox]
+    /// The sandbox's folder, which is removed with it [default: ~/.local/state/muster-sandbox]
     #[arg(long, global = true, env = DIR_VARIABLE, value_name = "DIR")]
     dir: Option<PathBuf>,
     #[command(subcommand)]
@@ -63,7 +63,7 @@ pub async fn run(args: Args) -> Result<()> {
 
 fn default_dir() -> Option<PathBuf> {
     let state = env::var_os("XDG_STATE_HOME").filter(|dir| !dir.is_empty()).map(PathBuf::from);
-    Some(state.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("muster/sandbox"))
+    Some(state.or_else(|| Some(env::home_dir()?.join(".local/state")))?.join("muster-sandbox"))
 }
 
 async fn down(dir: &Path) -> Result<()> {

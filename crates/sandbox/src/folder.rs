@@ -57,6 +57,8 @@ impl Folder {
         while path.exists() {
             let ended = File::open(path.join(MARKER)).map(|marker| marker.try_lock().is_ok());
             match ended {
+                // The janitor lets go of the lock only after its work.
+                Ok(true) if !path.exists() => break,
                 Ok(true) => return fs::remove_dir_all(path).map_err(Error::at("remove", path)),
                 _ if started.elapsed() < patience => tokio::time::sleep(Duration::from_millis(20)).await,
                 Ok(false) => return Err(Error::InUse(path.to_owned())),

@@ -1,0 +1,14 @@
+# End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
+export RUST_TEST_THREADS ?= 4
+
+.PHONY: build test lint
+
+build:
+	cargo build --workspace --locked
+
+test:
+	cargo test --workspace --locked --no-fail-fast
+
+lint:
+	cargo fmt --all --check
+	cargo clippy --workspace --all-targets --locked -- -D warnings

@@ -1,0 +1,84 @@
+//! The ways into a cluster, and how they change under muster's feet.
+
+use http::Method;
+use muster_sandbox::{Access, Credential, Rest, kubeconfig};
+use serde_json::json;
+
+use super::Cluster;
+use crate::{
+    executor::{block_on, must},
+    pool::ACCOUNTS_NAMESPACE,
+};
+
+impl Cluster {
+    /// The way in through the proxy, as it is now: with all rights, as an account that only this test has.
+    pub fn access(&self) -> Access {
+        Access {
+            name: self.name.clone(),
+            server: self.proxy.url(),
+            authority: self.proxy.authority(),
+            credential: self.credential.lock().clone(),
+            namespace: "default".into(),
+        }
+    }
+
+    /// [`Cluster::access`] as the text of a kubeconfig, with this name for its context.
+    pub fn kubeconfig_text(&self, context: &str) -> String {
+        kubeconfig(&[Access { name: self.scope.expand(context), ..self.access() }])
+    }
+
+    /// Writes [`Cluster::access`] to a kubeconfig, and returns the path, which is the same each time.
+    pub fn kubeconfig(&self) -> String {
+        let path = self.scope.write(&format!("{}.yaml", self.account), &self.kubeconfig_text(&self.name));
+        path.display().to_string()
+    }
+
+    /// The path of the administrator's kubeconfig, which bypasses the proxy and defaults to the test's namespace.
+    pub fn admin_kubeconfig(&self) -> String {
+        let (name, namespace) = (self.name.clone(), self.namespace().to_owned());
+        let text = kubeconfig(&[Access { name, namespace, ..self.lease.cluster.access().clone() }]);
+        self.scope.write(&format!("{}-admin.yaml", self.account), &text).display().to_string()
+    }
+
+    /// Revokes the credential, and has kubeconfigs that are written from now on carry a new token.
+    /// As on a real server, open watches go on until the proxy is reset.
+    pub fn rotate_token(&self) {
+        self.replace_credential(Credential::Token(request_token(self.rest(), &self.account)));
+    }
+
+    /// As [`Cluster::rotate_token`], with a client certificate as the new credential.
+    pub fn rotate_certificate(&self) {
+        let certificate = self.proxy.issue_client_certificate();
+        self.proxy.substitute(&certificate, &request_token(self.rest(), &self.account));
+        self.replace_credential(certificate);
+    }
+
+    /// Has `other` answer at this cluster's address and to its credential, as if this one had been rebuilt.
+    /// Look in `other` from then on, for objects and for writes.
+    pub fn rebuild_as(&self, other: &Cluster) {
+        self.proxy.substitute(&self.credential.lock(), &request_token(other.rest(), &other.account));
+        self.proxy.point_at(other.lease.cluster.access());
+    }
+
+    fn replace_credential(&self, new: Credential) {
+        let old = std::mem::replace(&mut *self.credential.lock(), new);
+        // The API server would go on accepting a truly revoked token from its cache for ten seconds.
+        self.proxy.substitute(&old, "revoked");
+    }
+}
+
+/// Creates a service account, and returns a token for it.
+pub(super) fn create_account(rest: &Rest, name: &str) -> String {
+    must(block_on(rest.send(Method::POST, &accounts(), &json!({"metadata": {"name": name}}))));
+    request_token(rest, name)
+}
+
+fn request_token(rest: &Rest, account: &str) -> String {
+    let path = format!("{}/{account}/token", accounts());
+    let answer = must(block_on(rest.send(Method::POST, &path, &json!({"spec": {"expirationSeconds": 86_400}}))));
+    answer["status"]["token"].as_str().expect("a TokenRequest answers with a token").to_owned()
+}
+
+fn accounts() -> String {
+    format!("/api/v1/namespaces/{ACCOUNTS_NAMESPACE}/serviceaccounts")
+}

@@ -1,0 +1,111 @@
+//! One request's way through the proxy.
+
+use std::{error::Error, sync::Arc};
+
+use bytes::Bytes;
+use http::{
+    Response, StatusCode, Version,
+    header::{AUTHORIZATION, CONNECTION, CONTENT_TYPE, HOST},
+};
+use http_body_util::{BodyExt, Either, Full};
+use hyper::body::Incoming;
+use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
+use hyper_util::{
+    client::legacy::{Client, connect::HttpConnector},
+    rt::TokioExecutor,
+};
+use muster_sandbox::Access;
+use serde_json::json;
+
+use super::{Request, Shared, faults::Effect, tls};
+
+type Body = Either<Incoming, Full<Bytes>>;
+type Failure = Box<dyn Error + Send + Sync>;
+
+#[derive(Clone)]
+pub(super) struct Upstream {
+    server: String,
+    client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
+}
+
+impl Upstream {
+    /// Speaks HTTP/1.1, so that one stalled watch cannot use up a window that it shares with other requests.
+    pub fn new(access: &Access) -> Self {
+        let mut tcp = HttpConnector::new();
+        tcp.enforce_http(false);
+        tcp.set_nodelay(true);
+        let tls = HttpsConnectorBuilder::new().with_tls_config(tls::client_config(&access.authority));
+        let client = Client::builder(TokioExecutor::new()).build(tls.https_only().enable_http1().wrap_connector(tcp));
+        Self { server: access.server.clone(), client }
+    }
+}
+
+/// An error here resets the client's stream, as an unreachable server would.
+pub(super) async fn forward(
+    shared: Arc<Shared>,
+    connection: usize,
+    certificate: Option<Vec<u8>>,
+    request: http::Request<Incoming>,
+) -> Result<Response<Body>, Failure> {
+    let (mut head, body) = request.into_parts();
+    // Read in full first: hyper notices that a held request's client has gone only once its body is consumed.
+    let body = Full::new(body.collect().await?.to_bytes());
+    let seen = Request::new(&head, connection);
+    let (rule, number) = {
+        let mut state = shared.state.lock();
+        let rule = state.rules.iter().find(|rule| !rule.fault.is_lifted() && (rule.matching)(&seen));
+        let rule = rule.map(|rule| (rule.effect, rule.fault.clone()));
+        state.requests.push(seen);
+        (rule, state.requests.len())
+    };
+    match &rule {
+        Some((Effect::Answer(code), fault)) => {
+            fault.hit();
+            return refusal(*code);
+        }
+        Some((Effect::Delay(delay), fault)) => {
+            let _ = tokio::time::timeout(*delay, fault.hold()).await;
+        }
+        Some((Effect::Hold, fault)) => fault.hold().await,
+        Some((Effect::HoldAnswer, _)) | None => {}
+    }
+
+    let token = head.headers.get(AUTHORIZATION).and_then(|header| header.as_bytes().strip_prefix(b"Bearer "));
+    let (upstream, substitute) = {
+        let state = shared.state.lock();
+        (state.upstream.clone(), certificate.as_deref().or(token).and_then(|it| state.substitutes.get(it).cloned()))
+    };
+    if let Some(token) = substitute {
+        head.headers.insert(AUTHORIZATION, format!("Bearer {token}").parse()?);
+    }
+    head.headers.insert("audit-id", format!("{}-{number}", shared.stamp).parse()?);
+    head.headers.remove(HOST);
+    head.headers.remove(CONNECTION);
+    head.uri = format!("{}{}", upstream.server, head.uri.path_and_query().map_or("/", |it| it.as_str())).parse()?;
+    head.version = Version::HTTP_11;
+    let response = upstream.client.request(http::Request::from_parts(head, body)).await?;
+    if let Some((Effect::HoldAnswer, fault)) = &rule {
+        // Counted only now, so that a test that waits for the hit knows that the request took effect.
+        fault.hold().await;
+    }
+    Ok(response.map(Either::Left))
+}
+
+fn refusal(code: u16) -> Result<Response<Body>, Failure> {
+    let reason = match code {
+        410 => "Expired".to_owned(),
+        422 => "Invalid".to_owned(),
+        500 => "InternalError".to_owned(),
+        _ => StatusCode::from_u16(code)?.canonical_reason().unwrap_or_default().replace(' ', ""),
+    };
+    let status = json!({
+        "apiVersion": "v1",
+        "kind": "Status",
+        "status": "Failure",
+        "code": code,
+        "reason": reason,
+        "message": format!("injected fault {code}"),
+    });
+    let response = Response::builder().status(code).header(CONTENT_TYPE, "application/json");
+    Ok(response.body(Either::Right(Full::from(status.to_string())))?)
+}

@@ -1,0 +1,53 @@
+//! Objects that tests of many topics need, as YAML for `Cluster::apply`.
+
+/// A ConfigMap with one key, `mode`.
+pub fn config_map(name: &str, mode: &str) -> String {
+    format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{mode: '{mode}'}}")
+}
+
+/// A Deployment whose Pods have the label `app: <name>` and one container, `app`.
+pub fn deployment(name: &str, replicas: u32, image: &str) -> String {
+    format!(
+        "
+        apiVersion: apps/v1
+        kind: Deployment
+        metadata: {{name: {name}}}
+        spec:
+          replicas: {replicas}
+          selector: {{matchLabels: {{app: {name}}}}}
+          template:
+            metadata: {{labels: {{app: {name}}}}}
+            spec: {{containers: [{{name: app, image: '{image}'}}]}}"
+    )
+}
+
+/// A Job with one Pod and no retries.
+pub fn job(name: &str) -> String {
+    format!(
+        "
+        apiVersion: batch/v1
+        kind: Job
+        metadata: {{name: {name}}}
+        spec:
+          backoffLimit: 0
+          template: {{spec: {{restartPolicy: Never, containers: [{{name: task, image: task}}]}}}}"
+    )
+}
+
+/// The custom kind that [`WIDGET_DEFINITION`] defines. Its group is the test's own, so shared clusters can have it.
+pub const WIDGET: &str = "$ID.example.com/v1/Widget";
+
+/// The CRD `widgets.$ID.example.com`, whose objects can hold anything.
+pub const WIDGET_DEFINITION: &str = "
+    apiVersion: apiextensions.k8s.io/v1
+    kind: CustomResourceDefinition
+    metadata: {name: widgets.$ID.example.com}
+    spec:
+      group: $ID.example.com
+      scope: Namespaced
+      names: {kind: Widget, plural: widgets}
+      versions:
+        - name: v1
+          served: true
+          storage: true
+          schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}";

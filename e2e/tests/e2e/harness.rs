@@ -56,3 +56,19 @@ fn helm_installs_a_chart_into_the_tests_namespace() {
     fleet.hub().helm(&["install", "shop", chart.trim_end_matches("Chart.yaml")]).success();
     assert_eq!(fleet.hub().field("ConfigMap", "settings", "/data/mode"), "charted");
 }
+
+#[test]
+fn muster_runs_through_the_proxies_and_comes_back_from_sigterm_and_sigkill() {
+    let fleet = Fleet::start();
+    let [hub, a] = fleet.clusters();
+    assert_eq!(hub.field("MemberCluster", "a", "/status/id"), a.uid("Namespace", "kube-system"));
+    eventually(|| hub.writes_to("memberclusters"), |writes| writes.iter().any(Write::created));
+    assert!(fleet.cli(&["crds"]).success().contains("memberclusters.muster.dev"));
+
+    fleet.muster.restart();
+    fleet.muster.kill();
+    assert_eq!(fleet.muster.http_get("/healthz"), None);
+    a.proxy().cut();
+    fleet.muster.start();
+    hub.wait_for_condition("MemberCluster", "a", "Ready", "False");
+}

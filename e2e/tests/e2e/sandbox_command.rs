@@ -70,22 +70,35 @@ fn read(path: &Path) -> String {
 }
 
 #[test]
-fn a_detached_sandbox_serves_kubectl_stops_and_starts_a_member_and_leaves_nothing() {
+fn a_detached_sandbox_runs_muster_stops_and_starts_a_member_and_leaves_nothing() {
     let place = Place::new();
-    let summary = place.sandbox(&["up", "--members=1", "--detach", "--without-muster"]).success();
+    let summary = place.sandbox(&["up", "--members=1", "--detach", "--", "--probe-interval=1s"]).success();
     assert!(summary.contains("member-1   https://127.0.0.1:"), "{summary}");
     assert_eq!(place.shell("kubectl config current-context").success(), "hub\n");
     place.sandbox(&["up", "--detach"]).fails(1, "already running");
     place.sandbox(&["stop", "member-9"]).fails(1, "choose from hub, member-1, muster");
 
+    let ready = || place.shell("kubectl get memberclusters -o jsonpath='{..conditions[?(@.type==\"Ready\")].status}'");
+    wait_for(|| ready().success(), "True");
+
     place.shell("muster sandbox stop member-1; kubectl --context member-1 get nodes").fails(1, "refused");
+    wait_for(|| ready().success(), "False");
+    place.shell("muster sandbox stop muster; muster sandbox start muster").success();
     let nodes = place.shell("muster sandbox start member-1; kubectl --context member-1 get nodes").success();
     assert!(nodes.contains("member-1-node-a   Ready"), "{nodes}");
+    wait_for(|| ready().success(), "True");
 
     place.sandbox(&["down"]).success();
     assert_eq!((place.processes(), place.dir.exists()), (0, false));
     place.sandbox(&["env"]).fails(1, "no sandbox is running");
     assert!(place.sandbox(&["down"]).success().contains("There is no sandbox"));
+}
+
+#[test]
+fn a_muster_that_cannot_start_is_quoted_and_takes_the_sandbox_with_it() {
+    let place = Place::new();
+    place.sandbox(&["up", "--members=1", "--detach", "--", "--controllers=nonsense"]).fails(1, "nonsense");
+    assert_eq!((place.processes(), place.dir.exists()), (0, false));
 }
 
 #[test]

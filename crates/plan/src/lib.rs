@@ -1,10 +1,26 @@
-//! muster's planner: every decision, with no I/O.
+//! muster's planner: every decision, with its reason.
+//!
+//! [`plan`] takes plain values ([`input`]) and returns one ([`output`]). There is no I/O, clock or client here, and the
+//! crate may depend on `api` alone.
 
+pub mod content;
+pub mod copy;
 pub mod divide;
+pub mod fields;
 pub mod fleet_status;
+pub mod handover;
 pub mod health;
+pub mod input;
+pub mod json;
+pub mod kinds;
 pub mod member;
+pub mod output;
 pub mod pick;
+mod planner;
+pub mod policy;
 pub mod quantity;
 pub mod room;
+pub mod template;
 mod tiebreak;
+
+pub use planner::plan;

@@ -1,0 +1,135 @@
+//! What is kept in memory of an object in a member.
+
+use muster_api::{GroupKind, marks};
+use serde_json::Value;
+
+use crate::{
+    content::Stamp,
+    fields::{Manager, Owned, OwnedPool, managers},
+    health::{ScalePaths, Vitals, judge},
+    json::{controller, digest, number, text},
+    template::replicas_at,
+};
+
+/// What any object in a member tells, whoever's it is.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Live {
+    pub uid: Box<str>,
+    pub resource_version: Box<str>,
+    pub terminating: bool,
+    pub vitals: Vitals,
+    /// A StatefulSet's first ordinal.
+    pub ordinal: u32,
+    /// An autoscaler's maximum.
+    pub ceiling: u32,
+    /// A Job's completions.
+    pub completions: u32,
+}
+
+/// An object to which muster itself applied its label.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Ours {
+    pub live: Live,
+    pub stamp: Option<Stamp>,
+    propagation: u64,
+    pub adopted: bool,
+    pub owned: Owned,
+    pub owns_replicas: bool,
+    /// The last field manager other than muster and Kubernetes to have written to it.
+    pub rival: Option<Box<str>>,
+}
+
+/// An object with a template's name that is not ours.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Foreign {
+    pub live: Live,
+    pub claim: Claim,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Claim {
+    /// It can be adopted. These field managers wrote it.
+    Open(String),
+    /// It cannot be adopted, because of this.
+    Taken(String),
+    /// A namespace that muster made to put copies in. A template takes it over without being told to.
+    MadeForCopies,
+}
+
+/// Reads the objects of one kind.
+pub struct CopyReader {
+    kind: GroupKind,
+    federation: String,
+    scale: Option<ScalePaths>,
+    pool: OwnedPool,
+}
+
+fn applier(object: &Value) -> Option<Manager<'_>> {
+    managers(object).find(|manager| manager.is_ours() && manager.owns(["metadata", "labels", marks::FEDERATION]))
+}
+
+/// Whether muster labelled the object for this federation. The label alone is no proof: controllers copy labels.
+pub fn is_ours(object: &Value, federation: &str) -> bool {
+    object["metadata"]["labels"][marks::FEDERATION] == federation && applier(object).is_some()
+}
+
+impl CopyReader {
+    pub fn new(kind: GroupKind, federation: &str, scale: Option<ScalePaths>) -> Self {
+        Self { kind, federation: federation.to_owned(), scale, pool: OwnedPool::default() }
+    }
+
+    pub fn replicas_at(&self) -> Option<&str> {
+        replicas_at(&self.kind, self.scale.as_ref())
+    }
+
+    pub fn ours(&self, object: &Value) -> Option<Ours> {
+        let applier = applier(object).filter(|_| is_ours(object, &self.federation))?;
+        let annotations = &object["metadata"]["annotations"];
+        let others = managers(object).filter(|m| m.name() != marks::MANAGER && m.subresource() != "status");
+        Some(Ours {
+            live: self.live(object),
+            stamp: Stamp::parse(text(&annotations[marks::APPLIED])),
+            propagation: digest(text(&annotations[marks::PROPAGATION])),
+            adopted: annotations[marks::ADOPTED].is_string(),
+            owned: self.pool.read(object, applier),
+            owns_replicas: self.replicas_at().is_some_and(|pointer| applier.owns_at(pointer)),
+            rival: others.max_by_key(|m| (!m.is_system(), text(&m.0["time"]))).map(|manager| manager.name().into()),
+        })
+    }
+
+    /// For an object that [`Self::ours`] refused.
+    pub fn foreign(&self, object: &Value) -> Foreign {
+        let metadata = &object["metadata"];
+        let claim = if let Some(owner) = controller(object) {
+            Claim::Taken(format!("it belongs to {owner}"))
+        } else if applier(object).is_some() {
+            Claim::Taken(format!("it is a copy of federation {}", metadata["labels"][marks::FEDERATION]))
+        } else if self.kind.is("", "Namespace") && metadata["annotations"][marks::CREATED_FOR] == *self.federation {
+            Claim::MadeForCopies
+        } else {
+            let writers = managers(object).filter(|m| m.subresource().is_empty() && !m.is_system());
+            Claim::Open(writers.map(Manager::name).take(3).collect::<Vec<_>>().join(", "))
+        };
+        Foreign { live: self.live(object), claim }
+    }
+
+    fn live(&self, object: &Value) -> Live {
+        let metadata = &object["metadata"];
+        Live {
+            uid: text(&metadata["uid"]).into(),
+            resource_version: text(&metadata["resourceVersion"]).into(),
+            terminating: metadata["deletionTimestamp"].is_string(),
+            vitals: judge(&self.kind.group, &self.kind.kind, object, self.scale.as_ref()),
+            ordinal: number(&object["spec"]["ordinals"]["start"]).unwrap_or(0),
+            ceiling: number(&object["spec"]["maxReplicas"]).unwrap_or(0),
+            completions: number(&object["spec"]["completions"]).unwrap_or(0),
+        }
+    }
+}
+
+impl Ours {
+    /// Whether it was last written under the Propagation with this UID. A restored Propagation has a new one.
+    pub fn written_under(&self, propagation: &str) -> bool {
+        self.propagation == digest(propagation)
+    }
+}

@@ -1,0 +1,201 @@
+//! Reads `managedFields`: who wrote what.
+//!
+//! Whoever changes or removes a field takes it from its owner. So a copy has drifted exactly when muster no longer owns
+//! all that it applied, and what a member's admission or controllers add never counts.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError, Weak},
+};
+
+use muster_api::marks;
+use serde_json::Value;
+
+use crate::json::{digest, items, text};
+
+/// One entry of an object's `managedFields`.
+#[derive(Clone, Copy)]
+pub struct Manager<'a>(pub &'a Value);
+
+pub fn managers(object: &Value) -> impl Iterator<Item = Manager<'_>> {
+    items(&object["metadata"]["managedFields"]).iter().map(Manager)
+}
+
+impl<'a> Manager<'a> {
+    pub fn name(self) -> &'a str {
+        text(&self.0["manager"])
+    }
+
+    pub fn subresource(self) -> &'a str {
+        text(&self.0["subresource"])
+    }
+
+    pub fn applied(self) -> bool {
+        self.0["operation"] == "Apply"
+    }
+
+    pub fn fields(self) -> &'a Value {
+        &self.0["fieldsV1"]
+    }
+
+    /// Whether this is the entry that muster's applies make.
+    pub fn is_ours(self) -> bool {
+        self.name() == marks::MANAGER && self.applied() && self.subresource().is_empty()
+    }
+
+    /// Whether it is one of Kubernetes' own controllers.
+    pub fn is_system(self) -> bool {
+        matches!(self.name(), "kube-controller-manager" | "kube-scheduler" | "kube-apiserver" | "k3s")
+            || self.name().contains("clusterrole-aggregation-controller")
+    }
+
+    pub fn owns<'p>(self, path: impl IntoIterator<Item = &'p str>) -> bool {
+        path.into_iter().try_fold(self.fields(), |node, field| node.get(format!("f:{field}"))).is_some()
+    }
+
+    /// For a JSON pointer without escapes.
+    pub fn owns_at(self, pointer: &str) -> bool {
+        self.owns(pointer.split('/').skip(1))
+    }
+}
+
+/// The entry among `owned` that stands for this item of a list.
+pub fn item_entry<'a>(owned: &'a Value, item: &Value) -> Option<&'a Value> {
+    let stands_for = |entry: &str| match (entry.get(..2), entry.get(2..).map(serde_json::from_str::<Value>)) {
+        // The item may leave out a key that has a default.
+        (Some("k:"), Some(Ok(Value::Object(key)))) => key.iter().all(|(k, v)| item.get(k).is_none_or(|own| own == v)),
+        (Some("v:"), Some(Ok(value))) => value == *item,
+        _ => false,
+    };
+    owned.as_object()?.iter().find(|(entry, _)| stands_for(entry)).map(|(_, fields)| fields)
+}
+
+fn is_leaf(owned: &Value) -> bool {
+    owned.as_object().is_none_or(|children| children.is_empty())
+}
+
+/// The server keeps no owner for these.
+fn is_void(value: &Value) -> bool {
+    match value {
+        Value::Null => true,
+        Value::Array(items) => items.is_empty(),
+        Value::Object(fields) => fields.values().all(is_void),
+        _ => false,
+    }
+}
+
+fn first_unowned(wanted: &Value, owned: &Value) -> Option<String> {
+    let within = |value: &Value, owned: Option<&Value>| match owned {
+        Some(owned) if is_leaf(owned) => None,
+        Some(owned) => first_unowned(value, owned),
+        None if is_void(value) => None,
+        None => Some(first_unowned(value, &Value::Null).unwrap_or_default()),
+    };
+    match wanted {
+        Value::Object(fields) => fields.iter().find_map(|(name, value)| {
+            within(value, owned.get(format!("f:{name}"))).map(|rest| format!(".{name}{rest}"))
+        }),
+        Value::Array(_) if owned.is_null() => None,
+        Value::Array(list) => list
+            .iter()
+            .enumerate()
+            .find_map(|(index, item)| within(item, item_entry(owned, item)).map(|rest| format!("[{index}]{rest}"))),
+        _ => None,
+    }
+}
+
+/// In a schemaless map, an owner that has lost its last field reads the same as one that owns the map whole. Tells the
+/// two apart while the live object is at hand.
+fn drop_hollow(owned: &mut Value, live: &Value, others: &[&Value]) {
+    let Some(children) = owned.as_object_mut() else { return };
+    children.retain(|entry, owned| {
+        let Some(live) = entry.strip_prefix("f:").map(|name| &live[name]).filter(|live| live.is_object()) else {
+            return true;
+        };
+        let others: Vec<_> = others.iter().filter_map(|other| other.get(entry)).collect();
+        if is_leaf(owned) {
+            return !is_void(live) && others.iter().all(|other| is_leaf(other));
+        }
+        drop_hollow(owned, live, &others);
+        !is_leaf(owned)
+    });
+}
+
+/// The fields of a copy that muster owns.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Owned {
+    json: Arc<str>,
+    pub digest: u64,
+}
+
+impl Owned {
+    /// The path of the first field of `manifest` that someone else has changed or removed.
+    pub fn first_lost(&self, mut manifest: Value) -> Option<String> {
+        for identity in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {
+            crate::json::cut(&mut manifest, identity);
+        }
+        first_unowned(&manifest, &serde_json::from_str(&self.json).unwrap_or_default())
+    }
+}
+
+/// Shares the text of equal field sets, which the copies of one template nearly always have.
+#[derive(Default)]
+pub struct OwnedPool(Mutex<(HashMap<u64, Weak<str>>, usize)>);
+
+impl OwnedPool {
+    pub fn read(&self, object: &Value, ours: Manager) -> Owned {
+        let others: Vec<_> = managers(object).filter(|other| !other.is_ours()).map(Manager::fields).collect();
+        let mut fields = ours.fields().clone();
+        drop_hollow(&mut fields, object, &others);
+        let json = fields.to_string();
+        let digest = digest(&json);
+        let (shared, sweep_at) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(json) = shared.get(&digest).and_then(Weak::upgrade) {
+            return Owned { json, digest };
+        }
+        if shared.len() >= *sweep_at {
+            shared.retain(|_, json| json.strong_count() > 0);
+            *sweep_at = shared.len() * 2 + 64;
+        }
+        let json: Arc<str> = json.into();
+        shared.insert(digest, Arc::downgrade(&json));
+        Owned { json, digest }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    fn lost(manifest: &Value, live: Value, ours: Value, other: Value) -> Option<String> {
+        let mut live = live;
+        live["metadata"]["managedFields"] = json!([
+            {"manager": "muster", "operation": "Apply", "fieldsV1": ours},
+            {"manager": "other", "operation": "Update", "fieldsV1": other},
+        ]);
+        OwnedPool::default().read(&live, managers(&live).next().unwrap()).first_lost(manifest.clone())
+    }
+
+    #[test]
+    fn a_field_that_another_manager_took_is_named() {
+        let manifest = json!({"kind": "Pod", "spec": {"containers": [{"name": "app", "image": "a", "resources": {}}]}});
+        let container = |fields| json!({"f:spec": {"f:containers": {r#"k:{"name":"app"}"#: fields}}});
+        let whole = container(json!({".": {}, "f:name": {}, "f:image": {}}));
+        assert_eq!(lost(&manifest, manifest.clone(), whole, json!({})), None);
+        let part = container(json!({".": {}, "f:name": {}}));
+        let found = lost(&manifest, manifest.clone(), part, container(json!({"f:image": {}})));
+        assert_eq!(found.as_deref(), Some(".spec.containers[0].image"));
+    }
+
+    #[test]
+    fn an_atomic_map_is_told_from_one_that_lost_its_last_field() {
+        let manifest = json!({"spec": {"size": 1}});
+        let ours = || json!({"f:spec": {}});
+        assert_eq!(lost(&manifest, manifest.clone(), ours(), json!({})), None);
+        let changed = lost(&manifest, json!({"spec": {"size": 2}}), ours(), json!({"f:spec": {"f:size": {}}}));
+        let removed = lost(&manifest, json!({"spec": {}}), ours(), json!({}));
+        assert_eq!([changed.as_deref(), removed.as_deref()], [Some(".spec.size"); 2]);
+    }
+}

@@ -1,0 +1,139 @@
+//! The changes of field ownership that adopt an object and release a copy. Neither changes what runs.
+
+use muster_api::marks;
+use serde_json::{Map, Value, json};
+
+use crate::{
+    fields::{Manager, item_entry, managers},
+    json::{cut, put},
+};
+
+/// Fields that stay with their manager whatever the template says: taking them would restart pods, or cut ties.
+const LEFT: [&str; 3] = [
+    "/f:metadata/f:finalizers",
+    "/f:metadata/f:ownerReferences",
+    "/f:spec/f:template/f:metadata/f:annotations/f:kubectl.kubernetes.io~1restartedAt",
+];
+
+/// A merge patch that gives muster the fields of whoever installed `live`, so that the apply of `manifest` after it
+/// leaves none of theirs behind. The replica count is left out: an apply that omitted it would reset it.
+pub fn take_over(live: &Value, manifest: &Value, replicas_at: Option<&str>) -> Option<Value> {
+    let replicas = replicas_at.map(|pointer| pointer.replace('/', "/f:"));
+    let mut body = manifest.clone();
+    for pointer in ["/apiVersion", "/kind", "/metadata"].into_iter().chain(replicas_at) {
+        cut(&mut body, pointer);
+    }
+    let bodiless = body.as_object().is_none_or(Map::is_empty);
+    let installed = |manager: Manager| {
+        let eligible = manager.subresource().is_empty() && !manager.is_system();
+        let touches = overlaps(if bodiless { manifest } else { &body }, manager.fields());
+        manager.is_ours() || (eligible && touches && manager.0["apiVersion"] == manifest["apiVersion"])
+    };
+    let (mut taken, mut entries) = (json!({}), Vec::new());
+    for manager in managers(live) {
+        let mut entry = manager.0.clone();
+        if installed(manager) {
+            let (mut fields, mut left) = (manager.fields().clone(), json!({}));
+            for pointer in LEFT.into_iter().chain(replicas.as_deref()).filter(|_| !manager.is_ours()) {
+                if let Some(subtree) = detach(&mut fields, pointer) {
+                    put(&mut left, pointer, subtree);
+                }
+            }
+            unite(&mut taken, &fields);
+            entry["fieldsV1"] = left;
+        }
+        if entry["fieldsV1"] != json!({}) {
+            entries.push(entry);
+        }
+    }
+    if taken == json!({}) {
+        return None;
+    }
+    entries.push(entry(marks::MANAGER, "Apply", &manifest["apiVersion"], taken));
+    Some(json!({"metadata": guarded(live, json!({"managedFields": entries}))}))
+}
+
+/// A merge patch that takes muster's label, annotations and field ownership off a copy.
+pub fn release(live: &Value) -> Value {
+    let mut entries: Vec<_> = managers(live).filter(|m| m.name() != marks::MANAGER).map(|m| m.0.clone()).collect();
+    if entries.is_empty() {
+        // On an object without any manager, the next apply finds every field owned by "before-first-apply".
+        entries.push(entry("released", "Update", &live["apiVersion"], json!({"f:metadata": {"f:name": {}}})));
+    }
+    let annotations: Map<_, _> = marks::COPY_ANNOTATIONS.iter().map(|key| ((*key).to_owned(), Value::Null)).collect();
+    let metadata = json!({"labels": {marks::FEDERATION: null}, "annotations": annotations, "managedFields": entries});
+    json!({"metadata": guarded(live, metadata)})
+}
+
+/// `metadata`, with the preconditions that tie a write to exactly this state of the object.
+pub fn guarded(live: &Value, mut metadata: Value) -> Value {
+    for field in ["uid", "resourceVersion"] {
+        metadata[field] = live["metadata"][field].clone();
+    }
+    metadata
+}
+
+fn entry(manager: &str, operation: &str, api_version: &Value, fields: Value) -> Value {
+    json!({"manager": manager, "operation": operation, "apiVersion": api_version, "fieldsType": "FieldsV1", "fieldsV1": fields})
+}
+
+/// Whether `owned` holds any value that `wanted` sets.
+fn overlaps(wanted: &Value, owned: &Value) -> bool {
+    let within =
+        |value, owned: Option<&Value>| owned.is_some_and(|owned| *owned == json!({}) || overlaps(value, owned));
+    match wanted {
+        Value::Object(fields) => fields.iter().any(|(name, value)| within(value, owned.get(format!("f:{name}")))),
+        Value::Array(list) => list.iter().any(|item| within(item, item_entry(owned, item))),
+        _ => false,
+    }
+}
+
+/// Takes a subtree out of a field set. The maps above it go too once they own nothing else: an apply would remove a map
+/// that it finds owned whole, with the subtree in it.
+fn detach(fields: &mut Value, pointer: &str) -> Option<Value> {
+    let path = pointer.strip_prefix('/')?;
+    let children = fields.as_object_mut()?;
+    let Some(slash) = path.find('/') else { return children.remove(&path.replace("~1", "/")) };
+    let (child, rest) = path.split_at(slash);
+    let subtree = detach(children.get_mut(child)?, rest)?;
+    if children[child].as_object().is_none_or(|left| left.keys().all(|key| key == ".")) {
+        children.remove(child);
+    }
+    Some(subtree)
+}
+
+fn unite(all: &mut Value, more: &Value) {
+    for (key, subtree) in more.as_object().into_iter().flatten() {
+        if let Some(all) = all.as_object_mut() {
+            unite(all.entry(key).or_insert_with(|| json!({})), subtree);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn owners(patch: &Value) -> Vec<(&str, &Value)> {
+        managers(patch).map(|manager| (manager.name(), manager.fields())).collect()
+    }
+
+    #[test]
+    fn adoption_takes_the_installers_fields_but_not_replicas_a_restart_or_a_bystanders() {
+        let restarted = json!({"f:metadata": {"f:annotations": {"f:kubectl.kubernetes.io/restartedAt": {}}}});
+        let version = json!("apps/v1");
+        let helm =
+            json!({"f:spec": {"f:paused": {}, "f:replicas": {}, "f:minReadySeconds": {}, "f:template": restarted}});
+        let mesh = json!({"f:metadata": {"f:labels": {"f:mesh": {}}}});
+        let entries = [entry("helm", "Update", &version, helm), entry("mesh", "Update", &version, mesh.clone())];
+        let live = json!({"metadata": {"uid": "u", "resourceVersion": "7", "managedFields": entries}});
+        let manifest = json!({"apiVersion": version, "spec": {"paused": false, "replicas": 2}});
+
+        let patch = take_over(&live, &manifest, Some("/spec/replicas")).unwrap();
+
+        let left = json!({"f:spec": {"f:replicas": {}, "f:template": restarted}});
+        let taken = json!({"f:spec": {"f:paused": {}, "f:minReadySeconds": {}}});
+        assert_eq!(owners(&patch), [("helm", &left), ("mesh", &mesh), ("muster", &taken)]);
+        assert_eq!([&patch["metadata"]["uid"], &patch["metadata"]["resourceVersion"]], ["u", "7"]);
+    }
+}

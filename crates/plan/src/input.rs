@@ -1,0 +1,180 @@
+//! Everything that one template's plan is made from.
+
+use std::{collections::BTreeSet, sync::Arc, time::Duration};
+
+use muster_api::{ClusterStatus, Labels, MemberName, ObjectKey, Presence, Propagation, PropagationSpec, Time};
+use serde_json::Value;
+
+use crate::{
+    copy::{Foreign, Ours},
+    member::Member,
+    policy::{Policy, PolicyId},
+    template::{Template, is_tracking},
+};
+
+#[derive(Clone)]
+pub struct Input<'a> {
+    pub key: &'a ObjectKey,
+    /// The version in which the kind is read.
+    pub api_version: &'a str,
+    pub now: Time,
+    pub own_namespace: &'a str,
+    pub removal_delay: Duration,
+    pub template: Presence<&'a Template>,
+    pub definition: Definition<'a>,
+    /// The host namespace that is the key's home. Absent for most cluster-scoped objects.
+    pub namespace: Presence<&'a Namespace>,
+    /// `Err` while the Placements cannot be read.
+    pub policies: Result<Policies<'a>, Arc<str>>,
+    /// Nothing is planned while the Propagations cannot be read, so `None` means that there is none.
+    pub record: Option<&'a Propagation>,
+    /// Every member, by name.
+    pub sites: &'a [Site<'a>],
+    /// Field sets that are known to hold all of a content.
+    pub intact: &'a [Intact],
+    pub related: Related<'a>,
+}
+
+/// What defines the template's kind in the host.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Definition<'a> {
+    BuiltIn,
+    /// The CRD with this UID.
+    Custom(&'a str),
+    Gone,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Namespace {
+    pub labels: Labels,
+    pub terminating: bool,
+}
+
+impl Namespace {
+    pub fn read(object: &Value) -> Self {
+        Self { labels: crate::json::labels(object), terminating: object["metadata"]["deletionTimestamp"].is_string() }
+    }
+
+    /// The labels that a member's namespace of this name is created with.
+    pub fn portable_labels(&self) -> Labels {
+        self.labels.clone().into_iter().filter(|(key, value)| !is_tracking(key, &value.as_str().into())).collect()
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct Policies<'a> {
+    /// At least every policy that selects the template.
+    pub candidates: &'a [Arc<Policy>],
+    /// The policy that the record names.
+    pub previous: Previous<'a>,
+    /// The UIDs of the two CRDs.
+    pub placement_definition: &'a str,
+    pub cluster_placement_definition: &'a str,
+}
+
+#[derive(Clone, Copy)]
+pub enum Previous<'a> {
+    Absent,
+    Sound(&'a Policy),
+    /// It names a kind that the host does not serve, so it may not select what its author meant.
+    Flawed(&'a Policy),
+    Unreadable,
+}
+
+/// One member, and what is known of this object there.
+#[derive(Clone)]
+pub struct Site<'a> {
+    pub member: &'a Member,
+    pub seen: Seen,
+    /// A write is under way, so `seen` may be about to change.
+    pub busy: bool,
+    pub gate: Gate,
+    /// Whether an autoscaler there targets the copy. `None` if they cannot be read.
+    pub autoscaled: Option<bool>,
+    pub pressure: Pressure,
+    /// The last report on this copy.
+    pub last: Option<&'a ClusterStatus>,
+}
+
+#[derive(Clone, Debug)]
+pub enum Seen {
+    /// The first list is under way. `patient` turns false once it has taken too long to wait for.
+    Listing {
+        patient: bool,
+    },
+    /// The copies cannot be listed. `refused` is false if the member did not answer.
+    Failing {
+        reason: Arc<str>,
+        refused: bool,
+    },
+    NotServed,
+    /// There is no copy of ours.
+    Absent(Occupant),
+    Ours(Arc<Ours>),
+}
+
+/// What else has the copy's name. The watch shows only our copies, so this comes from asking.
+#[derive(Clone, Debug, Default)]
+pub enum Occupant {
+    #[default]
+    Unchecked,
+    /// The stored status reports a conflict.
+    Suspected,
+    Nobody,
+    Foreign(Arc<Foreign>),
+}
+
+/// The removal limit's word on taking this copy from this member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gate {
+    Open,
+    /// It may be the start of a burst that is not counted yet.
+    Settling,
+    Over,
+}
+
+/// What a member's pods, nodes and quotas say of this workload.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub enum Pressure {
+    #[default]
+    Unknown,
+    /// They are being listed, and that is worth waiting for.
+    Listing,
+    Known(Fit),
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Fit {
+    /// Its pods that are on a node.
+    pub scheduled: u32,
+    /// Since when the longest-waiting of its pods has been unschedulable.
+    pub stuck_since: Option<Time>,
+    /// Since when its controller has been unable to create pods.
+    pub starved_since: Option<Time>,
+    /// How many more of its pods fit. `None` in a member without nodes.
+    pub free: Option<u32>,
+}
+
+/// A content, and a field set that holds all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Intact {
+    pub content: u64,
+    pub owned: u64,
+}
+
+/// What other templates and their records mean for this one.
+#[derive(Clone)]
+pub struct Related<'a> {
+    /// For each candidate policy with `count`: where its objects are.
+    pub picks: &'a [(PolicyId, Picks)],
+    /// For an autoscaler: the record of the workload that it scales.
+    pub target: Option<&'a PropagationSpec>,
+    /// For a workload: the minimum of an autoscaler that is placed with it.
+    pub autoscaler_min: Presence<u32>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Picks {
+    pub workloads: BTreeSet<MemberName>,
+    pub others: BTreeSet<MemberName>,
+}

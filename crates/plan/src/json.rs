@@ -1,0 +1,63 @@
+//! Small readings of, and cuts from, an object's JSON.
+
+use muster_api::Labels;
+use serde_json::Value;
+use sha2::{Digest, Sha256};
+
+/// A digest that is stored on copies, and so is the same in every release.
+pub fn digest(text: &str) -> u64 {
+    Sha256::digest(text).iter().take(8).fold(0, |digest, byte| digest << 8 | u64::from(*byte))
+}
+
+/// The string, or an empty one.
+pub fn text(value: &Value) -> &str {
+    value.as_str().unwrap_or_default()
+}
+
+/// The array's items, or none.
+pub fn items(value: &Value) -> &[Value] {
+    value.as_array().map_or(&[], Vec::as_slice)
+}
+
+pub fn number(value: &Value) -> Option<u32> {
+    value.as_u64()?.try_into().ok()
+}
+
+pub fn labels(object: &Value) -> Labels {
+    let pairs = object["metadata"]["labels"].as_object().into_iter().flatten();
+    pairs.map(|(key, value)| (key.clone(), text(value).to_owned())).collect()
+}
+
+/// The controller that owns the object, as `Kind name`.
+pub fn controller(object: &Value) -> Option<String> {
+    let owner = items(&object["metadata"]["ownerReferences"]).iter().find(|owner| owner["controller"] == true)?;
+    Some(format!("{} {}", text(&owner["kind"]), text(&owner["name"])))
+}
+
+/// Removes the field at a JSON pointer whose last part needs no escaping.
+pub fn cut(object: &mut Value, pointer: &str) -> Option<Value> {
+    let (parent, field) = pointer.rsplit_once('/')?;
+    object.pointer_mut(parent)?.as_object_mut()?.remove(field)
+}
+
+/// Removes some keys of the map at `pointer`, and the map itself if that empties it.
+pub fn cut_keys(object: &mut Value, pointer: &str, unwanted: impl Fn(&str, &Value) -> bool) {
+    if let Some(map) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {
+        map.retain(|key, value| !unwanted(key, value));
+        if map.is_empty() {
+            cut(object, pointer);
+        }
+    }
+}
+
+/// Sets the field at a JSON pointer, making maps of whatever is on the way to it.
+pub fn put(object: &mut Value, pointer: &str, value: Value) {
+    let mut place = object;
+    for field in pointer.split('/').skip(1) {
+        if !place.is_object() {
+            *place = Value::Object(Default::default());
+        }
+        place = &mut place[field.replace("~1", "/").replace("~0", "~")];
+    }
+    *place = value;
+}

@@ -1,0 +1,21 @@
+use serde_json::Value;
+
+use super::{Adapter, Authors, Sizing, WORKLOAD};
+use crate::json::{cut, cut_keys};
+
+pub const JOB: Adapter = Adapter { clean, sizing: Sizing::Job, ..WORKLOAD };
+
+/// Labels that tie pods to one Job's UID. Each member makes its own.
+const GENERATED: [&str; 4] =
+    ["controller-uid", "job-name", "batch.kubernetes.io/controller-uid", "batch.kubernetes.io/job-name"];
+
+fn clean(manifest: &mut Value, _: &Authors) {
+    // A member could delete the copy before muster saw it end, and it would run again. muster enforces the TTL itself.
+    cut(manifest, "/spec/ttlSecondsAfterFinished");
+    if manifest["spec"]["manualSelector"] != true {
+        cut(manifest, "/spec/selector");
+        for labels in ["/metadata/labels", "/spec/template/metadata/labels"] {
+            cut_keys(manifest, labels, |key, _| GENERATED.contains(&key));
+        }
+    }
+}

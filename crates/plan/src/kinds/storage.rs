@@ -1,0 +1,41 @@
+use serde_json::Value;
+
+use super::{Adapter, Authors, PLAIN};
+use crate::json::{cut, cut_keys};
+
+pub const CLAIM: Adapter = Adapter {
+    clean: |manifest, authors| {
+        // The host's default class and its choice of volume mean nothing in a member.
+        authors.keep_if_written(manifest, &["/spec/volumeName", "/spec/storageClassName"]);
+        cut_binding_notes(manifest);
+    },
+    kept: true,
+    ..PLAIN
+};
+
+pub const VOLUME: Adapter = Adapter {
+    clean: clean_volume,
+    generated: |volume| {
+        let provisioned = volume["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"].is_string();
+        provisioned.then_some("a provisioner generated it")
+    },
+    kept: true,
+    ..PLAIN
+};
+
+fn clean_volume(manifest: &mut Value, authors: &Authors) {
+    if manifest["metadata"]["annotations"]["pv.kubernetes.io/bound-by-controller"].is_string() {
+        authors.keep_if_written(manifest, &["/spec/claimRef"]);
+    }
+    cut(manifest, "/spec/claimRef/uid");
+    cut(manifest, "/spec/claimRef/resourceVersion");
+    cut_binding_notes(manifest);
+}
+
+fn cut_binding_notes(manifest: &mut Value) {
+    cut_keys(manifest, "/metadata/annotations", |key, _| {
+        key.starts_with("pv.kubernetes.io/")
+            || key.starts_with("volume.kubernetes.io/")
+            || key == "volume.beta.kubernetes.io/storage-provisioner"
+    });
+}

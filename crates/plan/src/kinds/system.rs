@@ -1,0 +1,117 @@
+//! Kinds that Kubernetes or an add-on fills in for itself.
+
+use serde_json::Value;
+
+use super::{Adapter, Authors, PLAIN};
+use crate::{
+    fields::managers,
+    json::{cut, cut_keys, text},
+};
+
+pub const NAMESPACE: Adapter = Adapter {
+    clean: |manifest, _| {
+        cut(manifest, "/spec");
+        cut_keys(manifest, "/metadata/labels", |key, _| key == "kubernetes.io/metadata.name");
+    },
+    kept: true,
+    ..PLAIN
+};
+
+pub const CONFIG_MAP: Adapter = Adapter {
+    generated: |map| match text(&map["metadata"]["name"]) {
+        "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert" => Some("every cluster makes its own"),
+        name if name.starts_with("sh.helm.release.") => Some("it is a Helm release record"),
+        _ => None,
+    },
+    ..PLAIN
+};
+
+pub const SECRET: Adapter = Adapter {
+    generated: |secret| match text(&secret["type"]) {
+        "kubernetes.io/service-account-token" => Some("it is a service-account token"),
+        "helm.sh/release.v1" => Some("it is a Helm release record"),
+        _ => None,
+    },
+    ..PLAIN
+};
+
+pub const SERVICE_ACCOUNT: Adapter = Adapter {
+    clean: |manifest, authors| authors.keep_if_written(manifest, &["/secrets"]),
+    generated: |account| {
+        let untouched = account["metadata"]["name"] == "default" && managers(account).all(|m| m.is_system());
+        let has_content = account.get("imagePullSecrets").is_some()
+            || account.get("automountServiceAccountToken").is_some()
+            || account["metadata"].get("annotations").is_some();
+        (untouched && !has_content).then_some("every namespace gets its own")
+    },
+    ..PLAIN
+};
+
+pub const CLUSTER_ROLE: Adapter = Adapter {
+    clean: |manifest, _| {
+        if manifest["aggregationRule"].is_object() {
+            cut(manifest, "/rules");
+        }
+    },
+    ..PLAIN
+};
+
+pub const POD: Adapter = Adapter { clean: clean_pod, pod_spec: Some("/spec"), ..PLAIN };
+
+pub const DEFINITION: Adapter = Adapter {
+    clean: |manifest, _| {
+        if has_injected_ca(manifest) {
+            cut(manifest, "/spec/conversion/webhook/clientConfig/caBundle");
+        }
+    },
+    kept: true,
+    ..PLAIN
+};
+
+pub const API_SERVICE: Adapter = Adapter {
+    clean: |manifest, _| {
+        if has_injected_ca(manifest) {
+            cut(manifest, "/spec/caBundle");
+        }
+    },
+    generated: |service| {
+        let managed = service["metadata"]["labels"]["kube-aggregator.kubernetes.io/automanaged"].is_string();
+        managed.then_some("the API server generates it")
+    },
+    ..PLAIN
+};
+
+pub const WEBHOOKS: Adapter = Adapter {
+    clean: |manifest, _| {
+        if has_injected_ca(manifest) {
+            let hooks = manifest.get_mut("webhooks").and_then(Value::as_array_mut);
+            hooks.into_iter().flatten().for_each(|hook| drop(cut(hook, "/clientConfig/caBundle")));
+        }
+    },
+    ..PLAIN
+};
+
+/// Whether the object asks each cluster's injector for that cluster's own CA.
+fn has_injected_ca(manifest: &Value) -> bool {
+    let mut annotations = manifest["metadata"]["annotations"].as_object().into_iter().flatten();
+    annotations.any(|(key, _)| key.starts_with("cert-manager.io/inject-") || key.ends_with("/inject-cabundle"))
+}
+
+/// Admission and the scheduler fill these in again in the member.
+fn clean_pod(manifest: &mut Value, authors: &Authors) {
+    authors.keep_if_written(
+        manifest,
+        &["/spec/nodeName", "/spec/priority", "/spec/preemptionPolicy", "/spec/tolerations"],
+    );
+    let cut_token = |list: Option<&mut Value>| {
+        if let Some(Value::Array(list)) = list {
+            list.retain(|item| !text(&item["name"]).starts_with("kube-api-access-"));
+        }
+    };
+    cut_token(manifest.pointer_mut("/spec/volumes"));
+    for containers in ["/spec/containers", "/spec/initContainers"] {
+        for container in manifest.pointer_mut(containers).and_then(Value::as_array_mut).into_iter().flatten() {
+            cut_token(container.get_mut("volumeMounts"));
+        }
+    }
+}

@@ -1,0 +1,147 @@
+//! A template's plan: what to record, what to do in each member, and why.
+
+use std::{fmt, sync::Arc};
+
+use muster_api::{ClusterStatus, CopyState, MemberName, PropagationSpec, Stray, Taint, Time};
+
+use crate::{content::Desired, copy::Ours, input::Intact, policy::PolicyId};
+
+#[derive(Clone, Debug)]
+pub struct Plan {
+    pub verdict: Verdict,
+    /// The policy that governs the template now.
+    pub policy: Option<PolicyId>,
+    /// The others that select it, best first.
+    pub outranked: Vec<PolicyId>,
+    /// What the Propagation should say. `None` if there should be none.
+    pub record: Option<PropagationSpec>,
+    /// The members that have or should have a copy.
+    pub steps: Vec<Step>,
+    pub rejected: Vec<(MemberName, Rejection)>,
+    pub strays: Vec<(MemberName, Stray)>,
+    /// Replicas that no member has room for.
+    pub unplaced: u32,
+    /// When the same input would give another plan.
+    pub wake: Option<Time>,
+    /// The field sets that were found to hold all of their content.
+    pub intact: Vec<Intact>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Placed,
+    /// It is selected, but its first division needs word from a member.
+    Waiting,
+    /// It is selected, but what its policy asks cannot be done safely. The copies stay as they are.
+    Refused(String),
+    /// Nothing sends it anywhere. The copies stay as they are.
+    Unplaced(String),
+    /// Something that the plan needs is unknown. The copies stay as they are.
+    Frozen(String),
+    Deleted,
+}
+
+#[derive(Clone, Debug)]
+pub struct Step {
+    pub status: ClusterStatus,
+    pub action: Action,
+    /// The action must wait until the record is stored.
+    pub needs_record: bool,
+    /// The copy is as the template says.
+    pub current: bool,
+    /// The template is not ready unless this copy is.
+    pub counted: bool,
+    /// The member has not been heard from yet, so an earlier report is better than this one.
+    pub provisional: bool,
+    /// It counts toward the member's removal limit.
+    pub leaving: bool,
+    /// The member's pods, nodes and quotas should be watched for it.
+    pub wants_pressure: bool,
+    /// Its controller seems unable to create pods.
+    pub starved: bool,
+    pub copy: Option<Arc<Ours>>,
+}
+
+impl Step {
+    pub fn is_ready(&self) -> bool {
+        let healthy = self.copy.as_ref().is_some_and(|copy| copy.live.vitals.health.is_ready());
+        self.status.state.is_ready() || (self.status.state == CopyState::Suspended && self.current && healthy)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Action {
+    None,
+    /// Read the object of that name, which the watch would not show if it is not ours.
+    Inspect,
+    Create(Desired),
+    /// `exact` also requires the version, where the write repeats a live value. `repair` is set where it undoes drift.
+    Update {
+        desired: Desired,
+        target: Target,
+        exact: bool,
+        repair: bool,
+    },
+    Adopt {
+        desired: Desired,
+        target: Target,
+    },
+    Delete(Target),
+    /// `stop` scales it to zero first.
+    Release {
+        target: Target,
+        stop: bool,
+    },
+}
+
+/// The one object that a write may touch.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub uid: Box<str>,
+    pub resource_version: Box<str>,
+}
+
+impl Action {
+    pub fn removes(&self) -> bool {
+        matches!(self, Self::Delete(_) | Self::Release { .. })
+    }
+
+    pub fn desired(&self) -> Option<&Desired> {
+        match self {
+            Self::Create(desired) | Self::Update { desired, .. } | Self::Adopt { desired, .. } => Some(desired),
+            Self::None | Self::Inspect | Self::Delete(_) | Self::Release { .. } => None,
+        }
+    }
+}
+
+/// Why a member gets no copy.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Rejection {
+    Leaving,
+    Host,
+    Twin(MemberName),
+    Namespace,
+    NotNamed,
+    Labels,
+    Tainted(Taint),
+    NotPicked,
+    JobInStandby,
+    JobElsewhere,
+}
+
+impl fmt::Display for Rejection {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Leaving => f.write_str("it is being unjoined or released"),
+            Self::Host => f.write_str("it is the host, where the copy would be the template itself"),
+            Self::Twin(other) => write!(f, "it is the same cluster as {other}"),
+            Self::Namespace => f.write_str("its spec.namespaces does not admit this namespace"),
+            Self::NotNamed => f.write_str("clusters.names does not list it"),
+            Self::Labels => f.write_str("clusters.selector does not match its labels"),
+            Self::Tainted(taint) => write!(f, "its taint {taint} is not tolerated"),
+            Self::NotPicked => f.write_str("clusters.count is met by other members"),
+            Self::JobInStandby => f.write_str("it is on standby, and a Job cannot wait at zero replicas"),
+            Self::JobElsewhere => f.write_str("the Job has finished, or its completions went to other members"),
+        }
+    }
+}

@@ -1,0 +1,206 @@
+//! Plans one template.
+//!
+//! ```text
+//! govern ─► select ─► shares ─► moves ─► tailor ─► converge, leave or keep, for each member
+//! ```
+//!
+//! Each stage fills in part of a [`Seat`] per member. Any stage may stop the plan, and then every copy stays as it is.
+
+mod converge;
+mod govern;
+mod jobs;
+mod leave;
+mod limits;
+mod moves;
+mod seat;
+mod select;
+mod shares;
+mod tailor;
+#[cfg(test)]
+mod tests;
+
+use std::cell::Cell;
+
+use muster_api::{Leave, LeaveCause, PropagationSpec, ResourceRef, Time};
+
+use self::{
+    govern::Governance,
+    seat::{Role, Seat},
+};
+use crate::{
+    input::{Definition, Input},
+    kinds::{Adapter, Sizing, adapter},
+    output::{Plan, Rejection, Verdict},
+    policy::Policy,
+    template::Template,
+};
+
+/// What every stage reads.
+struct Frame<'a> {
+    input: &'a Input<'a>,
+    adapter: &'static Adapter,
+    old: Option<&'a PropagationSpec>,
+    wake: Cell<Option<Time>>,
+}
+
+/// A template with the policy that governs it.
+#[derive(Clone, Copy)]
+struct Placed<'a> {
+    template: &'a Template,
+    policy: &'a Policy,
+}
+
+impl Frame<'_> {
+    /// Whether `moment` has come. If not, the plan asks to be made again then.
+    fn is_past(&self, moment: Time) -> bool {
+        if moment > self.input.now {
+            self.wake.set(Some(self.wake.get().map_or(moment, |wake| wake.min(moment))));
+        }
+        moment <= self.input.now
+    }
+
+    fn record_uid(&self) -> &str {
+        self.input.record.and_then(|record| record.metadata.uid.as_deref()).unwrap_or("none")
+    }
+
+    fn is_workload(&self, template: &Template) -> bool {
+        self.adapter.pod_spec.is_some() || template.count.is_some()
+    }
+}
+
+pub fn plan(input: &Input) -> Plan {
+    let old = input.record.map(|record| &record.spec);
+    let frame = Frame { input, adapter: adapter(&input.key.kind), old, wake: Cell::new(None) };
+    let (governance, outranked) = govern::govern(&frame);
+    let mut spec = old.cloned().unwrap_or_else(|| PropagationSpec {
+        resource: ResourceRef::new(input.api_version, input.key),
+        ..Default::default()
+    });
+    let fresh_seats = || input.sites.iter().map(|site| Seat::new(&frame, site)).collect::<Vec<_>>();
+    let mut seats = fresh_seats();
+    let mut plan = Plan {
+        verdict: Verdict::Placed,
+        policy: None,
+        outranked,
+        record: None,
+        steps: Vec::new(),
+        rejected: Vec::new(),
+        strays: Vec::new(),
+        unplaced: 0,
+        wake: None,
+        intact: Vec::new(),
+    };
+
+    let mut placed = None;
+    let policy;
+    match governance {
+        Governance::Kept(verdict, previous) => (plan.verdict, policy) = (verdict, previous),
+        Governance::Deleted(previous) => (plan.verdict, policy) = (Verdict::Deleted, previous),
+        Governance::Placed(governed, reference) => {
+            (plan.policy, policy) = (Some(governed.policy.id.clone()), Some(governed.policy));
+            spec.placement = Some(reference);
+            spec.resource = ResourceRef::new(&governed.template.api_version, input.key);
+            spec.definition = if let Definition::Custom(uid) = input.definition { uid.into() } else { String::new() };
+            let outcome = place(&frame, governed, &mut seats, &mut spec);
+            plan.rejected = seats.iter().filter_map(|seat| Some((seat.name().clone(), seat.rejection()?))).collect();
+            match outcome {
+                Ok(unplaced) => (plan.unplaced, placed) = (unplaced, Some(governed)),
+                Err(verdict) => {
+                    let undone = std::mem::replace(&mut seats, fresh_seats());
+                    for (seat, undone) in seats.iter_mut().zip(undone) {
+                        seat.wants_pressure = undone.wants_pressure;
+                        seat.inspects = undone.is_selected() && undone.is_uninspected();
+                    }
+                    plan.verdict = verdict;
+                    spec.replicas = old.and_then(|old| old.replicas);
+                }
+            }
+        }
+    }
+    if let Some(policy) = policy.filter(|_| plan.policy.is_some() || plan.verdict == Verdict::Deleted) {
+        spec.on_delete = policy.rules.on_delete;
+    }
+
+    let terms = leave::Terms {
+        on_delete: spec.on_delete,
+        suspended: policy.is_some_and(|policy| policy.rules.suspend),
+        divided: spec.replicas.is_some_and(|replicas| replicas.divided),
+    };
+    let causes: Vec<_> = seats.iter().map(|seat| cause(seat, &plan.verdict, policy)).collect();
+    // Those that stay come first, since a copy leaves only once they are ready.
+    let mut steps: Vec<_> = (seats.iter_mut().zip(&causes))
+        .map(|(seat, cause)| match placed {
+            _ if cause.is_some() => None,
+            Some(placed) if seat.is_selected() => Some(converge::step(&frame, placed, seat, &mut plan.intact)),
+            _ => leave::keep(seat, &plan.verdict),
+        })
+        .collect();
+    let awaited = leave::Awaited::new(&frame, &seats, &steps, terms);
+    for ((seat, cause), step) in seats.iter_mut().zip(&causes).zip(&mut steps) {
+        if let Some(cause) = *cause {
+            *step = leave::leave(&frame, seat, cause, terms, &awaited);
+        }
+    }
+
+    spec.clusters.clear();
+    for (seat, step) in seats.into_iter().zip(steps) {
+        plan.strays.extend(leave::stray(&frame, &seat, &plan.verdict).map(|stray| (seat.name().clone(), stray)));
+        if let Some(mut step) = step {
+            step.needs_record = seat.stored != Some(&seat.entry);
+            step.wants_pressure = seat.wants_pressure;
+            plan.steps.push(step);
+        }
+        spec.clusters.extend(seat.recorded.then_some(seat.entry));
+    }
+    let is_frozen = matches!(plan.verdict, Verdict::Frozen(_));
+    let wanted = !spec.clusters.is_empty() || plan.policy.is_some() || (is_frozen && old.is_some());
+    // A record without members is worth keeping, but the first one can wait until there is a member to put in it.
+    let early = old.is_none() && plan.verdict == Verdict::Waiting;
+    plan.record =
+        (wanted && !early && (!policy.is_some_and(|p| p.rules.release) || !spec.clusters.is_empty())).then_some(spec);
+    plan.wake = frame.wake.get();
+    plan
+}
+
+/// Decides who is selected and at what size. Returns the replicas that found no place.
+fn place<'a>(
+    frame: &Frame<'a>,
+    placed: Placed<'a>,
+    seats: &mut [Seat<'a>],
+    spec: &mut PropagationSpec,
+) -> Result<u32, Verdict> {
+    if placed.policy.rules.release {
+        return Err(Verdict::Unplaced(format!("{} has released it", placed.policy.id)));
+    }
+    if frame.adapter.sizing == Sizing::Job {
+        jobs::restart(frame, placed, seats);
+    }
+    select::select(frame, placed, seats)?;
+    let mut unplaced = 0;
+    if frame.adapter.sizing == Sizing::Job {
+        (spec.replicas, unplaced) = jobs::share(frame, placed, seats)?;
+    } else if let Some(count) = placed.template.count {
+        let (mut record, left) = shares::share(frame, placed, count, seats)?;
+        moves::pace(frame, count, seats, &mut record, left);
+        (spec.replicas, unplaced) = (Some(record), left);
+    }
+    tailor::tailor(frame, placed, seats, spec.replicas)?;
+    Ok(unplaced)
+}
+
+/// Why the member's copy should go, if it should. No cause ever comes from something unknown.
+fn cause(seat: &Seat, verdict: &Verdict, policy: Option<&Policy>) -> Option<LeaveCause> {
+    let pruned = seat.old.and_then(|old| old.leaving.as_ref()).is_some_and(|old| old.cause == LeaveCause::Pruned);
+    match (seat.site.member.spec.leave, &seat.role) {
+        (Some(Leave::Release), _) => Some(LeaveCause::Released),
+        _ if policy.is_some_and(|policy| policy.rules.release) && seat.old.is_some() => Some(LeaveCause::Released),
+        (Some(Leave::Remove), _) => Some(LeaveCause::Unjoined),
+        _ if seat.superseded => Some(LeaveCause::TemplateDeleted),
+        _ if seat.old.is_none() || seat.is_selected() => None,
+        _ if pruned => (!matches!(verdict, Verdict::Frozen(_) | Verdict::Waiting)).then_some(LeaveCause::Pruned),
+        _ if *verdict == Verdict::Deleted => Some(LeaveCause::TemplateDeleted),
+        (_, Role::Out(Rejection::NotPicked)) => Some(LeaveCause::Replaced),
+        (_, Role::Out(_)) => Some(LeaveCause::Deselected),
+        _ => None,
+    }
+}

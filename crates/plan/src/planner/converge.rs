@@ -1,0 +1,153 @@
+//! The step that brings a selected member's copy to what it should be.
+
+use muster_api::{CopyState, Displacement, DriftPolicy, Outcome};
+
+use super::{
+    Frame, Placed, limits,
+    seat::{Role, Seat},
+};
+use crate::{
+    content::{Desired, Stamp},
+    copy::{Claim, Ours},
+    health::Health,
+    input::{Intact, Occupant, Seen},
+    output::{Action, Step},
+};
+
+pub fn step(frame: &Frame, placed: Placed, seat: &Seat, intact: &mut Vec<Intact>) -> Step {
+    let mut step = match (&seat.entry.outcome, seat.unknown(), seat.ours()) {
+        (Some(outcome), _, None) => finished(seat, outcome),
+        (_, Some(unknown), _) => unknown,
+        (_, None, Some(copy)) => update(frame, placed, seat, copy, intact),
+        (None, None, None) => create(frame, placed, seat),
+    };
+    if let Some((outcome, ttl)) = seat.entry.outcome.as_ref().zip(placed.template.ttl)
+        && let Some(copy) = seat.ours()
+        && frame.is_past(outcome.at.after(ttl))
+    {
+        step = finished(seat, outcome);
+        step.action = if copy.live.terminating { Action::None } else { Action::Delete((&copy.live).into()) };
+    }
+    let moved_away = placed.template.count.is_some() && seat.share == 0;
+    let idle = moved_away && (seat.role != Role::Active || !seat.is_known());
+    step.counted = !idle && !seat.is_suspended() && (seat.role != Role::Standby || seat.share > 0 || seat.is_known());
+    step.starved = seat.wants_pressure && limits::is_starved(seat);
+    if seat.role == Role::Lost(Displacement::Failover) && moved_away {
+        step.status.message = format!("failed over: {}", step.status.message);
+    }
+    if seat.is_suspended() || placed.policy.rules.suspend {
+        let who = if seat.is_suspended() { "the member".to_owned() } else { placed.policy.id.to_string() };
+        step.action = Action::None;
+        (step.status.state, step.status.message) = (CopyState::Suspended, format!("{who} is suspended"));
+    }
+    step
+}
+
+fn finished(seat: &Seat, outcome: &Outcome) -> Step {
+    let (state, message) =
+        if outcome.succeeded { (CopyState::Completed, "") } else { (CopyState::Failed, "the Job failed") };
+    Step { current: true, ..seat.step(state, message) }
+}
+
+fn desired(placed: Placed, seat: &Seat, adopted: bool) -> Desired {
+    let content = seat.content.as_ref().unwrap_or(&placed.template.content).clone();
+    let replicas = seat.command.or_else(|| seat.ours()?.stamp?.replicas);
+    Desired { stamp: Stamp { content: content.digest, replicas }, content, replicas: seat.command, adopted }
+}
+
+fn create(frame: &Frame, placed: Placed, seat: &Seat) -> Step {
+    let act = |state, message: &str, action| Step { action, ..seat.step(state, message) };
+    let Seen::Absent(occupant) = &seat.site.seen else {
+        let message = format!("the member does not serve {} {}", frame.input.api_version, frame.input.key.kind.kind);
+        return seat.step(CopyState::Failed, message);
+    };
+    match occupant {
+        Occupant::Suspected => Step { provisional: true, ..act(CopyState::Pending, "", Action::Inspect) },
+        Occupant::Unchecked if seat.adopts => act(CopyState::Pending, "", Action::Inspect),
+        Occupant::Unchecked | Occupant::Nobody => {
+            act(CopyState::Pending, "", Action::Create(desired(placed, seat, false)))
+        }
+        Occupant::Foreign(foreign) if foreign.live.terminating => {
+            act(CopyState::Pending, "an object of this name is being deleted", Action::Inspect)
+        }
+        Occupant::Foreign(foreign) => {
+            let why = match &foreign.claim {
+                _ if !seat.is_blocked() => {
+                    let desired = desired(placed, seat, foreign.claim != Claim::MadeForCopies);
+                    return act(CopyState::Pending, "", Action::Adopt { desired, target: (&foreign.live).into() });
+                }
+                Claim::Open(writers) if !writers.is_empty() => {
+                    format!("written by {writers}; conflict: Adopt takes it over")
+                }
+                Claim::Taken(reason) => reason.clone(),
+                Claim::Open(_) | Claim::MadeForCopies => "conflict: Adopt takes it over".to_owned(),
+            };
+            act(CopyState::Conflict, &format!("the member has its own object of this name ({why})"), Action::Inspect)
+        }
+    }
+}
+
+fn update(frame: &Frame, placed: Placed, seat: &Seat, copy: &Ours, intact: &mut Vec<Intact>) -> Step {
+    if copy.live.terminating {
+        return seat.step(CopyState::Pending, "the copy is being deleted, and will be created again");
+    }
+    let mut desired = desired(placed, seat, copy.adopted);
+    let outdated = copy.stamp != Some(desired.stamp) || !copy.written_under(frame.record_uid());
+    if let Some(reason) = seat.held_back.filter(|_| outdated) {
+        return seat.step(CopyState::Pending, reason);
+    }
+    let live = seat.replicas().map(|live| live.desired);
+    let drift = if outdated { None } else { drift(frame, &desired, copy, live, intact) };
+    if !outdated && drift.is_none() {
+        return Step { current: true, ..healthy(seat, copy) };
+    }
+    let by = copy.rival.as_deref().map(|rival| format!(" (last written by {rival})")).unwrap_or_default();
+    let message = drift.map(|path| format!("{path} was changed in the member{by}")).unwrap_or_default();
+    if !outdated && placed.policy.rules.drift == DriftPolicy::Report {
+        return seat.step(CopyState::Drifted, message);
+    }
+    // An apply that omits a field of its own removes it, and the member would fall back to one replica.
+    let exact = desired.replicas.is_none() && copy.owns_replicas;
+    if exact {
+        desired.replicas = live;
+    }
+    let action = Action::Update { desired, target: (&copy.live).into(), exact, repair: !outdated };
+    Step { action, ..seat.step(CopyState::Pending, message) }
+}
+
+/// The first field that someone else has changed.
+fn drift(frame: &Frame, desired: &Desired, copy: &Ours, live: Option<u32>, intact: &mut Vec<Intact>) -> Option<String> {
+    let pair = Intact { content: desired.content.digest, owned: copy.owned.digest };
+    if !intact.contains(&pair) {
+        if !frame.input.intact.contains(&pair)
+            && let Some(path) = copy.owned.first_lost(desired.content.manifest())
+        {
+            return Some(path.trim_start_matches('.').to_owned());
+        }
+        intact.push(pair);
+    }
+    // A count that muster still owns and that differs was changed by the member's admission, which is not drift.
+    let rescaled = desired.replicas.is_some_and(|wanted| Some(wanted) != live) && !copy.owns_replicas;
+    rescaled.then(|| "the replica count".to_owned())
+}
+
+fn healthy(seat: &Seat, copy: &Ours) -> Step {
+    let vitals = &copy.live.vitals;
+    let size = seat.entry.carried.unwrap_or(seat.share);
+    let waits = seat.deficit > 0 && seat.command.map_or(seat.yields && seat.share == 0, |command| command > size);
+    let message = match (&seat.role, seat.entry.limit) {
+        _ if waits => format!("keeps its replicas until {} more are ready elsewhere", seat.deficit),
+        (Role::Lost(Displacement::Drain), _) if seat.share > 0 || seat.command.is_none() => {
+            "drained, but no other member can take its work".to_owned()
+        }
+        (_, Some(limit)) if limit.replicas <= seat.share => format!("has room for only {} replicas", limit.replicas),
+        _ => vitals.message.to_string(),
+    };
+    let state = match vitals.health {
+        Health::Ready => CopyState::Ready,
+        Health::Completed => CopyState::Completed,
+        Health::Progressing => CopyState::Applied,
+        Health::Failed => CopyState::Failed,
+    };
+    seat.step(state, message)
+}

@@ -1,0 +1,114 @@
+//! Decides whether the template is placed, deleted or left alone, and by which policy.
+
+use muster_api::{PlacementRef, Presence};
+
+use super::{Frame, Placed};
+use crate::{
+    input::{Definition, Policies, Previous},
+    output::Verdict,
+    policy::{Policy, PolicyId, Subject},
+    template::Template,
+};
+
+pub enum Governance<'a> {
+    Placed(Placed<'a>, PlacementRef),
+    /// With the policy that the record names, if that still exists.
+    Deleted(Option<&'a Policy>),
+    Kept(Verdict, Option<&'a Policy>),
+}
+
+/// Also returns the policies that select the template and lose.
+pub fn govern<'a>(frame: &Frame<'a>) -> (Governance<'a>, Vec<PolicyId>) {
+    let mut outranked = Vec::new();
+    let previous = match frame.input.policies.as_ref().map(|policies| policies.previous) {
+        Ok(Previous::Sound(policy) | Previous::Flawed(policy)) => Some(policy),
+        _ => None,
+    };
+    let governance =
+        decide(frame, previous, &mut outranked).unwrap_or_else(|verdict| Governance::Kept(verdict, previous));
+    (governance, outranked)
+}
+
+fn decide<'a>(
+    frame: &Frame<'a>,
+    previous: Option<&'a Policy>,
+    outranked: &mut Vec<PolicyId>,
+) -> Result<Governance<'a>, Verdict> {
+    let input = frame.input;
+    let frozen = |what: &str, reason: &str| Verdict::Frozen(format!("cannot read {what}: {reason}"));
+    let policies = input.policies.clone().map_err(|reason| frozen("the Placements", &reason))?;
+    if let (Previous::Unreadable, Some(placement)) =
+        (policies.previous, frame.old.and_then(|old| old.placement.as_ref()))
+    {
+        return Err(frozen(&placement.to_string(), "it does not fit its schema"));
+    }
+    let gone = || Verdict::Unplaced("the host no longer has the CRD that defined it".into());
+    let template = match (&input.template, input.definition) {
+        (_, Definition::Gone) => return Err(gone()),
+        (Presence::Unknown(reason), _) => return Err(frozen("the template", reason)),
+        (Presence::Present(template), _) => *template,
+        (Presence::Absent, definition) => {
+            let now = if let Definition::Custom(uid) = definition { uid } else { "" };
+            let same = frame.old.is_none_or(|old| old.definition == now);
+            return if same { Ok(Governance::Deleted(previous)) } else { Err(gone()) };
+        }
+    };
+    let barred = template
+        .barred
+        .or((input.key.home() == Some(input.own_namespace)).then_some("it is in muster's own namespace"));
+    if let Some(reason) = barred {
+        return Err(Verdict::Unplaced(format!("it is never propagated: {reason}")));
+    }
+    let namespace = match (&input.namespace, input.key.home()) {
+        (_, None) => None,
+        (Presence::Present(namespace), _) => Some(*namespace),
+        (Presence::Absent, _) => return Err(frozen("its namespace", "not seen yet")),
+        (Presence::Unknown(reason), _) => return Err(frozen("its namespace", reason)),
+    };
+    if template.terminating || namespace.is_some_and(|namespace| namespace.terminating) {
+        return Err(Verdict::Frozen("it or its namespace is being deleted".into()));
+    }
+
+    let subject = Subject { key: input.key, labels: &template.labels, home_labels: namespace.map(|n| &n.labels) };
+    let mut selecting: Vec<&Policy> =
+        policies.candidates.iter().map(AsRef::as_ref).filter(|p| p.selects(subject)).collect();
+    selecting.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    let winner = selecting.first().copied();
+    check_succession(frame, &policies, winner, &selecting)?;
+    outranked.extend(selecting.iter().skip(1).map(|policy| policy.id.clone()));
+    let policy = winner.ok_or_else(|| Verdict::Unplaced("no Placement selects it".into()))?;
+    Ok(placed(template, policy, &policies))
+}
+
+fn placed<'a>(template: &'a Template, policy: &'a Policy, policies: &Policies) -> Governance<'a> {
+    Governance::Placed(Placed { template, policy }, policy.id.reference(definition(policies, &policy.id)))
+}
+
+fn definition<'a>(policies: &Policies<'a>, policy: &PolicyId) -> &'a str {
+    if policy.is_cluster_wide() { policies.cluster_placement_definition } else { policies.placement_definition }
+}
+
+/// A lesser policy must not take a template over, and move its copies, only because the one before it is in doubt.
+fn check_succession(
+    frame: &Frame,
+    policies: &Policies,
+    winner: Option<&Policy>,
+    selecting: &[&Policy],
+) -> Result<(), Verdict> {
+    let Some((reference, winner)) = frame.old.and_then(|old| old.placement.as_ref()).zip(winner) else { return Ok(()) };
+    let id = PolicyId::from(reference);
+    match policies.previous {
+        Previous::Flawed(flawed) if !selecting.iter().any(|p| p.id == id) && flawed.rank() < winner.rank() => {
+            Err(Verdict::Frozen(format!("{id} governed it, and now names a kind that the host does not serve")))
+        }
+        // A policy of the same kind as the lost one was made after the CRD came back, so it is meant.
+        Previous::Absent
+            if reference.definition != definition(policies, &id)
+                && winner.id.is_cluster_wide() != id.is_cluster_wide()
+                && !winner.enforced =>
+        {
+            Err(Verdict::Frozen(format!("{id} governed it and went with its CRD; apply it again")))
+        }
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,125 @@
+//! A Job runs once per template in each member. Its completions cannot change, so a division is made once and stays.
+
+use muster_api::{ClusterRecord, Outcome, ReplicaMode, ReplicaRecord};
+
+use super::{
+    Frame, Placed,
+    seat::{Role, Seat},
+    shares::preference,
+};
+use crate::{
+    divide::{Claim, divide},
+    health::Health,
+    json::number,
+    output::{Rejection, Verdict},
+};
+
+/// Forgets the runs of an earlier template of this name, once their copies are gone, and notes how this one's ended.
+pub fn restart(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
+    for seat in seats {
+        let copy = seat.ours().filter(|copy| copy.written_under(frame.record_uid()));
+        if seat.old.is_some_and(|old| !old.run.is_empty() && *old.run != *placed.template.uid) {
+            seat.superseded = copy.is_some() || !seat.is_known() || seat.site.busy;
+            if seat.superseded {
+                continue;
+            }
+            let member = seat.site.member;
+            seat.entry = ClusterRecord::new(member.name.clone(), &member.link.id, &member.uid, frame.input.now);
+            (seat.old, seat.recorded) = (None, false);
+        }
+        seat.entry.run = placed.template.uid.to_string();
+        let Some(vitals) = seat.ours().map(|copy| &copy.live.vitals).filter(|_| seat.entry.outcome.is_none()) else {
+            continue;
+        };
+        if matches!(vitals.health, Health::Completed | Health::Failed) {
+            seat.entry.outcome = Some(Outcome {
+                succeeded: vitals.health == Health::Completed,
+                at: frame.input.now,
+                status: vitals.status.as_deref().unwrap_or_default().to_owned(),
+            });
+        }
+    }
+}
+
+/// Returns what to record of a division, and the completions that found no place.
+pub fn share(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(Option<ReplicaRecord>, u32), Verdict> {
+    let started = |seat: &Seat| seat.old.is_some() && !seat.superseded;
+    let was = frame.old.and_then(|old| old.replicas);
+    if seats.iter().any(started) {
+        let runs = || seats.iter().filter(|seat| started(seat) && (seat.is_selected() || seat.entry.outcome.is_some()));
+        let finished = runs().next().is_some() && runs().all(|seat| seat.entry.outcome.is_some());
+        for seat in seats.iter_mut().filter(|seat| !seat.superseded) {
+            seat.share = seat.entry.replicas.unwrap_or(0);
+            // A duplicate that was away while the others ran still gets its turn, unless it was selected afterwards.
+            let excluded = was.is_some() || (finished && seat.ours().is_none());
+            if !started(seat) && excluded && seat.is_selected() {
+                (seat.role, seat.recorded) = (Role::Out(Rejection::JobElsewhere), false);
+            } else if started(seat) && was.is_some() && seat.entry.outcome.is_none() {
+                (seat.role, seat.entry.displaced) = (Role::Active, None);
+            }
+        }
+        return Ok((was, 0));
+    }
+    let rules = &placed.policy.rules.replicas;
+    if rules.mode == ReplicaMode::Duplicate {
+        return Ok((None, 0));
+    }
+    let spec = &placed.template.content.manifest()["spec"];
+    let refuse =
+        |why: &str| Verdict::Refused(format!("this Job cannot be divided: {why}; place it with mode Duplicate"));
+    if spec["completionMode"] == "Indexed" {
+        return Err(refuse("each member would run the same indexes"));
+    }
+    let total = number(&spec["completions"]).ok_or_else(|| refuse("without completions, its pods end together"))?;
+    if seats.iter().any(|seat| seat.is_selected() && seat.ours().is_some()) {
+        // The record was lost. The copies say what each member was given.
+        return resume(total, seats);
+    }
+    let is_clearing = |seat: &Seat| seat.superseded && seat.is_known();
+    if seats.iter().any(|seat| seat.is_selected() && seat.is_awaited()) {
+        return Err(Verdict::Waiting);
+    }
+    let hold = seats.iter().any(is_clearing);
+    let mut takers: Vec<_> = seats.iter_mut().filter(|seat| seat.is_selected()).collect();
+    let mut claims: Vec<_> = (takers.iter())
+        .map(|seat| {
+            let given = preference(rules, seat);
+            let max = if seat.is_open() && !hold { given.max } else { Some(0) };
+            let min = given.min.min(max.unwrap_or(u32::MAX));
+            Claim { member: seat.name(), weight: given.weight.unwrap_or(1), min, max, capacity: None, current: 0 }
+        })
+        .collect();
+    // A member with completions runs at least one pod, so no more members take part than pods may run at once.
+    let object = frame.input.key.to_string();
+    let pods = divide(&object, number(&spec["parallelism"]).unwrap_or(1).max(1), &claims, true);
+    for (claim, _) in claims.iter_mut().zip(pods.shares).filter(|(_, pods)| *pods == 0) {
+        (claim.min, claim.max) = (0, Some(0));
+    }
+    let division = divide(&object, total, &claims, true);
+    let whole = division.unplaced == 0;
+    for (seat, share) in takers.iter_mut().zip(division.shares) {
+        assign(seat, if whole { share } else { 0 });
+    }
+    Ok((whole.then_some(divided(total)), if whole { 0 } else { total }))
+}
+
+fn resume(total: u32, seats: &mut [Seat]) -> Result<(Option<ReplicaRecord>, u32), Verdict> {
+    if seats.iter().any(|seat| seat.is_selected() && seat.is_awaited()) {
+        return Err(Verdict::Waiting);
+    }
+    for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
+        assign(seat, seat.ours().map_or(0, |copy| copy.live.completions));
+    }
+    Ok((Some(divided(total)), 0))
+}
+
+fn assign(seat: &mut Seat, share: u32) {
+    (seat.share, seat.entry.replicas) = (share, Some(share));
+    if share == 0 {
+        (seat.role, seat.recorded) = (Role::Out(Rejection::JobElsewhere), false);
+    }
+}
+
+fn divided(total: u32) -> ReplicaRecord {
+    ReplicaRecord { total, divided: true, defaulted: false, moving: false }
+}

@@ -1,0 +1,207 @@
+//! Copies that are not wanted where they are: kept, removed, or reported as strays. Apart from a Job's own TTL, this is
+//! the only place that deletes.
+
+use muster_api::{CopyState, Displacement, LeaveCause, Leaving, OnDelete, Presence, ResourceRef, Stray, Time};
+
+use super::{
+    Frame,
+    seat::{Role, Seat},
+};
+use crate::{
+    copy::Ours,
+    health::Health,
+    input::{Definition, Gate},
+    output::{Action, Step, Verdict},
+};
+
+#[derive(Clone, Copy)]
+pub struct Terms {
+    pub on_delete: Option<OnDelete>,
+    /// The policy is suspended.
+    pub suspended: bool,
+    pub divided: bool,
+}
+
+/// The selected members that a serving copy has to wait for.
+pub struct Awaited {
+    any_ready: bool,
+    /// Each that is not ready, and when it was selected.
+    unready: Vec<(String, Time)>,
+}
+
+impl Awaited {
+    pub fn new(frame: &Frame, seats: &[Seat], steps: &[Option<Step>], terms: Terms) -> Self {
+        let staying = seats.iter().zip(steps).filter(|(seat, _)| seat.is_selected() && !terms.divided);
+        let staying: Vec<_> = staying.filter_map(|(seat, step)| Some((seat, step.as_ref()?))).collect();
+        let since = |seat: &Seat| seat.old.map_or(frame.input.now, |old| old.since);
+        let unready = staying.iter().filter(|(seat, step)| !step.is_ready() && (step.counted || seat.is_suspended()));
+        Self {
+            any_ready: staying.iter().any(|(_, step)| step.is_ready() && step.counted),
+            unready: unready.map(|(seat, _)| (seat.name().to_string(), since(seat))).collect(),
+        }
+    }
+
+    /// A member that was selected well before this one was deselected is no replacement, unless nothing else is ready.
+    fn reason(&self, frame: &Frame, leaving: &Leaving) -> Option<String> {
+        let is_new = |since: Time| since.after(frame.input.removal_delay) >= leaving.since;
+        let (member, _) = self.unready.iter().find(|(_, since)| is_new(*since) || !self.any_ready)?;
+        Some(format!("waits for the copy in {member} to be ready"))
+    }
+}
+
+/// The step for a copy about which nothing was decided.
+pub fn keep(seat: &mut Seat, verdict: &Verdict) -> Option<Step> {
+    if *verdict == Verdict::Waiting {
+        let inspects = seat.old.is_none_or(|old| old.replicas.is_none()) && seat.inspects;
+        let step = seat.step(CopyState::Pending, "waiting to hear from every member");
+        let action = if inspects { Action::Inspect } else { Action::None };
+        return (seat.recorded || inspects || seat.wants_pressure).then_some(Step {
+            action,
+            provisional: true,
+            ..step
+        });
+    }
+    seat.old?;
+    // What made it leave no longer holds. While the plan is frozen that is not known, so the mark stays.
+    if !matches!(verdict, Verdict::Frozen(_)) {
+        seat.entry.leaving = None;
+        if seat.is_empty() && seat.entry.outcome.is_none() && seat.entry.replicas.is_none_or(|share| share == 0) {
+            seat.recorded = false;
+            return None;
+        }
+    }
+    let mut step = seat.unknown().unwrap_or_else(|| kept(seat, "kept as it is"));
+    step.leaving = seat.entry.leaving.is_some();
+    if seat.entry.leaving.as_ref().is_some_and(Leaving::awaits_approval) {
+        step.status.state = CopyState::Held;
+    }
+    Some(step)
+}
+
+fn kept(seat: &Seat, message: &str) -> Step {
+    match seat.ours().map(|copy| copy.live.vitals.health) {
+        None => seat.step(CopyState::Pending, "there is no copy"),
+        Some(Health::Ready) => seat.step(CopyState::Ready, message),
+        Some(Health::Completed) => seat.step(CopyState::Completed, message),
+        Some(Health::Progressing | Health::Failed) => seat.step(CopyState::Applied, message),
+    }
+}
+
+/// Whether the record answers for this copy. One that was restored from a backup does not.
+fn vouches(frame: &Frame, seat: &Seat, copy: &Ours) -> bool {
+    let named = seat.entry.leaving.as_ref().is_some_and(|leaving| *leaving.copy == *copy.live.uid);
+    named || copy.written_under(frame.record_uid())
+}
+
+pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, awaited: &Awaited) -> Option<Step> {
+    let unselected = matches!(cause, LeaveCause::Deselected | LeaveCause::Replaced);
+    if seat.is_empty() || (seat.old.is_none() && seat.ours().is_none()) {
+        // These two must be remembered without a copy: to go back after a drain, and never to run a Job twice.
+        let drained = seat.entry.displaced == Some(Displacement::Drain) && !seat.site.member.spec.taints.is_empty();
+        seat.recorded &= unselected && (drained || seat.entry.outcome.is_some());
+        seat.entry.leaving = None;
+        return None;
+    }
+    if unselected && frame.input.key.kind.is("", "PersistentVolumeClaim") {
+        seat.entry.leaving = None;
+        return Some(seat.unknown().unwrap_or_else(|| kept(seat, "kept for when the member is selected again")));
+    }
+    let mut leaving = match seat.entry.leaving.take() {
+        Some(old) if old.cause == cause => old,
+        // The delay starts again, but a hold stays, and an approval was for another removal.
+        Some(old) => {
+            Leaving { held: old.held && !old.approved, copy: old.copy, ..Leaving::new(cause, frame.input.now) }
+        }
+        None => Leaving::new(cause, frame.input.now),
+    };
+    // Emptying a member on request takes its strays too.
+    if let Some(copy) = seat.ours().filter(|copy| !copy.written_under(frame.record_uid()))
+        && matches!(cause, LeaveCause::Unjoined | LeaveCause::Released)
+    {
+        leaving.copy = copy.live.uid.to_string();
+    }
+    let exempt = cause == LeaveCause::Released
+        || (cause == LeaveCause::TemplateDeleted && terms.on_delete == Some(OnDelete::Delete));
+    leaving.held = !exempt && (leaving.held || seat.site.gate == Gate::Over);
+    (seat.entry.leaving, seat.recorded) = (Some(leaving.clone()), true);
+    if seat.ours().is_some_and(|copy| !vouches(frame, seat, copy)) && !seat.site.busy {
+        seat.recorded = false;
+        return None;
+    }
+
+    let removing = |detail: &str| seat.step(CopyState::Removing, format!("{cause}{detail}"));
+    let step = match (seat.unknown(), seat.ours()) {
+        _ if leaving.awaits_approval() => seat.step(
+            CopyState::Held,
+            format!(
+                "{cause}; too many copies are leaving, so it waits for `muster approve --removals {}`",
+                seat.name()
+            ),
+        ),
+        (Some(unknown), _) => unknown,
+        _ if seat.is_suspended()
+            || (terms.suspended && cause != LeaveCause::Released && cause != LeaveCause::Unjoined) =>
+        {
+            seat.step(CopyState::Suspended, format!("{cause}; it goes once nothing is suspended"))
+        }
+        (_, None) => removing(""),
+        (_, Some(copy)) if copy.live.terminating && cause != LeaveCause::Released => {
+            removing("; the member is finishing the deletion")
+        }
+        _ if unselected && !frame.is_past(leaving.since.after(frame.input.removal_delay)) => {
+            removing(&format!("; it stays until {}", leaving.since.after(frame.input.removal_delay)))
+        }
+        (_, Some(copy)) => match replacement(frame, seat, copy, &leaving, terms, awaited) {
+            Some(reason) => removing(&format!("; it {reason}")),
+            None if !exempt && !leaving.approved && seat.site.gate != Gate::Open => removing(""),
+            None if !vouches(frame, seat, copy) => removing(""),
+            None => Step { action: removal(frame, copy, cause, terms), ..removing("") },
+        },
+    };
+    Some(Step { leaving: !exempt && !seat.ours().is_some_and(|copy| copy.live.terminating), ..step })
+}
+
+/// What a copy that serves still waits for.
+fn replacement(
+    frame: &Frame,
+    seat: &Seat,
+    copy: &Ours,
+    leaving: &Leaving,
+    terms: Terms,
+    awaited: &Awaited,
+) -> Option<String> {
+    let vitals = &copy.live.vitals;
+    let serves = vitals.replicas.map_or(vitals.health == Health::Ready, |replicas| replicas.ready > 0);
+    if !serves || !matches!(seat.role, Role::Out(_)) || leaving.cause == LeaveCause::Released || seat.superseded {
+        None
+    } else if terms.divided {
+        (seat.deficit > 0).then(|| format!("waits for {} more replicas to be ready elsewhere", seat.deficit))
+    } else {
+        awaited.reason(frame, leaving)
+    }
+}
+
+fn removal(frame: &Frame, copy: &Ours, cause: LeaveCause, terms: Terms) -> Action {
+    let target = (&copy.live).into();
+    let releases = match terms.on_delete {
+        _ if cause == LeaveCause::Released => return Action::Release { target, stop: false },
+        Some(on_delete) => on_delete == OnDelete::Orphan,
+        None => frame.adapter.kept || copy.adopted,
+    };
+    let moved = cause == LeaveCause::Replaced || (cause == LeaveCause::Deselected && terms.divided);
+    let running = copy.live.vitals.replicas.is_some_and(|replicas| replicas.desired > 0);
+    if releases { Action::Release { target, stop: moved && running && copy.adopted } } else { Action::Delete(target) }
+}
+
+/// A copy that the record does not answer for, and that this plan does not take back.
+pub fn stray(frame: &Frame, seat: &Seat, verdict: &Verdict) -> Option<Stray> {
+    let copy = seat.ours().filter(|copy| !copy.live.terminating)?;
+    let decided = !matches!(verdict, Verdict::Frozen(_) | Verdict::Waiting | Verdict::Refused(_));
+    let input = frame.input;
+    let has_template = matches!(input.template, Presence::Present(template) if template.barred.is_none());
+    (decided && !seat.recorded && !seat.is_selected()).then(|| Stray {
+        resource: ResourceRef::new(input.api_version, input.key),
+        uid: copy.live.uid.to_string(),
+        has_template: has_template && input.definition != Definition::Gone,
+    })
+}

@@ -1,0 +1,55 @@
+//! Learns from pods that find no room how many replicas a member can run, and notices when it can run more.
+
+use std::time::Duration;
+
+use muster_api::{Limit, ReplicaMode, ReplicaRules};
+
+use super::{Frame, seat::Seat};
+use crate::input::Pressure;
+
+const UNSCHEDULABLE_AFTER: Duration = Duration::from_secs(60);
+
+/// How many of the workload's pods the member seems able to run in all.
+pub fn room(seat: &Seat) -> Option<u32> {
+    let Pressure::Known(fit) = &seat.site.pressure else { return None };
+    Some(fit.scheduled.saturating_add(fit.free?))
+}
+
+/// Whether its controller should have made more pods than it has. Pods that start one at a time are not late.
+pub fn is_starved(seat: &Seat) -> bool {
+    seat.ours().is_some_and(|copy| {
+        let vitals = &copy.live.vitals;
+        let short = vitals.replicas.is_some_and(|r| r.current < r.desired && (vitals.refused || r.ready == r.current));
+        vitals.observed && short
+    })
+}
+
+/// Sets, raises or lifts the member's limit.
+pub fn review(frame: &Frame, rules: &ReplicaRules, total: u32, seat: &mut Seat) {
+    let live = seat.ours().and_then(|copy| copy.live.vitals.replicas);
+    let is_short = live.is_some_and(|live| live.ready < live.desired);
+    seat.wants_pressure =
+        seat.is_open() && (rules.mode == ReplicaMode::Capacity || seat.entry.limit.is_some() || is_short);
+    // Where an autoscaler decides the size, the share says nothing about the pods.
+    let (Pressure::Known(fit), Some(live), false) = (&seat.site.pressure, live, seat.site.autoscaled == Some(true))
+    else {
+        return;
+    };
+    let room = room(seat).unwrap_or(0);
+    let patience = rules.unschedulable_after.map_or(UNSCHEDULABLE_AFTER, |after| after.0);
+    let waiting = fit.stuck_since.into_iter().chain(fit.starved_since.filter(|_| is_starved(seat))).min();
+    let overdue = fit.scheduled < live.desired && waiting.is_some_and(|since| frame.is_past(since.after(patience)));
+    seat.entry.limit = match seat.entry.limit {
+        // Where the estimate promised room that was not there, only more than it ever promised is worth another try.
+        old if overdue && old.is_none_or(|old| old.replicas > fit.scheduled) => {
+            let misled = old.filter(|_| room > fit.scheduled).map_or(0, |old| old.room);
+            Some(Limit { replicas: fit.scheduled, room: room.max(misled) })
+        }
+        Some(old) if room > old.room.max(old.replicas) || fit.scheduled.min(live.desired) > old.replicas => {
+            let gained = room.saturating_sub(old.room.max(old.replicas));
+            let replicas = old.replicas.saturating_add(gained).max(fit.scheduled.min(live.desired));
+            Some(Limit { replicas, room: room.max(old.room) }).filter(|limit| limit.replicas < total)
+        }
+        unchanged => unchanged,
+    };
+}

@@ -1,0 +1,204 @@
+use std::sync::Arc;
+
+use muster_api::{ClusterRecord, ClusterStatus, CopyState, Displacement, MemberName};
+
+use super::Frame;
+use crate::{
+    content::Content,
+    copy::{Claim, Live, Ours},
+    health::Replicas,
+    input::{Occupant, Seen, Site},
+    member::Reach,
+    output::{Action, Rejection, Step, Target},
+};
+
+/// One member's part in the plan that is being made.
+pub struct Seat<'a> {
+    pub site: &'a Site<'a>,
+    /// Its entry as the record holds it.
+    pub stored: Option<&'a ClusterRecord>,
+    /// That entry, if it was made for this MemberCluster.
+    pub old: Option<&'a ClusterRecord>,
+    /// Its entry as the record should hold it, if `recorded`.
+    pub entry: ClusterRecord,
+    pub recorded: bool,
+    pub role: Role,
+    /// An object of that name that is not ours will be taken over.
+    pub adopts: bool,
+    /// Its copy is the run of an earlier Job template.
+    pub superseded: bool,
+    /// The replicas that it had at the last plan, or that it runs if it is new.
+    pub before: u32,
+    pub share: u32,
+    /// Someone else decides its copy's size.
+    pub yields: bool,
+    /// The replica count to set. `None` leaves it alone.
+    pub command: Option<u32>,
+    /// Replicas that must still become ready elsewhere before it may give any up.
+    pub deficit: u32,
+    /// Its content, where that differs from the template's.
+    pub content: Option<Content>,
+    /// Its copy is left as it is for now, because of this.
+    pub held_back: Option<&'static str>,
+    pub wants_pressure: bool,
+    /// The plan waits to learn what has the name there.
+    pub inspects: bool,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Nothing was decided: its copy, if any, stays as it is.
+    Kept,
+    Active,
+    Standby,
+    /// Selected, but its work should go elsewhere if it can.
+    Lost(Displacement),
+    Out(Rejection),
+}
+
+impl<'a> Seat<'a> {
+    pub fn new(frame: &Frame<'a>, site: &'a Site<'a>) -> Self {
+        let member = site.member;
+        let stored = frame.old.and_then(|old| old.cluster(&member.name));
+        let old = stored.filter(|entry| entry.membership == member.uid);
+        let fresh = || ClusterRecord::new(member.name.clone(), &member.link.id, &member.uid, frame.input.now);
+        Self {
+            site,
+            stored,
+            old,
+            entry: old.cloned().unwrap_or_else(fresh),
+            recorded: old.is_some(),
+            role: Role::Kept,
+            adopts: false,
+            superseded: false,
+            before: 0,
+            share: 0,
+            yields: false,
+            command: None,
+            deficit: 0,
+            content: None,
+            held_back: None,
+            wants_pressure: false,
+            inspects: false,
+        }
+    }
+
+    pub fn name(&self) -> &'a MemberName {
+        &self.site.member.name
+    }
+
+    pub fn is_selected(&self) -> bool {
+        matches!(self.role, Role::Active | Role::Standby | Role::Lost(_)) && !self.superseded
+    }
+
+    pub fn rejection(&self) -> Option<Rejection> {
+        if let Role::Out(rejection) = &self.role { Some(rejection.clone()) } else { None }
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.site.member.spec.suspend
+    }
+
+    pub fn ours(&self) -> Option<&'a Arc<Ours>> {
+        match &self.site.seen {
+            Seen::Ours(copy) if self.site.member.is_ready() => Some(copy),
+            _ => None,
+        }
+    }
+
+    /// Our copy, or the object that is about to become it.
+    pub fn live(&self) -> Option<&'a Live> {
+        match &self.site.seen {
+            Seen::Absent(Occupant::Foreign(foreign)) if !self.is_blocked() => Some(&foreign.live),
+            _ => self.ours().map(|copy| &copy.live),
+        }
+    }
+
+    pub fn replicas(&self) -> Option<Replicas> {
+        self.live()?.vitals.replicas
+    }
+
+    /// Whether an object that is not ours has the name, and keeps it.
+    pub fn is_blocked(&self) -> bool {
+        let Seen::Absent(Occupant::Foreign(foreign)) = &self.site.seen else { return false };
+        match foreign.claim {
+            Claim::Open(_) => !self.adopts,
+            Claim::Taken(_) => true,
+            Claim::MadeForCopies => false,
+        }
+    }
+
+    /// Whether it is certain that the member has our copy, or that it has not.
+    pub fn is_known(&self) -> bool {
+        self.site.member.is_ready() && !matches!(self.site.seen, Seen::Listing { .. } | Seen::Failing { .. })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.is_known() && self.ours().is_none() && !self.site.busy
+    }
+
+    /// Whether more work can start there now.
+    pub fn is_open(&self) -> bool {
+        let usable = !matches!(self.site.seen, Seen::NotServed | Seen::Absent(Occupant::Suspected));
+        self.is_known() && usable && !self.is_suspended() && !self.is_blocked()
+    }
+
+    /// Whether an answer is expected from it at any moment.
+    pub fn is_awaited(&self) -> bool {
+        let listing = matches!(self.site.seen, Seen::Listing { patient: true });
+        listing && !matches!(self.site.member.link.reach, Reach::Down { .. })
+    }
+
+    /// Whether what has the name must be read before it can be adopted.
+    pub fn is_uninspected(&self) -> bool {
+        let unchecked = matches!(self.site.seen, Seen::Absent(Occupant::Unchecked | Occupant::Suspected));
+        self.adopts && unchecked && self.site.member.is_ready() && !self.is_suspended()
+    }
+
+    pub fn step(&self, state: CopyState, message: impl Into<String>) -> Step {
+        let replicas = self.ours().and_then(|copy| copy.live.vitals.replicas);
+        // The last size of a member that cannot be asked is what a failover has to replace.
+        let last = self.site.last.filter(|_| !self.is_known());
+        let status = ClusterStatus {
+            name: self.name().clone(),
+            state,
+            replicas: replicas.map(|counts| counts.desired).or(last.and_then(|last| last.replicas)),
+            ready_replicas: replicas.map(|counts| counts.ready).or(last.and_then(|last| last.replicas).map(|_| 0)),
+            autoscaled: last.map_or(self.site.autoscaled == Some(true), |last| last.autoscaled),
+            message: message.into(),
+        };
+        Step {
+            status,
+            action: Action::None,
+            needs_record: false,
+            current: false,
+            counted: false,
+            provisional: false,
+            leaving: false,
+            wants_pressure: false,
+            starved: false,
+            copy: self.ours().cloned(),
+        }
+    }
+
+    /// The step for a member whose copy cannot be seen.
+    pub fn unknown(&self) -> Option<Step> {
+        Some(match (&self.site.member.link.reach, &self.site.seen) {
+            (Reach::Down { message, .. }, _) => self.step(CopyState::Unreachable, &**message),
+            (Reach::Connecting, _) | (_, Seen::Listing { .. }) => {
+                Step { provisional: true, ..self.step(CopyState::Pending, "waiting to hear from the member") }
+            }
+            (_, Seen::Failing { reason, refused }) => {
+                let state = if *refused { CopyState::Failed } else { CopyState::Unreachable };
+                self.step(state, format!("cannot watch the member's copies: {reason}"))
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl From<&Live> for Target {
+    fn from(live: &Live) -> Self {
+        Self { uid: live.uid.clone(), resource_version: live.resource_version.clone() }
+    }
+}

@@ -1,0 +1,117 @@
+//! The fields, other than the replica count, that differ from member to member because of the shares.
+
+use muster_api::ReplicaRecord;
+
+use super::{
+    Frame, Placed,
+    seat::{Role, Seat},
+    shares::standby_runs,
+};
+use crate::{
+    divide::{Claim, divide},
+    json::number,
+    kinds::Sizing,
+    output::Verdict,
+};
+
+/// The ordinals that each member of a divided StatefulSet has to itself.
+pub const ORDINAL_BLOCK: u32 = 1_000;
+
+pub fn tailor(
+    frame: &Frame,
+    placed: Placed,
+    seats: &mut [Seat],
+    replicas: Option<ReplicaRecord>,
+) -> Result<(), Verdict> {
+    let divided = replicas.is_some_and(|replicas| replicas.divided);
+    match frame.adapter.sizing {
+        Sizing::Ordinals => ordinals(placed, seats, divided)?,
+        Sizing::Job if divided => parallelism(frame, placed, seats),
+        Sizing::Autoscaler => bounds(frame, placed, seats),
+        Sizing::None if frame.input.key.kind.is("batch", "CronJob") && !standby_runs(seats) => {
+            for seat in seats.iter_mut().filter(|seat| seat.role == Role::Standby) {
+                seat.content = Some(placed.template.content.with([("/spec/suspend", true.into())]));
+            }
+        }
+        Sizing::None | Sizing::Replicas | Sizing::Job => {}
+    }
+    Ok(())
+}
+
+/// A member's first ordinal is chosen once. Changing it would replace every pod, and part each from its volume.
+fn ordinals(placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Verdict> {
+    let base = number(&placed.template.content.manifest()["spec"]["ordinals"]["start"]).unwrap_or(0);
+    for seat in seats.iter_mut().filter(|seat| divided && seat.is_selected() && seat.entry.ordinal.is_none()) {
+        // A copy that cannot be seen may be running at the template's ordinals.
+        let unseen = seat.old.is_some() && !seat.is_known() && seat.before > 0;
+        let running = seat.live().filter(|live| live.vitals.replicas.is_some_and(|r| r.desired > 0));
+        seat.entry.ordinal = running.map(|live| live.ordinal).or(unseen.then_some(base));
+    }
+    let mut taken: Vec<_> =
+        seats.iter().filter(|s| s.recorded).filter_map(|s| Some((s.entry.ordinal?, s.name()))).collect();
+    taken.sort();
+    if let Some([(_, one), (_, other)]) = taken.windows(2).find(|pair| divided && pair[1].0 - pair[0].0 < ORDINAL_BLOCK)
+    {
+        return Err(Verdict::Refused(format!(
+            "this StatefulSet cannot be divided: it already runs with the same ordinals in {one} and {other}, and \
+             renumbering would replace its pods; place it in one member first, and then divide it"
+        )));
+    }
+    let mut taken: Vec<_> = taken.into_iter().map(|(start, _)| start).collect();
+    for seat in seats.iter_mut().filter(|seat| seat.is_selected() && seat.recorded) {
+        if divided && seat.entry.ordinal.is_none() && seat.is_known() && !seat.is_uninspected() {
+            let mut blocks = (0..).map(|block: u32| base.saturating_add(block.saturating_mul(ORDINAL_BLOCK)));
+            seat.entry.ordinal = blocks
+                .find(|start| taken.iter().all(|other| other.abs_diff(*start) >= ORDINAL_BLOCK) || *start == u32::MAX);
+            taken.extend(seat.entry.ordinal);
+        }
+        let start = seat.entry.ordinal.filter(|start| *start != base);
+        seat.content = start.map(|start| placed.template.content.with([("/spec/ordinals/start", start.into())]));
+    }
+    Ok(())
+}
+
+/// Splits `total` as the shares are split, giving each member that has a share at least its `least`.
+fn in_proportion(frame: &Frame, total: u32, shares: &[(&str, u32)], least: impl Fn(usize) -> u32) -> Vec<u32> {
+    let claims: Vec<_> = (shares.iter().enumerate())
+        .map(|(index, (member, share))| Claim {
+            member,
+            weight: *share,
+            min: if *share > 0 { least(index) } else { 0 },
+            max: (*share == 0).then_some(0),
+            capacity: None,
+            current: 0,
+        })
+        .collect();
+    let parts = divide(&frame.input.key.to_string(), total, &claims, true).shares;
+    parts.into_iter().enumerate().map(|(index, part)| part.max(least(index))).collect()
+}
+
+fn parallelism(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
+    let total = number(&placed.template.content.manifest()["spec"]["parallelism"]).unwrap_or(1);
+    let shares: Vec<_> = seats.iter().map(|seat| (&**seat.name(), seat.share)).collect();
+    let parts = in_proportion(frame, total, &shares, |_| total.min(1));
+    for (seat, pods) in seats.iter_mut().zip(parts).filter(|(seat, _)| seat.is_selected()) {
+        let fields = [("/spec/completions", seat.share.into()), ("/spec/parallelism", pods.into())];
+        seat.content = Some(placed.template.content.with(fields));
+    }
+}
+
+/// An autoscaler's bounds are divided as its workload is. One whose workload is at zero replicas does nothing.
+fn bounds(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
+    let Some(target) = frame.input.related.target else { return };
+    let Some(replicas) = target.replicas.filter(|replicas| replicas.divided) else { return };
+    let spec = &placed.template.content.manifest()["spec"];
+    let (min, max) = (number(&spec["minReplicas"]).unwrap_or(1), number(&spec["maxReplicas"]).unwrap_or(1));
+    let share = |seat: &Seat| target.cluster(seat.name()).and_then(|entry| entry.replicas).unwrap_or(0);
+    let shares: Vec<_> = seats.iter().map(|seat| (&**seat.name(), share(seat))).collect();
+    let mins = in_proportion(frame, min, &shares, |_| min.min(1));
+    let maxes = in_proportion(frame, max, &shares, |index| mins[index].max(1));
+    for ((seat, min), max) in seats.iter_mut().zip(mins).zip(maxes).filter(|((seat, _), _)| seat.is_selected()) {
+        seat.content =
+            Some(placed.template.content.with([("/spec/minReplicas", min.into()), ("/spec/maxReplicas", max.into())]));
+        if replicas.moving && seat.live().is_some_and(|live| live.ceiling > max) {
+            seat.held_back = Some("its maximum is lowered once the workload's replicas have moved");
+        }
+    }
+}

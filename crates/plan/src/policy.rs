@@ -1,0 +1,137 @@
+//! Placements and ClusterPlacements in one form: what each selects, and which wins.
+
+use std::cmp::Reverse;
+
+use muster_api::{
+    ClusterPlacement, ClusterResourceSelector, GroupKind, Labels, ObjectKey, Placement, PlacementRef, PlacementRules,
+    PlacementStatus, ResourceSelector,
+};
+
+/// Names a policy. The namespace is empty for a ClusterPlacement.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct PolicyId {
+    pub namespace: std::sync::Arc<str>,
+    pub name: std::sync::Arc<str>,
+}
+
+impl From<&PlacementRef> for PolicyId {
+    fn from(placement: &PlacementRef) -> Self {
+        Self { namespace: placement.namespace.as_str().into(), name: placement.name.as_str().into() }
+    }
+}
+
+impl std::fmt::Display for PolicyId {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        self.reference("").fmt(f)
+    }
+}
+
+impl PolicyId {
+    pub fn is_cluster_wide(&self) -> bool {
+        self.namespace.is_empty()
+    }
+
+    pub fn reference(&self, definition: &str) -> PlacementRef {
+        PlacementRef {
+            namespace: self.namespace.to_string(),
+            name: self.name.to_string(),
+            definition: definition.to_owned(),
+        }
+    }
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Policy {
+    pub id: PolicyId,
+    pub uid: String,
+    pub generation: i64,
+    pub resources: Vec<Selector>,
+    pub exclude: Vec<Selector>,
+    pub enforced: bool,
+    pub rules: PlacementRules,
+    pub status: Option<PlacementStatus>,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Selector {
+    pub kind: GroupKind,
+    pub given: ClusterResourceSelector,
+}
+
+/// What a selector looks at.
+#[derive(Clone, Copy)]
+pub struct Subject<'a> {
+    pub key: &'a ObjectKey,
+    pub labels: &'a Labels,
+    /// The labels of [`ObjectKey::home`].
+    pub home_labels: Option<&'a Labels>,
+}
+
+impl From<ClusterResourceSelector> for Selector {
+    fn from(given: ClusterResourceSelector) -> Self {
+        Self { kind: GroupKind::of(&given.objects.api_version, &given.objects.kind), given }
+    }
+}
+
+impl From<ResourceSelector> for Selector {
+    fn from(objects: ResourceSelector) -> Self {
+        ClusterResourceSelector { objects, namespace: None, namespace_selector: None }.into()
+    }
+}
+
+impl Selector {
+    pub fn matches(&self, subject: Subject) -> bool {
+        let ClusterResourceSelector { objects, namespace, namespace_selector } = &self.given;
+        self.kind == subject.key.kind
+            && objects.name.as_deref().is_none_or(|name| name == &*subject.key.name)
+            && objects.label_selector.as_ref().is_none_or(|selector| selector.matches(subject.labels))
+            && namespace.as_deref().is_none_or(|namespace| subject.key.home() == Some(namespace))
+            && namespace_selector.as_ref().is_none_or(|s| subject.home_labels.is_some_and(|labels| s.matches(labels)))
+    }
+
+    fn names_home(&self, key: &ObjectKey) -> bool {
+        self.given.namespace.is_some() || (key.namespace.is_empty() && self.given.objects.name.is_some())
+    }
+}
+
+impl Policy {
+    pub fn selects(&self, subject: Subject) -> bool {
+        let key = subject.key;
+        let is_system = key.home().is_some_and(|home| home.starts_with("kube-"));
+        let in_scope = self.id.is_cluster_wide() || (self.id.namespace == key.namespace && !is_system);
+        in_scope
+            && self.resources.iter().any(|s| s.matches(subject) && (!is_system || s.names_home(key)))
+            && !self.exclude.iter().any(|selector| selector.matches(subject))
+    }
+
+    /// The lowest wins.
+    pub fn rank(&self) -> impl Ord {
+        (!self.enforced, Reverse(self.rules.priority), self.id.is_cluster_wide(), &self.id.name)
+    }
+}
+
+macro_rules! policy_from {
+    ($kind:ty, $enforced:expr) => {
+        impl From<$kind> for Policy {
+            fn from(object: $kind) -> Self {
+                let enforced: fn(&$kind) -> bool = $enforced;
+                Self {
+                    enforced: enforced(&object),
+                    id: PolicyId {
+                        namespace: object.metadata.namespace.unwrap_or_default().into(),
+                        name: object.metadata.name.unwrap_or_default().into(),
+                    },
+                    uid: object.metadata.uid.unwrap_or_default(),
+                    generation: object.metadata.generation.unwrap_or_default(),
+                    resources: object.spec.resources.into_iter().map(Selector::from).collect(),
+                    exclude: object.spec.exclude.into_iter().map(Selector::from).collect(),
+                    rules: object.spec.rules,
+                    status: object.status,
+                }
+            }
+        }
+    };
+}
+
+policy_from!(Placement, |_| false);
+policy_from!(ClusterPlacement, |placement| placement.spec.enforced);

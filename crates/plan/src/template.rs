@@ -1,0 +1,211 @@
+//! A host object, reduced to what its copies are made from.
+
+use std::{sync::Arc, time::Duration};
+
+use muster_api::{GroupKind, Labels, marks};
+use serde_json::{Value, json};
+
+use crate::{
+    content::Content,
+    fields::managers,
+    health::ScalePaths,
+    json::{controller, cut, cut_keys, digest, items, labels, number, put, text},
+    kinds::{self, Authors, Sizing},
+};
+
+const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
+
+/// Prefixes of the labels and annotations by which a tool or controller knows an object for its own.
+const TRACKING: [&str; 14] = [
+    LAST_APPLIED,
+    "applyset.kubernetes.io/",
+    "meta.helm.sh/",
+    "helm.sh/hook",
+    "argocd.argoproj.io/",
+    "kustomize.toolkit.fluxcd.io/",
+    "helm.toolkit.fluxcd.io/",
+    "config.k8s.io/owning-inventory",
+    "kapp.k14s.io/",
+    "velero.io/",
+    "deployment.kubernetes.io/",
+    "deprecated.daemonset.template.generation",
+    "batch.kubernetes.io/job-tracking",
+    "muster.dev/",
+];
+
+pub(crate) fn is_tracking(key: &str, value: &Value) -> bool {
+    TRACKING.iter().any(|prefix| key.starts_with(prefix)) || (key == "app.kubernetes.io/managed-by" && value == "Helm")
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct Template {
+    pub api_version: Box<str>,
+    pub uid: Box<str>,
+    pub labels: Labels,
+    /// Why it is never propagated. Its content is then not kept.
+    pub barred: Option<&'static str>,
+    pub terminating: bool,
+    pub content: Content,
+    pub count: Option<Count>,
+    pub mounts_claim: bool,
+    /// A Job's `ttlSecondsAfterFinished`.
+    pub ttl: Option<Duration>,
+    /// For an autoscaler: what it scales.
+    pub scales: Option<Box<Target>>,
+    pub host: HostState,
+}
+
+/// The parts of a template that no copy depends on.
+#[derive(Clone, Debug, PartialEq)]
+pub struct HostState {
+    pub resource_version: Box<str>,
+    pub generation: i64,
+    status: Option<Box<str>>,
+    /// The field manager, other than muster, that writes its status: the host runs it too.
+    pub status_writer: Option<Box<str>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Count {
+    pub value: u32,
+    pub given: Given,
+}
+
+/// Whether the user wrote the replica count, or the host defaulted it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Given {
+    Yes,
+    No,
+    /// It is 1, and came through a client that is credited with defaults too.
+    Unsure,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Target {
+    pub kind: GroupKind,
+    pub name: Box<str>,
+    pub min: u32,
+}
+
+impl Target {
+    /// From a HorizontalPodAutoscaler.
+    pub fn read(autoscaler: &Value) -> Self {
+        let target = &autoscaler["spec"]["scaleTargetRef"];
+        Self {
+            kind: GroupKind::of(text(&target["apiVersion"]), text(&target["kind"])),
+            name: text(&target["name"]).into(),
+            min: number(&autoscaler["spec"]["minReplicas"]).unwrap_or(1),
+        }
+    }
+}
+
+/// Where the kind keeps its replica count, if it has one.
+pub fn replicas_at<'a>(kind: &GroupKind, scale: Option<&'a ScalePaths>) -> Option<&'a str> {
+    match kinds::adapter(kind).sizing {
+        Sizing::Replicas | Sizing::Ordinals => Some("/spec/replicas"),
+        Sizing::None | Sizing::Job | Sizing::Autoscaler => scale.map(|scale| scale.spec_replicas.as_str()),
+    }
+}
+
+impl Template {
+    /// `scale` is a custom kind's scale subresource.
+    pub fn read(object: &Value, scale: Option<&ScalePaths>) -> Self {
+        let kind = GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]));
+        let adapter = kinds::adapter(&kind);
+        let metadata = &object["metadata"];
+        let replicas_at = replicas_at(&kind, scale);
+        let barred = kinds::barred(&kind)
+            .or_else(|| controller(object).map(|_| "a controller owns it"))
+            .or_else(|| is_copy(object).then_some("it is itself a copy that muster made"))
+            .or_else(|| (adapter.generated)(object));
+        let mut manifest = if barred.is_some() { Value::Null } else { portable(object) };
+        (adapter.clean)(&mut manifest, &Authors::of(object));
+        replicas_at.and_then(|pointer| cut(&mut manifest, pointer));
+        let mut volumes =
+            adapter.pod_spec.and_then(|at| object.pointer(at)).into_iter().flat_map(|s| items(&s["volumes"]));
+        let status_writer = managers(object).find(|m| m.subresource() == "status" && m.name() != marks::MANAGER);
+        Self {
+            api_version: text(&object["apiVersion"]).into(),
+            uid: text(&metadata["uid"]).into(),
+            labels: labels(object),
+            barred,
+            terminating: metadata["deletionTimestamp"].is_string(),
+            content: Content::new(&manifest, replicas_at.map(Arc::from)),
+            count: replicas_at.map(|pointer| Count::read(object, pointer)),
+            mounts_claim: volumes.any(|volume| volume.get("persistentVolumeClaim").is_some()),
+            ttl: number(&object["spec"]["ttlSecondsAfterFinished"])
+                .filter(|_| adapter.sizing == Sizing::Job)
+                .map(|seconds| Duration::from_secs(seconds.into())),
+            scales: (adapter.sizing == Sizing::Autoscaler).then(|| Box::new(Target::read(object))),
+            host: HostState {
+                resource_version: text(&metadata["resourceVersion"]).into(),
+                generation: metadata["generation"].as_i64().unwrap_or_default(),
+                status: object.get("status").filter(|_| barred.is_none()).map(|status| status.to_string().into()),
+                status_writer: status_writer.map(|manager| manager.name().into()),
+            },
+        }
+    }
+
+    /// Changes whenever something that a copy is made from does.
+    pub fn digest(&self) -> String {
+        format!("{:016x}", digest(&format!("{:x}/{:?}", self.content.digest, self.count.map(|count| count.value))))
+    }
+
+    /// Whether the two would be planned alike.
+    pub fn plans_like(&self, other: &Self) -> bool {
+        let parts = |t: &Self| (t.barred, t.terminating, t.content.digest, t.count, t.ttl);
+        parts(self) == parts(other) && self.uid == other.uid && self.labels == other.labels
+    }
+
+    /// The object as the host holds it, near enough to work out its status.
+    pub fn on_host(&self) -> Value {
+        let mut object = self.content.manifest();
+        if let (Some(pointer), Some(count)) = (&self.content.replicas_at, self.count) {
+            put(&mut object, pointer, count.value.into());
+        }
+        put(&mut object, "/metadata/generation", self.host.generation.into());
+        let status = self.host.status.as_deref().and_then(|status| serde_json::from_str(status).ok());
+        put(&mut object, "/status", status.unwrap_or_else(|| json!({})));
+        object
+    }
+}
+
+fn is_copy(object: &Value) -> bool {
+    managers(object).any(|manager| manager.is_ours() && manager.owns(["metadata", "labels", marks::FEDERATION]))
+}
+
+/// Without its status, and without the metadata that belongs to the host.
+fn portable(object: &Value) -> Value {
+    let body =
+        object.as_object().into_iter().flatten().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"));
+    let mut manifest = Value::Object(body.map(|(key, value)| (key.clone(), value.clone())).collect());
+    for field in ["name", "namespace", "labels", "annotations"] {
+        if let Some(value) = object["metadata"].get(field).filter(|value| !value.is_null()) {
+            manifest["metadata"][field] = value.clone();
+        }
+    }
+    for map in ["/metadata/labels", "/metadata/annotations"] {
+        cut_keys(&mut manifest, map, is_tracking);
+    }
+    manifest
+}
+
+impl Count {
+    fn read(object: &Value, pointer: &str) -> Self {
+        let Some(value) = object.pointer(pointer).and_then(number) else { return Self { value: 1, given: Given::No } };
+        let owners: Vec<_> = managers(object).filter(|manager| manager.owns_at(pointer)).collect();
+        let last_applied = serde_json::from_str::<Value>(text(&object["metadata"]["annotations"][LAST_APPLIED]));
+        let given = match last_applied {
+            _ if value != 1 || managers(object).next().is_none() => Given::Yes,
+            _ if owners.iter().any(|owner| owner.applied() || owner.subresource() == "scale") => Given::Yes,
+            _ if owners.is_empty() => Given::No,
+            Ok(applied) if applied.pointer(pointer).is_some() => Given::Yes,
+            Ok(_) if owners.iter().all(|owner| owner.name() == "kubectl-client-side-apply") => Given::No,
+            _ => Given::Unsure,
+        };
+        Self { value, given }
+    }
+}
+
+#[cfg(test)]
+mod tests;

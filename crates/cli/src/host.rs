@@ -5,6 +5,7 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, anyhow, bail};
 use muster_runtime::{
     client::{Client, Patch, RequestError, decode},
+    discovery::Discovery,
     kubeconfig::host_config,
     resource::{ApiResource, Scope},
 };
@@ -12,6 +13,9 @@ use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::output::safe;
+
+/// How many requests a command keeps in flight when it has many to make.
+pub const AT_ONCE: usize = 16;
 
 const FIRST_ANSWER: Duration = Duration::from_secs(8);
 const PAGE: &str = "500";
@@ -78,19 +82,33 @@ impl Host {
 
     /// Every object in `namespace`, or in all of them for `""`.
     pub async fn list<K: Typed>(&self, namespace: &str) -> Result<Vec<K>> {
-        let collection = ApiResource::of::<K>().collection(namespace);
-        let (mut all, mut next) = (Vec::new(), String::new());
+        let mut all = Vec::new();
+        let listed = self.visit(&ApiResource::of::<K>().collection(namespace), |object| all.push(object)).await;
+        listed.map(|()| all).map_err(|error| self.failure_on::<K>("list", "", &error))
+    }
+
+    /// Hands over each object below the path `collection`, holding no more than a page of them.
+    pub async fn visit<T: DeserializeOwned>(
+        &self,
+        collection: &str,
+        mut each: impl FnMut(T),
+    ) -> Result<(), RequestError> {
+        let mut next = String::new();
         loop {
             let query = [("limit", PAGE), ("continue", &next)];
             let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-            let page = self.client.get(&format!("{collection}?{query}")).await.and_then(|body| decode(&body));
-            let page: Page<K> = page.map_err(|error| self.failure_on::<K>("list", "", &error))?;
-            all.extend(page.items);
+            let page: Page<T> = decode(&self.client.get(&format!("{collection}?{query}")).await?)?;
+            page.items.into_iter().for_each(&mut each);
             next = page.metadata.next;
             if next.is_empty() {
-                return Ok(all);
+                return Ok(());
             }
         }
+    }
+
+    /// The kinds that the host serves.
+    pub async fn discover(&self) -> Result<Discovery> {
+        Discovery::fetch(&self.client).await.map_err(|error| self.failure("list the kinds", &error))
     }
 
     /// Creates an object. `None` means that one of its name is there already.

@@ -1,10 +1,17 @@
 //! The `muster` binary. Each command is one module, with its `Args` and a `run`.
 
+mod approve;
+mod clusters;
 mod crds;
+mod follow;
 pub mod host;
 pub mod output;
+mod prune;
+mod release;
+mod roster;
 mod run;
 mod sandbox;
+mod status;
 mod usage;
 
 use std::{process::ExitCode, time::Duration};
@@ -28,6 +35,16 @@ struct Cli {
 enum Command {
     /// Run the control plane
     Run(run::Args),
+    /// List the members, and what is held or stray in each
+    Clusters(clusters::Args),
+    /// Show where the copies are and how they are doing, or wait until they are ready
+    Status(status::Args),
+    /// Let go of the removals that are held in a member
+    Approve(approve::Args),
+    /// Remove strays: copies that no template accounts for
+    Prune(prune::Args),
+    /// Hand copies over, running and unchanged, and stop managing them
+    Release(release::Args),
     /// Print the CustomResourceDefinitions of muster's kinds
     Crds,
     /// Try muster on real Kubernetes control planes that run as local processes
@@ -37,6 +54,11 @@ enum Command {
 async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
     match command {
         Command::Run(args) => run::run(&target, args).await,
+        Command::Clusters(args) => clusters::run(&target, args).await,
+        Command::Status(args) => status::run(&target, args).await,
+        Command::Approve(args) => approve::run(&target, args).await,
+        Command::Prune(args) => prune::run(&target, args).await,
+        Command::Release(args) => release::run(&target, args).await,
         Command::Crds => crds::run(),
         Command::Sandbox(args) => sandbox::run(args).await,
     }

@@ -1,0 +1,109 @@
+//! `muster approve --removals`: lets go of the removals that are held now, and of no later ones.
+
+use anyhow::{Context, Result};
+use futures::{StreamExt, stream};
+use muster_api::{ClusterRecord, Leaving, Propagation};
+use serde_json::{Value, json};
+
+use crate::{
+    host::{AT_ONCE, Target},
+    output::{Table, count, safe, say},
+    roster,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The member whose held removals are to go ahead
+    #[arg(long, value_name = "MEMBER")]
+    removals: String,
+    /// List them, and approve nothing
+    #[arg(long)]
+    dry_run: bool,
+}
+
+pub async fn run(target: &Target, Args { removals: name, dry_run }: Args) -> Result<()> {
+    let host = target.connect().await?;
+    let members = roster::named(&host, std::slice::from_ref(&name)).await?;
+    let mut table = Table::new(["KIND", "NAMESPACE", "NAME", "SINCE", "CAUSE"]);
+    let mut held = Vec::new();
+    for propagation in host.list::<Propagation>("").await? {
+        let Some(entry) = propagation.spec.cluster(&name).cloned() else { continue };
+        let Some(leaving) = entry.leaving.as_ref().filter(|leaving| leaving.awaits_approval()) else { continue };
+        let copy = &propagation.spec.resource;
+        table.row([&copy.kind, &copy.namespace, &copy.name, &leaving.since.to_string(), &leaving.cause.to_string()]);
+        held.push((propagation, entry));
+    }
+    let (name, listed) = (safe(&name), held.len());
+    if held.is_empty() {
+        return say(format_args!("No removals are held in {name}."));
+    }
+    say(format_args!("{table}\n"))?;
+    let removals = |number| count(number, "removal", "removals");
+    if dry_run {
+        return say(format_args!("Would approve {} in {name} (dry run).", removals(listed)));
+    }
+
+    let approve = async |(propagation, seen)| host.swap(propagation, |now| approval(now, &seen)).await;
+    let mut approvals = stream::iter(held).map(approve).buffer_unordered(AT_ONCE);
+    let mut approved = 0;
+    while let Some(outcome) = approvals.next().await {
+        let outcome = outcome.with_context(|| format!("approved at least {approved} of {listed}, and then stopped"))?;
+        approved += usize::from(outcome.is_some());
+    }
+    say(format_args!("Approved {} in {name}.", removals(approved)))?;
+    if approved < listed {
+        say(format_args!("Left alone {} that changed meanwhile.", removals(listed - approved)))?;
+    }
+    members.iter().filter_map(roster::obstacle).try_for_each(|why| say(format_args!("They wait, because {why}")))
+}
+
+/// The patch that approves the departure in `seen`, unless `now` no longer has that very one.
+fn approval(now: &Propagation, seen: &ClusterRecord) -> Option<Value> {
+    let departure = |entry: &ClusterRecord| {
+        let Leaving { cause, since, copy, .. } = entry.leaving.clone()?;
+        Some((entry.membership.clone(), entry.id.clone(), cause, since, copy))
+    };
+    let mut clusters = now.spec.clusters.clone();
+    let entry = clusters.iter_mut().find(|entry| entry.name == seen.name && departure(entry) == departure(seen))?;
+    entry.leaving.as_mut().filter(|leaving| !leaving.approved)?.approved = true;
+    Some(json!({"spec": {"clusters": clusters}}))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::time::Duration;
+
+    use muster_api::{LeaveCause, PropagationSpec, Time};
+
+    use super::*;
+
+    fn held(member: &str, cause: LeaveCause, second: u64) -> ClusterRecord {
+        let leaving = Leaving { held: true, ..Leaving::new(cause, Time::default().after(Duration::from_secs(second))) };
+        ClusterRecord { leaving: Some(leaving), ..ClusterRecord::new(member.into(), "id", "uid", Time::default()) }
+    }
+
+    fn with(clusters: &[ClusterRecord]) -> Propagation {
+        Propagation::new("p", PropagationSpec { clusters: clusters.to_vec(), ..Default::default() })
+    }
+
+    #[test]
+    fn an_approval_changes_only_the_entry_that_was_listed() {
+        let (other, seen) = (held("a", LeaveCause::Deselected, 1), held("b", LeaveCause::Deselected, 1));
+        let mut expected = json!([other, seen]);
+        expected[1]["leaving"]["approved"] = json!(true);
+        assert_eq!(approval(&with(&[other, seen.clone()]), &seen), Some(json!({"spec": {"clusters": expected}})));
+    }
+
+    #[test]
+    fn an_approval_never_covers_another_departure() {
+        let seen = held("a", LeaveCause::Deselected, 1);
+        for now in [
+            held("a", LeaveCause::Deselected, 2),
+            held("a", LeaveCause::TemplateDeleted, 1),
+            ClusterRecord { leaving: None, ..seen.clone() },
+            ClusterRecord { membership: "rejoined".into(), ..seen.clone() },
+        ] {
+            assert_eq!(approval(&with(&[now]), &seen), None);
+        }
+    }
+}

@@ -1,0 +1,84 @@
+//! `muster status`: where the copies are, and how they are doing.
+//!
+//! ```text
+//! subject ─ survey (reads the host) ─ report (pure) ─ view
+//! ```
+
+mod report;
+mod subject;
+mod survey;
+mod templates;
+mod view;
+
+use anyhow::{Result, bail};
+use muster_api::Span;
+
+use self::{
+    report::Report,
+    subject::{Reference, Subject},
+    survey::Survey,
+};
+use crate::{
+    follow::follow,
+    host::Target,
+    output::{Format, safe, say},
+    usage,
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A template, a Placement or a ClusterPlacement, such as deploy/web [default: all in the namespace]
+    #[arg(value_name = "KIND/NAME", conflicts_with = "all_namespaces")]
+    object: Option<Reference>,
+    /// The namespace [default: the context's]
+    #[arg(short, long, conflicts_with = "all_namespaces", value_parser = usage::namespace)]
+    namespace: Option<String>,
+    /// Every namespace, and cluster-scoped objects
+    #[arg(short = 'A', long)]
+    all_namespaces: bool,
+    /// Wait until every copy is Ready, as its template and Placement are now
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait before failing
+    #[arg(long, default_value = "5m", value_name = "DURATION", requires = "wait")]
+    timeout: Span,
+    /// The --namespace of `muster run`, from which nothing is placed
+    #[arg(long, default_value = "muster-system", value_name = "NAME", value_parser = usage::namespace)]
+    muster_namespace: String,
+    /// Print this format in place of a table
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+}
+
+pub async fn run(target: &Target, args: Args) -> Result<()> {
+    let host = target.connect().await?;
+    let namespace = args.namespace.unwrap_or_else(|| host.default_namespace.clone());
+    let subject = match &args.object {
+        Some(reference) => Subject::find(&host, reference, &namespace).await?,
+        None if args.all_namespaces => Subject::Everything,
+        None => Subject::Namespace(namespace),
+    };
+    let read = async || Ok(Report::new(&subject, &Survey::take(&host, &subject, &args.muster_namespace).await?));
+
+    let mut report = read().await?;
+    if args.wait {
+        report = follow(args.timeout, report, read, Report::awaited).await?;
+    }
+    if report.is_empty() {
+        match &subject {
+            Subject::Object(_) | Subject::Placement(_) => {
+                bail!("{} does not exist in the host", safe(&subject.to_string()))
+            }
+            _ if args.wait => bail!("there is nothing to wait for: nothing is placed from {subject}; check -n"),
+            _ => {}
+        }
+    }
+    match args.output {
+        Some(format) => format.print(&report)?,
+        None => say(view::render(&subject, &report))?,
+    }
+    match report.awaited() {
+        Some(awaited) if args.wait => bail!("not ready after {}: {awaited}", args.timeout),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,122 @@
+use muster_api::{GroupKind, ObjectKey};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::status::{templates::Templates, view::render};
+
+fn key() -> ObjectKey {
+    ObjectKey::new(GroupKind::new("apps", "Deployment"), "shop", "web")
+}
+
+fn placement(name: &str) -> PlacementRef {
+    PlacementRef { namespace: "shop".into(), name: name.into(), ..Default::default() }
+}
+
+fn conditions(holds: bool) -> Value {
+    let condition = |kind| {
+        json!({"type": kind, "status": if holds { "True" } else { "False" }, "reason": "Judged", "message": "judged",
+            "observedGeneration": 1, "lastTransitionTime": "1970-01-01T00:00:00Z"})
+    };
+    json!([condition("Synced"), condition("Ready")])
+}
+
+/// One Deployment that is ready in two members, with every status up to date.
+fn settled() -> Survey {
+    let resource = ResourceRef::new("apps/v1", &key());
+    let copy =
+        |name, replicas| json!({"name": name, "state": "Ready", "replicas": replicas, "readyReplicas": replicas});
+    let propagation = json!({
+        "metadata": {"generation": 1},
+        "spec": {"resource": resource, "placement": placement("web")},
+        "status": {"conditions": conditions(true), "templateDigest": "one", "clusters": [copy("eu", 4), copy("us", 2)]},
+    });
+    let governor = json!({
+        "metadata": {"namespace": "shop", "name": "web", "generation": 1},
+        "spec": {"resources": []},
+        "status": {"observedGeneration": 1, "conditions": conditions(true), "objects": 1, "copies": 2, "readyCopies": 2},
+    });
+    let template = LiveTemplate { resource, digest: "one".into(), placement: Ok(placement("web")) };
+    Survey {
+        placements: vec![serde_json::from_value(governor).unwrap()],
+        cluster_placements: Vec::new(),
+        propagations: vec![serde_json::from_value(propagation).unwrap()],
+        templates: Templates::from([(key(), template)]),
+    }
+}
+
+fn subjects() -> [Subject; 4] {
+    [
+        Subject::Object(key()),
+        Subject::Placement(placement("web")),
+        Subject::Namespace("shop".into()),
+        Subject::Everything,
+    ]
+}
+
+fn template(survey: &mut Survey) -> &mut LiveTemplate {
+    survey.templates.get_mut(&key()).unwrap()
+}
+
+#[test]
+fn a_ready_status_is_not_believed_once_anything_behind_it_has_changed() {
+    type Change = fn(&mut Survey);
+    let changes: [(Change, &str); 6] = [
+        (|survey| template(survey).digest = "two".into(), "its latest edit"),
+        (|survey| template(survey).placement = Ok(placement("other")), "its move to Placement shop/other"),
+        (|survey| survey.placements[0].metadata.generation = Some(2), "the latest edit of Placement shop/web"),
+        (|survey| survey.propagations[0].metadata.generation = Some(2), "the latest change of its members"),
+        (|survey| survey.propagations.clear(), "Placement shop/web selects it"),
+        (|survey| survey.templates.clear(), "the template does not exist"),
+    ];
+    for subject in subjects() {
+        assert_eq!(Report::new(&subject, &settled()).awaited(), None);
+        for (change, words) in changes {
+            let mut survey = settled();
+            change(&mut survey);
+            let awaited = Report::new(&subject, &survey).awaited().unwrap_or_default();
+            assert!(awaited.contains(words), "{subject}: {awaited:?} lacks {words:?}");
+        }
+    }
+}
+
+#[test]
+fn copies_that_are_only_kept_are_awaited_only_by_name() {
+    let mut survey = settled();
+    template(&mut survey).placement = Err("no Placement selects it".into());
+    let awaited = subjects().map(|subject| Report::new(&subject, &survey).awaited());
+    let kept = "Deployment shop/web: no Placement selects it; its copies are kept as they are";
+    assert_eq!(awaited, [Some(kept.into()), None, None, None]);
+}
+
+#[test]
+fn a_placements_other_trouble_does_not_hold_up_one_of_its_objects() {
+    let mut survey = settled();
+    survey.placements[0].status.as_mut().unwrap().conditions = serde_json::from_value(conditions(false)).unwrap();
+    let awaited = subjects().map(|subject| Report::new(&subject, &survey).awaited().is_some());
+    assert_eq!(awaited, [false, true, true, true]);
+}
+
+#[test]
+fn replicas_and_trouble_are_shown_per_member() {
+    let mut survey = settled();
+    let status = survey.propagations[0].status.as_mut().unwrap();
+    status.conditions = serde_json::from_value(conditions(false)).unwrap();
+    let us = &mut status.clusters[1];
+    (us.state, us.ready_replicas, us.message) = (CopyState::Failed, Some(1), "no\x1b[2J".into());
+
+    let [object, _, namespace, _] = subjects().map(|subject| render(&subject, &Report::new(&subject, &survey)));
+    let expected = "\
+Deployment shop/web is not Ready: judged
+Placed by Placement shop/web
+
+MEMBER   STATE    REPLICAS   MESSAGE
+eu       Ready    4/4        -
+us       Failed   1/2        no\\u{1b}[2J";
+    assert_eq!(object, expected);
+    let expected = "\
+KIND         NAME   READY   eu          us
+Deployment   web    False   Ready 4/4   Failed 1/2
+
+Deployment shop/web in us: no\\u{1b}[2J";
+    assert_eq!(namespace, expected);
+}

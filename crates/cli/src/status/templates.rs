@@ -1,0 +1,167 @@
+//! The templates as the host holds them now. A status can be older than they are, or not exist yet.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
+
+use anyhow::Result;
+use muster_api::{GroupKind, ObjectKey, PlacementRef, ResourceRef};
+use muster_plan::{
+    health::ScalePaths,
+    input::Namespace,
+    json::text,
+    policy::{self, Policy},
+    template::Template,
+};
+use muster_runtime::{
+    client::decode,
+    discovery::{Discovery, Served},
+    resource::ApiResource,
+};
+use serde_json::Value;
+
+use super::{subject::Subject, survey::Survey};
+use crate::host::Host;
+
+pub type Templates = BTreeMap<ObjectKey, LiveTemplate>;
+
+pub struct LiveTemplate {
+    pub resource: ResourceRef,
+    pub digest: String,
+    /// What governs it, or why nothing does.
+    pub placement: Result<PlacementRef, String>,
+}
+
+/// What decides who governs a template.
+struct Rules<'a> {
+    policies: Vec<Policy>,
+    namespaces: HashMap<String, Namespace>,
+    own_namespace: &'a str,
+}
+
+/// Every template of the subject, and perhaps others of the same kinds.
+pub async fn read(host: &Host, subject: &Subject, survey: &Survey, own_namespace: &str) -> Result<Templates> {
+    let discovery = host.discover().await?;
+    let mut rules = Rules { policies: survey.policies(), namespaces: HashMap::new(), own_namespace };
+    let namespaces = ApiResource::new("v1", "Namespace", "namespaces", false);
+    each(host, &namespaces, "", Some(subject.namespace()).filter(|name| !name.is_empty()), |object| {
+        rules.namespaces.insert(text(&object["metadata"]["name"]).to_owned(), Namespace::read(object));
+    })
+    .await?;
+
+    let mut templates = Templates::new();
+    for (kind, resource) in kinds(subject, survey, &rules.policies, &discovery) {
+        let name = match subject {
+            Subject::Object(key) => Some(&*key.name),
+            _ if resource.namespaced || subject.namespace().is_empty() => None,
+            _ if kind.is("", "Namespace") => Some(subject.namespace()),
+            _ => continue,
+        };
+        let scale = scale_paths(host, &resource).await?;
+        each(host, &resource, subject.namespace(), name, |object| {
+            let metadata = &object["metadata"];
+            let key = ObjectKey::new(kind.clone(), text(&metadata["namespace"]), text(&metadata["name"]));
+            let template = Template::read(object, scale.as_ref());
+            let (resource, placement) = (ResourceRef::new(&template.api_version, &key), rules.govern(&key, &template));
+            templates.insert(key, LiveTemplate { resource, digest: template.digest(), placement });
+        })
+        .await?;
+    }
+    Ok(templates)
+}
+
+/// Each kind in the version that muster reads it in, since the digest depends on that.
+fn kinds(
+    subject: &Subject,
+    survey: &Survey,
+    policies: &[Policy],
+    discovery: &Discovery,
+) -> BTreeMap<GroupKind, Arc<ApiResource>> {
+    let mut versions = BTreeMap::new();
+    match subject {
+        Subject::Object(key) => _ = versions.insert(key.kind.clone(), None),
+        _ => {
+            let relevant = |policy: &&Policy| match subject {
+                Subject::Placement(placement) => policy.id == placement.into(),
+                _ => true,
+            };
+            let selectors = policies.iter().filter(relevant).flat_map(|policy| &policy.resources);
+            versions.extend(selectors.map(|selector| (selector.kind.clone(), None)));
+        }
+    }
+    let recorded = survey.propagations.iter().map(|propagation| &propagation.spec.resource);
+    versions.extend(recorded.map(|resource| (resource.key().kind, Some(&resource.api_version))));
+    let served = versions.into_iter().filter_map(|(kind, version)| {
+        let exact = version.map(|version| discovery.exact(version, &kind.kind)).filter(|it| *it != Served::No);
+        match exact.unwrap_or_else(|| discovery.preferred(&kind.group, &kind.kind)) {
+            Served::Yes(resource) if resource.allows("list") => Some((kind, resource)),
+            // The Placement's own status says what is wrong with the kind.
+            _ => None,
+        }
+    });
+    served.collect()
+}
+
+/// Visits the object called `name`, or else all of them.
+async fn each(
+    host: &Host,
+    resource: &ApiResource,
+    namespace: &str,
+    name: Option<&str>,
+    mut visit: impl FnMut(&Value),
+) -> Result<()> {
+    let typed = |mut object: Value| {
+        // The items of a list do not say what they are.
+        if let Some(fields) = object.as_object_mut() {
+            fields.insert("apiVersion".into(), resource.api_version().into());
+            fields.insert("kind".into(), resource.kind.as_str().into());
+            visit(&object);
+        }
+    };
+    let outcome = match name {
+        Some(name) => (host.client.find(&resource.object(namespace, name)).await)
+            .and_then(|body| body.map(|body| decode(&body)).transpose())
+            .map(|object| object.into_iter().for_each(typed)),
+        None => host.visit(&resource.collection(namespace), typed).await,
+    };
+    outcome.map_err(|error| host.failure(&format!("read {}", resource.plural), &error))
+}
+
+async fn scale_paths(host: &Host, resource: &ApiResource) -> Result<Option<ScalePaths>> {
+    // A CRD's group has a dot in it.
+    if !resource.has_subresource("scale") || !resource.group.contains('.') {
+        return Ok(None);
+    }
+    let crds =
+        ApiResource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
+    let mut paths = None;
+    each(host, &crds, "", Some(&format!("{}.{}", resource.plural, resource.group)), |crd| {
+        let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
+        paths = versions.find(|version| version["name"] == *resource.version).map(|version| {
+            let pointer = |field: &str| text(&version["subresources"]["scale"][field]).replace('.', "/");
+            ScalePaths { spec_replicas: pointer("specReplicasPath"), status_replicas: pointer("statusReplicasPath") }
+        });
+    })
+    .await?;
+    Ok(paths)
+}
+
+impl Rules<'_> {
+    fn govern(&self, key: &ObjectKey, template: &Template) -> Result<PlacementRef, String> {
+        let is_own = key.home() == Some(self.own_namespace);
+        if let Some(reason) = template.barred.or(is_own.then_some("it is in muster's own namespace")) {
+            return Err(format!("it is never propagated: {reason}"));
+        }
+        let home = key.home().and_then(|home| self.namespaces.get(home));
+        if template.terminating || home.is_some_and(|home| home.terminating) {
+            return Err("it or its namespace is being deleted".into());
+        }
+        let subject = policy::Subject { key, labels: &template.labels, home_labels: home.map(|home| &home.labels) };
+        match self.policies.iter().filter(|policy| policy.selects(subject)).min_by(|a, b| a.rank().cmp(&b.rank())) {
+            None => Err("no Placement selects it".into()),
+            Some(policy) if policy.rules.release => Err(format!("{} has released it", policy.id)),
+            Some(policy) => Ok(policy.id.reference("")),
+        }
+    }
+}

@@ -1,0 +1,119 @@
+//! A report as tables.
+
+use std::collections::BTreeMap;
+
+use muster_api::{ClusterStatus, CopyState, MemberName};
+
+use super::{
+    report::{ObjectReport, PlacementReport, Report, state},
+    subject::Subject,
+};
+use crate::output::{Table, count, safe};
+
+/// With more members than this, a column for each would not fit a terminal, and their states are counted instead.
+const MOST_COLUMNS: usize = 8;
+
+pub fn render(subject: &Subject, report: &Report) -> String {
+    let unsynced = report.placements.iter().filter(|it| !it.synced);
+    let unsynced = unsynced.map(|it| format!("{} is not Synced: {}", it.placement, it.message));
+    let parts = match (subject, report.objects.as_slice(), report.placements.as_slice()) {
+        (Subject::Object(..), [object], _) => vec![headline(object), by_member(object)],
+        (Subject::Placement(_), objects, [placement]) => {
+            vec![placement_headline(placement), totals_by_member(objects), lines(messages(objects))]
+        }
+        (_, [], _) => vec![lines([format!("Nothing is placed from {subject}.")]), lines(unsynced)],
+        (_, objects, _) => {
+            vec![by_object(objects, subject.namespace().is_empty()), lines(messages(objects).chain(unsynced))]
+        }
+    };
+    parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
+}
+
+fn lines(lines: impl IntoIterator<Item = String>) -> String {
+    lines.into_iter().map(|line| safe(&line)).collect::<Vec<_>>().join("\n")
+}
+
+fn verdict(ready: bool, message: &str) -> String {
+    if ready { "is Ready".to_owned() } else { format!("is not Ready: {message}") }
+}
+
+fn headline(object: &ObjectReport) -> String {
+    let first = format!("{} {}", object.resource.key(), verdict(object.ready, &object.message));
+    lines([first].into_iter().chain(object.placement.iter().map(|placement| format!("Placed by {placement}"))))
+}
+
+fn placement_headline(it: &PlacementReport) -> String {
+    let objects = count(it.objects as usize, "object", "objects");
+    let totals = format!("{objects}, {} of {} copies ready", it.ready_copies, it.copies);
+    lines([format!("{} {}", it.placement, verdict(it.ready, &it.message)), totals])
+}
+
+fn by_member(object: &ObjectReport) -> String {
+    let mut table = Table::new(["MEMBER", "STATE", "REPLICAS", "MESSAGE"]);
+    for copy in &object.clusters {
+        table.row([&copy.name, copy.state.to_string().as_str(), &replicas(&[copy]), &copy.message]);
+    }
+    if object.clusters.is_empty() { String::new() } else { table.to_string() }
+}
+
+fn totals_by_member(objects: &[ObjectReport]) -> String {
+    let mut table = Table::new(["MEMBER", "COPIES", "REPLICAS", "STATES"]);
+    let members = copies_by_member(objects);
+    for (member, copies) in &members {
+        let ready = format!("{}/{}", copies.iter().filter(|copy| copy.state.is_ready()).count(), copies.len());
+        table.row([member.to_string(), ready, replicas(copies), tally(copies.iter().copied())]);
+    }
+    if members.is_empty() { String::new() } else { table.to_string() }
+}
+
+fn by_object(objects: &[ObjectReport], with_namespace: bool) -> String {
+    let members: Vec<_> = copies_by_member(objects).into_keys().collect();
+    let (wide, skipped) = (members.len() <= MOST_COLUMNS, usize::from(!with_namespace));
+    // Members keep their case, unlike the other headings: their names are what commands take.
+    let columns = if wide { members.iter().map(|name| &***name).collect() } else { vec!["REPLICAS", "STATES"] };
+    let mut table = Table::new(["NAMESPACE", "KIND", "NAME", "READY"].into_iter().chain(columns).skip(skipped));
+    for ObjectReport { resource, ready, clusters, .. } in objects {
+        let cell = |member: &&MemberName| clusters.iter().find(|it| it.name == **member).map(state).unwrap_or_default();
+        let cells = match wide {
+            true => members.iter().map(cell).collect(),
+            false => vec![replicas(&Vec::from_iter(clusters)), tally(clusters.iter())],
+        };
+        let ready = if *ready { "True" } else { "False" };
+        let first = [resource.namespace.as_str(), &resource.kind, &resource.name, ready];
+        table.row(first.into_iter().chain(cells.iter().map(String::as_str)).skip(skipped));
+    }
+    table.to_string()
+}
+
+fn messages(objects: &[ObjectReport]) -> impl Iterator<Item = String> {
+    objects.iter().flat_map(|object| {
+        let key = object.resource.key();
+        let own = (!object.ready && !object.copies_explain()).then(|| format!("{key}: {}", object.message));
+        let late = object.clusters.iter().filter(|copy| !copy.state.is_ready() && !copy.message.is_empty());
+        own.into_iter().chain(late.map(move |copy| format!("{key} in {}: {}", copy.name, copy.message)))
+    })
+}
+
+fn copies_by_member(objects: &[ObjectReport]) -> BTreeMap<&MemberName, Vec<&ClusterStatus>> {
+    let mut members = BTreeMap::<_, Vec<_>>::new();
+    objects
+        .iter()
+        .flat_map(|object| &object.clusters)
+        .for_each(|copy| members.entry(&copy.name).or_default().push(copy));
+    members
+}
+
+/// Ready/wanted over these copies, or nothing if none of them has replicas.
+fn replicas(copies: &[&ClusterStatus]) -> String {
+    let counts = copies.iter().filter_map(|copy| Some((copy.ready_replicas.unwrap_or(0), copy.replicas?)));
+    let sum = counts.map(|(ready, wanted)| (u64::from(ready), u64::from(wanted))).reduce(|a, b| (a.0 + b.0, a.1 + b.1));
+    let autoscaled = if copies.iter().all(|copy| copy.autoscaled) { " (autoscaled)" } else { "" };
+    sum.map(|(ready, wanted)| format!("{ready}/{wanted}{autoscaled}")).unwrap_or_default()
+}
+
+/// Such as "1 Failed, 40 Ready", with trouble first.
+fn tally<'a>(copies: impl Iterator<Item = &'a ClusterStatus>) -> String {
+    let mut states = BTreeMap::<(bool, CopyState), usize>::new();
+    copies.for_each(|copy| *states.entry((!copy.state.is_trouble(), copy.state)).or_default() += 1);
+    states.iter().map(|((_, state), number)| format!("{number} {state}")).collect::<Vec<_>>().join(", ")
+}

@@ -21,6 +21,15 @@ pub const CREATED_FOR: &str = "muster.dev/created-for";
 /// Every annotation that muster puts on a copy.
 pub const COPY_ANNOTATIONS: [&str; 3] = [APPLIED, PROPAGATION, ADOPTED];
 
+/// Annotation on what `muster join` created, in the member and in the host. Its value is the federation.
+pub const JOINED_FOR: &str = "muster.dev/joined-for";
+
+/// Annotation on a member's Secret: the account that `muster join` made in the member, as JSON.
+pub const JOINED_ACCOUNT: &str = "muster.dev/joined-account";
+
+/// Annotation on a MemberCluster: the id of the cluster that `muster join` found.
+pub const JOINED_CLUSTER: &str = "muster.dev/joined-cluster";
+
 /// Key of the `NoSchedule` taint that `muster cordon` sets.
 pub const CORDON_TAINT: &str = "muster.dev/cordon";
 

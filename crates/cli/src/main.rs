@@ -2,16 +2,24 @@
 
 mod approve;
 mod clusters;
+mod cordon;
 mod crds;
+mod drain;
 mod follow;
 pub mod host;
+mod join;
+mod member;
 pub mod output;
 mod prune;
 mod release;
+mod resume;
 mod roster;
 mod run;
 mod sandbox;
 mod status;
+mod suspend;
+mod uncordon;
+mod unjoin;
 mod usage;
 
 use std::{process::ExitCode, time::Duration};
@@ -45,6 +53,20 @@ enum Command {
     Prune(prune::Args),
     /// Hand copies over, running and unchanged, and stop managing them
     Release(release::Args),
+    /// Make a cluster a member, with an account of muster's own in it
+    Join(join::Args),
+    /// Undo join. The member's copies keep running, unless --remove is given
+    Unjoin(unjoin::Args),
+    /// Stop all writes to a member
+    Suspend(suspend::Args),
+    /// Write to a member again, after suspend, release or an unfinished unjoin
+    Resume(member::Named),
+    /// Keep new objects away from a member
+    Cordon(member::Named),
+    /// Move divided and count-picked workloads off a member
+    Drain(drain::Args),
+    /// Undo cordon and drain
+    Uncordon(member::Named),
     /// Print the CustomResourceDefinitions of muster's kinds
     Crds,
     /// Try muster on real Kubernetes control planes that run as local processes
@@ -59,6 +81,13 @@ async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
         Command::Approve(args) => approve::run(&target, args).await,
         Command::Prune(args) => prune::run(&target, args).await,
         Command::Release(args) => release::run(&target, args).await,
+        Command::Join(args) => join::run(&target, args).await,
+        Command::Unjoin(args) => unjoin::run(&target, args).await,
+        Command::Suspend(args) => suspend::run(&target, args).await,
+        Command::Resume(args) => resume::run(&target, args).await,
+        Command::Cordon(args) => cordon::run(&target, args).await,
+        Command::Drain(args) => drain::run(&target, args).await,
+        Command::Uncordon(args) => uncordon::run(&target, args).await,
         Command::Crds => crds::run(),
         Command::Sandbox(args) => sandbox::run(args).await,
     }

@@ -28,7 +28,7 @@ use tokio_util::sync::CancellationToken;
 
 pub(crate) use self::files::Enrolled;
 use self::{claims::Claims, sources::Sources};
-pub use self::{probe::cluster_id, sources::kubeconfig_in};
+pub use self::{claims::duplicate_message, probe::cluster_id, sources::kubeconfig_in};
 use crate::Context;
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {

@@ -56,6 +56,11 @@ impl Claims {
     }
 }
 
+/// The message in the Ready condition of a twin of the member `first`.
+pub fn duplicate_message(first: &str) -> String {
+    format!("it is the same cluster as the member {first}; delete one of the two")
+}
+
 /// Creation times are whole seconds, so the name breaks ties.
 fn age(cluster: &MemberCluster) -> (Option<jiff::Timestamp>, Option<&str>) {
     (cluster.metadata.creation_timestamp.as_ref().map(|time| time.0), cluster.metadata.name.as_deref())

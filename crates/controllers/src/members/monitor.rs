@@ -14,7 +14,7 @@ use tokio::{
 
 use super::{
     LastProblem, Shared,
-    claims::Claim,
+    claims::{Claim, duplicate_message},
     cluster_id, name_of,
     probe::probe,
     sources::{Access, Lookup},
@@ -167,7 +167,7 @@ impl Monitor<'_> {
         match claims.ask(&self.cluster, &id, &all, has_my_address) {
             Claim::Wait => return,
             Claim::TwinOf(first) => {
-                let message = format!("it is the same cluster as the member {first}; delete one of the two");
+                let message = duplicate_message(&first);
                 (self.id, self.is_host, self.twin_of) = (String::new(), None, Some(first));
                 return self.judge.rule(Reason::Duplicate.because(message), Time::now());
             }

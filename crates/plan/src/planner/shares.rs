@@ -113,7 +113,9 @@ fn divide_total(frame: &Frame, placed: Placed, total: u32, seats: &mut [Seat]) -
     let given: u64 = seats.iter().filter(|seat| takes(seat)).map(|seat| u64::from(seat.before)).sum();
     let unheard = |seat: &Seat| {
         let is_new = seat.old.is_none_or(|old| old.replicas.is_none());
-        seat.is_awaited() || (is_new && seat.is_uninspected()) || (by_room && seat.is_open() && seat.site.pressure == Pressure::Listing)
+        seat.is_awaited()
+            || (is_new && seat.is_uninspected())
+            || (by_room && seat.is_open() && seat.site.pressure == Pressure::Listing)
     };
     let is_first = frame.old.is_none_or(|old| old.replicas.is_none_or(|was| !was.divided));
     if (is_first || given != u64::from(total) || rules.rebalance) && seats.iter().any(|s| takes(s) && unheard(s)) {

@@ -1,0 +1,19 @@
+//! `muster cordon`: keep new objects away from a member.
+
+use anyhow::Result;
+use muster_api::{Taint, TaintEffect, marks::CORDON_TAINT};
+
+use crate::{
+    host::Target,
+    member::{self, Named},
+    output::say,
+};
+
+pub async fn run(target: &Target, Named { name }: Named) -> Result<()> {
+    let host = target.connect().await?;
+    let taint = Taint { key: CORDON_TAINT.into(), value: String::new(), effect: TaintEffect::NoSchedule };
+    match member::edit(&host, &name, |spec| member::taint(spec, &taint)).await? {
+        (_, true) => say(format_args!("{name} is cordoned: it keeps its copies and gets no new ones")),
+        (_, false) => say(format_args!("{name} was already cordoned")),
+    }
+}

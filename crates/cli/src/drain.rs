@@ -1,0 +1,123 @@
+//! `muster drain`: move off a member whatever can move.
+
+use std::collections::HashMap;
+
+use anyhow::{Result, bail, ensure};
+use muster_api::{
+    ClusterChoice, ClusterPlacement, Condition, Displacement, Placement, Propagation, Span, Taint, TaintEffect,
+    marks::DRAIN_TAINT,
+};
+
+use crate::{
+    host::{Host, Target},
+    member::{self, NOT_RUNNING, Named, Wait, indented},
+    output::{count, note, say},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    member: Named,
+    /// Wait until the workloads that can move have moved
+    #[arg(long)]
+    wait: bool,
+    /// How long to wait
+    #[arg(long, default_value = "10m", value_name = "DURATION", requires = "wait")]
+    timeout: Span,
+}
+
+pub async fn run(target: &Target, args: Args) -> Result<()> {
+    let (host, name) = (target.connect().await?, &args.member.name);
+    let taint = Taint { key: DRAIN_TAINT.into(), value: String::new(), effect: TaintEffect::NoExecute };
+    let (mut member, _) = member::edit(&host, name, |spec| member::taint(spec, &taint)).await?;
+    let suspended = format!("{name} is suspended, so nothing leaves it before `muster resume {name}`");
+    if !args.wait {
+        if member.spec.suspend {
+            note(format_args!("warning: {suspended}"));
+        }
+        return say(format_args!("{name} is being drained; `muster drain {name} --wait` follows that"));
+    }
+    let mut wait = Wait::new(args.timeout);
+    loop {
+        ensure!(!member.spec.suspend, suspended);
+        ensure!(member.spec.taints.contains(&taint), "someone uncordoned {name} meanwhile, which ended the drain");
+        let progress = if member::observed(&member, Condition::READY).is_none() {
+            format!("waiting for muster to notice the drain; {NOT_RUNNING}")
+        } else {
+            let (moving, staying) = survey(&host, name, &taint).await?;
+            if moving.is_empty() {
+                if !staying.is_empty() {
+                    let copies = count(staying.len(), "copy", "copies");
+                    note(format_args!("{copies} cannot move, and will stay in {name}:{}", indented(&staying)));
+                }
+                return say(format_args!("{name} is drained; `muster uncordon {name}` undoes that"));
+            }
+            format!("waiting for {} to move:{}", count(moving.len(), "workload", "workloads"), indented(&moving))
+        };
+        if !wait.again(&progress).await {
+            bail!("{name} is not drained after {}, and the drain goes on; {progress}", wait.limit);
+        }
+        member = member::find(&host, name).await?;
+    }
+}
+
+/// A line for each copy that has yet to move, and for each that never will.
+async fn survey(host: &Host, name: &str, taint: &Taint) -> Result<(Vec<String>, Vec<String>)> {
+    let (propagations, placements, cluster_placements) =
+        tokio::try_join!(host.list::<Propagation>(""), host.list::<Placement>(""), host.list::<ClusterPlacement>(""))?;
+    let rules = (placements.into_iter().map(|it| (it.metadata, it.spec.rules)))
+        .chain(cluster_placements.into_iter().map(|it| (it.metadata, it.spec.rules)));
+    let choices: HashMap<_, _> = rules
+        .map(|(meta, rules)| ((meta.namespace.unwrap_or_default(), meta.name.unwrap_or_default()), rules.clusters))
+        .collect();
+    let (mut moving, mut staying) = (Vec::new(), Vec::new());
+    for propagation in &propagations {
+        let placement = propagation.spec.placement.as_ref();
+        let choice = placement.and_then(|it| choices.get(&(it.namespace.clone(), it.name.clone())));
+        let object = propagation.spec.resource.key();
+        match progress(propagation, choice, name, taint) {
+            Progress::Gone => {}
+            Progress::Moving(why) => moving.push(format!("{object}: {why}")),
+            Progress::Stays(why) => staying.push(format!("{object}: {why}")),
+        }
+    }
+    Ok((moving, staying))
+}
+
+#[derive(Debug, PartialEq, Eq)]
+enum Progress {
+    Gone,
+    Moving(String),
+    Stays(&'static str),
+}
+
+/// `choice` is that of the Placement that governs the template, if one does.
+fn progress(propagation: &Propagation, choice: Option<&ClusterChoice>, name: &str, taint: &Taint) -> Progress {
+    let spec = &propagation.spec;
+    let Some(entry) = spec.cluster(name) else { return Progress::Gone };
+    let displaced = entry.displaced == Some(Displacement::Drain);
+    if choice.is_some_and(|choice| choice.tolerations.iter().any(|it| it.tolerates(taint))) {
+        return Progress::Stays("its Placement tolerates the drain");
+    }
+    if !displaced && entry.leaving.is_none() {
+        let Some(choice) = choice else { return Progress::Stays("no Placement selects it") };
+        let is_workload = spec.replicas.is_some() || ["apps", "batch"].contains(&&*spec.resource.key().kind.group);
+        if !is_workload {
+            return Progress::Stays("it is not a workload");
+        }
+        if choice.count.is_none() && !spec.replicas.is_some_and(|replicas| replicas.divided) {
+            return Progress::Stays("its Placement neither divides it nor has clusters.count");
+        }
+    }
+    let copy = propagation.status.iter().flat_map(|status| &status.clusters).find(|copy| &*copy.name == name);
+    let on_the_way = spec.replicas.is_some_and(|replicas| replicas.moving);
+    if displaced && copy.is_none_or(|copy| copy.replicas == Some(0)) && !on_the_way {
+        return Progress::Gone;
+    }
+    let left = copy.and_then(|copy| copy.replicas).map(|left| count(left as usize, "replica", "replicas") + " left");
+    let overall = propagation.status.as_ref().and_then(|status| status.conditions.get(Condition::READY));
+    let messages = [copy.map(|copy| &copy.message), overall.filter(|ready| !ready.holds()).map(|ready| &ready.message)];
+    let message = messages.into_iter().flatten().find(|message| !message.is_empty()).cloned();
+    let words: Vec<_> = left.into_iter().chain(message).collect();
+    Progress::Moving(if words.is_empty() { "not moved yet".into() } else { words.join("; ") })
+}

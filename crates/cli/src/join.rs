@@ -1,0 +1,247 @@
+//! `muster join`: give muster a credential for a cluster, and make it a member.
+
+pub mod account;
+pub mod secret;
+
+use std::{path::PathBuf, time::Duration};
+
+use anyhow::{Context, Result, anyhow, bail, ensure};
+use muster_api::{Condition, MemberCluster, MemberClusterSpec, SecretRef, Span, Taint, marks::JOINED_CLUSTER};
+use muster_controllers::members::cluster_id;
+use muster_runtime::{
+    client::Client,
+    kubeconfig::{self, Credentials},
+};
+use serde_json::json;
+
+use self::{account::Account, secret::Stored};
+use crate::{
+    host::{Host, Target},
+    member::{self, NOT_RUNNING, Wait, name_of},
+    output::{note, safe, say},
+    usage,
+};
+
+const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// The name that the member gets
+    #[arg(value_parser = member_name)]
+    name: String,
+    /// A kubeconfig for the cluster, with the right to create accounts and roles there
+    #[arg(long, value_name = "FILE")]
+    member_kubeconfig: PathBuf,
+    /// The cluster's context in it [default: the current one]
+    #[arg(long, value_name = "NAME")]
+    member_context: Option<String>,
+    /// A label for Placements to select it by; repeatable
+    #[arg(long, value_name = "KEY=VALUE", value_parser = label)]
+    label: Vec<(String, String)>,
+    /// A taint; repeatable
+    #[arg(long, value_name = "KEY[=VALUE]:EFFECT")]
+    taint: Vec<Taint>,
+    /// Write nothing to it until `muster resume`
+    #[arg(long)]
+    suspended: bool,
+    /// The member's ClusterRole that muster gets [default: that of the last join, else cluster-admin]
+    #[arg(long, value_name = "NAME", conflicts_with = "use_credential")]
+    cluster_role: Option<String>,
+    /// Store the kubeconfig's own credential, and create nothing in the member
+    #[arg(long)]
+    use_credential: bool,
+    /// Take the name even if it stands for another cluster
+    #[arg(long)]
+    replace: bool,
+    /// As given to `muster run`. The names of what is created in the member carry it
+    #[arg(long, default_value = "default", value_name = "NAME", value_parser = usage::label_value)]
+    federation: String,
+    /// muster's own namespace in the host
+    #[arg(long, default_value = "muster-system", value_name = "NAME", value_parser = usage::namespace)]
+    namespace: String,
+    /// Show what would be created or changed, and write nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// How long to wait for the member to be Ready
+    #[arg(long, default_value = "1m", value_name = "DURATION")]
+    timeout: Span,
+}
+
+fn member_name(text: &str) -> Result<String, String> {
+    let valid = kubeconfig::member_name(text);
+    let rule = format!("a member's name is 1 to 63 lower-case letters, digits, '-' and '.', such as {valid}");
+    (valid == text).then_some(valid).ok_or(rule)
+}
+
+fn label(text: &str) -> Result<(String, String), &'static str> {
+    let (key, value) = text.split_once('=').ok_or("write a label as KEY=VALUE")?;
+    let (prefix, word) = key.split_once('/').unwrap_or(("none", key));
+    if usage::label_value(word).is_err()
+        || prefix.len() > 253
+        || prefix.split('.').any(|it| usage::namespace(it).is_err())
+    {
+        return Err("a label's key is a word such as region, with or without a prefix such as example.com/");
+    }
+    Ok((key.to_owned(), if value.is_empty() { String::new() } else { usage::label_value(value)? }))
+}
+
+/// Says what a step did, or in a dry run would do.
+#[derive(Clone, Copy)]
+pub struct Steps {
+    pub dry_run: bool,
+}
+
+impl Steps {
+    /// `verb` ends in "e", as in "create".
+    pub fn report(self, verb: &str, what: impl std::fmt::Display) -> Result<()> {
+        if self.dry_run {
+            return say(format_args!("would {verb} {what}"));
+        }
+        note(format_args!("{verb}d {what}"));
+        Ok(())
+    }
+}
+
+/// Connects to a member, and reads which cluster it is.
+pub async fn reach(credentials: &Credentials, deadline: Duration) -> Result<(Client, String)> {
+    let client =
+        Client::connect(credentials.config().await?).await.context("the member's kubeconfig cannot be used")?;
+    let client = client.with_deadline(deadline);
+    let id = cluster_id(&client)
+        .await
+        .map_err(|error| anyhow!("cannot read kube-system at {}: {error}", client.server()))?;
+    Ok((client, id))
+}
+
+/// The cluster that a MemberCluster stands for: as muster last saw it, else as `join` did.
+pub fn known_id(member: &MemberCluster) -> Option<&str> {
+    let probed = member.status.as_ref().map(|status| &status.id).filter(|id| !id.is_empty());
+    probed.or(member.metadata.annotations.as_ref().and_then(|all| all.get(JOINED_CLUSTER))).map(String::as_str)
+}
+
+pub async fn run(target: &Target, args: Args) -> Result<()> {
+    let (name, steps) = (&args.name, Steps { dry_run: args.dry_run });
+    let given = kubeconfig::from_file(&args.member_kubeconfig, args.member_context.as_deref())?;
+    let host = target.connect().await?;
+    let members = host.list::<MemberCluster>("").await?;
+    let stored = Stored::read(&host, &args.namespace, name).await?;
+    stored.check_writable(&host).await?;
+    if args.use_credential {
+        secret::check_storable(&given)?;
+    }
+    let (client, id) = reach(&given, MEMBER_DEADLINE).await.map_err(|error| {
+        anyhow!("{error:#}; check that the member is up, and --member-kubeconfig and --member-context")
+    })?;
+    let existing = members.iter().find(|member| name_of(member) == name);
+    check_identity(&args, &id, existing, &members)?;
+
+    let mut wait = Wait::new(args.timeout);
+    let (credentials, made) = if args.use_credential {
+        (Some(given), None)
+    } else {
+        let account = Account::new(client, &args.federation);
+        account.provide(&given, args.cluster_role.as_deref(), steps, &mut wait).await?.unzip()
+    };
+    if let Some(old) = stored.account().filter(|old| old.cluster != id) {
+        note(format_args!("warning: the cluster that {name} stood for keeps its account; {}", old.by_hand()));
+    }
+    let made = made.map(|uid| account::Record::new(&args.federation, uid, &id));
+    let made = made.or(stored.account().filter(|old| old.cluster == id));
+    stored.write(&host, credentials.as_ref(), &args.federation, made.as_ref(), steps).await?;
+    enrol(&host, &args, &id, existing, steps).await?;
+    if args.dry_run {
+        note("nothing was written: this was a dry run");
+        return Ok(());
+    }
+    await_ready(&host, name, &id, wait).await
+}
+
+fn check_identity(args: &Args, id: &str, existing: Option<&MemberCluster>, members: &[MemberCluster]) -> Result<()> {
+    let name = &args.name;
+    if let Some(twin) = members.iter().find(|other| name_of(other) != name && known_id(other) == Some(id)) {
+        let twin = name_of(twin);
+        bail!(
+            "this cluster is already the member {twin}; to rename it, run `muster unjoin {twin}`, which keeps its copies"
+        );
+    }
+    let is_another = existing.is_some_and(|member| match known_id(member) {
+        Some(known) => known != id,
+        None => member.spec.secret_ref.as_ref().is_some_and(|secret| secret.name != *name),
+    });
+    ensure!(
+        !is_another || args.replace,
+        "the name {name} already stands for another cluster; choose another name, or pass --replace to give it to this one"
+    );
+    Ok(())
+}
+
+/// Creates the MemberCluster, or adds to it. Labels, taints and a suspension that it has are never taken away.
+async fn enrol(host: &Host, args: &Args, id: &str, existing: Option<&MemberCluster>, steps: Steps) -> Result<()> {
+    let joined = |member: &MemberCluster| {
+        let mut member = member.clone();
+        member.metadata.annotations.get_or_insert_default().insert(JOINED_CLUSTER.into(), id.into());
+        for (key, value) in args.label.iter().cloned() {
+            member.metadata.labels.get_or_insert_default().insert(key, value);
+        }
+        member.spec.secret_ref = Some(SecretRef { name: args.name.clone() });
+        member.spec.suspend |= args.suspended;
+        args.taint.iter().for_each(|taint| member::taint(&mut member.spec, taint));
+        member
+    };
+    let what = format!("MemberCluster {} in the host", args.name);
+    let Some(existing) = existing else {
+        let new = joined(&MemberCluster::new(&args.name, MemberClusterSpec::default()));
+        ensure!(
+            steps.dry_run || host.create(&new).await?.is_some(),
+            "someone else created {what} meanwhile; try again"
+        );
+        return steps.report("create", what);
+    };
+    let patch = |old: &MemberCluster| {
+        let new = Some(joined(old)).filter(|new| new != old)?;
+        let metadata = json!({"labels": new.metadata.labels, "annotations": new.metadata.annotations});
+        Some(json!({"metadata": metadata, "spec": new.spec}))
+    };
+    let changes =
+        if steps.dry_run { patch(existing).is_some() } else { host.swap(existing.clone(), patch).await?.is_some() };
+    if changes { steps.report("update", what) } else { Ok(()) }
+}
+
+async fn await_ready(host: &Host, name: &str, id: &str, mut wait: Wait) -> Result<()> {
+    loop {
+        let member = member::find(host, name).await?;
+        let status = member.status.clone().unwrap_or_default();
+        let obstacle = match member::observed(&member, Condition::READY) {
+            Some(ready) if ready.holds() && status.id == id => {
+                if member.spec.leave.is_some() {
+                    note(format_args!(
+                        "warning: {name} has spec.leave, and gets no copies before `muster resume {name}`"
+                    ));
+                }
+                if let Some(at) = status.credential_expires {
+                    note(format_args!("warning: the stored credential runs out at {at}; join again before then"));
+                }
+                return say(format_args!("{name} is joined and Ready"));
+            }
+            Some(ready) if !ready.holds() => format!("{}: {}", safe(&ready.reason), safe(&ready.message)),
+            _ => format!("muster has not probed it; {NOT_RUNNING}"),
+        };
+        if !wait.again(&format!("waiting for {name} to be Ready: {obstacle}")).await {
+            bail!("{name} is joined, but not Ready after {}: {obstacle}", wait.limit);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn names_and_labels_are_checked_before_anything_is_created() {
+        assert!(member_name("eu-1.prod").is_ok() && member_name("EU 1").unwrap_err().ends_with("eu-1"));
+        assert!(["region=eu", "example.com/tier=", "A_b=C.d"].into_iter().all(|text| label(text).is_ok()));
+        for text in ["region", "=eu", "a b=c", "a=b c", "/a=b", "a/b/c=d", "Example.com/a=b"] {
+            assert!(label(text).is_err(), "{text}");
+        }
+    }
+}

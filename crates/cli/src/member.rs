@@ -1,0 +1,128 @@
+//! What the commands on one member share: finding it, editing its spec, and waiting for muster to act on that.
+
+use std::time::Duration;
+
+use anyhow::{Result, anyhow};
+use muster_api::{Condition, MemberCluster, MemberClusterSpec, Span, Taint};
+use serde_json::{Value, json};
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    host::Host,
+    output::{note, safe},
+};
+
+const NAMES_SHOWN: usize = 20;
+const FIRST_PAUSE: Duration = Duration::from_millis(50);
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
+
+/// The remedy when a MemberCluster's status does not follow its spec.
+pub const NOT_RUNNING: &str = "check that `muster run` is running against this host";
+
+/// The argument that names a member.
+#[derive(clap::Args)]
+pub struct Named {
+    /// The member, as `muster clusters` lists it
+    #[arg(value_name = "MEMBER")]
+    pub name: String,
+}
+
+/// The MemberCluster, or an error that lists those that exist.
+pub async fn find(host: &Host, name: &str) -> Result<MemberCluster> {
+    if let Some(member) = host.get("", name).await? {
+        return Ok(member);
+    }
+    let all = host.list::<MemberCluster>("").await?;
+    let known: Vec<_> = all.iter().take(NAMES_SHOWN).map(name_of).collect();
+    Err(match all.len() {
+        0 => anyhow!("there is no member {}, nor any other; `muster join` adds one", safe(name)),
+        1..=NAMES_SHOWN => anyhow!("there is no member {}; the members are {}", safe(name), known.join(", ")),
+        _ => anyhow!("there is no member {}; `muster clusters` lists the members", safe(name)),
+    })
+}
+
+/// Changes the spec by compare-and-swap. Returns the member as it is now, and whether that took a write.
+pub async fn edit(host: &Host, name: &str, change: impl Fn(&mut MemberClusterSpec)) -> Result<(MemberCluster, bool)> {
+    let patch = |member: &MemberCluster| {
+        let mut spec = member.spec.clone();
+        change(&mut spec);
+        (spec != member.spec).then(|| json!({"spec": replacing(&json!(member.spec), json!(spec))}))
+    };
+    match host.swap(find(host, name).await?, patch).await? {
+        Some(member) => Ok((member, true)),
+        None => Ok((find(host, name).await?, false)),
+    }
+}
+
+/// `new` as a merge patch that also removes the fields that only `old` has.
+fn replacing(old: &Value, mut new: Value) -> Value {
+    for field in old.as_object().into_iter().flat_map(|fields| fields.keys()) {
+        new[field] = new[field].take();
+    }
+    new
+}
+
+/// Adds a taint, in place of any with its key and effect.
+pub fn taint(spec: &mut MemberClusterSpec, taint: &Taint) {
+    match spec.taints.iter_mut().find(|old| old.key == taint.key && old.effect == taint.effect) {
+        Some(old) => old.clone_from(taint),
+        None => spec.taints.push(taint.clone()),
+    }
+}
+
+pub fn name_of(member: &MemberCluster) -> &str {
+    member.metadata.name.as_deref().unwrap_or_default()
+}
+
+/// The condition as it is stored, whichever generation it describes.
+pub fn condition<'a>(member: &'a MemberCluster, kind: &str) -> Option<&'a Condition> {
+    member.status.as_ref()?.conditions.get(kind)
+}
+
+/// The condition, if muster worked it out from the present spec.
+pub fn observed<'a>(member: &'a MemberCluster, kind: &str) -> Option<&'a Condition> {
+    condition(member, kind).filter(|it| Some(it.observed_generation) >= member.metadata.generation)
+}
+
+/// Paces a loop that polls until a deadline, and tells the user what it waits for.
+pub struct Wait {
+    pub limit: Span,
+    deadline: Instant,
+    pause: Duration,
+    said: String,
+}
+
+impl Wait {
+    pub fn new(limit: Span) -> Self {
+        // A span can be longer than the clock can count.
+        let deadline = Instant::now() + limit.0.min(Duration::from_secs(u32::MAX.into()));
+        Self { limit, deadline, pause: FIRST_PAUSE, said: String::new() }
+    }
+
+    /// Whether the wait has lasted long enough to poll at its slowest, and to show progress.
+    pub fn is_slow(&self) -> bool {
+        self.pause == LONGEST_PAUSE
+    }
+
+    /// Pauses, or returns false if the time is up. `progress` is shown when it changes, unless the wait is brief.
+    pub async fn again(&mut self, progress: &str) -> bool {
+        let left = self.deadline.saturating_duration_since(Instant::now());
+        if left.is_zero() {
+            return false;
+        }
+        if self.is_slow() && self.said != progress {
+            note(progress);
+            progress.clone_into(&mut self.said);
+        }
+        sleep(self.pause.min(left)).await;
+        self.pause = (self.pause * 2).min(LONGEST_PAUSE);
+        true
+    }
+}
+
+/// `lines`, each on an indented line of its own, and cut short if there are many.
+pub fn indented(lines: &[String]) -> String {
+    const SHOWN: usize = 10;
+    let rest = (lines.len() > SHOWN).then(|| format!("and {} more", lines.len() - SHOWN));
+    lines.iter().take(SHOWN).chain(&rest).map(|line| format!("\n  {}", safe(line))).collect()
+}

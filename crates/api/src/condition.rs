@@ -36,6 +36,8 @@ impl Condition {
     pub const SYNCED: &str = "Synced";
     /// A member answers, or copies are healthy.
     pub const READY: &str = "Ready";
+    /// Every manifest of a Bundle is a template.
+    pub const ACCEPTED: &str = "Accepted";
     /// Nothing is being written to a member, or will be.
     pub const SUSPENDED: &str = "Suspended";
     /// A member's credential runs out soon.

@@ -2,11 +2,13 @@
 //!
 //! Types only. This crate depends on no other muster crate and makes no decisions.
 
+mod bundle;
 mod condition;
 mod crds;
 mod key;
 pub mod marks;
 mod member;
+mod overrides;
 mod placement;
 mod presence;
 mod propagation;
@@ -15,11 +17,16 @@ mod selector;
 mod taint;
 mod time;
 
+pub use bundle::{Bundle, BundleFailure, BundleSpec, BundleStatus, ClusterBundle, ClusterBundleSpec};
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crds::crds;
 pub use key::{GroupKind, MemberName, ObjectKey, ResourceRef};
 pub use member::{
     HeldRemovals, Leave, MemberCluster, MemberClusterSpec, MemberClusterStatus, SecretRef, Stray, Strays,
+};
+pub use overrides::{
+    ClusterOverride, ClusterOverrideSpec, ImageChange, Override, OverrideFailure, OverrideRule, OverrideSpec,
+    OverrideStatus, PatchStep, PatchVerb,
 };
 pub use placement::{
     ClusterChoice, ClusterPlacement, ClusterPlacementSpec, ClusterResourceSelector, ClusterSet, ConflictPolicy,

@@ -76,7 +76,9 @@ pub fn plan(input: &Input) -> Plan {
         resource: ResourceRef::new(input.api_version, input.key),
         ..Default::default()
     });
-    let fresh_seats = || input.sites.iter().map(|site| Seat::new(&frame, site)).collect::<Vec<_>>();
+    let mut sites: Vec<_> = input.sites.iter().collect();
+    sites.sort_by_key(|site| &site.member.name);
+    let fresh_seats = || sites.iter().map(|site| Seat::new(&frame, site)).collect::<Vec<_>>();
     let mut seats = fresh_seats();
     let mut plan = Plan {
         verdict: Verdict::Placed,
@@ -181,8 +183,8 @@ fn place<'a>(
         (spec.replicas, unplaced) = jobs::share(frame, placed, seats)?;
     } else if let Some(count) = placed.template.count {
         let (mut record, left) = shares::share(frame, placed, count, seats)?;
-        moves::pace(frame, count, seats, &mut record, left);
-        (spec.replicas, unplaced) = (Some(record), left);
+        moves::pace(frame, count, seats, &mut record, left.over_maximums);
+        (spec.replicas, unplaced) = (Some(record), left.unplaced);
     }
     tailor::tailor(frame, placed, seats, spec.replicas)?;
     Ok(unplaced)
@@ -191,13 +193,16 @@ fn place<'a>(
 /// Why the member's copy should go, if it should. No cause ever comes from something unknown.
 fn cause(seat: &Seat, verdict: &Verdict, policy: Option<&Policy>) -> Option<LeaveCause> {
     let pruned = seat.old.and_then(|old| old.leaving.as_ref()).is_some_and(|old| old.cause == LeaveCause::Pruned);
+    let undecided = matches!(verdict, Verdict::Frozen(_) | Verdict::Waiting);
     match (seat.site.member.spec.leave, &seat.role) {
         (Some(Leave::Release), _) => Some(LeaveCause::Released),
         _ if policy.is_some_and(|policy| policy.rules.release) && seat.old.is_some() => Some(LeaveCause::Released),
+        // Even a removal that was asked for needs to know its replacement, and its onDelete.
+        _ if undecided => None,
         (Some(Leave::Remove), _) => Some(LeaveCause::Unjoined),
         _ if seat.superseded => Some(LeaveCause::TemplateDeleted),
         _ if seat.old.is_none() || seat.is_selected() => None,
-        _ if pruned => (!matches!(verdict, Verdict::Frozen(_) | Verdict::Waiting)).then_some(LeaveCause::Pruned),
+        _ if pruned => Some(LeaveCause::Pruned),
         _ if *verdict == Verdict::Deleted => Some(LeaveCause::TemplateDeleted),
         (_, Role::Out(Rejection::NotPicked)) => Some(LeaveCause::Replaced),
         (_, Role::Out(_)) => Some(LeaveCause::Deselected),

@@ -133,8 +133,8 @@ fn drift(frame: &Frame, desired: &Desired, copy: &Ours, live: Option<u32>, intac
 
 fn healthy(seat: &Seat, copy: &Ours) -> Step {
     let vitals = &copy.live.vitals;
-    let size = seat.entry.carried.unwrap_or(seat.share);
-    let waits = seat.deficit > 0 && seat.command.map_or(seat.yields && seat.share == 0, |command| command > size);
+    let waits =
+        seat.deficit > 0 && seat.command.map_or(seat.yields && seat.share == 0, |command| command > seat.size());
     let message = match (&seat.role, seat.entry.limit) {
         _ if waits => format!("keeps its replicas until {} more are ready elsewhere", seat.deficit),
         (Role::Lost(Displacement::Drain), _) if seat.share > 0 || seat.command.is_none() => {

@@ -71,15 +71,17 @@ pub fn share(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(Optio
         return Err(refuse("each member would run the same indexes"));
     }
     let total = number(&spec["completions"]).ok_or_else(|| refuse("without completions, its pods end together"))?;
-    if seats.iter().any(|seat| seat.is_selected() && seat.ours().is_some()) {
-        // The record was lost. The copies say what each member was given.
-        return resume(total, seats);
-    }
-    let is_clearing = |seat: &Seat| seat.superseded && seat.is_known();
-    if seats.iter().any(|seat| seat.is_selected() && seat.is_awaited()) {
+    if seats.iter().any(|seat| (seat.is_selected() || seat.superseded) && seat.is_awaited()) {
         return Err(Verdict::Waiting);
     }
-    let hold = seats.iter().any(is_clearing);
+    if seats.iter().any(|seat| seat.is_selected() && seat.ours().is_some()) {
+        // The record was lost. The copies say what each member was given.
+        for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
+            assign(seat, seat.ours().map_or(0, |copy| copy.live.completions));
+        }
+        return Ok((Some(divided(total)), 0));
+    }
+    let hold = seats.iter().any(|seat| seat.superseded && seat.is_known());
     let mut takers: Vec<_> = seats.iter_mut().filter(|seat| seat.is_selected()).collect();
     let mut claims: Vec<_> = (takers.iter())
         .map(|seat| {
@@ -101,16 +103,6 @@ pub fn share(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(Optio
         assign(seat, if whole { share } else { 0 });
     }
     Ok((whole.then_some(divided(total)), if whole { 0 } else { total }))
-}
-
-fn resume(total: u32, seats: &mut [Seat]) -> Result<(Option<ReplicaRecord>, u32), Verdict> {
-    if seats.iter().any(|seat| seat.is_selected() && seat.is_awaited()) {
-        return Err(Verdict::Waiting);
-    }
-    for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
-        assign(seat, seat.ours().map_or(0, |copy| copy.live.completions));
-    }
-    Ok((Some(divided(total)), 0))
 }
 
 fn assign(seat: &mut Seat, share: u32) {

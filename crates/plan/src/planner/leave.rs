@@ -31,19 +31,25 @@ pub struct Awaited {
 
 impl Awaited {
     pub fn new(frame: &Frame, seats: &[Seat], steps: &[Option<Step>], terms: Terms) -> Self {
-        let staying = seats.iter().zip(steps).filter(|(seat, _)| seat.is_selected() && !terms.divided);
+        let serves = |seat: &Seat| seat.is_selected() && (seat.role != Role::Standby || seat.share > 0);
+        let is_ready = |seat: &Seat, step: &Step| step.is_ready() && !seat.site.busy;
+        let staying = seats.iter().zip(steps).filter(|(seat, _)| serves(seat) && !terms.divided);
         let staying: Vec<_> = staying.filter_map(|(seat, step)| Some((seat, step.as_ref()?))).collect();
         let since = |seat: &Seat| seat.old.map_or(frame.input.now, |old| old.since);
-        let unready = staying.iter().filter(|(seat, step)| !step.is_ready() && (step.counted || seat.is_suspended()));
+        let unready =
+            staying.iter().filter(|(seat, step)| !is_ready(seat, step) && (step.counted || seat.is_suspended()));
         Self {
-            any_ready: staying.iter().any(|(_, step)| step.is_ready() && step.counted),
+            any_ready: staying.iter().any(|(seat, step)| is_ready(seat, step) && step.counted),
             unready: unready.map(|(seat, _)| (seat.name().to_string(), since(seat))).collect(),
         }
     }
 
     /// A member that was selected well before this one was deselected is no replacement, unless nothing else is ready.
+    /// A pick may have given way to one that is returning, so it waits for all.
     fn reason(&self, frame: &Frame, leaving: &Leaving) -> Option<String> {
-        let is_new = |since: Time| since.after(frame.input.removal_delay) >= leaving.since;
+        let is_new = |since: Time| {
+            leaving.cause == LeaveCause::Replaced || since.after(frame.input.removal_delay) >= leaving.since
+        };
         let (member, _) = self.unready.iter().find(|(_, since)| is_new(*since) || !self.any_ready)?;
         Some(format!("waits for the copy in {member} to be ready"))
     }
@@ -58,6 +64,7 @@ pub fn keep(seat: &mut Seat, verdict: &Verdict) -> Option<Step> {
         return (seat.recorded || inspects || seat.wants_pressure).then_some(Step {
             action,
             provisional: true,
+            leaving: seat.entry.leaving.is_some(),
             ..step
         });
     }
@@ -100,6 +107,14 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         let drained = seat.entry.displaced == Some(Displacement::Drain) && !seat.site.member.spec.taints.is_empty();
         seat.recorded &= unselected && (drained || seat.entry.outcome.is_some());
         seat.entry.leaving = None;
+        if drained && seat.entry.outcome.is_none() {
+            seat.entry.replicas = Some(0);
+        }
+        return None;
+    }
+    // Such an entry may have no copy behind it, so nothing starts to leave until one is seen.
+    let is_reminder = seat.is_vacated() || (seat.is_incumbent() && seat.entry.outcome.is_some());
+    if unselected && is_reminder && !seat.is_known() {
         return None;
     }
     if unselected && frame.input.key.kind.is("", "PersistentVolumeClaim") {
@@ -155,7 +170,7 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
             Some(reason) => removing(&format!("; it {reason}")),
             None if !exempt && !leaving.approved && seat.site.gate != Gate::Open => removing(""),
             None if !vouches(frame, seat, copy) => removing(""),
-            None => Step { action: removal(frame, copy, cause, terms), ..removing("") },
+            None => Step { action: removal(frame, seat, copy, cause, terms), ..removing("") },
         },
     };
     Some(Step { leaving: !exempt && !seat.ours().is_some_and(|copy| copy.live.terminating), ..step })
@@ -181,14 +196,14 @@ fn replacement(
     }
 }
 
-fn removal(frame: &Frame, copy: &Ours, cause: LeaveCause, terms: Terms) -> Action {
+fn removal(frame: &Frame, seat: &Seat, copy: &Ours, cause: LeaveCause, terms: Terms) -> Action {
     let target = (&copy.live).into();
     let releases = match terms.on_delete {
         _ if cause == LeaveCause::Released => return Action::Release { target, stop: false },
         Some(on_delete) => on_delete == OnDelete::Orphan,
         None => frame.adapter.kept || copy.adopted,
     };
-    let moved = cause == LeaveCause::Replaced || (cause == LeaveCause::Deselected && terms.divided);
+    let moved = cause == LeaveCause::Replaced || (terms.divided && matches!(seat.role, Role::Out(_)));
     let running = copy.live.vitals.replicas.is_some_and(|replicas| replicas.desired > 0);
     if releases { Action::Release { target, stop: moved && running && copy.adopted } } else { Action::Delete(target) }
 }

@@ -10,31 +10,32 @@ use super::{
 };
 use crate::template::{Count, Given};
 
-pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut ReplicaRecord, unplaced: u32) {
+pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut ReplicaRecord, over_maximums: u32) {
     for seat in seats.iter_mut() {
         seat.yields = yields(seat, count, record);
     }
-    let resized = frame.old.and_then(|old| old.replicas).is_some_and(|was| was.total != record.total);
+    let was = frame.old.and_then(|old| old.replicas).map_or(record.total, |was| was.total);
     let lost: u64 = seats.iter().map(|seat| u64::from(seat.before.saturating_sub(seat.share))).sum();
     let gained: u64 = seats.iter().map(|seat| u64::from(seat.share.saturating_sub(seat.before))).sum();
-    // A smaller count or a lower maximum is the user's wish, and is carried out at once.
-    let is_move = lost > 0 && (gained > 0 || (!resized && unplaced == 0));
-    if is_move && !resized && gained > 0 {
+    // A smaller count is the user's wish, and is carried out at once.
+    let is_move = if record.divided {
+        (lost > 0 && gained > 0) || lost > was.saturating_sub(record.total).into()
+    } else {
+        record.total > 0 && seats.iter().any(|seat| seat.before > 0 && seat.share == 0)
+    };
+    if was != record.total {
+        seats.iter_mut().for_each(|seat| seat.entry.carried = None);
+    }
+    if is_move && gained > 0 {
         carry(seats, lost.max(gained));
     }
     record.moving |= is_move;
-    for seat in seats.iter_mut() {
-        seat.entry.carried.take_if(|_| seat.share == 0 || (resized && !is_move));
-    }
+    seats.iter_mut().filter(|seat| seat.share == 0).for_each(|seat| seat.entry.carried = None);
 
     let selected = || seats.iter().filter(|seat| seat.is_selected());
     let needs = selected().map(|seat| u64::from(need(seat)));
-    let required = if record.divided {
-        let homeless = u64::from(record.total).saturating_sub(selected().map(|seat| u64::from(seat.share)).sum());
-        needs.sum::<u64>() + homeless
-    } else {
-        needs.max().unwrap_or(0)
-    };
+    let homeless = selected().map(|seat| seat.share).fold(record.total, u32::saturating_sub);
+    let required = if record.divided { needs.sum() } else { needs.max().unwrap_or(0) } + u64::from(homeless);
     let ready: u64 = selected().map(|seat| u64::from(arrived(seat))).sum();
     let deficit = u32::try_from(required.saturating_sub(ready)).unwrap_or(u32::MAX);
 
@@ -44,7 +45,8 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
         seat.deficit = deficit;
         let (need, live) = (need(seat), seat.replicas());
         let is_out = matches!(seat.role, Role::Out(_));
-        let may_be_larger = if seat.is_known() { live.is_some_and(|l| l.desired > need) } else { seat.recorded };
+        let is_certain = seat.is_known() && !seat.site.busy;
+        let may_be_larger = if is_certain { live.is_some_and(|l| l.desired > need) } else { seat.recorded };
         settled &= !(may_be_larger && (record.divided || seat.share == 0) && !(is_out && seat.old.is_none()));
         if is_out {
             continue;
@@ -52,8 +54,10 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
         let spare = live
             .filter(|_| record.divided || seat.share == 0)
             .map_or(0, |l| l.ready.min(l.desired).saturating_sub(need));
-        let kept = spare.min(uncovered);
-        uncovered -= kept;
+        // No member stays above its maximum for replicas that the maximums rule out.
+        let forgone = if seat.role == Role::Active { over_maximums.min(homeless) } else { 0 };
+        let kept = spare.min(uncovered.saturating_sub(forgone));
+        uncovered -= if is_certain { kept } else { 0 };
         // An autoscaler would undo any step short of zero.
         let leave_alone = seat.yields && live.is_some() && (kept > 0 || (seat.share > 0 && !must_start(seat)));
         seat.command = (!leave_alone).then_some(need + kept);
@@ -80,29 +84,30 @@ fn yields(seat: &Seat, count: Count, record: &ReplicaRecord) -> bool {
 /// Whether muster must raise a count that it otherwise yields: it stopped the copy itself, or replicas are moving in.
 fn must_start(seat: &Seat) -> bool {
     let (stamped, live) = (seat.ours().and_then(|copy| copy.stamp?.replicas), seat.replicas().map_or(0, |l| l.desired));
-    (stamped == Some(0) && live == 0) || seat.entry.carried.is_some_and(|size| stamped != Some(size) && live < size)
+    (stamped == Some(0) && live == 0)
+        || (seat.entry.carried.is_some() && stamped != Some(seat.size()) && live < seat.size())
 }
 
 /// The replicas that it should have ready in the end.
 fn need(seat: &Seat) -> u32 {
-    let size = seat.entry.carried.unwrap_or(seat.share);
     match seat.replicas() {
         _ if !seat.is_selected() => 0,
         Some(live) if seat.yields && seat.share > 0 && !must_start(seat) => live.desired,
         _ if seat.yields && seat.replicas().is_some() && seat.share == 0 => 0,
-        _ => size,
+        _ => seat.size(),
     }
 }
 
+/// A write that is under way may be an earlier plan's, and about to stop what looks ready.
 fn arrived(seat: &Seat) -> u32 {
-    let observed = seat.live().is_some_and(|live| live.vitals.observed && !live.terminating);
+    let observed = !seat.site.busy && seat.live().is_some_and(|live| live.vitals.observed && !live.terminating);
     seat.replicas().filter(|_| observed).map_or(0, |live| live.available.min(live.desired).min(need(seat)))
 }
 
 /// The size that its last share really ran at.
 fn real_size(seat: &Seat) -> u32 {
     let live = seat.replicas().map(|live| live.desired).or(seat.site.last.and_then(|last| last.replicas));
-    let set = seat.old.and_then(|old| old.carried).unwrap_or(seat.before);
+    let set = seat.entry.carried.unwrap_or(0).max(seat.before);
     if seat.before == 0 { 0 } else { live.filter(|_| seat.yields).unwrap_or(set) }
 }
 

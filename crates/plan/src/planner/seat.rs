@@ -99,6 +99,23 @@ impl<'a> Seat<'a> {
         self.site.member.spec.suspend
     }
 
+    /// Whether it has given up all its work to a drain. Its entry may be no more than a reminder of that.
+    pub fn is_vacated(&self) -> bool {
+        self.old.is_some_and(|old| {
+            old.displaced == Some(Displacement::Drain) && old.replicas == Some(0) && old.leaving.is_none()
+        })
+    }
+
+    /// Whether the record gives it a place that it has not lost since.
+    pub fn is_incumbent(&self) -> bool {
+        self.old.is_some_and(|old| old.leaving.is_none()) && !self.is_vacated()
+    }
+
+    /// Its share, or more where it took over from an autoscaled copy.
+    pub fn size(&self) -> u32 {
+        self.entry.carried.unwrap_or(0).max(self.share)
+    }
+
     pub fn ours(&self) -> Option<&'a Arc<Ours>> {
         match &self.site.seen {
             Seen::Ours(copy) if self.site.member.is_ready() => Some(copy),

@@ -25,11 +25,11 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
         seat.adopts = rules.conflict == ConflictPolicy::Adopt;
         seat.role = role(frame, placed, seat);
     }
-    if seats.iter().all(|seat| matches!(seat.role, Role::Out(_))) {
-        return Err(Verdict::Unplaced(format!("{} selects no member", placed.policy.id)));
+    if seats.iter().all(|seat| seat.role != Role::Active) {
+        let but = if seats.iter().any(|seat| seat.role == Role::Standby) { " but its standby" } else { "" };
+        return Err(Verdict::Unplaced(format!("{} selects no member{but}", placed.policy.id)));
     }
-    for seat in seats.iter_mut().filter(|seat| seat.is_suspended() && seat.old.is_some_and(|old| old.leaving.is_none()))
-    {
+    for seat in seats.iter_mut().filter(|seat| seat.is_suspended() && seat.is_incumbent()) {
         if matches!(&seat.role, Role::Out(rejection) if *rejection != Rejection::Leaving) {
             seat.role = Role::Active;
         }
@@ -42,6 +42,9 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
         let member = seat.site.member;
         seat.recorded |= member.is_ready() && !seat.is_suspended() && !rules.suspend;
         seat.entry.leaving = None;
+        if seat.is_vacated() {
+            seat.entry.replicas = None;
+        }
         seat.entry.displaced = if let Role::Lost(cause) = seat.role { Some(cause) } else { None };
         if member.is_ready() {
             seat.entry.id.clone_from(&member.link.id);
@@ -130,15 +133,15 @@ fn keep_picks(frame: &Frame, placed: Placed, count: usize, seats: &mut [Seat]) -
         return Ok(());
     }
 
-    let returns = |seat: &Seat| {
+    let may_return = |seat: &Seat| {
         seat.old.is_some_and(|old| match (old.displaced, &old.leaving) {
-            (Some(Displacement::Drain), _) => seat.is_open() && untolerated(placed, seat).is_none(),
-            (Some(Displacement::Failover), _) => seat.is_open() && rules.replicas.rebalance,
+            (Some(Displacement::Drain), _) => untolerated(placed, seat).is_none(),
+            (Some(Displacement::Failover), _) => rules.replicas.rebalance,
             (None, leaving) => leaving.as_ref().is_some_and(|leaving| leaving.cause == LeaveCause::Deselected),
         })
     };
-    // An entry that gave way to another is leaving, or has left and has no share.
-    let holds = |seat: &Seat| seat.old.map_or(seat.ours().is_some(), |old| old.leaving.is_none() && !has_left(seat));
+    let returns = |seat: &Seat| may_return(seat) && seat.is_open();
+    let holds = |seat: &Seat| seat.is_incumbent() || (seat.old.is_none() && seat.ours().is_some());
     let active = |index: &usize| pool[*index].role == Role::Active;
     let mut holders: Vec<_> =
         (0..pool.len()).filter(active).filter(|i| holds(pool[*i]) && !returns(pool[*i])).collect();
@@ -148,7 +151,9 @@ fn keep_picks(frame: &Frame, placed: Placed, count: usize, seats: &mut [Seat]) -
         holders.truncate(count.saturating_sub(returning.len()));
         holders.extend(returning);
     }
-    if holders.len() < count && pool.iter().any(|seat| seat.old.is_none() && seat.is_awaited()) {
+    let matters =
+        |seat: &Seat| !holds(seat) && (holders.len() < count || (seat.role == Role::Active && may_return(seat)));
+    if pool.iter().any(|seat| seat.is_awaited() && matters(seat)) {
         return Err(Verdict::Waiting);
     }
     if let Some(companions) = workloads.or(others).filter(|_| holders.is_empty()) {
@@ -178,19 +183,20 @@ fn keep_picks(frame: &Frame, placed: Placed, count: usize, seats: &mut [Seat]) -
     let stuck: Vec<_> = (0..pool.len()).filter(|i| !active(i) && holds(pool[*i])).collect();
     picks.extend(stuck.into_iter().take(count.saturating_sub(picks.len())));
     pool.iter_mut().enumerate().filter(|(i, _)| !picks.contains(i)).for_each(|(_, seat)| unpick(seat));
+    if picks.is_empty() {
+        return Err(Verdict::Unplaced(format!("no member that {} selects can take it now", placed.policy.id)));
+    }
     Ok(())
 }
 
-/// Whether its entry is only a reminder that it was drained.
-fn has_left(seat: &Seat) -> bool {
-    seat.old.is_some_and(|old| old.displaced == Some(Displacement::Drain)) && seat.is_empty()
-}
-
 fn unpick(seat: &mut Seat) {
-    if seat.is_suspended() && seat.old.is_some_and(|old| old.leaving.is_none()) {
+    if seat.is_suspended() && seat.is_incumbent() {
         return;
     }
-    if let Role::Lost(cause) = seat.role {
+    // Only a member that had a place has one to go back to.
+    if let Role::Lost(cause) = seat.role
+        && seat.is_incumbent()
+    {
         seat.entry.displaced = Some(cause);
     }
     seat.role = Role::Out(Rejection::NotPicked);

@@ -15,8 +15,20 @@ use crate::{
     template::{Count, Given},
 };
 
-/// Returns what to record, and the replicas that found no place.
-pub fn share(frame: &Frame, placed: Placed, count: Count, seats: &mut [Seat]) -> Result<(ReplicaRecord, u32), Verdict> {
+/// The replicas that found no place.
+#[derive(Clone, Copy, Default)]
+pub struct Left {
+    pub unplaced: u32,
+    /// Those of them that the user's own maximums rule out.
+    pub over_maximums: u32,
+}
+
+pub fn share(
+    frame: &Frame,
+    placed: Placed,
+    count: Count,
+    seats: &mut [Seat],
+) -> Result<(ReplicaRecord, Left), Verdict> {
     let was = frame.old.and_then(|old| old.replicas);
     let divided = placed.policy.rules.replicas.mode != ReplicaMode::Duplicate;
     let defaulted = match count.given {
@@ -27,19 +39,21 @@ pub fn share(frame: &Frame, placed: Placed, count: Count, seats: &mut [Seat]) ->
     // Under Divide, an entry without a share has not been part of a division, and counts for what it runs.
     let has_share = |seat: &Seat| seat.old.is_some_and(|old| old.replicas.is_some()) && was.is_some_and(|w| w.divided);
     for seat in seats.iter_mut() {
-        let live =
-            seat.replicas().map(|live| live.desired).filter(|_| divided && seat.is_selected() && !has_share(seat));
+        // Where it adds to the total, it must do so only once, and that takes an entry.
+        let joins = divided && seat.is_selected() && !has_share(seat) && (seat.recorded || !defaulted);
+        let live = seat.replicas().map(|live| live.desired).filter(|_| joins);
         let recorded =
             seat.old.zip(was).map(|(old, was)| old.replicas.unwrap_or(if was.divided { 0 } else { was.total }));
         seat.before = live.or(recorded).unwrap_or(0);
     }
     let mut record =
         ReplicaRecord { total: count.value, divided, defaulted, moving: was.is_some_and(|was| was.moving) };
-    let mut unplaced = 0;
+    let mut left = Left::default();
     if divided {
         if defaulted {
             let newcomers = seats.iter().filter(|seat| !has_share(seat)).map(|seat| seat.before);
-            let base = was.filter(|was| was.divided).map_or(0, |was| was.total);
+            let has_run = seats.iter().any(|seat| has_share(seat) && seat.before > 0);
+            let base = was.filter(|was| was.divided && (has_run || was.total > count.value)).map_or(0, |was| was.total);
             record.total = newcomers.fold(base, u32::saturating_add).max(count.value);
         }
         // Each member that gets part of an autoscaler's minimum needs a running copy for it to act on.
@@ -48,7 +62,7 @@ pub fn share(frame: &Frame, placed: Placed, count: Count, seats: &mut [Seat]) ->
         if record.total > 0 {
             record.total = record.total.max(least.unwrap_or(0));
         }
-        unplaced = divide_total(frame, placed, record.total, seats)?;
+        left = divide_total(frame, placed, record.total, seats)?;
     } else {
         duplicate(record.total, seats);
     }
@@ -56,26 +70,29 @@ pub fn share(frame: &Frame, placed: Placed, count: Count, seats: &mut [Seat]) ->
         let explicit = divided || seat.share != record.total || !seat.is_selected();
         // A member that has not been looked at keeps its chance to be counted for what it runs.
         let unseen = divided && seat.share == 0 && !has_share(seat) && (!seat.is_known() || seat.is_uninspected());
-        seat.entry.replicas = Some(seat.share).filter(|_| explicit && !unseen);
+        seat.entry.replicas = Some(seat.share).filter(|_| explicit && (!unseen || seat.is_vacated()));
         seat.entry.home_replicas.take_if(|_| !divided);
         seat.entry.limit.take_if(|_| !divided);
     }
-    Ok((record, unplaced))
+    Ok((record, left))
 }
 
-/// Whether every other member has failed over, and a standby can take their work.
+/// Whether every other member has failed over and a standby can take their work, or it has and none can take it back.
 pub fn standby_runs(seats: &[Seat]) -> bool {
     let can_run = |seat: &Seat| seat.role == Role::Standby && (seat.is_open() || seat.before > 0);
-    seats.iter().all(|seat| seat.role != Role::Active)
+    let starts = seats.iter().all(|seat| seat.role != Role::Active)
         && seats.iter().any(|seat| seat.role == Role::Lost(Displacement::Failover))
-        && seats.iter().any(can_run)
+        && seats.iter().any(can_run);
+    let goes_on = seats.iter().any(|seat| seat.role == Role::Standby && seat.before > 0)
+        && !seats.iter().any(|seat| seat.role == Role::Active && (seat.is_open() || seat.before > 0));
+    starts || goes_on
 }
 
 fn duplicate(total: u32, seats: &mut [Seat]) {
     let standby_runs = standby_runs(seats);
     for seat in seats {
         seat.share = match seat.role {
-            Role::Active => total,
+            Role::Active if !standby_runs => total,
             Role::Standby if standby_runs => total,
             Role::Lost(_) if !standby_runs && (seat.before > 0 || seat.old.is_none()) => total,
             _ => 0,
@@ -91,24 +108,30 @@ pub fn preference(rules: &ReplicaRules, seat: &Seat) -> Preference {
     }
 }
 
-/// Whether a member whose share went elsewhere, by a drain or a deselection, is back.
-pub fn is_restoring(seats: &[Seat]) -> bool {
-    let was_away = |seat: &Seat| {
-        seat.old.is_some_and(|old| {
-            old.home_replicas.is_some_and(|home| home > 0)
-                && (old.displaced == Some(Displacement::Drain) || old.leaving.is_some())
-        })
-    };
-    seats.iter().any(|seat| seat.role == Role::Active && was_away(seat))
+/// Whether its share went elsewhere by a drain or a deselection.
+fn was_away(seat: &Seat) -> bool {
+    seat.old.is_some_and(|old| {
+        old.home_replicas.is_some_and(|home| home > 0)
+            && (old.displaced == Some(Displacement::Drain) || old.leaving.is_some())
+    })
 }
 
-fn divide_total(frame: &Frame, placed: Placed, total: u32, seats: &mut [Seat]) -> Result<u32, Verdict> {
+/// Whether a member that was away is back, and can take its share again.
+pub fn is_restoring(seats: &[Seat]) -> bool {
+    seats.iter().any(|seat| seat.role == Role::Active && seat.is_open() && was_away(seat))
+}
+
+fn divide_total(frame: &Frame, placed: Placed, total: u32, seats: &mut [Seat]) -> Result<Left, Verdict> {
     let rules = &placed.policy.rules.replicas;
     let by_room = rules.mode == ReplicaMode::Capacity;
     let (standby_runs, restoring) = (standby_runs(seats), is_restoring(seats));
     let takes = |seat: &Seat| seat.role == Role::Active || (seat.role == Role::Standby && standby_runs);
-    for seat in seats.iter_mut().filter(|seat| takes(seat)) {
+    for seat in seats.iter_mut().filter(|seat| takes(seat) || (seat.role == Role::Standby && seat.before > 0)) {
         limits::review(frame, rules, total, seat);
+    }
+    // One that is wanted again but cannot take its share yet is as good as still drained.
+    for seat in seats.iter_mut().filter(|seat| seat.is_selected() && !seat.is_open() && was_away(seat)) {
+        seat.entry.displaced = Some(Displacement::Drain);
     }
     let given: u64 = seats.iter().filter(|seat| takes(seat)).map(|seat| u64::from(seat.before)).sum();
     let unheard = |seat: &Seat| {
@@ -118,13 +141,13 @@ fn divide_total(frame: &Frame, placed: Placed, total: u32, seats: &mut [Seat]) -
             || (by_room && seat.is_open() && seat.site.pressure == Pressure::Listing)
     };
     let is_first = frame.old.is_none_or(|old| old.replicas.is_none_or(|was| !was.divided));
-    if (is_first || given != u64::from(total) || rules.rebalance) && seats.iter().any(|s| takes(s) && unheard(s)) {
-        let settled = !is_first && given == u64::from(total);
+    let settled = !is_first && given == u64::from(total) && !restoring;
+    if (!settled || rules.rebalance) && seats.iter().any(|seat| takes(seat) && unheard(seat)) {
         if !settled {
             return Err(Verdict::Waiting);
         }
         seats.iter_mut().filter(|seat| takes(seat)).for_each(|seat| seat.share = seat.before);
-        return Ok(0);
+        return Ok(Left::default());
     }
 
     let rooms: Vec<_> = seats.iter().filter(|seat| takes(seat) && by_room).filter_map(limits::room).collect();
@@ -140,7 +163,7 @@ fn divide_total(frame: &Frame, placed: Placed, total: u32, seats: &mut [Seat]) -
             min,
             max: max.into_iter().chain(most).min(),
             capacity: room.into_iter().chain(seat.entry.limit.map(|limit| limit.replicas)).min(),
-            current: if restoring && seat.is_open() { home } else { seat.before },
+            current: if restoring { home } else { seat.before },
         };
         if seat.is_suspended() {
             (claim.min, claim.max, claim.capacity) = (seat.before, Some(seat.before), None);
@@ -175,7 +198,13 @@ fn divide_total(frame: &Frame, placed: Placed, total: u32, seats: &mut [Seat]) -
         give_back(seat, preference(rules, seat).max.unwrap_or(total));
     }
     remember_homes(seats);
-    Ok(division.unplaced)
+    let maximums = seats.iter().filter(|seat| takes(seat)).map(|seat| preference(rules, seat).max.unwrap_or(total));
+    // Preferences that allow no replica anywhere are more likely a mistake than a wish.
+    let over_maximums = match maximums.fold(0, u32::saturating_add) {
+        0 => 0,
+        allowed => total.saturating_sub(allowed),
+    };
+    Ok(Left { unplaced: division.unplaced, over_maximums })
 }
 
 /// Keeps the split from before a drain or a deselection, for as long as that can be undone.

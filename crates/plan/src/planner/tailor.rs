@@ -57,7 +57,10 @@ fn ordinals(placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Ver
              renumbering would replace its pods; place it in one member first, and then divide it"
         )));
     }
-    let mut taken: Vec<_> = taken.into_iter().map(|(start, _)| start).collect();
+    // A copy that is on its way out still has pods with its ordinals.
+    let running = seats.iter().filter(|seat| seat.replicas().is_some_and(|replicas| replicas.desired > 0));
+    let running = running.filter_map(|seat| Some(seat.live()?.ordinal));
+    let mut taken: Vec<_> = taken.into_iter().map(|(start, _)| start).chain(running).collect();
     for seat in seats.iter_mut().filter(|seat| seat.is_selected() && seat.recorded) {
         if divided && seat.entry.ordinal.is_none() && seat.is_known() && !seat.is_uninspected() {
             let mut blocks = (0..).map(|block: u32| base.saturating_add(block.saturating_mul(ORDINAL_BLOCK)));

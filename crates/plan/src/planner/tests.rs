@@ -1,1 +1,18 @@
+//! The planner, run against a simulated host and members until nothing more happens.
 
+mod autoscalers;
+mod capacity;
+mod cluster;
+mod copies;
+mod division;
+mod failover;
+mod jobs;
+mod manifests;
+mod moves;
+mod picks;
+mod properties;
+mod removal;
+mod scenario;
+mod stateful_sets;
+mod unknowns;
+mod world;

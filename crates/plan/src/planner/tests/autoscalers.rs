@@ -1,0 +1,126 @@
+//! Autoscalers in members decide their copies' sizes, and one that is placed is divided with its workload.
+
+use serde_json::{Value, json};
+
+use super::{manifests::*, world::World};
+
+fn autoscale(world: &mut World, name: &str, replicas: u32) {
+    world[name].autoscaled = true;
+    world[name].scale(replicas);
+    world.settle().mark();
+}
+
+#[test]
+fn an_edit_never_resets_an_autoscaled_count() {
+    for rules in [prod(), prod().divided()] {
+        let mut world = World::placed("a", deployment(2), rules);
+        world["a"].autoscaled = true;
+        assert_eq!(world.edit(IMAGE, "web:2").settle().copies(), "a=2");
+        autoscale(&mut world, "a", 9);
+        world.assert_quiet();
+        assert_eq!(world.edit(IMAGE, "web:3").scale(3).settle().copies(), "a=9");
+        assert_eq!(world["a"].field(IMAGE), "web:3");
+
+        world["a"].autoscaled = false;
+        assert_eq!(world.settle().copies(), "a=3");
+    }
+}
+
+#[test]
+fn scaling_the_template_to_zero_and_back_stops_and_starts_an_autoscaled_copy() {
+    let mut world = World::placed("a", deployment(2), prod());
+    autoscale(&mut world, "a", 9);
+    assert_eq!(world.scale(0).settle().copies(), "a=0");
+    assert_eq!(world.scale(2).settle().copies(), "a=2");
+}
+
+#[test]
+fn the_replacement_for_a_drained_member_starts_at_its_real_size() {
+    for (rules, expected) in [(count(1), "b=40"), (prod().divided(), "a=0 b=40")] {
+        for autoscaled in [false, true] {
+            let mut world = World::placed("a", deployment(2), rules.clone());
+            world.join("b").autoscaled = autoscaled;
+            autoscale(&mut world, "a", 40);
+            world["a"].drain();
+            assert_eq!(world.run(0).copies(), "a=40 b=40");
+            assert_eq!(world.run(3).restart().settle().copies(), expected);
+            world.assert_quiet();
+
+            world["a"].uncordon();
+            assert_eq!(world.settle().sizes(), [40, 0]);
+            assert_eq!(world.fewest_ready, 40);
+            world.assert_quiet();
+        }
+    }
+}
+
+#[test]
+fn what_moves_in_is_added_to_what_an_autoscaler_already_runs() {
+    let mut world = World::placed("ab", deployment(2), prod().divided());
+    autoscale(&mut world, "a", 10);
+    autoscale(&mut world, "b", 6);
+    world["a"].drain();
+    assert_eq!(world.settle().copies(), "a=0 b=16");
+    assert_eq!(world.fewest_ready, 16);
+    autoscale(&mut world, "b", 4);
+    assert_eq!(world.copies(), "a=0 b=4");
+}
+
+#[test]
+fn a_failover_replaces_the_size_that_was_last_seen() {
+    let mut world = World::placed("ab", deployment(2), prod().divided());
+    autoscale(&mut world, "a", 10);
+    assert_eq!(world.cut("a").run(60).restart().settle().copies(), "a=10 b=11");
+    assert_eq!(world.restore("a").settle().copies(), "a=0 b=11");
+}
+
+#[test]
+fn a_move_carries_the_real_size_although_the_template_was_scaled_with_it() {
+    let mut world = World::placed("ab", deployment(2), only("a").divided());
+    autoscale(&mut world, "a", 40);
+    assert_eq!(world.place(only("b").divided()).scale(3).settle().copies(), "b=40");
+}
+
+#[test]
+fn a_carried_size_never_keeps_a_member_below_its_share() {
+    let mut world =
+        World::placed("abc", deployment(12), prod().preferring(json!({"a": {"max": 1}, "b": {"max": 1}, "c": {}})));
+    autoscale(&mut world, "a", 3);
+    world.place(prod().preferring(json!({"b": {}, "c": {"max": 10, "weight": 100}})));
+    assert_eq!(world.settle().copies(), "a=0 b=4 c=10");
+    world.unjoin("c");
+    assert!(world.settle()["b"].ready() >= 12);
+}
+
+fn bounds(world: &World, name: &str) -> [Value; 2] {
+    ["/spec/minReplicas", "/spec/maxReplicas"].map(|pointer| world[name].field(pointer))
+}
+
+#[test]
+fn an_autoscalers_bounds_are_divided_and_lowered_only_once_the_replicas_have_moved() {
+    let rules = prod().preferring(json!({"a": {"weight": 3}, "b": {}}));
+    let mut workload = World::new("ab", deployment(1));
+    workload.autoscaler_min = Some(4);
+    assert_eq!(workload.place(rules.clone()).settle().copies(), "a=3 b=1");
+    let spec = |workload: &mut World| workload.record.clone().map(|record| record.spec);
+
+    let mut world = World::new("ab", autoscaler(4, 20));
+    world.target = spec(&mut workload);
+    world.place(rules).settle();
+    assert_eq!([bounds(&world, "a"), bounds(&world, "b")], [[3, 15], [1, 5]]);
+    world.assert_quiet();
+
+    workload["a"].drain();
+    world.target = spec(workload.run(0));
+    world.settle();
+    assert_eq!([bounds(&world, "a"), bounds(&world, "b")], [[3, 15], [4, 20]]);
+    world.target = spec(workload.settle());
+    assert_eq!(bounds(world.settle(), "a"), [1, 1]);
+}
+
+#[test]
+fn the_autoscaler_of_a_duplicated_workload_is_copied_whole() {
+    let mut world = World::new("ab", autoscaler(4, 20));
+    world.target = World::placed("ab", deployment(4), prod()).record.map(|record| record.spec);
+    assert_eq!(bounds(world.place(prod()).settle(), "b"), [4, 20]);
+}

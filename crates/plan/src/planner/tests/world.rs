@@ -1,0 +1,421 @@
+//! A host with one template, its members and a clock, and an engine that does what the plans say.
+
+use std::{
+    ops::{Index, IndexMut},
+    sync::Arc,
+    time::Duration,
+};
+
+use muster_api::{
+    ClusterPlacement, ClusterRecord, CopyState, ObjectKey, Placement, Presence, Propagation, PropagationSpec, Time,
+};
+use serde_json::{Value, json};
+
+use super::{
+    cluster::{Cluster, kind},
+    manifests::Rules,
+};
+use crate::{
+    input::{Definition, Input, Intact, Namespace, Picks, Policies, Previous, Related, Seen, Site},
+    json::text,
+    member::Reach,
+    output::{Action, Plan, Step},
+    plan,
+    policy::{Policy, PolicyId},
+    template::Template,
+};
+
+pub const REMOVAL_DELAY: u64 = 30;
+/// More plans or seconds of work than anything here needs to come to rest.
+const PATIENCE: usize = 500;
+
+/// What the host fails to tell.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Doubt {
+    Templates,
+    Namespaces,
+    Policies,
+    Autoscalers,
+    UnreadablePolicy,
+    /// The governing policy names a kind that the host does not serve.
+    FlawedPolicy,
+}
+
+#[derive(Clone)]
+pub struct World {
+    pub now: Time,
+    key: ObjectKey,
+    /// The template as it was last applied, even if it has been deleted since.
+    manifest: Value,
+    pub template: Option<Template>,
+    pub definition: Definition<'static>,
+    pub namespace: Option<Namespace>,
+    pub policies: Vec<Arc<Policy>>,
+    pub placement_definition: &'static str,
+    pub doubt: Option<Doubt>,
+    pub picks: Picks,
+    pub target: Option<PropagationSpec>,
+    pub autoscaler_min: Option<u32>,
+    pub record: Option<Propagation>,
+    pub clusters: Vec<Cluster>,
+    /// As `create a` or `record`, since the world was placed.
+    pub writes: Vec<String>,
+    /// The fewest pods that were ready in the whole fleet at any moment since then.
+    pub fewest_ready: u32,
+    intact: Vec<Intact>,
+    uids: u32,
+}
+
+impl World {
+    /// Members with these one-letter names, and a template that nothing selects.
+    pub fn new(members: &str, manifest: Value) -> Self {
+        let now = Time::default();
+        let metadata = &manifest["metadata"];
+        let mut world = Self {
+            now: now.after(Duration::from_secs(3600)),
+            key: ObjectKey::new(kind(&manifest), text(&metadata["namespace"]), text(&metadata["name"])),
+            manifest,
+            template: None,
+            definition: Definition::BuiltIn,
+            namespace: Some(Namespace::default()),
+            policies: Vec::new(),
+            placement_definition: "placements-1",
+            doubt: None,
+            picks: Picks::default(),
+            target: None,
+            autoscaler_min: None,
+            record: None,
+            clusters: members.chars().map(|name| Cluster::new(&name.to_string(), now)).collect(),
+            writes: Vec::new(),
+            fewest_ready: 0,
+            intact: Vec::new(),
+            uids: 0,
+        };
+        world.create_template();
+        world
+    }
+
+    /// At rest under these rules.
+    pub fn placed(members: &str, manifest: Value, rules: Value) -> Self {
+        let mut world = Self::new(members, manifest);
+        world.place(rules).settle().mark();
+        world
+    }
+
+    /// Starts counting writes and ready pods anew.
+    pub fn mark(&mut self) {
+        self.writes.clear();
+        self.fewest_ready = self.ready();
+    }
+
+    /// The only place where the planner's input is put together.
+    pub fn plan(&self) -> Plan {
+        let known = |doubt| if self.doubt == Some(doubt) { Err(Arc::from("the host answered 500")) } else { Ok(()) };
+        fn presence<T>(known: Result<(), Arc<str>>, value: Option<T>) -> Presence<T> {
+            known.map_or_else(Presence::Unknown, |()| value.map_or(Presence::Absent, Presence::Present))
+        }
+        let named = self.record.as_ref().and_then(|record| record.spec.placement.as_ref()).map(PolicyId::from);
+        let previous = match (self.policies.iter().find(|policy| Some(&policy.id) == named.as_ref()), self.doubt) {
+            (None, _) => Previous::Absent,
+            (Some(_), Some(Doubt::UnreadablePolicy)) => Previous::Unreadable,
+            (Some(policy), Some(Doubt::FlawedPolicy)) => Previous::Flawed(policy),
+            (Some(policy), _) => Previous::Sound(policy),
+        };
+        let is_broken = matches!(previous, Previous::Unreadable | Previous::Flawed(_));
+        let candidates: Vec<_> =
+            self.policies.iter().filter(|policy| !is_broken || Some(&policy.id) != named.as_ref()).cloned().collect();
+        let picks: Vec<_> = candidates.iter().map(|policy| (policy.id.clone(), self.picks.clone())).collect();
+        let sites: Vec<_> = (self.clusters.iter())
+            .map(|cluster| Site {
+                member: &cluster.member,
+                seen: cluster.seen(),
+                busy: cluster.is_busy(),
+                gate: cluster.gate,
+                autoscaled: cluster.view.is_none().then_some(cluster.autoscaled),
+                pressure: cluster.pressure(),
+                last: cluster.last.as_ref(),
+            })
+            .collect();
+        plan(&Input {
+            key: &self.key,
+            api_version: text(&self.manifest["apiVersion"]),
+            now: self.now,
+            own_namespace: "muster-system",
+            removal_delay: Duration::from_secs(REMOVAL_DELAY),
+            template: presence(known(Doubt::Templates), self.template.as_ref()),
+            definition: self.definition,
+            namespace: presence(known(Doubt::Namespaces), self.namespace.as_ref()),
+            policies: known(Doubt::Policies).map(|()| Policies {
+                candidates: &candidates,
+                previous,
+                placement_definition: self.placement_definition,
+                cluster_placement_definition: "clusterplacements-1",
+            }),
+            record: self.record.as_ref(),
+            sites: &sites,
+            intact: &self.intact,
+            related: Related {
+                picks: &picks,
+                target: self.target.as_ref(),
+                autoscaler_min: presence(known(Doubt::Autoscalers), self.autoscaler_min),
+            },
+        })
+    }
+}
+
+/// The engine.
+impl World {
+    /// Makes one plan and carries out a part of it: bit 0 of `writes` stands for the record, and the next for each
+    /// step. Returns the plan, and whether another might differ.
+    pub fn carry_out(&mut self, writes: u8) -> (Plan, bool) {
+        let plan = self.plan();
+        let uid = self.record.as_ref().and_then(|record| record.metadata.uid.clone());
+        let mut changed = false;
+        for (index, step) in plan.steps.iter().enumerate() {
+            let cluster = &mut self[&*step.status.name];
+            changed |= std::mem::replace(&mut cluster.watched, step.wants_pressure) != step.wants_pressure;
+            if !step.provisional {
+                cluster.last = Some(step.status.clone());
+            }
+            let verb = match &step.action {
+                Action::None => continue,
+                Action::Inspect => {
+                    changed |= cluster.inspect();
+                    continue;
+                }
+                _ if step.needs_record || cluster.is_busy() || writes & (2 << index) == 0 => continue,
+                Action::Create(_) => "create",
+                Action::Update { .. } => "update",
+                Action::Adopt { .. } => "adopt",
+                Action::Delete(_) => "delete",
+                Action::Release { .. } => "release",
+            };
+            assert!(cluster.member.is_ready() && !cluster.member.spec.suspend, "{verb} in {:?}", cluster.member);
+            cluster.send(step.action.clone(), uid.as_deref().expect("a write came before the record"));
+            self.writes.push(format!("{verb} {}", step.status.name));
+            self.fewest_ready = self.fewest_ready.min(self.ready());
+            changed = true;
+        }
+        if writes & 1 == 1 && plan.record.as_ref() != self.record.as_ref().map(|record| &record.spec) {
+            self.store(plan.record.clone(), uid);
+            self.writes.push("record".into());
+            changed = true;
+        }
+        self.intact.clone_from(&plan.intact);
+        (plan, changed)
+    }
+
+    /// Without a `uid`, as a new Propagation.
+    pub fn store(&mut self, spec: Option<PropagationSpec>, uid: Option<String>) {
+        self.uids += 1;
+        self.record = spec.map(|spec| {
+            let mut record = Propagation::new("web", spec);
+            record.metadata.uid = uid.or(Some(format!("record-{}", self.uids)));
+            record
+        });
+    }
+
+    /// Plans until there is nothing more to do at this moment.
+    fn reconcile(&mut self) -> Plan {
+        let rest = (0..PATIENCE / 10).map(|_| self.carry_out(u8::MAX)).find(|(_, changed)| !changed);
+        rest.unwrap_or_else(|| panic!("the plans never end: {:?} {:#?}", self.writes, self.record)).0
+    }
+
+    /// As the real engine does, it plans only when something has changed or a plan has asked to be woken.
+    fn run_until(&mut self, end: Option<Time>) -> &mut Self {
+        for _ in 0..PATIENCE {
+            let wake = self.reconcile().wake;
+            assert!(wake.is_none_or(|wake| wake > self.now), "it asks to be woken in the past");
+            if end == Some(self.now) {
+                return self;
+            }
+            let next = self.now.after(Duration::from_secs(1));
+            let worked = self.clusters.iter_mut().map(|cluster| cluster.tick(next)).filter(|worked| *worked).count();
+            self.fewest_ready = self.fewest_ready.min(self.ready());
+            match (worked > 0).then_some(next).into_iter().chain(wake).chain(end).min() {
+                Some(moment) => self.now = moment,
+                None => return self,
+            }
+        }
+        panic!("it never comes to rest: {:?} {:#?}", self.writes, self.record)
+    }
+
+    pub fn run(&mut self, seconds: u64) -> &mut Self {
+        self.run_until(Some(self.now.after(Duration::from_secs(seconds))))
+    }
+
+    /// Runs for as long as anything is going to happen.
+    pub fn settle(&mut self) -> &mut Self {
+        self.run_until(None)
+    }
+
+    /// muster starts anew, and hears from the members one after the other, beginning with the one at `first`.
+    pub fn restart_from(&mut self, first: usize) -> &mut Self {
+        self.record = serde_json::from_value(json!(self.record)).unwrap();
+        self.intact.clear();
+        let mut found = Vec::new();
+        for cluster in &mut self.clusters {
+            cluster.forget();
+            let reach = std::mem::replace(&mut cluster.member.link.reach, Reach::Connecting);
+            found.push((reach, cluster.view.replace(Seen::Listing { patient: true })));
+        }
+        for index in (0..found.len()).map(|turn| (first + turn) % found.len()) {
+            self.reconcile();
+            (self.clusters[index].member.link.reach, self.clusters[index].view) = found[index].clone();
+        }
+        self
+    }
+
+    pub fn restart(&mut self) -> &mut Self {
+        self.restart_from(0)
+    }
+}
+
+/// What users do, and what befalls them.
+impl World {
+    /// Creates or edits the Placement `web`.
+    pub fn place(&mut self, rules: Value) -> &mut Self {
+        self.add_policy(if self.key.namespace.is_empty() { "" } else { "shop" }, "web", rules)
+    }
+
+    /// A ClusterPlacement, if `namespace` is empty.
+    pub fn add_policy(&mut self, namespace: &str, name: &str, rules: Value) -> &mut Self {
+        let resources = json!([{"apiVersion": self.manifest["apiVersion"], "kind": self.manifest["kind"]}]);
+        let spec = json!({"resources": resources}).and(rules);
+        let object = json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec});
+        let policy: Policy = match namespace {
+            "" => serde_json::from_value::<ClusterPlacement>(object).unwrap().into(),
+            _ => serde_json::from_value::<Placement>(object).unwrap().into(),
+        };
+        self.policies.retain(|other| other.id != policy.id);
+        self.policies.push(policy.into());
+        self
+    }
+
+    /// With a new UID.
+    pub fn create_template(&mut self) -> &mut Self {
+        self.uids += 1;
+        self.manifest["metadata"]["uid"] = format!("template-{}", self.uids).into();
+        self.template = Some(Template::read(&self.manifest, None));
+        self
+    }
+
+    pub fn delete_template(&mut self) -> &mut Self {
+        self.template = None;
+        self
+    }
+
+    pub fn edit(&mut self, pointer: &str, value: impl Into<Value>) -> &mut Self {
+        *self.manifest.pointer_mut(pointer).expect("the template has no such field") = value.into();
+        self.template = Some(Template::read(&self.manifest, None));
+        self
+    }
+
+    pub fn scale(&mut self, replicas: u32) -> &mut Self {
+        self.edit("/spec/replicas", replicas)
+    }
+
+    pub fn join(&mut self, name: &str) -> &mut Cluster {
+        self.clusters.push(Cluster::new(name, self.now));
+        &mut self[name]
+    }
+
+    /// Deletes the MemberCluster.
+    pub fn unjoin(&mut self, name: &str) -> Cluster {
+        self.clusters.remove(self.clusters.iter().position(|cluster| &*cluster.member.name == name).unwrap())
+    }
+
+    /// muster cannot reach it. Its pods go on running.
+    pub fn cut(&mut self, name: &str) -> &mut Self {
+        self.lose(name, true)
+    }
+
+    pub fn lose(&mut self, name: &str, unreachable: bool) -> &mut Self {
+        self[name].member.link.reach = Reach::Down { since: self.now, unreachable, message: "no answer".into() };
+        self[name].view = Some(Seen::Failing { reason: "no answer".into(), refused: !unreachable });
+        self
+    }
+
+    pub fn restore(&mut self, name: &str) -> &mut Self {
+        if !self[name].member.is_ready() {
+            self[name].member.link.reach = Reach::Ready { since: self.now };
+        }
+        self[name].view = None;
+        self
+    }
+
+    pub fn entry(&mut self, name: &str) -> &mut ClusterRecord {
+        let entries = &mut self.record.as_mut().expect("there is no record").spec.clusters;
+        entries.iter_mut().find(|entry| &*entry.name == name).expect("the record has no such member")
+    }
+
+    pub fn approve(&mut self, name: &str) -> &mut Self {
+        self.entry(name).leaving.as_mut().filter(|leaving| leaving.held).expect("nothing is held").approved = true;
+        self
+    }
+}
+
+/// What can be observed.
+impl World {
+    /// Every member's object with its replicas, as `a=5 b=0`. One that is not ours is in brackets.
+    pub fn copies(&self) -> String {
+        let describe = |cluster: &Cluster| {
+            let (name, object) = (&cluster.member.name, cluster.object.as_ref()?);
+            let size = object.replicas.map(|replicas| format!("={replicas}")).unwrap_or_default();
+            Some(if object.is_ours { format!("{name}{size}") } else { format!("({name}{size})") })
+        };
+        self.clusters.iter().filter_map(describe).collect::<Vec<_>>().join(" ")
+    }
+
+    /// The members that have an object.
+    pub fn holders(&self) -> Vec<String> {
+        let holders = self.clusters.iter().filter(|cluster| cluster.object.is_some());
+        holders.map(|cluster| cluster.member.name.to_string()).collect()
+    }
+
+    pub fn sizes(&self) -> Vec<u32> {
+        self.clusters.iter().map(|cluster| cluster.object.as_ref().and_then(|o| o.replicas).unwrap_or(0)).collect()
+    }
+
+    pub fn ready(&self) -> u32 {
+        self.clusters.iter().map(Cluster::ready).sum()
+    }
+
+    pub fn member_writes(&self) -> Vec<&str> {
+        self.writes.iter().map(String::as_str).filter(|write| *write != "record").collect()
+    }
+
+    pub fn step(&self, name: &str) -> Step {
+        self.plan().steps.into_iter().find(|step| &*step.status.name == name).expect("the member has no step")
+    }
+
+    pub fn state(&self, name: &str) -> CopyState {
+        self.step(name).status.state
+    }
+
+    /// Nothing is written a day later, nor after a restart, whichever member answers first.
+    #[track_caller]
+    pub fn assert_quiet(&self) {
+        let mut later = self.clone();
+        later.mark();
+        later.run(86_400);
+        for first in 0..later.clusters.len() {
+            later.restart_from(first).settle();
+        }
+        assert!(later.writes.is_empty(), "{:?} from {:#?}", later.writes, self.record.as_ref().map(|r| &r.spec));
+    }
+}
+
+impl Index<&str> for World {
+    type Output = Cluster;
+
+    fn index(&self, name: &str) -> &Cluster {
+        self.clusters.iter().find(|cluster| &*cluster.member.name == name).expect("there is no such member")
+    }
+}
+
+impl IndexMut<&str> for World {
+    fn index_mut(&mut self, name: &str) -> &mut Cluster {
+        self.clusters.iter_mut().find(|cluster| &*cluster.member.name == name).expect("there is no such member")
+    }
+}

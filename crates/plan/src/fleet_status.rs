@@ -8,6 +8,7 @@ mod job;
 mod mirror;
 #[cfg(test)]
 mod tests;
+mod traffic;
 mod workload;
 
 use jiff::Timestamp;
@@ -30,6 +31,8 @@ pub struct CopyStatus<'a> {
     /// False for a leaving, failed-over or standby copy. It adds its replicas to a sum, but is never the worst
     /// member and never holds back `observedGeneration`.
     pub counted: bool,
+    /// Whether traffic should go there. False for a member that is being drained or left, or that stands by.
+    pub serves: bool,
 }
 
 /// How the template's replicas relate to its copies'.
@@ -63,6 +66,8 @@ pub fn template_status(
         ("", "PersistentVolumeClaim") => mirror::claim(&fleet),
         ("autoscaling", "HorizontalPodAutoscaler") => mirror::autoscaler(&fleet),
         ("policy", "PodDisruptionBudget") => mirror::budget(&fleet),
+        ("", "Service") => traffic::service(&fleet),
+        ("networking.k8s.io", "Ingress") => traffic::addresses(&fleet),
         // The hub manages these statuses itself, or they name things that exist only in one member.
         _ if is_built_in(group) => None,
         _ => mirror::any(&fleet),

@@ -1,5 +1,6 @@
 mod job;
 mod mirror;
+mod traffic;
 mod workload;
 
 use serde_json::json;
@@ -14,15 +15,16 @@ struct Member {
     reachable: bool,
     current: bool,
     counted: bool,
+    serves: bool,
 }
 
-const ABSENT: Member = Member { copy: None, reachable: true, current: false, counted: true };
-const UNREACHABLE: Member = Member { copy: None, reachable: false, current: true, counted: true };
+const ABSENT: Member = Member { copy: None, reachable: true, current: false, counted: true, serves: true };
+const UNREACHABLE: Member = Member { copy: None, reachable: false, current: true, counted: true, serves: true };
 
 /// A member whose copy is at generation 7.
 fn holding(spec: Value, status: Value) -> Member {
     let copy = json!({"metadata": {"generation": 7}, "spec": spec, "status": status});
-    Member { copy: Some(copy), reachable: true, current: true, counted: true }
+    Member { copy: Some(copy), reachable: true, current: true, counted: true, serves: true }
 }
 
 /// A template on the hub, whose kind is written `group/Kind`.
@@ -48,12 +50,13 @@ impl Hub {
         let (group, kind) = self.kind.split_once('/').unwrap();
         let vitals: Vec<_> = members.iter().map(|it| Some(judge(group, kind, it.copy.as_ref()?, None))).collect();
         let mut copies: Vec<_> = (members.iter().zip(&vitals).zip(["a", "b", "c", "d"]))
-            .map(|((&Member { reachable, current, counted, .. }, vitals), member)| CopyStatus {
+            .map(|((&Member { reachable, current, counted, serves, .. }, vitals), member)| CopyStatus {
                 member,
                 vitals: vitals.as_ref(),
                 reachable,
                 current,
                 counted,
+                serves,
             })
             .collect();
         let Some(status) = template_status(group, kind, &self.template, spread, &copies, self.now) else {

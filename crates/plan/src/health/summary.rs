@@ -47,6 +47,9 @@ pub(super) fn summarise(group: &str, kind: &str, status: &Value) -> Option<Box<s
             "expectedPods",
             "observedGeneration",
         ],
+        ("", "Service") | ("networking.k8s.io", "Ingress") if status["loadBalancer"]["ingress"].is_array() => {
+            &["loadBalancer"]
+        }
         _ if is_built_in(group) => return None,
         _ => {
             // Tools read the conditions and the plain fields, so those are the last to go.

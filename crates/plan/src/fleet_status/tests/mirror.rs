@@ -45,7 +45,7 @@ fn generations_are_rewritten_at_any_depth_and_keep_their_type() {
 #[test]
 fn statuses_that_the_hub_manages_are_left_alone() {
     let crd = "apiextensions.k8s.io/CustomResourceDefinition";
-    for kind in ["/Namespace", "/Service", "/ResourceQuota", "/PersistentVolume", "networking.k8s.io/Ingress", crd] {
+    for kind in ["/Namespace", "/ResourceQuota", "/PersistentVolume", crd] {
         assert_eq!(Hub::new(kind, json!({})).report(Duplicated, &[widget("True", "north")]), Value::Null, "{kind}");
     }
 }

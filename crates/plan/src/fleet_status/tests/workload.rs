@@ -171,7 +171,7 @@ fn member() -> impl Strategy<Value = (Member, bool)> {
         let [present, reachable, current, counted] = flags;
         let copy = running(desired.saturating_sub(missing), desired).copy.filter(|_| present);
         let ready = present && reachable && current && missing.min(desired) == 0;
-        (Member { copy, reachable, current, counted }, ready || !counted)
+        (Member { copy, reachable, current, counted, serves: true }, ready || !counted)
     })
 }
 

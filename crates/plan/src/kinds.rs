@@ -8,6 +8,7 @@ mod system;
 use muster_api::GroupKind;
 use serde_json::Value;
 
+pub(crate) use self::system::encode_string_data;
 use crate::{
     fields::{Manager, managers},
     json::cut,
@@ -52,6 +53,7 @@ pub fn adapter(kind: &GroupKind) -> &'static Adapter {
         ("apps", "DaemonSet") => &WORKLOAD,
         ("batch", "Job") => &job::JOB,
         ("batch", "CronJob") => &Adapter { pod_spec: Some("/spec/jobTemplate/spec/template/spec"), ..PLAIN },
+        ("", "PodTemplate") => &Adapter { pod_spec: Some("/template/spec"), ..PLAIN },
         ("autoscaling", "HorizontalPodAutoscaler") => &Adapter { sizing: Sizing::Autoscaler, ..PLAIN },
         ("", "Service") => &service::SERVICE,
         ("", "Endpoints") => &service::ENDPOINTS,

@@ -3,6 +3,7 @@
 //! [`plan`] takes plain values ([`input`]) and returns one ([`output`]). There is no I/O, clock or client here, and the
 //! crate may depend on `api` alone.
 
+pub mod bundle;
 pub mod content;
 pub mod copy;
 pub mod divide;
@@ -15,12 +16,16 @@ pub mod json;
 pub mod kinds;
 pub mod member;
 pub mod output;
+pub mod overrides;
 pub mod pick;
 mod planner;
+mod pods;
 pub mod policy;
 pub mod quantity;
+pub mod references;
 pub mod room;
 pub mod template;
 mod tiebreak;
+pub mod yaml;
 
 pub use planner::plan;

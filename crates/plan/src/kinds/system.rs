@@ -1,11 +1,13 @@
 //! Kinds that Kubernetes or an add-on fills in for itself.
 
+use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
 use super::{Adapter, Authors, PLAIN};
 use crate::{
     fields::managers,
-    json::{cut, cut_keys, text},
+    json::{cut, cut_keys, put, text},
+    pods::child,
 };
 
 pub const NAMESPACE: Adapter = Adapter {
@@ -27,6 +29,7 @@ pub const CONFIG_MAP: Adapter = Adapter {
 };
 
 pub const SECRET: Adapter = Adapter {
+    clean: |manifest, _| encode_string_data(manifest),
     generated: |secret| match text(&secret["type"]) {
         "kubernetes.io/service-account-token" => Some("it is a service-account token"),
         "helm.sh/release.v1" => Some("it is a Helm release record"),
@@ -34,6 +37,18 @@ pub const SECRET: Adapter = Adapter {
     },
     ..PLAIN
 };
+
+/// An API server stores `stringData` under `data`, where an apply would not own it, and so could never remove it.
+pub fn encode_string_data(secret: &mut Value) {
+    let Some(Value::Object(plain)) = secret.get_mut("stringData") else { return };
+    // Anything but text stays, for the member to refuse.
+    if plain.values().all(|value| value.is_string() || value.is_null()) {
+        for (key, value) in std::mem::take(plain) {
+            put(secret, &child("/data", &key), STANDARD.encode(text(&value)).into());
+        }
+        cut(secret, "/stringData");
+    }
+}
 
 pub const SERVICE_ACCOUNT: Adapter = Adapter {
     clean: |manifest, authors| authors.keep_if_written(manifest, &["/secrets"]),

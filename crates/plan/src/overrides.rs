@@ -1,0 +1,130 @@
+//! Overrides and ClusterOverrides in one form: what each selects, and what it makes of a copy.
+//!
+//! No message holds a value from an object or a patch, since either may be a Secret's.
+
+mod guard;
+mod images;
+mod merge;
+mod rule;
+mod settle;
+#[cfg(test)]
+mod tests;
+mod variables;
+
+use std::{fmt, sync::Arc};
+
+use muster_api::{ClusterOverride, GroupKind, Labels, MemberName, Override, OverrideRule, OverrideStatus};
+use serde_json::Value;
+
+use self::{rule::Rule, variables::Variables};
+use crate::{
+    json::text,
+    policy::{Selector, Subject},
+};
+
+/// Names a customiser. The namespace is empty for a ClusterOverride.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct CustomiserId {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl CustomiserId {
+    pub fn is_cluster_wide(&self) -> bool {
+        self.namespace.is_empty()
+    }
+}
+
+impl fmt::Display for CustomiserId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &*self.namespace {
+            "" => write!(f, "ClusterOverride {}", self.name),
+            namespace => write!(f, "Override {namespace}/{}", self.name),
+        }
+    }
+}
+
+/// An Override or a ClusterOverride. `Debug` leaves out its rules.
+#[derive(Clone, PartialEq)]
+pub struct Customiser {
+    pub id: CustomiserId,
+    pub uid: String,
+    pub generation: i64,
+    pub resources: Vec<Selector>,
+    pub exclude: Vec<Selector>,
+    pub status: Option<OverrideStatus>,
+    rules: Result<Vec<Rule>, String>,
+}
+
+impl Customiser {
+    /// Why it cannot be used on any object. [`Self::apply`] then fails with these words.
+    pub fn flaw(&self) -> Option<&str> {
+        self.rules.as_ref().err().map(String::as_str)
+    }
+
+    /// `enforced` says that an enforced ClusterPlacement governs the object, which no namespaced Override may touch.
+    pub fn selects(&self, subject: Subject, enforced: bool) -> bool {
+        let in_scope = self.id.is_cluster_wide() || (self.id.namespace == subject.key.namespace && !enforced);
+        in_scope
+            && self.resources.iter().any(|selector| selector.matches(subject))
+            && !self.exclude.iter().any(|selector| selector.matches(subject))
+    }
+
+    /// The lowest is applied first.
+    pub fn rank(&self) -> impl Ord {
+        (self.id.is_cluster_wide(), &self.id.name)
+    }
+
+    /// Changes a manifest for one member, and says whether a rule matched. After an error the manifest is as it was,
+    /// and must not be sent.
+    pub fn apply(&self, manifest: &mut Value, member: &MemberName, labels: &Labels) -> Result<bool, String> {
+        let rules = self.rules.as_ref().map_err(String::clone)?.iter().enumerate();
+        let kind = GroupKind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]));
+        let mut changed = None;
+        for (index, rule) in rules.filter(|(_, rule)| rule.clusters.names(member) && rule.clusters.selects(labels)) {
+            let before = changed.as_ref().unwrap_or(&*manifest);
+            let after = rule.apply(&kind, before, Variables::Of { member, labels });
+            changed = Some(after.map_err(|problem| in_rule(index, &problem))?);
+        }
+        Ok(changed.map(|changed| *manifest = changed).is_some())
+    }
+}
+
+impl fmt::Debug for Customiser {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} at generation {}", self.id, self.generation)
+    }
+}
+
+fn in_rule(index: usize, problem: &str) -> String {
+    format!("rules[{index}]: {problem}")
+}
+
+fn read_rules(given: Vec<OverrideRule>) -> Result<Vec<Rule>, String> {
+    let rules = given.into_iter().enumerate();
+    rules.map(|(index, rule)| Rule::read(rule).map_err(|problem| in_rule(index, &problem))).collect()
+}
+
+macro_rules! customiser_from {
+    ($kind:ty) => {
+        impl From<$kind> for Customiser {
+            fn from(object: $kind) -> Self {
+                Self {
+                    id: CustomiserId {
+                        namespace: object.metadata.namespace.unwrap_or_default().into(),
+                        name: object.metadata.name.unwrap_or_default().into(),
+                    },
+                    uid: object.metadata.uid.unwrap_or_default(),
+                    generation: object.metadata.generation.unwrap_or_default(),
+                    resources: object.spec.resources.into_iter().map(Selector::from).collect(),
+                    exclude: object.spec.exclude.into_iter().map(Selector::from).collect(),
+                    status: object.status,
+                    rules: read_rules(object.spec.rules),
+                }
+            }
+        }
+    };
+}
+
+customiser_from!(Override);
+customiser_from!(ClusterOverride);

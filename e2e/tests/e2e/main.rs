@@ -1,8 +1,12 @@
 //! End-to-end tests on real API servers: one binary, so that they share clusters, with a module per topic.
 
+mod client;
 mod harness;
+mod join;
 mod manifests;
+mod members;
 mod proxy;
+mod run;
 mod sandbox;
 mod sandbox_command;
 mod server_side_apply;

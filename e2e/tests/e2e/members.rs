@@ -1,0 +1,73 @@
+//! MemberClusters: where their credentials come from, which cluster each stands for, and what their status says.
+
+mod files;
+mod health;
+mod identity;
+mod secrets;
+
+use std::{fs, os::unix::fs::PermissionsExt};
+
+use base64::{Engine, prelude::BASE64_STANDARD};
+use muster_e2e::*;
+
+/// Waits until a member's Ready condition has this reason and these words in its message.
+#[track_caller]
+pub fn wait_for_reason(hub: &Cluster, member: &str, reason: &str, words: &str) {
+    let ready = eventually(
+        || hub.condition("MemberCluster", member, "Ready"),
+        |ready| ready["reason"] == reason && ready["message"].as_str().is_some_and(|text| text.contains(words)),
+    );
+    assert_eq!(ready["status"], if reason == "Ready" { "True" } else { "False" }, "{ready}");
+}
+
+/// Waits until a member is Ready, and stands for `cluster`.
+#[track_caller]
+pub fn wait_until_it_is(hub: &Cluster, member: &str, cluster: &Cluster) {
+    hub.wait_for("MemberCluster", member, "/status/id", cluster.uid("Namespace", "kube-system"));
+    wait_for_reason(hub, member, "Ready", "");
+}
+
+/// The cluster's kubeconfig, to be edited.
+pub fn kubeconfig_of(cluster: &Cluster, context: &str) -> Value {
+    serde_json::from_str(&cluster.kubeconfig_text(context)).unwrap()
+}
+
+/// The cluster's kubeconfig with another user.
+pub fn kubeconfig_with(cluster: &Cluster, context: &str, user: Value) -> Value {
+    let mut kubeconfig = kubeconfig_of(cluster, context);
+    kubeconfig["users"][0]["user"] = user;
+    kubeconfig
+}
+
+/// The token in the cluster's kubeconfig.
+pub fn token_of(cluster: &Cluster) -> String {
+    kubeconfig_of(cluster, "any")["users"][0]["user"]["token"].as_str().unwrap().to_owned()
+}
+
+/// Creates or changes a member and its Secret, which has `kubeconfig` under `key`.
+pub fn store(hub: &Cluster, member: &str, key: &str, kubeconfig: &Value) {
+    hub.apply_json(&json!({
+        "apiVersion": "v1",
+        "kind": "Secret",
+        "metadata": {"name": member, "namespace": "muster-system"},
+        "data": {key: BASE64_STANDARD.encode(kubeconfig.to_string())},
+    }));
+    hub.apply_json(&json!({
+        "apiVersion": "muster.dev/v1alpha1",
+        "kind": "MemberCluster",
+        "metadata": {"name": member},
+        "spec": {"secretRef": {"name": member}},
+    }));
+}
+
+/// Writes a shell script among the test's files, and returns its path.
+fn script(fleet: &Fleet, name: &str, body: &str) -> String {
+    let path = fleet.file(name, &format!("#!/bin/sh\n{body}"));
+    fs::set_permissions(&path, fs::Permissions::from_mode(0o755)).unwrap();
+    path
+}
+
+/// The line of an exec plugin that hands over a token. `token` is expanded by the shell.
+fn issue(token: &str) -> String {
+    format!(r#"printf '{{"kind": "ExecCredential", "status": {{"token": "%s"}}}}' "{token}""#)
+}

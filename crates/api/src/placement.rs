@@ -55,14 +55,19 @@ pub struct ClusterPlacementSpec {
     pub rules: PlacementRules,
 }
 
-/// Matches objects of one kind.
+/// Matches objects of one kind, or of every kind.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
+#[schemars(extend("x-kubernetes-validations" = [{
+    "rule": "self.kind == '*' || has(self.apiVersion)",
+    "message": "apiVersion is required unless kind is \"*\"",
+}]))]
 pub struct ResourceSelector {
-    /// The group and version, as in the objects' manifests.
+    /// The group and version, as in the objects' manifests. With kind "*" it is optional, and narrows to its group.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
     #[schemars(length(min = 1, max = 317))]
     pub api_version: String,
-    /// The kind, as in the objects' manifests.
+    /// The kind, as in the objects' manifests, or "*" for everything that a user put in a namespace.
     #[schemars(length(min = 1, max = 63))]
     pub kind: String,
     /// Only the object of this name.

@@ -1,8 +1,12 @@
-use std::{ffi::OsString, sync::Arc, time::Duration};
+use std::{
+    ffi::OsString,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use muster_runtime::{client::Client, fleet::Fleet, kubeconfig::AllowedPlugin, lane::LaneLimits};
 
-use crate::Roster;
+use crate::{Roster, engine::Engine};
 
 /// The flags of `muster run` that the controllers read.
 #[derive(Clone, Debug)]
@@ -28,6 +32,7 @@ pub struct Context {
     pub fleet: Arc<Fleet>,
     pub roster: Arc<Roster>,
     pub(crate) enrolled: crate::members::Enrolled,
+    engine: OnceLock<Arc<Engine>>,
 }
 
 impl Context {
@@ -37,6 +42,7 @@ impl Context {
             roster: Roster::start(&host),
             fleet: Arc::default(),
             enrolled: Default::default(),
+            engine: OnceLock::new(),
             host,
             settings,
         })
@@ -44,6 +50,15 @@ impl Context {
 
     /// Why the host's objects cannot be read yet, or any more. Empty when muster is ready.
     pub fn doubts(&self) -> Vec<String> {
-        Vec::from_iter(self.roster.clusters().standing().doubt().map(|reason| format!("MemberClusters: {reason}")))
+        let engine = self.engine.get();
+        let standings = engine.into_iter().flat_map(|engine| engine.standings());
+        let caches = [("MemberClusters", self.roster.clusters().standing())].into_iter().chain(standings);
+        let discovery = engine.map(|engine| ("discovery", engine.kinds.discovery().err()));
+        let doubts = caches.map(|(what, standing)| (what, standing.doubt())).chain(discovery);
+        doubts.filter_map(|(what, doubt)| Some(format!("{what}: {}", doubt?))).collect()
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        self.engine.get_or_init(|| Engine::start(self))
     }
 }

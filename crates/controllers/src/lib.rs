@@ -3,14 +3,18 @@
 //! They may depend on `api`, `plan` and `runtime`. A new controller is one entry in [`registry`].
 
 mod context;
+mod engine;
 pub mod members;
 mod roster;
+mod status;
+mod sync;
 
 pub use context::{Context, Settings};
+pub use engine::kinds::scale_paths;
 use muster_runtime::registry::Registry;
 pub use roster::{Roster, WritePass};
 
 /// Every controller that `muster run` can start.
 pub fn registry() -> Registry<Context> {
-    Registry::new(vec![members::REGISTRATION])
+    Registry::new(vec![members::REGISTRATION, sync::REGISTRATION, status::REGISTRATION])
 }

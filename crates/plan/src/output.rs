@@ -27,6 +27,24 @@ pub struct Plan {
     pub intact: Vec<Intact>,
 }
 
+impl Plan {
+    /// A plan that does nothing.
+    pub fn new(verdict: Verdict) -> Self {
+        Self {
+            verdict,
+            policy: None,
+            outranked: Vec::new(),
+            record: None,
+            steps: Vec::new(),
+            rejected: Vec::new(),
+            strays: Vec::new(),
+            unplaced: 0,
+            wake: None,
+            intact: Vec::new(),
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Verdict {
     Placed,

@@ -80,18 +80,7 @@ pub fn plan(input: &Input) -> Plan {
     sites.sort_by_key(|site| &site.member.name);
     let fresh_seats = || sites.iter().map(|site| Seat::new(&frame, site)).collect::<Vec<_>>();
     let mut seats = fresh_seats();
-    let mut plan = Plan {
-        verdict: Verdict::Placed,
-        policy: None,
-        outranked,
-        record: None,
-        steps: Vec::new(),
-        rejected: Vec::new(),
-        strays: Vec::new(),
-        unplaced: 0,
-        wake: None,
-        intact: Vec::new(),
-    };
+    let mut plan = Plan { outranked, ..Plan::new(Verdict::Placed) };
 
     let mut placed = None;
     let policy;

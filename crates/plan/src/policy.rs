@@ -80,13 +80,31 @@ impl From<ResourceSelector> for Selector {
 }
 
 impl Selector {
+    pub fn is_wildcard(&self) -> bool {
+        &*self.kind.kind == "*"
+    }
+
+    /// Whether it can match objects of this kind. A wildcard takes only what is in a namespace.
+    pub fn covers(&self, kind: &GroupKind, namespaced: bool) -> bool {
+        if self.is_wildcard() {
+            namespaced && (self.given.objects.api_version.is_empty() || self.kind.group == kind.group)
+        } else {
+            self.kind == *kind
+        }
+    }
+
     pub fn matches(&self, subject: Subject) -> bool {
         let ClusterResourceSelector { objects, namespace, namespace_selector } = &self.given;
-        self.kind == subject.key.kind
+        self.covers(&subject.key.kind, !subject.key.namespace.is_empty())
             && objects.name.as_deref().is_none_or(|name| name == &*subject.key.name)
             && objects.label_selector.as_ref().is_none_or(|selector| selector.matches(subject.labels))
             && namespace.as_deref().is_none_or(|namespace| subject.key.home() == Some(namespace))
             && namespace_selector.as_ref().is_none_or(|s| subject.home_labels.is_some_and(|labels| s.matches(labels)))
+    }
+
+    /// The one namespace that it looks in as part of this policy, if there is just one.
+    pub fn namespace_under<'a>(&'a self, policy: &'a PolicyId) -> Option<&'a str> {
+        if policy.is_cluster_wide() { self.given.namespace.as_deref() } else { Some(&policy.namespace) }
     }
 
     fn names_home(&self, key: &ObjectKey) -> bool {
@@ -107,6 +125,16 @@ impl Policy {
     /// The lowest wins.
     pub fn rank(&self) -> impl Ord {
         (!self.enforced, Reverse(self.rules.priority), self.id.is_cluster_wide(), &self.id.name)
+    }
+}
+
+impl crate::index::Selecting for Policy {
+    fn id(&self) -> &PolicyId {
+        &self.id
+    }
+
+    fn selectors(&self) -> &[Selector] {
+        &self.resources
     }
 }
 

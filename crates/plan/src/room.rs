@@ -4,6 +4,7 @@
 //! whose refusals come back as feedback.
 
 mod constraint;
+mod quota;
 mod requests;
 #[cfg(test)]
 mod tests;
@@ -11,7 +12,7 @@ mod tests;
 use serde_json::Value;
 
 use self::constraint::{Labels, NodeFilter, Taint};
-pub use self::requests::Requests;
+pub use self::{quota::Quota, requests::Requests};
 use crate::health::condition::Conditions;
 
 /// What scheduling needs to know of a node. A heartbeat leaves it equal.
@@ -56,13 +57,18 @@ impl Node {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct PodShape {
     requests: Requests,
+    limits: Requests,
     filter: NodeFilter,
 }
 
 impl PodShape {
     /// Reads a pod's spec, or a pod template's.
     pub fn read(pod_spec: &Value) -> PodShape {
-        PodShape { requests: Requests::of_pod(pod_spec), filter: NodeFilter::read(pod_spec) }
+        PodShape {
+            requests: Requests::of_pod(pod_spec),
+            limits: Requests::limits_of(pod_spec),
+            filter: NodeFilter::read(pod_spec),
+        }
     }
 }
 

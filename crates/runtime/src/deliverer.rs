@@ -178,6 +178,12 @@ impl<K: Clone + Eq + Hash> Deliverer<K> {
         self.len() == 0
     }
 
+    /// Whether no key is due or running. Some may be waiting for their time.
+    pub fn is_idle(&self) -> bool {
+        let state = self.shared.state.lock();
+        state.line.is_empty() && state.running.is_empty()
+    }
+
     /// The number of keys that are running.
     pub fn running(&self) -> usize {
         self.shared.state.lock().running.len()

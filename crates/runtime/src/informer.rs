@@ -11,6 +11,7 @@ mod store;
 use std::{ops::Deref, sync::Arc};
 
 pub use federated::Federated;
+pub use follow::METADATA_LIST;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use store::{Event, Name, Origin, Reading, Standing, Store};

@@ -8,7 +8,6 @@ use std::{
 use anyhow::Result;
 use muster_api::{GroupKind, ObjectKey, PlacementRef, ResourceRef};
 use muster_plan::{
-    health::ScalePaths,
     input::Namespace,
     json::text,
     policy::{self, Policy},
@@ -58,7 +57,7 @@ pub async fn read(host: &Host, subject: &Subject, survey: &Survey, own_namespace
             _ if kind.is("", "Namespace") => Some(subject.namespace()),
             _ => continue,
         };
-        let scale = scale_paths(host, &resource).await?;
+        let scale = muster_controllers::scale_paths(&host.client, &resource).await?;
         each(host, &resource, subject.namespace(), name, |object| {
             let metadata = &object["metadata"];
             let key = ObjectKey::new(kind.clone(), text(&metadata["namespace"]), text(&metadata["name"]));
@@ -87,7 +86,12 @@ fn kinds(
                 _ => true,
             };
             let selectors = policies.iter().filter(relevant).flat_map(|policy| &policy.resources);
-            versions.extend(selectors.map(|selector| (selector.kind.clone(), None)));
+            let selectors: Vec<_> = selectors.collect();
+            let kinds = discovery.resources().map(|it| (GroupKind::new(&it.group, &it.kind), it.namespaced));
+            let wanted = kinds.filter(|(kind, namespaced)| {
+                muster_plan::kinds::barred(kind).is_none() && selectors.iter().any(|it| it.covers(kind, *namespaced))
+            });
+            versions.extend(wanted.map(|(kind, _)| (kind, None)));
         }
     }
     let recorded = survey.propagations.iter().map(|propagation| &propagation.spec.resource);
@@ -126,25 +130,6 @@ async fn each(
         None => host.visit(&resource.collection(namespace), typed).await,
     };
     outcome.map_err(|error| host.failure(&format!("read {}", resource.plural), &error))
-}
-
-async fn scale_paths(host: &Host, resource: &ApiResource) -> Result<Option<ScalePaths>> {
-    // A CRD's group has a dot in it.
-    if !resource.has_subresource("scale") || !resource.group.contains('.') {
-        return Ok(None);
-    }
-    let crds =
-        ApiResource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
-    let mut paths = None;
-    each(host, &crds, "", Some(&format!("{}.{}", resource.plural, resource.group)), |crd| {
-        let mut versions = crd["spec"]["versions"].as_array().into_iter().flatten();
-        paths = versions.find(|version| version["name"] == *resource.version).map(|version| {
-            let pointer = |field: &str| text(&version["subresources"]["scale"][field]).replace('.', "/");
-            ScalePaths { spec_replicas: pointer("specReplicasPath"), status_replicas: pointer("statusReplicasPath") }
-        });
-    })
-    .await?;
-    Ok(paths)
 }
 
 impl Rules<'_> {

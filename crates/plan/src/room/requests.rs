@@ -41,6 +41,13 @@ impl Requests {
         Requests { pods: 1, ..pod }
     }
 
+    /// The sum of a pod's containers' limits.
+    pub(super) fn limits_of(pod_spec: &Value) -> Requests {
+        let mut limits = Requests::default();
+        items(&pod_spec["containers"]).for_each(|container| limits.add(&Self::read(&container["resources"]["limits"])));
+        limits
+    }
+
     /// Adds `other`, saturating.
     pub fn add(&mut self, other: &Requests) {
         self.combine(other, u64::saturating_add);

@@ -22,7 +22,8 @@ use crate::{
 const PAGE: u32 = 250;
 /// A list longer than this is taken for an endless one.
 const MOST_PAGES: u32 = 4_000;
-const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+/// The `Accept` header of a list of metadata only.
+pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
 /// A watch that lasted this long was a success, so the next failure is retried quickly.
 const STEADY: Duration = Duration::from_secs(10);
 

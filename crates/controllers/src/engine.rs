@@ -1,0 +1,110 @@
+//! What the `sync` and `status` controllers share: the caches, the queues, and what is remembered of each object.
+//!
+//! ```text
+//! policies, records, namespaces ─┐            ┌─ keys ───── sync: plan, record, lanes
+//! kinds: templates and copies ───┼─ board ────┼─ sweeps ─── sync: many keys at once
+//! autoscalers, pressure ─────────┘            └─ statuses ─ status
+//! ```
+//!
+//! A watch's handler only posts to the [`Board`]. It all outlives a controller's restart.
+
+pub mod autoscalers;
+pub mod board;
+pub mod flaws;
+pub mod kind;
+pub mod kinds;
+pub mod ledger;
+pub mod memo;
+pub mod policies;
+pub mod pressure;
+pub mod records;
+
+use std::sync::Arc;
+
+use muster_api::Presence;
+use muster_plan::input::Namespace;
+use muster_runtime::{
+    client::Client,
+    fleet::Fleet,
+    informer::{Event, Informer, Name, Origin, Reading, Source, Standing},
+    resource::ApiResource,
+};
+use tokio::time::Instant;
+
+use self::{
+    autoscalers::Autoscalers,
+    board::{Board, Sweep},
+    kinds::Kinds,
+    policies::Policies,
+    pressure::Pressures,
+    records::Records,
+};
+use crate::{Context, Roster, Settings};
+
+pub struct Engine {
+    pub host: Client,
+    pub settings: Settings,
+    pub fleet: Arc<Fleet>,
+    pub roster: Arc<Roster>,
+    pub board: Arc<Board>,
+    pub policies: Policies,
+    pub records: Records,
+    pub kinds: Kinds,
+    pub autoscalers: Autoscalers,
+    pub pressures: Arc<Pressures>,
+    pub started: Instant,
+    namespaces: Informer<Namespace>,
+}
+
+impl Engine {
+    pub fn start(context: &Context) -> Arc<Self> {
+        let Context { host, settings, fleet, roster, .. } = context;
+        let board = Arc::new(Board::new(settings.removal_limit));
+        Arc::new(Self {
+            policies: Policies::start(host, &board),
+            records: Records::start(host, &board),
+            kinds: Kinds::start(host, fleet, &settings.federation, &board),
+            autoscalers: Autoscalers::new(fleet, &board),
+            pressures: Pressures::start(fleet, &board),
+            namespaces: watch_namespaces(host, &board),
+            started: Instant::now(),
+            host: host.clone(),
+            settings: settings.clone(),
+            fleet: fleet.clone(),
+            roster: roster.clone(),
+            board,
+        })
+    }
+
+    pub fn namespace(&self, name: &str) -> Presence<Arc<Namespace>> {
+        self.namespaces.get(&Name::new("", name))
+    }
+
+    /// The caches of the host that every plan reads.
+    pub fn standings(&self) -> [(&'static str, Standing); 4] {
+        let [placements, cluster_placements] = self.policies.standings();
+        [
+            ("Placements", placements),
+            ("ClusterPlacements", cluster_placements),
+            ("Propagations", self.records.store().standing()),
+            ("Namespaces", self.namespaces.standing()),
+        ]
+    }
+}
+
+pub fn namespaces() -> ApiResource {
+    ApiResource::new("v1", "Namespace", "namespaces", false)
+}
+
+fn watch_namespaces(host: &Client, board: &Arc<Board>) -> Informer<Namespace> {
+    let board = board.clone();
+    let handler = move |event| match event {
+        Event::Changed { name, old, new, origin } if origin != Origin::List && old != new => {
+            board.sweep(Sweep::Namespace(name.name));
+        }
+        Event::Changed { .. } => {}
+        Event::Standing(standing) => board.host_stands("Namespaces", &standing, Sweep::All),
+    };
+    let reader = Arc::new(|object| Reading::Keep(Namespace::read(&object)));
+    Informer::start(host.clone(), Source::known(namespaces()).metadata_only(), reader, Box::new(handler))
+}

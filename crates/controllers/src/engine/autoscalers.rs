@@ -1,0 +1,69 @@
+//! Which copies a member's own HorizontalPodAutoscalers target, whoever made those.
+
+use std::{
+    collections::{HashMap, HashSet},
+    sync::{Arc, OnceLock},
+};
+
+use muster_api::{MemberName, ObjectKey};
+use muster_plan::{json::text, template::Target};
+use muster_runtime::{
+    deliverer::Priority,
+    fleet::Fleet,
+    informer::{Event, Federated, Origin, Reading, Source, Standing},
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+
+use super::board::{Board, Sweep};
+
+pub struct Autoscalers {
+    fleet: Arc<Fleet>,
+    board: Arc<Board>,
+    /// Each entry is an autoscaler's target.
+    informer: OnceLock<Arc<Federated<ObjectKey>>>,
+    /// Each member's targets. An entry is dropped by any change, and made again when it is next needed.
+    targets: Arc<Mutex<HashMap<MemberName, HashSet<ObjectKey>>>>,
+}
+
+impl Autoscalers {
+    pub fn new(fleet: &Arc<Fleet>, board: &Arc<Board>) -> Self {
+        Self { fleet: fleet.clone(), board: board.clone(), informer: OnceLock::new(), targets: Arc::default() }
+    }
+
+    /// `Err` holds the standing of a cache that cannot say. The first call starts the watches.
+    pub fn target(&self, member: &MemberName, key: &ObjectKey) -> Result<bool, Standing> {
+        let store = self.informer.get_or_init(|| self.watch()).member(member).ok_or(Standing::Listing)?;
+        let mut targets = self.targets.lock();
+        match store.standing() {
+            Standing::Synced => {
+                let read = || store.entries().iter().map(|(_, target)| ObjectKey::clone(target)).collect();
+                Ok(targets.entry(member.clone()).or_insert_with(read).contains(key))
+            }
+            Standing::NotServed => Ok(false),
+            standing => Err(standing),
+        }
+    }
+
+    fn watch(&self) -> Arc<Federated<ObjectKey>> {
+        let (board, targets) = (self.board.clone(), self.targets.clone());
+        let handler = move |member: &MemberName, event: Event<ObjectKey>| {
+            if matches!(&event, Event::Changed { old, new, .. } if old == new) {
+                return;
+            }
+            targets.lock().remove(member);
+            match event {
+                Event::Changed { origin: Origin::List, .. } => {}
+                Event::Changed { old, new, .. } => {
+                    old.iter().chain(&new).for_each(|key| board.keys.deliver(ObjectKey::clone(key), Priority::New));
+                }
+                Event::Standing(_) => board.sweep(Sweep::Known),
+            }
+        };
+        let reader = Arc::new(|autoscaler: Value| {
+            let Target { kind, name, .. } = Target::read(&autoscaler);
+            Reading::Keep(ObjectKey::new(kind, text(&autoscaler["metadata"]["namespace"]), &name))
+        });
+        Federated::start(&self.fleet, Source::named("autoscaling/v2", "HorizontalPodAutoscaler"), reader, handler)
+    }
+}

@@ -1,0 +1,126 @@
+//! The queues that watches post to, and the tables that plans leave behind.
+
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering},
+    },
+    time::Duration,
+};
+
+use muster_api::{GroupKind, MemberName, ObjectKey};
+use muster_plan::policy::PolicyId;
+use muster_runtime::{
+    backoff::Backoff,
+    deliverer::{Deliverer, Priority},
+    informer::Standing,
+};
+use parking_lot::Mutex;
+
+use super::{ledger::Ledger, memo::Memos};
+
+/// A change that concerns many objects.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Sweep {
+    /// Every policy's templates, and every record.
+    All,
+    /// Every object that has a memo.
+    Known,
+    Policy(PolicyId),
+    /// The members that a policy's objects are in have changed.
+    Picks(PolicyId),
+    /// The templates of a kind in one namespace, or with an empty name in all.
+    Templates(GroupKind, Arc<str>),
+    Copies(GroupKind, MemberName),
+    Namespace(Arc<str>),
+    Leaving(MemberName),
+    Pressure(MemberName),
+}
+
+/// Something whose status muster writes.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub enum Reportable {
+    /// A Propagation, and its template.
+    Object(ObjectKey),
+    Policy(PolicyId),
+    Member(MemberName),
+}
+
+impl std::fmt::Display for Reportable {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        match self {
+            Self::Object(key) => key.fmt(f),
+            Self::Policy(id) => id.fmt(f),
+            Self::Member(name) => write!(f, "MemberCluster {name}"),
+        }
+    }
+}
+
+pub struct Board {
+    pub keys: Deliverer<ObjectKey>,
+    pub sweeps: Deliverer<Sweep>,
+    pub statuses: Deliverer<Reportable>,
+    /// Whether the status controller runs. Without it, its queue would only grow.
+    pub reporting: AtomicBool,
+    pub memos: Mutex<Memos>,
+    pub ledger: Mutex<Ledger>,
+    /// Of the writes to each member.
+    pub member_backoff: Backoff<(ObjectKey, MemberName)>,
+    /// Of the writes of Propagations' specs.
+    pub record_backoff: Backoff<ObjectKey>,
+    pub status_backoff: Backoff<Reportable>,
+}
+
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LONGEST_RETRY: Duration = Duration::from_secs(30);
+
+impl Board {
+    pub fn new(removal_limit: usize) -> Self {
+        Self {
+            keys: Deliverer::new(),
+            sweeps: Deliverer::new(),
+            statuses: Deliverer::new(),
+            reporting: AtomicBool::new(false),
+            memos: Mutex::default(),
+            ledger: Mutex::new(Ledger::new(removal_limit)),
+            member_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
+            record_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
+            status_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
+        }
+    }
+
+    pub fn sweep(&self, sweep: Sweep) {
+        self.sweeps.deliver(sweep, Priority::Sweep);
+    }
+
+    pub fn report(&self, what: Reportable, delay: Duration) {
+        if self.reporting.load(Ordering::Acquire) {
+            let priority = if matches!(what, Reportable::Object(_)) { Priority::Sweep } else { Priority::New };
+            self.statuses.deliver_after(what, delay, priority);
+        }
+    }
+
+    /// A cache of the host has become trustworthy, or has stopped being so.
+    pub fn host_stands(&self, what: &str, standing: &Standing, sweep: Sweep) {
+        if let Standing::Failing { reason, .. } = standing {
+            tracing::warn!("cannot read the host's {what}, so what depends on them stays as it is: {reason}");
+        }
+        if *standing != Standing::Listing {
+            self.sweep(sweep);
+        }
+    }
+
+    /// Whether every change that was heard of has been planned.
+    pub fn is_idle(&self) -> bool {
+        self.sweeps.is_idle() && self.keys.is_idle()
+    }
+
+    /// Keeps the backoff tables bounded, and never returns.
+    pub async fn collect(&self) {
+        tokio::join!(
+            self.member_backoff.run_collector(),
+            self.record_backoff.run_collector(),
+            self.status_backoff.run_collector()
+        );
+    }
+}

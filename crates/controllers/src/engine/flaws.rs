@@ -1,0 +1,102 @@
+//! What a policy's selectors mean for the kinds that the host serves, and what is wrong with them.
+
+use std::sync::Arc;
+
+use muster_api::GroupKind;
+use muster_plan::{
+    kinds::barred,
+    policy::{Policy, PolicyId, Selector},
+    report::Flaw,
+};
+use muster_runtime::{
+    discovery::{Discovery, Served},
+    resource::ApiResource,
+};
+
+pub fn kind_of(resource: &ApiResource) -> GroupKind {
+    GroupKind::new(&resource.group, &resource.kind)
+}
+
+pub fn can_propagate(resource: &ApiResource) -> bool {
+    ["list", "watch", "patch"].iter().all(|verb| resource.allows(verb)) && barred(&kind_of(resource)).is_none()
+}
+
+/// The kinds that a selector of this policy can match.
+pub fn kinds_of(selector: &Selector, policy: &PolicyId, discovery: &Discovery) -> Vec<Arc<ApiResource>> {
+    let mut kinds = match discovery.preferred(&selector.kind.group, &selector.kind.kind) {
+        _ if selector.is_wildcard() => {
+            discovery.resources().filter(|it| selector.covers(&kind_of(it), it.namespaced)).cloned().collect()
+        }
+        Served::Yes(resource) => vec![resource],
+        Served::No | Served::Unknown(_) => Vec::new(),
+    };
+    kinds.retain(|resource| can_propagate(resource) && (resource.namespaced || policy.is_cluster_wide()));
+    kinds
+}
+
+fn is_unserved(selector: &Selector, discovery: &Discovery) -> bool {
+    !selector.is_wildcard() && discovery.preferred(&selector.kind.group, &selector.kind.kind) == Served::No
+}
+
+pub fn names_unserved_kind(policy: &Policy, discovery: &Discovery) -> bool {
+    policy.resources.iter().any(|selector| is_unserved(selector, discovery))
+}
+
+/// Why nothing of this kind may be sent under the policy: an `exclude` that is misspelt would let through what its
+/// author meant to keep back.
+pub fn blocks(policy: &Policy, kind: &GroupKind, discovery: &Discovery) -> Option<String> {
+    let meant = |selector: &&Selector| discovery.suggest(&selector.kind.kind).is_some_and(|it| kind_of(&it) == *kind);
+    let selector = policy.exclude.iter().filter(|selector| is_unserved(selector, discovery)).find(meant)?;
+    Some(format!("{} excludes {}, which the host does not serve, and may mean {kind}", policy.id, selector.kind))
+}
+
+pub fn flaws(policy: &Policy, discovery: &Discovery, own_namespace: &str) -> Vec<Flaw> {
+    let resources = policy.resources.iter().filter_map(|it| flaw(it, &policy.id, discovery, own_namespace));
+    // A kind that is like none that the host serves may be one whose CRD is still to come.
+    let misspelt = |it: &&Selector| is_unserved(it, discovery) && discovery.suggest(&it.kind.kind).is_some();
+    let exclude = policy.exclude.iter().filter(misspelt).map(|selector| unknown_kind(selector, discovery));
+    let mut flaws: Vec<_> = resources.chain(exclude).collect();
+    flaws.dedup();
+    flaws
+}
+
+pub fn unknown_kind(selector: &Selector, discovery: &Discovery) -> Flaw {
+    let given = &selector.given.objects;
+    let hint = match discovery.suggest(&given.kind) {
+        Some(resource) => format!("did you mean {} in {}?", resource.kind, resource.api_version()),
+        None => "check its spelling, or install its CRD in the host".to_owned(),
+    };
+    let message = format!("the host serves no kind {:?} in {:?}: {hint}", given.kind, given.api_version);
+    Flaw { reason: "UnknownKind", message }
+}
+
+fn flaw(selector: &Selector, policy: &PolicyId, discovery: &Discovery, own_namespace: &str) -> Option<Flaw> {
+    let invalid = |message: String| Some(Flaw { reason: "Invalid", message });
+    let (kind, given) = (&selector.kind, &selector.given);
+    match selector.namespace_under(policy) {
+        Some(namespace) if namespace == own_namespace => {
+            return invalid(format!("nothing is propagated from {namespace}, which is muster's own namespace"));
+        }
+        Some(namespace) if namespace.starts_with("kube-") && !policy.is_cluster_wide() => {
+            return invalid(format!("objects in {namespace} need a ClusterPlacement that names that namespace"));
+        }
+        _ if selector.is_wildcard() => return None,
+        _ => {}
+    }
+    let resource = match discovery.exact(&given.objects.api_version, &kind.kind) {
+        Served::Yes(resource) => resource,
+        Served::No => return Some(unknown_kind(selector, discovery)),
+        Served::Unknown(message) => return Some(Flaw { reason: "Frozen", message }),
+    };
+    let names_namespaces = given.namespace.is_some() || given.namespace_selector.is_some();
+    match barred(kind) {
+        Some(why) => invalid(format!("{kind} is never propagated: {why}")),
+        None if !can_propagate(&resource) => invalid(format!("{kind} cannot be watched and applied")),
+        None if resource.namespaced => None,
+        None if !policy.is_cluster_wide() => invalid(format!("{kind} is cluster-scoped, and needs a ClusterPlacement")),
+        None if names_namespaces && !kind.is("", "Namespace") => {
+            invalid(format!("{kind} is cluster-scoped, so namespace and namespaceSelector match none"))
+        }
+        None => None,
+    }
+}

@@ -1,0 +1,184 @@
+//! Per member: the copies that are leaving, for the removal limit, and the strays.
+
+use std::{
+    collections::{BTreeMap, HashMap, VecDeque},
+    time::Duration,
+};
+
+use muster_api::{HeldRemovals, LeaveCause, MemberName, ObjectKey, Stray, Strays};
+use muster_plan::input::Gate;
+use tokio::time::Instant;
+
+/// How long a removed copy still counts.
+const WINDOW: Duration = Duration::from_secs(60);
+/// A burst of removals is taken to have ended after this long without another.
+pub const SETTLE: Duration = Duration::from_secs(1);
+/// A steady trickle does not keep a copy waiting longer than this.
+const LONGEST_SETTLE: Duration = Duration::from_secs(5);
+
+pub struct Ledger {
+    limit: usize,
+    accounts: HashMap<MemberName, Account>,
+}
+
+#[derive(Default)]
+struct Account {
+    /// When each copy began to leave.
+    leaving: HashMap<ObjectKey, Instant>,
+    last_added: Option<Instant>,
+    /// Copies removed within the window, which are not in `leaving`.
+    removed: HashMap<ObjectKey, Instant>,
+    removals: VecDeque<(Instant, ObjectKey)>,
+    held: HashMap<ObjectKey, LeaveCause>,
+    strays: BTreeMap<ObjectKey, Stray>,
+    scanned: bool,
+}
+
+/// What a plan says of one copy.
+#[derive(Default)]
+pub struct Entry {
+    pub leaving: bool,
+    pub held: Option<LeaveCause>,
+    pub stray: Option<Stray>,
+}
+
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct News {
+    /// The copies that are leaving have just become too many.
+    pub over: bool,
+    /// The member's status is out of date.
+    pub status: bool,
+}
+
+impl Account {
+    fn count(&mut self, now: Instant) -> usize {
+        while let Some((at, key)) = self.removals.pop_front_if(|(at, _)| *at + WINDOW <= now) {
+            if self.removed.get(&key) == Some(&at) {
+                self.removed.remove(&key);
+            }
+        }
+        self.leaving.len() + self.removed.len()
+    }
+}
+
+impl Ledger {
+    pub fn new(limit: usize) -> Self {
+        Self { limit, accounts: HashMap::new() }
+    }
+
+    /// The limit's word on this copy, were it to leave.
+    pub fn gate(&mut self, member: &MemberName, key: &ObjectKey, now: Instant) -> Gate {
+        let account = self.accounts.entry(member.clone()).or_default();
+        let (count, since) = (account.count(now), account.leaving.get(key));
+        let in_burst = account.last_added.is_some_and(|last| now < last + SETTLE);
+        match since {
+            _ if count + usize::from(since.is_none() && !account.removed.contains_key(key)) > self.limit => Gate::Over,
+            Some(since) if !in_burst || now >= *since + LONGEST_SETTLE => Gate::Open,
+            _ => Gate::Settling,
+        }
+    }
+
+    pub fn enter(&mut self, member: &MemberName, key: &ObjectKey, entry: Entry, now: Instant) -> News {
+        let account = self.accounts.entry(member.clone()).or_default();
+        let was_over = account.count(now) > self.limit;
+        if !entry.leaving {
+            account.leaving.remove(key);
+        } else if !account.leaving.contains_key(key) {
+            account.removed.remove(key);
+            account.leaving.insert(key.clone(), now);
+            account.last_added = Some(now);
+        }
+        let held = match entry.held {
+            Some(cause) => account.held.insert(key.clone(), cause),
+            None => account.held.remove(key),
+        };
+        let stray = match &entry.stray {
+            Some(stray) => account.strays.insert(key.clone(), stray.clone()),
+            None => account.strays.remove(key),
+        };
+        News { over: !was_over && account.count(now) > self.limit, status: held != entry.held || stray != entry.stray }
+    }
+
+    /// A copy that was leaving has been deleted or released.
+    pub fn removed(&mut self, member: &MemberName, key: &ObjectKey, now: Instant) {
+        if let Some(account) = self.accounts.get_mut(member)
+            && account.leaving.remove(key).is_some()
+        {
+            account.removed.insert(key.clone(), now);
+            account.removals.push_back((now, key.clone()));
+        }
+    }
+
+    pub fn leaving(&self, member: &MemberName) -> Vec<ObjectKey> {
+        self.accounts.get(member).into_iter().flat_map(|account| account.leaving.keys().cloned()).collect()
+    }
+
+    pub fn held(&self, member: &MemberName) -> Option<HeldRemovals> {
+        let held = &self.accounts.get(member).filter(|account| !account.held.is_empty())?.held;
+        let mut causes = BTreeMap::<_, u32>::new();
+        held.values().for_each(|cause| *causes.entry(cause).or_default() += 1);
+        let causes: Vec<_> = causes.iter().map(|(cause, count)| format!("{count} because {cause}")).collect();
+        Some(HeldRemovals { count: held.len() as u32, message: causes.join(", ") })
+    }
+
+    /// Says whether the member has been searched for copies of every kind since it was connected.
+    pub fn set_scanned(&mut self, member: &MemberName, scanned: bool) {
+        self.accounts.entry(member.clone()).or_default().scanned = scanned;
+    }
+
+    pub fn is_scanned(&self, member: &MemberName) -> bool {
+        self.accounts.get(member).is_some_and(|account| account.scanned)
+    }
+
+    pub fn strays(&self, member: &MemberName) -> Option<Strays> {
+        let strays = &self.accounts.get(member).filter(|account| !account.strays.is_empty())?.strays;
+        Some(Strays { count: strays.len() as u32, objects: strays.values().take(Strays::LISTED).cloned().collect() })
+    }
+
+    pub fn retain(&mut self, exists: impl Fn(&MemberName) -> bool) {
+        self.accounts.retain(|member, _| exists(member));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_api::GroupKind;
+
+    use super::*;
+
+    fn key(index: u64) -> ObjectKey {
+        ObjectKey::new(GroupKind::new("", "Secret"), "shop", &index.to_string())
+    }
+
+    fn leaving() -> Entry {
+        Entry { leaving: true, ..Entry::default() }
+    }
+
+    #[test]
+    fn a_copy_waits_for_its_burst_to_end_but_not_for_ever() {
+        let (mut ledger, a, start) = (Ledger::new(100), "a".into(), Instant::now());
+        assert_eq!(ledger.gate(&a, &key(0), start), Gate::Settling);
+        for index in 0..=10 {
+            ledger.enter(&a, &key(index), leaving(), start + SETTLE / 2 * index as u32);
+        }
+        let now = start + LONGEST_SETTLE;
+        assert_eq!([ledger.gate(&a, &key(0), now), ledger.gate(&a, &key(1), now)], [Gate::Open, Gate::Settling]);
+        assert_eq!(ledger.gate(&a, &key(10), now + SETTLE), Gate::Open);
+    }
+
+    #[test]
+    fn removed_copies_count_for_a_minute_and_reprieved_ones_not_at_all() {
+        let (mut ledger, a, now) = (Ledger::new(2), "a".into(), Instant::now());
+        for index in 0..2 {
+            assert!(!ledger.enter(&a, &key(index), leaving(), now).over);
+        }
+        ledger.removed(&a, &key(0), now);
+        assert_eq!(ledger.gate(&a, &key(2), now), Gate::Over);
+        assert_eq!(ledger.gate(&"b".into(), &key(2), now), Gate::Settling);
+        assert!(ledger.enter(&a, &key(2), leaving(), now).over);
+
+        ledger.enter(&a, &key(1), Entry::default(), now);
+        assert_eq!([ledger.gate(&a, &key(2), now + SETTLE), ledger.gate(&a, &key(3), now)], [Gate::Open, Gate::Over]);
+        assert_eq!(ledger.gate(&a, &key(3), now + WINDOW), Gate::Settling);
+    }
+}

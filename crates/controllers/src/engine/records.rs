@@ -1,0 +1,112 @@
+//! The host's Propagations, and what they say together.
+
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
+
+use muster_api::{Displacement, MemberName, ObjectKey, Presence, Propagation, PropagationSpec};
+use muster_plan::{input::Picks, kinds::adapter, policy::PolicyId};
+use muster_runtime::{
+    client::Client,
+    deliverer::Priority,
+    informer::{Event, Informer, Name, Origin, Source, Store, typed},
+    resource::ApiResource,
+};
+use parking_lot::Mutex;
+
+use super::board::{Board, Reportable, Sweep};
+
+pub struct Records {
+    informer: Informer<Propagation>,
+    pub resource: ApiResource,
+    whereabouts: Arc<Mutex<Whereabouts>>,
+}
+
+/// For each policy: how many of its workloads (`true`) and other objects each member has.
+#[derive(Default)]
+struct Whereabouts(HashMap<PolicyId, BTreeMap<(bool, MemberName), usize>>);
+
+impl Records {
+    pub fn start(host: &Client, board: &Arc<Board>) -> Self {
+        let (resource, whereabouts) = (ApiResource::of::<Propagation>(), Arc::<Mutex<Whereabouts>>::default());
+        let (board, counts) = (board.clone(), whereabouts.clone());
+        let handler = move |event| match event {
+            Event::Changed { old, new, origin, .. } => take(&board, &counts, old.as_deref(), new.as_deref(), origin),
+            Event::Standing(standing) => board.host_stands("Propagations", &standing, Sweep::All),
+        };
+        let source = Source::known(resource.clone()).checking_definition();
+        Self { informer: Informer::start(host.clone(), source, typed(), Box::new(handler)), resource, whereabouts }
+    }
+
+    pub fn store(&self) -> &Store<Propagation> {
+        &self.informer
+    }
+
+    pub fn get(&self, key: &ObjectKey) -> Presence<Arc<Propagation>> {
+        match self.informer.get(&Name::new("", &key.propagation_name())) {
+            Presence::Present(record) if record.spec.resource.key() != *key => {
+                Presence::Unknown("its Propagation names another object".into())
+            }
+            presence => presence,
+        }
+    }
+
+    /// Where the policy's objects are.
+    pub fn picks(&self, policy: &PolicyId) -> Picks {
+        let mut picks = Picks::default();
+        for (is_workload, member) in self.whereabouts.lock().0.get(policy).into_iter().flat_map(BTreeMap::keys) {
+            (if *is_workload { &mut picks.workloads } else { &mut picks.others }).insert(member.clone());
+        }
+        picks
+    }
+}
+
+fn take(
+    board: &Board,
+    counts: &Mutex<Whereabouts>,
+    old: Option<&Propagation>,
+    new: Option<&Propagation>,
+    origin: Origin,
+) {
+    let Some(key) = new.or(old).map(|record| record.spec.resource.key()) else { return };
+    let spec = |record: &Propagation| (record.metadata.uid.clone(), record.metadata.generation);
+    if old.map(spec) == new.map(spec) {
+        if origin == Origin::Watch {
+            board.report(Reportable::Object(key), Duration::from_secs(1));
+        }
+        return;
+    }
+    let mut counts = counts.lock();
+    let moved = [new.and_then(|new| counts.add(&new.spec, 1)), old.and_then(|old| counts.add(&old.spec, -1))];
+    drop(counts);
+    if origin != Origin::List {
+        moved.into_iter().flatten().for_each(|policy| board.sweep(Sweep::Picks(policy)));
+    }
+    if origin == Origin::Watch {
+        board.keys.deliver(key, Priority::New);
+    }
+}
+
+impl Whereabouts {
+    /// Returns the record's policy if the set of its members changed.
+    fn add(&mut self, record: &PropagationSpec, change: isize) -> Option<PolicyId> {
+        let policy = PolicyId::from(record.placement.as_ref()?);
+        let is_workload = record.replicas.is_some() || adapter(&record.resource.key().kind).pod_spec.is_some();
+        let counts = self.0.entry(policy.clone()).or_default();
+        let before = counts.len();
+        for entry in &record.clusters {
+            let is_reminder =
+                entry.displaced == Some(Displacement::Drain) && entry.leaving.is_none() && entry.replicas == Some(0);
+            let place = (is_workload, entry.name.clone());
+            let count = counts.remove(&place).unwrap_or(0).saturating_add_signed(if is_reminder { 0 } else { change });
+            counts.extend((count > 0).then_some((place, count)));
+        }
+        let after = counts.len();
+        if after == 0 {
+            self.0.remove(&policy);
+        }
+        (before != after).then_some(policy)
+    }
+}

@@ -1,0 +1,109 @@
+//! The `status` controller: writes what the plans found to Propagations, templates, Placements and MemberClusters.
+//!
+//! Nothing waits for a status, so each is put off while its object is changing, and written only if it differs.
+
+mod member;
+mod object;
+mod placement;
+
+use std::{
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use futures::FutureExt;
+use muster_api::{Condition, CopyState};
+use muster_plan::output::Verdict;
+use muster_runtime::{
+    client::{Client, Patch, RequestError},
+    deliverer::run_workers,
+    registry::{Failure, Registration},
+};
+use serde::Serialize;
+use serde_json::json;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Context,
+    engine::{
+        Engine,
+        board::{Reportable, Sweep},
+        memo::Report,
+    },
+};
+
+pub(crate) const REGISTRATION: Registration<Context> = Registration {
+    name: "status",
+    about: "Reports on the copies, in the status of Propagations, Placements and a hub's templates",
+    workers: 4,
+    on_by_default: true,
+    start: |context, workers, stop| run(context, workers, stop).boxed(),
+};
+
+/// From a change in one of a policy's objects to the policy's status.
+pub(crate) const POLICY_DELAY: Duration = Duration::from_millis(500);
+
+/// How long a status that says this waits for better news.
+pub(crate) fn delay(report: &Report, progress_writes: u8) -> Duration {
+    let (status, mut states) = (&report.status, report.status.clusters.iter().map(|copy| copy.state));
+    match &report.verdict {
+        _ if report.writing => Duration::from_secs(20),
+        Verdict::Frozen(_) | Verdict::Waiting => Duration::from_secs(5),
+        _ if status.conditions.holds(Condition::READY) && status.conditions.holds(Condition::SYNCED) => {
+            Duration::from_millis(100)
+        }
+        Verdict::Refused(_) | Verdict::Unplaced(_) => Duration::from_secs(1),
+        _ if states.any(|state| state.is_trouble() || state == CopyState::Suspended) => Duration::from_secs(1),
+        // A long rollout is reported less and less often, and its end at once.
+        _ => Duration::from_secs(3 << progress_writes.min(3)),
+    }
+}
+
+async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
+    let engine = context.engine().clone();
+    let board = engine.board.clone();
+    board.reporting.store(true, Ordering::Release);
+    board.sweep(Sweep::All);
+    run_workers(board.statuses.clone(), workers, stop, move |what, _| {
+        let engine = engine.clone();
+        async move { write(&engine, what).await }
+    })
+    .await
+}
+
+async fn write(engine: &Engine, what: Reportable) {
+    let backoff = &engine.board.status_backoff;
+    if let Some(wait) = backoff.remaining(&what, 0) {
+        return engine.board.report(what, wait);
+    }
+    let written = match &what {
+        Reportable::Object(key) => object::write(engine, key).await,
+        Reportable::Policy(id) => placement::write(engine, id).await,
+        Reportable::Member(name) => member::write(engine, name).await,
+    };
+    match written {
+        Ok(()) => backoff.clear(&what),
+        Err(error) => {
+            let wait = backoff.fail(what.clone(), 0, error.retry_after());
+            // The first failures are usually races with a change that is about to be planned.
+            if wait > Duration::from_secs(1) {
+                tracing::warn!("cannot write the status of {what}: {error}");
+            }
+            engine.board.report(what, wait);
+        }
+    }
+}
+
+/// Replaces the status of the object at `path`, provided that this field of its metadata has this value.
+async fn replace(
+    host: &Client,
+    path: &str,
+    (field, value): (&str, &str),
+    status: &impl Serialize,
+) -> Result<bytes::Bytes, RequestError> {
+    let patch = json!([
+        {"op": "test", "path": format!("/metadata/{field}"), "value": value},
+        {"op": "add", "path": "/status", "value": status},
+    ]);
+    host.patch(&format!("{path}/status"), Patch::Json, patch.to_string().into()).await
+}

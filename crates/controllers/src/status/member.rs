@@ -1,0 +1,46 @@
+//! The strays and the held removals in a MemberCluster's status. The rest of it is the `members` controller's.
+
+use std::time::Duration;
+
+use muster_api::{MemberCluster, MemberName};
+use muster_runtime::{
+    client::{Patch, RequestError},
+    informer::{Name, Standing},
+    resource::ApiResource,
+};
+use serde_json::json;
+
+use crate::engine::{Engine, board::Reportable};
+
+const RETRY: Duration = Duration::from_millis(300);
+
+pub async fn write(engine: &Engine, name: &MemberName) -> Result<(), RequestError> {
+    let clusters = engine.roster.clusters();
+    let Some(cluster) = clusters.get(&Name::new("", name)).present() else { return Ok(()) };
+    let stored = cluster.status.clone().unwrap_or_default();
+    let (held, strays) = {
+        let ledger = engine.board.ledger.lock();
+        (ledger.held(name), if ledger.is_scanned(name) { ledger.strays(name) } else { stored.strays.clone() })
+    };
+    if (&held, &strays) == (&stored.held_removals, &stored.strays) {
+        return Ok(());
+    }
+    // The ledger is whole only once every object has been planned.
+    if !is_settled(engine, name) {
+        engine.board.report(Reportable::Member(name.clone()), RETRY);
+        return Ok(());
+    }
+    let patch = json!({"metadata": {"uid": cluster.metadata.uid}, "status": {"heldRemovals": held, "strays": strays}});
+    let path = format!("{}/status", ApiResource::of::<MemberCluster>().object("", name));
+    clusters.wrote(&engine.host.patch(&path, Patch::Merge, patch.to_string().into()).await?);
+    Ok(())
+}
+
+fn is_settled(engine: &Engine, member: &MemberName) -> bool {
+    let is_listing = engine.kinds.all_running().iter().any(|kind| {
+        let copies = kind.watched_copies().and_then(|copies| copies.member(member));
+        kind.is_listing() || copies.is_some_and(|store| store.standing() == Standing::Listing)
+    });
+    let can_plan = engine.standings().iter().all(|(_, standing)| *standing == Standing::Synced);
+    can_plan && engine.kinds.discovery().is_ok() && !is_listing && engine.board.is_idle()
+}

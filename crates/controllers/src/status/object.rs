@@ -1,0 +1,100 @@
+//! The status of one object's Propagation, and on a hub that of its template.
+
+use muster_api::{Condition, CopyState, ObjectKey, Propagation, PropagationStatus, Time};
+use muster_plan::{
+    fleet_status::{CopyStatus, template_status},
+    health::{Vitals, judge},
+    output::Verdict,
+    report::as_stored,
+};
+use muster_runtime::client::RequestError;
+use serde_json::{Value, json};
+
+use super::{delay, replace};
+use crate::engine::{Engine, board::Reportable, memo::Report};
+
+pub async fn write(engine: &Engine, key: &ObjectKey) -> Result<(), RequestError> {
+    let report = {
+        let mut memos = engine.board.memos.lock();
+        let Some(memo) = memos.get_mut(key) else { return Ok(()) };
+        let Some(report) = memo.report.clone() else { return Ok(()) };
+        let wait = memo.dirty_since.map(|since| delay(&report, memo.progress_writes).saturating_sub(since.elapsed()));
+        if let Some(wait) = wait.filter(|wait| !wait.is_zero()) {
+            engine.board.report(Reportable::Object(key.clone()), wait);
+            return Ok(());
+        }
+        memo.dirty_since = None;
+        report
+    };
+    let Some(record) = engine.records.get(key).present() else { return Ok(()) };
+    let on_template = template(engine, key, &report, &record).await;
+    let wrote = propagation(engine, &report, &record).await? | on_template?;
+    if let Some(memo) = engine.board.memos.lock().get_mut(key) {
+        let settled = report.status.conditions.holds(Condition::READY);
+        memo.progress_writes = if settled { 0 } else { memo.progress_writes.saturating_add(wrote.into()) };
+    }
+    Ok(())
+}
+
+/// Returns whether it wrote.
+async fn propagation(engine: &Engine, report: &Report, record: &Propagation) -> Result<bool, RequestError> {
+    let (stored, metadata) = (record.status.as_ref(), &record.metadata);
+    let conditions = as_stored(&report.status.conditions, stored.map(|stored| &stored.conditions));
+    // A record that has changed since the plan is about to be planned again.
+    let is_current = conditions.0.iter().all(|condition| Some(condition.observed_generation) == metadata.generation);
+    let status = PropagationStatus { conditions, ..report.status.clone() };
+    if !is_current || stored == Some(&status) {
+        return Ok(false);
+    }
+    let path = engine.records.resource.object("", metadata.name.as_deref().unwrap_or_default());
+    let reply = replace(&engine.host, &path, ("uid", metadata.uid.as_deref().unwrap_or_default()), &status).await?;
+    engine.records.store().wrote(&reply);
+    Ok(true)
+}
+
+/// Returns whether it wrote.
+async fn template(
+    engine: &Engine,
+    key: &ObjectKey,
+    report: &Report,
+    record: &Propagation,
+) -> Result<bool, RequestError> {
+    let Some(kind) = engine.kinds.running(&key.kind) else { return Ok(false) };
+    let Some(resource) = kind.resource().filter(|resource| resource.has_subresource("status")) else {
+        return Ok(false);
+    };
+    let Some(template) = kind.template(key).present() else { return Ok(false) };
+    let is_planned = template.uid == report.template && template.digest() == report.status.template_digest;
+    if !is_planned || report.verdict != Verdict::Placed || template.host.status_writer.is_some() {
+        return Ok(false);
+    }
+    // A finished Job's copy may be gone.
+    let finished = |member: &str| -> Option<Vitals> {
+        let status: Value = serde_json::from_str(&record.spec.cluster(member)?.outcome.as_ref()?.status).ok()?;
+        Some(judge(&key.kind.group, &key.kind.kind, &json!({"status": status}), None))
+    };
+    let statuses = &report.status.clusters;
+    let outcomes: Vec<_> = statuses.iter().map(|status| finished(&status.name)).collect();
+    let copies: Vec<_> = (statuses.iter().zip(&report.copies).zip(&outcomes))
+        .map(|((status, sighting), outcome)| CopyStatus {
+            member: &status.name,
+            vitals: sighting.copy.as_ref().map(|copy| &copy.live.vitals).or(outcome.as_ref()),
+            reachable: status.state != CopyState::Unreachable && !sighting.provisional,
+            current: sighting.current,
+            counted: sighting.counted,
+        })
+        .collect();
+    let on_host = template.on_host();
+    let is_blank = on_host["status"].as_object().is_none_or(|status| status.values().all(|value| *value == 0));
+    let is_unheard =
+        statuses.iter().zip(&report.copies).any(|(it, seen)| seen.provisional && it.state != CopyState::Pending);
+    if is_unheard || (is_blank && !copies.iter().any(|copy| copy.vitals.is_some_and(|vitals| vitals.observed))) {
+        return Ok(false);
+    }
+    let status = template_status(&key.kind.group, &key.kind.kind, &on_host, report.spread, &copies, Time::now().0);
+    let Some(status) = status.filter(|status| *status != on_host["status"]) else { return Ok(false) };
+    let path = resource.object(&key.namespace, &key.name);
+    let reply = replace(&engine.host, &path, ("resourceVersion", &template.host.resource_version), &status).await?;
+    kind.templates(&key.namespace).inspect(|store| store.wrote(&reply));
+    Ok(true)
+}

@@ -1,0 +1,85 @@
+//! The `sync` controller: plans each object, records the plan in the host, and hands its actions to the lanes.
+//!
+//! ```text
+//! sweep ─► keys ─► gather ─► plan ─► dispatch ─┬─ lanes ─► write
+//!                                              └─ record ─► lanes ─► write
+//! ```
+//!
+//! It is the same for every kind. A reconcile waits only on the host, never on a member.
+
+mod contents;
+mod dispatch;
+mod gather;
+mod lanes;
+mod reconcile;
+mod record;
+mod scan;
+mod sites;
+pub(crate) mod sweep;
+mod write;
+
+use std::{sync::Arc, time::Duration};
+
+use futures::FutureExt;
+use muster_runtime::{
+    deliverer::run_workers,
+    registry::{Failure, Registration},
+};
+use tokio_util::sync::CancellationToken;
+
+use self::{lanes::Lanes, scan::Scanner};
+use crate::{
+    Context,
+    engine::{Engine, board::Sweep},
+};
+
+pub(crate) const REGISTRATION: Registration<Context> = Registration {
+    name: "sync",
+    about: "Places, updates, repairs and removes the copies",
+    workers: 16,
+    on_by_default: true,
+    start: |context, workers, stop| run(context, workers, stop).boxed(),
+};
+
+/// How often the watches that nothing needs any more are ended.
+const RETIRE: Duration = Duration::from_secs(120);
+
+async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
+    let engine = context.engine().clone();
+    let lanes = Arc::new(Lanes::new(engine.clone()));
+    let _scanner = Scanner::start(&engine);
+    let board = &engine.board;
+    board.sweep(Sweep::All);
+
+    let (planning, sweeping) = ((engine.clone(), lanes.clone()), engine.clone());
+    let keys = run_workers(board.keys.clone(), workers, stop.clone(), move |key, priority| {
+        let (engine, lanes) = planning.clone();
+        async move { reconcile::reconcile(&engine, &lanes, &key, priority).await }
+    });
+    let sweeps = run_workers(board.sweeps.clone(), 2, stop, move |sweep, priority| {
+        let engine = sweeping.clone();
+        async move { sweep::run(&engine, sweep, priority).await }
+    });
+    let outcome = tokio::select! {
+        outcome = async { tokio::try_join!(keys, sweeps) } => outcome.map(drop),
+        _ = async { tokio::join!(engine.kinds.follow(), board.collect(), follow_members(&engine, &lanes), retire(&engine)) } => Ok(()),
+    };
+    lanes.drain().await;
+    outcome
+}
+
+async fn follow_members(engine: &Engine, lanes: &Lanes) {
+    loop {
+        let changed = engine.roster.changes().next().await;
+        lanes.retain(|member| engine.roster.member(member).is_some());
+        engine.board.ledger.lock().retain(|member| engine.roster.member(member).is_some());
+        sweep::members_changed(engine, changed);
+    }
+}
+
+async fn retire(engine: &Engine) {
+    loop {
+        tokio::time::sleep(RETIRE).await;
+        sweep::retire(engine);
+    }
+}

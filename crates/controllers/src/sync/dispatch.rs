@@ -1,0 +1,97 @@
+//! Decides when each of a plan's actions goes to its lane, and lays what earlier tries showed over its step.
+
+use std::time::Duration;
+
+use muster_api::{CopyState, MemberName, ObjectKey};
+use muster_plan::output::{Action, Step};
+use muster_runtime::{deliverer::Priority, lane::Slot};
+use tokio::time::Instant;
+
+use super::{
+    gather::Gathered,
+    lanes::{Job, Lanes},
+};
+use crate::engine::{Engine, memo::Report};
+
+pub struct Dispatcher<'a> {
+    pub engine: &'a Engine,
+    pub lanes: &'a Lanes,
+    pub key: &'a ObjectKey,
+    pub gathered: &'a Gathered,
+    pub slots: &'a [Slot],
+    pub priority: Priority,
+    pub previous: Option<&'a Report>,
+    /// When the object should be planned again.
+    pub wake: Option<Duration>,
+    pub writing: bool,
+}
+
+impl Dispatcher<'_> {
+    pub fn wake_after(&mut self, delay: Duration) {
+        self.wake = Some(self.wake.map_or(delay, |wake| wake.min(delay)));
+    }
+
+    /// `record` is the UID of the Propagation as it now is.
+    pub fn dispatch(&mut self, step: &mut Step, record: Option<&str>) {
+        let Ok(index) = self.gathered.members.binary_search_by(|member| member.name.cmp(&step.status.name)) else {
+            return;
+        };
+        let (member, board) = (&self.gathered.members[index], &self.engine.board);
+        if step.action == Action::None || (record.is_none() && step.action.desired().is_some()) {
+            return;
+        }
+        let mut memos = board.memos.lock();
+        let memo = memos.entry(self.key);
+        let mut note = memo.notes.get_mut(&member.name);
+        let attempt = super::write::attempt(&step.action);
+        let failure = note.as_ref().and_then(|note| note.failure.as_ref()).filter(|failure| failure.attempt == attempt);
+        let has_failed = failure.is_some();
+        if let Some(failure) = failure {
+            (step.status.state, step.provisional) = (failure.state, false);
+            step.status.message.clone_from(&failure.message);
+        }
+        let fight = note.as_mut().and_then(|note| note.fight.as_mut());
+        let repair = match &step.action {
+            Action::Update { repair, .. } => *repair,
+            Action::Create(_) => fight.is_some() || self.had_copy(&member.name),
+            _ => false,
+        };
+        let mut pause = board.member_backoff.remaining(&(self.key.clone(), member.name.clone()), attempt);
+        if let Some(fight) = fight.filter(|_| repair) {
+            fight.lost = true;
+            if let Some(next) = fight.next_repair().filter(|_| !has_failed) {
+                let what =
+                    if step.copy.is_some() { &step.status.message } else { "the copy was deleted in the member" };
+                let message = format!("{what}, again and again, so it is repaired less and less often");
+                (step.status.state, step.status.message) = (CopyState::Drifted, message);
+                pause = pause.max(next.checked_duration_since(Instant::now()));
+            }
+        }
+        let ticket = match (pause, self.slots[index]) {
+            (Some(pause), _) => return self.wake_after(pause),
+            (None, Slot::Running) => {
+                memo.owed = memo.owed.max(Some(self.priority));
+                self.writing |= !has_failed;
+                return;
+            }
+            (None, Slot::Free(ticket)) => ticket,
+        };
+        drop(memos);
+        self.writing |= !has_failed && step.action != Action::Inspect;
+        let job = Job {
+            kind: self.gathered.kind.clone(),
+            action: step.action.clone(),
+            record: record.unwrap_or_default().into(),
+            membership: member.uid.as_str().into(),
+            namespace: self.gathered.namespace.clone().present(),
+            priority: self.priority,
+            repair,
+        };
+        self.lanes.submit(&member.name, self.key.clone(), job, ticket);
+    }
+
+    fn had_copy(&self, member: &MemberName) -> bool {
+        let copies = self.previous.into_iter().flat_map(|report| report.status.clusters.iter().zip(&report.copies));
+        copies.into_iter().any(|(status, sighting)| status.name == *member && sighting.copy.is_some())
+    }
+}

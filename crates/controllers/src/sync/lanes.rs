@@ -1,0 +1,167 @@
+//! A lane for each member, and the tasks that carry its jobs out.
+
+use std::{collections::HashMap, sync::Arc, time::Duration};
+
+use muster_api::{CopyState, MemberName, ObjectKey};
+use muster_plan::{
+    input::{Namespace, Occupant},
+    output::Action,
+};
+use muster_runtime::{
+    deliverer::Priority,
+    lane::{Lane, Slot, Ticket, Turn},
+};
+use parking_lot::RwLock;
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::write::{self, Outcome};
+use crate::engine::{
+    Engine,
+    kind::Kind,
+    memo::{Failure, Fight},
+};
+
+/// An API server gives a request up after a minute, of which the client waits half.
+const UNSURE: Duration = Duration::from_secs(30);
+/// How long a stop waits for the writes that have begun.
+const DRAIN: Duration = Duration::from_secs(5);
+
+/// One action on one object in one member.
+pub struct Job {
+    pub kind: Arc<Kind>,
+    pub action: Action,
+    /// The UID of the Propagation that the copy is written under.
+    pub record: Box<str>,
+    /// The UID of the MemberCluster that the action was planned for.
+    pub membership: Box<str>,
+    pub namespace: Option<Arc<Namespace>>,
+    pub priority: Priority,
+    /// It undoes what someone did in the member.
+    pub repair: bool,
+}
+
+pub struct Lanes {
+    engine: Arc<Engine>,
+    lanes: RwLock<HashMap<MemberName, (Lane<ObjectKey, Job>, AbortOnDropHandle<()>)>>,
+}
+
+/// What each lane had of one object.
+pub struct Withdrawn(HashMap<MemberName, Slot>);
+
+impl Withdrawn {
+    pub fn slot(&self, member: &MemberName) -> Slot {
+        self.0.get(member).copied().unwrap_or(Slot::Free(Ticket::default()))
+    }
+}
+
+impl Lanes {
+    pub fn new(engine: Arc<Engine>) -> Self {
+        Self { engine, lanes: RwLock::default() }
+    }
+
+    pub fn withdraw(&self, key: &ObjectKey) -> Withdrawn {
+        Withdrawn(self.lanes.read().iter().map(|(member, (lane, _))| (member.clone(), lane.withdraw(key))).collect())
+    }
+
+    pub fn submit(&self, member: &MemberName, key: ObjectKey, job: Job, ticket: Ticket) {
+        let known = self.lanes.read().get(member).map(|(lane, _)| lane.clone());
+        let lane = known.unwrap_or_else(|| {
+            let start = || {
+                let lane = Lane::new(self.engine.settings.lanes);
+                (lane.clone(), AbortOnDropHandle::new(tokio::spawn(drive(self.engine.clone(), member.clone(), lane))))
+            };
+            self.lanes.write().entry(member.clone()).or_insert_with(start).0.clone()
+        });
+        let priority = job.priority;
+        lane.submit(key, job, priority, ticket);
+    }
+
+    pub fn retain(&self, exists: impl Fn(&MemberName) -> bool) {
+        self.lanes.write().retain(|member, _| exists(member));
+    }
+
+    /// Drops the jobs that have not begun, and gives the others a little time to end.
+    pub async fn drain(&self) {
+        let lanes: Vec<_> = self.lanes.read().values().map(|(lane, _)| lane.clone()).collect();
+        lanes.iter().for_each(|lane| drop(lane.clear()));
+        let ended = async {
+            while lanes.iter().any(|lane| lane.running() > 0) {
+                sleep(Duration::from_millis(10)).await;
+            }
+        };
+        timeout(DRAIN, ended).await.ok();
+    }
+}
+
+async fn drive(engine: Arc<Engine>, member: MemberName, lane: Lane<ObjectKey, Job>) {
+    let (mut jobs, mut keys) = (JoinSet::new(), HashMap::new());
+    loop {
+        tokio::select! {
+            (turn, job) = lane.next() => {
+                let key = turn.key().clone();
+                keys.insert(jobs.spawn(carry_out(engine.clone(), member.clone(), turn, job)).id(), key);
+            }
+            Some(ended) = jobs.join_next_with_id() => match ended {
+                Ok((id, ())) => drop(keys.remove(&id)),
+                Err(error) => {
+                    tracing::error!(%member, "a write ended early: {error}");
+                    let retry = |key| engine.board.keys.deliver_after(key, UNSURE, Priority::Sweep);
+                    keys.remove(&error.id()).into_iter().for_each(retry);
+                }
+            },
+        }
+    }
+}
+
+async fn carry_out(engine: Arc<Engine>, member: MemberName, turn: Turn<ObjectKey, Job>, job: Job) {
+    let (board, key) = (&engine.board, turn.key().clone());
+    let outcome = write::carry_out(&engine, &member, &turn, &job).await;
+    let (attempt, backoff_key, now) = (write::attempt(&job.action), (key.clone(), member.clone()), Instant::now());
+    let mut delay = Duration::ZERO;
+    let mut memos = board.memos.lock();
+    let memo = memos.entry(&key);
+    let priority = memo.owed.take().unwrap_or(Priority::Sweep);
+    let note = memo.notes.entry(member.clone()).or_default();
+    match outcome {
+        Outcome::Done => {
+            (note.failure, note.occupant) = (None, Occupant::Unchecked);
+            note.fight = job.repair.then(|| Fight::after_repair(note.fight, now));
+            board.member_backoff.clear(&backoff_key);
+            if job.action.removes() {
+                board.ledger.lock().removed(&member, &key, now);
+            }
+        }
+        Outcome::Found(occupant) => {
+            if matches!(occupant, Occupant::Foreign(_)) {
+                // Nothing tells when it goes, so it is looked at again, less and less often.
+                board.member_backoff.fail(backoff_key, write::attempt(&Action::Inspect), None);
+            }
+            (note.failure, note.occupant) = (None, occupant);
+        }
+        // Whatever stopped it is about to cause a sweep.
+        Outcome::Skipped => delay = Duration::from_secs(1),
+        Outcome::Failed { state, message, unsure, retry_after } => {
+            let failure = Failure { attempt, state, message };
+            if note.failure.as_ref() != Some(&failure) && state == CopyState::Failed {
+                tracing::warn!(%member, "{key}: {}", failure.message);
+            }
+            note.failure = Some(failure);
+            note.unsure_until = note.unsure_until.max(unsure.then(|| now + UNSURE));
+            board.member_backoff.fail(backoff_key, attempt, retry_after);
+        }
+    }
+    drop(memos);
+    if turn.finish() {
+        delay = Duration::ZERO;
+    }
+    // What only looked is followed by the write that it was for.
+    board.keys.deliver_after(
+        key,
+        delay,
+        if job.action == Action::Inspect { priority.max(job.priority) } else { priority },
+    );
+}

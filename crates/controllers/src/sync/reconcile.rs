@@ -1,0 +1,277 @@
+//! One pass over one object: plan it, store what must be remembered, and start its writes.
+
+use std::{sync::Arc, time::Duration};
+
+use muster_api::{LeaveCause, MemberName, ObjectKey, Propagation, Time};
+use muster_plan::{
+    fleet_status::Spread,
+    input::{Gate, Occupant, Site},
+    output::{Action, Plan, Step, Verdict},
+    policy::PolicyId,
+    report::{Basis, propagation_status},
+};
+use muster_runtime::{client::RequestError, deliverer::Priority, lane::Slot};
+use tokio::time::Instant;
+
+use super::{
+    dispatch::Dispatcher,
+    gather::{Gathered, Halt, autoscaler_kind, autoscalers_of, gather},
+    lanes::Lanes,
+    record,
+    sites::sites,
+};
+use crate::{
+    engine::{
+        Engine,
+        board::{Reportable, Sweep},
+        ledger::{Entry, SETTLE},
+        memo::{Report, Sighting},
+    },
+    status,
+};
+
+/// How soon an object is planned again when it waits for something that sends no event.
+const SHORTLY: Duration = Duration::from_millis(250);
+
+pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority: Priority) {
+    let board = &engine.board;
+    // First, so that nothing of an earlier plan is carried out, and no write ends unseen after the caches are read.
+    let withdrawn = lanes.withdraw(key);
+    let gathered = match gather(engine, key).await {
+        Ok(gathered) => gathered,
+        Err(Halt::Unrelated) => return forget(engine, key),
+        Err(Halt::Unsynced) => return,
+        Err(Halt::Early) => return board.keys.deliver_after(key.clone(), SHORTLY, priority),
+    };
+    let slots: Vec<_> = gathered.members.iter().map(|member| withdrawn.slot(&member.name)).collect();
+    let (previous, notes, intact) = {
+        let mut memos = board.memos.lock();
+        let memo = memos.entry(key);
+        let now = Instant::now();
+        memo.notes.retain(|member, note| note.age(now) && gathered.members.iter().any(|it| it.name == *member));
+        (memo.report.clone(), memo.notes.clone(), memo.intact.clone())
+    };
+    let stored = gathered.record.as_deref();
+    let last = previous.as_ref().map(|report| &report.status).or(stored.and_then(|record| record.status.as_ref()));
+    let now = Time::now();
+    let sites = sites(engine, key, &gathered, &slots, &notes, last);
+    let mut plan = muster_plan::plan(&gathered.input(engine, key, &sites, &intact, now));
+    account(engine, key, &gathered, &plan);
+
+    let mut dispatcher = Dispatcher {
+        engine,
+        lanes,
+        key,
+        gathered: &gathered,
+        slots: &slots,
+        priority,
+        previous: previous.as_deref(),
+        wake: plan.wake.map(|wake| wake.since(now)),
+        writing: false,
+    };
+    let uid = |record: &Propagation| record.metadata.uid.clone().unwrap_or_default();
+    let (mut record, changes) = (gathered.record.clone(), plan.record.as_ref() != stored.map(|record| &record.spec));
+    let waits = |step: &Step| changes && step.needs_record && step.action != Action::Inspect;
+    let record_uid = stored.map(uid);
+    plan.steps.iter_mut().filter(|step| !waits(step)).for_each(|step| dispatcher.dispatch(step, record_uid.as_deref()));
+    if changes {
+        match remember(engine, key, &gathered, &plan).await {
+            Ok(written) => {
+                record = written;
+                let record_uid = record.as_deref().map(uid);
+                plan.steps
+                    .iter_mut()
+                    .filter(|step| waits(step))
+                    .for_each(|step| dispatcher.dispatch(step, record_uid.as_deref()));
+            }
+            Err((delay, None)) => return board.keys.deliver_after(key.clone(), delay, priority),
+            Err((delay, Some(reason))) => {
+                dispatcher.wake_after(delay);
+                plan.verdict = Verdict::Frozen(reason);
+            }
+        }
+    }
+
+    let is_settling = |site: &Site| {
+        site.gate == Gate::Settling
+            && plan.steps.iter().any(|step| step.leaving && step.status.name == site.member.name)
+    };
+    if plan.verdict == Verdict::Waiting {
+        dispatcher.wake_after(SHORTLY);
+    } else if sites.iter().any(is_settling) {
+        dispatcher.wake_after(SETTLE / 2);
+    }
+    let unsure = notes.values().filter_map(|note| note.unsure_until).min();
+    unsure.into_iter().for_each(|until| dispatcher.wake_after(until.saturating_duration_since(Instant::now())));
+    let (wake, writing) = (dispatcher.wake, dispatcher.writing);
+    if let Some(wake) = wake {
+        board.keys.deliver_after(key.clone(), wake, Priority::Sweep);
+    }
+
+    let is_busy = slots.iter().any(|slot| matches!(slot, Slot::Running)) || unsure.is_some();
+    let is_unrelated = record.is_none() && gathered.winner.is_none() && !gathered.kind.has_copy(key);
+    if is_unrelated && plan.strays.is_empty() && !is_busy {
+        return forget(engine, key);
+    }
+    let template = gathered.template.clone().present();
+    let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
+    let generation = record.as_ref().and_then(|record| record.metadata.generation).unwrap_or_default();
+    let former = || record.as_ref()?.spec.placement.as_ref().map(PolicyId::from);
+    let report = Report {
+        status: propagation_status(&plan, Basis { digest: &digest, generation, previous: last, now }),
+        api_version: gathered.kind.api_version.clone(),
+        template: template.as_ref().map(|template| template.uid.clone()).unwrap_or_default(),
+        policy: plan
+            .policy
+            .clone()
+            .or_else(|| gathered.winner.as_ref().map(|winner| winner.id.clone()))
+            .or_else(former),
+        outranked: plan.outranked.as_slice().into(),
+        governed: plan.policy.is_some(),
+        epoch: gathered.epoch,
+        copies: plan.steps.iter().map(sighting).collect(),
+        spread: spread(&plan),
+        verdict: plan.verdict.clone(),
+        writing,
+    };
+    keep(engine, key, &plan, Arc::new(report), now);
+    if let Some(target) = template.as_ref().and_then(|template| template.scales.as_ref())
+        && previous.as_ref().is_none_or(|previous| previous.governed != plan.policy.is_some())
+    {
+        board.keys.deliver(ObjectKey::new(target.kind.clone(), &key.namespace, &target.name), Priority::Sweep);
+    }
+}
+
+/// Stores the plan's record. A failure comes with when to try again, and with its cause unless it passes by itself.
+async fn remember(
+    engine: &Engine,
+    key: &ObjectKey,
+    gathered: &Gathered,
+    plan: &Plan,
+) -> Result<Option<Arc<Propagation>>, (Duration, Option<String>)> {
+    let backoff = &engine.board.record_backoff;
+    let stored = gathered.record.as_deref();
+    let attempt = async {
+        if plan.verdict == Verdict::Deleted
+            && !is_marked_deleted(stored)
+            && template_exists(engine, key, gathered).await?
+        {
+            return Ok(None);
+        }
+        record::store(engine, key, stored, plan.record.as_ref()).await.map(Some)
+    };
+    match attempt.await {
+        Ok(Some(record)) => {
+            backoff.clear(key);
+            if let Some(autoscalers) =
+                engine.kinds.running(&autoscaler_kind()).filter(|_| gathered.kind.reader.replicas_at().is_some())
+            {
+                autoscalers_of(&autoscalers, key).for_each(|(key, _)| engine.board.keys.deliver(key, Priority::New));
+            }
+            Ok(record)
+        }
+        Ok(None) => Err((SHORTLY, None)),
+        Err(error) => {
+            let delay = backoff.fail(key.clone(), 0, error.retry_after());
+            let lasts = !record::is_overtaken(&error) || delay > Duration::from_secs(2);
+            if lasts {
+                tracing::warn!("cannot write the Propagation of {key}: {error}");
+            }
+            Err((delay, lasts.then(|| format!("cannot write its Propagation: {error}"))))
+        }
+    }
+}
+
+fn is_marked_deleted(record: Option<&Propagation>) -> bool {
+    let leaving =
+        record.into_iter().flat_map(|record| &record.spec.clusters).filter_map(|entry| entry.leaving.as_ref());
+    leaving.into_iter().any(|leaving| leaving.cause == LeaveCause::TemplateDeleted)
+}
+
+/// Asks the host itself, since one watch can be behind another.
+async fn template_exists(engine: &Engine, key: &ObjectKey, gathered: &Gathered) -> Result<bool, RequestError> {
+    let Some(resource) = gathered.kind.resource() else { return Ok(false) };
+    Ok(engine.host.find(&resource.object(&key.namespace, &key.name)).await?.is_some())
+}
+
+/// Tells the ledger and the pressure watches what the plan says of each member.
+fn account(engine: &Engine, key: &ObjectKey, gathered: &Gathered, plan: &Plan) {
+    for member in gathered.members.iter().map(|member| &member.name) {
+        let step = plan.steps.iter().find(|step| step.status.name == *member);
+        let leaving = plan.record.as_ref().and_then(|record| record.cluster(member)?.leaving.as_ref());
+        let entry = Entry {
+            leaving: step.is_some_and(|step| step.leaving),
+            held: leaving.filter(|leaving| leaving.awaits_approval()).map(|leaving| leaving.cause),
+            stray: plan.strays.iter().find(|(name, _)| name == member).map(|(_, stray)| stray.clone()),
+        };
+        enter(engine, member, key, entry);
+        engine.pressures.want(member, key, step.is_some_and(|step| step.wants_pressure));
+    }
+}
+
+fn enter(engine: &Engine, member: &MemberName, key: &ObjectKey, entry: Entry) {
+    let board = &engine.board;
+    let news = board.ledger.lock().enter(member, key, entry, Instant::now());
+    if news.over {
+        tracing::warn!(%member, "too many copies are leaving; they are held until `muster approve --removals {member}`");
+        board.sweep(Sweep::Leaving(member.clone()));
+    }
+    if news.status {
+        board.report(Reportable::Member(member.clone()), Duration::from_millis(500));
+    }
+}
+
+fn sighting(step: &Step) -> Sighting {
+    Sighting { copy: step.copy.clone(), current: step.current, counted: step.counted, provisional: step.provisional }
+}
+
+fn spread(plan: &Plan) -> Spread {
+    match plan.record.as_ref().and_then(|record| record.replicas).is_some_and(|replicas| replicas.divided) {
+        _ if plan.unplaced > 0 => Spread::PartlyDivided { unplaced: plan.unplaced },
+        true => Spread::Divided,
+        false => Spread::Duplicated,
+    }
+}
+
+/// Leaves in the memo what the next plan and the status need.
+fn keep(engine: &Engine, key: &ObjectKey, plan: &Plan, report: Arc<Report>, now: Time) {
+    let mut memos = engine.board.memos.lock();
+    let memo = memos.entry(key);
+    if !plan.intact.is_empty() {
+        memo.intact.clone_from(&plan.intact);
+    }
+    for step in plan.steps.iter().filter(|step| step.starved) {
+        memo.notes.entry(step.status.name.clone()).or_default().starved_since.get_or_insert(now);
+    }
+    memo.notes.retain(|member, note| {
+        let step = plan.steps.iter().find(|step| step.status.name == *member);
+        note.starved_since.take_if(|_| step.is_none_or(|step| !step.starved));
+        if step.is_none_or(|step| step.action == Action::None) {
+            note.failure = None;
+            note.fight.iter_mut().for_each(|fight| fight.lost = false);
+        }
+        if step.is_none_or(|step| step.copy.is_some()) && plan.verdict != Verdict::Waiting {
+            note.occupant = Occupant::Unchecked;
+        }
+        note.age(Instant::now())
+    });
+    let delay = status::delay(&report, memo.progress_writes);
+    let waited = memo.dirty_since.get_or_insert_with(Instant::now).elapsed();
+    let old = memos.set_report(key, report.clone());
+    drop(memos);
+    engine.board.report(Reportable::Object(key.clone()), delay.saturating_sub(waited));
+    for policy in old.iter().chain([&report]).flat_map(|report| report.policy.iter().chain(&report.outranked)) {
+        engine.board.report(Reportable::Policy(policy.clone()), status::POLICY_DELAY);
+    }
+}
+
+fn forget(engine: &Engine, key: &ObjectKey) {
+    let Some(report) = engine.board.memos.lock().remove(key) else { return };
+    for member in engine.roster.members().iter().flat_map(|members| members.iter()) {
+        enter(engine, &member.name, key, Entry::default());
+        engine.pressures.want(&member.name, key, false);
+    }
+    for policy in report.policy.iter().chain(&report.outranked) {
+        engine.board.report(Reportable::Policy(policy.clone()), status::POLICY_DELAY);
+    }
+}

@@ -1,0 +1,94 @@
+//! Searches a member, each time that it is connected, for copies of kinds that nothing in the host mentions.
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
+
+use muster_api::{MemberName, marks};
+use muster_plan::{copy::is_ours, json::items};
+use muster_runtime::{
+    backoff::Retry,
+    client::{Client, decode},
+    discovery::Discovery,
+    fleet::Follower,
+    informer::METADATA_LIST,
+};
+use parking_lot::Mutex;
+use serde_json::Value;
+use tokio::time::sleep;
+use tokio_util::task::AbortOnDropHandle;
+
+use crate::engine::{
+    Engine,
+    board::Reportable,
+    flaws::{can_propagate, kind_of},
+};
+
+/// Placing copies comes first, and starts most of the watches that would be searched for.
+const DELAY: Duration = Duration::from_secs(2);
+
+pub struct Scanner {
+    engine: Weak<Engine>,
+    scans: Mutex<HashMap<MemberName, AbortOnDropHandle<()>>>,
+}
+
+impl Scanner {
+    pub fn start(engine: &Arc<Engine>) -> Arc<Self> {
+        let scanner = Arc::new(Self { engine: Arc::downgrade(engine), scans: Mutex::default() });
+        engine.fleet.subscribe(scanner.clone());
+        scanner
+    }
+}
+
+impl Follower for Scanner {
+    fn follow(self: Arc<Self>, member: &MemberName, client: Option<&Client>) {
+        let Some(engine) = self.engine.upgrade() else { return };
+        let mut scans = self.scans.lock();
+        scans.remove(member);
+        engine.board.ledger.lock().set_scanned(member, false);
+        if let Some(client) = client {
+            let scan = until_done(engine, member.clone(), client.clone());
+            scans.insert(member.clone(), AbortOnDropHandle::new(tokio::spawn(scan)));
+        }
+    }
+}
+
+async fn until_done(engine: Arc<Engine>, member: MemberName, client: Client) {
+    let mut retry = Retry::new(DELAY, Duration::from_secs(60));
+    loop {
+        sleep(retry.delay()).await;
+        match scan(&engine, &client).await {
+            Ok(()) => break,
+            Err(reason) => tracing::debug!(%member, "cannot search for strays: {reason}"),
+        }
+    }
+    engine.board.ledger.lock().set_scanned(&member, true);
+    engine.board.report(Reportable::Member(member), Duration::ZERO);
+}
+
+async fn scan(engine: &Engine, client: &Client) -> Result<(), Arc<str>> {
+    let federation = &engine.settings.federation;
+    let discovery = Discovery::fetch(client).await.map_err(|error| error.to_string())?;
+    let label = format!("{}={federation}", marks::FEDERATION);
+    // Version 0 is answered from the server's cache.
+    let query =
+        form_urlencoded::Serializer::new("resourceVersion=0".to_owned()).append_pair("labelSelector", &label).finish();
+    for resource in discovery.resources().filter(|resource| can_propagate(resource)) {
+        let kind = kind_of(resource);
+        if engine.kinds.running(&kind).is_some_and(|kind| kind.watched_copies().is_some()) {
+            continue;
+        }
+        let list: Value = match client.get_as(&format!("{}?{query}", resource.collection("")), METADATA_LIST).await {
+            Ok(body) => decode(&body).unwrap_or_default(),
+            // A narrow role has no copies of what it cannot read, and one broken API must not hide the others' strays.
+            Err(error) if error.code().is_some_and(|code| code != 429) => continue,
+            Err(error) => return Err(error.to_string().into()),
+        };
+        if items(&list["items"]).iter().any(|object| is_ours(object, federation)) {
+            engine.kinds.get(&kind, Some(&resource.api_version())).await?.inspect(|kind| _ = kind.copies());
+        }
+    }
+    Ok(())
+}

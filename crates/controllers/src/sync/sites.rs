@@ -1,0 +1,106 @@
+//! Reads from the members' caches what is known of one object in each.
+
+use std::{cell::LazyCell, time::Duration};
+
+use muster_api::{CopyState, ObjectKey, Presence, PropagationStatus, ReplicaMode, Time};
+use muster_plan::{
+    input::{Fit, Occupant, Pressure, Seen, Site},
+    kinds::adapter,
+    member::{Member, Reach},
+    room::PodShape,
+};
+use muster_runtime::{informer::Standing, lane::Slot};
+use tokio::time::Instant;
+
+use super::gather::Gathered;
+use crate::engine::{
+    Engine,
+    memo::{Note, Notes},
+    pressure::Outlook,
+};
+
+/// How long a first division waits for a member that has not been heard from.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+/// `slots` is in the order of the members, and so is the result.
+pub fn sites<'a>(
+    engine: &Engine,
+    key: &ObjectKey,
+    gathered: &'a Gathered,
+    slots: &[Slot],
+    notes: &Notes,
+    last: Option<&'a PropagationStatus>,
+) -> Vec<Site<'a>> {
+    let template = gathered.template.clone().present();
+    let is_scaled = gathered.kind.reader.replicas_at().is_some();
+    let mode =
+        gathered.winner.as_ref().filter(|_| is_scaled).map_or(ReplicaMode::Duplicate, |it| it.rules.replicas.mode);
+    let shape = LazyCell::new(|| {
+        let at = adapter(&key.kind).pod_spec.unwrap_or("/spec/template/spec");
+        template.as_ref()?.content.manifest().pointer(at).map(PodShape::read)
+    });
+    let now = Instant::now();
+    let site = |(member, slot): (&'a std::sync::Arc<Member>, &Slot)| {
+        let note = notes.get(&member.name);
+        let last = last.and_then(|status| status.clusters.iter().find(|copy| copy.name == member.name));
+        let mut seen = seen(engine, key, gathered, member, note);
+        if let Seen::Absent(occupant @ Occupant::Unchecked) = &mut seen
+            && last.is_some_and(|last| last.state == CopyState::Conflict)
+        {
+            *occupant = Occupant::Suspected;
+        }
+        let autoscaled = if is_scaled { engine.autoscalers.target(&member.name, key) } else { Ok(false) };
+        if autoscaled == Err(Standing::Listing) && matches!(seen, Seen::Ours(_) | Seen::Absent(_)) {
+            seen = listing(engine, gathered, member);
+        }
+        let by_room = mode == ReplicaMode::Capacity
+            && gathered.winner.as_ref().is_some_and(|winner| {
+                winner.rules.clusters.among.names(&member.name) && winner.rules.clusters.among.selects(&member.labels)
+            });
+        let outlook = if mode == ReplicaMode::Duplicate {
+            Outlook::Unknown
+        } else {
+            engine.pressures.outlook(&member.name, by_room)
+        };
+        Site {
+            member,
+            seen,
+            busy: matches!(slot, Slot::Running) || note.is_some_and(|note| note.unsure_until.is_some()),
+            gate: engine.board.ledger.lock().gate(&member.name, key, now),
+            autoscaled: autoscaled.ok(),
+            pressure: match outlook {
+                Outlook::Unknown => Pressure::Unknown,
+                Outlook::Listing => Pressure::Listing,
+                Outlook::Known(survey) => {
+                    let starved_since = note.and_then(|note| note.starved_since);
+                    Pressure::Known(Fit { starved_since, ..survey.fit(key, shape.as_ref()) })
+                }
+            },
+            last,
+        }
+    };
+    gathered.members.iter().zip(slots).map(site).collect()
+}
+
+fn seen(engine: &Engine, key: &ObjectKey, gathered: &Gathered, member: &Member, note: Option<&Note>) -> Seen {
+    let Some(store) = gathered.kind.copies().informer.member(&member.name) else {
+        return listing(engine, gathered, member);
+    };
+    match store.get(&key.into()) {
+        Presence::Present(copy) => Seen::Ours(copy),
+        Presence::Absent => Seen::Absent(note.map(|note| note.occupant.clone()).unwrap_or_default()),
+        Presence::Unknown(reason) => match store.standing() {
+            Standing::NotServed => Seen::NotServed,
+            Standing::Failing { reason, refused } => Seen::Failing { reason, refused },
+            Standing::Synced if matches!(store.get(&key.into()), Presence::Unknown(_)) => {
+                Seen::Failing { reason, refused: true }
+            }
+            Standing::Listing | Standing::Synced => listing(engine, gathered, member),
+        },
+    }
+}
+
+fn listing(engine: &Engine, gathered: &Gathered, member: &Member) -> Seen {
+    let is_new = matches!(member.link.reach, Reach::Ready { since } if Time::now().since(since) < PATIENCE);
+    Seen::Listing { patient: is_new || gathered.kind.copies().started.max(engine.started).elapsed() < PATIENCE }
+}

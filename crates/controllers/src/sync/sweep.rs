@@ -1,0 +1,211 @@
+//! Turns a change that concerns many objects into their keys.
+
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Duration,
+};
+
+use muster_api::{GroupKind, MemberName, ObjectKey};
+use muster_plan::{
+    policy::{Policy, PolicyId, Subject},
+    report::Flaw,
+    template::Template,
+};
+use muster_runtime::{
+    deliverer::Priority,
+    informer::{Name, Standing},
+};
+
+use crate::engine::{
+    Engine,
+    board::{Reportable, Sweep},
+    flaws,
+    kind::key_of,
+};
+
+/// Lets the plans that follow a change come before the status that sums them up.
+const POLICY_STATUS: Duration = Duration::from_millis(200);
+
+pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
+    let board = &engine.board;
+    let keys = match &sweep {
+        Sweep::All => everything(engine).await,
+        Sweep::Known => board.memos.lock().keys(),
+        Sweep::Policy(id) => of_policy(engine, id).await,
+        Sweep::Picks(id)
+            if engine.policies.get(id).is_some_and(|(policy, _)| policy.rules.clusters.count.is_some()) =>
+        {
+            board.memos.lock().under(id).cloned().collect()
+        }
+        Sweep::Picks(_) => Vec::new(),
+        Sweep::Templates(kind, namespace) => {
+            let waiting = |policy: &Arc<Policy>| {
+                policy.resources.iter().any(|it| {
+                    it.covers(kind, true) && (namespace.is_empty() || it.namespace_under(&policy.id) == Some(namespace))
+                })
+            };
+            for policy in engine.policies.all().into_iter().filter(waiting) {
+                board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
+            }
+            of_kind(engine, kind, namespace)
+        }
+        Sweep::Copies(kind, member) => {
+            let store = engine.kinds.running(kind).and_then(|kind| kind.watched_copies()?.member(member));
+            let copies = store.iter().flat_map(|store| store.entries()).map(|(name, _)| key_of(kind, name));
+            let mut keys: Vec<_> = copies.collect();
+            keys.extend(board.memos.lock().keys_in(kind, "").cloned());
+            keys
+        }
+        Sweep::Namespace(namespace) => {
+            let within = engine.kinds.all_running().into_iter().flat_map(|kind| of_kind(engine, &kind.kind, namespace));
+            let itself = engine.kinds.running(&GroupKind::new("", "Namespace"));
+            within.chain(itself.map(|kind| ObjectKey::new(kind.kind.clone(), "", namespace))).collect()
+        }
+        Sweep::Leaving(member) => board.ledger.lock().leaving(member),
+        Sweep::Pressure(member) => engine.pressures.review(member),
+    };
+    keys.into_iter().for_each(|key| board.keys.deliver(key, priority));
+}
+
+pub fn members_changed(engine: &Engine, members: BTreeSet<MemberName>) {
+    engine.board.sweep(if members.contains("") { Sweep::All } else { Sweep::Known });
+    for member in members {
+        engine.board.report(Reportable::Member(member), Duration::from_secs(1));
+    }
+}
+
+/// Ends the watches of the kinds that no policy names and that have no object left.
+pub fn retire(engine: &Engine) {
+    let (policies, Ok(discovery)) = (engine.policies.all(), engine.kinds.discovery()) else { return };
+    let selectors = policies.iter().flat_map(|policy| policy.resources.iter().map(move |it| (it, &policy.id)));
+    let named: HashSet<_> = selectors
+        .flat_map(|(it, policy)| flaws::kinds_of(it, policy, &discovery))
+        .map(|it| flaws::kind_of(&it))
+        .collect();
+    engine.kinds.retain(|kind| {
+        let stores = kind.watched_copies().map(|copies| copies.members()).unwrap_or_default();
+        named.contains(&kind.kind)
+            || engine.board.memos.lock().keys_in(&kind.kind, "").next().is_some()
+            || stores.iter().any(|(_, store)| store.standing() == Standing::Listing)
+    });
+}
+
+async fn everything(engine: &Engine) -> Vec<ObjectKey> {
+    for policy in engine.policies.all() {
+        watch(engine, &policy).await;
+        engine.board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
+    }
+    let mut keys = engine.board.memos.lock().keys();
+    keys.extend(engine.records.store().entries().iter().map(|(_, record)| record.spec.resource.key()));
+    for kind in engine.kinds.all_running() {
+        keys.extend(of_kind(engine, &kind.kind, ""));
+        let stores = kind.watched_copies().map(|copies| copies.members()).unwrap_or_default();
+        keys.extend(stores.iter().flat_map(|(_, store)| store.entries()).map(|(name, _)| key_of(&kind.kind, name)));
+    }
+    keys
+}
+
+fn of_kind(engine: &Engine, kind: &GroupKind, namespace: &str) -> Vec<ObjectKey> {
+    let templates = engine.kinds.running(kind).map(|kind| kind.watched(namespace)).unwrap_or_default();
+    let mut keys: Vec<_> = templates.into_iter().filter(|(_, it)| it.barred.is_none()).map(|(key, _)| key).collect();
+    keys.extend(engine.board.memos.lock().keys_in(kind, namespace).cloned());
+    keys
+}
+
+async fn of_policy(engine: &Engine, id: &PolicyId) -> Vec<ObjectKey> {
+    let mut keys: Vec<_> = engine.board.memos.lock().under(id).cloned().collect();
+    if let Some((policy, _)) = engine.policies.get(id) {
+        watch(engine, &policy).await;
+        keys.extend(selection(engine, &policy).templates.into_iter().map(|(key, _)| key));
+        engine.board.report(Reportable::Policy(id.clone()), POLICY_STATUS);
+    }
+    keys
+}
+
+/// Starts the watches of whatever the policy may select.
+async fn watch(engine: &Engine, policy: &Policy) {
+    let Ok(discovery) = engine.kinds.discovery() else { return };
+    for selector in &policy.resources {
+        for resource in flaws::kinds_of(selector, &policy.id, &discovery) {
+            match engine.kinds.get(&flaws::kind_of(&resource), None).await {
+                Ok(kind) => drop(kind.map(|kind| kind.templates(selector.namespace_under(&policy.id).unwrap_or("")))),
+                Err(reason) => {
+                    tracing::warn!("{}: {reason}", policy.id);
+                    engine.board.sweeps.deliver_after(
+                        Sweep::Policy(policy.id.clone()),
+                        Duration::from_secs(5),
+                        Priority::Sweep,
+                    );
+                }
+            }
+        }
+    }
+}
+
+/// What a policy selects, whoever governs it.
+#[derive(Default)]
+pub struct Selection {
+    /// In order, and without those that are never propagated.
+    pub templates: Vec<(ObjectKey, Arc<Template>)>,
+    /// Some kind is still being listed.
+    pub partial: bool,
+    pub flaws: Vec<Flaw>,
+}
+
+pub fn selection(engine: &Engine, policy: &Policy) -> Selection {
+    let mut selection = Selection::default();
+    let Ok(discovery) = engine.kinds.discovery() else { return Selection { partial: true, ..selection } };
+    for selector in &policy.resources {
+        for resource in flaws::kinds_of(selector, &policy.id, &discovery) {
+            let kind = flaws::kind_of(&resource);
+            let namespace = selector.namespace_under(&policy.id).filter(|_| resource.namespaced).unwrap_or("");
+            let Some(store) = engine.kinds.running(&kind).and_then(|kind| kind.templates(namespace)) else {
+                selection.partial = true;
+                continue;
+            };
+            match store.standing() {
+                Standing::Listing => selection.partial = true,
+                Standing::Failing { reason, .. } => {
+                    let message = format!("cannot read the host's {kind} objects: {reason}");
+                    selection.flaws.push(Flaw { reason: "Frozen", message });
+                }
+                Standing::Synced | Standing::NotServed => {}
+            }
+            let name = selector.given.objects.name.as_deref();
+            let entries = match name.filter(|_| !namespace.is_empty() || !resource.namespaced) {
+                Some(name) => Vec::from_iter(
+                    store.get(&Name::new(namespace, name)).present().map(|it| (Name::new(namespace, name), it)),
+                ),
+                None if namespace.is_empty() => store.entries(),
+                None => store.entries_in(namespace),
+            };
+            for (key, template) in entries.into_iter().map(|(name, template)| (key_of(&kind, name), template)) {
+                match template.barred {
+                    _ if !selects(engine, policy, &key, &template) => {}
+                    None => selection.templates.push((key, template)),
+                    Some(why) if name == Some(&key.name) => {
+                        selection
+                            .flaws
+                            .push(Flaw { reason: "Invalid", message: format!("{key} is never propagated: {why}") });
+                    }
+                    Some(_) => {}
+                }
+            }
+        }
+    }
+    selection.templates.sort_by(|(a, _), (b, _)| a.cmp(b));
+    selection.templates.dedup_by(|(a, _), (b, _)| a == b);
+    selection.flaws.dedup();
+    selection
+}
+
+fn selects(engine: &Engine, policy: &Policy, key: &ObjectKey, template: &Template) -> bool {
+    let home = key.home().and_then(|home| engine.namespace(home).present());
+    key.home() != Some(&engine.settings.namespace)
+        && policy.selects(Subject {
+            key,
+            labels: &template.labels,
+            home_labels: home.as_ref().map(|home| &home.labels),
+        })
+}

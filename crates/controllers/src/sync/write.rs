@@ -1,0 +1,315 @@
+//! Carries out one action in one member. Every write holds a precondition, so that a race cannot hit another's object.
+
+use std::{
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
+
+use bytes::Bytes;
+use muster_api::{CopyState, MemberName, ObjectKey, marks};
+use muster_plan::{
+    content::Desired,
+    copy::{Claim, Ours, is_ours},
+    handover::{guarded, release, take_over},
+    input::Occupant,
+    json::{put, text},
+    output::{Action, Target},
+};
+use muster_runtime::{
+    client::{Client, Patch, Preconditions, RequestError, decode},
+    informer::{Standing, Store},
+    lane::Turn,
+    resource::ApiResource,
+};
+use serde_json::{Value, json};
+
+use super::{
+    contents::{self, Contents},
+    lanes::Job,
+};
+use crate::engine::{Engine, namespaces};
+
+/// No object is ever at this version, so an apply that requires it creates or fails.
+const CREATE_ONLY: &str = "1";
+
+pub enum Outcome {
+    Done,
+    /// There is no copy, and this has its name.
+    Found(Occupant),
+    /// The member may not be written to now.
+    Skipped,
+    /// `unsure` says that the write may yet be carried out.
+    Failed {
+        state: CopyState,
+        message: String,
+        unsure: bool,
+        retry_after: Option<Duration>,
+    },
+}
+
+/// Equal for two tries at the same thing.
+pub fn attempt(action: &Action) -> u64 {
+    let mut hasher = DefaultHasher::new();
+    (std::mem::discriminant(action), action.desired().map(|desired| desired.stamp)).hash(&mut hasher);
+    hasher.finish()
+}
+
+struct Writer<'a> {
+    engine: &'a Engine,
+    member: &'a MemberName,
+    turn: &'a Turn<ObjectKey, Job>,
+    key: &'a ObjectKey,
+    job: &'a Job,
+    client: Client,
+    resource: Arc<ApiResource>,
+    path: String,
+}
+
+/// Ends an action before it is done.
+enum Stop {
+    Request(RequestError),
+    With(Outcome),
+}
+
+impl From<RequestError> for Stop {
+    fn from(error: RequestError) -> Self {
+        Self::Request(error)
+    }
+}
+
+fn refusal(state: CopyState, message: impl Into<String>) -> Stop {
+    Stop::With(Outcome::Failed { state, message: message.into(), unsure: false, retry_after: None })
+}
+
+pub async fn carry_out(engine: &Engine, member: &MemberName, turn: &Turn<ObjectKey, Job>, job: &Job) -> Outcome {
+    let key = turn.key();
+    let store = job.kind.copies().informer.member(member).filter(|store| store.standing() == Standing::Synced);
+    let Some((client, resource)) = engine.fleet.client(member).zip(store.and_then(|store| store.resource())) else {
+        return Outcome::Skipped;
+    };
+    let path = resource.object(&key.namespace, &key.name);
+    let writer = Writer { engine, member, turn, key, job, client, resource, path };
+    match writer.act().await {
+        Ok(outcome) | Err(Stop::With(outcome)) => outcome,
+        Err(Stop::Request(error)) => writer.failure(&error),
+    }
+}
+
+impl Writer<'_> {
+    async fn act(&self) -> Result<Outcome, Stop> {
+        let (member, key, version) = (self.member, self.key, &self.job.kind.api_version);
+        if self.job.action.desired().is_some() && self.resource.api_version() != **version {
+            let message =
+                format!("the member does not serve {version} {}, only {}", key.kind.kind, self.resource.version);
+            return Err(refusal(CopyState::Failed, message));
+        }
+        match &self.job.action {
+            Action::None => {}
+            Action::Inspect => return self.inspect().await,
+            Action::Create(desired) => return self.create(desired).await,
+            Action::Update { desired, target, exact, repair } => {
+                self.apply(desired, Some(&target.uid), exact.then_some(&target.resource_version)).await?;
+                if *repair {
+                    tracing::info!(%member, "repaired {key}");
+                }
+            }
+            Action::Adopt { desired, target } => self.adopt(desired, target).await?,
+            Action::Delete(target) => self.delete(target).await?,
+            Action::Release { target, stop } => self.release(target, *stop).await?,
+        }
+        Ok(Outcome::Done)
+    }
+
+    fn failure(&self, error: &RequestError) -> Outcome {
+        let words = error.to_string();
+        let words = self.job.action.desired().map_or_else(|| words.clone(), |desired| desired.content.redact(&words));
+        let verb = match self.job.action {
+            Action::None | Action::Inspect => "read",
+            Action::Create(_) => "create",
+            Action::Update { .. } => "update",
+            Action::Adopt { .. } => "adopt",
+            Action::Delete(_) => "delete",
+            Action::Release { .. } => "release",
+        };
+        let state = match error.code() {
+            None => CopyState::Unreachable,
+            Some(409 | 429) if self.job.action.removes() => CopyState::Removing,
+            Some(409 | 429) => CopyState::Pending,
+            Some(_) => CopyState::Failed,
+        };
+        let unanswered = error.code().is_none_or(|code| code >= 502) && !matches!(error, RequestError::Credentials(_));
+        let unsure = unanswered && matches!(self.job.action, Action::Create(_) | Action::Adopt { .. });
+        Outcome::Failed {
+            state,
+            message: format!("cannot {verb} it: {words}"),
+            unsure,
+            retry_after: error.retry_after(),
+        }
+    }
+
+    /// Makes one write, if the member still allows it.
+    async fn write<F: Future<Output = Result<Bytes, RequestError>>>(&self, request: F) -> Result<Bytes, Stop> {
+        let pass = self.engine.roster.pass(self.member).filter(|pass| *pass.member.uid == *self.job.membership);
+        let pass = pass.ok_or(Stop::With(Outcome::Skipped))?;
+        if let Some(admitted) = pass.member.spec.namespaces.as_ref().filter(|_| self.job.action.desired().is_some())
+            && self.key.home().is_some()
+            && !self.job.namespace.as_ref().is_some_and(|namespace| admitted.matches(&namespace.labels))
+        {
+            return Err(Stop::With(Outcome::Skipped));
+        }
+        Ok(request.await?)
+    }
+
+    async fn patch(&self, patch: Patch, body: &Value) -> Result<Bytes, Stop> {
+        self.write(self.client.patch(&self.path, patch, body.to_string().into())).await
+    }
+
+    /// The cache of the moment, which may be a newer one than the action was planned from.
+    fn store(&self) -> Option<Arc<Store<Ours>>> {
+        self.engine.kinds.running(&self.key.kind)?.watched_copies()?.member(self.member)
+    }
+
+    fn saw(&self, object: &[u8]) {
+        self.store().inspect(|store| store.wrote(object));
+    }
+
+    async fn apply(&self, desired: &Desired, uid: Option<&str>, version: Option<&str>) -> Result<(), Stop> {
+        let mut manifest = desired.manifest(&self.engine.settings.federation, &self.job.record);
+        for (field, value) in [("uid", uid), ("resourceVersion", version)] {
+            value.inspect(|value| manifest["metadata"][field] = (*value).into());
+        }
+        let reply = self.patch(Patch::Apply, &manifest).await?;
+        self.saw(&reply);
+        let cached = self.store().and_then(|store| store.get(&self.key.into()).present());
+        let is_stamped = |copy: &Ours| copy.stamp == Some(desired.stamp) && copy.written_under(&self.job.record);
+        if !cached.is_some_and(|copy| is_stamped(&copy))
+            && !self.job.kind.reader.ours(&decode(&reply)?).is_some_and(|it| is_stamped(&it))
+        {
+            return Err(refusal(CopyState::Failed, "the member's admission removes muster's label or annotations"));
+        }
+        Ok(())
+    }
+
+    async fn create(&self, desired: &Desired) -> Result<Outcome, Stop> {
+        let lacks_namespace =
+            |error: &RequestError| error.status().is_some_and(|it| it.code == 404 && it.details_kind == "namespaces");
+        let mut applied = self.apply(desired, None, Some(CREATE_ONLY)).await;
+        if matches!(&applied, Err(Stop::Request(error)) if lacks_namespace(error)) && self.resource.namespaced {
+            self.create_namespace().await?;
+            self.turn.token().await;
+            applied = self.apply(desired, None, Some(CREATE_ONLY)).await;
+        }
+        match applied {
+            Ok(()) => tracing::debug!(member = %self.member, "created {}", self.key),
+            // The server may find fault with a change to another's object before it compares the versions.
+            Err(Stop::Request(error)) if matches!(error.code(), Some(409 | 422)) => {
+                return match self.inspect().await? {
+                    Outcome::Found(Occupant::Nobody) => Err(error.into()),
+                    found => Ok(found),
+                };
+            }
+            Err(stop) => return Err(stop),
+        }
+        Ok(Outcome::Done)
+    }
+
+    async fn create_namespace(&self) -> Result<(), Stop> {
+        let metadata = json!({
+            "name": self.key.namespace,
+            "labels": self.job.namespace.as_ref().map(|namespace| namespace.portable_labels()),
+            "annotations": {marks::CREATED_FOR: self.engine.settings.federation},
+        });
+        let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
+        self.turn.token().await;
+        match self.write(self.client.create(&namespaces().collection(""), body.to_string().into())).await {
+            Err(Stop::Request(error)) if error.code() == Some(409) => Ok(()),
+            created => created.map(drop),
+        }
+    }
+
+    async fn inspect(&self) -> Result<Outcome, Stop> {
+        let Some(body) = self.client.find(&self.path).await? else { return Ok(Outcome::Found(Occupant::Nobody)) };
+        let object = decode(&body)?;
+        if is_ours(&object, &self.engine.settings.federation) {
+            self.saw(&body);
+            return Ok(Outcome::Found(Occupant::Unchecked));
+        }
+        Ok(Outcome::Found(Occupant::Foreign(Arc::new(self.job.kind.reader.foreign(&object)))))
+    }
+
+    /// The object as it is now, unless it is not the one that was planned for.
+    async fn live(&self, target: &Target) -> Result<Option<Value>, Stop> {
+        let live: Option<Value> = self.client.find(&self.path).await?.map(|body| decode(&body)).transpose()?;
+        Ok(live.filter(|live| live["metadata"]["uid"] == *target.uid))
+    }
+
+    async fn adopt(&self, desired: &Desired, target: &Target) -> Result<(), Stop> {
+        let reader = &self.job.kind.reader;
+        let Some(mut live) = self.live(target).await? else { return Err(Stop::With(self.inspect().await?)) };
+        let foreign = reader.foreign(&live);
+        let planned = self.engine.board.memos.lock().get(self.key).and_then(|memo| {
+            match &memo.notes.get(self.member)?.occupant {
+                Occupant::Foreign(planned) => Some(planned.live.vitals.replicas.map(|replicas| replicas.desired)),
+                _ => None,
+            }
+        });
+        let resized = planned != Some(foreign.live.vitals.replicas.map(|replicas| replicas.desired));
+        if resized || foreign.live.terminating || matches!(foreign.claim, Claim::Taken(_)) {
+            return Err(Stop::With(self.inspect().await?));
+        }
+        if let Some(patch) = take_over(&live, &desired.content.manifest(), reader.replicas_at()) {
+            live = decode(&self.patch(Patch::Merge, &patch).await?)?;
+            self.turn.token().await;
+        }
+        self.apply(desired, Some(&target.uid), Some(text(&live["metadata"]["resourceVersion"]))).await?;
+        if desired.adopted {
+            tracing::info!(member = %self.member, "adopted {}", self.key);
+        }
+        Ok(())
+    }
+
+    async fn delete(&self, target: &Target) -> Result<(), Stop> {
+        match contents::of(&self.client, self.key, &self.engine.settings.federation).await? {
+            Contents::Nothing => {}
+            Contents::Ours(what) => return Err(refusal(CopyState::Removing, format!("it waits for {what} to go"))),
+            Contents::Unknown(why) => {
+                return Err(refusal(CopyState::Failed, format!("cannot tell what it holds: {why}")));
+            }
+            Contents::Foreign(what) => {
+                tracing::info!(member = %self.member, "{} holds {what}, which is not muster's, so it is not deleted", self.key);
+                return self.release(target, false).await;
+            }
+        }
+        let preconditions = Preconditions { uid: &target.uid, resource_version: Some(&target.resource_version) };
+        let reply: Value = match self.write(self.client.delete(&self.path, preconditions)).await {
+            Ok(reply) => decode(&reply)?,
+            Err(Stop::Request(error)) if error.is_absent(&self.path) => Value::Null,
+            Err(stop) => return Err(stop),
+        };
+        let lingers = reply["metadata"]["finalizers"].is_array() || reply["spec"]["finalizers"].is_array();
+        if reply["metadata"]["deletionTimestamp"].is_string()
+            && (lingers || reply["metadata"]["deletionGracePeriodSeconds"] != 0)
+        {
+            self.saw(reply.to_string().as_bytes());
+        } else if let Some(store) = self.store() {
+            store.deleted(&self.key.into(), &target.resource_version);
+        }
+        tracing::info!(member = %self.member, "deleted {}", self.key);
+        Ok(())
+    }
+
+    async fn release(&self, target: &Target, stop: bool) -> Result<(), Stop> {
+        let live = self.live(target).await?.filter(|live| is_ours(live, &self.engine.settings.federation));
+        let mut live = live.ok_or_else(|| refusal(CopyState::Removing, "it changed while it was being released"))?;
+        if let Some(replicas) = self.job.kind.reader.replicas_at().filter(|_| stop) {
+            let mut patch = json!({"metadata": guarded(&live, json!({}))});
+            put(&mut patch, replicas, 0.into());
+            live = decode(&self.patch(Patch::Merge, &patch).await?)?;
+            self.turn.token().await;
+        }
+        self.saw(&self.patch(Patch::Merge, &release(&live)).await?);
+        tracing::info!(member = %self.member, "released {}", self.key);
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! What a plan says in a Propagation's status, and what many such statuses say in a Placement's.
+
+mod placement;
+#[cfg(test)]
+mod tests;
+
+use muster_api::{ClusterStatus, Condition, Conditions, CopyState, PropagationStatus, Time};
+
+pub use self::placement::{Flaw, Tally};
+use crate::output::{Plan, Step, Verdict};
+
+/// The longest message in a status. A Propagation holds one for each member.
+const LONGEST_MESSAGE: usize = 600;
+
+/// What a status is a status of.
+#[derive(Clone, Copy)]
+pub struct Basis<'a> {
+    /// The template's digest. Empty if there is no template.
+    pub digest: &'a str,
+    /// The Propagation's generation.
+    pub generation: i64,
+    pub previous: Option<&'a PropagationStatus>,
+    pub now: Time,
+}
+
+/// For a member that has not been heard from yet, the previous report stands, unless the template has changed since.
+pub fn propagation_status(plan: &Plan, basis: Basis) -> PropagationStatus {
+    let previous = basis.previous.filter(|previous| previous.template_digest == basis.digest);
+    let earlier = |step: &Step| previous?.clusters.iter().find(|old| step.provisional && old.name == step.status.name);
+    let clusters: Vec<_> = plan.steps.iter().map(|step| earlier(step).unwrap_or(&step.status)).map(shortened).collect();
+    let unchanged = previous.filter(|previous| {
+        let is_current =
+            previous.conditions.0.iter().all(|condition| condition.observed_generation == basis.generation);
+        plan.steps.iter().any(|step| step.provisional) && is_current && previous.clusters == clusters
+    });
+    if let Some(previous) = unchanged {
+        return previous.clone();
+    }
+    let copies: Vec<_> = (plan.steps.iter().zip(&clusters))
+        .map(|(step, status)| {
+            let reused = earlier(step).is_some();
+            let applied = matches!(status.state, CopyState::Applied | CopyState::Ready | CopyState::Completed);
+            let ready = if reused { status.state.is_ready() } else { step.is_ready() };
+            Copy { status, synced: step.current || applied, ready, counted: step.counted }
+        })
+        .collect();
+    let mut conditions = basis.previous.map(|previous| previous.conditions.clone()).unwrap_or_default();
+    for (kind, lack) in [(Condition::SYNCED, unsynced(plan, &copies)), (Condition::READY, unready(plan, &copies))] {
+        conditions.set(condition(kind, lack, basis.generation, basis.now));
+    }
+    PropagationStatus {
+        conditions,
+        template_digest: basis.digest.to_owned(),
+        unplaced_replicas: plan.unplaced,
+        clusters,
+    }
+}
+
+/// `conditions`, with the transition times of those that `stored` already has in the same status.
+pub fn as_stored(conditions: &Conditions, stored: Option<&Conditions>) -> Conditions {
+    let mut merged = stored.cloned().unwrap_or_default();
+    merged.0.retain(|old| conditions.get(&old.kind).is_some());
+    conditions.0.iter().for_each(|condition| merged.set(condition.clone()));
+    merged
+}
+
+struct Copy<'a> {
+    status: &'a ClusterStatus,
+    synced: bool,
+    ready: bool,
+    counted: bool,
+}
+
+/// Why a condition does not hold: a reason and a message.
+type Lack = (String, String);
+
+fn condition(kind: &str, lack: Option<Lack>, generation: i64, now: Time) -> Condition {
+    match lack {
+        Some((reason, message)) => Condition::new(kind, false, &reason, shorten(&message), generation, now),
+        None => Condition::new(kind, true, kind, "", generation, now),
+    }
+}
+
+fn shorten(message: &str) -> String {
+    match message.floor_char_boundary(LONGEST_MESSAGE) {
+        end if end < message.len() => format!("{}…", &message[..end]),
+        _ => message.to_owned(),
+    }
+}
+
+fn shortened(status: &ClusterStatus) -> ClusterStatus {
+    ClusterStatus { message: shorten(&status.message), ..status.clone() }
+}
+
+fn unsynced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
+    unplaced(plan, copies).or_else(|| worst(copies.iter().filter(|copy| !copy.synced))).or_else(|| no_room(plan))
+}
+
+fn unready(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
+    let any_counted = copies.iter().any(|copy| copy.counted);
+    let lagging = copies.iter().filter(|copy| !copy.ready && (copy.counted || !any_counted));
+    let moving = plan.record.as_ref().and_then(|record| record.replicas).is_some_and(|replicas| replicas.moving);
+    (unplaced(plan, copies).or_else(|| worst(lagging)).or_else(|| no_room(plan)))
+        .or_else(|| moving.then(|| ("Moving".into(), "replicas are moving between members".into())))
+}
+
+fn unplaced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
+    let (reason, message) = match &plan.verdict {
+        Verdict::Placed if copies.is_empty() => ("NoClusters", "no member can take it"),
+        Verdict::Placed => return None,
+        Verdict::Waiting => ("Pending", "waiting to hear from every member"),
+        Verdict::Refused(why) => ("Refused", why.as_str()),
+        Verdict::Unplaced(why) => ("NotPlaced", why.as_str()),
+        Verdict::Frozen(why) => ("Frozen", why.as_str()),
+        Verdict::Deleted => {
+            return worst(copies.iter()).or(Some(("Removing".into(), "the template was deleted".into())));
+        }
+    };
+    Some((reason.to_owned(), message.to_owned()))
+}
+
+fn no_room(plan: &Plan) -> Option<Lack> {
+    (plan.unplaced > 0).then(|| ("NoRoom".into(), format!("no member has room for {} of its replicas", plan.unplaced)))
+}
+
+/// The first copy in trouble, or else the first.
+fn worst<'a>(copies: impl Iterator<Item = &'a Copy<'a>>) -> Option<Lack> {
+    let statuses: Vec<_> = copies.map(|copy| copy.status).collect();
+    let first = statuses.iter().min_by_key(|status| !status.state.is_trouble())?;
+    let reason = if first.state == CopyState::Applied { "Progressing".to_owned() } else { first.state.to_string() };
+    let what = if first.message.is_empty() { reason.to_lowercase() } else { first.message.clone() };
+    Some((reason, format!("{}: {what}{}", first.name, and_others(statuses.len() - 1, "member"))))
+}
+
+fn and_others(count: usize, noun: &str) -> String {
+    match count {
+        0 => String::new(),
+        1 => format!(" (and 1 other {noun})"),
+        _ => format!(" (and {count} other {noun}s)"),
+    }
+}

@@ -1,0 +1,117 @@
+//! A Placement's status, added up from its objects'.
+
+use std::collections::BTreeSet;
+
+use muster_api::{
+    Condition, CopyFailure, CopyState, MemberName, ObjectKey, PlacementStatus, PropagationStatus, ResourceRef, Time,
+};
+
+use super::{Lack, and_others, condition};
+use crate::policy::Policy;
+
+const LISTED_FAILURES: usize = 10;
+const HOST_RUNS_WORKLOADS: &str = "HostRunsWorkloads";
+
+/// Something wrong with a policy itself.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Flaw {
+    pub reason: &'static str,
+    pub message: String,
+}
+
+/// Give it the objects in a stable order, since the first in trouble are the ones that it names.
+#[derive(Default)]
+pub struct Tally {
+    status: PlacementStatus,
+    clusters: BTreeSet<MemberName>,
+    synced: Lacks,
+    ready: Lacks,
+    host_runs: Option<String>,
+}
+
+#[derive(Default)]
+struct Lacks {
+    count: usize,
+    /// With whether it passes by itself.
+    first: Option<(bool, Lack)>,
+}
+
+impl Lacks {
+    fn note(&mut self, key: &ObjectKey, condition: Option<&Condition>) {
+        let Some(condition) = condition.filter(|condition| !condition.holds()) else { return };
+        self.count += 1;
+        let passing = ["Pending", "Progressing", "Moving", "Removing"].contains(&condition.reason.as_str());
+        if self.first.as_ref().is_none_or(|(first_passing, _)| *first_passing && !passing) {
+            self.first = Some((passing, (condition.reason.clone(), format!("{key}: {}", condition.message))));
+        }
+    }
+
+    fn lack(self) -> Option<Lack> {
+        let (_, (reason, message)) = self.first?;
+        Some((reason, message + &and_others(self.count - 1, "object")))
+    }
+}
+
+impl Tally {
+    /// An object that the policy governs.
+    pub fn governs(&mut self, key: &ObjectKey, api_version: &str, status: &PropagationStatus) {
+        self.status.objects += 1;
+        self.ready.note(key, status.conditions.get(Condition::READY));
+        for copy in status.clusters.iter().filter(|copy| !matches!(copy.state, CopyState::Removing | CopyState::Held)) {
+            self.clusters.insert(copy.name.clone());
+            self.status.copies += 1;
+            self.status.ready_copies += u32::from(copy.state.is_ready());
+        }
+        self.governed(key, api_version, status);
+    }
+
+    /// An object that the policy governed until it was deleted, and whose copies are not all gone.
+    pub fn governed(&mut self, key: &ObjectKey, api_version: &str, status: &PropagationStatus) {
+        self.synced.note(key, status.conditions.get(Condition::SYNCED));
+        let room = LISTED_FAILURES - self.status.failures.len();
+        let failures = status.clusters.iter().filter(|copy| copy.state.is_trouble()).take(room);
+        self.status.failures.extend(failures.map(|copy| CopyFailure {
+            resource: ResourceRef::new(api_version, key),
+            cluster: copy.name.clone(),
+            state: copy.state,
+            message: copy.message.clone(),
+        }));
+    }
+
+    /// An object that it selects, but another governs.
+    pub fn outranked(&mut self) {
+        self.status.outranked += 1;
+    }
+
+    /// A workload whose status this field manager writes in the host.
+    pub fn runs_in_host(&mut self, key: &ObjectKey, writer: &str) {
+        self.host_runs.get_or_insert_with(|| {
+            format!(
+                "the host runs {key} too, since {writer} writes its status; put workloads in a Bundle, or use a hub"
+            )
+        });
+    }
+
+    pub fn finish(self, policy: &Policy, flaws: &[Flaw], now: Time) -> PlacementStatus {
+        let mut status = self.status;
+        let flawed = flaws.first().map(|first| {
+            let messages: Vec<_> = flaws.iter().map(|flaw| flaw.message.as_str()).collect();
+            (first.reason.to_owned(), messages.join("; "))
+        });
+        let idle = (status.objects == 0).then(|| match status.outranked {
+            0 => ("NoObjects".to_owned(), "it selects no object".to_owned()),
+            _ => ("NoObjects".to_owned(), "another Placement governs every object that it selects".to_owned()),
+        });
+        status.conditions = policy.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
+        let generation = policy.generation;
+        status.conditions.set(condition(Condition::SYNCED, flawed.clone().or(self.synced.lack()), generation, now));
+        status.conditions.set(condition(Condition::READY, flawed.or(self.ready.lack()).or(idle), generation, now));
+        match self.host_runs {
+            Some(why) => {
+                status.conditions.set(Condition::new(HOST_RUNS_WORKLOADS, true, "OrdinaryHost", why, generation, now))
+            }
+            None => status.conditions.remove(HOST_RUNS_WORKLOADS),
+        }
+        PlacementStatus { observed_generation: generation, clusters: self.clusters.len() as u32, ..status }
+    }
+}

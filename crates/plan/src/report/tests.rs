@@ -1,0 +1,65 @@
+use muster_api::{GroupKind, ObjectKey, Placement};
+
+use super::*;
+use crate::{output::Action, policy::Policy};
+
+fn step(member: &str, state: CopyState, message: &str) -> Step {
+    let (replicas, ready_replicas, message) = (None, None, message.to_owned());
+    Step {
+        status: ClusterStatus { name: member.into(), state, replicas, ready_replicas, autoscaled: false, message },
+        action: Action::None,
+        needs_record: false,
+        current: false,
+        counted: state != CopyState::Removing,
+        provisional: false,
+        leaving: false,
+        wants_pressure: false,
+        starved: false,
+        copy: None,
+    }
+}
+
+fn status(steps: Vec<Step>, digest: &str, previous: Option<&PropagationStatus>) -> PropagationStatus {
+    let plan = Plan { steps, ..Plan::new(Verdict::Placed) };
+    propagation_status(&plan, Basis { digest, generation: 1, previous, now: Time::default() })
+}
+
+fn read(conditions: &Conditions, kind: &str) -> String {
+    conditions.get(kind).map(|it| format!("{}: {}", it.reason, it.message)).unwrap()
+}
+
+#[test]
+fn trouble_is_named_ahead_of_progress() {
+    let status = status(vec![step("a", CopyState::Applied, ""), step("b", CopyState::Failed, "denied")], "1", None);
+    assert_eq!(read(&status.conditions, "Synced"), "Failed: b: denied");
+    assert_eq!(read(&status.conditions, "Ready"), "Failed: b: denied (and 1 other member)");
+}
+
+#[test]
+fn a_leaving_copy_keeps_an_object_from_being_synced_but_not_from_being_ready() {
+    let status = status(vec![step("a", CopyState::Ready, ""), step("b", CopyState::Removing, "deselected")], "1", None);
+    assert_eq!(read(&status.conditions, "Synced"), "Removing: b: deselected");
+    assert!(status.conditions.holds("Ready"));
+}
+
+#[test]
+fn a_member_not_yet_heard_from_keeps_its_report_unless_the_template_changed() {
+    let before = status(vec![step("a", CopyState::Ready, "")], "1", None);
+    let unheard = || vec![Step { provisional: true, ..step("a", CopyState::Pending, "") }];
+    assert_eq!(status(unheard(), "1", Some(&before)), before);
+    assert_eq!(read(&status(unheard(), "2", Some(&before)).conditions, "Ready"), "Pending: a: pending");
+}
+
+#[test]
+fn a_placement_counts_copies_and_lists_ten_failures() {
+    let mut tally = Tally::default();
+    for index in 0..12 {
+        let copies = vec![step("a", CopyState::Ready, ""), step("b", CopyState::Conflict, "taken")];
+        let key = ObjectKey::new(GroupKind::new("", "Secret"), "shop", &format!("s{index}"));
+        tally.governs(&key, "v1", &status(copies, "1", None));
+    }
+    let status = tally.finish(&Policy::from(Placement::new("all", Default::default())), &[], Time::default());
+    assert_eq!((status.objects, status.clusters, status.copies, status.ready_copies), (12, 2, 24, 12));
+    assert_eq!(status.failures.len(), 10);
+    assert_eq!(read(&status.conditions, "Ready"), "Conflict: Secret shop/s0: b: taken (and 11 other objects)");
+}

@@ -4,7 +4,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 5c29bbd9d0bfe32473c9423e73e43eca
+    muster.dev/digest: 8fdaf65eb2be8c42323544d971232c61
   name: memberclusters.muster.dev
 spec:
   group: muster.dev
@@ -151,7 +151,7 @@ spec:
                 description: "What its nodes offer to pods in all: `nodes`, `cpu`, `memory` and `pods`. Absent without nodes."
                 type: object
               conditions:
-                description: "Ready: the member answers and accepts muster's credentials."
+                description: "Ready: the member answers and accepts muster's credentials. Suspended: nothing is written to it any more. CredentialExpiring: its credential runs out soon."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -279,7 +279,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 920e1680fa9bf296ad0e207582dcbc38
+    muster.dev/digest: a758d9864d05e496e90894769d0f3970
   name: placements.muster.dev
 spec:
   group: muster.dev
@@ -486,15 +486,19 @@ spec:
               exclude:
                 description: Objects to leave out, although `resources` matches them.
                 items:
-                  description: Matches objects of one kind.
+                  description: Matches objects of one kind, or of every kind.
                   properties:
                     apiVersion:
-                      description: The group and version, as in the objects' manifests.
+                      description: >-
+                        The group and version, as in the objects' manifests. With kind "*" it is
+                        optional, and narrows to its group.
                       maxLength: 317
                       minLength: 1
                       type: string
                     kind:
-                      description: The kind, as in the objects' manifests.
+                      description: >-
+                        The kind, as in the objects' manifests, or "*" for everything that a user put
+                        in a namespace.
                       maxLength: 63
                       minLength: 1
                       type: string
@@ -546,9 +550,11 @@ spec:
                       minLength: 1
                       type: string
                   required:
-                  - apiVersion
                   - kind
                   type: object
+                  x-kubernetes-validations:
+                  - message: apiVersion is required unless kind is "*"
+                    rule: self.kind == '*' || has(self.apiVersion)
                 maxItems: 256
                 type: array
               failover:
@@ -646,15 +652,19 @@ spec:
               resources:
                 description: The objects to place. One that matches any entry is selected.
                 items:
-                  description: Matches objects of one kind.
+                  description: Matches objects of one kind, or of every kind.
                   properties:
                     apiVersion:
-                      description: The group and version, as in the objects' manifests.
+                      description: >-
+                        The group and version, as in the objects' manifests. With kind "*" it is
+                        optional, and narrows to its group.
                       maxLength: 317
                       minLength: 1
                       type: string
                     kind:
-                      description: The kind, as in the objects' manifests.
+                      description: >-
+                        The kind, as in the objects' manifests, or "*" for everything that a user put
+                        in a namespace.
                       maxLength: 63
                       minLength: 1
                       type: string
@@ -706,9 +716,11 @@ spec:
                       minLength: 1
                       type: string
                   required:
-                  - apiVersion
                   - kind
                   type: object
+                  x-kubernetes-validations:
+                  - message: apiVersion is required unless kind is "*"
+                    rule: self.kind == '*' || has(self.apiVersion)
                 maxItems: 256
                 minItems: 1
                 type: array
@@ -847,7 +859,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: a0f36c0527f231cad68f375a8850a99d
+    muster.dev/digest: 9905bd461d07f01b77e4bd2002f25f1e
   name: clusterplacements.muster.dev
 spec:
   group: muster.dev
@@ -1060,12 +1072,16 @@ spec:
                   description: Matches objects of one kind, in some or all namespaces.
                   properties:
                     apiVersion:
-                      description: The group and version, as in the objects' manifests.
+                      description: >-
+                        The group and version, as in the objects' manifests. With kind "*" it is
+                        optional, and narrows to its group.
                       maxLength: 317
                       minLength: 1
                       type: string
                     kind:
-                      description: The kind, as in the objects' manifests.
+                      description: >-
+                        The kind, as in the objects' manifests, or "*" for everything that a user put
+                        in a namespace.
                       maxLength: 63
                       minLength: 1
                       type: string
@@ -1165,9 +1181,11 @@ spec:
                           type: object
                       type: object
                   required:
-                  - apiVersion
                   - kind
                   type: object
+                  x-kubernetes-validations:
+                  - message: apiVersion is required unless kind is "*"
+                    rule: self.kind == '*' || has(self.apiVersion)
                 maxItems: 256
                 type: array
               failover:
@@ -1268,12 +1286,16 @@ spec:
                   description: Matches objects of one kind, in some or all namespaces.
                   properties:
                     apiVersion:
-                      description: The group and version, as in the objects' manifests.
+                      description: >-
+                        The group and version, as in the objects' manifests. With kind "*" it is
+                        optional, and narrows to its group.
                       maxLength: 317
                       minLength: 1
                       type: string
                     kind:
-                      description: The kind, as in the objects' manifests.
+                      description: >-
+                        The kind, as in the objects' manifests, or "*" for everything that a user put
+                        in a namespace.
                       maxLength: 63
                       minLength: 1
                       type: string
@@ -1373,9 +1395,11 @@ spec:
                           type: object
                       type: object
                   required:
-                  - apiVersion
                   - kind
                   type: object
+                  x-kubernetes-validations:
+                  - message: apiVersion is required unless kind is "*"
+                    rule: self.kind == '*' || has(self.apiVersion)
                 maxItems: 256
                 minItems: 1
                 type: array

@@ -69,6 +69,8 @@ pub struct Step {
     pub current: bool,
     /// The template is not ready unless this copy is.
     pub counted: bool,
+    /// Traffic should go to this member.
+    pub serves: bool,
     /// The member has not been heard from yet, so an earlier report is better than this one.
     pub provisional: bool,
     /// It counts toward the member's removal limit.

@@ -126,6 +126,9 @@ pub fn plan(input: &Input) -> Plan {
             _ => leave::keep(seat, &plan.verdict),
         })
         .collect();
+    if let Some(placed) = placed {
+        select::direct_traffic(placed, &seats, &mut steps);
+    }
     let awaited = leave::Awaited::new(&frame, &seats, &steps, terms);
     for ((seat, cause), step) in seats.iter_mut().zip(&causes).zip(&mut steps) {
         if let Some(cause) = *cause {

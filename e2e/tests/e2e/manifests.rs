@@ -51,3 +51,21 @@ pub const WIDGET_DEFINITION: &str = "
           served: true
           storage: true
           schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}";
+
+/// A Placement of everything in the namespace. `rules` are further fields of its spec, in flow style.
+pub fn placement(name: &str, rules: &str) -> String {
+    placement_of(name, "{kind: '*'}", rules)
+}
+
+/// A Placement of what these selectors match. Both they and `rules` are in flow style.
+pub fn placement_of(name: &str, resources: &str, rules: &str) -> String {
+    format!(
+        "apiVersion: muster.dev/v1alpha1\nkind: Placement\nmetadata: {{name: {name}}}\nspec: {{resources: [{resources}], {rules}}}"
+    )
+}
+
+/// The selector of every ConfigMap.
+pub const CONFIG_MAPS: &str = "{apiVersion: v1, kind: ConfigMap}";
+
+/// The selector of every Deployment.
+pub const DEPLOYMENTS: &str = "{apiVersion: apps/v1, kind: Deployment}";

@@ -65,6 +65,7 @@ pub struct Sighting {
     pub copy: Option<Arc<Ours>>,
     pub current: bool,
     pub counted: bool,
+    pub serves: bool,
     pub provisional: bool,
 }
 

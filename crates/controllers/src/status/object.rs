@@ -82,6 +82,7 @@ async fn template(
             reachable: status.state != CopyState::Unreachable && !sighting.provisional,
             current: sighting.current,
             counted: sighting.counted,
+            serves: sighting.serves,
         })
         .collect();
     let on_host = template.on_host();

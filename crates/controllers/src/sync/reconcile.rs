@@ -222,7 +222,13 @@ fn enter(engine: &Engine, member: &MemberName, key: &ObjectKey, entry: Entry) {
 }
 
 fn sighting(step: &Step) -> Sighting {
-    Sighting { copy: step.copy.clone(), current: step.current, counted: step.counted, provisional: step.provisional }
+    Sighting {
+        copy: step.copy.clone(),
+        current: step.current,
+        counted: step.counted,
+        serves: step.serves,
+        provisional: step.provisional,
+    }
 }
 
 fn spread(plan: &Plan) -> Spread {

@@ -190,6 +190,7 @@ impl<'a> Seat<'a> {
             needs_record: false,
             current: false,
             counted: false,
+            serves: false,
             provisional: false,
             leaving: false,
             wants_pressure: false,

@@ -11,7 +11,7 @@ use super::{
 use crate::{
     kinds::Sizing,
     member::Reach,
-    output::{Rejection, Verdict},
+    output::{Rejection, Step, Verdict},
     pick::{Candidate, pick},
 };
 
@@ -77,6 +77,19 @@ fn untolerated<'a>(placed: Placed, seat: &Seat<'a>) -> Option<&'a Taint> {
     let tolerations = &placed.policy.rules.clusters.tolerations;
     let taints = seat.site.member.spec.taints.iter();
     taints.filter(|taint| !tolerations.iter().any(|t| t.tolerates(taint))).max_by_key(|taint| taint.effect)
+}
+
+/// Traffic goes to the members that are not being drained, and to those on standby only while none of them can take it.
+pub fn direct_traffic(placed: Placed, seats: &[Seat], steps: &mut [Option<Step>]) {
+    let takes = |seat: &Seat, role: &Role| {
+        seat.role == *role && untolerated(placed, seat).is_none_or(|taint| taint.effect != TaintEffect::NoExecute)
+    };
+    let is_up = |seat: &Seat| !matches!(seat.site.member.link.reach, Reach::Down { .. });
+    let role =
+        if seats.iter().any(|seat| takes(seat, &Role::Active) && is_up(seat)) { Role::Active } else { Role::Standby };
+    for (seat, step) in seats.iter().zip(steps) {
+        step.iter_mut().for_each(|step| step.serves = takes(seat, &role));
+    }
 }
 
 fn failover_after(frame: &Frame, placed: Placed) -> Option<Duration> {

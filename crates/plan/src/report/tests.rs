@@ -11,6 +11,7 @@ fn step(member: &str, state: CopyState, message: &str) -> Step {
         needs_record: false,
         current: false,
         counted: state != CopyState::Removing,
+        serves: false,
         provisional: false,
         leaving: false,
         wants_pressure: false,

@@ -1,0 +1,107 @@
+//! Members fail alone, muster is quiet at rest, and each write is made once. Writes are counted at the API servers.
+
+use muster_e2e::*;
+use serde_json::json;
+
+use crate::{manifests::*, reports::*};
+
+#[test]
+fn each_copy_is_one_write_and_a_restart_is_none() {
+    let fleet = Fleet::builder().members(3).start();
+    let [hub, a, b, c] = fleet.clusters();
+    [a, b, c].iter().for_each(|member| member.create_namespace());
+    hub.apply(&placement("all", ""));
+    wait_for_reason(hub, "Placement", "all", "Ready", "NoObjects");
+    (0..10).for_each(|index| drop(hub.apply(&config_map(&format!("settings-{index}"), "on"))));
+    hub.apply(&deployment("web", 2, "web:1"));
+    hub.wait_for("Placement", "all", "/status/readyCopies", 33);
+    fleet.settle();
+
+    for member in [a, b, c] {
+        assert_eq!(member.writes().len(), 11, "{:#?}", member.writes());
+    }
+    let of_settings: Vec<_> = hub.writes().into_iter().filter(|write| write.name.contains("settings-")).collect();
+    assert_eq!(of_settings.len(), 20, "a record and a status for each: {of_settings:#?}");
+
+    fleet.forget_writes();
+    fleet.muster.restart();
+    // Longer than any status is put off for, but for a write that hangs.
+    fleet.assert_quiet(seconds(6));
+    assert_eq!(fleet.writes(), []);
+}
+
+#[test]
+fn a_member_that_never_answers_holds_up_neither_the_others_nor_a_start() {
+    let fleet = Fleet::start();
+    let [hub, a, b] = fleet.clusters();
+    hub.apply(&config_map("web", "0"));
+    hub.apply(&placement_of("web", CONFIG_MAPS, ""));
+    wait_ready(hub, "web");
+
+    // It passes its probes, so only its own lane can keep it from the others.
+    let held = b.proxy().hold(Request::is_write);
+    for edit in 1..=30 {
+        hub.apply(&config_map(&format!("new-{edit}"), "on"));
+        hub.apply(&config_map("web", &edit.to_string()));
+        a.wait_for("ConfigMap", "web", "/data/mode", edit.to_string());
+    }
+    assert_eq!((held.holding(), b.field("ConfigMap", "web", "/data/mode")), (8, json!("0")));
+
+    fleet.muster.kill();
+    held.lift();
+    b.proxy().hang();
+    hub.apply(&config_map("web", "restarted"));
+    fleet.muster.start();
+    a.wait_for("ConfigMap", "web", "/data/mode", "restarted");
+    wait_for_state(hub, "ConfigMap", "web", "b", "Unreachable");
+
+    b.proxy().restore();
+    b.wait_for("ConfigMap", "web", "/data/mode", "restarted");
+    wait_ready(hub, "web");
+}
+
+#[test]
+fn a_template_that_went_while_muster_was_down_loses_its_copies() {
+    let fleet = Fleet::start();
+    let [hub, a, b] = fleet.clusters();
+    hub.apply(&config_map("gone", "on"));
+    hub.apply(&config_map("kept", "on"));
+    hub.apply(&placement_of("web", CONFIG_MAPS, ""));
+    hub.wait_for("Placement", "web", "/status/readyCopies", 4);
+
+    fleet.muster.kill();
+    hub.delete("ConfigMap", "gone");
+    hub.delete("Placement", "web");
+    fleet.muster.start();
+
+    a.wait_absent("ConfigMap", "gone");
+    b.wait_absent("ConfigMap", "gone");
+    eventually(|| propagation(hub, "ConfigMap", "kept"), |it| it["status"]["conditions"][0]["reason"] == "NotPlaced");
+    assert_eq!((a.deletes().len(), b.deletes().len()), (1, 1));
+}
+
+#[test]
+fn an_object_that_takes_a_copys_place_at_the_last_moment_is_not_touched() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    hub.apply(&placement_of("web", CONFIG_MAPS, ""));
+    for name in ["updated", "deleted"] {
+        hub.apply(&config_map(name, "fleet"));
+        a.wait_present("ConfigMap", name);
+    }
+
+    let held = a.proxy().hold(Request::is_write);
+    hub.apply(&config_map("created", "fleet"));
+    hub.apply(&config_map("updated", "edited"));
+    hub.delete("ConfigMap", "deleted");
+    held.wait_for_hits(3);
+    a.delete("ConfigMap", "updated");
+    a.delete("ConfigMap", "deleted");
+    let own = ["created", "updated", "deleted"].map(|name| a.apply(&config_map(name, "own")));
+    held.lift();
+
+    wait_for_state(hub, "ConfigMap", "created", "a", "Conflict");
+    wait_for_state(hub, "ConfigMap", "updated", "a", "Conflict");
+    wait_for(|| propagation(hub, "ConfigMap", "deleted"), json!(null));
+    assert_eq!(["created", "updated", "deleted"].map(|name| a.get("ConfigMap", name).unwrap()), own);
+}

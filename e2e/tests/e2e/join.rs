@@ -3,7 +3,9 @@
 use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_e2e::*;
 
-use crate::members::{kubeconfig_of, kubeconfig_with, store, token_of, wait_for_reason, wait_until_it_is};
+use crate::members::{
+    kubeconfig_of, kubeconfig_with, place_config_maps, spread, store, token_of, wait_for_reason, wait_until_it_is,
+};
 
 /// What `join` creates in a member. The first owns the rest.
 const ACCOUNT: [(&str, &str); 5] = [
@@ -167,5 +169,42 @@ fn a_member_that_no_longer_answers_is_unjoined_all_the_same() {
     c.proxy().rotate_address();
 
     fleet.cli(&["unjoin", "eu", "--member-kubeconfig", &c.kubeconfig()]).success();
+    wait_for(|| account_in(&c), [false; 5]);
+}
+
+#[test]
+fn unjoin_keeps_the_copies_unless_told_to_remove_them_and_then_minds_the_limit() {
+    let (fleet, c) = (Fleet::builder().members(0).flag("--removal-limit=2").start(), Cluster::shared("c"));
+    let (hub, names) = (fleet.hub(), ["one", "two", "three"]);
+    // The rights that the manual asks of a narrower role.
+    c.apply(
+        "
+        apiVersion: rbac.authorization.k8s.io/v1
+        kind: ClusterRole
+        metadata: {name: $ID}
+        rules:
+          - {apiGroups: [''], resources: [configmaps], verbs: [get, list, watch, create, patch, delete]}
+          - {apiGroups: [''], resources: [namespaces], verbs: [get, create, patch]}",
+    );
+    join(&fleet, "eu", &c, &["--cluster-role=$ID"]).success();
+    place_config_maps(hub);
+    names.iter().for_each(|name| spread(hub, name, "slow", &[&c]));
+    c.apply(&crate::manifests::config_map("own", "slow"));
+    let uids = || names.map(|name| c.field("ConfigMap", name, "/metadata/uid"));
+    let first = uids();
+
+    fleet.cli(&["unjoin", "eu"]).success();
+    join(&fleet, "eu", &c, &["--cluster-role=$ID"]).success();
+    spread(hub, "one", "fast", &[&c]);
+    fleet.cli(&["status", "--wait"]).success();
+    let plan = fleet.cli(&["unjoin", "eu", "--remove", "--dry-run"]).success();
+    assert_eq!(plan.matches("would remove ConfigMap").count(), 3, "{plan}");
+    fleet.cli(&["unjoin", "eu", "--remove"]).fails(1, "the removal of 3 copies from eu is held");
+    assert_eq!(uids(), first);
+
+    fleet.cli(&["approve", "--removals", "eu"]).success();
+    assert_eq!(fleet.cli(&["unjoin", "eu", "--remove"]).success(), "eu is unjoined, and its copies are removed\n");
+    assert_eq!(names.map(|name| (hub.has("ConfigMap", name), c.has("ConfigMap", name))), [(true, false); 3]);
+    assert!(c.has("ConfigMap", "own"));
     wait_for(|| account_in(&c), [false; 5]);
 }

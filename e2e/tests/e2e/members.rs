@@ -1,5 +1,7 @@
 //! MemberClusters: where their credentials come from, which cluster each stands for, and what their status says.
 
+mod controls;
+mod faults;
 mod files;
 mod health;
 mod identity;
@@ -9,6 +11,8 @@ use std::{fs, os::unix::fs::PermissionsExt};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_e2e::*;
+
+use crate::manifests::config_map;
 
 /// Waits until a member's Ready condition has this reason and these words in its message.
 #[track_caller]
@@ -58,6 +62,26 @@ pub fn store(hub: &Cluster, member: &str, key: &str, kubeconfig: &Value) {
         "metadata": {"name": member},
         "spec": {"secretRef": {"name": member}},
     }));
+}
+
+/// Places the test's ConfigMaps in every member.
+pub fn place_config_maps(hub: &Cluster) {
+    hub.apply(
+        "
+        apiVersion: muster.dev/v1alpha1
+        kind: Placement
+        metadata: {name: settings}
+        spec: {resources: [{apiVersion: v1, kind: ConfigMap}]}",
+    );
+}
+
+/// Creates or changes a ConfigMap in the host, and waits for that in each of `members`.
+#[track_caller]
+pub fn spread(hub: &Cluster, name: &str, mode: &str, members: &[&Cluster]) {
+    hub.apply(&config_map(name, mode));
+    for member in members {
+        member.wait_for("ConfigMap", name, "/data/mode", mode);
+    }
 }
 
 /// Writes a shell script among the test's files, and returns its path.

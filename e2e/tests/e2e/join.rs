@@ -82,6 +82,21 @@ fn join_stores_an_account_of_musters_own_and_unjoin_takes_it_all_back() {
 }
 
 #[test]
+fn the_token_of_an_earlier_account_is_not_stored() {
+    let (fleet, c) = start();
+    join(&fleet, "eu", &c, &[]).success();
+    let (secret, old) = ("muster-system/muster-$ID", stored_token(fleet.hub(), "eu"));
+    // The finalizer stands in for a token controller that is slow to clear up.
+    c.patch("Secret", secret, json!({"metadata": {"finalizers": ["example.com/slow"]}}));
+    c.delete("ServiceAccount", secret);
+    join(&fleet, "eu", &c, &["--timeout=1s"]).fails(1, "the member has issued no token");
+
+    c.patch("Secret", secret, json!({"metadata": {"finalizers": null}}));
+    join(&fleet, "eu", &c, &[]).success();
+    assert!(stored_token(fleet.hub(), "eu") != old, "a new account has a new token");
+}
+
+#[test]
 fn a_narrower_role_is_kept_by_the_next_join_and_is_enough_to_unjoin() {
     let (fleet, c) = start();
     let hub = fleet.hub();

@@ -12,7 +12,7 @@ use std::{fs, os::unix::fs::PermissionsExt};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_e2e::*;
 
-use crate::manifests::config_map;
+use crate::manifests::{CONFIG_MAPS, config_map, placement_of};
 
 /// Waits until a member's Ready condition has this reason and these words in its message.
 #[track_caller]
@@ -66,13 +66,7 @@ pub fn store(hub: &Cluster, member: &str, key: &str, kubeconfig: &Value) {
 
 /// Places the test's ConfigMaps in every member.
 pub fn place_config_maps(hub: &Cluster) {
-    hub.apply(
-        "
-        apiVersion: muster.dev/v1alpha1
-        kind: Placement
-        metadata: {name: settings}
-        spec: {resources: [{apiVersion: v1, kind: ConfigMap}]}",
-    );
+    hub.apply(&placement_of("settings", CONFIG_MAPS, ""));
 }
 
 /// Creates or changes a ConfigMap in the host, and waits for that in each of `members`.

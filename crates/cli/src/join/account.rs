@@ -149,7 +149,7 @@ impl Account {
         Part { resource: rbac("ClusterRoleBinding"), name: name.to_owned(), content }
     }
 
-    /// The owner comes first, and the token last.
+    /// The owner comes first, the ServiceAccount second, and the token last.
     fn parts(&self, role: &str) -> Vec<Part> {
         let (own, user) = (role_name(&self.federation), self.user());
         let rules = json!({"rules": [
@@ -187,7 +187,10 @@ impl Account {
             stored.push(self.write(part, live, stored.first().unwrap_or(&Value::Null), steps).await?);
         }
         let text = |object: Option<&Value>, field| object?.pointer(field)?.as_str().map(str::to_owned);
-        let token = text(stored.last(), "/data/token").map(|token| {
+        // A deleted account's Secret lingers, and the API server goes on accepting its token for some seconds.
+        let issued_to = text(stored.last(), "/metadata/annotations/kubernetes.io~1service-account.uid");
+        let is_current = issued_to == text(stored.get(1), "/metadata/uid");
+        let token = text(stored.last(), "/data/token").filter(|_| is_current).map(|token| {
             let token = BASE64_STANDARD.decode(token).ok().and_then(|token| String::from_utf8(token).ok());
             token.context("the member issued a token that is not text")
         });

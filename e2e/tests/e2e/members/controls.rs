@@ -1,11 +1,9 @@
 //! Keeping things away from a member: suspension, taints and `spec.namespaces`.
 
-use std::thread;
-
 use muster_e2e::*;
 
 use super::*;
-use crate::manifests::deployment;
+use crate::manifests::{DEPLOYMENTS, deployment, placement_of};
 
 const NAMES: [&str; 4] = ["one", "two", "three", "four"];
 
@@ -30,12 +28,11 @@ fn suspend_waits_for_the_write_under_way_and_drops_those_that_are_queued() {
     under_way.wait_for_hits(1);
     let sent = a.proxy().count(Request::is_write);
 
-    fleet.cli(&["suspend", "a", "--timeout=1s"]).fails(1, "writes that had begun have not ended");
-    thread::scope(|threads| {
-        let suspend = threads.spawn(|| fleet.cli(&["suspend", "a"]).success());
-        under_way.lift();
-        assert!(suspend.join().unwrap().starts_with("a is suspended: nothing is written"));
-    });
+    hub.patch("MemberCluster", "a", json!({"spec": {"suspend": true}}));
+    hub.wait_for_condition("MemberCluster", "a", "Suspended", "False");
+    fleet.cli(&["suspend", "a", "--timeout=0s"]).fails(1, "writes that had begun have not ended");
+    under_way.lift();
+    assert!(fleet.cli(&["suspend", "a"]).success().starts_with("a is suspended: nothing is written"));
     a.patch("ConfigMap", "two", json!({"data": {"mode": "hotfix"}}));
     hub.delete("ConfigMap", "four");
     b.wait_absent("ConfigMap", "four");
@@ -86,20 +83,15 @@ fn drain_waits_until_the_replicas_are_ready_elsewhere_and_lists_what_cannot_move
     place_config_maps(hub);
     spread(hub, "settings", "slow", &[a, b]);
     hub.apply(&deployment("web", 4, "nginx"));
-    hub.apply(
-        "
-        apiVersion: muster.dev/v1alpha1
-        kind: Placement
-        metadata: {name: web}
-        spec: {resources: [{apiVersion: apps/v1, kind: Deployment}], replicas: {mode: Divide}}",
-    );
+    hub.apply(&placement_of("web", DEPLOYMENTS, "replicas: {mode: Divide}"));
     let replicas = |field: &str| [a, b].map(|member| member.field("Deployment", "web", field));
     wait_for(|| replicas("/status/readyReplicas"), [2, 2]);
 
     b.set_readiness(Readiness::Never);
     assert!(fleet.cli(&["drain", "a"]).success().starts_with("a is being drained"));
     wait_for(|| replicas("/spec/replicas"), [2, 4]);
-    fleet.cli(&["drain", "a", "--wait", "--timeout=1s"]).fails(1, "/web: 2 replicas left");
+    let impatient = || fleet.cli(&["drain", "a", "--wait", "--timeout=0s"]);
+    eventually(impatient, |it| !it.stderr.contains("to notice the drain")).fails(1, "/web: 2 replicas left");
     assert_eq!(replicas("/spec/replicas"), [2, 4]);
 
     b.set_readiness(Readiness::AtOnce);

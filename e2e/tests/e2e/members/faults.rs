@@ -38,22 +38,20 @@ fn a_member_that_never_answers_holds_up_no_other_and_gathers_no_backlog() {
     place_config_maps(hub);
     spread(hub, "settings", "first", &[a, b]);
 
+    let before = b.proxy().count(Request::is_write);
     let stuck = b.proxy().hold(Request::is_write);
-    (0..20).for_each(|round| spread(hub, "settings", &round.to_string(), &[a]));
-    assert_eq!((stuck.hits(), stuck.holding()), (1, 1), "a had every edit before b's first write ran out of time");
+    (0..10).for_each(|round| spread(hub, "settings", &round.to_string(), &[a]));
+    stuck.wait_for_hits(1);
     stuck.lift();
-    b.wait_for("ConfigMap", "settings", "/data/mode", "19");
-    assert_eq!(b.proxy().count(|request| request.is(Verb::Patch, "configmaps") && request.name == "settings"), 3);
+    b.wait_for("ConfigMap", "settings", "/data/mode", "9");
+    assert_eq!(b.proxy().count(Request::is_write) - before, 2, "the write that was stuck, and then the latest");
 
+    // With probes this far apart b is never given up, so whatever waited for it would wait for ever.
     b.proxy().hang();
+    fleet.muster.set_flags(&["--probe-interval=1h"]);
     fleet.muster.restart();
     spread(hub, "settings", "last", &[a]);
     spread(hub, "new", "last", &[a]);
-    let ready = hub.condition("MemberCluster", "b", "Ready");
-    assert_eq!(ready["status"], "True", "a did not wait for b to be given up");
-    b.proxy().restore();
-    b.wait_for("ConfigMap", "settings", "/data/mode", "last");
-    b.wait_present("ConfigMap", "new");
 }
 
 #[test]

@@ -92,9 +92,8 @@ fn duplicate(total: u32, seats: &mut [Seat]) {
     let standby_runs = standby_runs(seats);
     for seat in seats {
         seat.share = match seat.role {
-            Role::Active if !standby_runs => total,
+            Role::Active | Role::Lost(_) if !standby_runs => total,
             Role::Standby if standby_runs => total,
-            Role::Lost(_) if !standby_runs && (seat.before > 0 || seat.old.is_none()) => total,
             _ => 0,
         };
     }
@@ -142,12 +141,13 @@ fn divide_total(frame: &Frame, placed: Placed, total: u32, seats: &mut [Seat]) -
     };
     let is_first = frame.old.is_none_or(|old| old.replicas.is_none_or(|was| !was.divided));
     let settled = !is_first && given == u64::from(total) && !restoring;
-    if (!settled || rules.rebalance) && seats.iter().any(|seat| takes(seat) && unheard(seat)) {
+    if seats.iter().any(|seat| takes(seat) && unheard(seat)) {
         if !settled {
             return Err(Verdict::Waiting);
         }
         seats.iter_mut().filter(|seat| takes(seat)).for_each(|seat| seat.share = seat.before);
-        return Ok(Left::default());
+        let reported = frame.input.record.and_then(|record| record.status.as_ref());
+        return Ok(Left { unplaced: reported.map_or(0, |status| status.unplaced_replicas), over_maximums: 0 });
     }
 
     let rooms: Vec<_> = seats.iter().filter(|seat| takes(seat) && by_room).filter_map(limits::room).collect();

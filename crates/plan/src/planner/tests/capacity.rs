@@ -91,3 +91,16 @@ fn pods_are_watched_only_while_a_divided_copy_is_short_of_them() {
     assert!(world.place(prod().divided()).run(1)["a"].watched);
     assert!(!world.settle()["a"].watched);
 }
+
+#[test]
+fn a_restart_neither_fills_a_full_member_nor_forgets_what_is_unplaced() {
+    let mut world = World::new("ab", deployment(4));
+    world["a"].room = Some(0);
+    world.place(prod().preferring(json!({"*": {"min": 1}})).and(json!({"replicas": {"mode": "Capacity"}})));
+    assert_eq!(world.settle().copies(), "a=0 b=4");
+    world.assert_quiet();
+
+    world["b"].room = Some(3);
+    assert_eq!(world.settle().plan().unplaced, 1);
+    assert_eq!(world.restart().plan().unplaced, 1);
+}

@@ -135,3 +135,12 @@ fn a_standby_gets_all_else_in_full_but_runs_no_job() {
     world.assert_quiet();
     assert_eq!(world.restore("a").settle()["s"].field("/spec/suspend"), true);
 }
+
+#[test]
+fn a_member_that_has_failed_over_is_no_replacement() {
+    let mut world = World::placed("abs", deployment(4), only("ab").divided());
+    world["s"].cordon();
+    world.cut("a").settle().place(only("a").standby("s"));
+    assert_eq!(world.settle().copies(), "a=2 b=4");
+    assert_eq!(world.restore("a").settle().copies(), "a=4");
+}

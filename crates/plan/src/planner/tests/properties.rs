@@ -1,10 +1,12 @@
 //! What holds whatever happens. `PROPTEST_CASES` and `PROPTEST_RNG_SEED` widen the search.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use muster_api::ReplicaMode;
 use proptest::{prelude::*, test_runner::RngSeed};
 use serde_json::json;
 
-use super::{manifests::*, scenario::*, world::World};
+use super::{manifests::*, scenario::*, stateful_sets::starts, world::World};
 use crate::output::Verdict;
 
 fn config() -> ProptestConfig {
@@ -32,11 +34,13 @@ proptest! {
     fn no_failure_removes_a_copy(replicas in 1..9u32, rules in rules(true), story in story(failure())) {
         // A pick that has failed over is replaced, as its Placement asks.
         let rules = parse(&rules);
-        let rules = if rules["clusters"]["count"].is_null() { rules } else { rules.and(json!({"failover": {"enabled": false}})) };
+        let fails_over = rules["clusters"]["count"].is_null();
+        let rules = rules.and(json!({"failover": {"enabled": fails_over}}));
         for manifest in [deployment(replicas), config_map()] {
             let mut world = World::placed(MEMBERS, manifest, rules.clone());
             world.add_policy("", "lesser", only("c"));
             let holders = world.holders();
+            prop_assume!(!holders.is_empty());
             world.live_through(&story).settle().heal().settle();
             prop_assert_eq!((removals(&world), world.holders()), (0, holders));
         }
@@ -55,15 +59,54 @@ proptest! {
     }
 
     #[test]
-    fn at_rest_nothing_is_written_even_after_a_restart(replicas in 0..9u32, rules in rules(true), story in story(anything())) {
-        let mut world = world(replicas, &rules);
+    fn at_rest_nothing_is_written_even_after_a_restart_and_nothing_leaks(
+        replicas in 0..9u32,
+        stateful in prop::bool::weighted(0.2),
+        rules in rules(true),
+        story in story(upheaval()),
+    ) {
+        let manifest = if stateful { stateful_set(replicas) } else { deployment(replicas) };
+        let mut world = World::placed(MEMBERS, manifest, parse(&rules));
         world.live_through(&story).clusters.iter_mut().for_each(|cluster| cluster.slow = false);
         world.settle().assert_quiet();
         world.heal().settle().assert_quiet();
+        prop_assert_eq!(world.delete_template().settle().copies(), "");
+        prop_assert!(world.record.is_none());
     }
 
     #[test]
-    fn in_the_end_the_sum_is_right_and_the_bounds_hold(replicas in 0..9u32, rules in rules(true), story in story(anything())) {
+    fn a_finished_job_never_runs_again(rules in rules(true), story in story(prop_oneof![change(true), failure()])) {
+        let manifest = job(json!({"completions": 6, "parallelism": 3, "ttlSecondsAfterFinished": 20}));
+        let mut world = World::placed(MEMBERS, manifest, parse(&rules));
+        prop_assume!(!world.holders().is_empty());
+        world.holders().iter().for_each(|name| world[name].end_job("Complete"));
+        world.run(0).live_through(&story).heal().settle().assert_quiet();
+        prop_assert!(!world.writes.iter().any(|write| write.starts_with("create")), "{:?}", world.writes);
+    }
+
+    #[test]
+    fn ordinals_are_disjoint_and_never_shift(rules in rules(true), story in story(anything())) {
+        let mut world = World::placed(MEMBERS, stateful_set(7), parse(&rules).divided());
+        let mut given = BTreeMap::new();
+        for (event, seconds) in story {
+            let event = match event {
+                Event::Place(rules) => Event::Place(parse(&rules).divided().to_string()),
+                other => other,
+            };
+            let starts = starts(world.live_through(&[(event, seconds)]));
+            prop_assert_eq!(BTreeSet::from_iter(&starts).len(), starts.len());
+            for (name, start) in world.holders().into_iter().zip(starts) {
+                prop_assert_eq!(*given.entry((world[&name].created, name)).or_insert(start), start);
+            }
+        }
+    }
+
+    #[test]
+    fn in_the_end_the_sum_is_right_and_the_bounds_hold(
+        replicas in 0..9u32,
+        rules in rules(true),
+        story in story(anything()),
+    ) {
         let mut world = world(replicas, &rules);
         world.live_through(&story).heal().clusters.iter_mut().for_each(|cluster| {
             cluster.uncordon();

@@ -1,5 +1,6 @@
 //! Random Placements, and random things that happen to a [`World`].
 
+use muster_api::Leave;
 use proptest::{collection, option, prelude::*, sample::select};
 use serde_json::{Value, json};
 
@@ -46,6 +47,10 @@ pub enum Event {
     Suspend(&'static str, bool),
     Scale(u32),
     Room(&'static str, u32),
+    Autoscale(&'static str, u32),
+    Unjoin(&'static str),
+    /// Whether the template exists.
+    Template(bool),
     Cut(&'static str),
     Lock(&'static str),
     /// Its copies cannot be listed, or are still being listed.
@@ -95,6 +100,16 @@ pub fn anything() -> impl Strategy<Value = Event> {
     ]
 }
 
+/// Also what changes the number of replicas or copies in ways that no rule of the Placement predicts.
+pub fn upheaval() -> impl Strategy<Value = Event> {
+    prop_oneof![
+        10 => anything(),
+        2 => (member(), 1..12u32).prop_map(|(name, replicas)| Event::Autoscale(name, replicas)),
+        1 => member().prop_map(Event::Unjoin),
+        1 => any::<bool>().prop_map(Event::Template),
+    ]
+}
+
 /// Events, each with the seconds that pass after it. With `None`, muster does not even get to plan.
 pub type Story = Vec<(Event, Option<u64>)>;
 
@@ -113,6 +128,15 @@ impl World {
             Event::Suspend(name, suspend) => self[name].member.spec.suspend = suspend,
             Event::Scale(replicas) => return self.scale(replicas),
             Event::Room(name, room) => self[name].room = Some(room),
+            Event::Autoscale(name, replicas) => {
+                self[name].autoscaled = true;
+                if self[name].ready() > 0 {
+                    self[name].scale(replicas);
+                }
+            }
+            Event::Unjoin(name) => self[name].member.spec.leave = Some(Leave::Remove),
+            Event::Template(true) => return self.create_template(),
+            Event::Template(false) => return self.delete_template(),
             Event::Cut(name) => return self.cut(name),
             Event::Lock(name) => return self.lose(name, false),
             Event::Blind(name, true) => self[name].view = Some(Seen::Listing { patient: false }),
@@ -142,10 +166,12 @@ impl World {
     /// Ends every failure, shortage and suspension.
     pub fn heal(&mut self) -> &mut Self {
         self.doubt = None;
+        let now = self.now;
         for name in MEMBERS.chars().map(String::from) {
             let cluster = &mut self.restore(&name)[&name];
             (cluster.pace, cluster.slow, cluster.member.spec.suspend) = (4, false, false);
             cluster.room = cluster.room.map(|_| 100);
+            cluster.tick(now);
         }
         self
     }

@@ -3,7 +3,7 @@
 use super::{manifests::*, world::World};
 use crate::{json::number, output::Verdict};
 
-fn starts(world: &World) -> Vec<u32> {
+pub fn starts(world: &World) -> Vec<u32> {
     world.holders().iter().map(|name| number(&world[name].field("/spec/ordinals/start")).unwrap_or(0)).collect()
 }
 

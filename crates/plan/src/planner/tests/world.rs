@@ -36,8 +36,9 @@ pub enum Doubt {
     Namespaces,
     Policies,
     Autoscalers,
+    /// The Placement `web` does not fit its schema.
     UnreadablePolicy,
-    /// The governing policy names a kind that the host does not serve.
+    /// The Placement `web` names a kind that the host does not serve.
     FlawedPolicy,
 }
 
@@ -121,9 +122,9 @@ impl World {
             (Some(policy), Some(Doubt::FlawedPolicy)) => Previous::Flawed(policy),
             (Some(policy), _) => Previous::Sound(policy),
         };
-        let is_broken = matches!(previous, Previous::Unreadable | Previous::Flawed(_));
+        let is_broken = matches!(self.doubt, Some(Doubt::UnreadablePolicy | Doubt::FlawedPolicy));
         let candidates: Vec<_> =
-            self.policies.iter().filter(|policy| !is_broken || Some(&policy.id) != named.as_ref()).cloned().collect();
+            self.policies.iter().filter(|policy| !is_broken || &*policy.id.name != "web").cloned().collect();
         let picks: Vec<_> = candidates.iter().map(|policy| (policy.id.clone(), self.picks.clone())).collect();
         let sites: Vec<_> = (self.clusters.iter())
             .map(|cluster| Site {
@@ -200,6 +201,9 @@ impl World {
             self.store(plan.record.clone(), uid);
             self.writes.push("record".into());
             changed = true;
+        }
+        if let Some(record) = self.record.as_mut().filter(|_| plan.steps.iter().all(|step| !step.provisional)) {
+            record.status.get_or_insert_default().unplaced_replicas = plan.unplaced;
         }
         self.intact.clone_from(&plan.intact);
         (plan, changed)

@@ -6,7 +6,7 @@ pub(crate) mod tests;
 
 use std::collections::HashMap;
 
-use granit_parser::{ErrorKind, Event, Parser, ScalarStyle, ScanError, StrInput};
+use granit_parser::{ErrorKind, Event, Options, Parser, ScalarStyle, ScanError, StrInput};
 use serde_json::{Map, Value};
 
 pub use self::scalar::number;
@@ -37,8 +37,10 @@ pub struct Document {
 
 /// Every document that is not empty.
 pub fn documents(text: &str) -> Result<Vec<Document>, Fault> {
-    let mut reader =
-        Reader { parser: Parser::new_from_str(text), anchors: HashMap::new(), line: 1, size: 0, repeated: 0 };
+    let mut options = Options::default();
+    options.set_emit_comments(false);
+    let parser = Parser::new_from_str_with_options(text, options);
+    let mut reader = Reader { parser, anchors: HashMap::new(), line: 1, size: 0, repeated: 0 };
     let mut documents = Vec::new();
     match reader.read_into(&mut documents) {
         Ok(()) => Ok(documents),

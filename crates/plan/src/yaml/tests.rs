@@ -41,6 +41,14 @@ fn empty_documents_comments_boms_and_crlf_leave_no_trace() {
 }
 
 #[test]
+fn a_comment_may_stand_anywhere() {
+    let clean = "a: &a 1\nb:\n  - c: *a\n  - [\n    d,\n    {e: f},\n  ]\ng:\n  h: i\n";
+    for comment in [" # note\n".to_owned(), "\n# note\n".to_owned(), "\n  # note".repeat(200) + "\n"] {
+        assert_eq!(values(&clean.replace('\n', &comment)), values(clean));
+    }
+}
+
+#[test]
 fn a_fault_has_its_place_and_cause_and_quotes_nothing() {
     for (text, line, words) in [
         ("b: 'hunter2\n", 3, "not valid YAML"),

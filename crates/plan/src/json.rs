@@ -40,6 +40,16 @@ pub fn cut(object: &mut Value, pointer: &str) -> Option<Value> {
     object.pointer_mut(parent)?.as_object_mut()?.remove(field)
 }
 
+/// Removes each of these fields that is null, zero, or an empty string or list.
+pub fn cut_if_empty(object: &mut Value, pointers: &[&str]) {
+    let is_empty = |value: &Value| value.is_null() || *value == 0 || *value == "" || *value == Value::Array(Vec::new());
+    for pointer in pointers {
+        if object.pointer(pointer).is_some_and(is_empty) {
+            cut(object, pointer);
+        }
+    }
+}
+
 /// Removes some keys of the map at `pointer`, and the map itself if that empties it.
 pub fn cut_keys(object: &mut Value, pointer: &str, unwanted: impl Fn(&str, &Value) -> bool) {
     if let Some(map) = object.pointer_mut(pointer).and_then(Value::as_object_mut) {

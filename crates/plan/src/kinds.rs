@@ -1,9 +1,13 @@
 //! What differs by kind. A kind without an entry in [`adapter`] is copied as it is.
 
+mod injected;
 mod job;
+mod repeats;
 mod service;
 mod storage;
 mod system;
+#[cfg(test)]
+mod tests;
 
 use muster_api::GroupKind;
 use serde_json::Value;
@@ -11,7 +15,7 @@ use serde_json::Value;
 pub(crate) use self::system::encode_string_data;
 use crate::{
     fields::{Manager, managers},
-    json::cut,
+    json::{cut, cut_keys},
 };
 
 /// How a kind's size is set.
@@ -30,7 +34,7 @@ pub enum Sizing {
 
 pub struct Adapter {
     /// Removes from a manifest what the host allocated or one of its controllers added.
-    pub clean: fn(&mut Value, &Authors),
+    clean: fn(&mut Value, &Authors),
     /// Why this object is the cluster's own, and so never a template.
     pub generated: fn(&Value) -> Option<&'static str>,
     /// Where its pods' spec is, for a workload.
@@ -41,7 +45,7 @@ pub struct Adapter {
 }
 
 const PLAIN: Adapter =
-    Adapter { clean: |_, _| (), generated: |_| None, pod_spec: None, sizing: Sizing::None, kept: false };
+    Adapter { clean: |_, _| (), generated: made_by_kubernetes, pod_spec: None, sizing: Sizing::None, kept: false };
 const WORKLOAD: Adapter = Adapter { pod_spec: Some("/spec/template/spec"), ..PLAIN };
 
 pub fn adapter(kind: &GroupKind) -> &'static Adapter {
@@ -54,7 +58,7 @@ pub fn adapter(kind: &GroupKind) -> &'static Adapter {
         ("batch", "Job") => &job::JOB,
         ("batch", "CronJob") => &Adapter { pod_spec: Some("/spec/jobTemplate/spec/template/spec"), ..PLAIN },
         ("", "PodTemplate") => &Adapter { pod_spec: Some("/template/spec"), ..PLAIN },
-        ("autoscaling", "HorizontalPodAutoscaler") => &Adapter { sizing: Sizing::Autoscaler, ..PLAIN },
+        ("autoscaling", "HorizontalPodAutoscaler") => &system::AUTOSCALER,
         ("", "Service") => &service::SERVICE,
         ("", "Endpoints") => &service::ENDPOINTS,
         ("", "PersistentVolumeClaim") => &storage::CLAIM,
@@ -65,13 +69,37 @@ pub fn adapter(kind: &GroupKind) -> &'static Adapter {
         ("", "Secret") => &system::SECRET,
         ("", "ServiceAccount") => &system::SERVICE_ACCOUNT,
         ("rbac.authorization.k8s.io", "ClusterRole") => &system::CLUSTER_ROLE,
-        ("apiextensions.k8s.io", "CustomResourceDefinition") => &system::DEFINITION,
-        ("apiregistration.k8s.io", "APIService") => &system::API_SERVICE,
+        ("apiextensions.k8s.io", "CustomResourceDefinition") => &injected::DEFINITION,
+        ("apiregistration.k8s.io", "APIService") => &injected::API_SERVICE,
         ("admissionregistration.k8s.io", "MutatingWebhookConfiguration" | "ValidatingWebhookConfiguration") => {
-            &system::WEBHOOKS
+            &injected::WEBHOOKS
         }
         _ => &PLAIN,
     }
+}
+
+impl Adapter {
+    /// Makes `manifest`, which was taken from the host's `object`, fit to be applied to a member.
+    pub fn clean(&self, manifest: &mut Value, object: &Value) {
+        let authors = Authors::of(object);
+        for map in ["labels", "annotations"] {
+            let is_added = |key: &str, _: &Value| {
+                let owns = |manager: Manager| manager.owns(["metadata", map, key]);
+                managers(object).any(owns) && !authors.wrote(owns)
+            };
+            cut_keys(manifest, &format!("/metadata/{map}"), is_added);
+        }
+        (self.clean)(manifest, &authors);
+        if let Some(pod) = self.pod_spec.and_then(|pointer| manifest.pointer_mut(pointer)) {
+            repeats::drop_from(pod);
+        }
+    }
+}
+
+/// Such as the built-in roles and priority classes, and the claims of a StatefulSet.
+fn made_by_kubernetes(object: &Value) -> Option<&'static str> {
+    let mut writers = managers(object).filter(|manager| manager.subresource().is_empty()).peekable();
+    (writers.peek().is_some() && writers.all(Manager::is_system)).then_some("Kubernetes made it for itself")
 }
 
 /// Why no object of this kind is ever propagated.
@@ -79,7 +107,10 @@ pub fn barred(kind: &GroupKind) -> Option<&'static str> {
     match (&*kind.group, &*kind.kind) {
         (muster_api::GROUP, _) => Some("it is one of muster's own kinds"),
         ("" | "events.k8s.io", "Event")
-        | ("coordination.k8s.io", "Lease")
+        | ("coordination.k8s.io", "Lease" | "LeaseCandidate")
+        | ("networking.k8s.io", "IPAddress")
+        | ("resource.k8s.io", "ResourceSlice")
+        | ("storage.k8s.io", "CSINode" | "CSIStorageCapacity" | "VolumeAttachment")
         | ("", "Node" | "ComponentStatus")
         | ("metrics.k8s.io", _) => Some("it describes one cluster's own running"),
         _ => None,
@@ -87,10 +118,10 @@ pub fn barred(kind: &GroupKind) -> Option<&'static str> {
 }
 
 /// The field managers through which people wrote an object. What the API server allocates has no manager at all.
-pub struct Authors<'a>(Vec<Manager<'a>>);
+struct Authors<'a>(Vec<Manager<'a>>);
 
 impl<'a> Authors<'a> {
-    pub fn of(object: &'a Value) -> Self {
+    fn of(object: &'a Value) -> Self {
         Self(managers(object).filter(|manager| manager.subresource() != "status" && !manager.is_system()).collect())
     }
 

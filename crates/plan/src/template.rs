@@ -10,7 +10,7 @@ use crate::{
     fields::managers,
     health::ScalePaths,
     json::{controller, cut, cut_keys, digest, items, labels, number, put, text},
-    kinds::{self, Authors, Sizing},
+    kinds::{self, Sizing},
 };
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -119,7 +119,7 @@ impl Template {
             .or_else(|| is_copy(object).then_some("it is itself a copy that muster made"))
             .or_else(|| (adapter.generated)(object));
         let mut manifest = if barred.is_some() { Value::Null } else { portable(object) };
-        (adapter.clean)(&mut manifest, &Authors::of(object));
+        adapter.clean(&mut manifest, object);
         replicas_at.and_then(|pointer| cut(&mut manifest, pointer));
         let mut volumes =
             adapter.pod_spec.and_then(|at| object.pointer(at)).into_iter().flat_map(|s| items(&s["volumes"]));

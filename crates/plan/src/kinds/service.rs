@@ -3,7 +3,7 @@ use serde_json::Value;
 use super::{Adapter, Authors, PLAIN};
 use crate::{
     fields::{item_entry, managers},
-    json::cut,
+    json::{cut, cut_if_empty},
 };
 
 pub const SERVICE: Adapter = Adapter {
@@ -26,9 +26,8 @@ fn clean(manifest: &mut Value, authors: &Authors) {
     }
     let allocated = ["/spec/clusterIPs", "/spec/ipFamilies", "/spec/ipFamilyPolicy", "/spec/healthCheckNodePort"];
     authors.keep_if_written(manifest, &allocated);
-    if manifest["spec"]["clusterIP"] == "" {
-        cut(manifest, "/spec/clusterIP");
-    }
+    cut_if_empty(manifest, &["/spec/clusterIP"]);
+    cut_if_empty(manifest, &allocated);
     for port in manifest.pointer_mut("/spec/ports").and_then(Value::as_array_mut).into_iter().flatten() {
         let written = authors.wrote(|manager| {
             item_entry(&manager.fields()["f:spec"]["f:ports"], port)
@@ -37,5 +36,6 @@ fn clean(manifest: &mut Value, authors: &Authors) {
         if !written {
             cut(port, "/nodePort");
         }
+        cut_if_empty(port, &["/nodePort"]);
     }
 }

@@ -1,12 +1,17 @@
 use serde_json::Value;
 
 use super::{Adapter, Authors, PLAIN};
-use crate::json::{cut, cut_keys};
+use crate::json::{cut, cut_if_empty, cut_keys};
 
 pub const CLAIM: Adapter = Adapter {
     clean: |manifest, authors| {
         // The host's default class and its choice of volume mean nothing in a member.
         authors.keep_if_written(manifest, &["/spec/volumeName", "/spec/storageClassName"]);
+        cut_if_empty(manifest, &["/spec/volumeName"]);
+        // An empty class means none, and a null the member's default.
+        if manifest["spec"]["storageClassName"].is_null() {
+            cut(manifest, "/spec/storageClassName");
+        }
         cut_binding_notes(manifest);
     },
     kept: true,

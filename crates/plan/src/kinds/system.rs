@@ -3,10 +3,10 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
-use super::{Adapter, Authors, PLAIN};
+use super::{Adapter, Authors, PLAIN, Sizing, made_by_kubernetes};
 use crate::{
-    fields::managers,
-    json::{cut, cut_keys, put, text},
+    fields::{item_entry, managers},
+    json::{cut, cut_if_empty, cut_keys, put, text},
     pods::child,
 };
 
@@ -15,6 +15,8 @@ pub const NAMESPACE: Adapter = Adapter {
         cut(manifest, "/spec");
         cut_keys(manifest, "/metadata/labels", |key, _| key == "kubernetes.io/metadata.name");
     },
+    // Any namespace may be placed, `default` too.
+    generated: |_| None,
     kept: true,
     ..PLAIN
 };
@@ -23,7 +25,7 @@ pub const CONFIG_MAP: Adapter = Adapter {
     generated: |map| match text(&map["metadata"]["name"]) {
         "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert" => Some("every cluster makes its own"),
         name if name.starts_with("sh.helm.release.") => Some("it is a Helm release record"),
-        _ => None,
+        _ => made_by_kubernetes(map),
     },
     ..PLAIN
 };
@@ -51,7 +53,13 @@ pub fn encode_string_data(secret: &mut Value) {
 }
 
 pub const SERVICE_ACCOUNT: Adapter = Adapter {
-    clean: |manifest, authors| authors.keep_if_written(manifest, &["/secrets"]),
+    clean: |manifest, authors| {
+        if let Some(Value::Array(secrets)) = manifest.get_mut("secrets") {
+            secrets.retain(|secret| authors.wrote(|it| item_entry(&it.fields()["f:secrets"], secret).is_some()));
+        }
+        // To own an empty list would be to take back what a member's controllers add to it.
+        cut_if_empty(manifest, &["/secrets", "/imagePullSecrets"]);
+    },
     generated: |account| {
         let untouched = account["metadata"]["name"] == "default" && managers(account).all(|m| m.is_system());
         let has_content = account.get("imagePullSecrets").is_some()
@@ -71,53 +79,34 @@ pub const CLUSTER_ROLE: Adapter = Adapter {
     ..PLAIN
 };
 
+pub const AUTOSCALER: Adapter = Adapter {
+    // In autoscaling/v1, these hold a part of the status.
+    clean: |manifest, _| {
+        cut_keys(manifest, "/metadata/annotations", |key, _| {
+            matches!(key.strip_prefix("autoscaling.alpha.kubernetes.io/"), Some("conditions" | "current-metrics"))
+        });
+    },
+    sizing: Sizing::Autoscaler,
+    ..PLAIN
+};
+
 pub const POD: Adapter = Adapter { clean: clean_pod, pod_spec: Some("/spec"), ..PLAIN };
-
-pub const DEFINITION: Adapter = Adapter {
-    clean: |manifest, _| {
-        if has_injected_ca(manifest) {
-            cut(manifest, "/spec/conversion/webhook/clientConfig/caBundle");
-        }
-    },
-    kept: true,
-    ..PLAIN
-};
-
-pub const API_SERVICE: Adapter = Adapter {
-    clean: |manifest, _| {
-        if has_injected_ca(manifest) {
-            cut(manifest, "/spec/caBundle");
-        }
-    },
-    generated: |service| {
-        let managed = service["metadata"]["labels"]["kube-aggregator.kubernetes.io/automanaged"].is_string();
-        managed.then_some("the API server generates it")
-    },
-    ..PLAIN
-};
-
-pub const WEBHOOKS: Adapter = Adapter {
-    clean: |manifest, _| {
-        if has_injected_ca(manifest) {
-            let hooks = manifest.get_mut("webhooks").and_then(Value::as_array_mut);
-            hooks.into_iter().flatten().for_each(|hook| drop(cut(hook, "/clientConfig/caBundle")));
-        }
-    },
-    ..PLAIN
-};
-
-/// Whether the object asks each cluster's injector for that cluster's own CA.
-fn has_injected_ca(manifest: &Value) -> bool {
-    let mut annotations = manifest["metadata"]["annotations"].as_object().into_iter().flatten();
-    annotations.any(|(key, _)| key.starts_with("cert-manager.io/inject-") || key.ends_with("/inject-cabundle"))
-}
 
 /// Admission and the scheduler fill these in again in the member.
 fn clean_pod(manifest: &mut Value, authors: &Authors) {
     authors.keep_if_written(
         manifest,
-        &["/spec/nodeName", "/spec/priority", "/spec/preemptionPolicy", "/spec/tolerations"],
+        &[
+            "/spec/nodeName",
+            "/spec/priority",
+            "/spec/preemptionPolicy",
+            "/spec/tolerations",
+            "/spec/overhead",
+            "/spec/imagePullSecrets",
+        ],
     );
+    // `kubectl debug` adds these, and no Pod can be created with any.
+    cut(manifest, "/spec/ephemeralContainers");
     let cut_token = |list: Option<&mut Value>| {
         if let Some(Value::Array(list)) = list {
             list.retain(|item| !text(&item["name"]).starts_with("kube-api-access-"));

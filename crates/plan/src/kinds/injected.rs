@@ -1,0 +1,68 @@
+//! Kinds that hold a CA bundle, which each cluster's injector may fill in with that cluster's own.
+
+use serde_json::{Value, json};
+
+use super::{Adapter, Authors, PLAIN};
+use crate::{
+    fields::item_entry,
+    json::{cut, text},
+};
+
+pub const DEFINITION: Adapter = Adapter {
+    clean: |manifest, authors| clean_spec(manifest, authors, "/spec/conversion/webhook/clientConfig/caBundle"),
+    kept: true,
+    ..PLAIN
+};
+
+pub const API_SERVICE: Adapter = Adapter {
+    clean: |manifest, authors| clean_spec(manifest, authors, "/spec/caBundle"),
+    generated: |service| {
+        let managed = service["metadata"]["labels"]["kube-aggregator.kubernetes.io/automanaged"].is_string();
+        managed.then_some("the API server generates it")
+    },
+    ..PLAIN
+};
+
+pub const WEBHOOKS: Adapter = Adapter { clean: clean_webhooks, ..PLAIN };
+
+fn clean_spec(manifest: &mut Value, authors: &Authors, bundle_at: &str) {
+    let written = authors.wrote(|it| it.owns_at(bundle_at) && (it.owns_at("/spec/group") || is_by_hand(it.name())));
+    let wanted = written && !asks_for_injection(manifest);
+    keep_bundle_if(wanted, manifest, bundle_at);
+}
+
+fn clean_webhooks(manifest: &mut Value, authors: &Authors) {
+    let asks = asks_for_injection(manifest);
+    for hook in manifest.get_mut("webhooks").and_then(Value::as_array_mut).into_iter().flatten() {
+        let written = authors.wrote(|manager| {
+            item_entry(&manager.fields()["f:webhooks"], hook).is_some_and(|owned| {
+                let wrote_the_rest = owned.get("f:sideEffects").is_some() || is_by_hand(manager.name());
+                wrote_the_rest && owned["f:clientConfig"].get("f:caBundle").is_some()
+            })
+        });
+        keep_bundle_if(written && !asks, hook, "/clientConfig/caBundle");
+        // These are the defaults. Some providers narrow them, and would take them from an owner again and again.
+        for selector in ["namespaceSelector", "objectSelector"] {
+            if hook[selector] == json!({}) {
+                cut(hook, &format!("/{selector}"));
+            }
+        }
+    }
+}
+
+/// Any other manager that wrote the bundle and not what is around it is an injector.
+fn is_by_hand(manager: &str) -> bool {
+    manager.starts_with("kubectl")
+}
+
+fn asks_for_injection(manifest: &Value) -> bool {
+    let mut annotations = manifest["metadata"]["annotations"].as_object().into_iter().flatten();
+    annotations.any(|(key, _)| key.starts_with("cert-manager.io/inject-") || key.ends_with("/inject-cabundle"))
+}
+
+/// Manifests hold the place of an injected bundle with nothing, or with a line break in base64.
+fn keep_bundle_if(wanted: bool, holder: &mut Value, pointer: &str) {
+    if !wanted || holder.pointer(pointer).is_some_and(|bundle| matches!(text(bundle), "" | "Cg==")) {
+        cut(holder, pointer);
+    }
+}

@@ -1,6 +1,7 @@
 //! The `muster` binary. Each command is one module, with its `Args` and a `run`.
 
 mod approve;
+mod bundle;
 mod clusters;
 mod cordon;
 mod crds;
@@ -8,6 +9,7 @@ mod drain;
 mod follow;
 pub mod host;
 mod join;
+mod manifests;
 mod member;
 pub mod output;
 mod prune;
@@ -67,6 +69,8 @@ enum Command {
     Drain(drain::Args),
     /// Undo cordon and drain
     Uncordon(member::Named),
+    /// Wrap manifests in a Bundle, so that the host holds them without running them
+    Bundle(bundle::Args),
     /// Print the CustomResourceDefinitions of muster's kinds
     Crds,
     /// Try muster on real Kubernetes control planes that run as local processes
@@ -88,6 +92,7 @@ async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
         Command::Cordon(args) => cordon::run(&target, args).await,
         Command::Drain(args) => drain::run(&target, args).await,
         Command::Uncordon(args) => uncordon::run(&target, args).await,
+        Command::Bundle(args) => bundle::run(&args),
         Command::Crds => crds::run(),
         Command::Sandbox(args) => sandbox::run(args).await,
     }

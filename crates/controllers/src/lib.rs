@@ -4,6 +4,7 @@
 
 mod context;
 mod engine;
+mod ingress_uid;
 pub mod members;
 mod roster;
 mod status;
@@ -16,5 +17,5 @@ pub use roster::{Roster, WritePass};
 
 /// Every controller that `muster run` can start.
 pub fn registry() -> Registry<Context> {
-    Registry::new(vec![members::REGISTRATION, sync::REGISTRATION, status::REGISTRATION])
+    Registry::new(vec![members::REGISTRATION, sync::REGISTRATION, status::REGISTRATION, ingress_uid::REGISTRATION])
 }

@@ -117,7 +117,7 @@ pub fn flatten(object: &Value) -> Vec<Value> {
 }
 
 /// For a CRD: its kind, and whether that is namespaced.
-pub fn defined_kind(object: &Value) -> Option<(GroupKind, bool)> {
+fn defined_kind(object: &Value) -> Option<(GroupKind, bool)> {
     let kind = GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]));
     let spec = &object["spec"];
     let defined = GroupKind::new(text(&spec["group"]), text(&spec["names"]["kind"]));

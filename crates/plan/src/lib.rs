@@ -12,6 +12,7 @@ pub mod fleet_status;
 pub mod handover;
 pub mod health;
 pub mod index;
+pub mod ingress_uid;
 pub mod input;
 pub mod json;
 pub mod kinds;

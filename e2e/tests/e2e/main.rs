@@ -1,10 +1,14 @@
 //! End-to-end tests on real API servers: one binary, so that they share clusters, with a module per topic.
 
+mod bundle_command;
 mod client;
 mod harness;
+mod ingress_uid;
 mod join;
+mod kinds;
 mod manifests;
 mod members;
+mod override_schema;
 mod promises;
 mod propagation;
 mod proxy;

@@ -1,0 +1,216 @@
+//! `muster bundle`: wraps manifests in a Bundle or ClusterBundle, and prints it. It talks to no cluster.
+
+#[cfg(test)]
+mod tests;
+
+use std::collections::HashSet;
+
+use anyhow::{Result, bail, ensure};
+use muster_plan::{
+    bundle::{Refusal, is_built_in_namespaced, unpack},
+    json::{cut, text},
+    yaml,
+};
+use serde_json::{Value, json};
+
+use crate::{
+    manifests::{Files, Manifest, is_stdin},
+    output::{Format, count, note, safe, say},
+    usage,
+};
+
+/// etcd takes 1536 KiB by default. The rest is for the status and the API server's bookkeeping.
+const MAX_STORED: usize = 1500 << 10;
+
+/// Client-side `kubectl apply` keeps the whole object in an annotation, and all annotations may hold 256 KiB.
+const MAX_ANNOTATED: usize = 255 << 10;
+
+/// How many objects one message names.
+const NAMED: usize = 5;
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(flatten)]
+    files: Files,
+    /// The Bundle's name [default: that of the first file; for standard input, the Helm release or the first object]
+    #[arg(long, value_parser = name)]
+    name: Option<String>,
+    /// The Bundle's namespace [default: the one that the manifests name]. With --cluster, that of manifests without one
+    #[arg(short, long, value_parser = usage::namespace)]
+    namespace: Option<String>,
+    /// Make a ClusterBundle, which may hold cluster-scoped objects and several namespaces
+    #[arg(long)]
+    cluster: bool,
+    /// How to print it
+    #[arg(short, long, value_enum, value_name = "FORMAT", default_value = "yaml")]
+    output: Format,
+}
+
+pub fn run(args: &Args) -> Result<()> {
+    let mut warnings = Vec::new();
+    let bundle = wrap(args, args.files.read()?, &mut warnings)?;
+    warnings.iter().for_each(|warning| note(format_args!("warning: {}", safe(warning))));
+    say(render(&bundle, args.output)?)
+}
+
+fn wrap(args: &Args, mut manifests: Vec<Manifest>, warnings: &mut Vec<String>) -> Result<Value> {
+    let mut seen = HashSet::new();
+    manifests.retain(|manifest| seen.insert(manifest.object.to_string()));
+    let mut warn = |manifests: &[Manifest], concerns: fn(&Value) -> bool, words: &str| {
+        let objects: Vec<_> = manifests.iter().map(|it| &it.object).filter(|it| concerns(it)).map(title).collect();
+        warnings.extend((!objects.is_empty()).then(|| format!("{}: {words}", some_of(&objects, ", "))));
+    };
+    warn(&manifests, is_later_hook, "left out, since a Helm hook for a test, rollback or deletion would run at once");
+    manifests.retain(|manifest| !is_later_hook(&manifest.object));
+    ensure!(!manifests.is_empty(), "the files hold only Helm hooks for tests, rollbacks and deletions");
+    warn(&manifests, |object| hooks(object).next().is_some(), "a Helm hook is placed like any object, in no order");
+    warn(&manifests, is_secret, "whoever may read the Bundle can read a Secret in it; consider applying Secrets apart");
+    warn(
+        &manifests,
+        has_allocations,
+        "exported from a cluster; remove the addresses, ports or volume that it was given",
+    );
+
+    let name = args.name.clone().unwrap_or_else(|| default_name(args, &manifests));
+    let namespace = if args.cluster { None } else { args.namespace.clone().or_else(|| first_namespace(&manifests)) };
+    let kind = if args.cluster { "ClusterBundle" } else { "Bundle" };
+    let contents = contents(args, namespace.as_deref(), &manifests)?;
+    let mut bundle = json!({"apiVersion": "muster.dev/v1alpha1", "kind": kind, "metadata": {"name": name}});
+    if let Some(namespace) = namespace {
+        bundle["metadata"]["namespace"] = namespace.into();
+    }
+    bundle["spec"]["manifests"] = contents.into();
+    check_size(&bundle, warnings)?;
+    Ok(bundle)
+}
+
+/// The objects as the Bundle is to hold them, unless muster would refuse one.
+fn contents(args: &Args, namespace: Option<&str>, manifests: &[Manifest]) -> Result<Vec<Value>> {
+    let mut objects: Vec<_> = manifests.iter().map(|manifest| manifest.object.clone()).collect();
+    if let Some(namespace) = args.namespace.as_deref().filter(|_| args.cluster) {
+        for object in objects.iter_mut().filter(|object| text(&object["metadata"]["namespace"]).is_empty()) {
+            object["metadata"]["namespace"] = namespace.into();
+        }
+    }
+    // Only a cluster knows the scope of a custom kind whose CRD is elsewhere, so the manifests are taken at their word.
+    let is_namespaced = |group: &str, kind: &str| {
+        let mut own = objects.iter().filter(|object| object["kind"] == kind);
+        let presumed = || !args.cluster || own.any(|object| !text(&object["metadata"]["namespace"]).is_empty());
+        Some(is_built_in_namespaced(group, kind).unwrap_or_else(presumed))
+    };
+    let (mut held, mut refusals) = (Vec::new(), Vec::new());
+    for item in unpack((!args.cluster).then(|| namespace.unwrap_or_default()), &objects, is_namespaced) {
+        let Manifest { place, object } = &manifests[item.index];
+        match item.manifest {
+            Ok(mut manifest) => {
+                // Without one, the Bundle can be applied to any namespace.
+                if !args.cluster {
+                    cut(&mut manifest, "/metadata/namespace");
+                }
+                held.push(manifest);
+            }
+            Err(refusal) => refusals.push(safe(&format!("{place}: {}: {refusal}{}", title(object), remedy(&refusal)))),
+        }
+    }
+    if !refusals.is_empty() {
+        bail!("{} cannot be bundled:\n  {}", count(refusals.len(), "object", "objects"), some_of(&refusals, "\n  "));
+    }
+    Ok(held)
+}
+
+fn remedy(refusal: &Refusal) -> &'static str {
+    match refusal {
+        Refusal::ClusterScoped | Refusal::ForeignNamespace => "; pass --cluster",
+        Refusal::NoNamespace => "; pass -n",
+        _ => "",
+    }
+}
+
+fn check_size(bundle: &Value, warnings: &mut Vec<String>) -> Result<()> {
+    let size = stored_size(bundle);
+    let kib = |bytes: usize| bytes.div_ceil(1024);
+    if size > MAX_STORED {
+        let mut objects: Vec<_> = bundle["spec"]["manifests"].as_array().into_iter().flatten().collect();
+        objects.sort_by_cached_key(|object| std::cmp::Reverse(stored_size(object)));
+        let largest = objects.iter().take(3).map(|it| format!("{} ({} KiB)", title(it), kib(stored_size(it))));
+        bail!(
+            "the Bundle would be {} KiB, and the API stores at most {} KiB; split the manifests over several Bundles. \
+             The largest: {}",
+            kib(size),
+            kib(MAX_STORED),
+            safe(&largest.collect::<Vec<_>>().join(", ")),
+        );
+    }
+    if size > MAX_ANNOTATED {
+        let advice = "too large for plain `kubectl apply`; use `kubectl apply --server-side`";
+        warnings.push(format!("at {} KiB the Bundle is {advice}", kib(size)));
+    }
+    Ok(())
+}
+
+/// Go writes each of these characters as a six-byte escape.
+fn stored_size(object: &Value) -> usize {
+    let width = |c: char| if matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}') { 6 } else { c.len_utf8() };
+    object.to_string().chars().map(width).sum()
+}
+
+/// Where kubectl would read the YAML as something else, this gives JSON, which kubectl takes just as well.
+fn render(bundle: &Value, format: Format) -> Result<String> {
+    let text = format.render(bundle)?;
+    let reads_back = || matches!(yaml::documents(&format!("{text}\n")).as_deref(), Ok([read]) if read.value == *bundle);
+    // kubectl's parser takes these for line breaks, or refuses them.
+    let is_plain = !text.contains(['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}']);
+    if format == Format::Json || (is_plain && reads_back()) { Ok(text) } else { Format::Json.render(bundle) }
+}
+
+fn hooks(object: &Value) -> impl Iterator<Item = &str> {
+    text(&object["metadata"]["annotations"]["helm.sh/hook"]).split(',').map(str::trim).filter(|hook| !hook.is_empty())
+}
+
+fn is_later_hook(object: &Value) -> bool {
+    hooks(object).next().is_some()
+        && !hooks(object).any(|hook| hook.ends_with("-install") || hook.ends_with("-upgrade"))
+}
+
+fn is_secret(object: &Value) -> bool {
+    object["apiVersion"] == "v1" && object["kind"] == "Secret"
+}
+
+fn has_allocations(object: &Value) -> bool {
+    let is_given = |field: &str| !matches!(text(&object["spec"][field]), "" | "None");
+    object["metadata"]["uid"].is_string() && (is_given("clusterIP") || is_given("volumeName"))
+}
+
+fn title(object: &Value) -> String {
+    format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
+}
+
+fn some_of(all: &[String], separator: &str) -> String {
+    let rest = (all.len() > NAMED).then(|| format!("and {} more", all.len() - NAMED));
+    all.iter().take(NAMED).cloned().chain(rest).collect::<Vec<_>>().join(separator)
+}
+
+fn first_namespace(manifests: &[Manifest]) -> Option<String> {
+    let mut named = manifests.iter().map(|manifest| text(&manifest.object["metadata"]["namespace"]));
+    named.find(|namespace| !namespace.is_empty()).map(str::to_owned)
+}
+
+fn default_name(args: &Args, manifests: &[Manifest]) -> String {
+    let file = args.files.paths.first().filter(|path| !is_stdin(path) && !path.starts_with("/dev"));
+    let file = file.and_then(|path| std::path::absolute(path).ok());
+    let stem = file.as_deref().and_then(|path| path.file_stem()?.to_str());
+    let metadata = || manifests.iter().map(|manifest| &manifest.object["metadata"]);
+    let release = metadata().find_map(|metadata| metadata["labels"]["app.kubernetes.io/instance"].as_str());
+    let sources = stem.into_iter().chain(release).chain(metadata().map(|metadata| text(&metadata["name"])));
+    let mut names = sources.map(|source| {
+        let words = source.split(|c: char| !c.is_ascii_alphanumeric()).filter(|word| !word.is_empty());
+        words.collect::<Vec<_>>().join("-").to_ascii_lowercase()
+    });
+    names.find(|made| name(made).is_ok()).unwrap_or_else(|| "bundle".into())
+}
+
+fn name(text: &str) -> Result<String, &'static str> {
+    let valid = text.len() <= 253 && text.split('.').all(|label| usage::namespace(label).is_ok());
+    let rule = "a name is lower-case letters, digits, '-' and '.', with a letter or digit at each end";
+    valid.then(|| text.to_owned()).ok_or(rule)
+}

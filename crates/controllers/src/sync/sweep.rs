@@ -48,7 +48,7 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
             for policy in engine.policies.all().into_iter().filter(waiting) {
                 board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
             }
-            of_kind(engine, kind, namespace)
+            [of_kind(engine, kind, namespace), traces(engine, kind, namespace)].concat()
         }
         Sweep::Copies(kind, member) => {
             let store = engine.kinds.running(kind).and_then(|kind| kind.watched_copies()?.member(member));
@@ -104,6 +104,15 @@ async fn everything(engine: &Engine) -> Vec<ObjectKey> {
         keys.extend(stores.iter().flat_map(|(_, store)| store.entries()).map(|(name, _)| key_of(&kind.kind, name)));
     }
     keys
+}
+
+/// The objects that have a record or a copy. One whose template went before a start is known by nothing else.
+fn traces(engine: &Engine, kind: &GroupKind, namespace: &str) -> Vec<ObjectKey> {
+    let records = engine.records.store().entries().into_iter().filter(|(_, it)| it.spec.resource.kind == *kind.kind);
+    let stores = engine.kinds.running(kind).and_then(|kind| Some(kind.watched_copies()?.members()));
+    let copies = stores.iter().flatten().flat_map(|(_, store)| store.entries()).map(|(name, _)| key_of(kind, name));
+    let keys = records.map(|(_, record)| record.spec.resource.key()).chain(copies);
+    keys.filter(|key| namespace.is_empty() || *key.namespace == *namespace).collect()
 }
 
 fn of_kind(engine: &Engine, kind: &GroupKind, namespace: &str) -> Vec<ObjectKey> {

@@ -16,6 +16,7 @@ use muster_runtime::{
     informer::Standing,
 };
 use parking_lot::Mutex;
+use tokio::time::Instant;
 
 use super::{ledger::Ledger, memo::Memos};
 
@@ -104,6 +105,9 @@ impl Board {
     pub fn host_stands(&self, what: &str, standing: &Standing, sweep: Sweep) {
         if let Standing::Failing { reason, .. } = standing {
             tracing::warn!("cannot read the host's {what}, so what depends on them stays as it is: {reason}");
+        }
+        if *standing == Standing::Synced {
+            self.ledger.lock().listed(Instant::now());
         }
         if *standing != Standing::Listing {
             self.sweep(sweep);

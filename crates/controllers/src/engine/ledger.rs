@@ -19,12 +19,12 @@ const LONGEST_SETTLE: Duration = Duration::from_secs(5);
 pub struct Ledger {
     limit: usize,
     accounts: HashMap<MemberName, Account>,
+    last_list: Option<Instant>,
 }
 
 #[derive(Default)]
 struct Account {
-    /// When each copy began to leave.
-    leaving: HashMap<ObjectKey, Instant>,
+    leaving: HashMap<ObjectKey, Departure>,
     last_added: Option<Instant>,
     /// Copies removed within the window, which are not in `leaving`.
     removed: HashMap<ObjectKey, Instant>,
@@ -32,6 +32,12 @@ struct Account {
     held: HashMap<ObjectKey, LeaveCause>,
     strays: BTreeMap<ObjectKey, Stray>,
     scanned: bool,
+}
+
+struct Departure {
+    since: Instant,
+    /// A plan that was made from older caches can still call a copy leaving once it has been removed.
+    removed: Option<Instant>,
 }
 
 /// What a plan says of one copy.
@@ -63,17 +69,23 @@ impl Account {
 
 impl Ledger {
     pub fn new(limit: usize) -> Self {
-        Self { limit, accounts: HashMap::new() }
+        Self { limit, accounts: HashMap::new(), last_list: None }
+    }
+
+    /// A list of the host has ended, and the deletions that it shows are yet to be planned.
+    pub fn listed(&mut self, now: Instant) {
+        self.last_list = Some(now);
     }
 
     /// The limit's word on this copy, were it to leave.
     pub fn gate(&mut self, member: &MemberName, key: &ObjectKey, now: Instant) -> Gate {
         let account = self.accounts.entry(member.clone()).or_default();
-        let (count, since) = (account.count(now), account.leaving.get(key));
+        let (count, since) = (account.count(now), account.leaving.get(key).map(|it| it.since));
         let in_burst = account.last_added.is_some_and(|last| now < last + SETTLE);
         match since {
             _ if count + usize::from(since.is_none() && !account.removed.contains_key(key)) > self.limit => Gate::Over,
-            Some(since) if !in_burst || now >= *since + LONGEST_SETTLE => Gate::Open,
+            _ if self.last_list.is_some_and(|last| now < last + SETTLE) => Gate::Settling,
+            Some(since) if !in_burst || now >= since + LONGEST_SETTLE => Gate::Open,
             _ => Gate::Settling,
         }
     }
@@ -82,10 +94,10 @@ impl Ledger {
         let account = self.accounts.entry(member.clone()).or_default();
         let was_over = account.count(now) > self.limit;
         if !entry.leaving {
-            account.leaving.remove(key);
+            let removed = account.leaving.remove(key).and_then(|it| it.removed).filter(|at| now < *at + WINDOW);
+            account.removed.extend(removed.map(|at| (key.clone(), at)));
         } else if !account.leaving.contains_key(key) {
-            account.removed.remove(key);
-            account.leaving.insert(key.clone(), now);
+            account.leaving.insert(key.clone(), Departure { since: now, removed: account.removed.remove(key) });
             account.last_added = Some(now);
         }
         let held = match entry.held {
@@ -99,11 +111,14 @@ impl Ledger {
         News { over: !was_over && account.count(now) > self.limit, status: held != entry.held || stray != entry.stray }
     }
 
-    /// A copy that was leaving has been deleted or released.
+    pub fn is_leaving(&self, member: &MemberName, key: &ObjectKey) -> bool {
+        self.accounts.get(member).is_some_and(|account| account.leaving.contains_key(key))
+    }
+
+    /// A copy that was leaving when its write began has been deleted or released. A watch may have told of it already.
     pub fn removed(&mut self, member: &MemberName, key: &ObjectKey, now: Instant) {
-        if let Some(account) = self.accounts.get_mut(member)
-            && account.leaving.remove(key).is_some()
-        {
+        if let Some(account) = self.accounts.get_mut(member) {
+            account.leaving.remove(key);
             account.removed.insert(key.clone(), now);
             account.removals.push_back((now, key.clone()));
         }
@@ -117,7 +132,8 @@ impl Ledger {
         let held = &self.accounts.get(member).filter(|account| !account.held.is_empty())?.held;
         let mut causes = BTreeMap::<_, u32>::new();
         held.values().for_each(|cause| *causes.entry(cause).or_default() += 1);
-        let causes: Vec<_> = causes.iter().map(|(cause, count)| format!("{count} because {cause}")).collect();
+        let share = |count| if causes.len() > 1 { format!(" ({count})") } else { String::new() };
+        let causes: Vec<_> = causes.iter().map(|(cause, count)| format!("{cause}{}", share(count))).collect();
         Some(HeldRemovals { count: held.len() as u32, message: causes.join(", ") })
     }
 
@@ -164,6 +180,24 @@ mod tests {
         let now = start + LONGEST_SETTLE;
         assert_eq!([ledger.gate(&a, &key(0), now), ledger.gate(&a, &key(1), now)], [Gate::Open, Gate::Settling]);
         assert_eq!(ledger.gate(&a, &key(10), now + SETTLE), Gate::Open);
+    }
+
+    #[test]
+    fn a_removal_counts_whether_a_plan_hears_of_it_early_or_late() {
+        let (mut ledger, a, now) = (Ledger::new(2), "a".into(), Instant::now());
+        ledger.enter(&a, &key(0), leaving(), now);
+        ledger.enter(&a, &key(0), Entry::default(), now);
+        ledger.removed(&a, &key(0), now);
+
+        ledger.enter(&a, &key(1), leaving(), now);
+        ledger.removed(&a, &key(1), now);
+        ledger.enter(&a, &key(1), leaving(), now);
+        ledger.enter(&a, &key(1), Entry::default(), now);
+
+        assert_eq!(
+            [ledger.gate(&a, &key(2), now), ledger.gate(&a, &key(2), now + WINDOW)],
+            [Gate::Over, Gate::Settling]
+        );
     }
 
     #[test]

@@ -119,6 +119,7 @@ async fn drive(engine: Arc<Engine>, member: MemberName, lane: Lane<ObjectKey, Jo
 
 async fn carry_out(engine: Arc<Engine>, member: MemberName, turn: Turn<ObjectKey, Job>, job: Job) {
     let (board, key) = (&engine.board, turn.key().clone());
+    let is_counted = job.action.removes() && board.ledger.lock().is_leaving(&member, &key);
     let outcome = write::carry_out(&engine, &member, &turn, &job).await;
     let (attempt, backoff_key, now) = (write::attempt(&job.action), (key.clone(), member.clone()), Instant::now());
     let mut delay = Duration::ZERO;
@@ -131,7 +132,7 @@ async fn carry_out(engine: Arc<Engine>, member: MemberName, turn: Turn<ObjectKey
             (note.failure, note.occupant) = (None, Occupant::Unchecked);
             note.fight = job.repair.then(|| Fight::after_repair(note.fight, now));
             board.member_backoff.clear(&backoff_key);
-            if job.action.removes() {
+            if is_counted {
                 board.ledger.lock().removed(&member, &key, now);
             }
         }

@@ -4,7 +4,7 @@ use std::{cell::LazyCell, time::Duration};
 
 use muster_api::{CopyState, ObjectKey, Presence, PropagationStatus, ReplicaMode, Time};
 use muster_plan::{
-    input::{Fit, Occupant, Pressure, Seen, Site},
+    input::{Fit, Gate, Occupant, Pressure, Seen, Site},
     kinds::adapter,
     member::{Member, Reach},
     room::PodShape,
@@ -66,7 +66,7 @@ pub fn sites<'a>(
             member,
             seen,
             busy: matches!(slot, Slot::Running) || note.is_some_and(|note| note.unsure_until.is_some()),
-            gate: engine.board.ledger.lock().gate(&member.name, key, now),
+            gate: gate(engine, member, key, now),
             autoscaled: autoscaled.ok(),
             pressure: match outlook {
                 Outlook::Unknown => Pressure::Unknown,
@@ -80,6 +80,13 @@ pub fn sites<'a>(
         }
     };
     gathered.members.iter().zip(slots).map(site).collect()
+}
+
+/// While the host is being listed, it is not yet known how many copies are leaving.
+fn gate(engine: &Engine, member: &Member, key: &ObjectKey, now: Instant) -> Gate {
+    let gate = engine.board.ledger.lock().gate(&member.name, key, now);
+    let is_early = gate == Gate::Open && engine.kinds.all_running().iter().any(|kind| kind.is_listing());
+    if is_early { Gate::Settling } else { gate }
 }
 
 fn seen(engine: &Engine, key: &ObjectKey, gathered: &Gathered, member: &Member, note: Option<&Note>) -> Seen {

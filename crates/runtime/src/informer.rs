@@ -29,6 +29,7 @@ pub type Handler<T> = Box<dyn Fn(Event<T>) + Send + Sync>;
 #[derive(Clone, Debug)]
 pub struct Source {
     kind: Kind,
+    likely: Option<Arc<ApiResource>>,
     namespace: String,
     label_selector: String,
     field_selector: String,
@@ -57,12 +58,18 @@ impl Source {
         let none = String::new;
         Self {
             kind,
+            likely: None,
             namespace: none(),
             label_selector: none(),
             field_selector: none(),
             metadata_only: false,
             checks_definition: false,
         }
+    }
+
+    /// Where to look for a named kind while the cluster's discovery fails.
+    pub fn likely(self, resource: Option<Arc<ApiResource>>) -> Self {
+        Self { likely: resource, ..self }
     }
 
     pub fn in_namespace(self, namespace: &str) -> Self {

@@ -156,7 +156,7 @@ impl Kind {
     fn watch_copies(&self) -> Arc<Federated<Ours>> {
         let (board, kind, reader) = (self.wiring.board.clone(), self.kind.clone(), self.reader.clone());
         let label = format!("{}={}", marks::FEDERATION, self.wiring.federation);
-        let source = Source::named(&self.api_version, &kind.kind).labels(&label);
+        let source = Source::named(&self.api_version, &kind.kind).likely(self.resource().cloned()).labels(&label);
         let handler = move |member: &MemberName, event: Event<Ours>| match event {
             // A list is followed by a sweep, and a write by its own report.
             Event::Changed { name, old, new, origin: Origin::Watch } => {

@@ -116,7 +116,7 @@ impl<T> Follower<T> {
         match served {
             Served::Yes(resource) => Ok(self.resource.insert(resource).clone()),
             Served::No => Err(Break::NotServed),
-            Served::Unknown(reason) => Err(Break::Other(reason)),
+            Served::Unknown(reason) => self.source.likely.clone().ok_or(Break::Other(reason)),
         }
     }
 

@@ -1,6 +1,7 @@
 //! End-to-end tests on real API servers: one binary, so that they share clusters, with a module per topic.
 
 mod bundle_command;
+mod cli;
 mod client;
 mod harness;
 mod ingress_uid;
@@ -12,8 +13,11 @@ mod override_schema;
 mod promises;
 mod propagation;
 mod proxy;
+mod recovery;
+mod removal;
 mod reports;
 mod run;
 mod sandbox;
 mod sandbox_command;
+mod schema;
 mod server_side_apply;

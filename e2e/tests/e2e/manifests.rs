@@ -34,6 +34,12 @@ pub fn job(name: &str) -> String {
     )
 }
 
+/// A PersistentVolumeClaim that no volume matches.
+pub fn claim(name: &str) -> String {
+    let spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
+    format!("apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {{name: {name}}}\nspec: {spec}")
+}
+
 /// The custom kind that [`WIDGET_DEFINITION`] defines. Its group is the test's own, so shared clusters can have it.
 pub const WIDGET: &str = "$ID.example.com/v1/Widget";
 
@@ -62,6 +68,11 @@ pub fn placement_of(name: &str, resources: &str, rules: &str) -> String {
     format!(
         "apiVersion: muster.dev/v1alpha1\nkind: Placement\nmetadata: {{name: {name}}}\nspec: {{resources: [{resources}], {rules}}}"
     )
+}
+
+/// As [`placement_of`], for a ClusterPlacement.
+pub fn cluster_placement_of(name: &str, resources: &str, rules: &str) -> String {
+    placement_of(name, resources, rules).replacen("Placement", "ClusterPlacement", 1)
 }
 
 /// The selector of every ConfigMap.

@@ -1,7 +1,7 @@
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build test lint
+.PHONY: build test lint bench
 
 build:
 	cargo build --workspace --locked
@@ -12,3 +12,8 @@ test:
 lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
+
+# BENCH holds scenarios and flags: see docs/performance.md.
+bench:
+	cargo build --release --locked --bin muster --bin muster-bench
+	"$${CARGO_TARGET_DIR:-target}/release/muster-bench" --muster "$${CARGO_TARGET_DIR:-target}/release/muster" $(BENCH)

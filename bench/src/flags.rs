@@ -1,0 +1,65 @@
+//! The command line.
+
+use std::{path::PathBuf, time::Duration};
+
+use clap::{ValueEnum, builder::RangedU64ValueParser};
+
+use crate::scenario::Scenario;
+
+/// Measures `muster run`, with its default flags, on real API servers
+#[derive(clap::Parser)]
+pub struct Flags {
+    /// What to measure; each scenario gets new clusters
+    #[arg(value_name = "SCENARIO", default_values = ["core", "burst", "frozen"])]
+    scenarios: Vec<Scenario>,
+    /// Run every scenario
+    #[arg(long, conflicts_with = "scenarios")]
+    all: bool,
+    /// The binary to measure
+    #[arg(long, default_value = "target/release/muster", value_name = "PATH")]
+    pub muster: PathBuf,
+    /// The folder for each scenario's table, chart and log
+    #[arg(long, default_value = "target/bench", value_name = "DIR")]
+    pub out: PathBuf,
+    /// Member clusters
+    #[arg(long, default_value = "5", value_name = "N", value_parser = count(50))]
+    pub members: usize,
+    /// Writes in flight to the host
+    #[arg(long, default_value = "8", value_name = "N", value_parser = count(100))]
+    pub writers: usize,
+    /// Deployments in a burst
+    #[arg(long, default_value = "1000", value_name = "N", value_parser = count(1_000_000))]
+    pub objects: usize,
+    /// Edits behind each percentile
+    #[arg(long, default_value = "200", value_name = "N", value_parser = count(1_000_000))]
+    pub edits: usize,
+    /// Deployments at the end of `scale`
+    #[arg(long, default_value = "10000", value_name = "N", value_parser = count(1_000_000))]
+    pub many: usize,
+    /// Secrets and ConfigMaps in `unrelated`
+    #[arg(long, default_value = "20000", value_name = "N", value_parser = count(1_000_000))]
+    pub unrelated: usize,
+    /// Placements in `placements`
+    #[arg(long, default_value = "2000", value_name = "N", value_parser = count(1_000_000))]
+    pub placements: usize,
+    /// Deployments in `rollout`
+    #[arg(long, default_value = "50", value_name = "N", value_parser = count(1000))]
+    pub rollouts: usize,
+    /// How long muster must write nothing to count as quiet; it can put a status off for 24 seconds
+    #[arg(long, default_value = "30", value_name = "SECONDS", value_parser = count(300))]
+    quiet: usize,
+}
+
+impl Flags {
+    pub fn scenarios(&self) -> &[Scenario] {
+        if self.all { Scenario::value_variants() } else { &self.scenarios }
+    }
+
+    pub fn quiet(&self) -> Duration {
+        Duration::from_secs(self.quiet as u64)
+    }
+}
+
+fn count(most: u64) -> RangedU64ValueParser<usize> {
+    RangedU64ValueParser::new().range(1..=most)
+}

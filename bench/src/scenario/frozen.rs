@@ -1,0 +1,36 @@
+//! A member that accepts connections and never answers delays no other.
+
+use anyhow::Result;
+
+use super::UNCHANGED;
+use crate::{
+    figure::{Figure, Report},
+    flags::Flags,
+    muster::Muster,
+    rig::Rig,
+    site::Site,
+};
+
+pub async fn run(rig: &Rig<'_>) -> Result<Report> {
+    let Flags { edits, members, .. } = *rig.flags;
+    let muster = Muster::start(rig).await?;
+    let mut site = Site::placed(rig, "placed").await?;
+    site.create(edits).await?;
+    let others = members - 1;
+    site.heed(others);
+
+    rig.lull().await?;
+    let usual = site.edits().await?;
+    rig.lull().await?;
+    rig.members[others].cluster.freeze();
+    let frozen = site.edits().await?;
+    rig.members[others].cluster.thaw();
+    muster.stop().await?;
+
+    let latency = |percent| {
+        Figure::new(format!("One edit reaches the others, p{percent} (ms)"), frozen.percentile(percent))
+            .beside(usual.percentile(percent))
+    };
+    let title = format!("{edits} edits with one of {members} members frozen, beside the same with none");
+    Ok(Report { title, figures: vec![latency(50), latency(95).target(UNCHANGED)], notes: Vec::new() })
+}

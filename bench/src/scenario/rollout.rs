@@ -1,0 +1,60 @@
+//! The copies' status changes many times in a rollout, and few of those changes become writes to the host.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use muster_runtime::client::decode;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use crate::{
+    figure::{Figure, Report, Target},
+    flags::Flags,
+    manifest::deployments,
+    muster::Muster,
+    rig::{PATIENCE, Rig, Served},
+    site::Site,
+};
+
+pub async fn run(rig: &Rig<'_>) -> Result<Report> {
+    let Flags { rollouts, members, .. } = *rig.flags;
+    let muster = Muster::start(rig).await?;
+    let mut site = Site::placed(rig, "placed").await?;
+    let empty = rolled_out(rig, site.namespace).await?;
+    site.create(rollouts).await?;
+    let created = rolled_out(rig, site.namespace).await?;
+    site.update(1..rollouts + 1).await?;
+    let updated = rolled_out(rig, site.namespace).await?;
+    muster.stop().await?;
+
+    let (mut figures, mut notes) = (Vec::new(), Vec::new());
+    for (cause, served) in [("first rollout", created.since(&empty)), ("new image", updated.since(&created))] {
+        let writes = served.host.beyond(rollouts);
+        let figure = Figure::new(format!("Host writes per object, {cause}"), writes.total() / rollouts as f64);
+        figures.push(figure.target(Target::Under(6.0)));
+        notes.push(format!("Host writes, {cause}: {writes}"));
+    }
+    let title = format!("{rollouts} Deployments rolling out in {members} members: real controllers, simulated nodes");
+    Ok(Report { title, figures, notes })
+}
+
+/// Waits until every template's status says that its rollout is over, and then until muster is quiet.
+async fn rolled_out(rig: &Rig<'_>, namespace: &str) -> Result<Served> {
+    let started = Instant::now();
+    loop {
+        let list: Value = decode(&rig.host.client.get(&deployments(namespace)).await?)?;
+        let rolling = list["items"].as_array().into_iter().flatten().filter(|it| !is_rolled_out(it)).count();
+        if rolling == 0 {
+            return rig.quiet().await;
+        }
+        ensure!(started.elapsed() < PATIENCE, "{rolling} Deployments never finished rolling out");
+        sleep(Duration::from_secs(1)).await;
+    }
+}
+
+fn is_rolled_out(template: &Value) -> bool {
+    let (status, wanted) = (&template["status"], template["spec"]["replicas"].as_u64());
+    status["observedGeneration"] == template["metadata"]["generation"]
+        && status["replicas"] == status["updatedReplicas"]
+        && ["updatedReplicas", "availableReplicas"].iter().all(|count| status[count].as_u64() >= wanted)
+}

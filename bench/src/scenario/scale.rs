@@ -1,0 +1,48 @@
+//! Time and memory grow no faster than the work, and a restart with that many objects keeps no edit waiting.
+
+use anyhow::Result;
+
+use super::UNCHANGED;
+use crate::{
+    figure::{Figure, Report, Target, millis},
+    flags::Flags,
+    muster::Muster,
+    rig::Rig,
+    site::Site,
+};
+
+pub async fn run(rig: &Rig<'_>) -> Result<Report> {
+    let Flags { objects, many, members, .. } = *rig.flags;
+    let mut muster = Muster::start(rig).await?;
+    let mut site = Site::placed(rig, "placed").await?;
+    let mut grow = async |count| {
+        eprintln!("scale: adding {count} Deployments");
+        let (cpu_before, copies) = (muster.cpu()?, rig.copies(count));
+        let took = site.create(count).await?;
+        let served = rig.quiet().await?;
+        let cpu = muster.cpu()? - cpu_before;
+        anyhow::Ok((millis(took) / copies, millis(cpu) / copies, muster.peak_memory()?, served))
+    };
+    let (few_time, few_cpu, few_memory, _) = grow(objects).await?;
+    let (time, cpu, memory, at_rest) = grow(many - objects).await?;
+
+    eprintln!("scale: restarting muster");
+    let mut muster = muster.restart(rig).await?;
+    let edit = site.update(many / 2..many / 2 + 1).await?;
+    let restart = rig.quiet().await?.since(&at_rest);
+    let restarted_memory = muster.peak_memory()?;
+    muster.stop().await?;
+
+    let work = many as f64 / objects as f64;
+    let figures = vec![
+        Figure::new("Time per copy (ms)", time).beside(few_time).target(UNCHANGED),
+        Figure::new("CPU per copy (ms)", cpu).beside(few_cpu).target(UNCHANGED),
+        Figure::new("Growth of peak memory (MiB)", memory).beside(few_memory).target(Target::AtMost(work)),
+        Figure::new("Peak memory, restart included (MiB)", memory.max(restarted_memory)).target(Target::Under(200.0)),
+        Figure::new("From /readyz until an edit has landed (ms)", millis(edit)).target(Target::AtMost(2000.0)),
+    ];
+    let (host, copies) = (restart.host.beyond(1), restart.members);
+    let notes = vec![format!("Writes for the restart and the edit: {host} in the host, {copies} in the members")];
+    let title = format!("{many} Deployments to {members} members, beside the first {objects}");
+    Ok(Report { title, figures, notes })
+}

@@ -1538,7 +1538,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: b7d43abf959393d7567d7569ef260377
+    muster.dev/digest: 5f7fd9e9b9f7ff353270d292205eea82
   name: propagations.muster.dev
 spec:
   group: muster.dev
@@ -1712,6 +1712,11 @@ spec:
                 description: >-
                   The UID of the CRD that defined the template's kind. A template that went with
                   its CRD was not deleted.
+                type: string
+              endedRun:
+                description: >-
+                  The UID of the Job template that has ended in some member. It is remembered
+                  after that member has gone.
                 type: string
               onDelete:
                 description: That Placement's onDelete, kept in case it is deleted first.

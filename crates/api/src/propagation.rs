@@ -39,6 +39,9 @@ pub struct PropagationSpec {
     /// The replicas that were last spread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<ReplicaRecord>,
+    /// The UID of the Job template that has ended in some member. It is remembered after that member has gone.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub ended_run: String,
     /// The members that may hold a copy. Each is recorded before anything is written to it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterRecord>,

@@ -55,7 +55,20 @@ pub fn template_status(
     copies: &[CopyStatus],
     now: Timestamp,
 ) -> Option<Value> {
-    let fleet = Fleet { template, spread, copies, now };
+    status(group, kind, Fleet { template, spread, copies, now, not_placed: None })
+}
+
+/// The status of a template that muster no longer places, because of `why`. It claims no health.
+///
+/// Addresses stay: the copies go on serving, and whatever publishes the addresses would take them out of DNS.
+pub fn withdrawn_status(group: &str, kind: &str, template: &Value, why: &str, now: Timestamp) -> Option<Value> {
+    if matches!((group, kind), ("", "Service") | ("networking.k8s.io", "Ingress")) {
+        return None;
+    }
+    status(group, kind, Fleet { template, spread: Spread::Duplicated, copies: &[], now, not_placed: Some(why) })
+}
+
+fn status(group: &str, kind: &str, fleet: Fleet) -> Option<Value> {
     match (group, kind) {
         ("apps", "Deployment") => Some(workload::deployment(&fleet)),
         ("apps", "ReplicaSet") | ("", "ReplicationController") => Some(workload::replica_set(&fleet)),

@@ -91,6 +91,8 @@ pub struct Site<'a> {
     pub gate: Gate,
     /// Whether an autoscaler there targets the copy. `None` if they cannot be read.
     pub autoscaled: Option<bool>,
+    /// That autoscaler's maximum, if it is a copy too.
+    pub ceiling: Option<u32>,
     pub pressure: Pressure,
     /// The last report on this copy.
     pub last: Option<&'a ClusterStatus>,

@@ -21,7 +21,7 @@ mod tests;
 
 use std::cell::Cell;
 
-use muster_api::{Leave, LeaveCause, PropagationSpec, ResourceRef, Time};
+use muster_api::{Leave, LeaveCause, Presence, PropagationSpec, ResourceRef, Time};
 
 use self::{
     govern::Governance,
@@ -147,7 +147,9 @@ pub fn plan(input: &Input) -> Plan {
         spec.clusters.extend(seat.recorded.then_some(seat.entry));
     }
     let is_frozen = matches!(plan.verdict, Verdict::Frozen(_));
-    let wanted = !spec.clusters.is_empty() || plan.policy.is_some() || (is_frozen && old.is_some());
+    let has_run = matches!(input.template, Presence::Present(template) if *template.uid == *spec.ended_run);
+    let has_run = has_run && !spec.ended_run.is_empty();
+    let wanted = !spec.clusters.is_empty() || plan.policy.is_some() || (is_frozen && old.is_some()) || has_run;
     // A record without members is worth keeping, but the first one can wait until there is a member to put in it.
     let early = old.is_none() && plan.verdict == Verdict::Waiting;
     plan.record =
@@ -168,6 +170,7 @@ fn place<'a>(
     }
     if frame.adapter.sizing == Sizing::Job {
         jobs::restart(frame, placed, seats);
+        spec.ended_run = jobs::ended_run(frame, placed, seats);
     }
     select::select(frame, placed, seats)?;
     let mut unplaced = 0;

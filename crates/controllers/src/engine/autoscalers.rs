@@ -1,12 +1,15 @@
 //! Which copies a member's own HorizontalPodAutoscalers target, whoever made those.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::HashMap,
     sync::{Arc, OnceLock},
 };
 
-use muster_api::{MemberName, ObjectKey};
-use muster_plan::{json::text, template::Target};
+use muster_api::{MemberName, ObjectKey, marks};
+use muster_plan::{
+    json::{number, text},
+    template::Target,
+};
 use muster_runtime::{
     deliverer::Priority,
     fleet::Fleet,
@@ -20,10 +23,16 @@ use super::board::{Board, Sweep};
 pub struct Autoscalers {
     fleet: Arc<Fleet>,
     board: Arc<Board>,
-    /// Each entry is an autoscaler's target.
-    informer: OnceLock<Arc<Federated<ObjectKey>>>,
+    /// Each entry has an autoscaler's target.
+    informer: OnceLock<Arc<Federated<(ObjectKey, Autoscaler)>>>,
     /// Each member's targets. An entry is dropped by any change, and made again when it is next needed.
-    targets: Arc<Mutex<HashMap<MemberName, HashSet<ObjectKey>>>>,
+    targets: Arc<Mutex<HashMap<MemberName, HashMap<ObjectKey, Autoscaler>>>>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Autoscaler {
+    /// Its maximum, if it is a copy.
+    pub ceiling: Option<u32>,
 }
 
 impl Autoscalers {
@@ -32,22 +41,22 @@ impl Autoscalers {
     }
 
     /// `Err` holds the standing of a cache that cannot say. The first call starts the watches.
-    pub fn target(&self, member: &MemberName, key: &ObjectKey) -> Result<bool, Standing> {
+    pub fn target(&self, member: &MemberName, key: &ObjectKey) -> Result<Option<Autoscaler>, Standing> {
         let store = self.informer.get_or_init(|| self.watch()).member(member).ok_or(Standing::Listing)?;
         let mut targets = self.targets.lock();
         match store.standing() {
             Standing::Synced => {
-                let read = || store.entries().iter().map(|(_, target)| ObjectKey::clone(target)).collect();
-                Ok(targets.entry(member.clone()).or_insert_with(read).contains(key))
+                let read = || store.entries().iter().map(|(_, entry)| (entry.0.clone(), entry.1)).collect();
+                Ok(targets.entry(member.clone()).or_insert_with(read).get(key).copied())
             }
-            Standing::NotServed => Ok(false),
+            Standing::NotServed => Ok(None),
             standing => Err(standing),
         }
     }
 
-    fn watch(&self) -> Arc<Federated<ObjectKey>> {
+    fn watch(&self) -> Arc<Federated<(ObjectKey, Autoscaler)>> {
         let (board, targets) = (self.board.clone(), self.targets.clone());
-        let handler = move |member: &MemberName, event: Event<ObjectKey>| {
+        let handler = move |member: &MemberName, event: Event<(ObjectKey, Autoscaler)>| {
             if matches!(&event, Event::Changed { old, new, .. } if old == new) {
                 return;
             }
@@ -55,14 +64,17 @@ impl Autoscalers {
             match event {
                 Event::Changed { origin: Origin::List, .. } => {}
                 Event::Changed { old, new, .. } => {
-                    old.iter().chain(&new).for_each(|key| board.keys.deliver(ObjectKey::clone(key), Priority::New));
+                    old.iter().chain(&new).for_each(|entry| board.keys.deliver(entry.0.clone(), Priority::New));
                 }
                 Event::Standing(_) => board.sweep(Sweep::Known),
             }
         };
         let reader = Arc::new(|autoscaler: Value| {
             let Target { kind, name, .. } = Target::read(&autoscaler);
-            Reading::Keep(ObjectKey::new(kind, text(&autoscaler["metadata"]["namespace"]), &name))
+            let metadata = &autoscaler["metadata"];
+            let is_copy = metadata["labels"][marks::FEDERATION].is_string();
+            let ceiling = number(&autoscaler["spec"]["maxReplicas"]).filter(|_| is_copy);
+            Reading::Keep((ObjectKey::new(kind, text(&metadata["namespace"]), &name), Autoscaler { ceiling }))
         });
         Federated::start(&self.fleet, Source::named("autoscaling/v2", "HorizontalPodAutoscaler"), reader, handler)
     }

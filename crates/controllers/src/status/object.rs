@@ -2,7 +2,7 @@
 
 use muster_api::{Condition, CopyState, ObjectKey, Propagation, PropagationStatus, Time};
 use muster_plan::{
-    fleet_status::{CopyStatus, template_status},
+    fleet_status::{CopyStatus, template_status, withdrawn_status},
     health::{Vitals, judge},
     output::Verdict,
     report::as_stored,
@@ -26,8 +26,9 @@ pub async fn write(engine: &Engine, key: &ObjectKey) -> Result<(), RequestError>
         memo.dirty_since = None;
         report
     };
-    let Some(record) = engine.records.get(key).present() else { return Ok(()) };
-    let on_template = template(engine, key, &report, &record).await;
+    let record = engine.records.get(key).present();
+    let on_template = template(engine, key, &report, record.as_deref()).await;
+    let Some(record) = record else { return on_template.map(drop) };
     let wrote = propagation(engine, &report, &record).await? | on_template?;
     if let Some(memo) = engine.board.memos.lock().get_mut(key) {
         let settled = report.status.conditions.holds(Condition::READY);
@@ -57,7 +58,7 @@ async fn template(
     engine: &Engine,
     key: &ObjectKey,
     report: &Report,
-    record: &Propagation,
+    record: Option<&Propagation>,
 ) -> Result<bool, RequestError> {
     let Some(kind) = engine.kinds.running(&key.kind) else { return Ok(false) };
     let Some(resource) = kind.resource().filter(|resource| resource.has_subresource("status")) else {
@@ -65,9 +66,30 @@ async fn template(
     };
     let Some(template) = kind.template(key).present() else { return Ok(false) };
     let is_planned = template.uid == report.template && template.digest() == report.status.template_digest;
-    if !is_planned || report.verdict != Verdict::Placed || template.host.status_writer.is_some() {
+    if !is_planned || template.host.status_writer.is_some() {
         return Ok(false);
     }
+    let on_host = template.on_host();
+    let status = match (&report.verdict, record) {
+        (Verdict::Placed, Some(record)) => from_copies(key, report, record, &on_host),
+        (Verdict::Unplaced(why) | Verdict::Refused(why), _) if !is_blank(&on_host) => {
+            withdrawn_status(&key.kind.group, &key.kind.kind, &on_host, why, Time::now().0)
+        }
+        _ => None,
+    };
+    let Some(status) = status.filter(|status| *status != on_host["status"]) else { return Ok(false) };
+    let path = resource.object(&key.namespace, &key.name);
+    let reply = replace(&engine.host, &path, ("resourceVersion", &template.host.resource_version), &status).await?;
+    kind.templates(&key.namespace).inspect(|store| store.wrote(&reply));
+    Ok(true)
+}
+
+fn is_blank(template: &Value) -> bool {
+    template["status"].as_object().is_none_or(|status| status.values().all(|value| *value == 0))
+}
+
+/// `None` while there is nothing to say.
+fn from_copies(key: &ObjectKey, report: &Report, record: &Propagation, on_host: &Value) -> Option<Value> {
     // A finished Job's copy may be gone.
     let finished = |member: &str| -> Option<Vitals> {
         let status: Value = serde_json::from_str(&record.spec.cluster(member)?.outcome.as_ref()?.status).ok()?;
@@ -85,17 +107,11 @@ async fn template(
             serves: sighting.serves,
         })
         .collect();
-    let on_host = template.on_host();
-    let is_blank = on_host["status"].as_object().is_none_or(|status| status.values().all(|value| *value == 0));
     let is_unheard =
         statuses.iter().zip(&report.copies).any(|(it, seen)| seen.provisional && it.state != CopyState::Pending);
-    if is_unheard || (is_blank && !copies.iter().any(|copy| copy.vitals.is_some_and(|vitals| vitals.observed))) {
-        return Ok(false);
+    if is_unheard || (is_blank(on_host) && !copies.iter().any(|copy| copy.vitals.is_some_and(|vitals| vitals.observed)))
+    {
+        return None;
     }
-    let status = template_status(&key.kind.group, &key.kind.kind, &on_host, report.spread, &copies, Time::now().0);
-    let Some(status) = status.filter(|status| *status != on_host["status"]) else { return Ok(false) };
-    let path = resource.object(&key.namespace, &key.name);
-    let reply = replace(&engine.host, &path, ("resourceVersion", &template.host.resource_version), &status).await?;
-    kind.templates(&key.namespace).inspect(|store| store.wrote(&reply));
-    Ok(true)
+    template_status(&key.kind.group, &key.kind.kind, on_host, report.spread, &copies, Time::now().0)
 }

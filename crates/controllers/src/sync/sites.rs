@@ -49,7 +49,7 @@ pub fn sites<'a>(
         {
             *occupant = Occupant::Suspected;
         }
-        let autoscaled = if is_scaled { engine.autoscalers.target(&member.name, key) } else { Ok(false) };
+        let autoscaled = if is_scaled { engine.autoscalers.target(&member.name, key) } else { Ok(None) };
         if autoscaled == Err(Standing::Listing) && matches!(seen, Seen::Ours(_) | Seen::Absent(_)) {
             seen = listing(engine, gathered, member);
         }
@@ -67,7 +67,8 @@ pub fn sites<'a>(
             seen,
             busy: matches!(slot, Slot::Running) || note.is_some_and(|note| note.unsure_until.is_some()),
             gate: gate(engine, member, key, now),
-            autoscaled: autoscaled.ok(),
+            autoscaled: autoscaled.as_ref().ok().map(Option::is_some),
+            ceiling: autoscaled.ok().flatten().and_then(|autoscaler| autoscaler.ceiling),
             pressure: match outlook {
                 Outlook::Unknown => Pressure::Unknown,
                 Outlook::Listing => Pressure::Listing,

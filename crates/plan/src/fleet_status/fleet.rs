@@ -52,6 +52,8 @@ pub(super) struct Fleet<'a> {
     pub spread: Spread,
     pub copies: &'a [CopyStatus<'a>],
     pub now: Timestamp,
+    /// Why the template is not placed, if it is not.
+    pub not_placed: Option<&'a str>,
 }
 
 impl<'a> Fleet<'a> {
@@ -98,6 +100,7 @@ impl<'a> Fleet<'a> {
     /// A condition's reason for the fleet's standing.
     pub fn reason(&self) -> &'static str {
         match self.standing() {
+            _ if self.not_placed.is_some() => "NotPlaced",
             Standing::Completed | Standing::Ready => "MembersReady",
             Standing::Progressing => "MemberProgressing",
             Standing::Behind | Standing::Absent => "MemberPending",
@@ -108,7 +111,7 @@ impl<'a> Fleet<'a> {
 
     /// The fleet's standing in words.
     pub fn explain(&self) -> String {
-        let Some(worst) = self.worst() else { return "no member is selected".into() };
+        let Some(worst) = self.worst() else { return self.not_placed.unwrap_or("no member is selected").into() };
         let member = worst.member;
         match worst.standing() {
             Standing::Completed | Standing::Ready if self.unplaced() > 0 => {

@@ -16,6 +16,7 @@ pub(super) fn deployment(fleet: &Fleet) -> Value {
     let wanted = desired(fleet.template);
     let pods = counts(fleet, wanted);
     let (moving, reason) = match fleet.standing() {
+        _ if fleet.not_placed.is_some() => (false, fleet.reason()),
         Standing::Completed | Standing::Ready => (true, "NewReplicaSetAvailable"),
         Standing::Failed => (false, "ProgressDeadlineExceeded"),
         Standing::Unreachable => (false, fleet.reason()),

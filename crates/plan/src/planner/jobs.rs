@@ -41,6 +41,16 @@ pub fn restart(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
     }
 }
 
+/// The template's UID once it has ended in any member, and else nothing.
+pub fn ended_run(frame: &Frame, placed: Placed, seats: &[Seat]) -> String {
+    let ended = seats.iter().any(|seat| !seat.superseded && seat.entry.outcome.is_some());
+    if ended || has_ended(frame, placed) { placed.template.uid.to_string() } else { String::new() }
+}
+
+fn has_ended(frame: &Frame, placed: Placed) -> bool {
+    frame.old.is_some_and(|old| !old.ended_run.is_empty() && *old.ended_run == *placed.template.uid)
+}
+
 /// Returns what to record of a division, and the completions that found no place.
 pub fn share(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(Option<ReplicaRecord>, u32), Verdict> {
     let started = |seat: &Seat| seat.old.is_some() && !seat.superseded;
@@ -59,6 +69,18 @@ pub fn share(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(Optio
             }
         }
         return Ok((was, 0));
+    }
+    if has_ended(frame, placed) {
+        // A member that is joined again may still have its copy.
+        for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
+            match seat.ours() {
+                None => (seat.role, seat.recorded) = (Role::Out(Rejection::JobElsewhere), false),
+                Some(copy) if was.is_some() => assign(seat, copy.live.completions),
+                Some(_) => {}
+            }
+        }
+        let why = "this Job has already run, in members that are no longer joined; create it anew to run it again";
+        return if seats.iter().any(Seat::is_selected) { Ok((was, 0)) } else { Err(Verdict::Unplaced(why.into())) };
     }
     let rules = &placed.policy.rules.replicas;
     if rules.mode == ReplicaMode::Duplicate {

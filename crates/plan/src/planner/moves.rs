@@ -1,7 +1,7 @@
 //! Make before break: turns shares into the counts to set now, so that replicas leave one member only as they become
 //! ready in another.
 
-use muster_api::ReplicaRecord;
+use muster_api::{Displacement, Presence, ReplicaRecord};
 
 use super::{
     Frame,
@@ -9,6 +9,8 @@ use super::{
     shares::is_restoring,
 };
 use crate::template::{Count, Given};
+
+const FAILED_OVER: Option<Displacement> = Some(Displacement::Failover);
 
 pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut ReplicaRecord, over_maximums: u32) {
     for seat in seats.iter_mut() {
@@ -29,7 +31,9 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
     if is_move && gained > 0 {
         carry(seats, lost.max(gained));
     }
-    record.moving |= is_move;
+    // A member that returns from a failover still runs its old share, and gives that up like any other.
+    let returns = |seat: &Seat| seat.old.is_some_and(|old| old.displaced == FAILED_OVER) && !is_written_off(seat);
+    record.moving |= is_move || seats.iter().any(returns);
     seats.iter_mut().filter(|seat| seat.share == 0).for_each(|seat| seat.entry.carried = None);
 
     let selected = || seats.iter().filter(|seat| seat.is_selected());
@@ -46,7 +50,9 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
         let (need, live) = (need(seat), seat.replicas());
         let is_out = matches!(seat.role, Role::Out(_));
         let is_certain = seat.is_known() && !seat.site.busy;
-        let may_be_larger = if is_certain { live.is_some_and(|l| l.desired > need) } else { seat.recorded };
+        let is_replaced = is_written_off(seat) && deficit == 0;
+        let may_be_larger =
+            if is_certain { live.is_some_and(|l| l.desired > need) } else { seat.recorded && !is_replaced };
         settled &= !(may_be_larger && (record.divided || seat.share == 0) && !(is_out && seat.old.is_none()));
         if is_out {
             continue;
@@ -59,15 +65,27 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
         let kept = spare.min(uncovered.saturating_sub(forgone));
         uncovered -= if is_certain { kept } else { 0 };
         // An autoscaler would undo any step short of zero.
-        let leave_alone = seat.yields && live.is_some() && (kept > 0 || (seat.share > 0 && !must_start(seat)));
+        let starts = must_start(seat) && !(record.moving && awaits_ceiling(frame, seat, record));
+        let leave_alone = seat.yields && live.is_some() && (kept > 0 || (seat.share > 0 && !starts));
         seat.command = (!leave_alone).then_some(need + kept);
     }
     record.moving &= !settled;
     for seat in seats.iter_mut().filter(|seat| !record.moving && seat.site.autoscaled == Some(true)) {
-        if seat.command.is_none() {
+        if seat.command.is_none() && !must_start(seat) {
             seat.entry.carried = None;
         }
     }
+}
+
+/// Whether it has failed over and is still away. Nothing can be done about its replicas until it returns.
+fn is_written_off(seat: &Seat) -> bool {
+    seat.entry.displaced == FAILED_OVER && !seat.is_known()
+}
+
+/// Whether its part of a divided autoscaler is still too small for what moves in, and would scale that away again.
+fn awaits_ceiling(frame: &Frame, seat: &Seat, record: &ReplicaRecord) -> bool {
+    let is_divided = record.divided && matches!(frame.input.related.autoscaler_min, Presence::Present(_));
+    is_divided && seat.site.ceiling.is_some_and(|ceiling| ceiling < seat.size())
 }
 
 fn yields(seat: &Seat, count: Count, record: &ReplicaRecord) -> bool {

@@ -111,6 +111,9 @@ fn bounds(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
     let mins = in_proportion(frame, min, &shares, |_| min.min(1));
     let maxes = in_proportion(frame, max, &shares, |index| mins[index].max(1));
     for ((seat, min), max) in seats.iter_mut().zip(mins).zip(maxes).filter(|((seat, _), _)| seat.is_selected()) {
+        // What moves in waits until it fits.
+        let arriving = target.cluster(seat.name()).and_then(|entry| entry.carried.max(entry.replicas));
+        let max = arriving.filter(|_| replicas.moving).map_or(max, |size| max.max(size));
         seat.content =
             Some(placed.template.content.with([("/spec/minReplicas", min.into()), ("/spec/maxReplicas", max.into())]));
         if replicas.moving && seat.live().is_some_and(|live| live.ceiling > max) {

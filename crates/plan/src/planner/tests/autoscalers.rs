@@ -67,6 +67,28 @@ fn what_moves_in_is_added_to_what_an_autoscaler_already_runs() {
 }
 
 #[test]
+fn what_moves_in_waits_until_the_divided_autoscaler_there_allows_it() {
+    let mut world = World::placed("ab", deployment(2), prod().divided());
+    world.autoscaler_min = Some(2);
+    for (name, replicas) in [("a", 10), ("b", 6)] {
+        world[name].ceiling = Some(10);
+        autoscale(&mut world, name, replicas);
+    }
+    world["a"].drain();
+    assert_eq!(world.settle().restart().settle().copies(), "a=10 b=6");
+
+    // The maximum makes room even where the user has just lowered it.
+    let mut scaler = World::new("ab", autoscaler(2, 12));
+    scaler.target = world.record.clone().map(|record| record.spec);
+    assert_eq!(bounds(scaler.place(prod().divided()).settle(), "b"), [2, 16]);
+    world["b"].ceiling = Some(16);
+    assert_eq!(world.settle().copies(), "a=0 b=16");
+    assert_eq!(world.fewest_ready, 16);
+    scaler.target = world.record.map(|record| record.spec);
+    assert_eq!(bounds(scaler.settle(), "b"), [2, 12]);
+}
+
+#[test]
 fn a_failover_replaces_the_size_that_was_last_seen() {
     let mut world = World::placed("ab", deployment(2), prod().divided());
     autoscale(&mut world, "a", 10);

@@ -26,6 +26,7 @@ pub struct Cluster {
     pub view: Option<Seen>,
     pub gate: Gate,
     pub autoscaled: bool,
+    pub ceiling: Option<u32>,
     /// The pods that become ready in a second.
     pub pace: u32,
     /// The pods that its nodes can hold. `None` where it has no nodes to count, and runs any number.
@@ -79,6 +80,7 @@ impl Cluster {
             view: None,
             gate: Gate::Open,
             autoscaled: false,
+            ceiling: None,
             pace: 2,
             room: None,
             quota: None,

@@ -144,3 +144,14 @@ fn a_member_that_has_failed_over_is_no_replacement() {
     assert_eq!(world.settle().copies(), "a=2 b=4");
     assert_eq!(world.restore("a").settle().copies(), "a=4");
 }
+
+#[test]
+fn a_failover_is_over_once_the_replicas_are_ready_elsewhere() {
+    for rules in [prod().divided(), count(1).divided(), count(1)] {
+        let mut world = World::placed("a", deployment(6), rules);
+        world.join("b");
+        assert_eq!(world.cut("a").settle().copies(), "a=6 b=6");
+        assert!(world.record.as_ref().and_then(|record| record.spec.replicas).is_some_and(|it| !it.moving));
+        world.assert_quiet();
+    }
+}

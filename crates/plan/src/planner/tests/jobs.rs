@@ -30,6 +30,27 @@ fn a_job_with_no_ttl_left_is_deleted_after_its_outcome_is_recorded_and_never_run
 }
 
 #[test]
+fn a_finished_job_is_remembered_after_every_member_that_ran_it_has_gone() {
+    for rules in [prod(), prod().divided()] {
+        let mut world = World::placed("a", job(json!({"completions": 2})), rules.clone());
+        world["a"].end_job("Complete");
+        let mut gone = world.settle().unjoin("a");
+        world.policies.clear();
+        world.settle().join("b");
+        assert_eq!(runs(world.place(rules).settle()), [0]);
+        assert!(matches!(world.plan().verdict, Verdict::Unplaced(why) if why.contains("already run")));
+        world.assert_quiet();
+
+        gone.member.uid = "joined-again".into();
+        world.clusters.push(gone);
+        assert_eq!(runs(world.settle()), [0, 1]);
+        assert_eq!(world.state("a"), CopyState::Completed);
+        world.unjoin("a");
+        assert_eq!(runs(world.create_template().settle()), [1]);
+    }
+}
+
+#[test]
 fn a_finished_job_stays_for_its_ttl_and_its_failure_is_remembered() {
     let mut world = World::placed("a", job(json!({"ttlSecondsAfterFinished": 100})), prod());
     world["a"].end_job("Failed");

@@ -133,6 +133,7 @@ impl World {
                 busy: cluster.is_busy(),
                 gate: cluster.gate,
                 autoscaled: cluster.view.is_none().then_some(cluster.autoscaled),
+                ceiling: cluster.ceiling,
                 pressure: cluster.pressure(),
                 last: cluster.last.as_ref(),
             })

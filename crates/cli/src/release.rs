@@ -87,7 +87,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
 
     scope.request(&host).await?;
     let awaited = |left: &Remaining| {
-        left.values().any(|share| share.obstacle.is_none()).then(|| format!("{} to go", copies(left)))
+        left.values().any(|share| share.obstacle.is_none()).then(|| format!("{} to be released", copies(left)))
     };
     let left = follow(args.timeout, read().await?, read, awaited).await?;
     if left.is_empty() {
@@ -188,13 +188,13 @@ impl Share {
     }
 
     fn why(&self, member: &str, timeout: Span) -> String {
-        let why = match &self.obstacle {
-            Some(obstacle) => obstacle.clone(),
-            None => {
-                format!("still there after {timeout}; check that `muster run` is running, and see `muster status -A`")
-            }
-        };
-        format!("{} in {member}: {why}", self.size())
+        match &self.obstacle {
+            Some(obstacle) => format!("{} because {obstacle}", self.size()),
+            None => format!(
+                "{} in {member} after {timeout}; check that `muster run` is running, and see `muster status -A`",
+                self.size()
+            ),
+        }
     }
 }
 

@@ -200,6 +200,9 @@ impl PlacementReport {
         let (synced, ready) = (status.conditions.get(Condition::SYNCED), status.conditions.get(Condition::READY));
         let holds = |condition: Option<&Condition>| current && condition.is_some_and(Condition::holds);
         let (reason, message) = match if holds(synced) { ready } else { synced } {
+            Some(_) if current && policy.rules.release && status.copies == 0 => {
+                ("Released", "it has released its copies, and places none until its spec.release is unset")
+            }
             Some(condition) if current => (condition.reason.as_str(), condition.message.as_str()),
             _ => (NOT_OBSERVED, "muster has not yet handled its latest edit"),
         };

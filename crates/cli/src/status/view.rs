@@ -14,12 +14,12 @@ use crate::output::{Table, count, safe};
 const MOST_COLUMNS: usize = 8;
 
 pub fn render(subject: &Subject, report: &Report) -> String {
-    let unsynced = report.placements.iter().filter(|it| !it.synced);
-    let unsynced = unsynced.map(|it| format!("{} is not Synced: {}", it.placement, it.message));
+    let unsynced = report.placements.iter().filter_map(|placement| flaw(placement, &report.objects));
     let parts = match (subject, report.objects.as_slice(), report.placements.as_slice()) {
         (Subject::Object(..), [object], _) => vec![headline(object), by_member(object)],
         (Subject::Placement(_), objects, [placement]) => {
-            vec![placement_headline(placement), totals_by_member(objects), lines(messages(objects))]
+            let remarks = messages(objects).chain(unsynced.filter(|_| placement.ready));
+            vec![placement_headline(placement), totals_by_member(objects), lines(remarks)]
         }
         (_, [], _) => vec![lines([format!("Nothing is placed from {subject}.")]), lines(unsynced)],
         (_, objects, _) => {
@@ -45,7 +45,8 @@ fn headline(object: &ObjectReport) -> String {
 fn placement_headline(it: &PlacementReport) -> String {
     let objects = count(it.objects as usize, "object", "objects");
     let totals = format!("{objects}, {} of {} copies ready", it.ready_copies, it.copies);
-    lines([format!("{} {}", it.placement, verdict(it.ready, &it.message)), totals])
+    let but = if it.ready && !it.synced { ", but not Synced" } else { "" };
+    lines([format!("{} {}{but}", it.placement, verdict(it.ready, &it.message)), totals])
 }
 
 fn by_member(object: &ObjectReport) -> String {
@@ -85,13 +86,30 @@ fn by_object(objects: &[ObjectReport], with_namespace: bool) -> String {
     table.to_string()
 }
 
+/// What is the matter, with one line for all the objects that share a message.
 fn messages(objects: &[ObjectReport]) -> impl Iterator<Item = String> {
-    objects.iter().flat_map(|object| {
-        let key = object.resource.key();
-        let own = (!object.ready && !object.copies_explain()).then(|| format!("{key}: {}", object.message));
+    let mut groups = BTreeMap::<_, (usize, usize)>::new();
+    for (index, object) in objects.iter().enumerate() {
+        let own = (!object.ready && !object.copies_explain()).then_some((None, &object.message));
         let late = object.clusters.iter().filter(|copy| !copy.state.is_ready() && !copy.message.is_empty());
-        own.into_iter().chain(late.map(move |copy| format!("{key} in {}: {}", copy.name, copy.message)))
+        for matter in own.into_iter().chain(late.map(|copy| (Some(&copy.name), &copy.message))) {
+            groups.entry(matter).or_insert((index, 0)).1 += 1;
+        }
+    }
+    let mut groups = Vec::from_iter(groups);
+    groups.sort_by_key(|(_, (first, _))| *first);
+    groups.into_iter().map(|((member, message), (first, all))| {
+        let others = if all > 1 { format!(" and {}", count(all - 1, "other", "others")) } else { String::new() };
+        let place = member.map(|member| format!(" in {member}")).unwrap_or_default();
+        format!("{}{others}{place}: {message}", objects[first].resource.key())
     })
+}
+
+/// Why the Placement is not Synced, unless a copy's message already says so.
+fn flaw(placement: &PlacementReport, objects: &[ObjectReport]) -> Option<String> {
+    let mut late = objects.iter().flat_map(|object| &object.clusters).filter(|copy| !copy.state.is_ready());
+    let is_told = late.any(|copy| copy.state.to_string() == placement.reason && !copy.message.is_empty());
+    (!placement.synced && !is_told).then(|| format!("{} is not Synced: {}", placement.placement, placement.message))
 }
 
 fn copies_by_member(objects: &[ObjectReport]) -> BTreeMap<&MemberName, Vec<&ClusterStatus>> {

@@ -30,6 +30,10 @@ fn hundreds_of_deselected_copies_are_held_across_a_restart_until_approved() {
     wait_for_reason(hub, "Placement", "many", "Synced", "Held");
     assert_row(&fleet.cli(&["clusters"]).success(), "a: 200 removals are held: the member is no longer selected.");
 
+    let remarks = || fleet.cli(&["status"]).success().split_once("\n\n").map(|(_, remarks)| remarks.to_owned());
+    eventually(remarks, |it| it.as_ref().is_some_and(|it| it.lines().count() == 1 && it.contains("199 others in a: ")));
+    assert_contains(&fleet.cli(&["status", "placement/many"]).success(), "is Ready, but not Synced");
+
     // Not even a limit that they now fit under lets them go.
     fleet.muster.set_flags(&["--removal-limit=200"]);
     fleet.muster.kill();
@@ -44,6 +48,7 @@ fn hundreds_of_deselected_copies_are_held_across_a_restart_until_approved() {
     assert_eq!(fleet.muster.terminate(), Some(0));
     assert_row(&fleet.cli(&["approve", "--removals", "a"]).success(), "Approved 200 removals in a.");
     hub.patch("Placement", "later", json!({"spec": {"clusters": {"names": ["b"]}}}));
+    fleet.muster.remove_flag("--removal-limit");
     fleet.muster.start();
     wait_for(|| Vec::from_iter(copies(a, "ConfigMap").into_keys()), ["later"]);
     wait_for_state(hub, "ConfigMap", "later", "a", "Held");

@@ -30,6 +30,8 @@ fn kubectl_and_helm_take_released_copies_over_without_a_conflict_or_a_restart() 
     assert_eq!(copies(b, "Deployment").len(), 1);
 
     assert_row(&fleet.cli(&["release", "--placement", "web"]).success(), "Released 2 copies.");
+    let status = || fleet.cli(&["status", "placement/web"]).success();
+    eventually(status, |text| text.contains("it has released its copies"));
     b.helm(&["install", "web", &chart, "--take-ownership"]).success();
 
     hub.delete("ConfigMap", "settings");
@@ -55,7 +57,7 @@ fn a_release_waits_for_a_member_that_is_away_and_only_adoption_undoes_it() {
     b.proxy().cut();
     hub.wait_for_condition("MemberCluster", "b", "Ready", "False");
 
-    fleet.cli(&["release", "--all"]).fails(1, "1 in b: b is not Ready");
+    fleet.cli(&["release", "--all"]).fails(1, "1 because b is not Ready");
     assert_eq!([a, b].map(|member| copies(member, "ConfigMap").len()), [0, 1]);
     b.proxy().restore();
     wait_released(b, "ConfigMap", "settings");

@@ -40,6 +40,10 @@ impl Condition {
     pub const ACCEPTED: &str = "Accepted";
     /// Nothing is being written to a member, or will be.
     pub const SUSPENDED: &str = "Suspended";
+    /// An object refers to something that the host does not have.
+    pub const DEPENDENCIES_MISSING: &str = "DependenciesMissing";
+    /// The host's own controllers run a selected workload too.
+    pub const HOST_RUNS_WORKLOADS: &str = "HostRunsWorkloads";
     /// A member's credential runs out soon.
     pub const CREDENTIAL_EXPIRING: &str = "CredentialExpiring";
 

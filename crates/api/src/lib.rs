@@ -21,6 +21,7 @@ pub use bundle::{Bundle, BundleFailure, BundleSpec, BundleStatus, ClusterBundle,
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crds::crds;
 pub use key::{GroupKind, MemberName, ObjectKey, ResourceRef};
+pub use kube::core::ObjectMeta;
 pub use member::{
     HeldRemovals, Leave, MemberCluster, MemberClusterSpec, MemberClusterStatus, SecretRef, Stray, Strays,
 };
@@ -34,8 +35,8 @@ pub use placement::{
 };
 pub use presence::Presence;
 pub use propagation::{
-    ClusterRecord, ClusterStatus, CopyState, Displacement, LeaveCause, Leaving, Limit, Outcome, PlacementRef,
-    Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
+    ClusterRecord, ClusterStatus, CopyState, DependencyRecord, Displacement, LeaveCause, Leaving, Limit, Outcome,
+    PlacementRef, Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
 };
 pub use replicas::{Failover, Preference, ReplicaMode, ReplicaRules};
 pub use selector::{LabelSelector, Labels, Operator, Requirement};
@@ -44,6 +45,9 @@ pub use time::{Span, Time};
 
 /// The API group of muster's kinds.
 pub const GROUP: &str = "muster.dev";
+
+/// Their `apiVersion`.
+pub const API_VERSION: &str = "muster.dev/v1alpha1";
 
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()

@@ -18,8 +18,11 @@ pub const ADOPTED: &str = "muster.dev/adopted";
 /// Annotation on a namespace that muster created only so that a copy could go in it. Its value is the federation.
 pub const CREATED_FOR: &str = "muster.dev/created-for";
 
+/// Annotation on a copy that Overrides changed: each one's kind and name, and the start of its CRD's UID.
+pub const OVERRIDES: &str = "muster.dev/overrides";
+
 /// Every annotation that muster puts on a copy.
-pub const COPY_ANNOTATIONS: [&str; 3] = [APPLIED, PROPAGATION, ADOPTED];
+pub const COPY_ANNOTATIONS: [&str; 4] = [APPLIED, PROPAGATION, ADOPTED, OVERRIDES];
 
 /// Annotation on what `muster join` created, in the member and in the host. Its value is the federation.
 pub const JOINED_FOR: &str = "muster.dev/joined-for";

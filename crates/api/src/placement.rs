@@ -48,7 +48,7 @@ pub struct ClusterPlacementSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub exclude: Vec<ClusterResourceSelector>,
-    /// Beat every Placement, whatever its priority.
+    /// Beat every Placement, whatever its priority, and keep namespaced Overrides off these objects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub enforced: bool,
     #[serde(flatten)]
@@ -113,6 +113,9 @@ pub struct PlacementRules {
     /// mount no claim, and never for anything else.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
+    /// Whether the ConfigMaps, Secrets, service accounts and claims that an object refers to follow it. Absent means true.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub dependencies: Option<bool>,
     /// What to do where a member has an object of that name that is not muster's: Report (the default) or Adopt.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conflict: ConflictPolicy,

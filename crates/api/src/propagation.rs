@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, MemberName, OnDelete, ResourceRef, Time, is_default};
+use crate::{Conditions, GroupKind, MemberName, ObjectKey, OnDelete, ResourceRef, Time, is_default};
 
 /// What muster must remember about one template, even across a crash. muster writes it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -27,7 +27,16 @@ use crate::{Conditions, MemberName, OnDelete, ResourceRef, Time, is_default};
 pub struct PropagationSpec {
     /// The template.
     pub resource: ResourceRef,
-    /// The UID of the CRD that defined the template's kind. A template that went with its CRD was not deleted.
+    /// The Bundle or ClusterBundle that holds the template, if one does.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub source: Option<ResourceRef>,
+    /// True if it is placed only because other objects refer to it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub implied: bool,
+    /// What its copies refer to in their namespace.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<DependencyRecord>,
+    /// The UID of the CRD that defined the template's kind, or its source's. What went with its CRD was not deleted.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub definition: String,
     /// The Placement or ClusterPlacement that last governed the template.
@@ -50,6 +59,28 @@ pub struct PropagationSpec {
 impl PropagationSpec {
     pub fn cluster(&self, name: &str) -> Option<&ClusterRecord> {
         self.clusters.iter().find(|entry| &*entry.name == name)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct DependencyRecord {
+    /// ConfigMap, Secret, ServiceAccount or PersistentVolumeClaim.
+    pub kind: String,
+    /// Its name.
+    pub name: String,
+    /// The members whose copy refers to it. Absent means all that are recorded.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub clusters: Vec<MemberName>,
+}
+
+impl DependencyRecord {
+    pub fn is_in(&self, member: &MemberName) -> bool {
+        self.clusters.is_empty() || self.clusters.contains(member)
+    }
+
+    /// `namespace` is that of the object that refers to it.
+    pub fn key(&self, namespace: &str) -> ObjectKey {
+        ObjectKey::new(GroupKind::new("", &self.kind), namespace, &self.name)
     }
 }
 
@@ -125,6 +156,9 @@ pub struct ClusterRecord {
     /// How that run ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Outcome>,
+    /// True if something there that refers to the copy is handed over rather than deleted. The copy then is too.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphan: bool,
     /// Present while its copy is on the way out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaving: Option<Leaving>,
@@ -145,6 +179,7 @@ impl ClusterRecord {
             ordinal: None,
             run: String::new(),
             outcome: None,
+            orphan: false,
             leaving: None,
         }
     }
@@ -208,6 +243,7 @@ pub enum LeaveCause {
     TemplateDeleted,
     Deselected,
     Replaced,
+    Unreferenced,
     Unjoined,
     Released,
     Pruned,
@@ -219,6 +255,7 @@ impl fmt::Display for LeaveCause {
             Self::TemplateDeleted => "the template was deleted",
             Self::Deselected => "the member is no longer selected",
             Self::Replaced => "another member was picked",
+            Self::Unreferenced => "nothing there refers to it any more",
             Self::Unjoined => "the member is being unjoined",
             Self::Released => "the copy is being released",
             Self::Pruned => "the stray was pruned",

@@ -1,7 +1,7 @@
 //! What the `sync` and `status` controllers share: the caches, the queues, and what is remembered of each object.
 //!
 //! ```text
-//! policies, records, namespaces ─┐            ┌─ keys ───── sync: plan, record, lanes
+//! policies, bundles, records ────┐            ┌─ keys ───── sync: plan, record, lanes
 //! kinds: templates and copies ───┼─ board ────┼─ sweeps ─── sync: many keys at once
 //! autoscalers, pressure ─────────┘            └─ statuses ─ status
 //! ```
@@ -10,19 +10,21 @@
 
 pub mod autoscalers;
 pub mod board;
+pub mod bundles;
 pub mod flaws;
 pub mod kind;
 pub mod kinds;
 pub mod ledger;
 pub mod memo;
-pub mod policies;
+pub mod needs;
 pub mod pressure;
 pub mod records;
+pub mod shelf;
 
 use std::sync::Arc;
 
-use muster_api::Presence;
-use muster_plan::input::Namespace;
+use muster_api::{ClusterOverride, ClusterPlacement, Override, Placement, Presence};
+use muster_plan::{input::Namespace, overrides::Customiser, policy::Policy};
 use muster_runtime::{
     client::Client,
     fleet::Fleet,
@@ -34,10 +36,11 @@ use tokio::time::Instant;
 use self::{
     autoscalers::Autoscalers,
     board::{Board, Sweep},
+    bundles::Bundles,
     kinds::Kinds,
-    policies::Policies,
     pressure::Pressures,
     records::Records,
+    shelf::Shelf,
 };
 use crate::{Context, Roster, Settings};
 
@@ -47,7 +50,9 @@ pub struct Engine {
     pub fleet: Arc<Fleet>,
     pub roster: Arc<Roster>,
     pub board: Arc<Board>,
-    pub policies: Policies,
+    pub policies: Shelf<Policy>,
+    pub overrides: Shelf<Customiser>,
+    pub bundles: Bundles,
     pub records: Records,
     pub kinds: Kinds,
     pub autoscalers: Autoscalers,
@@ -61,7 +66,9 @@ impl Engine {
         let Context { host, settings, fleet, roster, .. } = context;
         let board = Arc::new(Board::new(settings.removal_limit));
         Arc::new(Self {
-            policies: Policies::start(host, &board),
+            policies: Shelf::start::<Placement, ClusterPlacement>(host, &board),
+            overrides: Shelf::start::<Override, ClusterOverride>(host, &board),
+            bundles: Bundles::start(host, &board),
             records: Records::start(host, &board),
             kinds: Kinds::start(host, fleet, &settings.federation, &board),
             autoscalers: Autoscalers::new(fleet, &board),
@@ -81,11 +88,17 @@ impl Engine {
     }
 
     /// The caches of the host that every plan reads.
-    pub fn standings(&self) -> [(&'static str, Standing); 4] {
+    pub fn standings(&self) -> [(&'static str, Standing); 8] {
+        let [overrides, cluster_overrides] = self.overrides.standings();
+        let [bundles, cluster_bundles] = self.bundles.standings();
         let [placements, cluster_placements] = self.policies.standings();
         [
             ("Placements", placements),
             ("ClusterPlacements", cluster_placements),
+            ("Overrides", overrides),
+            ("ClusterOverrides", cluster_overrides),
+            ("Bundles", bundles),
+            ("ClusterBundles", cluster_bundles),
             ("Propagations", self.records.store().standing()),
             ("Namespaces", self.namespaces.standing()),
         ]

@@ -2,8 +2,10 @@
 //!
 //! Nothing waits for a status, so each is put off while its object is changing, and written only if it differs.
 
+mod bundle;
 mod member;
 mod object;
+mod overrides;
 mod placement;
 
 use std::{
@@ -12,11 +14,12 @@ use std::{
 };
 
 use futures::FutureExt;
-use muster_api::{Condition, CopyState};
+use muster_api::{Condition, CopyState, MemberName};
 use muster_plan::output::Verdict;
 use muster_runtime::{
     client::{Client, Patch, RequestError},
     deliverer::run_workers,
+    informer::Standing,
     registry::{Failure, Registration},
 };
 use serde::Serialize;
@@ -79,6 +82,8 @@ async fn write(engine: &Engine, what: Reportable) {
     let written = match &what {
         Reportable::Object(key) => object::write(engine, key).await,
         Reportable::Policy(id) => placement::write(engine, id).await,
+        Reportable::Override(id) => overrides::write(engine, id).await,
+        Reportable::Bundle(key) => bundle::write(engine, key).await,
         Reportable::Member(name) => member::write(engine, name).await,
     };
     match written {
@@ -92,6 +97,16 @@ async fn write(engine: &Engine, what: Reportable) {
             engine.board.report(what, wait);
         }
     }
+}
+
+/// Whether every object has been planned from lists that are whole, the given member's included.
+fn is_settled(engine: &Engine, member: Option<&MemberName>) -> bool {
+    let is_listing = engine.kinds.all_running().iter().any(|kind| {
+        let copies = kind.watched_copies().zip(member).and_then(|(copies, member)| copies.member(member));
+        kind.is_listing() || copies.is_some_and(|store| store.standing() == Standing::Listing)
+    });
+    let can_plan = engine.standings().iter().all(|(_, standing)| *standing == Standing::Synced);
+    can_plan && engine.kinds.discovery().is_ok() && !is_listing && engine.board.is_idle()
 }
 
 /// Replaces the status of the object at `path`, provided that this field of its metadata has this value.

@@ -11,11 +11,15 @@ mod contents;
 mod dispatch;
 mod gather;
 mod lanes;
+mod neighbours;
+mod order;
 mod reconcile;
 mod record;
 mod scan;
+pub(crate) mod selection;
 mod sites;
-pub(crate) mod sweep;
+mod source;
+mod sweep;
 mod write;
 
 use std::{sync::Arc, time::Duration};
@@ -54,7 +58,10 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
     let (planning, sweeping) = ((engine.clone(), lanes.clone()), engine.clone());
     let keys = run_workers(board.keys.clone(), workers, stop.clone(), move |key, priority| {
         let (engine, lanes) = planning.clone();
-        async move { reconcile::reconcile(&engine, &lanes, &key, priority).await }
+        async move {
+            reconcile::reconcile(&engine, &lanes, &key, priority).await;
+            engine.board.planned(&key);
+        }
     });
     let sweeps = run_workers(board.sweeps.clone(), 2, stop, move |sweep, priority| {
         let engine = sweeping.clone();

@@ -1,5 +1,6 @@
 //! The templates that a Bundle or ClusterBundle holds.
 
+mod packed;
 #[cfg(test)]
 mod tests;
 
@@ -11,6 +12,7 @@ use std::{
 use muster_api::{GroupKind, ObjectKey, ResourceRef};
 use serde_json::Value;
 
+pub use self::packed::{Packed, bundle_kind, is_bundle};
 use crate::{
     json::{cut, text},
     kinds,

@@ -33,6 +33,8 @@ pub struct Ours {
     pub stamp: Option<Stamp>,
     propagation: u64,
     pub adopted: bool,
+    /// The Overrides that it was written with, as its annotation lists them.
+    pub overrides: Option<Box<str>>,
     pub owned: Owned,
     pub owns_replicas: bool,
     /// The last field manager other than muster and Kubernetes to have written to it.
@@ -91,6 +93,7 @@ impl CopyReader {
             stamp: Stamp::parse(text(&annotations[marks::APPLIED])),
             propagation: digest(text(&annotations[marks::PROPAGATION])),
             adopted: annotations[marks::ADOPTED].is_string(),
+            overrides: annotations[marks::OVERRIDES].as_str().map(Into::into),
             owned: self.pool.read(object, applier),
             owns_replicas: self.replicas_at().is_some_and(|pointer| applier.owns_at(pointer)),
             rival: others.max_by_key(|m| (!m.is_system(), text(&m.0["time"]))).map(|manager| manager.name().into()),

@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::{
     copy::{Foreign, Ours},
     member::Member,
+    overrides::Customiser,
     policy::{Policy, PolicyId},
     template::{Template, is_tracking},
 };
@@ -21,11 +22,16 @@ pub struct Input<'a> {
     pub own_namespace: &'a str,
     pub removal_delay: Duration,
     pub template: Presence<&'a Template>,
+    /// The Bundle that holds the template. Placements select that in its place.
+    pub holder: Option<Holder<'a>>,
+    /// Of a bundled template, the Bundle's.
     pub definition: Definition<'a>,
     /// The host namespace that is the key's home. Absent for most cluster-scoped objects.
     pub namespace: Presence<&'a Namespace>,
     /// `Err` while the Placements cannot be read.
     pub policies: Result<Policies<'a>, Arc<str>>,
+    /// `Err` while they cannot be read.
+    pub overrides: Result<Overrides<'a>, Arc<str>>,
     /// Nothing is planned while the Propagations cannot be read, so `None` means that there is none.
     pub record: Option<&'a Propagation>,
     /// Every member, by name.
@@ -33,6 +39,21 @@ pub struct Input<'a> {
     /// Field sets that are known to hold all of a content.
     pub intact: &'a [Intact],
     pub related: Related<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Holder<'a> {
+    pub key: &'a ObjectKey,
+    pub labels: &'a Labels,
+}
+
+#[derive(Clone, Copy, Default)]
+pub struct Overrides<'a> {
+    /// At least every one that selects the template.
+    pub candidates: &'a [Arc<Customiser>],
+    /// The UIDs of the two CRDs.
+    pub override_definition: &'a str,
+    pub cluster_override_definition: &'a str,
 }
 
 /// What defines the template's kind in the host.
@@ -53,6 +74,11 @@ pub struct Namespace {
 impl Namespace {
     pub fn read(object: &Value) -> Self {
         Self { labels: crate::json::labels(object), terminating: object["metadata"]["deletionTimestamp"].is_string() }
+    }
+
+    /// One that has nothing but its name.
+    pub fn named(name: &str) -> Self {
+        Self { labels: [("kubernetes.io/metadata.name".to_owned(), name.to_owned())].into(), terminating: false }
     }
 
     /// The labels that a member's namespace of this name is created with.
@@ -173,6 +199,15 @@ pub struct Related<'a> {
     pub target: Option<&'a PropagationSpec>,
     /// For a workload: the minimum of an autoscaler that is placed with it.
     pub autoscaler_min: Presence<u32>,
+    /// For a dependency: where the copies that refer to it are.
+    pub needs: &'a [Need],
+}
+
+#[derive(Clone, Debug)]
+pub struct Need {
+    pub member: MemberName,
+    /// The policy of the object that refers to it, if that still exists.
+    pub policy: Option<Arc<Policy>>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -31,4 +31,4 @@ pub mod template;
 mod tiebreak;
 pub mod yaml;
 
-pub use planner::plan;
+pub use planner::{bringer, plan};

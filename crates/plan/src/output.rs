@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc};
 
 use muster_api::{ClusterStatus, CopyState, MemberName, PropagationSpec, Stray, Taint, Time};
 
-use crate::{content::Desired, copy::Ours, input::Intact, policy::PolicyId};
+use crate::{content::Desired, copy::Ours, input::Intact, overrides::CustomiserId, policy::PolicyId};
 
 #[derive(Clone, Debug)]
 pub struct Plan {
@@ -19,6 +19,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     pub rejected: Vec<(MemberName, Rejection)>,
     pub strays: Vec<(MemberName, Stray)>,
+    /// Each Override that selects the template, in the order in which they apply.
+    pub overrides: Vec<Overridden>,
     /// Replicas that no member has room for.
     pub unplaced: u32,
     /// When the same input would give another plan.
@@ -38,6 +40,7 @@ impl Plan {
             steps: Vec::new(),
             rejected: Vec::new(),
             strays: Vec::new(),
+            overrides: Vec::new(),
             unplaced: 0,
             wake: None,
             intact: Vec::new(),
@@ -56,7 +59,23 @@ pub enum Verdict {
     Unplaced(String),
     /// Something that the plan needs is unknown. The copies stay as they are.
     Frozen(String),
+    /// It was placed as a dependency, and nothing brings it along any more.
+    Unneeded,
     Deleted,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Overridden {
+    pub id: CustomiserId,
+    /// The members that one of its rules applies to.
+    pub members: Vec<MemberName>,
+    pub failures: Vec<(MemberName, String)>,
+}
+
+impl Overridden {
+    pub fn new(id: CustomiserId) -> Self {
+        Self { id, members: Vec::new(), failures: Vec::new() }
+    }
 }
 
 #[derive(Clone, Debug)]
@@ -145,6 +164,7 @@ pub enum Rejection {
     Labels,
     Tainted(Taint),
     NotPicked,
+    NotNeeded,
     JobInStandby,
     JobElsewhere,
 }
@@ -160,6 +180,7 @@ impl fmt::Display for Rejection {
             Self::Labels => f.write_str("clusters.selector does not match its labels"),
             Self::Tainted(taint) => write!(f, "its taint {taint} is not tolerated"),
             Self::NotPicked => f.write_str("clusters.count is met by other members"),
+            Self::NotNeeded => f.write_str("nothing there refers to it"),
             Self::JobInStandby => f.write_str("it is on standby, and a Job cannot wait at zero replicas"),
             Self::JobElsewhere => f.write_str("the Job has finished, or its completions went to other members"),
         }

@@ -18,20 +18,36 @@ use serde_json::Value;
 
 use self::{rule::Rule, variables::Variables};
 use crate::{
+    index::Selecting,
     json::text,
-    policy::{Selector, Subject},
+    policy::{PolicyId, Selector, Subject},
 };
 
 /// Names a customiser. The namespace is empty for a ClusterOverride.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct CustomiserId {
-    pub namespace: Arc<str>,
-    pub name: Arc<str>,
-}
+pub struct CustomiserId(pub PolicyId);
 
 impl CustomiserId {
-    pub fn is_cluster_wide(&self) -> bool {
-        self.namespace.is_empty()
+    pub fn new(namespace: Arc<str>, name: Arc<str>) -> Self {
+        Self(PolicyId { namespace, name })
+    }
+}
+
+impl std::ops::Deref for CustomiserId {
+    type Target = PolicyId;
+
+    fn deref(&self) -> &PolicyId {
+        &self.0
+    }
+}
+
+impl Selecting for Customiser {
+    fn id(&self) -> &PolicyId {
+        &self.id
+    }
+
+    fn selectors(&self) -> &[Selector] {
+        &self.resources
     }
 }
 
@@ -110,10 +126,10 @@ macro_rules! customiser_from {
         impl From<$kind> for Customiser {
             fn from(object: $kind) -> Self {
                 Self {
-                    id: CustomiserId {
-                        namespace: object.metadata.namespace.unwrap_or_default().into(),
-                        name: object.metadata.name.unwrap_or_default().into(),
-                    },
+                    id: CustomiserId::new(
+                        object.metadata.namespace.unwrap_or_default().into(),
+                        object.metadata.name.unwrap_or_default().into(),
+                    ),
                     uid: object.metadata.uid.unwrap_or_default(),
                     generation: object.metadata.generation.unwrap_or_default(),
                     resources: object.spec.resources.into_iter().map(Selector::from).collect(),

@@ -1,12 +1,14 @@
 //! Plans one template.
 //!
 //! ```text
-//! govern ─► select ─► shares ─► moves ─► tailor ─► converge, leave or keep, for each member
+//! govern ─► select ─► customise ─► shares ─► moves ─► tailor ─► converge, leave or keep, for each member
 //! ```
 //!
 //! Each stage fills in part of a [`Seat`] per member. Any stage may stop the plan, and then every copy stays as it is.
 
 mod converge;
+mod customise;
+mod dependencies;
 mod govern;
 mod jobs;
 mod leave;
@@ -23,15 +25,17 @@ use std::cell::Cell;
 
 use muster_api::{Leave, LeaveCause, Presence, PropagationSpec, ResourceRef, Time};
 
+pub use self::govern::bringer;
 use self::{
+    dependencies::Wanted,
     govern::Governance,
     seat::{Role, Seat},
 };
 use crate::{
     input::{Definition, Input},
     kinds::{Adapter, Sizing, adapter},
-    output::{Plan, Rejection, Verdict},
-    policy::Policy,
+    output::{Overridden, Plan, Rejection, Verdict},
+    policy::{Policy, Subject},
     template::Template,
 };
 
@@ -48,9 +52,16 @@ struct Frame<'a> {
 struct Placed<'a> {
     template: &'a Template,
     policy: &'a Policy,
+    /// The policy does not select the template, but something that refers to it.
+    implied: bool,
 }
 
-impl Frame<'_> {
+impl<'a> Frame<'a> {
+    fn subject(&self, template: &'a Template) -> Subject<'a> {
+        let home_labels = self.input.namespace.clone().present().map(|namespace| &namespace.labels);
+        Subject { key: self.input.key, labels: &template.labels, home_labels }
+    }
+
     /// Whether `moment` has come. If not, the plan asks to be made again then.
     fn is_past(&self, moment: Time) -> bool {
         if moment > self.input.now {
@@ -78,7 +89,12 @@ pub fn plan(input: &Input) -> Plan {
     });
     let mut sites: Vec<_> = input.sites.iter().collect();
     sites.sort_by_key(|site| &site.member.name);
-    let fresh_seats = || sites.iter().map(|site| Seat::new(&frame, site)).collect::<Vec<_>>();
+    let exclusive = matches!(governance, Governance::Placed(placed, _) if placed.policy.enforced);
+    let fresh_seats = || {
+        let mut seats: Vec<_> = sites.iter().map(|site| Seat::new(&frame, site)).collect();
+        dependencies::mark_needs(&frame, input.template.clone().present().map(|it| frame.subject(it)), exclusive, &mut seats);
+        seats
+    };
     let mut seats = fresh_seats();
     let mut plan = Plan { outranked, ..Plan::new(Verdict::Placed) };
 
@@ -92,7 +108,9 @@ pub fn plan(input: &Input) -> Plan {
             spec.placement = Some(reference);
             spec.resource = ResourceRef::new(&governed.template.api_version, input.key);
             spec.definition = if let Definition::Custom(uid) = input.definition { uid.into() } else { String::new() };
-            let outcome = place(&frame, governed, &mut seats, &mut spec);
+            spec.source = input.holder.map(|holder| ResourceRef::new(muster_api::API_VERSION, holder.key));
+            spec.implied = governed.implied;
+            let outcome = place(&frame, governed, &mut seats, &mut spec, &mut plan.overrides);
             plan.rejected = seats.iter().filter_map(|seat| Some((seat.name().clone(), seat.rejection()?))).collect();
             match outcome {
                 Ok(unplaced) => (plan.unplaced, placed) = (unplaced, Some(governed)),
@@ -136,11 +154,14 @@ pub fn plan(input: &Input) -> Plan {
         }
     }
 
+    spec.dependencies = dependencies::record(&frame, placed, &seats, &steps);
+    // A dependency goes ahead of the copy that refers to it, and it is the record that calls for it.
+    let needs_more = old.is_none_or(|old| old.dependencies != spec.dependencies);
     spec.clusters.clear();
     for (seat, step) in seats.into_iter().zip(steps) {
         plan.strays.extend(leave::stray(&frame, &seat, &plan.verdict).map(|stray| (seat.name().clone(), stray)));
         if let Some(mut step) = step {
-            step.needs_record = seat.stored != Some(&seat.entry);
+            step.needs_record = needs_more || seat.stored != Some(&seat.entry);
             step.wants_pressure = seat.wants_pressure;
             plan.steps.push(step);
         }
@@ -164,6 +185,7 @@ fn place<'a>(
     placed: Placed<'a>,
     seats: &mut [Seat<'a>],
     spec: &mut PropagationSpec,
+    overrides: &mut Vec<Overridden>,
 ) -> Result<u32, Verdict> {
     if placed.policy.rules.release {
         return Err(Verdict::Unplaced(format!("{} has released it", placed.policy.id)));
@@ -173,6 +195,7 @@ fn place<'a>(
         spec.ended_run = jobs::ended_run(frame, placed, seats);
     }
     select::select(frame, placed, seats)?;
+    *overrides = customise::customise(frame, placed, seats)?;
     let mut unplaced = 0;
     if frame.adapter.sizing == Sizing::Job {
         (spec.replicas, unplaced) = jobs::share(frame, placed, seats)?;
@@ -199,6 +222,9 @@ fn cause(seat: &Seat, verdict: &Verdict, policy: Option<&Policy>) -> Option<Leav
         _ if seat.old.is_none() || seat.is_selected() => None,
         _ if pruned => Some(LeaveCause::Pruned),
         _ if *verdict == Verdict::Deleted => Some(LeaveCause::TemplateDeleted),
+        _ if seat.wanted != Wanted::No && seat.role == Role::Kept => None,
+        _ if *verdict == Verdict::Unneeded => Some(LeaveCause::Unreferenced),
+        (_, Role::Out(Rejection::NotNeeded)) => Some(LeaveCause::Unreferenced),
         (_, Role::Out(Rejection::NotPicked)) => Some(LeaveCause::Replaced),
         (_, Role::Out(_)) => Some(LeaveCause::Deselected),
         _ => None,

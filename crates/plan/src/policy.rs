@@ -7,6 +7,8 @@ use muster_api::{
     PlacementStatus, ResourceSelector,
 };
 
+use crate::input::Holder;
+
 /// Names a policy. The namespace is empty for a ClusterPlacement.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PolicyId {
@@ -120,6 +122,13 @@ impl Policy {
         in_scope
             && self.resources.iter().any(|s| s.matches(subject) && (!is_system || s.names_home(key)))
             && !self.exclude.iter().any(|selector| selector.matches(subject))
+    }
+
+    /// Whether it selects the template, which for a bundled one means its Bundle. `exclude` can name either.
+    pub fn takes(&self, template: Subject, holder: Option<Holder>) -> bool {
+        let Some(Holder { key, labels }) = holder else { return self.selects(template) };
+        self.selects(Subject { key, labels, home_labels: key.home().and(template.home_labels) })
+            && !self.exclude.iter().any(|selector| selector.matches(template))
     }
 
     /// The lowest wins.

@@ -4,7 +4,7 @@ mod placement;
 #[cfg(test)]
 mod tests;
 
-use muster_api::{ClusterStatus, Condition, Conditions, CopyState, PropagationStatus, Time};
+use muster_api::{ClusterStatus, Condition, Conditions, CopyState, ObjectKey, PropagationStatus, Time};
 
 pub use self::placement::{Flaw, Tally};
 use crate::output::{Plan, Step, Verdict};
@@ -20,6 +20,10 @@ pub struct Basis<'a> {
     /// The Propagation's generation.
     pub generation: i64,
     pub previous: Option<&'a PropagationStatus>,
+    /// Why the template has more than one source, if it has.
+    pub conflict: Option<&'a str>,
+    /// What it refers to and the host lacks. That blocks nothing, since a member may make it itself.
+    pub missing: &'a [ObjectKey],
     pub now: Time,
 }
 
@@ -45,9 +49,12 @@ pub fn propagation_status(plan: &Plan, basis: Basis) -> PropagationStatus {
         })
         .collect();
     let mut conditions = basis.previous.map(|previous| previous.conditions.clone()).unwrap_or_default();
-    for (kind, lack) in [(Condition::SYNCED, unsynced(plan, &copies)), (Condition::READY, unready(plan, &copies))] {
-        conditions.set(condition(kind, lack, basis.generation, basis.now));
-    }
+    let unsynced = basis.conflict.map(|why| ("Conflict".to_owned(), why.to_owned())).or_else(|| unsynced(plan, &copies));
+    conditions.set(condition(Condition::SYNCED, unsynced, basis.generation, basis.now));
+    conditions.set(condition(Condition::READY, unready(plan, &copies), basis.generation, basis.now));
+    let missing: Vec<_> = basis.missing.iter().map(|key| format!("{} {}", key.kind, key.name)).collect();
+    let missing = (!missing.is_empty()).then(|| format!("the host lacks {}", missing.join(", ")));
+    remark(&mut conditions, Condition::DEPENDENCIES_MISSING, "NotInHost", missing, basis.generation, basis.now);
     PropagationStatus {
         conditions,
         template_digest: basis.digest.to_owned(),
@@ -78,6 +85,14 @@ fn condition(kind: &str, lack: Option<Lack>, generation: i64, now: Time) -> Cond
     match lack {
         Some((reason, message)) => Condition::new(kind, false, &reason, shorten(&message), generation, now),
         None => Condition::new(kind, true, kind, "", generation, now),
+    }
+}
+
+/// Sets a condition that is present only while it holds.
+fn remark(conditions: &mut Conditions, kind: &str, reason: &str, message: Option<String>, generation: i64, now: Time) {
+    match message {
+        Some(message) => conditions.set(Condition::new(kind, true, reason, shorten(&message), generation, now)),
+        None => conditions.remove(kind),
     }
 }
 
@@ -112,6 +127,8 @@ fn unplaced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
         Verdict::Refused(why) => ("Refused", why.as_str()),
         Verdict::Unplaced(why) => ("NotPlaced", why.as_str()),
         Verdict::Frozen(why) => ("Frozen", why.as_str()),
+        Verdict::Unneeded if copies.iter().all(|copy| copy.synced) => ("NotPlaced", "nothing brings it along any more"),
+        Verdict::Unneeded => return worst(copies.iter().filter(|copy| !copy.synced)),
         Verdict::Deleted => {
             return worst(copies.iter()).or(Some(("Removing".into(), "the template was deleted".into())));
         }

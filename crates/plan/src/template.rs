@@ -11,6 +11,7 @@ use crate::{
     health::ScalePaths,
     json::{controller, cut, cut_keys, digest, items, labels, number, put, text},
     kinds::{self, Sizing},
+    references::{Reference, references},
 };
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
@@ -47,6 +48,7 @@ pub struct Template {
     pub terminating: bool,
     pub content: Content,
     pub count: Option<Count>,
+    pub references: Box<[Reference]>,
     pub mounts_claim: bool,
     /// A Job's `ttlSecondsAfterFinished`.
     pub ttl: Option<Duration>,
@@ -132,6 +134,7 @@ impl Template {
             terminating: metadata["deletionTimestamp"].is_string(),
             content: Content::new(&manifest, replicas_at.map(Arc::from)),
             count: replicas_at.map(|pointer| Count::read(object, pointer)),
+            references: references(&kind, &manifest).into(),
             mounts_claim: volumes.any(|volume| volume.get("persistentVolumeClaim").is_some()),
             ttl: number(&object["spec"]["ttlSecondsAfterFinished"])
                 .filter(|_| adapter.sizing == Sizing::Job)

@@ -178,6 +178,16 @@ impl<K: Clone + Eq + Hash> Deliverer<K> {
         self.len() == 0
     }
 
+    pub fn is_due(&self, key: &K) -> bool {
+        matches!(self.shared.state.lock().entries.get(key), Some(Entry::Due(_)))
+    }
+
+    /// Whether this key is due or running.
+    pub fn is_active(&self, key: &K) -> bool {
+        let state = self.shared.state.lock();
+        state.running.contains(key) || matches!(state.entries.get(key), Some(Entry::Due(_)))
+    }
+
     /// Whether no key is due or running. Some may be waiting for their time.
     pub fn is_idle(&self) -> bool {
         let state = self.shared.state.lock();

@@ -1,6 +1,7 @@
 //! The queues that watches post to, and the tables that plans leave behind.
 
 use std::{
+    collections::HashMap,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
@@ -9,7 +10,7 @@ use std::{
 };
 
 use muster_api::{GroupKind, MemberName, ObjectKey};
-use muster_plan::policy::PolicyId;
+use muster_plan::{overrides::CustomiserId, policy::PolicyId};
 use muster_runtime::{
     backoff::Backoff,
     deliverer::{Deliverer, Priority},
@@ -28,12 +29,15 @@ pub enum Sweep {
     /// Every object that has a memo.
     Known,
     Policy(PolicyId),
+    Override(CustomiserId),
     /// The members that a policy's objects are in have changed.
     Picks(PolicyId),
     /// The templates of a kind in one namespace, or with an empty name in all.
     Templates(GroupKind, Arc<str>),
     Copies(GroupKind, MemberName),
     Namespace(Arc<str>),
+    /// The objects that refer to this one.
+    Users(ObjectKey),
     Leaving(MemberName),
     Pressure(MemberName),
 }
@@ -44,13 +48,16 @@ pub enum Reportable {
     /// A Propagation, and its template.
     Object(ObjectKey),
     Policy(PolicyId),
+    Override(CustomiserId),
+    Bundle(ObjectKey),
     Member(MemberName),
 }
 
 impl std::fmt::Display for Reportable {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
-            Self::Object(key) => key.fmt(f),
+            Self::Object(key) | Self::Bundle(key) => key.fmt(f),
+            Self::Override(id) => id.fmt(f),
             Self::Policy(id) => id.fmt(f),
             Self::Member(name) => write!(f, "MemberCluster {name}"),
         }
@@ -65,6 +72,8 @@ pub struct Board {
     pub reporting: AtomicBool,
     pub memos: Mutex<Memos>,
     pub ledger: Mutex<Ledger>,
+    /// The objects that wait for each to be written first.
+    waiting: Mutex<HashMap<ObjectKey, HashMap<ObjectKey, Priority>>>,
     /// Of the writes to each member.
     pub member_backoff: Backoff<(ObjectKey, MemberName)>,
     /// Of the writes of Propagations' specs.
@@ -83,6 +92,7 @@ impl Board {
             statuses: Deliverer::new(),
             reporting: AtomicBool::new(false),
             memos: Mutex::default(),
+            waiting: Mutex::default(),
             ledger: Mutex::new(Ledger::new(removal_limit)),
             member_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
             record_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
@@ -111,6 +121,21 @@ impl Board {
         }
         if *standing != Standing::Listing {
             self.sweep(sweep);
+        }
+    }
+
+    /// Has `key` planned again after the next plan of `ahead`, and lends that its priority.
+    pub fn wait_for(&self, ahead: &ObjectKey, key: &ObjectKey, priority: Priority) {
+        self.waiting.lock().entry(ahead.clone()).or_default().insert(key.clone(), priority);
+        if priority > Priority::Sweep && self.keys.is_due(ahead) {
+            self.keys.deliver(ahead.clone(), priority);
+        }
+    }
+
+    /// Wakes whatever waits for `key`, a moment after its run has ended.
+    pub fn planned(&self, key: &ObjectKey) {
+        for (key, priority) in self.waiting.lock().remove(key).into_iter().flatten() {
+            self.keys.deliver_after(key, Duration::from_millis(1), priority);
         }
     }
 

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_api::GroupKind;
 use muster_plan::{
+    bundle::is_bundle,
     kinds::barred,
     policy::{Policy, PolicyId, Selector},
     report::Flaw,
@@ -38,6 +39,11 @@ fn is_unserved(selector: &Selector, discovery: &Discovery) -> bool {
     !selector.is_wildcard() && discovery.preferred(&selector.kind.group, &selector.kind.kind) == Served::No
 }
 
+/// A kind that is like none that the host serves may be one that only Bundles hold, or whose CRD is still to come.
+pub fn is_misspelt(selector: &Selector, discovery: &Discovery) -> bool {
+    is_unserved(selector, discovery) && discovery.suggest(&selector.kind.kind).is_some()
+}
+
 pub fn names_unserved_kind(policy: &Policy, discovery: &Discovery) -> bool {
     policy.resources.iter().any(|selector| is_unserved(selector, discovery))
 }
@@ -52,9 +58,8 @@ pub fn blocks(policy: &Policy, kind: &GroupKind, discovery: &Discovery) -> Optio
 
 pub fn flaws(policy: &Policy, discovery: &Discovery, own_namespace: &str) -> Vec<Flaw> {
     let resources = policy.resources.iter().filter_map(|it| flaw(it, &policy.id, discovery, own_namespace));
-    // A kind that is like none that the host serves may be one whose CRD is still to come.
-    let misspelt = |it: &&Selector| is_unserved(it, discovery) && discovery.suggest(&it.kind.kind).is_some();
-    let exclude = policy.exclude.iter().filter(misspelt).map(|selector| unknown_kind(selector, discovery));
+    let exclude =
+        policy.exclude.iter().filter(|it| is_misspelt(it, discovery)).map(|selector| unknown_kind(selector, discovery));
     let mut flaws: Vec<_> = resources.chain(exclude).collect();
     flaws.dedup();
     flaws
@@ -89,9 +94,11 @@ fn flaw(selector: &Selector, policy: &PolicyId, discovery: &Discovery, own_names
         Served::Unknown(message) => return Some(Flaw { reason: "Frozen", message }),
     };
     let names_namespaces = given.namespace.is_some() || given.namespace_selector.is_some();
-    match barred(kind) {
+    match barred(kind).filter(|_| !is_bundle(kind)) {
         Some(why) => invalid(format!("{kind} is never propagated: {why}")),
-        None if !can_propagate(&resource) => invalid(format!("{kind} cannot be watched and applied")),
+        None if !can_propagate(&resource) && !is_bundle(kind) => {
+            invalid(format!("{kind} cannot be watched and applied"))
+        }
         None if resource.namespaced => None,
         None if !policy.is_cluster_wide() => invalid(format!("{kind} is cluster-scoped, and needs a ClusterPlacement")),
         None if names_namespaces && !kind.is("", "Namespace") => {

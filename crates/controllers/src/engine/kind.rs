@@ -180,12 +180,15 @@ pub fn key_of(kind: &GroupKind, name: Name) -> ObjectKey {
     ObjectKey { kind: kind.clone(), namespace: name.namespace, name: name.name }
 }
 
-fn template_changed(board: &Board, key: ObjectKey, old: Option<&Template>, new: Option<&Template>, origin: Origin) {
+pub fn template_changed(board: &Board, key: ObjectKey, old: Option<&Template>, new: Option<&Template>, origin: Origin) {
     if old.zip(new).is_some_and(|(old, new)| old.plans_like(new)) {
         if origin == Origin::Watch && new.is_some_and(|new| new.barred.is_none()) {
             board.report(Reportable::Object(key), Duration::from_millis(100));
         }
         return;
+    }
+    if old.is_some() != new.is_some() && key.kind.group.is_empty() {
+        board.sweep(Sweep::Users(key.clone()));
     }
     for target in old.into_iter().chain(new).filter_map(|template| template.scales.as_deref()) {
         board.keys.deliver(ObjectKey::new(target.kind.clone(), &key.namespace, &target.name), Priority::New);

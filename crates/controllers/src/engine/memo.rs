@@ -11,18 +11,20 @@ use muster_plan::{
     copy::Ours,
     fleet_status::Spread,
     input::{Intact, Occupant},
-    output::Verdict,
+    output::{Overridden, Verdict},
     policy::PolicyId,
 };
 use muster_runtime::deliverer::Priority;
 use tokio::time::Instant;
 
+use super::board::Reportable;
+
 /// One for each object that is selected, recorded, or has a copy somewhere.
 #[derive(Default)]
 pub struct Memos {
     memos: BTreeMap<ObjectKey, Memo>,
-    /// The objects that each policy governs, or last governed.
-    by_policy: HashMap<PolicyId, BTreeSet<ObjectKey>>,
+    /// The objects that each Placement governs or last governed, and that each Override selects.
+    filed: HashMap<Reportable, BTreeSet<ObjectKey>>,
 }
 
 #[derive(Default)]
@@ -33,6 +35,8 @@ pub struct Memo {
     pub notes: Notes,
     /// The priority of an action that had to wait for a running one.
     pub owed: Option<Priority>,
+    /// Since when it has waited for other objects to be written first.
+    pub waiting_since: Option<Instant>,
     /// Since when the stored status may be behind the report.
     pub dirty_since: Option<Instant>,
     /// How many status writes in a row found the object still on its way.
@@ -51,6 +55,11 @@ pub struct Report {
     pub policy: Option<PolicyId>,
     pub outranked: Box<[PolicyId]>,
     pub governed: bool,
+    /// It is placed only because other objects refer to it.
+    pub implied: bool,
+    /// It has a second source.
+    pub contested: bool,
+    pub overrides: Box<[Overridden]>,
     /// The policies' epoch when it was planned.
     pub epoch: u64,
     pub status: PropagationStatus,
@@ -153,11 +162,9 @@ impl Memos {
     /// Returns the report that it replaces.
     pub fn set_report(&mut self, key: &ObjectKey, report: Arc<Report>) -> Option<Arc<Report>> {
         let old = self.entry(key).report.replace(report.clone());
-        if old.as_ref().map(|old| &old.policy) != Some(&report.policy) {
+        if !old.iter().flat_map(|old| old.files()).eq(report.files()) {
             self.unfile(key, old.as_deref());
-            if let Some(policy) = &report.policy {
-                self.by_policy.entry(policy.clone()).or_default().insert(key.clone());
-            }
+            report.files().for_each(|file| _ = self.filed.entry(file).or_default().insert(key.clone()));
         }
         old
     }
@@ -170,12 +177,10 @@ impl Memos {
     }
 
     fn unfile(&mut self, key: &ObjectKey, report: Option<&Report>) {
-        if let Some(policy) = report.and_then(|report| report.policy.as_ref())
-            && let Some(keys) = self.by_policy.get_mut(policy)
-            && keys.remove(key)
-            && keys.is_empty()
-        {
-            self.by_policy.remove(policy);
+        for file in report.into_iter().flat_map(Report::files) {
+            if self.filed.get_mut(&file).is_some_and(|keys| keys.remove(key) && keys.is_empty()) {
+                self.filed.remove(&file);
+            }
         }
     }
 
@@ -190,8 +195,20 @@ impl Memos {
         self.memos.range(ObjectKey::new(kind.clone(), namespace, "")..).map(|(key, _)| key).take_while(within)
     }
 
-    pub fn under(&self, policy: &PolicyId) -> impl Iterator<Item = &ObjectKey> {
-        self.by_policy.get(policy).into_iter().flatten()
+    pub fn under<'a>(&'a self, policy: &Reportable) -> impl Iterator<Item = &'a ObjectKey> + use<'a> {
+        self.filed.get(policy).into_iter().flatten()
+    }
+}
+
+impl Report {
+    fn files(&self) -> impl Iterator<Item = Reportable> {
+        let overrides = self.overrides.iter().map(|outcome| Reportable::Override(outcome.id.clone()));
+        self.policy.clone().map(Reportable::Policy).into_iter().chain(overrides)
+    }
+
+    /// The policies whose status it has a part in.
+    pub fn audience(&self) -> impl Iterator<Item = Reportable> {
+        self.files().chain(self.outranked.iter().cloned().map(Reportable::Policy))
     }
 }
 

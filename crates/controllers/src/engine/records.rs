@@ -14,14 +14,18 @@ use muster_runtime::{
     informer::{Event, Informer, Name, Origin, Source, Store, typed},
     resource::ApiResource,
 };
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 
-use super::board::{Board, Reportable, Sweep};
+use super::{
+    board::{Board, Reportable, Sweep},
+    needs::{Needs, count},
+};
 
 pub struct Records {
     informer: Informer<Propagation>,
     pub resource: ApiResource,
     whereabouts: Arc<Mutex<Whereabouts>>,
+    needs: Arc<Mutex<Needs>>,
 }
 
 /// For each policy: how many of its workloads (`true`) and other objects each member has.
@@ -31,13 +35,21 @@ struct Whereabouts(HashMap<PolicyId, BTreeMap<(bool, MemberName), usize>>);
 impl Records {
     pub fn start(host: &Client, board: &Arc<Board>) -> Self {
         let (resource, whereabouts) = (ApiResource::of::<Propagation>(), Arc::<Mutex<Whereabouts>>::default());
-        let (board, counts) = (board.clone(), whereabouts.clone());
+        let needs = Arc::<Mutex<Needs>>::default();
+        let (board, counts, uses) = (board.clone(), whereabouts.clone(), needs.clone());
         let handler = move |event| match event {
-            Event::Changed { old, new, origin, .. } => take(&board, &counts, old.as_deref(), new.as_deref(), origin),
+            Event::Changed { old, new, origin, .. } => {
+                take(&board, &counts, &uses, old.as_deref(), new.as_deref(), origin)
+            }
             Event::Standing(standing) => board.host_stands("Propagations", &standing, Sweep::All),
         };
         let source = Source::known(resource.clone()).checking_definition();
-        Self { informer: Informer::start(host.clone(), source, typed(), Box::new(handler)), resource, whereabouts }
+        Self {
+            informer: Informer::start(host.clone(), source, typed(), Box::new(handler)),
+            resource,
+            whereabouts,
+            needs,
+        }
     }
 
     pub fn store(&self) -> &Store<Propagation> {
@@ -53,6 +65,10 @@ impl Records {
         }
     }
 
+    pub fn needs(&self) -> MutexGuard<'_, Needs> {
+        self.needs.lock()
+    }
+
     /// Where the policy's objects are.
     pub fn picks(&self, policy: &PolicyId) -> Picks {
         let mut picks = Picks::default();
@@ -66,6 +82,7 @@ impl Records {
 fn take(
     board: &Board,
     counts: &Mutex<Whereabouts>,
+    needs: &Mutex<Needs>,
     old: Option<&Propagation>,
     new: Option<&Propagation>,
     origin: Origin,
@@ -81,7 +98,11 @@ fn take(
     let mut counts = counts.lock();
     let moved = [new.and_then(|new| counts.add(&new.spec, 1)), old.and_then(|old| counts.add(&old.spec, -1))];
     drop(counts);
+    let mut needs = needs.lock();
+    let needed = [new.map(|new| needs.add(&new.spec, 1)), old.map(|old| needs.add(&old.spec, -1))];
+    drop(needs);
     if origin != Origin::List {
+        needed.into_iter().flatten().flatten().for_each(|key| board.keys.deliver(key, Priority::New));
         moved.into_iter().flatten().for_each(|policy| board.sweep(Sweep::Picks(policy)));
     }
     if origin == Origin::Watch {
@@ -99,9 +120,7 @@ impl Whereabouts {
         for entry in &record.clusters {
             let is_reminder =
                 entry.displaced == Some(Displacement::Drain) && entry.leaving.is_none() && entry.replicas == Some(0);
-            let place = (is_workload, entry.name.clone());
-            let count = counts.remove(&place).unwrap_or(0).saturating_add_signed(if is_reminder { 0 } else { change });
-            counts.extend((count > 0).then_some((place, count)));
+            count(counts, (is_workload, entry.name.clone()), if is_reminder { 0 } else { change });
         }
         let after = counts.len();
         if after == 0 {

@@ -5,11 +5,12 @@ use std::time::Duration;
 use muster_api::{MemberCluster, MemberName};
 use muster_runtime::{
     client::{Patch, RequestError},
-    informer::{Name, Standing},
+    informer::Name,
     resource::ApiResource,
 };
 use serde_json::json;
 
+use super::is_settled;
 use crate::engine::{Engine, board::Reportable};
 
 const RETRY: Duration = Duration::from_millis(300);
@@ -26,7 +27,7 @@ pub async fn write(engine: &Engine, name: &MemberName) -> Result<(), RequestErro
         return Ok(());
     }
     // The ledger is whole only once every object has been planned.
-    if !is_settled(engine, name) {
+    if !is_settled(engine, Some(name)) {
         engine.board.report(Reportable::Member(name.clone()), RETRY);
         return Ok(());
     }
@@ -34,13 +35,4 @@ pub async fn write(engine: &Engine, name: &MemberName) -> Result<(), RequestErro
     let path = format!("{}/status", ApiResource::of::<MemberCluster>().object("", name));
     clusters.wrote(&engine.host.patch(&path, Patch::Merge, patch.to_string().into()).await?);
     Ok(())
-}
-
-fn is_settled(engine: &Engine, member: &MemberName) -> bool {
-    let is_listing = engine.kinds.all_running().iter().any(|kind| {
-        let copies = kind.watched_copies().and_then(|copies| copies.member(member));
-        kind.is_listing() || copies.is_some_and(|store| store.standing() == Standing::Listing)
-    });
-    let can_plan = engine.standings().iter().all(|(_, standing)| *standing == Standing::Synced);
-    can_plan && engine.kinds.discovery().is_ok() && !is_listing && engine.board.is_idle()
 }

@@ -13,8 +13,8 @@ use muster_runtime::{client::RequestError, informer::Standing};
 
 use super::replace;
 use crate::{
-    engine::{Engine, board::Reportable, flaws::flaws, policies::name_of},
-    sync::sweep::selection,
+    engine::{Engine, board::Reportable, flaws::flaws, shelf::name_of},
+    sync::selection::selection,
 };
 
 /// How soon a status that is waiting for its objects is tried again, at the latest.
@@ -61,7 +61,8 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
         }
     }
     let selection = selection(engine, policy);
-    if selection.partial {
+    let needed = engine.records.needs().dependencies(Some(&policy.id));
+    if selection.partial || (can_plan && needed.iter().any(|key| is_unplanned(engine, key))) {
         return None;
     }
     can_plan &= selection.flaws.iter().all(|flaw| flaw.reason != "Frozen");
@@ -69,14 +70,14 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
 
     let memos = engine.board.memos.lock();
     let selected: Vec<_> = selection.templates.iter().map(|(key, _)| memos.report(key)).collect();
-    let former = memos.under(&policy.id).filter_map(|key| Some((key, memos.report(key)?)));
-    let deleted: Vec<(ObjectKey, _)> =
-        former.filter(|(_, it)| it.verdict == Verdict::Deleted).map(|(key, it)| (key.clone(), it)).collect();
+    let is_unlisted = |key: &&ObjectKey| selection.templates.binary_search_by(|(other, _)| other.cmp(key)).is_err();
+    let others = memos.under(&Reportable::Policy(policy.id.clone())).filter(is_unlisted);
+    let others: Vec<_> = others.filter_map(|key| Some((key.clone(), memos.report(key)?))).collect();
     drop(memos);
 
     let mut tally = Tally::default();
     for ((key, template), report) in selection.templates.iter().zip(selected) {
-        let Some(report) = report.filter(|report| report.epoch >= epoch && report.template == template.uid) else {
+        let Some(report) = report.filter(|report| report.epoch >= epoch) else {
             if can_plan {
                 return None;
             }
@@ -84,6 +85,9 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
         };
         if report.policy.as_ref() != Some(&policy.id) {
             tally.outranked();
+            if report.contested {
+                tally.governed(key, &report.api_version, &report.status);
+            }
             continue;
         }
         tally.governs(key, &report.api_version, &report.status);
@@ -91,6 +95,17 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
             tally.runs_in_host(key, writer);
         }
     }
-    deleted.iter().for_each(|(key, report)| tally.governed(key, &report.api_version, &report.status));
+    for (key, report) in others {
+        match report.verdict {
+            Verdict::Deleted | Verdict::Unneeded => tally.governed(&key, &report.api_version, &report.status),
+            _ if report.implied && report.governed => tally.governs(&key, &report.api_version, &report.status),
+            _ => {}
+        }
+    }
     Some(tally.finish(policy, &problems, Time::now()))
+}
+
+fn is_unplanned(engine: &Engine, key: &ObjectKey) -> bool {
+    let is_listing = engine.kinds.running(&key.kind).is_some_and(|kind| kind.is_listing());
+    engine.board.memos.lock().report(key).is_none() && (is_listing || !engine.board.is_idle())
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_api::{CopyState, MemberName, ObjectKey};
+use muster_api::{CopyState, MemberName, ObjectKey, Propagation};
 use muster_plan::output::{Action, Step};
 use muster_runtime::{deliverer::Priority, lane::Slot};
 use tokio::time::Instant;
@@ -10,6 +10,7 @@ use tokio::time::Instant;
 use super::{
     gather::Gathered,
     lanes::{Job, Lanes},
+    order,
 };
 use crate::engine::{Engine, memo::Report};
 
@@ -24,6 +25,10 @@ pub struct Dispatcher<'a> {
     /// When the object should be planned again.
     pub wake: Option<Duration>,
     pub writing: bool,
+    /// An action waits for another object.
+    pub waits: bool,
+    /// It has not waited too long already.
+    pub may_wait: bool,
 }
 
 impl Dispatcher<'_> {
@@ -31,14 +36,20 @@ impl Dispatcher<'_> {
         self.wake = Some(self.wake.map_or(delay, |wake| wake.min(delay)));
     }
 
-    /// `record` is the UID of the Propagation as it now is.
-    pub fn dispatch(&mut self, step: &mut Step, record: Option<&str>) {
+    /// `record` is the Propagation as it now is.
+    pub fn dispatch(&mut self, step: &mut Step, record: Option<&Propagation>) {
         let Ok(index) = self.gathered.members.binary_search_by(|member| member.name.cmp(&step.status.name)) else {
             return;
         };
         let (member, board) = (&self.gathered.members[index], &self.engine.board);
         if step.action == Action::None || (record.is_none() && step.action.desired().is_some()) {
             return;
+        }
+        if let Some(ahead) = record.and_then(|record| self.awaited(step, record)) {
+            step.status.message = format!("it goes after {ahead}");
+            board.wait_for(&ahead, self.key, self.priority);
+            self.waits = true;
+            return self.wake_after(Duration::from_millis(250));
         }
         let mut memos = board.memos.lock();
         let memo = memos.entry(self.key);
@@ -81,13 +92,28 @@ impl Dispatcher<'_> {
         let job = Job {
             kind: self.gathered.kind.clone(),
             action: step.action.clone(),
-            record: record.unwrap_or_default().into(),
+            api_version: self.gathered.api_version().into(),
+            record: record.and_then(|record| record.metadata.uid.as_deref()).unwrap_or_default().into(),
             membership: member.uid.as_str().into(),
             namespace: self.gathered.namespace.clone().present(),
             priority: self.priority,
             repair,
         };
         self.lanes.submit(&member.name, self.key.clone(), job, ticket);
+    }
+
+    /// An object that should reach the member first, and has not yet.
+    fn awaited(&self, step: &Step, record: &Propagation) -> Option<ObjectKey> {
+        let is_first = match &step.action {
+            _ if !self.may_wait => return None,
+            Action::Create(_) => true,
+            Action::Adopt { .. } => false,
+            Action::Update { desired, .. } if step.copy.as_ref()?.stamp?.content != desired.stamp.content => false,
+            _ => return None,
+        };
+        let groundwork = if is_first { order::groundwork(self.engine, self.key, self.gathered) } else { Vec::new() };
+        let mut ahead = groundwork.into_iter().chain(order::dependencies(&record.spec, &step.status.name));
+        ahead.find(|key| order::is_pending(self.engine, key, &step.status.name))
     }
 
     fn had_copy(&self, member: &MemberName) -> bool {

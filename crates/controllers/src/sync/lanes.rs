@@ -34,6 +34,8 @@ const DRAIN: Duration = Duration::from_secs(5);
 pub struct Job {
     pub kind: Arc<Kind>,
     pub action: Action,
+    /// The version that the manifest is in.
+    pub api_version: Box<str>,
     /// The UID of the Propagation that the copy is written under.
     pub record: Box<str>,
     /// The UID of the MemberCluster that the action was planned for.
@@ -44,9 +46,12 @@ pub struct Job {
     pub repair: bool,
 }
 
+/// A lane, and the task that drives it.
+type Driven = (Lane<ObjectKey, Job>, AbortOnDropHandle<()>);
+
 pub struct Lanes {
     engine: Arc<Engine>,
-    lanes: RwLock<HashMap<MemberName, (Lane<ObjectKey, Job>, AbortOnDropHandle<()>)>>,
+    lanes: RwLock<HashMap<MemberName, Driven>>,
 }
 
 /// What each lane had of one object.

@@ -10,14 +10,19 @@ use muster_plan::{
     policy::PolicyId,
     report::{Basis, propagation_status},
 };
-use muster_runtime::{client::RequestError, deliverer::Priority, lane::Slot};
+use muster_runtime::{
+    client::{RequestError, decode},
+    deliverer::Priority,
+    lane::Slot,
+};
 use tokio::time::Instant;
 
 use super::{
     dispatch::Dispatcher,
-    gather::{Gathered, Halt, autoscaler_kind, autoscalers_of, gather},
+    gather::{Gathered, Halt, gather},
     lanes::Lanes,
-    record,
+    neighbours::autoscalers_of,
+    order, record,
     sites::sites,
 };
 use crate::{
@@ -44,12 +49,12 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
         Err(Halt::Early) => return board.keys.deliver_after(key.clone(), SHORTLY, priority),
     };
     let slots: Vec<_> = gathered.members.iter().map(|member| withdrawn.slot(&member.name)).collect();
-    let (previous, notes, intact) = {
+    let (previous, notes, intact, waiting_since) = {
         let mut memos = board.memos.lock();
         let memo = memos.entry(key);
         let now = Instant::now();
         memo.notes.retain(|member, note| note.age(now) && gathered.members.iter().any(|it| it.name == *member));
-        (memo.report.clone(), memo.notes.clone(), memo.intact.clone())
+        (memo.report.clone(), memo.notes.clone(), memo.intact.clone(), memo.waiting_since)
     };
     let stored = gathered.record.as_deref();
     let last = previous.as_ref().map(|report| &report.status).or(stored.and_then(|record| record.status.as_ref()));
@@ -68,21 +73,20 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
         previous: previous.as_deref(),
         wake: plan.wake.map(|wake| wake.since(now)),
         writing: false,
+        waits: false,
+        may_wait: waiting_since.is_none_or(|since| since.elapsed() < order::PATIENCE),
     };
-    let uid = |record: &Propagation| record.metadata.uid.clone().unwrap_or_default();
     let (mut record, changes) = (gathered.record.clone(), plan.record.as_ref() != stored.map(|record| &record.spec));
     let waits = |step: &Step| changes && step.needs_record && step.action != Action::Inspect;
-    let record_uid = stored.map(uid);
-    plan.steps.iter_mut().filter(|step| !waits(step)).for_each(|step| dispatcher.dispatch(step, record_uid.as_deref()));
+    plan.steps.iter_mut().filter(|step| !waits(step)).for_each(|step| dispatcher.dispatch(step, stored));
     if changes {
         match remember(engine, key, &gathered, &plan).await {
             Ok(written) => {
                 record = written;
-                let record_uid = record.as_deref().map(uid);
                 plan.steps
                     .iter_mut()
                     .filter(|step| waits(step))
-                    .for_each(|step| dispatcher.dispatch(step, record_uid.as_deref()));
+                    .for_each(|step| dispatcher.dispatch(step, record.as_deref()));
             }
             Err((delay, None)) => return board.keys.deliver_after(key.clone(), delay, priority),
             Err((delay, Some(reason))) => {
@@ -103,36 +107,58 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     }
     let unsure = notes.values().filter_map(|note| note.unsure_until).min();
     unsure.into_iter().for_each(|until| dispatcher.wake_after(until.saturating_duration_since(Instant::now())));
-    let (wake, writing) = (dispatcher.wake, dispatcher.writing);
+    let Dispatcher { wake, writing, waits, .. } = dispatcher;
     if let Some(wake) = wake {
-        board.keys.deliver_after(key.clone(), wake, Priority::Sweep);
+        board.keys.deliver_after(key.clone(), wake, if waits { priority } else { Priority::Sweep });
+    }
+    if waits != waiting_since.is_some() && (waits || !writing) {
+        board.memos.lock().entry(key).waiting_since = waits.then(Instant::now);
     }
 
     let is_busy = slots.iter().any(|slot| matches!(slot, Slot::Running)) || unsure.is_some();
-    let is_unrelated = record.is_none() && gathered.winner.is_none() && !gathered.kind.has_copy(key);
+    let is_unrelated = record.is_none() && gathered.source.winner.is_none() && !gathered.kind.has_copy(key);
     if is_unrelated && plan.strays.is_empty() && !is_busy {
         return forget(engine, key);
     }
-    let template = gathered.template.clone().present();
+    let template = gathered.source.template.clone().present();
     let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
     let generation = record.as_ref().and_then(|record| record.metadata.generation).unwrap_or_default();
     let former = || record.as_ref()?.spec.placement.as_ref().map(PolicyId::from);
+    let conflict = gathered.source.conflict();
     let report = Report {
-        status: propagation_status(&plan, Basis { digest: &digest, generation, previous: last, now }),
-        api_version: gathered.kind.api_version.clone(),
+        status: propagation_status(
+            &plan,
+            Basis {
+                digest: &digest,
+                generation,
+                previous: last,
+                conflict: conflict.as_deref(),
+                missing: &gathered.missing,
+                now,
+            },
+        ),
+        api_version: gathered.api_version().into(),
         template: template.as_ref().map(|template| template.uid.clone()).unwrap_or_default(),
         policy: plan
             .policy
             .clone()
-            .or_else(|| gathered.winner.as_ref().map(|winner| winner.id.clone()))
+            .or_else(|| gathered.source.winner.as_ref().map(|winner| winner.id.clone()))
             .or_else(former),
-        outranked: plan.outranked.as_slice().into(),
+        outranked: plan
+            .outranked
+            .iter()
+            .chain(gathered.source.rivals.iter().map(|(_, policy)| policy))
+            .cloned()
+            .collect(),
+        implied: plan.record.as_ref().is_some_and(|record| record.implied),
+        contested: conflict.is_some(),
+        overrides: std::mem::take(&mut plan.overrides).into(),
         governed: plan.policy.is_some(),
-        epoch: gathered.epoch,
+        epoch: gathered.source.policies.as_ref().map_or(u64::MAX, |view| view.epoch),
         copies: plan.steps.iter().map(sighting).collect(),
         spread: spread(&plan),
         verdict: plan.verdict.clone(),
-        writing,
+        writing: writing || waits,
     };
     keep(engine, key, &plan, Arc::new(report), now);
     if let Some(target) = template.as_ref().and_then(|template| template.scales.as_ref())
@@ -163,10 +189,8 @@ async fn remember(
     match attempt.await {
         Ok(Some(record)) => {
             backoff.clear(key);
-            if let Some(autoscalers) =
-                engine.kinds.running(&autoscaler_kind()).filter(|_| gathered.kind.reader.replicas_at().is_some())
-            {
-                autoscalers_of(&autoscalers, key).for_each(|(key, _)| engine.board.keys.deliver(key, Priority::New));
+            if gathered.kind.reader.replicas_at().is_some() {
+                autoscalers_of(engine, key).into_iter().for_each(|key| engine.board.keys.deliver(key, Priority::New));
             }
             Ok(record)
         }
@@ -190,6 +214,13 @@ fn is_marked_deleted(record: Option<&Propagation>) -> bool {
 
 /// Asks the host itself, since one watch can be behind another.
 async fn template_exists(engine: &Engine, key: &ObjectKey, gathered: &Gathered) -> Result<bool, RequestError> {
+    if let Some(source) = gathered.record.as_ref().and_then(|record| record.spec.source.as_ref()) {
+        let Some(resource) = engine.bundles.store(source.namespace.is_empty()).resource() else { return Ok(true) };
+        let live = engine.host.find(&resource.object(&source.namespace, &source.name)).await?;
+        let live: Option<serde_json::Value> = live.map(|body| decode(&body)).transpose()?;
+        let cached = gathered.source.bundle.as_ref().map(|bundle| bundle.generation);
+        return Ok(live.and_then(|live| live["metadata"]["generation"].as_i64()) != cached);
+    }
     let Some(resource) = gathered.kind.resource() else { return Ok(false) };
     Ok(engine.host.find(&resource.object(&key.namespace, &key.name)).await?.is_some())
 }
@@ -266,8 +297,8 @@ fn keep(engine: &Engine, key: &ObjectKey, plan: &Plan, report: Arc<Report>, now:
     let old = memos.set_report(key, report.clone());
     drop(memos);
     engine.board.report(Reportable::Object(key.clone()), delay.saturating_sub(waited));
-    for policy in old.iter().chain([&report]).flat_map(|report| report.policy.iter().chain(&report.outranked)) {
-        engine.board.report(Reportable::Policy(policy.clone()), status::POLICY_DELAY);
+    for policy in old.iter().chain([&report]).flat_map(|report| report.audience()) {
+        engine.board.report(policy, status::POLICY_DELAY);
     }
 }
 
@@ -277,7 +308,5 @@ fn forget(engine: &Engine, key: &ObjectKey) {
         enter(engine, &member.name, key, Entry::default());
         engine.pressures.want(&member.name, key, false);
     }
-    for policy in report.policy.iter().chain(&report.outranked) {
-        engine.board.report(Reportable::Policy(policy.clone()), status::POLICY_DELAY);
-    }
+    report.audience().for_each(|policy| engine.board.report(policy, status::POLICY_DELAY));
 }

@@ -31,10 +31,14 @@ pub fn sites<'a>(
     notes: &Notes,
     last: Option<&'a PropagationStatus>,
 ) -> Vec<Site<'a>> {
-    let template = gathered.template.clone().present();
+    let template = gathered.source.template.clone().present();
     let is_scaled = gathered.kind.reader.replicas_at().is_some();
-    let mode =
-        gathered.winner.as_ref().filter(|_| is_scaled).map_or(ReplicaMode::Duplicate, |it| it.rules.replicas.mode);
+    let mode = gathered
+        .source
+        .winner
+        .as_ref()
+        .filter(|_| is_scaled)
+        .map_or(ReplicaMode::Duplicate, |it| it.rules.replicas.mode);
     let shape = LazyCell::new(|| {
         let at = adapter(&key.kind).pod_spec.unwrap_or("/spec/template/spec");
         template.as_ref()?.content.manifest().pointer(at).map(PodShape::read)
@@ -54,7 +58,7 @@ pub fn sites<'a>(
             seen = listing(engine, gathered, member);
         }
         let by_room = mode == ReplicaMode::Capacity
-            && gathered.winner.as_ref().is_some_and(|winner| {
+            && gathered.source.winner.as_ref().is_some_and(|winner| {
                 winner.rules.clusters.among.names(&member.name) && winner.rules.clusters.among.selects(&member.labels)
             });
         let outlook = if mode == ReplicaMode::Duplicate {

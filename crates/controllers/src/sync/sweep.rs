@@ -8,15 +8,13 @@ use std::{
 
 use muster_api::{GroupKind, MemberName, ObjectKey};
 use muster_plan::{
-    policy::{Policy, PolicyId, Subject},
-    report::Flaw,
-    template::Template,
+    bundle::is_bundle,
+    overrides::CustomiserId,
+    policy::{Policy, PolicyId},
 };
-use muster_runtime::{
-    deliverer::Priority,
-    informer::{Name, Standing},
-};
+use muster_runtime::{deliverer::Priority, informer::Standing};
 
+use super::selection::selection;
 use crate::engine::{
     Engine,
     board::{Reportable, Sweep},
@@ -36,7 +34,7 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
         Sweep::Picks(id)
             if engine.policies.get(id).is_some_and(|(policy, _)| policy.rules.clusters.count.is_some()) =>
         {
-            board.memos.lock().under(id).cloned().collect()
+            board.memos.lock().under(&Reportable::Policy(id.clone())).cloned().collect()
         }
         Sweep::Picks(_) => Vec::new(),
         Sweep::Templates(kind, namespace) => {
@@ -60,8 +58,12 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
         Sweep::Namespace(namespace) => {
             let within = engine.kinds.all_running().into_iter().flat_map(|kind| of_kind(engine, &kind.kind, namespace));
             let itself = engine.kinds.running(&GroupKind::new("", "Namespace"));
-            within.chain(itself.map(|kind| ObjectKey::new(kind.kind.clone(), "", namespace))).collect()
+            let bundles = engine.bundles.store(false).entries_in(namespace);
+            let bundled = bundles.iter().flat_map(|(_, bundle)| bundle.templates.keys().cloned());
+            within.chain(bundled).chain(itself.map(|kind| ObjectKey::new(kind.kind.clone(), "", namespace))).collect()
         }
+        Sweep::Override(id) => of_override(engine, id),
+        Sweep::Users(key) => engine.records.needs().users(key),
         Sweep::Leaving(member) => board.ledger.lock().leaving(member),
         Sweep::Pressure(member) => engine.pressures.review(member),
     };
@@ -79,10 +81,11 @@ pub fn members_changed(engine: &Engine, members: BTreeSet<MemberName>) {
 pub fn retire(engine: &Engine) {
     let (policies, Ok(discovery)) = (engine.policies.all(), engine.kinds.discovery()) else { return };
     let selectors = policies.iter().flat_map(|policy| policy.resources.iter().map(move |it| (it, &policy.id)));
-    let named: HashSet<_> = selectors
+    let mut named: HashSet<_> = selectors
         .flat_map(|(it, policy)| flaws::kinds_of(it, policy, &discovery))
         .map(|it| flaws::kind_of(&it))
         .collect();
+    named.extend(engine.records.needs().dependencies(None).into_iter().map(|key| key.kind));
     engine.kinds.retain(|kind| {
         let stores = kind.watched_copies().map(|copies| copies.members()).unwrap_or_default();
         named.contains(&kind.kind)
@@ -96,7 +99,15 @@ async fn everything(engine: &Engine) -> Vec<ObjectKey> {
         watch(engine, &policy).await;
         engine.board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
     }
+    for customiser in engine.overrides.all() {
+        engine.board.report(Reportable::Override(customiser.id.clone()), POLICY_STATUS);
+    }
     let mut keys = engine.board.memos.lock().keys();
+    for bundle in engine.bundles.all() {
+        engine.board.report(Reportable::Bundle(bundle.key.clone()), POLICY_STATUS);
+        keys.extend(bundle.templates.keys().cloned());
+    }
+    keys.extend(engine.records.needs().dependencies(None));
     keys.extend(engine.records.store().entries().iter().map(|(_, record)| record.spec.resource.key()));
     for kind in engine.kinds.all_running() {
         keys.extend(of_kind(engine, &kind.kind, ""));
@@ -123,12 +134,30 @@ fn of_kind(engine: &Engine, kind: &GroupKind, namespace: &str) -> Vec<ObjectKey>
 }
 
 async fn of_policy(engine: &Engine, id: &PolicyId) -> Vec<ObjectKey> {
-    let mut keys: Vec<_> = engine.board.memos.lock().under(id).cloned().collect();
+    let mut keys: Vec<_> = engine.board.memos.lock().under(&Reportable::Policy(id.clone())).cloned().collect();
+    keys.extend(engine.records.needs().dependencies(Some(id)));
     if let Some((policy, _)) = engine.policies.get(id) {
         watch(engine, &policy).await;
         keys.extend(selection(engine, &policy).templates.into_iter().map(|(key, _)| key));
         engine.board.report(Reportable::Policy(id.clone()), POLICY_STATUS);
     }
+    keys
+}
+
+fn of_override(engine: &Engine, id: &CustomiserId) -> Vec<ObjectKey> {
+    let reportable = Reportable::Override(id.clone());
+    let (customiser, kinds) = (engine.overrides.get(id), engine.kinds.all_running());
+    let memos = engine.board.memos.lock();
+    let mut keys: Vec<_> = memos.under(&reportable).cloned().collect();
+    for selector in customiser.iter().flat_map(|(customiser, _)| &customiser.resources) {
+        for kind in
+            kinds.iter().map(|kind| &kind.kind).filter(|kind| is_bundle(&selector.kind) || selector.covers(kind, true))
+        {
+            let namespace = selector.namespace_under(id).filter(|_| !kind.is("", "Namespace"));
+            keys.extend(memos.keys_in(kind, namespace.unwrap_or("")).cloned());
+        }
+    }
+    engine.board.report(reportable, POLICY_STATUS);
     keys
 }
 
@@ -150,71 +179,4 @@ async fn watch(engine: &Engine, policy: &Policy) {
             }
         }
     }
-}
-
-/// What a policy selects, whoever governs it.
-#[derive(Default)]
-pub struct Selection {
-    /// In order, and without those that are never propagated.
-    pub templates: Vec<(ObjectKey, Arc<Template>)>,
-    /// Some kind is still being listed.
-    pub partial: bool,
-    pub flaws: Vec<Flaw>,
-}
-
-pub fn selection(engine: &Engine, policy: &Policy) -> Selection {
-    let mut selection = Selection::default();
-    let Ok(discovery) = engine.kinds.discovery() else { return Selection { partial: true, ..selection } };
-    for selector in &policy.resources {
-        for resource in flaws::kinds_of(selector, &policy.id, &discovery) {
-            let kind = flaws::kind_of(&resource);
-            let namespace = selector.namespace_under(&policy.id).filter(|_| resource.namespaced).unwrap_or("");
-            let Some(store) = engine.kinds.running(&kind).and_then(|kind| kind.templates(namespace)) else {
-                selection.partial = true;
-                continue;
-            };
-            match store.standing() {
-                Standing::Listing => selection.partial = true,
-                Standing::Failing { reason, .. } => {
-                    let message = format!("cannot read the host's {kind} objects: {reason}");
-                    selection.flaws.push(Flaw { reason: "Frozen", message });
-                }
-                Standing::Synced | Standing::NotServed => {}
-            }
-            let name = selector.given.objects.name.as_deref();
-            let entries = match name.filter(|_| !namespace.is_empty() || !resource.namespaced) {
-                Some(name) => Vec::from_iter(
-                    store.get(&Name::new(namespace, name)).present().map(|it| (Name::new(namespace, name), it)),
-                ),
-                None if namespace.is_empty() => store.entries(),
-                None => store.entries_in(namespace),
-            };
-            for (key, template) in entries.into_iter().map(|(name, template)| (key_of(&kind, name), template)) {
-                match template.barred {
-                    _ if !selects(engine, policy, &key, &template) => {}
-                    None => selection.templates.push((key, template)),
-                    Some(why) if name == Some(&key.name) => {
-                        selection
-                            .flaws
-                            .push(Flaw { reason: "Invalid", message: format!("{key} is never propagated: {why}") });
-                    }
-                    Some(_) => {}
-                }
-            }
-        }
-    }
-    selection.templates.sort_by(|(a, _), (b, _)| a.cmp(b));
-    selection.templates.dedup_by(|(a, _), (b, _)| a == b);
-    selection.flaws.dedup();
-    selection
-}
-
-fn selects(engine: &Engine, policy: &Policy, key: &ObjectKey, template: &Template) -> bool {
-    let home = key.home().and_then(|home| engine.namespace(home).present());
-    key.home() != Some(&engine.settings.namespace)
-        && policy.selects(Subject {
-            key,
-            labels: &template.labels,
-            home_labels: home.as_ref().map(|home| &home.labels),
-        })
 }

@@ -88,6 +88,24 @@ pub async fn carry_out(engine: &Engine, member: &MemberName, turn: &Turn<ObjectK
     let Some((client, resource)) = engine.fleet.client(member).zip(store.and_then(|store| store.resource())) else {
         return Outcome::Skipped;
     };
+    if resource.namespaced == key.namespace.is_empty() {
+        let scope = if resource.namespaced {
+            "namespaced in the member, and its manifest names no namespace"
+        } else {
+            "cluster-scoped in the member"
+        };
+        return Outcome::Failed {
+            state: CopyState::Failed,
+            message: format!("{} is {scope}", key.kind),
+            unsure: false,
+            retry_after: None,
+        };
+    }
+    // The copies may be watched in another version than a manifest is in.
+    let resource = match job.action.desired().is_some() && resource.api_version() != *job.api_version {
+        true => Arc::new(ApiResource::new(&job.api_version, &resource.kind, &resource.plural, resource.namespaced)),
+        false => resource,
+    };
     let path = resource.object(&key.namespace, &key.name);
     let writer = Writer { engine, member, turn, key, job, client, resource, path };
     match writer.act().await {
@@ -98,12 +116,7 @@ pub async fn carry_out(engine: &Engine, member: &MemberName, turn: &Turn<ObjectK
 
 impl Writer<'_> {
     async fn act(&self) -> Result<Outcome, Stop> {
-        let (member, key, version) = (self.member, self.key, &self.job.kind.api_version);
-        if self.job.action.desired().is_some() && self.resource.api_version() != **version {
-            let message =
-                format!("the member does not serve {version} {}, only {}", key.kind.kind, self.resource.version);
-            return Err(refusal(CopyState::Failed, message));
-        }
+        let (member, key) = (self.member, self.key);
         match &self.job.action {
             Action::None => {}
             Action::Inspect => return self.inspect().await,
@@ -122,7 +135,12 @@ impl Writer<'_> {
     }
 
     fn failure(&self, error: &RequestError) -> Outcome {
-        let words = error.to_string();
+        let words = match error.status() {
+            Some(status) if status.code == 404 && status.details_name.is_empty() => {
+                format!("the member does not serve {} {}", self.resource.api_version(), self.resource.kind)
+            }
+            _ => error.to_string(),
+        };
         let words = self.job.action.desired().map_or_else(|| words.clone(), |desired| desired.content.redact(&words));
         let verb = match self.job.action {
             Action::None | Action::Inspect => "read",

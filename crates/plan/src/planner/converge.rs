@@ -18,6 +18,7 @@ pub fn step(frame: &Frame, placed: Placed, seat: &Seat, intact: &mut Vec<Intact>
     let mut step = match (&seat.entry.outcome, seat.unknown(), seat.ours()) {
         (Some(outcome), _, None) => finished(seat, outcome),
         (_, Some(unknown), _) => unknown,
+        _ if seat.blocked.is_some() => seat.step(CopyState::Failed, seat.blocked.clone().unwrap_or_default()),
         (_, None, Some(copy)) => update(frame, placed, seat, copy, intact),
         (None, None, None) => create(frame, placed, seat),
     };

@@ -1,13 +1,14 @@
 //! Decides whether the template is placed, deleted or left alone, and by which policy.
 
+use std::sync::Arc;
+
 use muster_api::{PlacementRef, Presence};
 
-use super::{Frame, Placed};
+use super::{Frame, Placed, dependencies::brings};
 use crate::{
-    input::{Definition, Policies, Previous},
+    input::{Definition, Need, Policies, Previous},
     output::Verdict,
     policy::{Policy, PolicyId, Subject},
-    template::Template,
 };
 
 pub enum Governance<'a> {
@@ -69,19 +70,27 @@ fn decide<'a>(
         return Err(Verdict::Frozen("it or its namespace is being deleted".into()));
     }
 
-    let subject = Subject { key: input.key, labels: &template.labels, home_labels: namespace.map(|n| &n.labels) };
-    let mut selecting: Vec<&Policy> =
-        policies.candidates.iter().map(AsRef::as_ref).filter(|p| p.selects(subject)).collect();
+    let own = frame.subject(template);
+    let selects = |policy: &&Policy| policy.takes(own, input.holder);
+    let mut selecting: Vec<&Policy> = policies.candidates.iter().map(AsRef::as_ref).filter(selects).collect();
     selecting.sort_by(|a, b| a.rank().cmp(&b.rank()));
-    let winner = selecting.first().copied();
+    let direct = selecting.first().copied();
+    let implied = bringer(input.related.needs, own).map(AsRef::as_ref).filter(|it| direct.is_none_or(|direct| it.enforced && !direct.enforced));
+    let winner = implied.or(direct);
     check_succession(frame, &policies, winner, &selecting)?;
-    outranked.extend(selecting.iter().skip(1).map(|policy| policy.id.clone()));
-    let policy = winner.ok_or_else(|| Verdict::Unplaced("no Placement selects it".into()))?;
-    Ok(placed(template, policy, &policies))
+    outranked.extend(selecting.iter().skip(usize::from(implied.is_none())).map(|policy| policy.id.clone()));
+    let policy = winner.ok_or_else(|| match frame.old {
+        Some(old) if old.implied => Verdict::Unneeded,
+        _ => Verdict::Unplaced("no Placement selects it".into()),
+    })?;
+    let reference = policy.id.reference(definition(&policies, &policy.id));
+    Ok(Governance::Placed(Placed { template, policy, implied: implied.is_some() }, reference))
 }
 
-fn placed<'a>(template: &'a Template, policy: &'a Policy, policies: &Policies) -> Governance<'a> {
-    Governance::Placed(Placed { template, policy }, policy.id.reference(definition(policies, &policy.id)))
+/// The best of the policies that bring the template along as a dependency.
+pub fn bringer<'a>(needs: &'a [Need], template: Subject) -> Option<&'a Arc<Policy>> {
+    let bringing = needs.iter().filter_map(|need| need.policy.as_ref()).filter(|policy| brings(policy, template));
+    bringing.min_by(|a, b| a.rank().cmp(&b.rank()))
 }
 
 fn definition<'a>(policies: &Policies<'a>, policy: &PolicyId) -> &'a str {
@@ -98,7 +107,7 @@ fn check_succession(
     let Some((reference, winner)) = frame.old.and_then(|old| old.placement.as_ref()).zip(winner) else { return Ok(()) };
     let id = PolicyId::from(reference);
     match policies.previous {
-        Previous::Flawed(flawed) if !selecting.iter().any(|p| p.id == id) && flawed.rank() < winner.rank() => {
+        Previous::Flawed(flawed) if !selecting.iter().any(|p| p.id == id) && winner.id != id && flawed.rank() < winner.rank() => {
             Err(Verdict::Frozen(format!("{id} governed it, and now names a kind that the host does not serve")))
         }
         // A policy of the same kind as the lost one was made after the CRD came back, so it is meant.

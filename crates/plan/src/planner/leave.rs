@@ -101,7 +101,7 @@ fn vouches(frame: &Frame, seat: &Seat, copy: &Ours) -> bool {
 }
 
 pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, awaited: &Awaited) -> Option<Step> {
-    let unselected = matches!(cause, LeaveCause::Deselected | LeaveCause::Replaced);
+    let unselected = matches!(cause, LeaveCause::Deselected | LeaveCause::Replaced | LeaveCause::Unreferenced);
     if seat.is_empty() || (seat.old.is_none() && seat.ours().is_none()) {
         // These two must be remembered without a copy: to go back after a drain, and never to run a Job twice.
         let drained = seat.entry.displaced == Some(Displacement::Drain) && !seat.site.member.spec.taints.is_empty();
@@ -117,7 +117,7 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
     if unselected && is_reminder && !seat.is_known() {
         return None;
     }
-    if unselected && frame.input.key.kind.is("", "PersistentVolumeClaim") {
+    if unselected && frame.input.key.kind.is("", "PersistentVolumeClaim") && !seat.entry.orphan {
         seat.entry.leaving = None;
         return Some(seat.unknown().unwrap_or_else(|| kept(seat, "kept for when the member is selected again")));
     }
@@ -200,6 +200,7 @@ fn removal(frame: &Frame, seat: &Seat, copy: &Ours, cause: LeaveCause, terms: Te
     let target = (&copy.live).into();
     let releases = match terms.on_delete {
         _ if cause == LeaveCause::Released => return Action::Release { target, stop: false },
+        _ if seat.entry.orphan && cause != LeaveCause::TemplateDeleted => true,
         Some(on_delete) => on_delete == OnDelete::Orphan,
         None => frame.adapter.kept || copy.adopted,
     };

@@ -23,7 +23,7 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
     let is_move = if record.divided {
         (lost > 0 && gained > 0) || lost > was.saturating_sub(record.total).into()
     } else {
-        record.total > 0 && seats.iter().any(|seat| seat.before > 0 && seat.share == 0)
+        record.total > 0 && seats.iter().any(|seat| seat.before > 0 && seat.share == 0 && seat.fixed != Some(0))
     };
     if was != record.total {
         seats.iter_mut().for_each(|seat| seat.entry.carried = None);
@@ -38,7 +38,8 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
 
     let selected = || seats.iter().filter(|seat| seat.is_selected());
     let needs = selected().map(|seat| u64::from(need(seat)));
-    let homeless = selected().map(|seat| seat.share).fold(record.total, u32::saturating_sub);
+    let is_fixed = selected().any(|seat| seat.fixed.is_some() && seat.share > 0);
+    let homeless = selected().map(|seat| seat.share).fold(if is_fixed { 0 } else { record.total }, u32::saturating_sub);
     let required = if record.divided { needs.sum() } else { needs.max().unwrap_or(0) } + u64::from(homeless);
     let ready: u64 = selected().map(|seat| u64::from(arrived(seat))).sum();
     let deficit = u32::try_from(required.saturating_sub(ready)).unwrap_or(u32::MAX);
@@ -96,7 +97,7 @@ fn yields(seat: &Seat, count: Count, record: &ReplicaRecord) -> bool {
         None => seat.live().is_some() && !copy.is_some_and(|copy| copy.owns_replicas),
     };
     let adopted = copy.map_or(seat.live().is_some(), |copy| copy.adopted);
-    autoscaled || (!record.divided && record.defaulted && (count.given == Given::No || adopted))
+    autoscaled || (!record.divided && seat.fixed.is_none() && record.defaulted && (count.given == Given::No || adopted))
 }
 
 /// Whether muster must raise a count that it otherwise yields: it stopped the copy itself, or replicas are moving in.

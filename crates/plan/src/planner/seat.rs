@@ -1,8 +1,9 @@
 use std::sync::Arc;
 
 use muster_api::{ClusterRecord, ClusterStatus, CopyState, Displacement, MemberName};
+use serde_json::Value;
 
-use super::Frame;
+use super::{Frame, Placed, dependencies::Wanted};
 use crate::{
     content::Content,
     copy::{Claim, Live, Ours},
@@ -10,6 +11,7 @@ use crate::{
     input::{Occupant, Seen, Site},
     member::Reach,
     output::{Action, Rejection, Step, Target},
+    references::Reference,
 };
 
 /// One member's part in the plan that is being made.
@@ -38,6 +40,13 @@ pub struct Seat<'a> {
     pub deficit: u32,
     /// Its content, where that differs from the template's.
     pub content: Option<Content>,
+    /// What that content refers to.
+    pub references: Option<Vec<Reference>>,
+    /// The replica count that an Override gives it.
+    pub fixed: Option<u32>,
+    /// Its content cannot be made, because of this, so nothing is written.
+    pub blocked: Option<String>,
+    pub wanted: Wanted,
     /// Its copy is left as it is for now, because of this.
     pub held_back: Option<&'static str>,
     pub wants_pressure: bool,
@@ -77,6 +86,10 @@ impl<'a> Seat<'a> {
             command: None,
             deficit: 0,
             content: None,
+            references: None,
+            fixed: None,
+            blocked: None,
+            wanted: Wanted::No,
             held_back: None,
             wants_pressure: false,
             inspects: false,
@@ -114,6 +127,14 @@ impl<'a> Seat<'a> {
     /// Its share, or more where it took over from an autoscaled copy.
     pub fn size(&self) -> u32 {
         self.entry.carried.unwrap_or(0).max(self.share)
+    }
+
+    /// Sets these fields of its content, except those that an Override has set.
+    pub fn tailor<const N: usize>(&mut self, placed: Placed, fields: [(&str, Value); N]) {
+        let template = &placed.template.content;
+        let both = self.content.as_ref().map(|own| (own.manifest(), template.manifest()));
+        let is_free = |pointer: &str| both.as_ref().is_none_or(|(own, template)| own.pointer(pointer) == template.pointer(pointer));
+        self.content = Some(self.content.as_ref().unwrap_or(template).with(fields.into_iter().filter(|(at, _)| is_free(at))));
     }
 
     pub fn ours(&self) -> Option<&'a Arc<Ours>> {
@@ -157,7 +178,7 @@ impl<'a> Seat<'a> {
     /// Whether more work can start there now.
     pub fn is_open(&self) -> bool {
         let usable = !matches!(self.site.seen, Seen::NotServed | Seen::Absent(Occupant::Suspected));
-        self.is_known() && usable && !self.is_suspended() && !self.is_blocked()
+        self.is_known() && usable && self.blocked.is_none() && !self.is_suspended() && !self.is_blocked()
     }
 
     /// Whether an answer is expected from it at any moment.

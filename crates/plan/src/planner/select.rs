@@ -6,6 +6,7 @@ use muster_api::{ConflictPolicy, Displacement, LeaveCause, ReplicaMode, Taint, T
 
 use super::{
     Frame, Placed,
+    dependencies::Wanted,
     seat::{Role, Seat},
 };
 use crate::{
@@ -25,7 +26,8 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
         seat.adopts = rules.conflict == ConflictPolicy::Adopt;
         seat.role = role(frame, placed, seat);
     }
-    if seats.iter().all(|seat| seat.role != Role::Active) {
+    let has_own = seats.iter().any(|seat| seat.role == Role::Active);
+    if !has_own && seats.iter().all(|seat| seat.wanted != Wanted::Follows) {
         let but = if seats.iter().any(|seat| seat.role == Role::Standby) { " but its standby" } else { "" };
         return Err(Verdict::Unplaced(format!("{} selects no member{but}", placed.policy.id)));
     }
@@ -35,9 +37,10 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
         }
     }
     mark_lost(frame, placed, seats);
-    if let Some(count) = rules.clusters.count {
+    if let Some(count) = rules.clusters.count.filter(|_| has_own) {
         keep_picks(frame, placed, count as usize, seats)?;
     }
+    seats.iter_mut().for_each(follow);
     for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
         let member = seat.site.member;
         seat.recorded |= member.is_ready() && !seat.is_suspended() && !rules.suspend;
@@ -53,6 +56,18 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
     Ok(())
 }
 
+/// A dependency goes, and stays, wherever something refers to it, if the member admits it at all.
+fn follow(seat: &mut Seat) {
+    use Rejection::{Labels, NotNamed, NotNeeded, NotPicked, Tainted};
+    if matches!(seat.role, Role::Out(NotNamed | Labels | Tainted(_) | NotPicked | NotNeeded)) {
+        match seat.wanted {
+            Wanted::Follows => seat.role = Role::Active,
+            Wanted::Kept if seat.old.is_some() => seat.role = Role::Kept,
+            Wanted::Kept | Wanted::No => {}
+        }
+    }
+}
+
 fn role(frame: &Frame, placed: Placed, seat: &Seat) -> Role {
     let (member, choice) = (seat.site.member, &placed.policy.rules.clusters);
     let home = frame.input.namespace.clone().present().filter(|_| frame.input.key.home().is_some());
@@ -64,6 +79,7 @@ fn role(frame: &Frame, placed: Placed, seat: &Seat) -> Role {
         _ if member.link.is_host => Rejection::Host,
         (Some(other), _) if seat.old.is_none() => Rejection::Twin(other.clone()),
         _ if !admitted => Rejection::Namespace,
+        _ if placed.implied => Rejection::NotNeeded,
         _ if !standby && !choice.among.names(&member.name) => Rejection::NotNamed,
         _ if !standby && !choice.among.selects(&member.labels) => Rejection::Labels,
         (_, Some(taint)) if !is_there => Rejection::Tainted(taint.clone()),

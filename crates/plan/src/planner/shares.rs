@@ -91,6 +91,7 @@ pub fn standby_runs(seats: &[Seat]) -> bool {
 fn duplicate(total: u32, seats: &mut [Seat]) {
     let standby_runs = standby_runs(seats);
     for seat in seats {
+        let total = seat.fixed.unwrap_or(total);
         seat.share = match seat.role {
             Role::Active | Role::Lost(_) if !standby_runs => total,
             Role::Standby if standby_runs => total,

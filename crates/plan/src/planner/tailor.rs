@@ -30,7 +30,7 @@ pub fn tailor(
         Sizing::Autoscaler => bounds(frame, placed, seats),
         Sizing::None if frame.input.key.kind.is("batch", "CronJob") && !standby_runs(seats) => {
             for seat in seats.iter_mut().filter(|seat| seat.role == Role::Standby) {
-                seat.content = Some(placed.template.content.with([("/spec/suspend", true.into())]));
+                seat.tailor(placed, [("/spec/suspend", true.into())]);
             }
         }
         Sizing::None | Sizing::Replicas | Sizing::Job => {}
@@ -68,8 +68,9 @@ fn ordinals(placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Ver
                 .find(|start| taken.iter().all(|other| other.abs_diff(*start) >= ORDINAL_BLOCK) || *start == u32::MAX);
             taken.extend(seat.entry.ordinal);
         }
-        let start = seat.entry.ordinal.filter(|start| *start != base);
-        seat.content = start.map(|start| placed.template.content.with([("/spec/ordinals/start", start.into())]));
+        if let Some(start) = seat.entry.ordinal.filter(|start| *start != base) {
+            seat.tailor(placed, [("/spec/ordinals/start", start.into())]);
+        }
     }
     Ok(())
 }
@@ -96,7 +97,7 @@ fn parallelism(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
     let parts = in_proportion(frame, total, &shares, |_| total.min(1));
     for (seat, pods) in seats.iter_mut().zip(parts).filter(|(seat, _)| seat.is_selected()) {
         let fields = [("/spec/completions", seat.share.into()), ("/spec/parallelism", pods.into())];
-        seat.content = Some(placed.template.content.with(fields));
+        seat.tailor(placed, fields);
     }
 }
 
@@ -114,8 +115,7 @@ fn bounds(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
         // What moves in waits until it fits.
         let arriving = target.cluster(seat.name()).and_then(|entry| entry.carried.max(entry.replicas));
         let max = arriving.filter(|_| replicas.moving).map_or(max, |size| max.max(size));
-        seat.content =
-            Some(placed.template.content.with([("/spec/minReplicas", min.into()), ("/spec/maxReplicas", max.into())]));
+        seat.tailor(placed, [("/spec/minReplicas", min.into()), ("/spec/maxReplicas", max.into())]);
         if replicas.moving && seat.live().is_some_and(|live| live.ceiling > max) {
             seat.held_back = Some("its maximum is lowered once the workload's replicas have moved");
         }

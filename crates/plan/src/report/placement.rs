@@ -6,11 +6,10 @@ use muster_api::{
     Condition, CopyFailure, CopyState, MemberName, ObjectKey, PlacementStatus, PropagationStatus, ResourceRef, Time,
 };
 
-use super::{Lack, and_others, condition};
+use super::{Lack, and_others, condition, remark};
 use crate::policy::Policy;
 
 const LISTED_FAILURES: usize = 10;
-const HOST_RUNS_WORKLOADS: &str = "HostRunsWorkloads";
 
 /// Something wrong with a policy itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,6 +26,7 @@ pub struct Tally {
     synced: Lacks,
     ready: Lacks,
     host_runs: Option<String>,
+    missing: Option<String>,
 }
 
 #[derive(Default)]
@@ -56,6 +56,9 @@ impl Tally {
     /// An object that the policy governs.
     pub fn governs(&mut self, key: &ObjectKey, api_version: &str, status: &PropagationStatus) {
         self.status.objects += 1;
+        if let Some(missing) = status.conditions.get(Condition::DEPENDENCIES_MISSING) {
+            self.missing.get_or_insert_with(|| format!("{key}: {}", missing.message));
+        }
         self.ready.note(key, status.conditions.get(Condition::READY));
         for copy in status.clusters.iter().filter(|copy| !matches!(copy.state, CopyState::Removing | CopyState::Held)) {
             self.clusters.insert(copy.name.clone());
@@ -106,12 +109,8 @@ impl Tally {
         let generation = policy.generation;
         status.conditions.set(condition(Condition::SYNCED, flawed.clone().or(self.synced.lack()), generation, now));
         status.conditions.set(condition(Condition::READY, flawed.or(self.ready.lack()).or(idle), generation, now));
-        match self.host_runs {
-            Some(why) => {
-                status.conditions.set(Condition::new(HOST_RUNS_WORKLOADS, true, "OrdinaryHost", why, generation, now))
-            }
-            None => status.conditions.remove(HOST_RUNS_WORKLOADS),
-        }
+        remark(&mut status.conditions, Condition::HOST_RUNS_WORKLOADS, "OrdinaryHost", self.host_runs, generation, now);
+        remark(&mut status.conditions, Condition::DEPENDENCIES_MISSING, "NotInHost", self.missing, generation, now);
         PlacementStatus { observed_generation: generation, clusters: self.clusters.len() as u32, ..status }
     }
 }

@@ -47,13 +47,14 @@ impl Pod {
 }
 
 pub struct Survey {
-    /// By namespace, kind and name.
-    workloads: HashMap<(Arc<str>, Box<str>, Box<str>), Fit>,
+    workloads: HashMap<Workload, Fit>,
     /// Each with what its pods request.
     nodes: Vec<(Arc<Node>, Requests)>,
     quotas: HashMap<Arc<str>, Vec<Arc<Quota>>>,
 }
 
+/// A namespace, a kind and a name.
+type Workload = (Arc<str>, Box<str>, Box<str>);
 type Entries<T> = Vec<(Name, Arc<T>)>;
 
 impl Survey {

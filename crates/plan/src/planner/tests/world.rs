@@ -145,6 +145,8 @@ impl World {
             own_namespace: "muster-system",
             removal_delay: Duration::from_secs(REMOVAL_DELAY),
             template: presence(known(Doubt::Templates), self.template.as_ref()),
+            holder: None,
+            overrides: Ok(Default::default()),
             definition: self.definition,
             namespace: presence(known(Doubt::Namespaces), self.namespace.as_ref()),
             policies: known(Doubt::Policies).map(|()| Policies {
@@ -157,6 +159,7 @@ impl World {
             sites: &sites,
             intact: &self.intact,
             related: Related {
+                needs: &[],
                 picks: &picks,
                 target: self.target.as_ref(),
                 autoscaler_min: presence(known(Doubt::Autoscalers), self.autoscaler_min),

@@ -1,0 +1,58 @@
+//! For each dependency: which objects refer to it, in which members, and under which policies.
+
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+
+use muster_api::{MemberName, ObjectKey, PropagationSpec};
+use muster_plan::policy::PolicyId;
+
+#[derive(Default)]
+pub struct Needs(HashMap<ObjectKey, Uses>);
+
+#[derive(Default)]
+struct Uses {
+    users: BTreeMap<ObjectKey, usize>,
+    places: BTreeMap<(MemberName, Option<PolicyId>), usize>,
+}
+
+/// Adds to a count, which is dropped at zero. Returns whether the key came or went.
+pub fn count<K: Ord>(counts: &mut BTreeMap<K, usize>, key: K, change: isize) -> bool {
+    let old = counts.remove(&key).unwrap_or(0);
+    let new = old.saturating_add_signed(change);
+    counts.extend((new > 0).then_some((key, new)));
+    (old == 0) != (new == 0)
+}
+
+impl Needs {
+    /// Counts a record in, or with a negative change out. Returns the dependencies whose places changed.
+    pub fn add(&mut self, record: &PropagationSpec, change: isize) -> Vec<ObjectKey> {
+        let (user, policy) = (record.resource.key(), record.placement.as_ref().map(PolicyId::from));
+        let mut changed = Vec::new();
+        for dependency in &record.dependencies {
+            let key = dependency.key(&user.namespace);
+            let uses = self.0.entry(key.clone()).or_default();
+            count(&mut uses.users, user.clone(), change);
+            let members = record.clusters.iter().map(|entry| &entry.name).filter(|member| dependency.is_in(member));
+            let moved =
+                members.filter(|member| count(&mut uses.places, ((*member).clone(), policy.clone()), change)).count();
+            if uses.users.is_empty() {
+                self.0.remove(&key);
+            }
+            changed.extend((moved > 0).then_some(key));
+        }
+        changed
+    }
+
+    pub fn places(&self, dependency: &ObjectKey) -> Vec<(MemberName, Option<PolicyId>)> {
+        self.0.get(dependency).into_iter().flat_map(|uses| uses.places.keys().cloned()).collect()
+    }
+
+    pub fn users(&self, dependency: &ObjectKey) -> Vec<ObjectKey> {
+        self.0.get(dependency).into_iter().flat_map(|uses| uses.users.keys().cloned()).collect()
+    }
+
+    /// The dependencies of this policy's objects, or of any policy's.
+    pub fn dependencies(&self, policy: Option<&PolicyId>) -> BTreeSet<ObjectKey> {
+        let is_under = |uses: &Uses| policy.is_none() || uses.places.keys().any(|(_, other)| other.as_ref() == policy);
+        self.0.iter().filter(|(_, uses)| is_under(uses)).map(|(key, _)| key.clone()).collect()
+    }
+}

@@ -1,0 +1,102 @@
+//! Reads what other templates mean for one object's plan: its autoscaler, its target, and its dependencies.
+
+use std::sync::Arc;
+
+use muster_api::{GroupKind, ObjectKey, Presence, Propagation, ReplicaMode};
+use muster_plan::{policy::Policy, template::Template};
+use muster_runtime::informer::Standing;
+
+use super::{
+    gather::Halt,
+    source::{self, Source},
+};
+use crate::engine::{Engine, kind::Kind};
+
+pub fn divides(policy: &Policy) -> bool {
+    policy.rules.replicas.mode != ReplicaMode::Duplicate
+}
+
+fn autoscaler_kind() -> GroupKind {
+    GroupKind::new("autoscaling", "HorizontalPodAutoscaler")
+}
+
+/// The kind, once its templates in this namespace have been listed.
+async fn listed(engine: &Engine, kind: &GroupKind, namespace: &str) -> Result<Option<Arc<Kind>>, Halt> {
+    let kind = engine.kinds.get(kind, None).await.map_err(|_| Halt::Early)?;
+    let store = kind.as_ref().and_then(|kind| kind.templates(namespace));
+    if store.is_some_and(|store| store.standing() == Standing::Listing) { Err(Halt::Early) } else { Ok(kind) }
+}
+
+/// Another object's source, if a policy selects it.
+async fn selected(engine: &Engine, key: &ObjectKey) -> Result<Option<Source>, Halt> {
+    if !engine.policies.covers(&key.kind, &key.namespace) && engine.bundles.holding(key).is_empty() {
+        return Ok(None);
+    }
+    let Some(kind) = engine.kinds.get(&key.kind, None).await.map_err(|_| Halt::Early)? else { return Ok(None) };
+    match source::find(engine, key, &kind, engine.records.get(key).present().as_deref(), &[]) {
+        Ok(source) => Ok(Some(source).filter(|source| source.winner.is_some())),
+        Err(Halt::Unrelated) => Ok(None),
+        Err(Halt::Unsynced | Halt::Early) => Err(Halt::Early),
+    }
+}
+
+/// An autoscaler's bounds follow its workload's shares, so it waits for those.
+pub async fn target_record(
+    engine: &Engine,
+    key: &ObjectKey,
+    autoscaler: &Template,
+) -> Result<Option<Arc<Propagation>>, Halt> {
+    let Some(target) = &autoscaler.scales else { return Ok(None) };
+    let target = ObjectKey::new(target.kind.clone(), &key.namespace, &target.name);
+    if let Some(record) = engine.records.get(&target).present() {
+        return Ok(Some(record));
+    }
+    let winner = selected(engine, &target).await?.and_then(|source| source.winner);
+    if winner.is_some_and(|winner| divides(&winner) && !winner.rules.release) { Err(Halt::Early) } else { Ok(None) }
+}
+
+/// The highest minimum among the placed autoscalers of this workload.
+pub async fn autoscaler_min(engine: &Engine, key: &ObjectKey) -> Result<Presence<u32>, Halt> {
+    if engine.policies.covers(&autoscaler_kind(), &key.namespace) {
+        let store =
+            listed(engine, &autoscaler_kind(), &key.namespace).await?.and_then(|kind| kind.templates(&key.namespace));
+        if let Some(Standing::Failing { reason, .. }) = store.map(|store| store.standing()) {
+            return Ok(Presence::Unknown(reason));
+        }
+    }
+    let mut least = None;
+    for autoscaler in autoscalers_of(engine, key) {
+        let template = selected(engine, &autoscaler).await?.and_then(|source| source.template.present());
+        least = least.max(template.and_then(|template| Some(template.scales.as_ref()?.min)));
+    }
+    Ok(least.map_or(Presence::Absent, Presence::Present))
+}
+
+/// The autoscaler templates that target this workload, among the plain ones and those bundled in its namespace.
+pub fn autoscalers_of(engine: &Engine, workload: &ObjectKey) -> Vec<ObjectKey> {
+    let kind = autoscaler_kind();
+    let mut templates = engine.kinds.running(&kind).map(|kind| kind.watched(&workload.namespace)).unwrap_or_default();
+    let bundles = engine.bundles.store(false).entries_in(&workload.namespace).into_iter().map(|(_, bundle)| bundle);
+    for bundle in bundles.chain(engine.bundles.holding(workload)) {
+        let within = bundle.templates.range(ObjectKey::new(kind.clone(), &workload.namespace, "")..);
+        let within = within.take_while(|(key, _)| key.kind == kind && key.namespace == workload.namespace);
+        templates.extend(within.map(|(key, template)| (key.clone(), template.clone())));
+    }
+    let targets = |template: &Template| {
+        template.scales.as_ref().is_some_and(|it| it.kind == workload.kind && *it.name == *workload.name)
+    };
+    templates.into_iter().filter(|(_, template)| targets(template)).map(|(key, _)| key).collect()
+}
+
+/// What the template refers to, does not call optional, and has no source in the host.
+pub async fn missing(engine: &Engine, key: &ObjectKey, template: &Template) -> Result<Vec<ObjectKey>, Halt> {
+    let mut missing = Vec::new();
+    for reference in &template.references {
+        let dependency = reference.key(&key.namespace);
+        if engine.bundles.holding(&dependency).is_empty() {
+            let plain = listed(engine, &dependency.kind, &key.namespace).await?.map(|kind| kind.template(&dependency));
+            missing.extend((!reference.optional && plain == Some(Presence::Absent)).then_some(dependency));
+        }
+    }
+    Ok(missing)
+}

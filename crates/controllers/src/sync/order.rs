@@ -1,0 +1,50 @@
+//! What must reach a member before an object does: its Namespace, enforced objects, and its dependencies.
+//!
+//! Kubernetes gets by in any order, at the cost of pods that fail to start for a while. So nothing waits for long, or
+//! for something that has failed.
+
+use std::time::Duration;
+
+use muster_api::{CopyState, GroupKind, MemberName, ObjectKey, PropagationSpec};
+use muster_plan::{kinds::adapter, policy::Subject};
+
+use super::gather::Gathered;
+use crate::engine::Engine;
+
+/// The longest that an object waits for others.
+pub const PATIENCE: Duration = Duration::from_secs(10);
+
+/// What goes ahead of a first copy, apart from its dependencies.
+pub fn groundwork(engine: &Engine, key: &ObjectKey, gathered: &Gathered) -> Vec<ObjectKey> {
+    if key.namespace.is_empty() {
+        return Vec::new();
+    }
+    let mut ahead = vec![ObjectKey::new(GroupKind::new("", "Namespace"), "", &key.namespace)];
+    let is_workload = |kind: &GroupKind| adapter(kind).pod_spec.is_some();
+    let enforced = if is_workload(&key.kind) { engine.policies.enforced() } else { Vec::new() };
+    let home_labels = gathered.namespace.as_deref().present().map(|namespace| &namespace.labels);
+    for policy in enforced {
+        let is_named = |kind: &GroupKind| !is_workload(kind) && policy.resources.iter().any(|it| it.covers(kind, true));
+        for kind in engine.kinds.all_running().into_iter().filter(|kind| is_named(&kind.kind)) {
+            let templates = kind.watched(&key.namespace).into_iter();
+            ahead.extend(
+                templates
+                    .filter(|(key, it)| policy.selects(Subject { key, labels: &it.labels, home_labels }))
+                    .map(|(key, _)| key),
+            );
+        }
+    }
+    ahead
+}
+
+pub fn dependencies<'a>(record: &'a PropagationSpec, member: &'a MemberName) -> impl Iterator<Item = ObjectKey> + 'a {
+    record.dependencies.iter().filter(|it| it.is_in(member)).map(|it| it.key(&record.resource.namespace))
+}
+
+/// Whether the object is about to be written to this member.
+pub fn is_pending(engine: &Engine, key: &ObjectKey, member: &MemberName) -> bool {
+    let is_active = engine.board.keys.is_active(key);
+    let report = engine.board.memos.lock().report(key);
+    let copy = report.as_ref().and_then(|report| report.status.clusters.iter().find(|copy| copy.name == *member));
+    is_active || copy.is_some_and(|copy| copy.state == CopyState::Pending)
+}

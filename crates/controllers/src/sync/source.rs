@@ -1,0 +1,159 @@
+//! Finds an object's template: a plain object in the host, or a manifest in a Bundle.
+
+use std::sync::Arc;
+
+use muster_api::{ObjectKey, Presence, Propagation};
+use muster_plan::{
+    bringer,
+    bundle::Packed,
+    input::{Definition, Need},
+    policy::{Policy, PolicyId, Subject},
+    template::Template,
+};
+use muster_runtime::{discovery::Served, informer::Standing};
+
+use super::gather::Halt;
+use crate::engine::{Engine, kind::Kind, shelf::View};
+
+pub struct Source {
+    pub template: Presence<Arc<Template>>,
+    pub bundle: Option<Arc<Packed>>,
+    pub policies: Result<View<Policy>, Arc<str>>,
+    /// The policy that is expected to govern it.
+    pub winner: Option<Arc<Policy>>,
+    /// The other sources that a policy selects, in words, each with that policy.
+    pub rivals: Vec<(String, PolicyId)>,
+    implied: bool,
+    /// The UID of the CRD of its kind, or of its Bundle's. `Err` if the host no longer has it.
+    definition: Result<Option<Arc<str>>, ()>,
+}
+
+impl Source {
+    fn new(
+        engine: &Engine,
+        key: &ObjectKey,
+        template: Presence<Arc<Template>>,
+        bundle: Option<Arc<Packed>>,
+        needs: &[Need],
+    ) -> Self {
+        let present = template.clone().present();
+        let name = match &bundle {
+            Some(bundle) => Some((&bundle.key, &bundle.labels)),
+            None => present.as_ref().map(|template| (key, &template.labels)),
+        };
+        let policies = engine.policies.view(name);
+        let (mut winner, mut implied) = (None, false);
+        if let (Ok(view), Some(template)) = (&policies, &present)
+            && template.barred.is_none()
+            && key.home() != Some(&engine.settings.namespace)
+        {
+            let home = key.home().and_then(|home| engine.namespace(home).present());
+            let subject =
+                Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|home| &home.labels) };
+            let selecting =
+                view.candidates.iter().filter(|it| it.takes(subject, bundle.as_ref().map(|it| it.holder())));
+            let direct = selecting.min_by(|a, b| a.rank().cmp(&b.rank()));
+            (winner, implied) =
+                (direct.or_else(|| bringer(needs, subject).filter(|_| bundle.is_none())).cloned(), direct.is_none());
+        }
+        Self { template, bundle, policies, winner, rivals: Vec::new(), implied, definition: Ok(None) }
+    }
+
+    pub fn definition(&self) -> Definition<'_> {
+        match &self.definition {
+            Ok(Some(uid)) => Definition::Custom(uid),
+            Ok(None) => Definition::BuiltIn,
+            Err(()) => Definition::Gone,
+        }
+    }
+
+    fn describe(&self) -> String {
+        self.bundle.as_ref().map_or_else(|| "an object in the host".to_owned(), |bundle| bundle.key.to_string())
+    }
+
+    /// Why it has more than one source, if it has.
+    pub fn conflict(&self) -> Option<String> {
+        let (rival, _) = self.rivals.first()?;
+        Some(format!("it comes from {}, so the one from {rival} is not used; remove one of them", self.describe()))
+    }
+}
+
+/// Of the sources that a policy selects, an enforced one wins, and then the one that is already in use. With none
+/// selected, the recorded one still says whether the template exists.
+pub fn find(
+    engine: &Engine,
+    key: &ObjectKey,
+    kind: &Kind,
+    record: Option<&Propagation>,
+    needs: &[Need],
+) -> Result<Source, Halt> {
+    let recorded = record.and_then(|record| record.spec.source.as_ref()).map(|source| source.key());
+    let holders = engine.bundles.holding(key);
+    let mut sources: Vec<_> = holders.iter().map(|bundle| bundled(engine, key, kind, &bundle.key, needs)).collect();
+    sources.retain(|source| source.winner.is_some());
+    let may_be_plain = !needs.is_empty() || engine.policies.covers(&key.kind, key.home().unwrap_or_default());
+    let was_plain = recorded.is_none() && (record.is_some() || sources.is_empty());
+    let plain = (may_be_plain || was_plain).then(|| plain(engine, key, kind, needs)).transpose()?;
+    let (selected, unselected) = match plain {
+        Some(plain) if plain.winner.is_some() => (Some(plain), None),
+        plain => (None, plain),
+    };
+    sources.extend(selected);
+    let fallback = match &recorded {
+        Some(bundle) => Some(bundled(engine, key, kind, bundle, needs)),
+        None => unselected,
+    };
+    let is_enforced = |source: &Source| source.winner.as_ref().is_some_and(|winner| winner.enforced && !source.implied);
+    sources.sort_by_key(|source| {
+        let bundle = source.bundle.as_ref().map(|bundle| bundle.key.clone());
+        (!is_enforced(source), source.implied, record.is_none() || bundle != recorded, bundle)
+    });
+    let mut sources = sources.into_iter();
+    match (sources.next(), fallback) {
+        // A source that cannot be read may still be the one in use.
+        (best, Some(fallback))
+            if best.is_none() || (record.is_some() && matches!(fallback.template, Presence::Unknown(_))) =>
+        {
+            let doubt = engine.bundles.standings().iter().find_map(Standing::doubt);
+            match (&fallback.template, doubt) {
+                (Presence::Absent, Some(reason)) => Ok(Source { template: Presence::Unknown(reason), ..fallback }),
+                _ => Ok(fallback),
+            }
+        }
+        (Some(best), _) => {
+            let rivals = sources.filter(|it| !it.implied).filter_map(|it| Some((it.describe(), it.winner?.id.clone())));
+            Ok(Source { rivals: rivals.collect(), ..best })
+        }
+        (None, _) => Err(Halt::Unrelated),
+    }
+}
+
+fn plain(engine: &Engine, key: &ObjectKey, kind: &Kind, needs: &[Need]) -> Result<Source, Halt> {
+    let store = kind.templates(&key.namespace);
+    let template = kind.template(key);
+    if matches!(template, Presence::Unknown(_)) && store.as_ref().is_some_and(|it| it.standing() == Standing::Listing) {
+        return Err(Halt::Unsynced);
+    }
+    // After the template, so that an absence is never paired with the CRD of an earlier list.
+    let definition = if kind.served == Served::No { Err(()) } else { Ok(store.and_then(|store| store.definition())) };
+    Ok(Source { definition, ..Source::new(engine, key, template, None, needs) })
+}
+
+fn bundled(engine: &Engine, key: &ObjectKey, kind: &Kind, bundle: &ObjectKey, needs: &[Need]) -> Source {
+    let store = engine.bundles.store(bundle.namespace.is_empty());
+    let (template, bundle) = match store.get(&bundle.into()) {
+        Presence::Present(bundle) => (bundle.template(key), Some(bundle)),
+        Presence::Absent => (Presence::Absent, None),
+        Presence::Unknown(reason) => (Presence::Unknown(reason), None),
+    };
+    // A Bundle is read without the host's CRDs at hand.
+    let template = template.map(|it| match &kind.scale {
+        Some(scale) => Arc::new(Template {
+            uid: it.uid.clone(),
+            terminating: it.terminating,
+            ..Template::read(&it.content.manifest(), Some(scale))
+        }),
+        None => it,
+    });
+    Source { definition: Ok(store.definition()), ..Source::new(engine, key, template, bundle, needs) }
+}

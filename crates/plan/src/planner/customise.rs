@@ -1,0 +1,113 @@
+//! Applies the Overrides, member by member. Where one fails, that copy is not written at all.
+
+use std::sync::Arc;
+
+use muster_api::{ReplicaMode, marks};
+use serde_json::Value;
+
+use super::{Frame, Placed, seat::Seat};
+use crate::{
+    content::Content,
+    input::Overrides,
+    json::{cut, number, put},
+    output::{Overridden, Verdict},
+    overrides::{Customiser, CustomiserId},
+    policy::Subject,
+    references::references,
+};
+
+/// Returns what each Override that selects the template did.
+pub fn customise(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<Vec<Overridden>, Verdict> {
+    let overrides = frame.input.overrides.as_ref();
+    let overrides = overrides.map_err(|reason| Verdict::Frozen(format!("cannot read the Overrides: {reason}")))?;
+    let mut selecting: Vec<_> = overrides.candidates.iter().filter(|it| selects(frame, placed, it)).collect();
+    selecting.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    let mut outcomes: Vec<_> = selecting.iter().map(|it| Overridden::new(it.id.clone())).collect();
+    for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
+        if !selecting.is_empty() {
+            seat.blocked = apply(frame, placed, overrides, &selecting, seat, &mut outcomes).err();
+        }
+        let earlier = seat.ours().and_then(|copy| copy.overrides.as_deref());
+        if let Some(lost) = earlier.and_then(|earlier| lost(frame, overrides, &selecting, earlier)) {
+            seat.blocked = Some(format!(
+                "{lost} changed it, and then went with its CRD; apply it again, or remove the copy's annotation {}",
+                marks::OVERRIDES
+            ));
+        }
+    }
+    Ok(outcomes)
+}
+
+/// An Override takes a bundled template by its own name, or by its Bundle's.
+fn selects(frame: &Frame, placed: Placed, customiser: &Customiser) -> bool {
+    let own = frame.subject(placed.template);
+    let holder = frame.input.holder.map(|holder| Subject { key: holder.key, labels: holder.labels, ..own });
+    let takes = |subject| customiser.selects(subject, placed.policy.enforced);
+    takes(own) || (holder.is_some_and(takes) && !customiser.exclude.iter().any(|selector| selector.matches(own)))
+}
+
+fn apply(
+    frame: &Frame,
+    placed: Placed,
+    overrides: &Overrides,
+    selecting: &[&Arc<Customiser>],
+    seat: &mut Seat,
+    outcomes: &mut [Overridden],
+) -> Result<(), String> {
+    let (template, member) = (placed.template, seat.site.member);
+    let replicas_at = template.content.replicas_at.as_deref();
+    let mut manifest = template.content.manifest();
+    // A count that no one would write shows whether an Override sets it, even to what the template has.
+    const UNSET: u32 = i32::MAX as u32;
+    replicas_at.inspect(|pointer| put(&mut manifest, pointer, UNSET.into()));
+    let mut applied = Vec::new();
+    for (customiser, outcome) in selecting.iter().zip(outcomes) {
+        let changed = customiser.apply(&mut manifest, &member.name, &member.labels).and_then(|changed| {
+            match replicas_at.and_then(|pointer| manifest.pointer(pointer)).map(number) {
+                None | Some(Some(UNSET)) => Ok(changed),
+                Some(None) => Err("it sets the replica count to something other than a whole number".to_owned()),
+                Some(Some(_)) if placed.policy.rules.replicas.mode == ReplicaMode::Duplicate => Ok(changed),
+                Some(Some(_)) => Err("it sets a replica count that is divided; use replicas.preferences".to_owned()),
+            }
+        });
+        match changed {
+            Ok(false) => {}
+            Ok(true) => {
+                outcome.members.push(member.name.clone());
+                applied.push(mark(&customiser.id, overrides));
+            }
+            Err(problem) => {
+                let message = format!("{}: {problem}", customiser.id);
+                outcome.failures.push((member.name.clone(), problem));
+                return Err(message);
+            }
+        }
+    }
+    if !applied.is_empty() {
+        let count = replicas_at.and_then(|pointer| cut(&mut manifest, pointer));
+        seat.fixed = count.as_ref().and_then(number).filter(|count| *count != UNSET);
+        seat.references = Some(references(&frame.input.key.kind, &manifest));
+        put(&mut manifest, &format!("/metadata/annotations/{}", marks::OVERRIDES.replace('/', "~1")), Value::from(applied.join(",")));
+        seat.content = Some(Content::new(&manifest, template.content.replicas_at.clone()));
+    }
+    Ok(())
+}
+
+/// `Override/NAME@` or `ClusterOverride/NAME@`, and then the start of its CRD's UID.
+fn mark(id: &CustomiserId, overrides: &Overrides) -> String {
+    let (kind, definition) = match id.is_cluster_wide() {
+        true => ("ClusterOverride", overrides.cluster_override_definition),
+        false => ("Override", overrides.override_definition),
+    };
+    format!("{kind}/{}@{}", id.name, &definition[..definition.floor_char_boundary(8)])
+}
+
+/// An Override that the copy was written with, and that is missing only because its CRD is not the same any more.
+fn lost(frame: &Frame, overrides: &Overrides, selecting: &[&Arc<Customiser>], earlier: &str) -> Option<CustomiserId> {
+    earlier.split(',').find_map(|written| {
+        let (kind, name) = written.split_once('@')?.0.split_once('/')?;
+        let namespace = if kind == "Override" { frame.input.key.namespace.clone() } else { "".into() };
+        let id = CustomiserId::new(namespace, name.into());
+        (mark(&id, overrides) != written && selecting.iter().all(|it| it.id != id)).then_some(id)
+    })
+}

@@ -1,0 +1,75 @@
+//! What a template's copies need beside them, and for a dependency, where it is needed.
+
+use std::collections::BTreeMap;
+
+use muster_api::{DependencyRecord, MemberName, OnDelete};
+
+use super::{Frame, Placed, seat::Seat};
+use crate::{
+    output::Step,
+    policy::{Policy, Subject},
+};
+
+/// What the objects that refer to a template ask of one member.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wanted {
+    #[default]
+    No,
+    /// Something there refers to it, but does not bring it along. A copy stays as it is.
+    Kept,
+    Follows,
+}
+
+/// Whether the dependencies of this policy's objects include this one.
+pub fn brings(policy: &Policy, subject: Subject) -> bool {
+    policy.rules.dependencies != Some(false)
+        && !policy.rules.release
+        && !policy.exclude.iter().any(|selector| selector.matches(subject))
+}
+
+/// `subject` is the template, if there is one. Under `exclusive`, no one else's policy adds a member.
+pub fn mark_needs(frame: &Frame, subject: Option<Subject>, exclusive: bool, seats: &mut [Seat]) {
+    for seat in seats {
+        let name = seat.name();
+        let mut needs = frame.input.related.needs.iter().filter(|need| need.member == *name).peekable();
+        if needs.peek().is_none() {
+            continue;
+        }
+        // What refers to it may be handed over, still running, and must not lose it then.
+        let mut orphan = false;
+        for policy in needs.map(|need| need.policy.as_deref()) {
+            let follows = policy.zip(subject).is_some_and(|(it, subject)| brings(it, subject) && (it.enforced || !exclusive));
+            seat.wanted = seat.wanted.max(if follows { Wanted::Follows } else { Wanted::Kept });
+            orphan |= policy.map_or(seat.entry.orphan, |it| it.rules.release || it.rules.on_delete == Some(OnDelete::Orphan));
+        }
+        seat.entry.orphan = orphan;
+    }
+}
+
+/// A copy goes on needing what its earlier content referred to, until it has rolled over to the present one.
+pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Option<Step>]) -> Vec<DependencyRecord> {
+    let old = frame.old.map_or(&[][..], |old| &old.dependencies);
+    let mut needed = BTreeMap::<(String, String), Vec<MemberName>>::new();
+    let mut recorded = 0;
+    for (seat, step) in seats.iter().zip(steps).filter(|(seat, _)| seat.recorded) {
+        recorded += 1;
+        let placed = placed.filter(|_| seat.is_selected() && seat.blocked.is_none());
+        let references = placed.map_or(&[][..], |it| seat.references.as_deref().unwrap_or(&it.template.references));
+        let present = references.iter().map(|it| (it.kind.kind().kind.to_string(), it.name.to_string()));
+        let mut earlier: Vec<_> =
+            old.iter().filter(|it| seat.old.is_some() && it.is_in(seat.name())).map(|it| (it.kind.clone(), it.name.clone())).collect();
+        let present: Vec<_> = match placed.is_some_and(|it| it.policy.rules.dependencies == Some(false)) {
+            true => present.filter(|it| earlier.contains(it)).collect(),
+            false => present.collect(),
+        };
+        if placed.is_some() && (seat.is_empty() || step.as_ref().is_some_and(|step| step.current && step.is_ready())) {
+            earlier.clear();
+        }
+        earlier.retain(|it| !present.contains(it));
+        present.into_iter().chain(earlier).for_each(|it| needed.entry(it).or_default().push(seat.name().clone()));
+    }
+    let records = needed.into_iter().map(|((kind, name), clusters)| {
+        DependencyRecord { kind, name, clusters: if clusters.len() == recorded { Vec::new() } else { clusters } }
+    });
+    records.collect()
+}

@@ -5,6 +5,7 @@ mod forward;
 mod request;
 mod server;
 mod tls;
+mod webhook;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 

@@ -5,11 +5,14 @@ use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
 use kube::CustomResourceExt;
 use serde_json::json;
 
-use crate::{ClusterPlacement, MemberCluster, Placement, Propagation};
+use crate::{
+    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, MemberCluster, Override, Placement, Propagation,
+};
 
 /// The definitions of muster's kinds, as `muster run` installs them.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut all = vec![MemberCluster::crd(), Placement::crd(), ClusterPlacement::crd(), Propagation::crd()];
+    all.extend([Override::crd(), ClusterOverride::crd(), Bundle::crd(), ClusterBundle::crd()]);
     for crd in &mut all {
         let kind = crd.spec.names.kind.as_str();
         for version in &mut crd.spec.versions {

@@ -7,7 +7,7 @@ use crate::{
     content::Stamp,
     fields::{Manager, Owned, OwnedPool, managers},
     health::{ScalePaths, Vitals, judge},
-    json::{controller, digest, number, text},
+    json::{controller, digest, items, number, text},
     template::replicas_at,
 };
 
@@ -35,6 +35,8 @@ pub struct Ours {
     pub adopted: bool,
     /// The Overrides that it was written with, as its annotation lists them.
     pub overrides: Option<Box<str>>,
+    /// A ServiceAccount's pull secrets.
+    pub pull_secrets: Box<[Box<str>]>,
     pub owned: Owned,
     pub owns_replicas: bool,
     /// The last field manager other than muster and Kubernetes to have written to it.
@@ -94,6 +96,7 @@ impl CopyReader {
             propagation: digest(text(&annotations[marks::PROPAGATION])),
             adopted: annotations[marks::ADOPTED].is_string(),
             overrides: annotations[marks::OVERRIDES].as_str().map(Into::into),
+            pull_secrets: items(&object["imagePullSecrets"]).iter().map(|it| text(&it["name"]).into()).collect(),
             owned: self.pool.read(object, applier),
             owns_replicas: self.replicas_at().is_some_and(|pointer| applier.owns_at(pointer)),
             rival: others.max_by_key(|m| (!m.is_system(), text(&m.0["time"]))).map(|manager| manager.name().into()),

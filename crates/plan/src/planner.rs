@@ -92,7 +92,12 @@ pub fn plan(input: &Input) -> Plan {
     let exclusive = matches!(governance, Governance::Placed(placed, _) if placed.policy.enforced);
     let fresh_seats = || {
         let mut seats: Vec<_> = sites.iter().map(|site| Seat::new(&frame, site)).collect();
-        dependencies::mark_needs(&frame, input.template.clone().present().map(|it| frame.subject(it)), exclusive, &mut seats);
+        dependencies::mark_needs(
+            &frame,
+            input.template.clone().present().map(|it| frame.subject(it)),
+            exclusive,
+            &mut seats,
+        );
         seats
     };
     let mut seats = fresh_seats();

@@ -49,7 +49,8 @@ pub fn propagation_status(plan: &Plan, basis: Basis) -> PropagationStatus {
         })
         .collect();
     let mut conditions = basis.previous.map(|previous| previous.conditions.clone()).unwrap_or_default();
-    let unsynced = basis.conflict.map(|why| ("Conflict".to_owned(), why.to_owned())).or_else(|| unsynced(plan, &copies));
+    let unsynced =
+        basis.conflict.map(|why| ("Conflict".to_owned(), why.to_owned())).or_else(|| unsynced(plan, &copies));
     conditions.set(condition(Condition::SYNCED, unsynced, basis.generation, basis.now));
     conditions.set(condition(Condition::READY, unready(plan, &copies), basis.generation, basis.now));
     let missing: Vec<_> = basis.missing.iter().map(|key| format!("{} {}", key.kind, key.name)).collect();

@@ -149,6 +149,18 @@ impl Template {
         }
     }
 
+    /// A bundled template, which is first read without its kind's scale subresource at hand.
+    pub fn rescaled(self: &Arc<Self>, scale: Option<&ScalePaths>) -> Arc<Self> {
+        match scale.filter(|_| self.count.is_none() && self.barred.is_none()) {
+            Some(scale) => Arc::new(Self {
+                uid: self.uid.clone(),
+                terminating: self.terminating,
+                ..Self::read(&self.content.manifest(), Some(scale))
+            }),
+            None => self.clone(),
+        }
+    }
+
     /// Changes whenever something that a copy is made from does.
     pub fn digest(&self) -> String {
         format!("{:016x}", digest(&format!("{:x}/{:?}", self.content.digest, self.count.map(|count| count.value))))

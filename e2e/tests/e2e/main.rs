@@ -1,8 +1,11 @@
 //! End-to-end tests on real API servers: one binary, so that they share clusters, with a module per topic.
 
+mod applications;
 mod bundle_command;
 mod cli;
+mod bundles;
 mod client;
+mod dependencies;
 mod harness;
 mod ingress_uid;
 mod join;
@@ -10,6 +13,7 @@ mod kinds;
 mod manifests;
 mod members;
 mod override_schema;
+mod overrides;
 mod promises;
 mod propagation;
 mod proxy;

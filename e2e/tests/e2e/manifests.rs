@@ -80,3 +80,19 @@ pub const CONFIG_MAPS: &str = "{apiVersion: v1, kind: ConfigMap}";
 
 /// The selector of every Deployment.
 pub const DEPLOYMENTS: &str = "{apiVersion: apps/v1, kind: Deployment}";
+
+/// A Bundle of these manifests, each in flow style.
+pub fn bundle(name: &str, manifests: &[&str]) -> String {
+    format!(
+        "apiVersion: muster.dev/v1alpha1\nkind: Bundle\nmetadata: {{name: {name}}}\nspec: {{manifests: [{}]}}",
+        manifests.join(", ")
+    )
+}
+
+/// A Deployment in flow style. `pod` are further fields of its Pods' spec.
+pub fn deployment_with(name: &str, replicas: u32, pod: &str) -> String {
+    let (labels, container) = (format!("{{app: {name}}}"), "{name: app, image: 'web:1'}");
+    let template = format!("{{metadata: {{labels: {labels}}}, spec: {{containers: [{container}], {pod}}}}}");
+    let spec = format!("{{replicas: {replicas}, selector: {{matchLabels: {labels}}}, template: {template}}}");
+    format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: {name}}}, spec: {spec}}}")
+}

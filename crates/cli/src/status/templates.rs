@@ -6,9 +6,10 @@ use std::{
 };
 
 use anyhow::Result;
-use muster_api::{GroupKind, ObjectKey, PlacementRef, ResourceRef};
+use muster_api::{Bundle, ClusterBundle, GroupKind, ObjectKey, PlacementRef, ResourceRef};
 use muster_plan::{
-    input::Namespace,
+    bundle::Packed,
+    input::{Holder, Namespace},
     json::text,
     policy::{self, Policy},
     template::Template,
@@ -62,10 +63,37 @@ pub async fn read(host: &Host, subject: &Subject, survey: &Survey, own_namespace
             let metadata = &object["metadata"];
             let key = ObjectKey::new(kind.clone(), text(&metadata["namespace"]), text(&metadata["name"]));
             let template = Template::read(object, scale.as_ref());
-            let (resource, placement) = (ResourceRef::new(&template.api_version, &key), rules.govern(&key, &template));
+            let (resource, placement) =
+                (ResourceRef::new(&template.api_version, &key), rules.govern(&key, &template, None));
             templates.insert(key, LiveTemplate { resource, digest: template.digest(), placement });
         })
         .await?;
+    }
+    let (bundles, cluster_bundles) =
+        tokio::try_join!(host.list::<Bundle>(subject.namespace()), host.list::<ClusterBundle>(""))?;
+    let recorded: HashMap<_, _> = survey.propagations.iter().map(|it| (it.spec.resource.key(), &it.spec)).collect();
+    let source = |key: &ObjectKey| Some(recorded.get(key)?.source.as_ref()?.key());
+    templates.retain(|key, live| source(key).is_none() || live.placement.is_ok());
+    for bundle in bundles.into_iter().map(Packed::from).chain(cluster_bundles.into_iter().map(Packed::from)) {
+        for (key, template) in &bundle.templates {
+            let placement = rules.govern(key, template, Some(bundle.holder()));
+            let is_first = placement.is_ok() && templates.get(key).is_none_or(|other| other.placement.is_err());
+            if is_first || source(key).as_ref() == Some(&bundle.key) {
+                let scale = match discovery.preferred(&key.kind.group, &key.kind.kind) {
+                    Served::Yes(resource) => muster_controllers::scale_paths(&host.client, &resource).await?,
+                    Served::No | Served::Unknown(_) => None,
+                };
+                let digest = Template::rescaled(template, scale.as_ref()).digest();
+                let resource = ResourceRef::new(&template.api_version, key);
+                templates.insert(key.clone(), LiveTemplate { resource, digest, placement });
+            }
+        }
+    }
+    // Only the records tell what is placed as a dependency.
+    for (key, spec) in recorded.iter().filter(|(_, spec)| spec.implied) {
+        if let Some((live, placement)) = templates.get_mut(key).zip(spec.placement.clone()) {
+            live.placement = Ok(PlacementRef { definition: String::new(), ..placement });
+        }
     }
     Ok(templates)
 }
@@ -133,7 +161,7 @@ async fn each(
 }
 
 impl Rules<'_> {
-    fn govern(&self, key: &ObjectKey, template: &Template) -> Result<PlacementRef, String> {
+    fn govern(&self, key: &ObjectKey, template: &Template, holder: Option<Holder>) -> Result<PlacementRef, String> {
         let is_own = key.home() == Some(self.own_namespace);
         if let Some(reason) = template.barred.or(is_own.then_some("it is in muster's own namespace")) {
             return Err(format!("it is never propagated: {reason}"));
@@ -143,7 +171,8 @@ impl Rules<'_> {
             return Err("it or its namespace is being deleted".into());
         }
         let subject = policy::Subject { key, labels: &template.labels, home_labels: home.map(|home| &home.labels) };
-        match self.policies.iter().filter(|policy| policy.selects(subject)).min_by(|a, b| a.rank().cmp(&b.rank())) {
+        match self.policies.iter().filter(|policy| policy.takes(subject, holder)).min_by(|a, b| a.rank().cmp(&b.rank()))
+        {
             None => Err("no Placement selects it".into()),
             Some(policy) if policy.rules.release => Err(format!("{} has released it", policy.id)),
             Some(policy) => Ok(policy.id.reference("")),

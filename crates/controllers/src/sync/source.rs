@@ -146,14 +146,6 @@ fn bundled(engine: &Engine, key: &ObjectKey, kind: &Kind, bundle: &ObjectKey, ne
         Presence::Absent => (Presence::Absent, None),
         Presence::Unknown(reason) => (Presence::Unknown(reason), None),
     };
-    // A Bundle is read without the host's CRDs at hand.
-    let template = template.map(|it| match &kind.scale {
-        Some(scale) => Arc::new(Template {
-            uid: it.uid.clone(),
-            terminating: it.terminating,
-            ..Template::read(&it.content.manifest(), Some(scale))
-        }),
-        None => it,
-    });
+    let template = template.map(|template| template.rescaled(kind.scale.as_ref()));
     Source { definition: Ok(store.definition()), ..Source::new(engine, key, template, bundle, needs) }
 }

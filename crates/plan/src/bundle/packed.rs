@@ -3,7 +3,8 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use muster_api::{
-    Bundle, BundleFailure, BundleStatus, ClusterBundle, Condition, GROUP, GroupKind, Labels, ObjectKey, ObjectMeta, Presence, Time,
+    Bundle, BundleFailure, BundleStatus, ClusterBundle, Condition, GROUP, GroupKind, Labels, ObjectKey, ObjectMeta,
+    Presence, Time,
 };
 use serde_json::Value;
 
@@ -53,7 +54,8 @@ impl Packed {
         // The host need not know a custom kind, so the manifests say what its scope is. The write checks it.
         let is_namespaced = |group: &str, kind: &str| {
             let of_kind = |it: &Value| GroupKind::of(text(&it["apiVersion"]), text(&it["kind"])).is(group, kind);
-            let names_one = || manifests.iter().flat_map(flatten).any(|it| of_kind(&it) && it["metadata"]["namespace"].is_string());
+            let names_one =
+                || manifests.iter().flat_map(flatten).any(|it| of_kind(&it) && it["metadata"]["namespace"].is_string());
             is_built_in_namespaced(group, kind).or_else(|| Some(!cluster_wide || names_one()))
         };
         let (mut templates, mut refused, mut has_unreadable) = (BTreeMap::new(), Vec::new(), false);
@@ -71,7 +73,11 @@ impl Packed {
                     Some(refusal.to_string())
                 }
             };
-            refused.extend(problem.map(|message| BundleFailure { index: item.index as u32, resource: item.resource, message }));
+            refused.extend(problem.map(|message| BundleFailure {
+                index: item.index as u32,
+                resource: item.resource,
+                message,
+            }));
         }
         Self {
             key: ObjectKey::new(bundle_kind(cluster_wide), namespace, metadata.name.as_deref().unwrap_or_default()),
@@ -92,7 +98,9 @@ impl Packed {
     pub fn template(&self, key: &ObjectKey) -> Presence<Arc<Template>> {
         match self.templates.get(key) {
             Some(template) => Presence::Present(template.clone()),
-            None if self.has_unreadable => Presence::Unknown(format!("{} has a manifest that is refused", self.key).into()),
+            None if self.has_unreadable => {
+                Presence::Unknown(format!("{} has a manifest that is refused", self.key).into())
+            }
             None => Presence::Absent,
         }
     }
@@ -110,7 +118,14 @@ impl Packed {
         let mut conditions = self.stored_status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
         let refusal = self.refusal();
         let reason = if refusal.is_some() { "Refused" } else { Condition::ACCEPTED };
-        conditions.set(Condition::new(Condition::ACCEPTED, refusal.is_none(), reason, refusal.unwrap_or_default(), self.generation, now));
+        conditions.set(Condition::new(
+            Condition::ACCEPTED,
+            refusal.is_none(),
+            reason,
+            refusal.unwrap_or_default(),
+            self.generation,
+            now,
+        ));
         BundleStatus {
             observed_generation: self.generation,
             conditions,

@@ -1,6 +1,9 @@
 //! The step that brings a selected member's copy to what it should be.
 
+use std::cell::LazyCell;
+
 use muster_api::{CopyState, Displacement, DriftPolicy, Outcome};
+use serde_json::{Value, json};
 
 use super::{
     Frame, Placed, limits,
@@ -11,8 +14,11 @@ use crate::{
     copy::{Claim, Ours},
     health::Health,
     input::{Intact, Occupant, Seen},
+    json::{cut, items},
     output::{Action, Step},
 };
+
+const PULL_SECRETS: &str = "/imagePullSecrets";
 
 pub fn step(frame: &Frame, placed: Placed, seat: &Seat, intact: &mut Vec<Intact>) -> Step {
     let mut step = match (&seat.entry.outcome, seat.unknown(), seat.ours()) {
@@ -112,16 +118,36 @@ fn update(frame: &Frame, placed: Placed, seat: &Seat, copy: &Ours, intact: &mut 
     if exact {
         desired.replicas = live;
     }
+    if let Some(merged) = with_appended(frame, &desired, copy) {
+        desired.content = desired.content.with([(PULL_SECRETS, merged.into())]);
+    }
     let action = Action::Update { desired, target: (&copy.live).into(), exact, repair: !outdated };
     Step { action, ..seat.step(CopyState::Pending, message) }
 }
 
+/// A ServiceAccount's pull secrets, followed by those that someone in the member has appended.
+fn with_appended(frame: &Frame, desired: &Desired, copy: &Ours) -> Option<Vec<Value>> {
+    let manifest = frame.input.key.kind.is("", "ServiceAccount").then(|| desired.content.manifest())?;
+    let wanted = manifest.pointer(PULL_SECRETS)?;
+    copy.owned.first_lost(json!({"imagePullSecrets": wanted}))?;
+    let live = copy.pull_secrets.iter().map(|name| json!({"name": name}));
+    Some(items(wanted).iter().cloned().chain(live.filter(|it| !items(wanted).contains(it))).collect())
+}
+
 /// The first field that someone else has changed.
 fn drift(frame: &Frame, desired: &Desired, copy: &Ours, live: Option<u32>, intact: &mut Vec<Intact>) -> Option<String> {
+    // The list can only be owned whole, so whoever appends to it takes it all.
+    let mut manifest = LazyCell::new(|| desired.content.manifest());
+    if frame.input.key.kind.is("", "ServiceAccount") {
+        let wanted = cut(LazyCell::force_mut(&mut manifest), PULL_SECRETS).unwrap_or_default();
+        if items(&wanted).iter().any(|it| !copy.pull_secrets.iter().any(|live| it["name"] == **live)) {
+            return Some(PULL_SECRETS[1..].to_owned());
+        }
+    }
     let pair = Intact { content: desired.content.digest, owned: copy.owned.digest };
     if !intact.contains(&pair) {
         if !frame.input.intact.contains(&pair)
-            && let Some(path) = copy.owned.first_lost(desired.content.manifest())
+            && let Some(path) = copy.owned.first_lost(LazyCell::force_mut(&mut manifest).take())
         {
             return Some(path.trim_start_matches('.').to_owned());
         }

@@ -62,14 +62,17 @@ fn apply(
     replicas_at.inspect(|pointer| put(&mut manifest, pointer, UNSET.into()));
     let mut applied = Vec::new();
     for (customiser, outcome) in selecting.iter().zip(outcomes) {
-        let changed = customiser.apply(&mut manifest, &member.name, &member.labels).and_then(|changed| {
-            match replicas_at.and_then(|pointer| manifest.pointer(pointer)).map(number) {
-                None | Some(Some(UNSET)) => Ok(changed),
-                Some(None) => Err("it sets the replica count to something other than a whole number".to_owned()),
-                Some(Some(_)) if placed.policy.rules.replicas.mode == ReplicaMode::Duplicate => Ok(changed),
-                Some(Some(_)) => Err("it sets a replica count that is divided; use replicas.preferences".to_owned()),
-            }
-        });
+        let changed =
+            customiser.apply(&mut manifest, &member.name, &member.labels).and_then(|changed| {
+                match replicas_at.and_then(|pointer| manifest.pointer(pointer)).map(number) {
+                    None | Some(Some(UNSET)) => Ok(changed),
+                    Some(None) => Err("it sets the replica count to something other than a whole number".to_owned()),
+                    Some(Some(_)) if placed.policy.rules.replicas.mode == ReplicaMode::Duplicate => Ok(changed),
+                    Some(Some(_)) => {
+                        Err("it sets a replica count that is divided; use replicas.preferences".to_owned())
+                    }
+                }
+            });
         match changed {
             Ok(false) => {}
             Ok(true) => {
@@ -87,7 +90,11 @@ fn apply(
         let count = replicas_at.and_then(|pointer| cut(&mut manifest, pointer));
         seat.fixed = count.as_ref().and_then(number).filter(|count| *count != UNSET);
         seat.references = Some(references(&frame.input.key.kind, &manifest));
-        put(&mut manifest, &format!("/metadata/annotations/{}", marks::OVERRIDES.replace('/', "~1")), Value::from(applied.join(",")));
+        put(
+            &mut manifest,
+            &format!("/metadata/annotations/{}", marks::OVERRIDES.replace('/', "~1")),
+            Value::from(applied.join(",")),
+        );
         seat.content = Some(Content::new(&manifest, template.content.replicas_at.clone()));
     }
     Ok(())

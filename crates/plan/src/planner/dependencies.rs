@@ -38,9 +38,11 @@ pub fn mark_needs(frame: &Frame, subject: Option<Subject>, exclusive: bool, seat
         // What refers to it may be handed over, still running, and must not lose it then.
         let mut orphan = false;
         for policy in needs.map(|need| need.policy.as_deref()) {
-            let follows = policy.zip(subject).is_some_and(|(it, subject)| brings(it, subject) && (it.enforced || !exclusive));
+            let follows =
+                policy.zip(subject).is_some_and(|(it, subject)| brings(it, subject) && (it.enforced || !exclusive));
             seat.wanted = seat.wanted.max(if follows { Wanted::Follows } else { Wanted::Kept });
-            orphan |= policy.map_or(seat.entry.orphan, |it| it.rules.release || it.rules.on_delete == Some(OnDelete::Orphan));
+            orphan |=
+                policy.map_or(seat.entry.orphan, |it| it.rules.release || it.rules.on_delete == Some(OnDelete::Orphan));
         }
         seat.entry.orphan = orphan;
     }
@@ -56,8 +58,11 @@ pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Op
         let placed = placed.filter(|_| seat.is_selected() && seat.blocked.is_none());
         let references = placed.map_or(&[][..], |it| seat.references.as_deref().unwrap_or(&it.template.references));
         let present = references.iter().map(|it| (it.kind.kind().kind.to_string(), it.name.to_string()));
-        let mut earlier: Vec<_> =
-            old.iter().filter(|it| seat.old.is_some() && it.is_in(seat.name())).map(|it| (it.kind.clone(), it.name.clone())).collect();
+        let mut earlier: Vec<_> = old
+            .iter()
+            .filter(|it| seat.old.is_some() && it.is_in(seat.name()))
+            .map(|it| (it.kind.clone(), it.name.clone()))
+            .collect();
         let present: Vec<_> = match placed.is_some_and(|it| it.policy.rules.dependencies == Some(false)) {
             true => present.filter(|it| earlier.contains(it)).collect(),
             false => present.collect(),
@@ -68,8 +73,10 @@ pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Op
         earlier.retain(|it| !present.contains(it));
         present.into_iter().chain(earlier).for_each(|it| needed.entry(it).or_default().push(seat.name().clone()));
     }
-    let records = needed.into_iter().map(|((kind, name), clusters)| {
-        DependencyRecord { kind, name, clusters: if clusters.len() == recorded { Vec::new() } else { clusters } }
+    let records = needed.into_iter().map(|((kind, name), clusters)| DependencyRecord {
+        kind,
+        name,
+        clusters: if clusters.len() == recorded { Vec::new() } else { clusters },
     });
     records.collect()
 }

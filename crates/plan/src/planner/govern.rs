@@ -75,7 +75,9 @@ fn decide<'a>(
     let mut selecting: Vec<&Policy> = policies.candidates.iter().map(AsRef::as_ref).filter(selects).collect();
     selecting.sort_by(|a, b| a.rank().cmp(&b.rank()));
     let direct = selecting.first().copied();
-    let implied = bringer(input.related.needs, own).map(AsRef::as_ref).filter(|it| direct.is_none_or(|direct| it.enforced && !direct.enforced));
+    let implied = bringer(input.related.needs, own)
+        .map(AsRef::as_ref)
+        .filter(|it| direct.is_none_or(|direct| it.enforced && !direct.enforced));
     let winner = implied.or(direct);
     check_succession(frame, &policies, winner, &selecting)?;
     outranked.extend(selecting.iter().skip(usize::from(implied.is_none())).map(|policy| policy.id.clone()));
@@ -107,7 +109,9 @@ fn check_succession(
     let Some((reference, winner)) = frame.old.and_then(|old| old.placement.as_ref()).zip(winner) else { return Ok(()) };
     let id = PolicyId::from(reference);
     match policies.previous {
-        Previous::Flawed(flawed) if !selecting.iter().any(|p| p.id == id) && winner.id != id && flawed.rank() < winner.rank() => {
+        Previous::Flawed(flawed)
+            if !selecting.iter().any(|p| p.id == id) && winner.id != id && flawed.rank() < winner.rank() =>
+        {
             Err(Verdict::Frozen(format!("{id} governed it, and now names a kind that the host does not serve")))
         }
         // A policy of the same kind as the lost one was made after the CRD came back, so it is meant.

@@ -133,8 +133,11 @@ impl<'a> Seat<'a> {
     pub fn tailor<const N: usize>(&mut self, placed: Placed, fields: [(&str, Value); N]) {
         let template = &placed.template.content;
         let both = self.content.as_ref().map(|own| (own.manifest(), template.manifest()));
-        let is_free = |pointer: &str| both.as_ref().is_none_or(|(own, template)| own.pointer(pointer) == template.pointer(pointer));
-        self.content = Some(self.content.as_ref().unwrap_or(template).with(fields.into_iter().filter(|(at, _)| is_free(at))));
+        let is_free = |pointer: &str| {
+            both.as_ref().is_none_or(|(own, template)| own.pointer(pointer) == template.pointer(pointer))
+        };
+        self.content =
+            Some(self.content.as_ref().unwrap_or(template).with(fields.into_iter().filter(|(at, _)| is_free(at))));
     }
 
     pub fn ours(&self) -> Option<&'a Arc<Ours>> {

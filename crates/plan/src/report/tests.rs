@@ -22,7 +22,10 @@ fn step(member: &str, state: CopyState, message: &str) -> Step {
 
 fn status(steps: Vec<Step>, digest: &str, previous: Option<&PropagationStatus>) -> PropagationStatus {
     let plan = Plan { steps, ..Plan::new(Verdict::Placed) };
-    propagation_status(&plan, Basis { digest, generation: 1, previous, conflict: None, missing: &[], now: Time::default() })
+    propagation_status(
+        &plan,
+        Basis { digest, generation: 1, previous, conflict: None, missing: &[], now: Time::default() },
+    )
 }
 
 fn read(conditions: &Conditions, kind: &str) -> String {

@@ -147,6 +147,7 @@ impl Client {
             Patch::Merge => ("application/merge-patch+json", ""),
             Patch::Json => ("application/json-patch+json", ""),
         };
+        let body = if patch == Patch::Apply { text::yaml_safe(body) } else { body };
         self.call(Call::write(Method::PATCH, &(managed(path) + force), content_type, body)).await
     }
 

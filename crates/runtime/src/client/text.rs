@@ -1,4 +1,6 @@
-//! Makes text from outside fit for one line of a terminal, a log or a status.
+//! Escapes text: from outside, for one line of a terminal, a log or a status; and JSON, for a YAML parser.
+
+use bytes::Bytes;
 
 /// `text` with its control characters escaped, cut to about `limit` bytes.
 pub(crate) fn printable(text: &str, limit: usize) -> String {
@@ -16,6 +18,15 @@ pub(crate) fn printable(text: &str, limit: usize) -> String {
         }
     }
     line
+}
+
+/// The same JSON, without the characters that YAML refuses or takes for line breaks. An apply is parsed as YAML.
+pub(crate) fn yaml_safe(json: Bytes) -> Bytes {
+    let is_unsafe =
+        |c| matches!(c, '\u{7f}'..='\u{9f}' | '\u{2028}' | '\u{2029}' | '\u{feff}' | '\u{fffe}' | '\u{ffff}');
+    let Some(text) = str::from_utf8(&json).ok().filter(|text| text.contains(is_unsafe)) else { return json };
+    let escape = |c| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.to_string() };
+    text.chars().map(escape).collect::<String>().into()
 }
 
 #[cfg(test)]

@@ -1,0 +1,95 @@
+//! Bundles hold templates on a host that would otherwise run them.
+
+use muster_e2e::*;
+use serde_json::json;
+
+use crate::{manifests::*, reports::*};
+
+const SETTINGS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {mode: 'on'}}";
+const BUNDLES: &str = "{apiVersion: muster.dev/v1alpha1, kind: Bundle}";
+
+#[test]
+fn an_ordinary_host_runs_nothing_of_a_bundle_whose_contents_are_templates_like_any_other() {
+    let fleet = Fleet::builder().exclusive("hub", Flavour::Full).start();
+    let [host, a, b] = fleet.clusters();
+    let web = deployment_with("web", 4, "volumes: [{name: key, secret: {secretName: key}}]");
+    host.apply("{apiVersion: v1, kind: Secret, metadata: {name: key}}");
+    host.apply(&bundle("app", &[&web, SETTINGS]));
+    host.apply(
+        "
+        apiVersion: muster.dev/v1alpha1
+        kind: Override
+        metadata: {name: tag}
+        spec: {resources: [{apiVersion: apps/v1, kind: Deployment}], rules: [{clusters: {names: [b]}, images: [{tag: '2'}]}]}",
+    );
+    host.apply(&placement_of("app", BUNDLES, "replicas: {mode: Divide}"));
+    fleet.cli(&["status", "-n", "$ID", "--wait"]).success();
+
+    for member in [a, b] {
+        assert_eq!(member.field("Deployment", "web", "/status/readyReplicas"), 2);
+        assert!(member.has("Secret", "key") && member.has("ConfigMap", "settings"));
+    }
+    assert_eq!(b.field("Deployment", "web", "/spec/template/spec/containers/0/image"), "web:2");
+    assert_eq!((host.list("Pod").len(), host.list("Deployment").len()), (0, 0));
+    host.wait_for("Bundle", "app", "/status/objects", 2);
+
+    host.apply(&bundle("app", &[&web]));
+    a.wait_absent("ConfigMap", "settings");
+    host.delete("Bundle", "app");
+    a.wait_absent("Deployment", "web");
+    a.wait_absent("Secret", "key");
+}
+
+#[test]
+fn a_manifest_moves_between_bundles_in_place_and_a_refused_one_removes_nothing() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    hub.apply(&bundle("old", &[SETTINGS]));
+    hub.apply(&placement("all", ""));
+    let uid = a.wait_present("ConfigMap", "settings")["metadata"]["uid"].clone();
+
+    hub.apply(&bundle("new", &[&SETTINGS.replace("'on'", "moved")]));
+    assert_contains(&wait_for_reason(hub, "Placement", "all", "Synced", "Conflict"), "/new is not used");
+    assert_eq!(a.field("ConfigMap", "settings", "/data/mode"), "on");
+    hub.apply(&bundle("old", &[]));
+    a.wait_for("ConfigMap", "settings", "/data/mode", "moved");
+
+    let foreign = SETTINGS.replace("name: settings", "name: settings, namespace: default");
+    hub.apply(&bundle("new", &[&foreign, "{apiVersion: v1, kind: Namespace, metadata: {name: $ID-other}}"]));
+    assert_contains(
+        &wait_for_reason(hub, "Bundle", "new", "Accepted", "Refused"),
+        "a namespace other than the Bundle's",
+    );
+    assert_contains(&wait_for_reason(hub, "Placement", "all", "Synced", "Invalid"), "manifests[0]");
+    assert_eq!(hub.field("Bundle", "new", "/status/refused"), 2);
+    a.stays(seconds(2), "ConfigMap", "settings", "/metadata/uid", uid);
+    assert!(!a.has("ConfigMap", "default/settings") && !a.has("Namespace", "$ID-other"));
+
+    hub.apply(&bundle("new", &[]));
+    a.wait_absent("ConfigMap", "settings");
+}
+
+#[test]
+fn a_cluster_bundle_holds_kinds_and_namespaces_that_the_host_has_never_heard_of() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let widget = |name: &str| {
+        format!("apiVersion: $ID.example.com/v1\nkind: Widget\nmetadata: {{name: {name}, namespace: $ID-tools}}")
+    };
+    let indented = WIDGET_DEFINITION.replace("\n    ", "\n");
+    let file = fleet.file("tools.yaml", &format!("{indented}\n---\n{}", widget("first")));
+    let wrapped = fleet.cli(&["bundle", "tools", "--cluster", "-f", &file]).success();
+    hub.kubectl(&["apply", "-f", &fleet.file("bundle.yaml", &wrapped)]).success();
+    hub.apply(
+        "
+        apiVersion: muster.dev/v1alpha1
+        kind: ClusterPlacement
+        metadata: {name: tools}
+        spec: {resources: [{apiVersion: muster.dev/v1alpha1, kind: ClusterBundle, name: tools}]}",
+    );
+
+    wait_for_reason(hub, "ClusterPlacement", "tools", "Ready", "Ready");
+    assert!(a.has(WIDGET, "$ID-tools/first"));
+    assert!(!hub.has("CustomResourceDefinition", "widgets.$ID.example.com") && !hub.has("Namespace", "$ID-tools"));
+    assert_eq!(propagation(hub, "Widget", "first")["spec"]["source"]["kind"], json!("ClusterBundle"));
+}

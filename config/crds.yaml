@@ -279,7 +279,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: a758d9864d05e496e90894769d0f3970
+    muster.dev/digest: 3cc08c4619309a5aa4960200e92a49b2
   name: placements.muster.dev
 spec:
   group: muster.dev
@@ -477,6 +477,11 @@ spec:
                 - Report
                 - Adopt
                 type: string
+              dependencies:
+                description: >-
+                  Whether the ConfigMaps, Secrets, service accounts and claims that an object
+                  refers to follow it. Absent means true.
+                type: boolean
               drift:
                 description: "What to do when a copy is changed in a member: Repair (the default) or Report."
                 enum:
@@ -859,7 +864,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 9905bd461d07f01b77e4bd2002f25f1e
+    muster.dev/digest: d88f1701c614c71fc2ff50a177e2d0ce
   name: clusterplacements.muster.dev
 spec:
   group: muster.dev
@@ -1057,6 +1062,11 @@ spec:
                 - Report
                 - Adopt
                 type: string
+              dependencies:
+                description: >-
+                  Whether the ConfigMaps, Secrets, service accounts and claims that an object
+                  refers to follow it. Absent means true.
+                type: boolean
               drift:
                 description: "What to do when a copy is changed in a member: Repair (the default) or Report."
                 enum:
@@ -1064,7 +1074,9 @@ spec:
                 - Report
                 type: string
               enforced:
-                description: Beat every Placement, whatever its priority.
+                description: >-
+                  Beat every Placement, whatever its priority, and keep namespaced Overrides off
+                  these objects.
                 type: boolean
               exclude:
                 description: Objects to leave out, although `resources` matches them.
@@ -1538,7 +1550,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 5f7fd9e9b9f7ff353270d292205eea82
+    muster.dev/digest: a53dec790075a9191f985181d2dd6048
   name: propagations.muster.dev
 spec:
   group: muster.dev
@@ -1622,6 +1634,7 @@ spec:
                           - TemplateDeleted
                           - Deselected
                           - Replaced
+                          - Unreferenced
                           - Unjoined
                           - Released
                           - Pruned
@@ -1671,6 +1684,11 @@ spec:
                       description: The first ordinal of its part of a divided StatefulSet.
                       minimum: 0.0
                       type: integer
+                    orphan:
+                      description: >-
+                        True if something there that refers to the copy is handed over rather than
+                        deleted. The copy then is too.
+                      type: boolean
                     outcome:
                       description: How that run ended.
                       properties:
@@ -1710,14 +1728,33 @@ spec:
                 type: array
               definition:
                 description: >-
-                  The UID of the CRD that defined the template's kind. A template that went with
-                  its CRD was not deleted.
+                  The UID of the CRD that defined the template's kind, or its source's. What went
+                  with its CRD was not deleted.
                 type: string
-              endedRun:
-                description: >-
-                  The UID of the Job template that has ended in some member. It is remembered
-                  after that member has gone.
-                type: string
+              dependencies:
+                description: What its copies refer to in their namespace.
+                items:
+                  properties:
+                    clusters:
+                      description: The members whose copy refers to it. Absent means all that are recorded.
+                      items:
+                        description: The name of a MemberCluster.
+                        type: string
+                      type: array
+                    kind:
+                      description: ConfigMap, Secret, ServiceAccount or PersistentVolumeClaim.
+                      type: string
+                    name:
+                      description: Its name.
+                      type: string
+                  required:
+                  - kind
+                  - name
+                  type: object
+                type: array
+              implied:
+                description: True if it is placed only because other objects refer to it.
+                type: boolean
               onDelete:
                 description: That Placement's onDelete, kept in case it is deleted first.
                 enum:
@@ -1760,6 +1797,26 @@ spec:
                 type: object
               resource:
                 description: The template.
+                properties:
+                  apiVersion:
+                    description: The object's group and version.
+                    type: string
+                  kind:
+                    description: The object's kind.
+                    type: string
+                  name:
+                    description: The object's name.
+                    type: string
+                  namespace:
+                    description: Absent for a cluster-scoped object.
+                    type: string
+                required:
+                - apiVersion
+                - kind
+                - name
+                type: object
+              source:
+                description: The Bundle or ClusterBundle that holds the template, if one does.
                 properties:
                   apiVersion:
                     description: The object's group and version.
@@ -1872,6 +1929,1276 @@ spec:
         required:
         - spec
         title: Propagation
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    muster.dev/digest: 4b2df8107a031fb41a9a520e2fc3aa58
+  name: overrides.muster.dev
+spec:
+  group: muster.dev
+  names:
+    categories:
+    - muster
+    kind: Override
+    plural: overrides
+    singular: override
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.objects
+      name: Objects
+      type: integer
+    - jsonPath: .status.copies
+      name: Copies
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Changes the copies of objects in its own namespace, member by member. Overrides
+          apply in order of name.
+        properties:
+          spec:
+            description: How copies differ from their template, member by member.
+            properties:
+              exclude:
+                description: Objects to leave out, although `resources` matches them.
+                items:
+                  description: Matches objects of one kind, or of every kind.
+                  properties:
+                    apiVersion:
+                      description: >-
+                        The group and version, as in the objects' manifests. With kind "*" it is
+                        optional, and narrows to its group.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    kind:
+                      description: >-
+                        The kind, as in the objects' manifests, or "*" for everything that a user put
+                        in a namespace.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    labelSelector:
+                      description: Only objects with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Each of these requirements must hold.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values, for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: >-
+                                (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                size(self.values) > 0)
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Each of these labels must have this value.
+                          type: object
+                      type: object
+                    name:
+                      description: Only the object of this name.
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                  x-kubernetes-validations:
+                  - message: apiVersion is required unless kind is "*"
+                    rule: self.kind == '*' || has(self.apiVersion)
+                maxItems: 256
+                type: array
+              resources:
+                description: The objects whose copies change. One that matches any entry is selected.
+                items:
+                  description: Matches objects of one kind, or of every kind.
+                  properties:
+                    apiVersion:
+                      description: >-
+                        The group and version, as in the objects' manifests. With kind "*" it is
+                        optional, and narrows to its group.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    kind:
+                      description: >-
+                        The kind, as in the objects' manifests, or "*" for everything that a user put
+                        in a namespace.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    labelSelector:
+                      description: Only objects with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Each of these requirements must hold.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values, for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: >-
+                                (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                size(self.values) > 0)
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Each of these labels must have this value.
+                          type: object
+                      type: object
+                    name:
+                      description: Only the object of this name.
+                      minLength: 1
+                      type: string
+                  required:
+                  - kind
+                  type: object
+                  x-kubernetes-validations:
+                  - message: apiVersion is required unless kind is "*"
+                    rule: self.kind == '*' || has(self.apiVersion)
+                maxItems: 256
+                minItems: 1
+                type: array
+              rules:
+                description: The changes. Every rule that matches a member applies, in this order.
+                items:
+                  description: "Changes for some members: patch, then jsonPatch, then images. In their string values, ${cluster.name} and ${cluster.labels.KEY} stand for the member's; $${cluster.name} is that text itself."
+                  properties:
+                    clusters:
+                      description: The members that it applies to. Absent means all.
+                      properties:
+                        names:
+                          description: Only these members. An empty list means none.
+                          items:
+                            description: The name of a MemberCluster.
+                            type: string
+                          type: array
+                        selector:
+                          description: Only members with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Each of these requirements must hold.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  operator:
+                                    description: How the label relates to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                    size(self.values) > 0)
+                              maxItems: 64
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Each of these labels must have this value.
+                              type: object
+                          type: object
+                      type: object
+                    images:
+                      description: >-
+                        Changes to the images of containers. Each image takes the first entry that
+                        matches it.
+                      items:
+                        description: "Replaces parts of an image: registry/repository:tag@digest."
+                        properties:
+                          digest:
+                            description: The new digest, as sha256:HEX. The old tag goes with the old digest.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          name:
+                            description: >-
+                              The image to change, such as nginx or ghcr.io/shop/web, with any tag unless one
+                              is given. Absent means all.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          registry:
+                            description: "The new registry: a host, with a port or a path if it needs one."
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          repository:
+                            description: The new path within the registry.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          tag:
+                            description: The new tag. The old digest goes with the old tag.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give a registry, repository, tag or digest
+                          rule: has(self.registry) || has(self.repository) || has(self.tag) || has(self.digest)
+                      maxItems: 128
+                      type: array
+                    jsonPatch:
+                      description: A JSON patch (RFC 6902).
+                      items:
+                        description: One operation of a JSON patch.
+                        properties:
+                          from:
+                            description: The source of a move or copy, as a JSON pointer.
+                            maxLength: 1024
+                            pattern: ^/
+                            type: string
+                          op:
+                            description: What to do.
+                            enum:
+                            - add
+                            - remove
+                            - replace
+                            - move
+                            - copy
+                            - test
+                            type: string
+                          path:
+                            description: >-
+                              Where, as a JSON pointer such as /spec/minReadySeconds. In a key, write ~1 for
+                              / and ~0 for ~.
+                            maxLength: 1024
+                            pattern: ^/
+                            type: string
+                          value:
+                            description: The value to add, to replace with or to test for.
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - op
+                        - path
+                        type: object
+                        x-kubernetes-validations:
+                        - message: move and copy need from; the other operations take none
+                          rule: (self.op == 'move' || self.op == 'copy') == has(self.from)
+                      maxItems: 128
+                      type: array
+                    patch:
+                      description: >-
+                        A strategic merge patch, as an object or as a string of YAML. Containers, env,
+                        volumes, mounts and ports merge by their keys, and null removes a field.
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                maxItems: 256
+                minItems: 1
+                type: array
+            required:
+            - resources
+            - rules
+            type: object
+          status:
+            description: What it changes, and where it cannot.
+            properties:
+              conditions:
+                description: "Ready: it is valid, and blocks no copy."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this was worked out from.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Which aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              copies:
+                description: Copies that one of its rules applies to.
+                minimum: 0.0
+                type: integer
+              failures:
+                description: The first ten copies that are not written because it fails on them.
+                items:
+                  properties:
+                    cluster:
+                      description: Which member.
+                      type: string
+                    message:
+                      description: The cause.
+                      type: string
+                    resource:
+                      description: Which object.
+                      properties:
+                        apiVersion:
+                          description: The object's group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: Absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - cluster
+                  - message
+                  - resource
+                  type: object
+                type: array
+              objects:
+                description: Placed objects that it selects.
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Override
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    muster.dev/digest: 7cfdd17d689c9f1f6b83bf33f46a3874
+  name: clusteroverrides.muster.dev
+spec:
+  group: muster.dev
+  names:
+    categories:
+    - muster
+    kind: ClusterOverride
+    plural: clusteroverrides
+    singular: clusteroverride
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Ready")].status
+      name: Ready
+      type: string
+    - jsonPath: .status.conditions[?(@.type=="Ready")].reason
+      name: Reason
+      type: string
+    - jsonPath: .status.objects
+      name: Objects
+      type: integer
+    - jsonPath: .status.copies
+      name: Copies
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Changes the copies of any objects, member by member. ClusterOverrides apply
+          after Overrides, by name.
+        properties:
+          spec:
+            description: How copies differ from their template, member by member.
+            properties:
+              exclude:
+                description: Objects to leave out, although `resources` matches them.
+                items:
+                  description: Matches objects of one kind, in some or all namespaces.
+                  properties:
+                    apiVersion:
+                      description: >-
+                        The group and version, as in the objects' manifests. With kind "*" it is
+                        optional, and narrows to its group.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    kind:
+                      description: >-
+                        The kind, as in the objects' manifests, or "*" for everything that a user put
+                        in a namespace.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    labelSelector:
+                      description: Only objects with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Each of these requirements must hold.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values, for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: >-
+                                (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                size(self.values) > 0)
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Each of these labels must have this value.
+                          type: object
+                      type: object
+                    name:
+                      description: Only the object of this name.
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: Only in this namespace. The kube-* namespaces are matched only when named here.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    namespaceSelector:
+                      description: Only in namespaces with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Each of these requirements must hold.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values, for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: >-
+                                (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                size(self.values) > 0)
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Each of these labels must have this value.
+                          type: object
+                      type: object
+                  required:
+                  - kind
+                  type: object
+                  x-kubernetes-validations:
+                  - message: apiVersion is required unless kind is "*"
+                    rule: self.kind == '*' || has(self.apiVersion)
+                maxItems: 256
+                type: array
+              resources:
+                description: The objects whose copies change. One that matches any entry is selected.
+                items:
+                  description: Matches objects of one kind, in some or all namespaces.
+                  properties:
+                    apiVersion:
+                      description: >-
+                        The group and version, as in the objects' manifests. With kind "*" it is
+                        optional, and narrows to its group.
+                      maxLength: 317
+                      minLength: 1
+                      type: string
+                    kind:
+                      description: >-
+                        The kind, as in the objects' manifests, or "*" for everything that a user put
+                        in a namespace.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    labelSelector:
+                      description: Only objects with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Each of these requirements must hold.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values, for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: >-
+                                (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                size(self.values) > 0)
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Each of these labels must have this value.
+                          type: object
+                      type: object
+                    name:
+                      description: Only the object of this name.
+                      minLength: 1
+                      type: string
+                    namespace:
+                      description: Only in this namespace. The kube-* namespaces are matched only when named here.
+                      maxLength: 63
+                      minLength: 1
+                      type: string
+                    namespaceSelector:
+                      description: Only in namespaces with these labels.
+                      properties:
+                        matchExpressions:
+                          description: Each of these requirements must hold.
+                          items:
+                            description: A requirement on one label.
+                            properties:
+                              key:
+                                description: The label's key.
+                                maxLength: 317
+                                minLength: 1
+                                type: string
+                              operator:
+                                description: How the label relates to the values.
+                                enum:
+                                - In
+                                - NotIn
+                                - Exists
+                                - DoesNotExist
+                                type: string
+                              values:
+                                description: The values, for In and NotIn.
+                                items:
+                                  type: string
+                                type: array
+                            required:
+                            - key
+                            - operator
+                            type: object
+                            x-kubernetes-validations:
+                            - message: In and NotIn need values; Exists and DoesNotExist take none
+                              rule: >-
+                                (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                size(self.values) > 0)
+                          maxItems: 64
+                          type: array
+                        matchLabels:
+                          additionalProperties:
+                            type: string
+                          description: Each of these labels must have this value.
+                          type: object
+                      type: object
+                  required:
+                  - kind
+                  type: object
+                  x-kubernetes-validations:
+                  - message: apiVersion is required unless kind is "*"
+                    rule: self.kind == '*' || has(self.apiVersion)
+                maxItems: 256
+                minItems: 1
+                type: array
+              rules:
+                description: The changes. Every rule that matches a member applies, in this order.
+                items:
+                  description: "Changes for some members: patch, then jsonPatch, then images. In their string values, ${cluster.name} and ${cluster.labels.KEY} stand for the member's; $${cluster.name} is that text itself."
+                  properties:
+                    clusters:
+                      description: The members that it applies to. Absent means all.
+                      properties:
+                        names:
+                          description: Only these members. An empty list means none.
+                          items:
+                            description: The name of a MemberCluster.
+                            type: string
+                          type: array
+                        selector:
+                          description: Only members with these labels.
+                          properties:
+                            matchExpressions:
+                              description: Each of these requirements must hold.
+                              items:
+                                description: A requirement on one label.
+                                properties:
+                                  key:
+                                    description: The label's key.
+                                    maxLength: 317
+                                    minLength: 1
+                                    type: string
+                                  operator:
+                                    description: How the label relates to the values.
+                                    enum:
+                                    - In
+                                    - NotIn
+                                    - Exists
+                                    - DoesNotExist
+                                    type: string
+                                  values:
+                                    description: The values, for In and NotIn.
+                                    items:
+                                      type: string
+                                    type: array
+                                required:
+                                - key
+                                - operator
+                                type: object
+                                x-kubernetes-validations:
+                                - message: In and NotIn need values; Exists and DoesNotExist take none
+                                  rule: >-
+                                    (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                    size(self.values) > 0)
+                              maxItems: 64
+                              type: array
+                            matchLabels:
+                              additionalProperties:
+                                type: string
+                              description: Each of these labels must have this value.
+                              type: object
+                          type: object
+                      type: object
+                    images:
+                      description: >-
+                        Changes to the images of containers. Each image takes the first entry that
+                        matches it.
+                      items:
+                        description: "Replaces parts of an image: registry/repository:tag@digest."
+                        properties:
+                          digest:
+                            description: The new digest, as sha256:HEX. The old tag goes with the old digest.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          name:
+                            description: >-
+                              The image to change, such as nginx or ghcr.io/shop/web, with any tag unless one
+                              is given. Absent means all.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          registry:
+                            description: "The new registry: a host, with a port or a path if it needs one."
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          repository:
+                            description: The new path within the registry.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                          tag:
+                            description: The new tag. The old digest goes with the old tag.
+                            maxLength: 512
+                            minLength: 1
+                            type: string
+                        type: object
+                        x-kubernetes-validations:
+                        - message: give a registry, repository, tag or digest
+                          rule: has(self.registry) || has(self.repository) || has(self.tag) || has(self.digest)
+                      maxItems: 128
+                      type: array
+                    jsonPatch:
+                      description: A JSON patch (RFC 6902).
+                      items:
+                        description: One operation of a JSON patch.
+                        properties:
+                          from:
+                            description: The source of a move or copy, as a JSON pointer.
+                            maxLength: 1024
+                            pattern: ^/
+                            type: string
+                          op:
+                            description: What to do.
+                            enum:
+                            - add
+                            - remove
+                            - replace
+                            - move
+                            - copy
+                            - test
+                            type: string
+                          path:
+                            description: >-
+                              Where, as a JSON pointer such as /spec/minReadySeconds. In a key, write ~1 for
+                              / and ~0 for ~.
+                            maxLength: 1024
+                            pattern: ^/
+                            type: string
+                          value:
+                            description: The value to add, to replace with or to test for.
+                            x-kubernetes-preserve-unknown-fields: true
+                        required:
+                        - op
+                        - path
+                        type: object
+                        x-kubernetes-validations:
+                        - message: move and copy need from; the other operations take none
+                          rule: (self.op == 'move' || self.op == 'copy') == has(self.from)
+                      maxItems: 128
+                      type: array
+                    patch:
+                      description: >-
+                        A strategic merge patch, as an object or as a string of YAML. Containers, env,
+                        volumes, mounts and ports merge by their keys, and null removes a field.
+                      x-kubernetes-preserve-unknown-fields: true
+                  type: object
+                maxItems: 256
+                minItems: 1
+                type: array
+            required:
+            - resources
+            - rules
+            type: object
+          status:
+            description: What it changes, and where it cannot.
+            properties:
+              conditions:
+                description: "Ready: it is valid, and blocks no copy."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this was worked out from.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Which aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              copies:
+                description: Copies that one of its rules applies to.
+                minimum: 0.0
+                type: integer
+              failures:
+                description: The first ten copies that are not written because it fails on them.
+                items:
+                  properties:
+                    cluster:
+                      description: Which member.
+                      type: string
+                    message:
+                      description: The cause.
+                      type: string
+                    resource:
+                      description: Which object.
+                      properties:
+                        apiVersion:
+                          description: The object's group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: Absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - cluster
+                  - message
+                  - resource
+                  type: object
+                type: array
+              objects:
+                description: Placed objects that it selects.
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ClusterOverride
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    muster.dev/digest: 4b776df258540851982158b22c604dbe
+  name: bundles.muster.dev
+spec:
+  group: muster.dev
+  names:
+    categories:
+    - muster
+    kind: Bundle
+    plural: bundles
+    singular: bundle
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.objects
+      name: Objects
+      type: integer
+    - jsonPath: .status.refused
+      name: Refused
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Holds templates of its own namespace, which the host does not run. A Placement
+          selects it like any object.
+        properties:
+          spec:
+            description: Templates that the host holds without running them.
+            properties:
+              manifests:
+                description: >-
+                  Whole objects of namespaced kinds. Each names the Bundle's namespace, or none.
+                  Dropping one removes its copies.
+                items:
+                  type: object
+                  x-kubernetes-embedded-resource: true
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+            required:
+            - manifests
+            type: object
+          status:
+            description: Which of its manifests are templates.
+            properties:
+              conditions:
+                description: "Accepted: no manifest is refused."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this was worked out from.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Which aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failures:
+                description: The first ten that are refused.
+                items:
+                  properties:
+                    index:
+                      description: Its place in spec.manifests, from 0.
+                      minimum: 0.0
+                      type: integer
+                    message:
+                      description: The cause.
+                      type: string
+                    resource:
+                      description: What it says that it is.
+                      properties:
+                        apiVersion:
+                          description: The object's group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: Absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - index
+                  - message
+                  - resource
+                  type: object
+                type: array
+              objects:
+                description: Manifests that are templates.
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              refused:
+                description: Manifests that are refused.
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: Bundle
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    muster.dev/digest: 40be6b5c724d054a747a8441ee9b4ce9
+  name: clusterbundles.muster.dev
+spec:
+  group: muster.dev
+  names:
+    categories:
+    - muster
+    kind: ClusterBundle
+    plural: clusterbundles
+    singular: clusterbundle
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .status.conditions[?(@.type=="Accepted")].status
+      name: Accepted
+      type: string
+    - jsonPath: .status.objects
+      name: Objects
+      type: integer
+    - jsonPath: .status.refused
+      name: Refused
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          Holds templates of any scope, which the host does not run. A ClusterPlacement
+          selects it like any object.
+        properties:
+          spec:
+            description: Templates that the host holds without running them.
+            properties:
+              manifests:
+                description: >-
+                  Whole objects. Each of a namespaced kind names its namespace. Dropping one
+                  removes its copies.
+                items:
+                  type: object
+                  x-kubernetes-embedded-resource: true
+                  x-kubernetes-preserve-unknown-fields: true
+                type: array
+            required:
+            - manifests
+            type: object
+          status:
+            description: Which of its manifests are templates.
+            properties:
+              conditions:
+                description: "Accepted: no manifest is refused."
+                items:
+                  description: One aspect of an object's state.
+                  properties:
+                    lastTransitionTime:
+                      description: When the status last changed.
+                      format: date-time
+                      type: string
+                    message:
+                      description: The cause, for people.
+                      type: string
+                    observedGeneration:
+                      description: The generation that this was worked out from.
+                      format: int64
+                      type: integer
+                    reason:
+                      description: The cause, in one word.
+                      type: string
+                    status:
+                      description: Whether it holds.
+                      enum:
+                      - "True"
+                      - "False"
+                      - Unknown
+                      type: string
+                    type:
+                      description: Which aspect.
+                      type: string
+                  required:
+                  - lastTransitionTime
+                  - reason
+                  - status
+                  - type
+                  type: object
+                type: array
+              failures:
+                description: The first ten that are refused.
+                items:
+                  properties:
+                    index:
+                      description: Its place in spec.manifests, from 0.
+                      minimum: 0.0
+                      type: integer
+                    message:
+                      description: The cause.
+                      type: string
+                    resource:
+                      description: What it says that it is.
+                      properties:
+                        apiVersion:
+                          description: The object's group and version.
+                          type: string
+                        kind:
+                          description: The object's kind.
+                          type: string
+                        name:
+                          description: The object's name.
+                          type: string
+                        namespace:
+                          description: Absent for a cluster-scoped object.
+                          type: string
+                      required:
+                      - apiVersion
+                      - kind
+                      - name
+                      type: object
+                  required:
+                  - index
+                  - message
+                  - resource
+                  type: object
+                type: array
+              objects:
+                description: Manifests that are templates.
+                minimum: 0.0
+                type: integer
+              observedGeneration:
+                description: The generation that this status describes.
+                format: int64
+                type: integer
+              refused:
+                description: Manifests that are refused.
+                minimum: 0.0
+                type: integer
+            type: object
+        required:
+        - spec
+        title: ClusterBundle
         type: object
     served: true
     storage: true

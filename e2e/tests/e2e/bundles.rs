@@ -78,7 +78,7 @@ fn a_cluster_bundle_holds_kinds_and_namespaces_that_the_host_has_never_heard_of(
     };
     let indented = WIDGET_DEFINITION.replace("\n    ", "\n");
     let file = fleet.file("tools.yaml", &format!("{indented}\n---\n{}", widget("first")));
-    let wrapped = fleet.cli(&["bundle", "tools", "--cluster", "-f", &file]).success();
+    let wrapped = fleet.cli(&["bundle", "--cluster", "-f", &file]).success();
     hub.kubectl(&["apply", "-f", &fleet.file("bundle.yaml", &wrapped)]).success();
     hub.apply(
         "

@@ -2,8 +2,8 @@
 
 mod applications;
 mod bundle_command;
-mod cli;
 mod bundles;
+mod cli;
 mod client;
 mod dependencies;
 mod harness;

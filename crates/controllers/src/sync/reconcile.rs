@@ -45,7 +45,8 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     let gathered = match gather(engine, key).await {
         Ok(gathered) => gathered,
         Err(Halt::Unrelated) => return forget(engine, key),
-        Err(Halt::Unsynced) => return,
+        // With a memo, the sweep finds it even if the list does not hold it.
+        Err(Halt::Unsynced) => return _ = board.memos.lock().entry(key),
         Err(Halt::Early) => return board.keys.deliver_after(key.clone(), SHORTLY, priority),
     };
     let slots: Vec<_> = gathered.members.iter().map(|member| withdrawn.slot(&member.name)).collect();

@@ -183,10 +183,8 @@ impl<T> Store<T> {
     /// Takes in the object that one of our writes answered with, unless the watch is already past it.
     pub fn wrote(&self, reply: &[u8]) {
         let Some(head) = Head::read(reply) else { return };
-        let version = number(&head.resource_version);
-        if version > self.state.read().progress {
-            self.put(head.name, version, Origin::Write, || Some(self.read(reply)));
-        }
+        // Even then it waits its turn, since the watch may be in the middle of storing that very version.
+        self.put(head.name, number(&head.resource_version), Origin::Write, || Some(self.read(reply)));
     }
 
     /// Notes that we deleted the object, which was at this version.

@@ -42,11 +42,12 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     let board = &engine.board;
     // First, so that nothing of an earlier plan is carried out, and no write ends unseen after the caches are read.
     let withdrawn = lanes.withdraw(key);
+    // If it has to wait for a list, the sweep after that finds it by its memo.
+    board.memos.lock().entry(key);
     let gathered = match gather(engine, key).await {
         Ok(gathered) => gathered,
         Err(Halt::Unrelated) => return forget(engine, key),
-        // With a memo, the sweep finds it even if the list does not hold it.
-        Err(Halt::Unsynced) => return _ = board.memos.lock().entry(key),
+        Err(Halt::Unsynced) => return,
         Err(Halt::Early) => return board.keys.deliver_after(key.clone(), SHORTLY, priority),
     };
     let slots: Vec<_> = gathered.members.iter().map(|member| withdrawn.slot(&member.name)).collect();

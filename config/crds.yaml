@@ -1550,7 +1550,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: a53dec790075a9191f985181d2dd6048
+    muster.dev/digest: c1cdcdeb3217426b6842b1362e0ff1b1
   name: propagations.muster.dev
 spec:
   group: muster.dev
@@ -1752,6 +1752,11 @@ spec:
                   - name
                   type: object
                 type: array
+              endedRun:
+                description: >-
+                  The UID of the Job template that has ended in some member. It is remembered
+                  after that member has gone.
+                type: string
               implied:
                 description: True if it is placed only because other objects refer to it.
                 type: boolean

@@ -60,7 +60,10 @@ async fn template(
     report: &Report,
     record: Option<&Propagation>,
 ) -> Result<bool, RequestError> {
-    let Some(kind) = engine.kinds.running(&key.kind).filter(|_| record.spec.source.is_none()) else { return Ok(false) };
+    let Some(kind) = engine.kinds.running(&key.kind).filter(|_| record.is_none_or(|it| it.spec.source.is_none()))
+    else {
+        return Ok(false);
+    };
     let Some(resource) = kind.resource().filter(|resource| resource.has_subresource("status")) else {
         return Ok(false);
     };

@@ -45,7 +45,7 @@ pub struct Flags {
     /// Deployments in `rollout`
     #[arg(long, default_value = "50", value_name = "N", value_parser = count(1000))]
     pub rollouts: usize,
-    /// How long muster must write nothing to count as quiet; it can put a status off for 24 seconds
+    /// How long muster must write nothing to count as quiet; under 25, late statuses are miscounted
     #[arg(long, default_value = "30", value_name = "SECONDS", value_parser = count(300))]
     quiet: usize,
 }

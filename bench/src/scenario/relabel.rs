@@ -47,7 +47,8 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
             .target(UNCHANGED),
         Figure::new("Member writes per affected object", each(writes.members.total())).target(Target::AtMost(1.0)),
     ];
-    let notes = vec![format!("Host writes, the label included: {}", writes.host)];
+    let notes =
+        vec![format!("Host writes, the label included: {}", writes.host), format!("Member writes: {}", writes.members)];
     let title = format!("A label that draws {affected} Deployments to a member, among {bystanders} others and alone");
     Ok(Report { title, figures, notes })
 }

@@ -62,6 +62,21 @@ pub(crate) fn delay(report: &Report, progress_writes: u8) -> Duration {
     }
 }
 
+/// From a plan to its policies' status. Mere progress waits as the object's own status does, for `object_delay`.
+pub(crate) fn policy_delay(old: Option<&Report>, new: &Report, object_delay: Duration) -> Duration {
+    let progress = |report: &Report| {
+        let conditions = &report.status.conditions;
+        let is_progressing = conditions.get(Condition::READY).is_some_and(|ready| ready.reason == "Progressing");
+        (is_progressing && conditions.holds(Condition::SYNCED)).then_some(report.epoch)
+    };
+    let goes_on = progress(new).is_some() && progress(new) == old.and_then(progress);
+    if goes_on && old.is_some_and(|old| old.overrides == new.overrides && old.outranked == new.outranked) {
+        object_delay.max(POLICY_DELAY)
+    } else {
+        POLICY_DELAY
+    }
+}
+
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
     let engine = context.engine().clone();
     let board = engine.board.clone();

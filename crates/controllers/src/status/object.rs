@@ -3,12 +3,12 @@
 use muster_api::{Condition, CopyState, ObjectKey, Propagation, PropagationStatus, Time};
 use muster_plan::{
     fleet_status::{CopyStatus, template_status, withdrawn_status},
-    health::{Vitals, judge},
+    health::{Health, Vitals},
     output::Verdict,
     report::as_stored,
 };
 use muster_runtime::client::RequestError;
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{delay, replace};
 use crate::engine::{Engine, board::Reportable, memo::Report};
@@ -95,8 +95,11 @@ fn is_blank(template: &Value) -> bool {
 fn from_copies(key: &ObjectKey, report: &Report, record: &Propagation, on_host: &Value) -> Option<Value> {
     // A finished Job's copy may be gone.
     let finished = |member: &str| -> Option<Vitals> {
-        let status: Value = serde_json::from_str(&record.spec.cluster(member)?.outcome.as_ref()?.status).ok()?;
-        Some(judge(&key.kind.group, &key.kind.kind, &json!({"status": status}), None))
+        let outcome = record.spec.cluster(member)?.outcome.as_ref()?;
+        let (health, message) =
+            if outcome.succeeded { (Health::Completed, "") } else { (Health::Failed, "the Job failed") };
+        let status = Some(outcome.status.as_str().into());
+        Some(Vitals { health, message: message.into(), observed: true, replicas: None, refused: false, status })
     };
     let statuses = &report.status.clusters;
     let outcomes: Vec<_> = statuses.iter().map(|status| finished(&status.name)).collect();

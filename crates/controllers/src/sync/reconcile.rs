@@ -299,8 +299,9 @@ fn keep(engine: &Engine, key: &ObjectKey, plan: &Plan, report: Arc<Report>, now:
     let old = memos.set_report(key, report.clone());
     drop(memos);
     engine.board.report(Reportable::Object(key.clone()), delay.saturating_sub(waited));
+    let policy_delay = status::policy_delay(old.as_deref(), &report, delay.saturating_sub(waited));
     for policy in old.iter().chain([&report]).flat_map(|report| report.audience()) {
-        engine.board.report(policy, status::POLICY_DELAY);
+        engine.board.report(policy, policy_delay);
     }
 }
 

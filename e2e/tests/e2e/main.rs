@@ -1,11 +1,15 @@
 //! End-to-end tests on real API servers: one binary, so that they share clusters, with a module per topic.
 
 mod applications;
+mod autoscalers;
 mod bundle_command;
 mod bundles;
+mod capacity;
 mod cli;
 mod client;
 mod dependencies;
+mod failover;
+mod fleet_status;
 mod harness;
 mod ingress_uid;
 mod join;
@@ -19,9 +23,11 @@ mod propagation;
 mod proxy;
 mod recovery;
 mod removal;
+mod replicas;
 mod reports;
 mod run;
 mod sandbox;
 mod sandbox_command;
 mod schema;
 mod server_side_apply;
+mod workloads;

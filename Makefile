@@ -1,10 +1,14 @@
 # End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
 export RUST_TEST_THREADS ?= 4
 
-.PHONY: build test lint bench
+.PHONY: build demo test lint bench
 
 build:
 	cargo build --workspace --locked
+
+demo:
+	cargo build --workspace --locked --bin muster
+	demo/run "$${CARGO_TARGET_DIR:-target}/debug/muster"
 
 test:
 	cargo test --workspace --locked --no-fail-fast

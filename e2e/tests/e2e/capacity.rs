@@ -103,3 +103,27 @@ fn capacity_weighs_members_by_the_nodes_that_the_pods_can_use() {
     scale(hub, "Deployment", "web", 0);
     wait_for_sizes(&fleet, "a=0 b=0");
 }
+
+#[test]
+fn capacity_divides_every_kind_and_heeds_the_preferences() {
+    let fleet = Fleet::start();
+    let [hub, a, b] = fleet.clusters();
+    for cluster in [hub, a, b] {
+        cluster.apply(&scalable_widget_definition());
+    }
+    set_quota(a, 600);
+    set_quota(b, 200);
+    hub.apply(&workload("ReplicaSet", "cache", 8));
+    hub.apply(&workload("StatefulSet", "db", 8));
+    hub.apply(&workload("Widget", "gear", 8).replace("apps/v1", "$ID.example.com/v1"));
+    hub.apply(&format!("{}\n          completions: 4\n          parallelism: 4", job("import")));
+    hub.apply(&placement("all", "replicas: {mode: Capacity}"));
+    let all = [("ReplicaSet", "cache"), ("StatefulSet", "db"), (WIDGET, "gear")];
+    let each = || all.map(|(kind, name)| sizes(&fleet, kind, name));
+    wait_for(each, ["a=6 b=2"; 3]);
+    a.wait_for("Job", "import", "/spec/completions", 3);
+    b.wait_for("Job", "import", "/spec/completions", 1);
+
+    hub.apply(&placement("all", "replicas: {mode: Capacity, rebalance: true, preferences: {a: {}, b: {weight: 9}}}"));
+    wait_for(each, ["a=2 b=6"; 3]);
+}

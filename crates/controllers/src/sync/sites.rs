@@ -5,7 +5,7 @@ use std::{cell::LazyCell, time::Duration};
 use muster_api::{CopyState, ObjectKey, Presence, PropagationStatus, ReplicaMode, Time};
 use muster_plan::{
     input::{Fit, Gate, Occupant, Pressure, Seen, Site},
-    kinds::adapter,
+    kinds::{Sizing, adapter},
     member::{Member, Reach},
     room::PodShape,
 };
@@ -37,7 +37,7 @@ pub fn sites<'a>(
         .source
         .winner
         .as_ref()
-        .filter(|_| is_scaled)
+        .filter(|_| is_scaled || adapter(&key.kind).sizing == Sizing::Job)
         .map_or(ReplicaMode::Duplicate, |it| it.rules.replicas.mode);
     let shape = LazyCell::new(|| {
         let at = adapter(&key.kind).pod_spec.unwrap_or("/spec/template/spec");

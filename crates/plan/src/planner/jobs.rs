@@ -3,13 +3,14 @@
 use muster_api::{ClusterRecord, Outcome, ReplicaMode, ReplicaRecord};
 
 use super::{
-    Frame, Placed,
+    Frame, Placed, limits,
     seat::{Role, Seat},
     shares::preference,
 };
 use crate::{
     divide::{Claim, divide},
     health::Health,
+    input::Pressure,
     json::number,
     output::{Rejection, Verdict},
 };
@@ -103,6 +104,16 @@ pub fn share(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(Optio
         }
         return Ok((Some(divided(total)), 0));
     }
+    let by_room = rules.mode == ReplicaMode::Capacity;
+    seats.iter_mut().for_each(|seat| seat.wants_pressure = by_room && seat.is_selected() && seat.is_open());
+    if seats.iter().any(|seat| seat.wants_pressure && seat.site.pressure == Pressure::Listing) {
+        return Err(Verdict::Waiting);
+    }
+    // Completions can wait for room, so it sets their weights but no bound, and where there is none it sets nothing.
+    let rooms: Vec<_> = seats.iter().filter(|seat| seat.wants_pressure).filter_map(limits::room).collect();
+    let usual_room = limits::usual(&rooms);
+    let room =
+        |seat: &Seat| if rooms.iter().any(|room| *room > 0) { limits::room(seat).unwrap_or(usual_room) } else { 1 };
     let hold = seats.iter().any(|seat| seat.superseded && seat.is_known());
     let mut takers: Vec<_> = seats.iter_mut().filter(|seat| seat.is_selected()).collect();
     let mut claims: Vec<_> = (takers.iter())
@@ -110,7 +121,8 @@ pub fn share(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(Optio
             let given = preference(rules, seat);
             let max = if seat.is_open() && !hold { given.max } else { Some(0) };
             let min = given.min.min(max.unwrap_or(u32::MAX));
-            Claim { member: seat.name(), weight: given.weight.unwrap_or(1), min, max, capacity: None, current: 0 }
+            let weight = given.weight.unwrap_or(1).saturating_mul(room(seat));
+            Claim { member: seat.name(), weight, min, max, capacity: None, current: 0 }
         })
         .collect();
     // A member with completions runs at least one pod, so no more members take part than pods may run at once.

@@ -15,6 +15,11 @@ pub fn room(seat: &Seat) -> Option<u32> {
     Some(fit.scheduled.saturating_add(fit.free?))
 }
 
+/// What a member whose room is unknown counts for, beside members with these.
+pub fn usual(rooms: &[u32]) -> u32 {
+    (rooms.iter().map(|room| u64::from(*room)).sum::<u64>() / rooms.len().max(1) as u64).max(1) as u32
+}
+
 /// Whether its controller should have made more pods than it has. Pods that start one at a time are not late.
 pub fn is_starved(seat: &Seat) -> bool {
     seat.ours().is_some_and(|copy| {

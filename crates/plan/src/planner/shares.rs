@@ -152,7 +152,7 @@ fn divide_total(frame: &Frame, placed: Placed, total: u32, seats: &mut [Seat]) -
     }
 
     let rooms: Vec<_> = seats.iter().filter(|seat| takes(seat) && by_room).filter_map(limits::room).collect();
-    let usual_room = (rooms.iter().map(|room| u64::from(*room)).sum::<u64>() / rooms.len().max(1) as u64).max(1) as u32;
+    let usual_room = limits::usual(&rooms);
     let most = (frame.adapter.sizing == Sizing::Ordinals).then_some(ORDINAL_BLOCK);
     let claim = |seat: &Seat<'_>, member| {
         let Preference { weight, min, max } = preference(rules, seat);

@@ -96,6 +96,18 @@ fn completions_and_parallelism_are_divided_once() {
 }
 
 #[test]
+fn under_capacity_completions_follow_free_room_and_wait_where_there_is_none() {
+    for (rooms, expected) in [([30, 10], vec![[9, 3], [3, 1]]), ([1, 0], vec![[12, 4]]), ([0, 0], vec![[6, 2], [6, 2]])]
+    {
+        let mut world = World::new("ab", job(json!({"completions": 12, "parallelism": 4})));
+        (world["a"].room, world["b"].room) = rooms.map(Some).into();
+        world.place(prod().and(json!({"replicas": {"mode": "Capacity"}}))).settle();
+        assert_eq!(parts(&world), expected);
+        world.assert_quiet();
+    }
+}
+
+#[test]
 fn a_recreated_job_is_divided_among_all_members_again() {
     let mut world = World::placed("ab", job(json!({"completions": 6, "parallelism": 2})), prod().divided());
     assert_eq!(runs(world.create_template().restart().settle()), [2, 2]);

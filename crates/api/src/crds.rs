@@ -6,13 +6,14 @@ use kube::CustomResourceExt;
 use serde_json::json;
 
 use crate::{
-    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, MemberCluster, Override, Placement, Propagation,
+    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, MemberCluster, Override, Placement, PlacementRollout,
+    Propagation,
 };
 
 /// The definitions of muster's kinds, as `muster run` installs them.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut all = vec![MemberCluster::crd(), Placement::crd(), ClusterPlacement::crd(), Propagation::crd()];
-    all.extend([Override::crd(), ClusterOverride::crd(), Bundle::crd(), ClusterBundle::crd()]);
+    all.extend([Override::crd(), ClusterOverride::crd(), Bundle::crd(), ClusterBundle::crd(), PlacementRollout::crd()]);
     for crd in &mut all {
         let kind = crd.spec.names.kind.as_str();
         for version in &mut crd.spec.versions {

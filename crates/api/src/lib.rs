@@ -13,6 +13,7 @@ mod placement;
 mod presence;
 mod propagation;
 mod replicas;
+mod rollout;
 mod selector;
 mod taint;
 mod time;
@@ -39,6 +40,10 @@ pub use propagation::{
     PlacementRef, Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
 };
 pub use replicas::{Failover, Preference, ReplicaMode, ReplicaRules};
+pub use rollout::{
+    OnFailure, Phase, PlacementRollout, RevisionOutcome, RevisionRecord, RolloutMember, RolloutRules, RolloutSpec,
+    RolloutSummary, Stage, Task,
+};
 pub use selector::{LabelSelector, Labels, Operator, Requirement};
 pub use taint::{Taint, TaintEffect, Toleration, TolerationOperator};
 pub use time::{Span, Time};

@@ -3,8 +3,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Conditions, CopyState, Failover, LabelSelector, Labels, MemberName, ReplicaRules, ResourceRef, Toleration,
-    is_default,
+    Conditions, CopyState, Failover, LabelSelector, Labels, MemberName, ReplicaRules, ResourceRef, RolloutRules,
+    RolloutSummary, Toleration, is_default,
 };
 
 /// Which objects go to which members, and how.
@@ -129,6 +129,9 @@ pub struct PlacementRules {
     /// While true, the copies are neither written nor removed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
+    /// Send each change to the members in stages. Absent means to all at once.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutRules>,
     /// Hand the copies over, running and unchanged, and place nothing. `muster release --placement` sets it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub release: bool,
@@ -226,6 +229,9 @@ pub struct PlacementStatus {
     pub copies: u32,
     /// Copies that are ready.
     pub ready_copies: u32,
+    /// How far the last change has come, if there is a rollout.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutSummary>,
     /// The first ten copies in trouble.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub failures: Vec<CopyFailure>,

@@ -1,4 +1,4 @@
-//! `muster approve --removals`: lets go of the removals that are held now, and of no later ones.
+//! `muster approve`: lets go of what waits now, be it removals or a rollout's stage, and of nothing later.
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
@@ -13,15 +13,28 @@ use crate::{
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The Placement whose waiting stage is to start: NAME, placement/NAME or clusterplacement/NAME
+    #[arg(value_name = "PLACEMENT", required_unless_present = "removals")]
+    placement: Option<String>,
+    /// The Placement's namespace [default: the context's]
+    #[arg(short, long, value_parser = crate::usage::namespace, conflicts_with = "removals")]
+    namespace: Option<String>,
+    /// Fail unless this is the revision that waits
+    #[arg(long, value_name = "N", conflicts_with = "removals")]
+    revision: Option<u32>,
     /// The member whose held removals are to go ahead
-    #[arg(long, value_name = "MEMBER")]
-    removals: String,
-    /// List them, and approve nothing
+    #[arg(long, value_name = "MEMBER", conflicts_with = "placement")]
+    removals: Option<String>,
+    /// Say what would be approved, and approve nothing
     #[arg(long)]
     dry_run: bool,
 }
 
-pub async fn run(target: &Target, Args { removals: name, dry_run }: Args) -> Result<()> {
+pub async fn run(target: &Target, Args { placement, namespace, revision, removals, dry_run }: Args) -> Result<()> {
+    let Some(name) = removals else {
+        let named = crate::rollout::Named { placement: placement.unwrap_or_default(), namespace };
+        return crate::rollout::approve_stage(target, &named, revision, dry_run).await;
+    };
     let host = target.connect().await?;
     let members = roster::named(&host, std::slice::from_ref(&name)).await?;
     let mut table = Table::new(["KIND", "NAMESPACE", "NAME", "SINCE", "CAUSE"]);

@@ -15,6 +15,7 @@ pub mod output;
 mod prune;
 mod release;
 mod resume;
+mod rollout;
 mod roster;
 mod run;
 mod sandbox;
@@ -49,7 +50,9 @@ enum Command {
     Clusters(clusters::Args),
     /// Show where the copies are and how they are doing, or wait until they are ready
     Status(status::Args),
-    /// Let go of the removals that are held in a member
+    /// Follow, pause, resume or undo a Placement's staged changes
+    Rollout(rollout::Args),
+    /// Open a rollout's next stage, or let go of the removals that are held in a member
     Approve(approve::Args),
     /// Remove strays: copies that no template accounts for
     Prune(prune::Args),
@@ -82,6 +85,7 @@ async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
         Command::Run(args) => run::run(&target, args).await,
         Command::Clusters(args) => clusters::run(&target, args).await,
         Command::Status(args) => status::run(&target, args).await,
+        Command::Rollout(args) => rollout::run(&target, args).await,
         Command::Approve(args) => approve::run(&target, args).await,
         Command::Prune(args) => prune::run(&target, args).await,
         Command::Release(args) => release::run(&target, args).await,

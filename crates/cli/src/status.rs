@@ -82,3 +82,9 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         _ => Ok(()),
     }
 }
+
+/// Whether muster has handled the latest edit of everything that this policy selects.
+pub async fn is_observed(host: &crate::host::Host, placement: &muster_api::PlacementRef) -> Result<bool> {
+    let subject = Subject::Placement(placement.clone());
+    Ok(Report::new(&subject, &Survey::take(host, &subject, "muster-system").await?).is_observed())
+}

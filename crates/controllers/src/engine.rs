@@ -8,6 +8,7 @@
 //!
 //! A watch's handler only posts to the [`Board`]. It all outlives a controller's restart.
 
+pub mod archive;
 pub mod autoscalers;
 pub mod board;
 pub mod bundles;
@@ -19,6 +20,7 @@ pub mod memo;
 pub mod needs;
 pub mod pressure;
 pub mod records;
+pub mod rollouts;
 pub mod shelf;
 
 use std::sync::Arc;
@@ -40,6 +42,7 @@ use self::{
     kinds::Kinds,
     pressure::Pressures,
     records::Records,
+    rollouts::Rollouts,
     shelf::Shelf,
 };
 use crate::{Context, Roster, Settings};
@@ -54,6 +57,7 @@ pub struct Engine {
     pub overrides: Shelf<Customiser>,
     pub bundles: Bundles,
     pub records: Records,
+    pub rollouts: Rollouts,
     pub kinds: Kinds,
     pub autoscalers: Autoscalers,
     pub pressures: Arc<Pressures>,
@@ -70,6 +74,7 @@ impl Engine {
             overrides: Shelf::start::<Override, ClusterOverride>(host, &board),
             bundles: Bundles::start(host, &board),
             records: Records::start(host, &board),
+            rollouts: Rollouts::start(host, &settings.namespace, &board),
             kinds: Kinds::start(host, fleet, &settings.federation, &board),
             autoscalers: Autoscalers::new(fleet, &board),
             pressures: Pressures::start(fleet, &board),
@@ -88,7 +93,7 @@ impl Engine {
     }
 
     /// The caches of the host that every plan reads.
-    pub fn standings(&self) -> [(&'static str, Standing); 8] {
+    pub fn standings(&self) -> [(&'static str, Standing); 9] {
         let [overrides, cluster_overrides] = self.overrides.standings();
         let [bundles, cluster_bundles] = self.bundles.standings();
         let [placements, cluster_placements] = self.policies.standings();
@@ -100,6 +105,7 @@ impl Engine {
             ("Bundles", bundles),
             ("ClusterBundles", cluster_bundles),
             ("Propagations", self.records.store().standing()),
+            ("PlacementRollouts", self.rollouts.store().standing()),
             ("Namespaces", self.namespaces.standing()),
         ]
     }

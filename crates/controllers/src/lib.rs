@@ -4,8 +4,10 @@
 
 mod context;
 mod engine;
+mod events;
 mod ingress_uid;
 pub mod members;
+mod rollout;
 mod roster;
 mod status;
 mod sync;
@@ -17,5 +19,11 @@ pub use roster::{Roster, WritePass};
 
 /// Every controller that `muster run` can start.
 pub fn registry() -> Registry<Context> {
-    Registry::new(vec![members::REGISTRATION, sync::REGISTRATION, status::REGISTRATION, ingress_uid::REGISTRATION])
+    Registry::new(vec![
+        members::REGISTRATION,
+        sync::REGISTRATION,
+        rollout::REGISTRATION,
+        status::REGISTRATION,
+        ingress_uid::REGISTRATION,
+    ])
 }

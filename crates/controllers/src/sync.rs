@@ -18,7 +18,7 @@ mod record;
 mod scan;
 pub(crate) mod selection;
 mod sites;
-mod source;
+pub(crate) mod source;
 mod sweep;
 mod write;
 
@@ -31,6 +31,7 @@ use muster_runtime::{
 };
 use tokio_util::sync::CancellationToken;
 
+pub(crate) use self::{gather::Halt, record::is_overtaken};
 use self::{lanes::Lanes, scan::Scanner};
 use crate::{
     Context,

@@ -10,6 +10,7 @@ use crate::{
     member::Member,
     overrides::Customiser,
     policy::{Policy, PolicyId},
+    rollout::Staging,
     template::{Template, is_tracking},
 };
 
@@ -32,6 +33,8 @@ pub struct Input<'a> {
     pub policies: Result<Policies<'a>, Arc<str>>,
     /// `Err` while they cannot be read.
     pub overrides: Result<Overrides<'a>, Arc<str>>,
+    /// The members' revisions, if its policy has a rollout.
+    pub staging: Option<&'a Staging>,
     /// Nothing is planned while the Propagations cannot be read, so `None` means that there is none.
     pub record: Option<&'a Propagation>,
     /// Every member, by name.

@@ -26,6 +26,7 @@ pub mod policy;
 pub mod quantity;
 pub mod references;
 pub mod report;
+pub mod rollout;
 pub mod room;
 pub mod template;
 mod tiebreak;

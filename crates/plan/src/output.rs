@@ -88,6 +88,8 @@ pub struct Step {
     pub current: bool,
     /// The template is not ready unless this copy is.
     pub counted: bool,
+    /// A rollout keeps the member from what the template says. `current` is then about its revision.
+    pub behind: bool,
     /// Traffic should go to this member.
     pub serves: bool,
     /// The member has not been heard from yet, so an earlier report is better than this one.

@@ -14,12 +14,13 @@ mod variables;
 use std::{fmt, sync::Arc};
 
 use muster_api::{ClusterOverride, GroupKind, Labels, MemberName, Override, OverrideRule, OverrideStatus};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use self::{rule::Rule, variables::Variables};
 use crate::{
     index::Selecting,
-    json::text,
+    input::Holder,
+    json::{digest, text},
     policy::{PolicyId, Selector, Subject},
 };
 
@@ -70,9 +71,31 @@ pub struct Customiser {
     pub exclude: Vec<Selector>,
     pub status: Option<OverrideStatus>,
     rules: Result<Vec<Rule>, String>,
+    /// Its kind, name and spec, as JSON.
+    json: Box<str>,
+    digest: u64,
 }
 
 impl Customiser {
+    /// From what [`Self::manifest`] gives.
+    pub fn read(mut manifest: Value) -> Option<Self> {
+        manifest["apiVersion"] = muster_api::API_VERSION.into();
+        match manifest["kind"] == "Override" {
+            true => serde_json::from_value::<Override>(manifest).ok().map(Self::from),
+            false => serde_json::from_value::<ClusterOverride>(manifest).ok().map(Self::from),
+        }
+    }
+
+    /// Its kind, name and spec.
+    pub fn manifest(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
+    /// Changes whenever [`Self::manifest`] does.
+    pub fn digest(&self) -> u64 {
+        self.digest
+    }
+
     /// Why it cannot be used on any object. [`Self::apply`] then fails with these words.
     pub fn flaw(&self) -> Option<&str> {
         self.rules.as_ref().err().map(String::as_str)
@@ -112,6 +135,24 @@ impl fmt::Debug for Customiser {
     }
 }
 
+/// Those that select a template, in the order in which they apply. A bundled one goes by its Bundle's name too.
+pub fn selecting(
+    candidates: &[Arc<Customiser>],
+    own: Subject,
+    holder: Option<Holder>,
+    enforced: bool,
+) -> Vec<Arc<Customiser>> {
+    let holder = holder.map(|holder| Subject { key: holder.key, labels: holder.labels, ..own });
+    let selects = |it: &&Arc<Customiser>| {
+        it.selects(own, enforced)
+            || (holder.is_some_and(|holder| it.selects(holder, enforced))
+                && !it.exclude.iter().any(|selector| selector.matches(own)))
+    };
+    let mut selecting: Vec<_> = candidates.iter().filter(selects).cloned().collect();
+    selecting.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    selecting
+}
+
 fn in_rule(index: usize, problem: &str) -> String {
     format!("rules[{index}]: {problem}")
 }
@@ -125,7 +166,11 @@ macro_rules! customiser_from {
     ($kind:ty) => {
         impl From<$kind> for Customiser {
             fn from(object: $kind) -> Self {
+                let metadata = json!({"name": object.metadata.name, "namespace": object.metadata.namespace});
+                let json = json!({"kind": stringify!($kind), "metadata": metadata, "spec": object.spec}).to_string();
                 Self {
+                    digest: digest(&json),
+                    json: json.into(),
                     id: CustomiserId::new(
                         object.metadata.namespace.unwrap_or_default().into(),
                         object.metadata.name.unwrap_or_default().into(),

@@ -17,6 +17,7 @@ mod moves;
 mod seat;
 mod select;
 mod shares;
+mod staged;
 mod tailor;
 #[cfg(test)]
 mod tests;
@@ -54,6 +55,8 @@ struct Placed<'a> {
     policy: &'a Policy,
     /// The policy does not select the template, but something that refers to it.
     implied: bool,
+    /// The template was deleted, and is one that some member's revision still has.
+    is_remnant: bool,
 }
 
 impl<'a> Frame<'a> {
@@ -90,14 +93,13 @@ pub fn plan(input: &Input) -> Plan {
     let mut sites: Vec<_> = input.sites.iter().collect();
     sites.sort_by_key(|site| &site.member.name);
     let exclusive = matches!(governance, Governance::Placed(placed, _) if placed.policy.enforced);
+    let template = match &governance {
+        Governance::Placed(placed, _) => Some(placed.template),
+        _ => input.template.clone().present(),
+    };
     let fresh_seats = || {
         let mut seats: Vec<_> = sites.iter().map(|site| Seat::new(&frame, site)).collect();
-        dependencies::mark_needs(
-            &frame,
-            input.template.clone().present().map(|it| frame.subject(it)),
-            exclusive,
-            &mut seats,
-        );
+        dependencies::mark_needs(&frame, template.map(|it| frame.subject(it)), exclusive, &mut seats);
         seats
     };
     let mut seats = fresh_seats();
@@ -113,7 +115,9 @@ pub fn plan(input: &Input) -> Plan {
             spec.placement = Some(reference);
             spec.resource = ResourceRef::new(&governed.template.api_version, input.key);
             spec.definition = if let Definition::Custom(uid) = input.definition { uid.into() } else { String::new() };
-            spec.source = input.holder.map(|holder| ResourceRef::new(muster_api::API_VERSION, holder.key));
+            if !governed.is_remnant {
+                spec.source = input.holder.map(|holder| ResourceRef::new(muster_api::API_VERSION, holder.key));
+            }
             spec.implied = governed.implied;
             let outcome = place(&frame, governed, &mut seats, &mut spec, &mut plan.overrides);
             plan.rejected = seats.iter().filter_map(|seat| Some((seat.name().clone(), seat.rejection()?))).collect();
@@ -195,6 +199,7 @@ fn place<'a>(
     if placed.policy.rules.release {
         return Err(Verdict::Unplaced(format!("{} has released it", placed.policy.id)));
     }
+    staged::pin(frame, placed, seats);
     if frame.adapter.sizing == Sizing::Job {
         jobs::restart(frame, placed, seats);
         spec.ended_run = jobs::ended_run(frame, placed, seats);
@@ -204,12 +209,13 @@ fn place<'a>(
     let mut unplaced = 0;
     if frame.adapter.sizing == Sizing::Job {
         (spec.replicas, unplaced) = jobs::share(frame, placed, seats)?;
-    } else if let Some(count) = placed.template.count {
+    } else if let Some(count) = staged::count(frame, placed) {
         let (mut record, left) = shares::share(frame, placed, count, seats)?;
         moves::pace(frame, count, seats, &mut record, left.over_maximums);
         (spec.replicas, unplaced) = (Some(record), left.unplaced);
     }
     tailor::tailor(frame, placed, seats, spec.replicas)?;
+    staged::drop_copies(seats);
     Ok(unplaced)
 }
 
@@ -223,6 +229,7 @@ fn cause(seat: &Seat, verdict: &Verdict, policy: Option<&Policy>) -> Option<Leav
         // Even a removal that was asked for needs to know its replacement, and its onDelete.
         _ if undecided => None,
         (Some(Leave::Remove), _) => Some(LeaveCause::Unjoined),
+        _ if seat.superseded && matches!(seat.pin, staged::Pin::Dropped) => Some(LeaveCause::NotInRevision),
         _ if seat.superseded => Some(LeaveCause::TemplateDeleted),
         _ if seat.old.is_none() || seat.is_selected() => None,
         _ if pruned => Some(LeaveCause::Pruned),

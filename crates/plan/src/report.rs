@@ -45,7 +45,7 @@ pub fn propagation_status(plan: &Plan, basis: Basis) -> PropagationStatus {
             let reused = earlier(step).is_some();
             let applied = matches!(status.state, CopyState::Applied | CopyState::Ready | CopyState::Completed);
             let ready = if reused { status.state.is_ready() } else { step.is_ready() };
-            Copy { status, synced: step.current || applied, ready, counted: step.counted }
+            Copy { status, synced: step.current || applied, ready, counted: step.counted, behind: step.behind }
         })
         .collect();
     let mut conditions = basis.previous.map(|previous| previous.conditions.clone()).unwrap_or_default();
@@ -77,6 +77,7 @@ struct Copy<'a> {
     synced: bool,
     ready: bool,
     counted: bool,
+    behind: bool,
 }
 
 /// Why a condition does not hold: a reason and a message.
@@ -114,14 +115,22 @@ fn unsynced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
 
 fn unready(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
     let any_counted = copies.iter().any(|copy| copy.counted);
-    let lagging = copies.iter().filter(|copy| !copy.ready && (copy.counted || !any_counted));
+    let lagging = copies.iter().filter(|copy| (!copy.ready || copy.behind) && (copy.counted || !any_counted));
     let moving = plan.record.as_ref().and_then(|record| record.replicas).is_some_and(|replicas| replicas.moving);
     (unplaced(plan, copies).or_else(|| worst(lagging)).or_else(|| no_room(plan)))
         .or_else(|| moving.then(|| ("Moving".into(), "replicas are moving between members".into())))
 }
 
 fn unplaced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
+    let behind: Vec<_> = copies.iter().filter(|copy| copy.behind).collect();
     let (reason, message) = match &plan.verdict {
+        Verdict::Placed if !behind.is_empty() && copies.iter().all(|copy| !copy.status.state.is_trouble()) => {
+            let first = &behind[0].status.name;
+            return Some((
+                "RollingOut".into(),
+                format!("{first}{} is on another revision", and_others(behind.len() - 1, "member")),
+            ));
+        }
         Verdict::Placed if copies.is_empty() => ("NoClusters", "no member can take it"),
         Verdict::Placed => return None,
         Verdict::Waiting => ("Pending", "waiting to hear from every member"),

@@ -25,6 +25,7 @@ mod recovery;
 mod removal;
 mod replicas;
 mod reports;
+mod rollouts;
 mod run;
 mod sandbox;
 mod sandbox_command;

@@ -93,6 +93,10 @@ impl Report {
         self.objects.is_empty() && self.placements.is_empty()
     }
 
+    pub fn is_observed(&self) -> bool {
+        self.objects.iter().all(|object| object.reason != NOT_OBSERVED)
+    }
+
     /// What keeps it all from being ready, in one line.
     pub fn awaited(&self) -> Option<String> {
         let Some(object) = self.objects.iter().find(|object| object.awaited) else {

@@ -70,6 +70,9 @@ pub struct Board {
     pub statuses: Deliverer<Reportable>,
     /// Whether the status controller runs. Without it, its queue would only grow.
     pub reporting: AtomicBool,
+    pub rollouts: Deliverer<PolicyId>,
+    /// The same, of the rollout controller.
+    pub rolling: AtomicBool,
     pub memos: Mutex<Memos>,
     pub ledger: Mutex<Ledger>,
     /// The objects that wait for each to be written first.
@@ -91,6 +94,8 @@ impl Board {
             sweeps: Deliverer::new(),
             statuses: Deliverer::new(),
             reporting: AtomicBool::new(false),
+            rollouts: Deliverer::new(),
+            rolling: AtomicBool::new(false),
             memos: Mutex::default(),
             waiting: Mutex::default(),
             ledger: Mutex::new(Ledger::new(removal_limit)),
@@ -108,6 +113,12 @@ impl Board {
         if self.reporting.load(Ordering::Acquire) {
             let priority = if matches!(what, Reportable::Object(_)) { Priority::Sweep } else { Priority::New };
             self.statuses.deliver_after(what, delay, priority);
+        }
+    }
+
+    pub fn review_rollout(&self, policy: &PolicyId, delay: Duration) {
+        if self.rolling.load(Ordering::Acquire) {
+            self.rollouts.deliver_after(policy.clone(), delay, Priority::New);
         }
     }
 

@@ -62,6 +62,8 @@ pub struct Report {
     pub overrides: Box<[Overridden]>,
     /// The policies' epoch when it was planned.
     pub epoch: u64,
+    /// The signature of the members' revisions that it was planned with.
+    pub staging: Option<u64>,
     pub status: PropagationStatus,
     /// In the order of `status.clusters`.
     pub copies: Box<[Sighting]>,
@@ -75,6 +77,7 @@ pub struct Sighting {
     pub current: bool,
     pub counted: bool,
     pub serves: bool,
+    pub behind: bool,
     pub provisional: bool,
 }
 

@@ -69,6 +69,11 @@ impl Records {
         self.needs.lock()
     }
 
+    /// Whether some record has copies that this policy placed.
+    pub fn names_policy(&self, policy: &PolicyId) -> bool {
+        self.whereabouts.lock().0.contains_key(policy)
+    }
+
     /// Where the policy's objects are.
     pub fn picks(&self, policy: &PolicyId) -> Picks {
         let mut picks = Picks::default();

@@ -108,7 +108,7 @@ fn from_copies(key: &ObjectKey, report: &Report, record: &Propagation, on_host: 
             member: &status.name,
             vitals: sighting.copy.as_ref().map(|copy| &copy.live.vitals).or(outcome.as_ref()),
             reachable: status.state != CopyState::Unreachable && !sighting.provisional,
-            current: sighting.current,
+            current: sighting.current && !sighting.behind,
             counted: sighting.counted,
             serves: sighting.serves,
         })

@@ -60,6 +60,10 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
             });
         }
     }
+    if let Some(message) = engine.rollouts.problems.lock().get(&policy.id).cloned() {
+        can_plan = false;
+        problems.push(muster_plan::report::Flaw { reason: "Frozen", message });
+    }
     let selection = selection(engine, policy);
     let needed = engine.records.needs().dependencies(Some(&policy.id));
     if selection.partial || (can_plan && needed.iter().any(|key| is_unplanned(engine, key))) {
@@ -98,11 +102,14 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
     for (key, report) in others {
         match report.verdict {
             Verdict::Deleted | Verdict::Unneeded => tally.governed(&key, &report.api_version, &report.status),
-            _ if report.implied && report.governed => tally.governs(&key, &report.api_version, &report.status),
+            _ if report.governed && (report.implied || report.staging.is_some()) => {
+                tally.governs(&key, &report.api_version, &report.status)
+            }
             _ => {}
         }
     }
-    Some(tally.finish(policy, &problems, Time::now()))
+    let rollout = engine.rollouts.get(&policy.id).present().filter(|_| policy.rules.rollout.is_some());
+    Some(tally.finish(policy, &problems, rollout.map(|rollout| (&rollout.spec).into()), Time::now()))
 }
 
 fn is_unplanned(engine: &Engine, key: &ObjectKey) -> bool {

@@ -92,7 +92,7 @@ impl Dispatcher<'_> {
         let job = Job {
             kind: self.gathered.kind.clone(),
             action: step.action.clone(),
-            api_version: self.gathered.api_version().into(),
+            api_version: self.gathered.api_version_in(self.key, &member.name).into(),
             record: record.and_then(|record| record.metadata.uid.as_deref()).unwrap_or_default().into(),
             membership: member.uid.as_str().into(),
             namespace: self.gathered.namespace.clone().present(),

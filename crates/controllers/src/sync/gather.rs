@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use muster_api::{ObjectKey, Presence, Propagation, Time};
+use muster_api::{MemberName, ObjectKey, Presence, Propagation, Time};
 use muster_plan::{
     input::{Input, Intact, Namespace, Need, Overrides, Picks, Policies, Previous, Related, Site},
     member::Member,
     overrides::Customiser,
     policy::{Policy, PolicyId},
+    rollout::Staging,
 };
 use muster_runtime::informer::Standing;
 
@@ -35,6 +36,7 @@ pub struct Gathered {
     pub record: Option<Arc<Propagation>>,
     pub members: Arc<[Arc<Member>]>,
     pub overrides: Result<View<Customiser>, Arc<str>>,
+    pub staging: Option<Arc<Staging>>,
     /// The dependencies that the host lacks.
     pub missing: Vec<ObjectKey>,
     previous: Presence<Arc<Policy>>,
@@ -95,7 +97,13 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
     let own = template.as_ref().map(|template| (key, &template.labels));
     let overrides =
         engine.overrides.view(own.into_iter().chain(source.bundle.as_ref().map(|it| (&it.key, &it.labels))));
+    let governor = winner.clone().or(previous.clone().present().filter(|_| template.is_none()));
+    let staging = match governor.filter(|policy| policy.rules.rollout.is_some()) {
+        Some(policy) => Some(engine.rollouts.staging(&policy.id).await.map_err(|_| Halt::Early)?),
+        None => None,
+    };
     let mut gathered = Gathered {
+        staging,
         kind,
         source,
         namespace,
@@ -128,6 +136,12 @@ impl Gathered {
     /// The version in which its copies are written.
     pub fn api_version(&self) -> &str {
         self.source.template.as_deref().present().map_or(&self.kind.api_version, |template| &template.api_version)
+    }
+
+    /// The same, for a member that may be on another revision.
+    pub fn api_version_in(&self, key: &ObjectKey, member: &MemberName) -> &str {
+        let pinned = self.staging.as_ref().and_then(|staging| staging.revision_of(member)?.objects.get(key));
+        pinned.map_or(self.api_version(), |pinned| &pinned.template.api_version)
     }
 
     pub fn input<'a>(
@@ -166,6 +180,7 @@ impl Gathered {
             namespace: self.namespace.as_deref(),
             policies,
             overrides,
+            staging: self.staging.as_deref(),
             record: self.record.as_deref(),
             sites,
             intact,

@@ -157,12 +157,16 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
         overrides: std::mem::take(&mut plan.overrides).into(),
         governed: plan.policy.is_some(),
         epoch: gathered.source.policies.as_ref().map_or(u64::MAX, |view| view.epoch),
+        staging: gathered.staging.as_ref().map(|staging| staging.signature),
         copies: plan.steps.iter().map(sighting).collect(),
         spread: spread(&plan),
         verdict: plan.verdict.clone(),
         writing: writing || waits,
     };
     keep(engine, key, &plan, Arc::new(report), now);
+    if let Some(staging) = &gathered.staging {
+        board.review_rollout(&staging.policy, Duration::from_millis(100));
+    }
     if let Some(target) = template.as_ref().and_then(|template| template.scales.as_ref())
         && previous.as_ref().is_none_or(|previous| previous.governed != plan.policy.is_some())
     {
@@ -260,6 +264,7 @@ fn sighting(step: &Step) -> Sighting {
         current: step.current,
         counted: step.counted,
         serves: step.serves,
+        behind: step.behind,
         provisional: step.provisional,
     }
 }
@@ -311,5 +316,6 @@ fn forget(engine: &Engine, key: &ObjectKey) {
         enter(engine, &member.name, key, Entry::default());
         engine.pressures.want(&member.name, key, false);
     }
+    report.policy.iter().filter(|_| report.staging.is_some()).for_each(|it| engine.board.review_rollout(it, SHORTLY));
     report.audience().for_each(|policy| engine.board.report(policy, status::POLICY_DELAY));
 }

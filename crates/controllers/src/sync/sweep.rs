@@ -98,6 +98,9 @@ async fn everything(engine: &Engine) -> Vec<ObjectKey> {
     for policy in engine.policies.all() {
         watch(engine, &policy).await;
         engine.board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
+        if policy.rules.rollout.is_some() {
+            engine.board.review_rollout(&policy.id, POLICY_STATUS);
+        }
     }
     for customiser in engine.overrides.all() {
         engine.board.report(Reportable::Override(customiser.id.clone()), POLICY_STATUS);
@@ -136,6 +139,7 @@ fn of_kind(engine: &Engine, kind: &GroupKind, namespace: &str) -> Vec<ObjectKey>
 async fn of_policy(engine: &Engine, id: &PolicyId) -> Vec<ObjectKey> {
     let mut keys: Vec<_> = engine.board.memos.lock().under(&Reportable::Policy(id.clone())).cloned().collect();
     keys.extend(engine.records.needs().dependencies(Some(id)));
+    engine.board.review_rollout(id, POLICY_STATUS);
     if let Some((policy, _)) = engine.policies.get(id) {
         watch(engine, &policy).await;
         keys.extend(selection(engine, &policy).templates.into_iter().map(|(key, _)| key));

@@ -8,6 +8,7 @@ use serde_json::{Value, json};
 use super::{
     Frame, Placed, limits,
     seat::{Role, Seat},
+    staged,
 };
 use crate::{
     content::{Desired, Stamp},
@@ -21,7 +22,7 @@ use crate::{
 const PULL_SECRETS: &str = "/imagePullSecrets";
 
 pub fn step(frame: &Frame, placed: Placed, seat: &Seat, intact: &mut Vec<Intact>) -> Step {
-    let mut step = match (&seat.entry.outcome, seat.unknown(), seat.ours()) {
+    let mut step = match (&seat.entry.outcome, seat.unknown().or_else(|| staged::withheld(placed, seat)), seat.ours()) {
         (Some(outcome), _, None) => finished(seat, outcome),
         (_, Some(unknown), _) => unknown,
         _ if seat.blocked.is_some() => seat.step(CopyState::Failed, seat.blocked.clone().unwrap_or_default()),

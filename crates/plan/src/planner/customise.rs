@@ -5,30 +5,42 @@ use std::sync::Arc;
 use muster_api::{ReplicaMode, marks};
 use serde_json::Value;
 
-use super::{Frame, Placed, seat::Seat};
+use super::{Frame, Placed, seat::Seat, staged::Pin};
 use crate::{
     content::Content,
     input::Overrides,
     json::{cut, number, put},
     output::{Overridden, Verdict},
-    overrides::{Customiser, CustomiserId},
-    policy::Subject,
+    overrides::{Customiser, CustomiserId, selecting},
     references::references,
 };
 
 /// Returns what each Override that selects the template did.
-pub fn customise(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<Vec<Overridden>, Verdict> {
+pub fn customise<'a>(
+    frame: &Frame<'a>,
+    placed: Placed<'a>,
+    seats: &mut [Seat<'a>],
+) -> Result<Vec<Overridden>, Verdict> {
     let overrides = frame.input.overrides.as_ref();
     let overrides = overrides.map_err(|reason| Verdict::Frozen(format!("cannot read the Overrides: {reason}")))?;
-    let mut selecting: Vec<_> = overrides.candidates.iter().filter(|it| selects(frame, placed, it)).collect();
-    selecting.sort_by(|a, b| a.rank().cmp(&b.rank()));
-    let mut outcomes: Vec<_> = selecting.iter().map(|it| Overridden::new(it.id.clone())).collect();
+    let present =
+        selecting(overrides.candidates, frame.subject(placed.template), frame.input.holder, placed.policy.enforced);
+    let mut outcomes: Vec<_> = present.iter().map(|it| Overridden::new(it.id.clone())).collect();
     for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
+        let (mut selecting, mut marks) = (&present, *overrides);
+        if let Pin::At(revision, pinned) = seat.pin {
+            seat.behind = placed.is_remnant || !pinned.is_like(&frame.input.key.kind, placed.template, &present);
+            (seat.content, seat.references) =
+                (Some(pinned.template.content.clone()), Some(pinned.template.references.to_vec()));
+            [marks.override_definition, marks.cluster_override_definition] =
+                revision.definitions.each_ref().map(String::as_str);
+            selecting = &pinned.overrides;
+        }
         if !selecting.is_empty() {
-            seat.blocked = apply(frame, placed, overrides, &selecting, seat, &mut outcomes).err();
+            seat.blocked = apply(frame, placed, &marks, selecting, seat, &mut outcomes).err();
         }
         let earlier = seat.ours().and_then(|copy| copy.overrides.as_deref());
-        if let Some(lost) = earlier.and_then(|earlier| lost(frame, overrides, &selecting, earlier)) {
+        if let Some(lost) = earlier.and_then(|earlier| lost(frame, overrides, selecting, earlier)) {
             seat.blocked = Some(format!(
                 "{lost} changed it, and then went with its CRD; apply it again, or remove the copy's annotation {}",
                 marks::OVERRIDES
@@ -38,30 +50,25 @@ pub fn customise(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<Ve
     Ok(outcomes)
 }
 
-/// An Override takes a bundled template by its own name, or by its Bundle's.
-fn selects(frame: &Frame, placed: Placed, customiser: &Customiser) -> bool {
-    let own = frame.subject(placed.template);
-    let holder = frame.input.holder.map(|holder| Subject { key: holder.key, labels: holder.labels, ..own });
-    let takes = |subject| customiser.selects(subject, placed.policy.enforced);
-    takes(own) || (holder.is_some_and(takes) && !customiser.exclude.iter().any(|selector| selector.matches(own)))
-}
-
-fn apply(
+fn apply<'a>(
     frame: &Frame,
-    placed: Placed,
+    placed: Placed<'a>,
     overrides: &Overrides,
-    selecting: &[&Arc<Customiser>],
-    seat: &mut Seat,
+    selecting: &[Arc<Customiser>],
+    seat: &mut Seat<'a>,
     outcomes: &mut [Overridden],
 ) -> Result<(), String> {
-    let (template, member) = (placed.template, seat.site.member);
+    let (template, member) = (seat.template(placed), seat.site.member);
     let replicas_at = template.content.replicas_at.as_deref();
     let mut manifest = template.content.manifest();
     // A count that no one would write shows whether an Override sets it, even to what the template has.
     const UNSET: u32 = i32::MAX as u32;
     replicas_at.inspect(|pointer| put(&mut manifest, pointer, UNSET.into()));
     let mut applied = Vec::new();
-    for (customiser, outcome) in selecting.iter().zip(outcomes) {
+    for customiser in selecting {
+        // One that only an earlier revision has is not there to be told.
+        let mut unheard = Overridden::new(customiser.id.clone());
+        let outcome = outcomes.iter_mut().find(|outcome| outcome.id == customiser.id).unwrap_or(&mut unheard);
         let changed =
             customiser.apply(&mut manifest, &member.name, &member.labels).and_then(|changed| {
                 match replicas_at.and_then(|pointer| manifest.pointer(pointer)).map(number) {
@@ -110,7 +117,7 @@ fn mark(id: &CustomiserId, overrides: &Overrides) -> String {
 }
 
 /// An Override that the copy was written with, and that is missing only because its CRD is not the same any more.
-fn lost(frame: &Frame, overrides: &Overrides, selecting: &[&Arc<Customiser>], earlier: &str) -> Option<CustomiserId> {
+fn lost(frame: &Frame, overrides: &Overrides, selecting: &[Arc<Customiser>], earlier: &str) -> Option<CustomiserId> {
     earlier.split(',').find_map(|written| {
         let (kind, name) = written.split_once('@')?.0.split_once('/')?;
         let namespace = if kind == "Override" { frame.input.key.namespace.clone() } else { "".into() };

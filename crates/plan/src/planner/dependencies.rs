@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use muster_api::{DependencyRecord, MemberName, OnDelete};
 
-use super::{Frame, Placed, seat::Seat};
+use super::{Frame, Placed, seat::Seat, staged::Pin};
 use crate::{
     output::Step,
     policy::{Policy, Subject},
@@ -55,8 +55,15 @@ pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Op
     let mut recorded = 0;
     for (seat, step) in seats.iter().zip(steps).filter(|(seat, _)| seat.recorded) {
         recorded += 1;
-        let placed = placed.filter(|_| seat.is_selected() && seat.blocked.is_none());
-        let references = placed.map_or(&[][..], |it| seat.references.as_deref().unwrap_or(&it.template.references));
+        let placed = placed.filter(|_| {
+            seat.is_selected()
+                && seat.blocked.is_none()
+                && (seat.is_empty() || step.as_ref().is_none_or(|it| !it.behind || matches!(seat.pin, Pin::At(..))))
+        });
+        let is_withheld = seat.is_empty() && matches!(seat.pin, Pin::Withheld | Pin::Dropped);
+        let references = placed
+            .filter(|_| !is_withheld)
+            .map_or(&[][..], |it| seat.references.as_deref().unwrap_or(&it.template.references));
         let present = references.iter().map(|it| (it.kind.kind().kind.to_string(), it.name.to_string()));
         let mut earlier: Vec<_> = old
             .iter()

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_api::{PlacementRef, Presence};
 
-use super::{Frame, Placed, dependencies::brings};
+use super::{Frame, Placed, dependencies::brings, staged};
 use crate::{
     input::{Definition, Need, Policies, Previous},
     output::Verdict,
@@ -48,10 +48,18 @@ fn decide<'a>(
         (_, Definition::Gone) => return Err(gone()),
         (Presence::Unknown(reason), _) => return Err(frozen("the template", reason)),
         (Presence::Present(template), _) => *template,
-        (Presence::Absent, definition) => {
-            let now = if let Definition::Custom(uid) = definition { uid } else { "" };
+        (Presence::Absent, defined) => {
+            let now = if let Definition::Custom(uid) = defined { uid } else { "" };
             let same = frame.old.is_none_or(|old| old.definition == now);
-            return if same { Ok(Governance::Deleted(previous)) } else { Err(gone()) };
+            let remnant = previous.and_then(|policy| Some((policy, staged::remnant(input, policy)?, frame.old?)));
+            return match remnant {
+                _ if !same => Err(gone()),
+                Some((policy, template, old)) => {
+                    let placed = Placed { template, policy, implied: old.implied, is_remnant: true };
+                    Ok(Governance::Placed(placed, policy.id.reference(definition(&policies, &policy.id))))
+                }
+                None => Ok(Governance::Deleted(previous)),
+            };
         }
     };
     let barred = template
@@ -86,7 +94,7 @@ fn decide<'a>(
         _ => Verdict::Unplaced("no Placement selects it".into()),
     })?;
     let reference = policy.id.reference(definition(&policies, &policy.id));
-    Ok(Governance::Placed(Placed { template, policy, implied: implied.is_some() }, reference))
+    Ok(Governance::Placed(Placed { template, policy, implied: implied.is_some(), is_remnant: false }, reference))
 }
 
 /// The best of the policies that bring the template along as a dependency.

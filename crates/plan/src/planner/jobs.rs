@@ -6,6 +6,7 @@ use super::{
     Frame, Placed, limits,
     seat::{Role, Seat},
     shares::preference,
+    staged::Pin,
 };
 use crate::{
     divide::{Claim, divide},
@@ -19,7 +20,11 @@ use crate::{
 pub fn restart(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
     for seat in seats {
         let copy = seat.ours().filter(|copy| copy.written_under(frame.record_uid()));
-        if seat.old.is_some_and(|old| !old.run.is_empty() && *old.run != *placed.template.uid) {
+        let run = match (seat.pin, seat.old.filter(|old| !old.run.is_empty())) {
+            (Pin::Withheld | Pin::Dropped, Some(old)) => &*old.run,
+            _ => &*seat.template(placed).uid,
+        };
+        if seat.old.is_some_and(|old| !old.run.is_empty() && old.run != run) {
             seat.superseded = copy.is_some() || !seat.is_known() || seat.site.busy;
             if seat.superseded {
                 continue;
@@ -28,7 +33,7 @@ pub fn restart(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
             seat.entry = ClusterRecord::new(member.name.clone(), &member.link.id, &member.uid, frame.input.now);
             (seat.old, seat.recorded) = (None, false);
         }
-        seat.entry.run = placed.template.uid.to_string();
+        seat.entry.run = run.to_owned();
         let Some(vitals) = seat.ours().map(|copy| &copy.live.vitals).filter(|_| seat.entry.outcome.is_none()) else {
             continue;
         };
@@ -44,7 +49,9 @@ pub fn restart(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
 
 /// The template's UID once it has ended in any member, and else nothing.
 pub fn ended_run(frame: &Frame, placed: Placed, seats: &[Seat]) -> String {
-    let ended = seats.iter().any(|seat| !seat.superseded && seat.entry.outcome.is_some());
+    let ended = seats
+        .iter()
+        .any(|seat| !seat.superseded && seat.entry.outcome.is_some() && *seat.entry.run == *placed.template.uid);
     if ended || has_ended(frame, placed) { placed.template.uid.to_string() } else { String::new() }
 }
 

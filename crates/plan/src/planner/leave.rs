@@ -136,7 +136,8 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         leaving.copy = copy.live.uid.to_string();
     }
     let exempt = cause == LeaveCause::Released
-        || (cause == LeaveCause::TemplateDeleted && terms.on_delete == Some(OnDelete::Delete));
+        || (matches!(cause, LeaveCause::TemplateDeleted | LeaveCause::NotInRevision)
+            && terms.on_delete == Some(OnDelete::Delete));
     leaving.held = !exempt && (leaving.held || seat.site.gate == Gate::Over);
     (seat.entry.leaving, seat.recorded) = (Some(leaving.clone()), true);
     if seat.ours().is_some_and(|copy| !vouches(frame, seat, copy)) && !seat.site.busy {

@@ -1,9 +1,9 @@
 use std::sync::Arc;
 
-use muster_api::{ClusterRecord, ClusterStatus, CopyState, Displacement, MemberName};
+use muster_api::{ClusterRecord, ClusterStatus, CopyState, Displacement, LeaveCause, MemberName};
 use serde_json::Value;
 
-use super::{Frame, Placed, dependencies::Wanted};
+use super::{Frame, Placed, dependencies::Wanted, staged::Pin};
 use crate::{
     content::Content,
     copy::{Claim, Live, Ours},
@@ -12,6 +12,7 @@ use crate::{
     member::Reach,
     output::{Action, Rejection, Step, Target},
     references::Reference,
+    template::Template,
 };
 
 /// One member's part in the plan that is being made.
@@ -27,7 +28,7 @@ pub struct Seat<'a> {
     pub role: Role,
     /// An object of that name that is not ours will be taken over.
     pub adopts: bool,
-    /// Its copy is the run of an earlier Job template.
+    /// Its copy is the run of an earlier Job template, or is not in its revision.
     pub superseded: bool,
     /// The replicas that it had at the last plan, or that it runs if it is new.
     pub before: u32,
@@ -47,6 +48,9 @@ pub struct Seat<'a> {
     /// Its content cannot be made, because of this, so nothing is written.
     pub blocked: Option<String>,
     pub wanted: Wanted,
+    pub pin: Pin<'a>,
+    /// Its revision has the object otherwise than the host does.
+    pub behind: bool,
     /// Its copy is left as it is for now, because of this.
     pub held_back: Option<&'static str>,
     pub wants_pressure: bool,
@@ -90,6 +94,8 @@ impl<'a> Seat<'a> {
             fixed: None,
             blocked: None,
             wanted: Wanted::No,
+            pin: Pin::Present,
+            behind: false,
             held_back: None,
             wants_pressure: false,
             inspects: false,
@@ -121,7 +127,8 @@ impl<'a> Seat<'a> {
 
     /// Whether the record gives it a place that it has not lost since.
     pub fn is_incumbent(&self) -> bool {
-        self.old.is_some_and(|old| old.leaving.is_none()) && !self.is_vacated()
+        let stays = |old: &ClusterRecord| old.leaving.as_ref().is_none_or(|it| it.cause == LeaveCause::NotInRevision);
+        self.old.is_some_and(stays) && !self.is_vacated()
     }
 
     /// Its share, or more where it took over from an autoscaled copy.
@@ -129,9 +136,17 @@ impl<'a> Seat<'a> {
         self.entry.carried.unwrap_or(0).max(self.share)
     }
 
+    /// The template that its copy is made from.
+    pub fn template<'p>(&self, placed: Placed<'p>) -> &'p Template
+    where
+        'a: 'p,
+    {
+        if let Pin::At(_, pinned) = self.pin { &pinned.template } else { placed.template }
+    }
+
     /// Sets these fields of its content, except those that an Override has set.
     pub fn tailor<const N: usize>(&mut self, placed: Placed, fields: [(&str, Value); N]) {
-        let template = &placed.template.content;
+        let template = &self.template(placed).content;
         let both = self.content.as_ref().map(|own| (own.manifest(), template.manifest()));
         let is_free = |pointer: &str| {
             both.as_ref().is_none_or(|(own, template)| own.pointer(pointer) == template.pointer(pointer))
@@ -215,6 +230,7 @@ impl<'a> Seat<'a> {
             current: false,
             counted: false,
             serves: false,
+            behind: self.behind,
             provisional: false,
             leaving: false,
             wants_pressure: false,

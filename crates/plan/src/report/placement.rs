@@ -3,7 +3,8 @@
 use std::collections::BTreeSet;
 
 use muster_api::{
-    Condition, CopyFailure, CopyState, MemberName, ObjectKey, PlacementStatus, PropagationStatus, ResourceRef, Time,
+    Condition, CopyFailure, CopyState, MemberName, ObjectKey, Phase, PlacementStatus, PropagationStatus, ResourceRef,
+    RolloutSummary, Time,
 };
 
 use super::{Lack, and_others, condition, remark};
@@ -40,7 +41,8 @@ impl Lacks {
     fn note(&mut self, key: &ObjectKey, condition: Option<&Condition>) {
         let Some(condition) = condition.filter(|condition| !condition.holds()) else { return };
         self.count += 1;
-        let passing = ["Pending", "Progressing", "Moving", "Removing"].contains(&condition.reason.as_str());
+        let passing =
+            ["Pending", "Progressing", "RollingOut", "Moving", "Removing"].contains(&condition.reason.as_str());
         if self.first.as_ref().is_none_or(|(first_passing, _)| *first_passing && !passing) {
             self.first = Some((passing, (condition.reason.clone(), format!("{key}: {}", condition.message))));
         }
@@ -95,12 +97,22 @@ impl Tally {
         });
     }
 
-    pub fn finish(self, policy: &Policy, flaws: &[Flaw], now: Time) -> PlacementStatus {
+    pub fn finish(
+        self,
+        policy: &Policy,
+        flaws: &[Flaw],
+        rollout: Option<RolloutSummary>,
+        now: Time,
+    ) -> PlacementStatus {
         let mut status = self.status;
         let flawed = flaws.first().map(|first| {
             let messages: Vec<_> = flaws.iter().map(|flaw| flaw.message.as_str()).collect();
             (first.reason.to_owned(), messages.join("; "))
         });
+        let rolling = rollout
+            .as_ref()
+            .filter(|it| it.phase != Phase::Complete)
+            .map(|it| (it.phase.to_string(), it.message.clone()));
         let idle = (status.objects == 0).then(|| match status.outranked {
             0 => ("NoObjects".to_owned(), "it selects no object".to_owned()),
             _ => ("NoObjects".to_owned(), "another Placement governs every object that it selects".to_owned()),
@@ -108,9 +120,14 @@ impl Tally {
         status.conditions = policy.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
         let generation = policy.generation;
         status.conditions.set(condition(Condition::SYNCED, flawed.clone().or(self.synced.lack()), generation, now));
-        status.conditions.set(condition(Condition::READY, flawed.or(self.ready.lack()).or(idle), generation, now));
+        status.conditions.set(condition(
+            Condition::READY,
+            flawed.or(rolling).or(self.ready.lack()).or(idle),
+            generation,
+            now,
+        ));
         remark(&mut status.conditions, Condition::HOST_RUNS_WORKLOADS, "OrdinaryHost", self.host_runs, generation, now);
         remark(&mut status.conditions, Condition::DEPENDENCIES_MISSING, "NotInHost", self.missing, generation, now);
-        PlacementStatus { observed_generation: generation, clusters: self.clusters.len() as u32, ..status }
+        PlacementStatus { observed_generation: generation, clusters: self.clusters.len() as u32, rollout, ..status }
     }
 }

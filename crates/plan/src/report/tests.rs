@@ -12,6 +12,7 @@ fn step(member: &str, state: CopyState, message: &str) -> Step {
         current: false,
         counted: state != CopyState::Removing,
         serves: false,
+        behind: false,
         provisional: false,
         leaving: false,
         wants_pressure: false,
@@ -62,7 +63,7 @@ fn a_placement_counts_copies_and_lists_ten_failures() {
         let key = ObjectKey::new(GroupKind::new("", "Secret"), "shop", &format!("s{index}"));
         tally.governs(&key, "v1", &status(copies, "1", None));
     }
-    let status = tally.finish(&Policy::from(Placement::new("all", Default::default())), &[], Time::default());
+    let status = tally.finish(&Policy::from(Placement::new("all", Default::default())), &[], None, Time::default());
     assert_eq!((status.objects, status.clusters, status.copies, status.ready_copies), (12, 2, 24, 12));
     assert_eq!(status.failures.len(), 10);
     assert_eq!(read(&status.conditions, "Ready"), "Conflict: Secret shop/s0: b: taken (and 11 other objects)");

@@ -146,6 +146,7 @@ impl World {
             removal_delay: Duration::from_secs(REMOVAL_DELAY),
             template: presence(known(Doubt::Templates), self.template.as_ref()),
             holder: None,
+            staging: None,
             overrides: Ok(Default::default()),
             definition: self.definition,
             namespace: presence(known(Doubt::Namespaces), self.namespace.as_ref()),

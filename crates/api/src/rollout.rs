@@ -1,0 +1,243 @@
+use std::fmt;
+
+use kube::CustomResource;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::{ClusterSet, GROUP, GroupKind, MemberName, ObjectKey, PlacementRef, Span, Time, is_default};
+
+/// Sends each change to the members in stages.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutRules {
+    /// A member is in the first stage that matches it. The rest form a last stage.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
+        "rule": "self.all(one, self.exists_one(other, one.name == other.name))",
+        "message": "each stage needs a name of its own",
+    }]))]
+    pub stages: Vec<Stage>,
+    /// How long one member may take to become ready. Absent means 10m.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub timeout: Option<Span>,
+    /// After a timeout or a failure: Halt (the default), or Rollback the members that were already changed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_failure: OnFailure,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
+pub struct Stage {
+    /// What status and `muster approve` call it.
+    #[schemars(length(min = 1, max = 63), pattern("^[A-Za-z0-9][-A-Za-z0-9_.]*$"))]
+    pub name: String,
+    /// Its members. Absent means all that no earlier stage has.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub clusters: ClusterSet,
+    /// How many of them change at once. Absent means 1.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(range(min = 1, max = 100_000))]
+    pub max_parallel: Option<u32>,
+    /// How long they must then stay ready before the next stage starts.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak: Option<Span>,
+    /// Wait for `muster approve` before it starts, for each revision anew.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub approval: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnFailure {
+    #[default]
+    Halt,
+    Rollback,
+}
+
+/// Which revision each member is on, and how far the newest has come. muster writes it.
+#[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
+#[kube(
+    group = "muster.dev",
+    version = "v1alpha1",
+    kind = "PlacementRollout",
+    category = "muster",
+    doc = "muster's record of the revisions of one Placement that has a rollout. `muster rollout` reads and steers it.",
+    printcolumn = r#"{"name":"In","type":"string","jsonPath":".spec.placement.namespace"}"#,
+    printcolumn = r#"{"name":"Placement","type":"string","jsonPath":".spec.placement.name"}"#,
+    printcolumn = r#"{"name":"Phase","type":"string","jsonPath":".spec.phase"}"#,
+    printcolumn = r#"{"name":"Stage","type":"string","jsonPath":".spec.stage"}"#,
+    printcolumn = r#"{"name":"Good","type":"integer","jsonPath":".spec.good"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
+)]
+#[serde(rename_all = "camelCase")]
+pub struct RolloutSpec {
+    /// The Placement or ClusterPlacement.
+    pub placement: PlacementRef,
+    /// The last few revisions, oldest first. The last is what the host's templates say.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub revisions: Vec<RevisionRecord>,
+    /// The revision of every member that `members` does not list.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub good: Option<u32>,
+    /// The members that a rollout has reached since.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub members: Vec<RolloutMember>,
+    /// How far the last revision has come.
+    #[serde(default)]
+    pub phase: Phase,
+    /// The same, for people.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub message: String,
+    /// The stage that it is in.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// When that stage started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stage_since: Option<Time>,
+    /// When that stage's soak started.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub soak_since: Option<Time>,
+    /// The stages that it has passed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub passed: Vec<String>,
+    /// The stages that `muster approve` has opened for it.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub approved: Vec<String>,
+    /// True while there are edits that are not a revision yet.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub settling: bool,
+    /// While true, no further member is changed. `muster rollout pause` sets it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub paused: bool,
+}
+
+impl PlacementRollout {
+    /// The name of the policy's PlacementRollout.
+    pub fn name_for(placement: &PlacementRef) -> String {
+        let kind = if placement.namespace.is_empty() { "ClusterPlacement" } else { "Placement" };
+        ObjectKey::new(GroupKind::new(GROUP, kind), &placement.namespace, &placement.name).propagation_name()
+    }
+}
+
+impl RolloutSpec {
+    pub fn latest(&self) -> Option<&RevisionRecord> {
+        self.revisions.last()
+    }
+
+    pub fn revision(&self, number: u32) -> Option<&RevisionRecord> {
+        self.revisions.iter().find(|revision| revision.number == number)
+    }
+
+    pub fn member(&self, name: &str) -> Option<&RolloutMember> {
+        self.members.iter().find(|member| &*member.name == name)
+    }
+
+    /// The revision that the member is on. `None` before the first has reached it.
+    pub fn revision_of(&self, member: &str) -> Option<u32> {
+        self.member(member).and_then(|member| member.revision).or(self.good)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RevisionRecord {
+    /// Counted from 1.
+    pub number: u32,
+    /// A digest of its templates and Overrides, without replica counts.
+    pub digest: String,
+    /// When it was taken.
+    pub created: Time,
+    /// The Secrets in muster's namespace that hold it.
+    pub secrets: Vec<String>,
+    /// What differs from the revision before.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub changes: String,
+    /// How its rollout ended. Absent while it has not.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub outcome: Option<RevisionOutcome>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RevisionOutcome {
+    Succeeded,
+    Failed,
+    Superseded,
+    Undone,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RolloutMember {
+    /// The MemberCluster's name.
+    pub name: MemberName,
+    /// The revision that it is on. Absent means the good one.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub revision: Option<u32>,
+    /// Its part in the last revision's rollout. Absent while that has not reached it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub task: Option<Task>,
+    /// Since when it has been so.
+    pub since: Time,
+    /// How often it has stopped being ready again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub relapses: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Task {
+    Updating,
+    Done,
+    Skipped,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Phase {
+    #[default]
+    Progressing,
+    AwaitingApproval,
+    Soaking,
+    Paused,
+    Complete,
+    Halted,
+    RolledBack,
+}
+
+impl Phase {
+    /// Whether nothing more happens without a new revision or a command.
+    pub fn has_ended(self) -> bool {
+        matches!(self, Self::Complete | Self::Halted | Self::RolledBack)
+    }
+}
+
+impl fmt::Display for Phase {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&format!("{self:?}"))
+    }
+}
+
+/// How far the last change has come.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase", default)]
+pub struct RolloutSummary {
+    /// The revision that the host's templates make.
+    pub revision: u32,
+    /// The revision of the members that it has not reached.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub good_revision: Option<u32>,
+    /// How far it has come.
+    pub phase: Phase,
+    /// The stage that it is in.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// What it is doing, or why it has stopped.
+    pub message: String,
+}
+
+impl From<&RolloutSpec> for RolloutSummary {
+    fn from(spec: &RolloutSpec) -> Self {
+        Self {
+            revision: spec.latest().map_or(0, |latest| latest.number),
+            good_revision: spec.good,
+            phase: spec.phase,
+            stage: spec.stage.clone(),
+            message: spec.message.clone(),
+        }
+    }
+}

@@ -1,0 +1,233 @@
+//! `muster rollout`, and `muster approve` for a stage: reads and steers a Placement's staged changes.
+
+mod view;
+
+use anyhow::{Context, Result, anyhow, bail};
+use clap::Subcommand;
+use muster_api::{
+    ClusterPlacement, MemberCluster, Phase, Placement, PlacementRef, PlacementRollout, RolloutSpec, Span,
+};
+use muster_plan::{
+    policy::Policy,
+    rollout::{approve, resume, undo},
+};
+use serde_json::{Value, json};
+
+use self::view::Progress;
+use crate::{
+    follow::follow,
+    host::{Host, Target},
+    output::{Format, safe, say},
+    usage::{self, WrongUsage},
+};
+
+/// Time for the control plane to notice an edit.
+const NOTICE: std::time::Duration = std::time::Duration::from_secs(1);
+
+#[derive(clap::Args)]
+pub struct Args {
+    #[command(subcommand)]
+    command: Command,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Follow the last change through its stages. Fails if it is halted or rolled back
+    Status {
+        #[command(flatten)]
+        named: Named,
+        /// Wait until it ends
+        #[arg(short, long, default_value = "true", default_missing_value = "true", value_name = "BOOL")]
+        #[arg(action = clap::ArgAction::Set, num_args = 0..=1, require_equals = true)]
+        watch: bool,
+        /// How long to wait before failing
+        #[arg(long, default_value = "1h", value_name = "DURATION")]
+        timeout: Span,
+        /// Print this format in place of a table
+        #[arg(short, long, value_name = "FORMAT")]
+        output: Option<Format>,
+    },
+    /// List the revisions that are kept
+    History {
+        #[command(flatten)]
+        named: Named,
+        /// Print this format in place of a table
+        #[arg(short, long, value_name = "FORMAT")]
+        output: Option<Format>,
+    },
+    /// Change no further member
+    Pause(Named),
+    /// End a pause, or try a failed or undone revision again
+    Resume(Named),
+    /// Put every member back on a revision that succeeded, at once. The templates stay as they are
+    Undo {
+        #[command(flatten)]
+        named: Named,
+        /// The revision [default: the last good one, or if that is everywhere, the one before]
+        #[arg(long, value_name = "N")]
+        to_revision: Option<u32>,
+    },
+}
+
+#[derive(clap::Args)]
+pub struct Named {
+    /// NAME or placement/NAME for a Placement, or clusterplacement/NAME
+    #[arg(value_name = "PLACEMENT")]
+    pub placement: String,
+    /// The Placement's namespace [default: the context's]
+    #[arg(short, long, value_parser = usage::namespace)]
+    pub namespace: Option<String>,
+}
+
+impl Named {
+    fn reference(&self, host: &Host) -> Result<PlacementRef> {
+        let (kind, name) = self.placement.split_once('/').unwrap_or(("placement", &self.placement));
+        let namespace = match kind.to_ascii_lowercase().trim_end_matches(".muster.dev").trim_end_matches('s') {
+            "placement" => self.namespace.clone().unwrap_or_else(|| host.default_namespace.clone()),
+            "clusterplacement" => String::new(),
+            _ => bail!(WrongUsage(
+                "a rollout belongs to a Placement: write placement/NAME or clusterplacement/NAME".into()
+            )),
+        };
+        Ok(PlacementRef { namespace, name: name.to_owned(), ..Default::default() })
+    }
+}
+
+async fn policy(host: &Host, placement: &PlacementRef) -> Result<Policy> {
+    let policy = match placement.namespace.as_str() {
+        "" => host.get::<ClusterPlacement>("", &placement.name).await?.map(Policy::from),
+        namespace => host.get::<Placement>(namespace, &placement.name).await?.map(Policy::from),
+    };
+    let name = safe(&placement.to_string());
+    let policy = policy.with_context(|| format!("{name} does not exist in the host"))?;
+    policy
+        .rules
+        .rollout
+        .as_ref()
+        .with_context(|| format!("{name} has no spec.rollout, so its changes go to all members at once"))?;
+    Ok(policy)
+}
+
+async fn stored(host: &Host, placement: &PlacementRef) -> Result<PlacementRollout> {
+    policy(host, placement).await?;
+    let stored = host.get("", &PlacementRollout::name_for(placement)).await?;
+    stored.with_context(|| {
+        format!(
+            "{} has no revision yet; check that it selects something, and that muster runs",
+            safe(&placement.to_string())
+        )
+    })
+}
+
+/// Applies `change` to the rollout as it is at that moment, and returns what it gives.
+async fn steer<T>(
+    host: &Host,
+    placement: &PlacementRef,
+    change: impl Fn(&mut RolloutSpec) -> Result<T, String>,
+) -> Result<T> {
+    let mut outcome = Err("its rollout has gone".to_owned());
+    let patch = |now: &PlacementRollout| {
+        let mut spec = now.spec.clone();
+        outcome = change(&mut spec);
+        // A merge patch removes only what it names.
+        let mut fields = json!(spec);
+        for (field, _) in json!(now.spec).as_object().into_iter().flatten() {
+            fields[field] = fields.get(field).cloned().unwrap_or(Value::Null);
+        }
+        outcome.is_ok().then(|| json!({"spec": fields}))
+    };
+    let written = host.swap(stored(host, placement).await?, patch).await?;
+    let outcome = outcome.and_then(|done| written.map(|_| done).ok_or_else(|| "its rollout has gone".into()));
+    outcome.map_err(|why| anyhow!("{}", safe(&format!("{placement}: {why}"))))
+}
+
+pub async fn run(target: &Target, Args { command }: Args) -> Result<()> {
+    let host = target.connect().await?;
+    match command {
+        Command::Status { named, watch, timeout, output } => {
+            status(&host, &named.reference(&host)?, watch.then_some(timeout), output).await
+        }
+        Command::History { named, output } => {
+            let spec = stored(&host, &named.reference(&host)?).await?.spec;
+            output.map_or_else(
+                || say(view::history(&spec)),
+                |format| format.print(&json!({"revisions": spec.revisions, "good": spec.good})),
+            )
+        }
+        Command::Pause(named) => {
+            steer(&host, &named.reference(&host)?, |spec| {
+                spec.paused = true;
+                Ok(())
+            })
+            .await?;
+            say("Paused. No further member is changed, by this revision or a later one, until `muster rollout resume`.")
+        }
+        Command::Resume(named) => {
+            let resumed = |spec: &mut RolloutSpec| {
+                let before = (spec.paused, spec.phase);
+                resume(spec);
+                Ok(match before {
+                    (true, _) => "Resumed.",
+                    (false, Phase::Halted | Phase::RolledBack) => {
+                        "The last revision starts again from the first stage."
+                    }
+                    _ => "It was neither paused nor stopped.",
+                })
+            };
+            say(steer(&host, &named.reference(&host)?, resumed).await?)
+        }
+        Command::Undo { named, to_revision } => {
+            let number = steer(&host, &named.reference(&host)?, |spec| undo(spec, to_revision)).await?;
+            say(format_args!(
+                "Every member goes back to revision {number}. The templates are unchanged: their next edit is rolled out as usual."
+            ))
+        }
+    }
+}
+
+/// Opens the stage that waits. With `revision`, only if it is that one which waits.
+pub async fn approve_stage(target: &Target, named: &Named, revision: Option<u32>, dry_run: bool) -> Result<()> {
+    let host = target.connect().await?;
+    let placement = named.reference(&host)?;
+    let mut seen = stored(&host, &placement).await?.spec;
+    let meant = revision.or(seen.latest().map(|latest| latest.number));
+    let open = |spec: &mut RolloutSpec| match spec.latest().cloned() {
+        Some(latest) if Some(latest.number) == meant => approve(spec).map(|stage| (stage, latest)),
+        latest => Err(format!("the newest revision is {}", latest.map_or(0, |latest| latest.number))),
+    };
+    let (stage, latest) = if dry_run {
+        open(&mut seen).map_err(|why| anyhow!("{}", safe(&why)))?
+    } else {
+        steer(&host, &placement, open).await?
+    };
+    let verb = if dry_run { "Would approve" } else { "Approved" };
+    say(safe(&format!("{verb} stage {stage} for revision {} ({}).", latest.number, latest.changes)))
+}
+
+async fn status(host: &Host, placement: &PlacementRef, timeout: Option<Span>, output: Option<Format>) -> Result<()> {
+    let read = async || {
+        let (policy, members) = tokio::try_join!(policy(host, placement), host.list::<MemberCluster>(""))?;
+        let read = async || {
+            let stored = host.get::<PlacementRollout>("", &PlacementRollout::name_for(placement)).await?;
+            anyhow::Ok(stored.map(|stored| stored.spec).unwrap_or_default())
+        };
+        let (mut spec, mut is_observed) = (read().await?, true);
+        // An end may be that of the change before the one that was just applied.
+        if spec.phase.has_ended() {
+            tokio::time::sleep(NOTICE).await;
+            is_observed = crate::status::is_observed(host, placement).await?;
+            spec = read().await?;
+        }
+        Ok(Progress::new(&policy, spec, &members, is_observed))
+    };
+    let mut progress = read().await?;
+    if let Some(timeout) = timeout {
+        progress = follow(timeout, progress, read, Progress::awaited).await?;
+    }
+    output.map_or_else(|| say(progress.render()), |format| format.print(&progress))?;
+    match (progress.awaited(), timeout) {
+        (Some(awaited), Some(timeout)) => bail!("not rolled out after {timeout}: {awaited}"),
+        (None, _) if progress.summary.phase != Phase::Complete => bail!("{}", safe(&progress.summary.message)),
+        _ => Ok(()),
+    }
+}

@@ -1,0 +1,89 @@
+//! A rollout as `muster rollout` shows it.
+
+use muster_api::{MemberCluster, MemberName, Phase, RolloutSpec, RolloutSummary, Task};
+use muster_plan::{policy::Policy, rollout::stage_of};
+use serde::Serialize;
+
+use crate::output::{Table, safe};
+
+#[derive(Serialize)]
+pub struct Progress {
+    #[serde(flatten)]
+    pub summary: RolloutSummary,
+    /// False while there are edits that are not a revision yet.
+    current: bool,
+    clusters: Vec<MemberProgress>,
+}
+
+#[derive(Serialize)]
+struct MemberProgress {
+    name: MemberName,
+    stage: String,
+    revision: Option<u32>,
+    task: Option<Task>,
+}
+
+impl Progress {
+    pub fn new(policy: &Policy, spec: RolloutSpec, members: &[MemberCluster], current: bool) -> Self {
+        let (rules, choice) = (policy.rules.rollout.clone().unwrap_or_default(), &policy.rules.clusters);
+        let clusters = members.iter().filter_map(|member| {
+            let name = MemberName::from(member.metadata.name.as_deref()?);
+            let labels = member.metadata.labels.clone().unwrap_or_default();
+            let is_chosen =
+                [&choice.among].into_iter().chain(&choice.standby).any(|set| set.names(&name) && set.selects(&labels));
+            let (stage, task) =
+                (stage_of(&rules, &name, &labels).to_owned(), spec.member(&name).and_then(|it| it.task));
+            (is_chosen || task.is_some()).then(|| MemberProgress {
+                revision: spec.revision_of(&name),
+                name,
+                stage,
+                task,
+            })
+        });
+        let mut clusters: Vec<_> = clusters.collect();
+        clusters.sort_by_key(|it| rules.stages.iter().position(|stage| stage.name == it.stage).unwrap_or(usize::MAX));
+        Self {
+            summary: RolloutSummary::from(&spec),
+            current: current && !spec.settling && spec.latest().is_some(),
+            clusters,
+        }
+    }
+
+    pub fn awaited(&self) -> Option<String> {
+        match self.summary.phase {
+            _ if !self.current => Some("the latest edits are not a revision yet".into()),
+            phase if phase.has_ended() => None,
+            _ => Some(safe(&self.summary.message)),
+        }
+    }
+
+    pub fn render(&self) -> String {
+        let mut table = Table::new(["STAGE", "MEMBER", "REVISION", "STATE"]);
+        for MemberProgress { name, stage, revision, task } in &self.clusters {
+            let state = match (task, self.summary.phase) {
+                (Some(Task::Updating), Phase::Halted) => "Stopped".to_owned(),
+                (Some(task), _) => format!("{task:?}"),
+                (None, Phase::Complete) => "Done".to_owned(),
+                (None, Phase::Halted | Phase::RolledBack) => "Kept back".to_owned(),
+                (None, _) => "Waiting".to_owned(),
+            };
+            table.row([stage.as_str(), name, &revision.map_or("none".into(), |number| number.to_string()), &state]);
+        }
+        let headline = if self.current {
+            format!("{}: {}", self.summary.phase, safe(&self.summary.message))
+        } else {
+            self.awaited().unwrap_or_default()
+        };
+        format!("{headline}\n\n{table}")
+    }
+}
+
+pub fn history(spec: &RolloutSpec) -> Table {
+    let mut table = Table::new(["REVISION", "CREATED", "OUTCOME", "CHANGES"]);
+    for revision in &spec.revisions {
+        let number = format!("{}{}", revision.number, if Some(revision.number) == spec.good { " (good)" } else { "" });
+        let outcome = revision.outcome.map_or_else(|| spec.phase.to_string(), |outcome| format!("{outcome:?}"));
+        table.row([&number, &revision.created.to_string(), &outcome, &revision.changes]);
+    }
+    table
+}

@@ -1,0 +1,120 @@
+//! Keeps revisions in Secrets in muster's own namespace, compressed, since they may hold Secret data.
+
+use std::{
+    io::{Read, Write},
+    sync::Arc,
+};
+
+use base64::{Engine as _, engine::general_purpose::STANDARD};
+use flate2::{Compression, read::GzDecoder, write::GzEncoder};
+use muster_api::{PlacementRollout, RevisionRecord, marks};
+use muster_plan::{
+    json::{digest, items, text},
+    policy::PolicyId,
+    rollout::Revision,
+};
+use muster_runtime::{
+    client::{Client, Preconditions, RequestError, decode},
+    informer::METADATA_LIST,
+    resource::ApiResource,
+};
+use serde_json::{Value, json};
+
+/// A Secret holds 1 MiB.
+const PART: usize = 900 << 10;
+const MOST_PARTS: usize = 16;
+const LARGEST_UNPACKED: usize = 256 << 20;
+const KEY: &str = "revision.json.gz";
+
+pub struct Archive {
+    host: Client,
+    namespace: String,
+    secrets: ApiResource,
+}
+
+fn owner(policy: &PolicyId) -> String {
+    PlacementRollout::name_for(&policy.reference("")).rsplit('-').next().unwrap_or_default().to_owned()
+}
+
+impl Archive {
+    pub fn new(host: &Client, namespace: &str) -> Self {
+        Self {
+            host: host.clone(),
+            namespace: namespace.to_owned(),
+            secrets: ApiResource::new("v1", "Secret", "secrets", true),
+        }
+    }
+
+    /// Returns the names of the Secrets. They depend on the content, so that storing it twice does no harm.
+    pub async fn store(&self, policy: &PolicyId, revision: &Revision) -> Result<Vec<String>, String> {
+        let (json, mut encoder) = (revision.encode(), GzEncoder::new(Vec::new(), Compression::default()));
+        let packed = encoder.write_all(&json).and_then(|()| encoder.finish()).map_err(|error| error.to_string())?;
+        if packed.len() > PART * MOST_PARTS || json.len() > LARGEST_UNPACKED {
+            let most = (PART * MOST_PARTS) >> 20;
+            return Err(format!(
+                "what it selects is over {most} MiB compressed, which a revision cannot hold; split the Placement"
+            ));
+        }
+        let (owner, content) = (owner(policy), digest(&String::from_utf8_lossy(&json)) as u32);
+        let mut names = Vec::new();
+        for (index, part) in packed.chunks(PART).enumerate() {
+            let name = format!("revision-{owner}-{}-{content:08x}-{index}", revision.number);
+            let secret = json!({
+                "apiVersion": "v1",
+                "kind": "Secret",
+                "metadata": {"name": name, "labels": {marks::REVISION_OF: owner}},
+                "type": "muster.dev/revision",
+                "immutable": true,
+                "data": {KEY: STANDARD.encode(part)},
+            });
+            match self.host.create(&self.secrets.collection(&self.namespace), secret.to_string().into()).await {
+                Err(error) if error.code() != Some(409) => {
+                    // A refusal may quote what was sent.
+                    let why = error
+                        .status()
+                        .map_or_else(|| error.to_string(), |it| format!("the host answered {} {}", it.code, it.reason));
+                    return Err(format!(
+                        "cannot store revision {} in a Secret in {}: {why}",
+                        revision.number, self.namespace
+                    ));
+                }
+                _ => names.push(name),
+            }
+        }
+        Ok(names)
+    }
+
+    /// `None` if it is gone or damaged. Its members' copies then stay as they are.
+    pub async fn load(&self, record: &RevisionRecord) -> Result<Option<Revision>, Arc<str>> {
+        let failed = |error: RequestError| format!("cannot read revision {}: {error}", record.number);
+        let mut packed = Vec::new();
+        for name in &record.secrets {
+            let body = self.host.find(&self.secrets.object(&self.namespace, name)).await.map_err(failed)?;
+            let secret: Value = body.map(|body| decode(&body)).transpose().map_err(failed)?.unwrap_or_default();
+            packed.extend(STANDARD.decode(text(&secret["data"][KEY])).unwrap_or_default());
+        }
+        let mut json = Vec::new();
+        let unpacked = GzDecoder::new(&*packed).take(LARGEST_UNPACKED as u64).read_to_end(&mut json);
+        let revision = unpacked.ok().and_then(|_| Revision::decode(record.number, &json));
+        if revision.is_none() {
+            tracing::warn!(secrets = %record.secrets.join(","), "revision {} is missing or damaged", record.number);
+        }
+        Ok(revision)
+    }
+
+    /// Deletes the policy's Secrets that hold none of these revisions.
+    pub async fn prune(&self, policy: &PolicyId, kept: &[RevisionRecord]) -> Result<(), RequestError> {
+        let label = format!("{}={}", marks::REVISION_OF, owner(policy));
+        let query = form_urlencoded::Serializer::new(String::new()).append_pair("labelSelector", &label).finish();
+        let path = format!("{}?{query}", self.secrets.collection(&self.namespace));
+        let list: Value = decode(&self.host.get_as(&path, METADATA_LIST).await?)?;
+        for metadata in items(&list["items"]).iter().map(|secret| &secret["metadata"]) {
+            let name = text(&metadata["name"]);
+            if kept.iter().all(|revision| revision.secrets.iter().all(|kept| kept != name)) {
+                let preconditions = Preconditions { uid: text(&metadata["uid"]), resource_version: None };
+                self.host.delete(&self.secrets.object(&self.namespace, name), preconditions).await?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,254 @@
+//! The `rollout` controller: takes a revision when a staged Placement's objects have changed, and moves it on.
+//!
+//! It writes only to the host: which revision each member is on. The `sync` controller carries that out.
+
+mod snapshot;
+mod vitality;
+
+use std::{
+    collections::HashMap,
+    sync::{Arc, atomic::Ordering},
+    time::Duration,
+};
+
+use futures::FutureExt;
+use muster_api::{MemberName, PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
+use muster_plan::{
+    policy::{Policy, PolicyId},
+    rollout::{Participant, Revision, Staging, advance, begin},
+};
+use muster_runtime::{
+    client::{Patch, Preconditions, RequestError},
+    deliverer::run_workers,
+    informer::{Name, Standing},
+    registry::{Failure, Registration},
+    resource::ApiResource,
+};
+use parking_lot::Mutex;
+use serde_json::json;
+use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+
+use crate::{
+    Context,
+    engine::{Engine, board::Reportable},
+    events,
+};
+
+pub(crate) const REGISTRATION: Registration<Context> = Registration {
+    name: "rollout",
+    about: "Takes revisions, and moves them through the stages of the Placements that have a rollout",
+    workers: 2,
+    on_by_default: true,
+    start: |context, workers, stop| run(context, workers, stop).boxed(),
+};
+
+/// Edits that are no further apart than this make one revision.
+const QUIET: Duration = Duration::from_secs(2);
+/// Edits that never end still make a revision this often.
+const LONGEST_BURST: Duration = Duration::from_secs(60);
+/// How often a rollout that is under way is looked at without any news.
+const POLL: Duration = Duration::from_secs(2);
+const SHORTLY: Duration = Duration::from_millis(250);
+
+/// What is remembered of one policy between passes.
+#[derive(Default)]
+struct Watch {
+    burst: Option<Burst>,
+    /// Since when each member has been refusing a copy.
+    refusing: HashMap<MemberName, Instant>,
+}
+
+/// Edits that are not yet a revision.
+struct Burst {
+    digest: String,
+    began: Instant,
+    changed: Instant,
+}
+
+async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
+    let engine = context.engine().clone();
+    engine.board.rolling.store(true, Ordering::Release);
+    let recorded =
+        engine.rollouts.store().entries().into_iter().map(|(_, rollout)| PolicyId::from(&rollout.spec.placement));
+    for id in engine.policies.all().iter().map(|policy| policy.id.clone()).chain(recorded) {
+        engine.board.review_rollout(&id, Duration::ZERO);
+    }
+    let watches = Arc::new(Mutex::new(HashMap::<PolicyId, Watch>::new()));
+    run_workers(engine.board.rollouts.clone(), workers, stop, move |id, _| {
+        let (engine, watches) = (engine.clone(), watches.clone());
+        async move {
+            let mut watch = watches.lock().remove(&id).unwrap_or_default();
+            let outcome = review(&engine, &id, &mut watch).await;
+            let mut problems = engine.rollouts.problems.lock();
+            if problems.get(&id) != outcome.as_ref().err() {
+                outcome.as_ref().inspect_err(|problem| tracing::warn!("{id}: {problem}")).ok();
+                engine.board.report(Reportable::Policy(id.clone()), Duration::from_secs(1));
+            }
+            problems.remove(&id);
+            problems.extend(outcome.clone().err().map(|problem| (id.clone(), problem)));
+            if let Some(delay) = outcome.unwrap_or(Some(POLL * 2)) {
+                engine.board.review_rollout(&id, delay);
+                watches.lock().insert(id, watch);
+            }
+        }
+    })
+    .await
+}
+
+/// Returns when to look again.
+async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Option<Duration>, String> {
+    if engine.standings().iter().any(|(_, standing)| *standing != Standing::Synced) {
+        return Ok(Some(SHORTLY * 2));
+    }
+    let stored =
+        engine.rollouts.get(id).known().map_err(|reason| format!("cannot read its PlacementRollout: {reason}"))?;
+    let policy = match engine.policies.presence(id) {
+        Presence::Present(policy) if policy.rules.rollout.is_some() => policy,
+        _ if stored.is_none() => return Ok(None),
+        Presence::Unknown(_) => return Ok(Some(POLL)),
+        // It may come back, and its members should then be where they were.
+        Presence::Absent if engine.records.names_policy(id) => return Ok(Some(LONGEST_BURST)),
+        _ => return discard(engine, id, stored.as_deref()).await,
+    };
+    let staging = engine.rollouts.staging(id).await.map_err(|reason| reason.to_string())?;
+    let Some(live) = snapshot::take(engine, &policy).await else { return Ok(Some(SHORTLY)) };
+    let new = || RolloutSpec { placement: id.reference(""), ..RolloutSpec::default() };
+    let mut state = stored.as_ref().map_or_else(new, |stored| stored.spec.clone());
+
+    let digest = live.digest();
+    let is_at_hand =
+        |latest: &RevisionRecord| staging.revisions.iter().any(|revision| revision.number == latest.number);
+    let is_new = !state.latest().is_some_and(|latest| latest.digest == digest && is_at_hand(latest));
+    let mut wait = None;
+    state.settling = false;
+    if !is_new {
+        watch.burst = None;
+    } else if live.objects.is_empty() && stored.is_none() {
+        return Ok(None);
+    } else if let Some(rest) = watch.settle(&digest) {
+        if stored.as_ref().is_none_or(|stored| stored.spec.settling) {
+            return Ok(Some(rest));
+        }
+        (state.settling, wait) = (true, Some(rest));
+    } else if live.objects.is_empty() {
+        return discard(engine, id, stored.as_deref()).await;
+    } else if !record(engine, &policy, &staging, live, &mut state).await? {
+        return Ok(Some(SHORTLY));
+    } else {
+        watch.burst = None;
+    }
+    if !is_new && !policy.rules.suspend && !state.phase.has_ended() {
+        let (Some(members), Some(rules)) = (engine.roster.members(), &policy.rules.rollout) else {
+            return Ok(Some(POLL));
+        };
+        let Some(vitalities) = vitality::of(engine, &policy, &staging, &mut watch.refusing) else {
+            return Ok(Some(SHORTLY));
+        };
+        let participants = members.iter().filter_map(|member| {
+            Some(Participant {
+                name: &member.name,
+                labels: &member.labels,
+                vitality: vitalities.get(&member.name)?.clone(),
+            })
+        });
+        let now = Time::now();
+        wait = advance(&mut state, rules, &participants.collect::<Vec<_>>(), now).map(|wake| wake.since(now));
+    }
+    if stored.as_ref().is_none_or(|stored| stored.spec != state) {
+        match store(engine, stored.as_deref(), &state).await {
+            Ok(()) => tell(engine, &policy, stored.as_deref().map(|stored| &stored.spec), &state).await,
+            Err(error) if crate::sync::is_overtaken(&error) => return Ok(Some(SHORTLY)),
+            Err(error) => return Err(format!("cannot write its PlacementRollout: {error}")),
+        }
+        if is_new
+            && !state.settling
+            && let Err(error) = engine.rollouts.archive.prune(id, &state.revisions).await
+        {
+            tracing::warn!("{id}: cannot delete its old revisions: {error}");
+        }
+    }
+    Ok((!state.phase.has_ended() || state.settling).then(|| wait.unwrap_or(POLL).min(POLL)))
+}
+
+impl Watch {
+    /// How much longer to wait for further edits.
+    fn settle(&mut self, digest: &str) -> Option<Duration> {
+        let now = Instant::now();
+        let burst = self.burst.get_or_insert_with(|| Burst { digest: String::new(), began: now, changed: now });
+        if burst.digest != digest {
+            (burst.digest, burst.changed) = (digest.to_owned(), now);
+        }
+        (burst.changed + QUIET).min(burst.began + LONGEST_BURST).checked_duration_since(now)
+    }
+}
+
+/// Stores `live` and makes it the newest revision. Returns false if it is too early to say what it introduces.
+async fn record(
+    engine: &Engine,
+    policy: &Policy,
+    staging: &Staging,
+    mut live: Revision,
+    state: &mut RolloutSpec,
+) -> Result<bool, String> {
+    let Some(in_place) = vitality::is_in_place(engine, policy, staging) else { return Ok(false) };
+    live.number = state.latest().map_or(1, |latest| latest.number + 1);
+    snapshot::mark_introduced(engine, staging, &mut live);
+    let revision = RevisionRecord {
+        number: live.number,
+        digest: live.digest(),
+        created: Time::now().to_second(),
+        secrets: engine.rollouts.archive.store(&policy.id, &live).await?,
+        changes: live.changes(staging.revisions.last().map(|latest| &**latest)),
+        outcome: None,
+    };
+    begin(state, revision, in_place && staging.revisions.is_empty());
+    Ok(true)
+}
+
+async fn store(engine: &Engine, old: Option<&PlacementRollout>, state: &RolloutSpec) -> Result<(), RequestError> {
+    let (resource, name) = (ApiResource::of::<PlacementRollout>(), PlacementRollout::name_for(&state.placement));
+    let reply = match old {
+        None => {
+            let body = json!(PlacementRollout::new(&name, state.clone()));
+            engine.host.create(&resource.collection(""), body.to_string().into()).await?
+        }
+        Some(old) => {
+            let patch = json!([
+                {"op": "test", "path": "/metadata/resourceVersion", "value": old.metadata.resource_version},
+                {"op": "replace", "path": "/spec", "value": state},
+            ]);
+            engine.host.patch(&resource.object("", &name), Patch::Json, patch.to_string().into()).await?
+        }
+    };
+    engine.rollouts.store().wrote(&reply);
+    Ok(())
+}
+
+async fn tell(engine: &Engine, policy: &Policy, old: Option<&RolloutSpec>, new: &RolloutSpec) {
+    let story = |state: &RolloutSpec| (state.phase, state.stage.clone(), state.latest().map(|latest| latest.number));
+    if old.map(story) != Some(story(new)) && (new.phase.has_ended() || !new.stage.is_empty()) {
+        let is_trouble = new.phase.has_ended() && new.phase != muster_api::Phase::Complete;
+        tracing::info!("{}: {}", policy.id, new.message);
+        events::on_policy(&engine.host, policy, is_trouble, &format!("Rollout{}", new.phase), &new.message).await;
+    }
+}
+
+/// Forgets the revisions of a policy that has no rollout, or nothing to roll out, any more.
+async fn discard(
+    engine: &Engine,
+    id: &PolicyId,
+    stored: Option<&PlacementRollout>,
+) -> Result<Option<Duration>, String> {
+    let failed = |error| format!("cannot delete its revisions: {error}");
+    engine.rollouts.archive.prune(id, &[]).await.map_err(failed)?;
+    if let Some(metadata) = stored.map(|stored| &stored.metadata) {
+        let [name, uid, version] =
+            [&metadata.name, &metadata.uid, &metadata.resource_version].map(|it| it.as_deref().unwrap_or_default());
+        let path = ApiResource::of::<PlacementRollout>().object("", name);
+        engine.host.delete(&path, Preconditions { uid, resource_version: None }).await.map_err(failed)?;
+        engine.rollouts.store().deleted(&Name::new("", name), version);
+    }
+    engine.rollouts.forget(id);
+    Ok(None)
+}

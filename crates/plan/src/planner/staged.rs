@@ -1,0 +1,91 @@
+//! Under a rollout, each member's copy is made from the revision that the member is on. Who is selected, and at what
+//! size, still follows the present template, so that scaling and failover are never held up.
+
+use muster_api::{CopyState, LeaveCause};
+
+use super::{Frame, Placed, dependencies::Wanted, seat::Seat};
+use crate::{
+    input::Input,
+    output::Step,
+    policy::Policy,
+    rollout::{Pinned, Revision, Staging},
+    template::{Count, Given, Template},
+};
+
+/// What a member's revision says of the object.
+#[derive(Clone, Copy, Default)]
+pub enum Pin<'a> {
+    /// There is no rollout, or it leaves this object to the present template.
+    #[default]
+    Present,
+    At(&'a Revision, &'a Pinned),
+    /// It does not have it yet. A copy that is there stays as it is.
+    Withheld,
+    /// It does not have it, and a copy goes.
+    Dropped,
+}
+
+fn staging<'a>(input: &Input<'a>, policy: &Policy) -> Option<&'a Staging> {
+    input.staging.filter(|staging| staging.policy == policy.id && policy.rules.rollout.is_some())
+}
+
+/// A deleted template, as the newest revision that some member is still on has it.
+pub fn remnant<'a>(input: &Input<'a>, policy: &Policy) -> Option<&'a Template> {
+    let staging = staging(input, policy)?;
+    let in_use = input.sites.iter().filter_map(|site| staging.revision_of(&site.member.name));
+    let (_, pinned) =
+        in_use.filter_map(|it| Some((it.number, it.objects.get(input.key)?))).max_by_key(|(number, _)| *number)?;
+    Some(&pinned.template)
+}
+
+/// The template's replica count. A remnant keeps the one that it last had.
+pub fn count(frame: &Frame, placed: Placed) -> Option<Count> {
+    let last = frame.old.and_then(|old| old.replicas).filter(|_| placed.is_remnant);
+    let last = last.map(|it| Count { value: it.total, given: if it.defaulted { Given::No } else { Given::Yes } });
+    placed.template.count.map(|count| last.unwrap_or(count))
+}
+
+pub fn pin<'a>(frame: &Frame<'a>, placed: Placed, seats: &mut [Seat<'a>]) {
+    let Some(staging) = staging(frame.input, placed.policy) else { return };
+    let key = frame.input.key;
+    for seat in seats {
+        let revision = staging.revision_of(seat.name());
+        let is_later = |other: &Revision| revision.is_some_and(|revision| other.number > revision.number);
+        let came_later =
+            staging.revisions.iter().any(|it| is_later(it) && it.objects.get(key).is_some_and(|it| it.introduced));
+        seat.pin = match revision.and_then(|revision| Some((revision, revision.objects.get(key)?))) {
+            Some((revision, pinned)) => Pin::At(revision, pinned),
+            // What refers to it is staged, and it goes along with that.
+            None if seat.wanted == Wanted::Follows && placed.is_remnant => Pin::Withheld,
+            None if placed.implied && !placed.is_remnant => Pin::Present,
+            None if revision.is_some() && (placed.is_remnant || came_later) => Pin::Dropped,
+            None => Pin::Withheld,
+        };
+    }
+}
+
+/// Sends off the copies that their member's revision does not have. Their members keep their shares.
+pub fn drop_copies(seats: &mut [Seat]) {
+    for seat in seats.iter_mut().filter(|seat| matches!(seat.pin, Pin::Dropped) && seat.is_selected()) {
+        let was_leaving =
+            seat.old.and_then(|old| old.leaving.clone()).filter(|it| it.cause == LeaveCause::NotInRevision);
+        if seat.old.is_some() && (seat.ours().is_some() || (was_leaving.is_some() && !seat.is_empty())) {
+            (seat.superseded, seat.entry.leaving) = (true, was_leaving);
+        }
+    }
+}
+
+/// The step for a copy that waits for its stage, if this one does. One that is as the template says need not wait.
+pub fn withheld(placed: Placed, seat: &Seat) -> Option<Step> {
+    let digest = seat.content.as_ref().unwrap_or(&placed.template.content).digest;
+    let is_in_place =
+        !placed.is_remnant && seat.ours().and_then(|copy| copy.stamp).is_some_and(|it| it.content == digest);
+    let (state, message) = match seat.pin {
+        Pin::Present | Pin::At(..) => return None,
+        Pin::Withheld if is_in_place => return None,
+        _ if !placed.is_remnant => (CopyState::Pending, "it waits for the rollout to reach the member"),
+        _ if seat.ours().is_some() => (CopyState::Ready, "it stays while something there refers to it"),
+        _ => (CopyState::Completed, "it has been removed"),
+    };
+    Some(Step { behind: true, ..seat.step(state, message) })
+}

@@ -1,0 +1,145 @@
+//! Everything that a policy places, at one moment, and the form in which that is stored.
+
+use std::{collections::BTreeMap, fmt::Write, sync::Arc};
+
+use muster_api::{GroupKind, ObjectKey};
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+use crate::{
+    content::Content,
+    json::{digest, text},
+    kinds::{Sizing, adapter},
+    overrides::Customiser,
+    template::{Count, Given, Template},
+};
+
+/// The objects that [`Revision::changes`] names.
+const NAMED: usize = 3;
+
+#[derive(Clone, Debug, Default)]
+pub struct Revision {
+    pub number: u32,
+    pub objects: BTreeMap<ObjectKey, Pinned>,
+    /// The UIDs that the Override and the ClusterOverride CRD had.
+    pub definitions: [String; 2],
+}
+
+#[derive(Clone, Debug)]
+pub struct Pinned {
+    /// Its replica count plays no part: scaling is not staged.
+    pub template: Arc<Template>,
+    /// In the order in which they apply.
+    pub overrides: Vec<Arc<Customiser>>,
+    /// No member had a copy before a rollout brought it, so going back takes it away again.
+    pub introduced: bool,
+}
+
+/// A stored format.
+#[derive(Serialize, Deserialize)]
+struct Stored {
+    objects: Vec<StoredObject>,
+    overrides: Vec<Value>,
+    definitions: [String; 2],
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+struct StoredObject {
+    manifest: Value,
+    uid: Box<str>,
+    replicas_at: Option<Arc<str>>,
+    /// Places in the list of Overrides.
+    overrides: Vec<usize>,
+    introduced: bool,
+}
+
+impl Pinned {
+    /// Whether copies made from the two are alike. A Job is also run again for a template that was made again.
+    pub fn is_like(&self, kind: &GroupKind, template: &Template, overrides: &[Arc<Customiser>]) -> bool {
+        self.template.content.digest == template.content.digest
+            && (adapter(kind).sizing != Sizing::Job || self.template.uid == template.uid)
+            && self.overrides.iter().map(|it| it.digest()).eq(overrides.iter().map(|it| it.digest()))
+    }
+}
+
+impl Revision {
+    pub fn digest(&self) -> String {
+        let mut all = String::new();
+        for (key, Pinned { template, overrides, .. }) in &self.objects {
+            let run = if adapter(&key.kind).sizing == Sizing::Job { &*template.uid } else { "" };
+            let _ = write!(all, "\n{:x} {run}", template.content.digest);
+            for customiser in overrides {
+                let _ = write!(
+                    all,
+                    " {:x} {}",
+                    customiser.digest(),
+                    self.definitions[usize::from(customiser.id.is_cluster_wide())]
+                );
+            }
+        }
+        format!("{:016x}", digest(&all))
+    }
+
+    /// What differs from `before`, in a line.
+    pub fn changes(&self, before: Option<&Self>) -> String {
+        let old = |key| before.and_then(|before| before.objects.get(key));
+        let present = self.objects.iter().filter_map(|(key, new)| match old(key) {
+            None => Some((key, "added")),
+            Some(old) => (!old.is_like(&key.kind, &new.template, &new.overrides)).then_some((key, "changed")),
+        });
+        let gone =
+            before.into_iter().flat_map(|before| before.objects.keys()).filter(|key| !self.objects.contains_key(key));
+        let all: Vec<_> = present.chain(gone.map(|key| (key, "removed"))).collect();
+        let mut words: Vec<_> =
+            all.iter().take(NAMED).map(|(key, how)| format!("{} {} {how}", key.kind.kind, key.name)).collect();
+        words.extend((all.len() > NAMED).then(|| format!("and {} more", all.len() - NAMED)));
+        words.join(", ")
+    }
+
+    /// As JSON. It holds Secret data.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut overrides: Vec<&Arc<Customiser>> = Vec::new();
+        let mut objects = Vec::new();
+        for Pinned { template, overrides: own, introduced } in self.objects.values() {
+            let places = own.iter().map(|customiser| {
+                overrides.iter().position(|known| known.id == customiser.id).unwrap_or_else(|| {
+                    overrides.push(customiser);
+                    overrides.len() - 1
+                })
+            });
+            objects.push(StoredObject {
+                overrides: places.collect(),
+                manifest: template.content.manifest(),
+                uid: template.uid.clone(),
+                replicas_at: template.content.replicas_at.clone(),
+                introduced: *introduced,
+            });
+        }
+        let overrides = overrides.iter().map(|customiser| customiser.manifest()).collect();
+        serde_json::to_vec(&Stored { objects, overrides, definitions: self.definitions.clone() }).unwrap_or_default()
+    }
+
+    /// `None` if it is not what [`Self::encode`] writes.
+    pub fn decode(number: u32, json: &[u8]) -> Option<Self> {
+        let Stored { objects, overrides, definitions } = serde_json::from_slice(json).ok()?;
+        let overrides: Vec<_> =
+            overrides.into_iter().map(|it| Customiser::read(it).map(Arc::new)).collect::<Option<_>>()?;
+        let objects = objects.into_iter().map(|stored| {
+            let (manifest, metadata) = (&stored.manifest, &stored.manifest["metadata"]);
+            let kind = GroupKind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]));
+            let template = Template {
+                uid: stored.uid,
+                barred: None,
+                count: stored.replicas_at.as_ref().map(|_| Count { value: 1, given: Given::No }),
+                content: Content::new(manifest, stored.replicas_at),
+                ..Template::read(manifest, None)
+            };
+            let overrides =
+                stored.overrides.iter().map(|place| overrides.get(*place).cloned()).collect::<Option<_>>()?;
+            let pinned = Pinned { template: Arc::new(template), overrides, introduced: stored.introduced };
+            Some((ObjectKey::new(kind, text(&metadata["namespace"]), text(&metadata["name"])), pinned))
+        });
+        Some(Self { number, objects: objects.collect::<Option<_>>()?, definitions })
+    }
+}

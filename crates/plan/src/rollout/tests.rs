@@ -1,0 +1,202 @@
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
+
+use muster_api::{GroupKind, Labels, MemberName, ObjectKey, Phase, RevisionRecord, RolloutRules, RolloutSpec, Time};
+use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
+use serde_json::{Value, json};
+
+use super::*;
+use crate::{overrides::Customiser, template::Template};
+
+/// Members a to d, on a good first revision.
+struct Fleet {
+    state: RolloutSpec,
+    rules: RolloutRules,
+    vitality: BTreeMap<MemberName, Vitality>,
+    /// The revision on which pods never start.
+    bad: Option<u32>,
+    now: Time,
+}
+
+impl Fleet {
+    fn new(rules: Value) -> Self {
+        let vitality = ["a", "b", "c", "d"].map(|name| (name.into(), Vitality::Ready)).into();
+        let rules = serde_json::from_value(rules).unwrap();
+        let mut fleet = Self { state: RolloutSpec::default(), rules, vitality, bad: None, now: Time::default() };
+        begin(&mut fleet.state, record(1, "1"), true);
+        fleet
+    }
+
+    fn canary(more: Value) -> Self {
+        let mut rules =
+            json!({"stages": [{"name": "canary", "clusters": {"names": ["a"]}, "soak": "60s"}], "timeout": "30s"});
+        rules.as_object_mut().unwrap().extend(more.as_object().unwrap().clone());
+        Self::new(rules)
+    }
+
+    fn edit(&mut self, digest: &str) -> &mut Self {
+        let number = self.state.latest().unwrap().number + 1;
+        begin(&mut self.state, record(number, digest), false);
+        self
+    }
+
+    fn set(&mut self, member: &str, vitality: Vitality) -> &mut Self {
+        self.vitality.insert(member.into(), vitality);
+        self
+    }
+
+    /// One step a second.
+    fn run(&mut self, seconds: u64) -> &mut Self {
+        let labels = Labels::new();
+        for _ in 0..seconds {
+            let members = self.vitality.iter().map(|(name, vitality)| {
+                let is_bad = *vitality == Vitality::Ready && self.state.revision_of(name) == self.bad;
+                let vitality = if is_bad { Vitality::Progressing("no pod starts".into()) } else { vitality.clone() };
+                Participant { name, labels: &labels, vitality }
+            });
+            let members: Vec<_> = members.collect();
+            advance(&mut self.state, &self.rules, &members, self.now);
+            self.now = self.now.after(Duration::from_secs(1));
+        }
+        self
+    }
+
+    /// The phase, and each member's revision.
+    fn now(&self) -> (Phase, String) {
+        (self.state.phase, self.vitality.keys().map(|name| self.state.revision_of(name).unwrap().to_string()).collect())
+    }
+}
+
+fn record(number: u32, digest: &str) -> RevisionRecord {
+    let (digest, changes) = (digest.to_owned(), String::new());
+    RevisionRecord { number, digest, created: Time::default(), secrets: Vec::new(), changes, outcome: None }
+}
+
+#[test]
+fn a_revision_goes_through_the_canary_its_soak_and_then_one_member_at_a_time() {
+    let mut fleet = Fleet::canary(json!({}));
+    assert_eq!(fleet.edit("2").run(1).now(), (Phase::Progressing, "2111".into()));
+    assert_eq!(fleet.run(60).now(), (Phase::Soaking, "2111".into()));
+    assert_eq!(fleet.run(1).now(), (Phase::Progressing, "2211".into()));
+    assert_eq!(fleet.run(3).now(), (Phase::Complete, "2222".into()));
+    assert!(fleet.state.members.is_empty());
+}
+
+#[test]
+fn a_timeout_halts_or_rolls_back_and_resume_tries_again() {
+    for (on_failure, expected) in [("Halt", (Phase::Halted, "2111")), ("Rollback", (Phase::RolledBack, "1111"))] {
+        let mut fleet = Fleet::canary(json!({"onFailure": on_failure}));
+        fleet.bad = Some(2);
+        assert_eq!(fleet.edit("2").run(500).now(), (expected.0, expected.1.into()));
+        assert!(fleet.state.message.contains("stage canary: a was not ready within 30s: no pod starts"));
+        fleet.bad = None;
+        resume(&mut fleet.state);
+        assert_eq!(fleet.run(70).now(), (Phase::Complete, "2222".into()));
+    }
+}
+
+#[test]
+fn a_relapse_starts_the_soak_again_and_the_third_is_a_failure() {
+    let mut fleet = Fleet::canary(json!({}));
+    fleet.edit("2");
+    for _ in 0..3 {
+        assert_eq!(fleet.set("a", Vitality::Ready).run(50).now(), (Phase::Soaking, "2111".into()));
+        fleet.set("a", Vitality::Progressing("it crashed".into())).run(1);
+    }
+    assert!(fleet.state.message.ends_with("a does not stay ready: it crashed"));
+}
+
+#[test]
+fn an_approval_holds_for_one_revision() {
+    let mut fleet = Fleet::new(json!({"stages": [{"name": "all", "approval": true, "maxParallel": 3}]}));
+    assert!(approve(&mut fleet.state).is_err());
+    assert_eq!(fleet.edit("2").run(9999).now(), (Phase::AwaitingApproval, "1111".into()));
+    assert_eq!(approve(&mut fleet.state).unwrap(), "all");
+    assert_eq!(fleet.run(1).now(), (Phase::Progressing, "2221".into()));
+    assert_eq!(fleet.edit("3").run(9).now(), (Phase::AwaitingApproval, "2221".into()));
+}
+
+#[test]
+fn an_unreachable_member_is_passed_over_but_an_unreachable_canary_proves_nothing() {
+    let mut fleet = Fleet::canary(json!({}));
+    assert_eq!(fleet.set("b", Vitality::Unreachable).edit("2").run(80).now(), (Phase::Progressing, "2122".into()));
+    assert_eq!(fleet.run(15).now(), (Phase::Complete, "2222".into()));
+    assert_eq!(fleet.set("a", Vitality::Unreachable).edit("3").run(99).now(), (Phase::Halted, "2222".into()));
+    assert!(fleet.state.message.contains("a could not be reached"));
+}
+
+#[test]
+fn a_revision_that_no_member_can_try_never_becomes_the_good_one() {
+    let mut fleet = Fleet::canary(json!({}));
+    ["a", "b", "c", "d"].into_iter().for_each(|name| _ = fleet.set(name, Vitality::Suspended));
+    let waiting = fleet.edit("2").run(99).state.clone();
+    assert_eq!((fleet.now(), &fleet.run(1).state), ((Phase::Progressing, "1111".into()), &waiting));
+    assert_eq!(fleet.set("c", Vitality::Ready).run(3).now(), (Phase::Complete, "2222".into()));
+}
+
+#[test]
+fn a_pause_stops_further_members_and_a_return_to_the_good_content_needs_no_stages() {
+    let mut fleet = Fleet::canary(json!({}));
+    fleet.edit("2").run(1).state.paused = true;
+    assert_eq!(fleet.run(999).now(), (Phase::Paused, "2111".into()));
+    assert_eq!(fleet.edit("1").now(), (Phase::Complete, "3333".into()));
+}
+
+#[test]
+fn undo_goes_to_the_good_revision_and_then_to_earlier_ones_and_history_is_bounded() {
+    let mut fleet = Fleet::canary(json!({}));
+    (2..=20).for_each(|digest| _ = fleet.edit(&digest.to_string()).run(70));
+    fleet.edit("21").run(5);
+    assert_eq!([None, None, Some(13)].map(|to| undo(&mut fleet.state, to).unwrap()), [20, 19, 13]);
+    assert_eq!(undo(&mut fleet.state, Some(21)).unwrap_err(), "revision 21 is not one that is kept and has succeeded");
+    (22..40).for_each(|digest| _ = fleet.edit(&digest.to_string()));
+    assert_eq!((fleet.state.revisions.len(), fleet.state.revisions[0].number), (10, 13));
+}
+
+#[test]
+fn a_revision_is_a_stored_format() {
+    let manifest = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"replicas": 3}});
+    let spec = json!({"resources": [{"kind": "*"}], "rules": [{"images": [{"tag": "2"}]}]});
+    let customiser =
+        Customiser::read(json!({"kind": "Override", "metadata": {"name": "tag", "namespace": "shop"}, "spec": spec}));
+    let pinned = Pinned {
+        template: Arc::new(Template::read(&manifest, None)),
+        overrides: vec![Arc::new(customiser.unwrap())],
+        introduced: true,
+    };
+    let key = ObjectKey::new(GroupKind::new("apps", "Deployment"), "shop", "web");
+    let revision =
+        Revision { number: 1, objects: [(key.clone(), pinned)].into(), definitions: ["one".into(), "two".into()] };
+
+    let stored = json!({
+        "objects": [{
+            "manifest": {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": manifest["metadata"], "spec": {}},
+            "uid": "", "replicasAt": "/spec/replicas", "overrides": [0], "introduced": true,
+        }],
+        "overrides": [{"kind": "Override", "metadata": {"name": "tag", "namespace": "shop"}, "spec": spec}],
+        "definitions": ["one", "two"],
+    });
+    assert_eq!(serde_json::from_slice::<Value>(&revision.encode()).unwrap(), stored);
+    let read = Revision::decode(1, stored.to_string().as_bytes()).unwrap();
+    assert_eq!((read.digest(), read.changes(Some(&revision))), (revision.digest(), String::new()));
+    assert_eq!(Revision::default().changes(Some(&read)), "Deployment web removed");
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
+
+    #[test]
+    fn a_bad_revision_never_leaves_the_canary(events in vec((0..4_usize, 0..4_usize, 1..50_u64), 1..12)) {
+        let mut fleet = Fleet::canary(json!({"onFailure": "Rollback"}));
+        fleet.bad = Some(2);
+        fleet.edit("2");
+        for (member, event, seconds) in events {
+            match [Vitality::Ready, Vitality::Unknown, Vitality::Unreachable].get(event) {
+                Some(vitality) => _ = fleet.set(["a", "b", "c", "d"][member], vitality.clone()),
+                None => resume(&mut fleet.state),
+            }
+            for _ in 0..seconds {
+                prop_assert!(fleet.run(1).now().1.ends_with("111"));
+            }
+        }
+    }
+}

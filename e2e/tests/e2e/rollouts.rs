@@ -1,0 +1,175 @@
+//! Changes go through stages, and a bad one never passes the canary.
+
+use muster_e2e::*;
+
+use crate::{manifests::*, reports::*};
+
+const IMAGE: &str = "/spec/template/spec/containers/0/image";
+const CANARY: &str = "{name: canary, clusters: {names: [a]}}";
+
+fn staged(stages: &str, more: &str) -> String {
+    placement("app", &format!("rollout: {{stages: [{stages}], {more}}}"))
+}
+
+fn rollout(fleet: &Fleet, command: &[&str]) -> Output {
+    fleet.cli(&[&["rollout"], command, &["app", "-n", "$ID"]].concat())
+}
+
+/// Waits until the Placement shows this revision in this phase.
+fn wait_for_phase(hub: &Cluster, revision: u32, phase: &str) -> String {
+    let summary = eventually(
+        || hub.field("Placement", "app", "/status/rollout"),
+        |it| it["revision"] == revision && it["phase"] == phase,
+    );
+    summary["message"].as_str().unwrap().to_owned()
+}
+
+fn a_bad_image_is_rolled_back_with_muster_killed_at_each_step(mode: &str, share: u32) {
+    let fleet = Fleet::start();
+    let [hub, a, b] = fleet.clusters();
+    let crash = || {
+        fleet.muster.kill();
+        fleet.muster.start();
+    };
+    hub.apply(&deployment("web", 4, "web:1"));
+    let rules = |timeout| {
+        format!("replicas: {{mode: {mode}}}, rollout: {{stages: [{CANARY}], timeout: {timeout}, onFailure: Rollback}}")
+    };
+    hub.apply(&placement("app", &rules("5m")));
+    rollout(&fleet, &["status"]).success();
+    assert_eq!([a, b].map(|member| member.field("Deployment", "web", "/status/readyReplicas")), [share; 2]);
+
+    hub.apply(&deployment("web", 4, "web:broken"));
+    hub.apply(&config_map("new", "on"));
+    crash();
+    eventually(|| hub.list("PlacementRollout")[0]["spec"]["revisions"][1].clone(), Value::is_object);
+    crash();
+    a.wait_for("Deployment", "web", IMAGE, "web:broken");
+    a.wait_present("ConfigMap", "new");
+    crash();
+    wait_for_phase(hub, 2, "Progressing");
+    hub.apply(&placement("app", &rules("1s")));
+    eventually(|| hub.list("PlacementRollout")[0]["spec"]["phase"].clone(), |phase| phase == "RolledBack");
+    crash();
+    a.wait_for("Deployment", "web", IMAGE, "web:1");
+    a.wait_absent("ConfigMap", "new");
+
+    rollout(&fleet, &["status"]).fails(1, "revision 2 failed in stage canary: a was not ready within 1s");
+    assert_contains(&wait_for_reason(hub, "Placement", "app", "Ready", "RolledBack"), "back on revision 1");
+    assert_eq!((b.field("Deployment", "web", "/metadata/generation"), b.has("ConfigMap", "new")), (json!(1), false));
+    assert_eq!(hub.field("Deployment", "web", IMAGE), "web:broken", "templates are never rewritten");
+    assert_ne!(
+        hub.field("Deployment", "web", "/status/observedGeneration"),
+        hub.field("Deployment", "web", "/metadata/generation")
+    );
+    a.wait_for("Deployment", "web", "/status/replicas", share);
+    fleet.settle();
+    fleet.muster.restart();
+    fleet.assert_quiet(seconds(3));
+    assert!(a.writes().iter().chain(&b.writes()).filter(|write| write.is_delete()).all(|write| write.name == "new"));
+}
+
+#[test]
+fn a_bad_image_never_passes_the_canary_of_a_duplicated_workload() {
+    a_bad_image_is_rolled_back_with_muster_killed_at_each_step("Duplicate", 4);
+}
+
+#[test]
+fn a_bad_image_never_passes_the_canary_of_a_divided_workload() {
+    a_bad_image_is_rolled_back_with_muster_killed_at_each_step("Divide", 2);
+}
+
+#[test]
+fn members_behind_an_approval_keep_the_old_revision_whole_and_still_scale() {
+    let fleet = Fleet::builder().members(3).unlisted("c").start();
+    let [hub, a, b, c] = fleet.clusters();
+    let web = |replicas, settings: &str| {
+        deployment_with("web", replicas, &format!("volumes: [{{name: s, configMap: {{name: {settings}}}}}]"))
+    };
+    let secret = |password: &str| {
+        format!("{{apiVersion: v1, kind: Secret, metadata: {{name: key}}, stringData: {{password: {password}}}}}")
+    };
+    for yaml in [config_map("settings-1", "old"), web(1, "settings-1"), secret("swordfish"), placement("app", "")] {
+        hub.apply(&yaml);
+    }
+    wait_ready(hub, "app");
+    // What is in place already needs no approval.
+    hub.apply(&staged(&format!("{CANARY}, {{name: prod, approval: true, maxParallel: 2}}"), ""));
+    wait_for_phase(hub, 1, "Complete");
+
+    fleet.muster.kill();
+    for yaml in [config_map("settings-2", "new"), web(1, "settings-2"), secret("hunter2")] {
+        hub.apply(&yaml);
+    }
+    hub.delete("ConfigMap", "settings-1");
+    hub.apply("{apiVersion: muster.dev/v1alpha1, kind: Override, metadata: {name: tag}, spec: {resources: [{kind: '*'}], rules: [{images: [{tag: '2'}]}]}}");
+    fleet.muster.start();
+    assert_contains(&wait_for_phase(hub, 2, "AwaitingApproval"), "stage prod");
+    a.wait_absent("ConfigMap", "settings-1");
+    assert_eq!(a.field("Deployment", "web", IMAGE), "web:2");
+
+    fleet.list_member("c", c);
+    b.delete("ConfigMap", "settings-1");
+    hub.kubectl(&["scale", "deployment/web", "--replicas=2"]).success();
+    for member in [b, c] {
+        member.wait_for("ConfigMap", "settings-1", "/data/mode", "old");
+        member.wait_for("Secret", "key", "/data/password", "c3dvcmRmaXNo");
+        member.wait_for("Deployment", "web", "/spec/replicas", 2);
+        assert_eq!(
+            (member.field("Deployment", "web", IMAGE), member.has("ConfigMap", "settings-2")),
+            (json!("web:1"), false)
+        );
+    }
+    let stored = json!([hub.list("PlacementRollout"), hub.list("Propagation"), hub.list("Event")]).to_string();
+    assert!(!stored.contains("c3dvcmRmaXNo") && stored.contains("RolloutAwaitingApproval"));
+
+    fleet.cli(&["approve", "app", "-n", "$ID", "--revision=1"]).fails(1, "the newest revision is 2");
+    assert_contains(&fleet.cli(&["approve", "placement/app", "-n", "$ID"]).success(), "stage prod for revision 2");
+    rollout(&fleet, &["status"]).success();
+    for member in [b, c] {
+        assert_eq!(member.field("Deployment", "web", IMAGE), "web:2");
+        member.wait_absent("ConfigMap", "settings-1");
+    }
+    wait_ready(hub, "app");
+
+    // With all of it gone there is nothing left to stage.
+    hub.kubectl(&["delete", "deployment/web", "configmap/settings-2", "secret/key"]).success();
+    wait_for(|| (hub.list("Propagation").len(), hub.list("PlacementRollout").len()), (0, 0));
+    assert!(!c.has("Deployment", "web"));
+    assert!(hub.list_in("Secret", "muster-system").iter().all(|secret| secret["type"] != "muster.dev/revision"));
+}
+
+#[test]
+fn a_rollout_can_be_paused_superseded_and_undone_and_passes_over_an_unreachable_member() {
+    let fleet = Fleet::builder().members(3).start();
+    let [hub, a, b, c] = fleet.clusters();
+    let modes = || [a, b, c].map(|member| member.field("ConfigMap", "web", "/data/mode"));
+    hub.apply(&config_map("web", "one"));
+    hub.apply(&staged("{name: canary, clusters: {names: [a]}, soak: 1s}", "timeout: 8s"));
+    rollout(&fleet, &["status"]).success();
+
+    rollout(&fleet, &["pause"]).success();
+    hub.apply(&config_map("web", "never"));
+    wait_for_phase(hub, 2, "Paused");
+    hub.apply(&config_map("web", "three"));
+    wait_for_phase(hub, 3, "Paused");
+    assert_eq!(modes(), ["one"; 3]);
+
+    b.proxy().cut();
+    wait_for_state(hub, "ConfigMap", "web", "b", "Unreachable");
+    rollout(&fleet, &["resume"]).success();
+    rollout(&fleet, &["status"]).success();
+    assert_eq!(modes(), ["three", "one", "three"]);
+    b.proxy().restore();
+    wait_for(modes, ["three"; 3]);
+
+    assert_contains(&rollout(&fleet, &["undo"]).success(), "revision 1");
+    wait_for(modes, ["one"; 3]);
+    let history = rollout(&fleet, &["history", "-o=json"]).json();
+    let outcomes: Vec<_> = history["revisions"].as_array().unwrap().iter().map(|it| it["outcome"].clone()).collect();
+    assert_eq!(outcomes, ["Succeeded", "Superseded", "Undone"]);
+
+    hub.apply(&placement("app", ""));
+    wait_for(modes, ["three"; 3]);
+    rollout(&fleet, &["history"]).fails(1, "has no spec.rollout");
+}

@@ -22,6 +22,11 @@ impl Cluster {
         }
     }
 
+    /// The administrator's way in, which bypasses the proxy.
+    pub fn direct_access(&self) -> Access {
+        self.lease.cluster.access().clone()
+    }
+
     /// [`Cluster::access`] as the text of a kubeconfig, with this name for its context.
     pub fn kubeconfig_text(&self, context: &str) -> String {
         kubeconfig(&[Access { name: self.scope.expand(context), ..self.access() }])
@@ -36,7 +41,7 @@ impl Cluster {
     /// The path of the administrator's kubeconfig, which bypasses the proxy and defaults to the test's namespace.
     pub fn admin_kubeconfig(&self) -> String {
         let (name, namespace) = (self.name.clone(), self.namespace().to_owned());
-        let text = kubeconfig(&[Access { name, namespace, ..self.lease.cluster.access().clone() }]);
+        let text = kubeconfig(&[Access { name, namespace, ..self.direct_access() }]);
         self.scope.write(&format!("{}-admin.yaml", self.account), &text).display().to_string()
     }
 

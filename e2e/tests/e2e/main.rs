@@ -8,6 +8,7 @@ mod capacity;
 mod cli;
 mod client;
 mod dependencies;
+mod deploy;
 mod failover;
 mod fleet_status;
 mod harness;

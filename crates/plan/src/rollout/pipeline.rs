@@ -159,7 +159,7 @@ impl Pipeline<'_> {
             self.state.passed.clear();
             self.state.members.retain(|member| member.task != Some(Task::Skipped) || member.revision.is_some());
             self.state.members.iter_mut().for_each(|member| member.task = None);
-            (self.state.stage, self.state.stage_since) = (String::new(), None);
+            (self.state.stage, self.state.stage_since, self.state.soak_since) = (String::new(), None, None);
             self.say(Phase::Progressing, "no member can take it yet".into());
         }
         Ok(())

@@ -279,7 +279,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 3cc08c4619309a5aa4960200e92a49b2
+    muster.dev/digest: 948877c35eac222bd9ff96dbd6248254
   name: placements.muster.dev
 spec:
   group: muster.dev
@@ -729,6 +729,105 @@ spec:
                 maxItems: 256
                 minItems: 1
                 type: array
+              rollout:
+                description: Send each change to the members in stages. Absent means to all at once.
+                properties:
+                  onFailure:
+                    description: "After a timeout or a failure: Halt (the default), or Rollback the members that were already changed."
+                    enum:
+                    - Halt
+                    - Rollback
+                    type: string
+                  stages:
+                    description: A member is in the first stage that matches it. The rest form a last stage.
+                    items:
+                      properties:
+                        approval:
+                          description: Wait for `muster approve` before it starts, for each revision anew.
+                          type: boolean
+                        clusters:
+                          description: Its members. Absent means all that no earlier stage has.
+                          properties:
+                            names:
+                              description: Only these members. An empty list means none.
+                              items:
+                                description: The name of a MemberCluster.
+                                type: string
+                              type: array
+                            selector:
+                              description: Only members with these labels.
+                              properties:
+                                matchExpressions:
+                                  description: Each of these requirements must hold.
+                                  items:
+                                    description: A requirement on one label.
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        maxLength: 317
+                                        minLength: 1
+                                        type: string
+                                      operator:
+                                        description: How the label relates to the values.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: The values, for In and NotIn.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-validations:
+                                    - message: In and NotIn need values; Exists and DoesNotExist take none
+                                      rule: >-
+                                        (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                        size(self.values) > 0)
+                                  maxItems: 64
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Each of these labels must have this value.
+                                  type: object
+                              type: object
+                          type: object
+                        maxParallel:
+                          description: How many of them change at once. Absent means 1.
+                          maximum: 100000.0
+                          minimum: 1.0
+                          type: integer
+                        name:
+                          description: What status and `muster approve` call it.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                          type: string
+                        soak:
+                          description: How long they must then stay ready before the next stage starts.
+                          maxLength: 32
+                          pattern: ^([0-9]{1,6}(h|m|s|ms))+$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each stage needs a name of its own
+                      rule: self.all(one, self.exists_one(other, one.name == other.name))
+                  timeout:
+                    description: How long one member may take to become ready. Absent means 10m.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(h|m|s|ms))+$
+                    type: string
+                type: object
               suspend:
                 description: While true, the copies are neither written nor removed.
                 type: boolean
@@ -850,6 +949,35 @@ spec:
                 description: Copies that are ready.
                 minimum: 0.0
                 type: integer
+              rollout:
+                description: How far the last change has come, if there is a rollout.
+                properties:
+                  goodRevision:
+                    description: The revision of the members that it has not reached.
+                    minimum: 0.0
+                    type: integer
+                  message:
+                    description: What it is doing, or why it has stopped.
+                    type: string
+                  phase:
+                    description: How far it has come.
+                    enum:
+                    - Progressing
+                    - AwaitingApproval
+                    - Soaking
+                    - Paused
+                    - Complete
+                    - Halted
+                    - RolledBack
+                    type: string
+                  revision:
+                    description: The revision that the host's templates make.
+                    minimum: 0.0
+                    type: integer
+                  stage:
+                    description: The stage that it is in.
+                    type: string
+                type: object
             type: object
         required:
         - spec
@@ -864,7 +992,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: d88f1701c614c71fc2ff50a177e2d0ce
+    muster.dev/digest: c8bf0dd57545a4993649713a00745101
   name: clusterplacements.muster.dev
 spec:
   group: muster.dev
@@ -1415,6 +1543,105 @@ spec:
                 maxItems: 256
                 minItems: 1
                 type: array
+              rollout:
+                description: Send each change to the members in stages. Absent means to all at once.
+                properties:
+                  onFailure:
+                    description: "After a timeout or a failure: Halt (the default), or Rollback the members that were already changed."
+                    enum:
+                    - Halt
+                    - Rollback
+                    type: string
+                  stages:
+                    description: A member is in the first stage that matches it. The rest form a last stage.
+                    items:
+                      properties:
+                        approval:
+                          description: Wait for `muster approve` before it starts, for each revision anew.
+                          type: boolean
+                        clusters:
+                          description: Its members. Absent means all that no earlier stage has.
+                          properties:
+                            names:
+                              description: Only these members. An empty list means none.
+                              items:
+                                description: The name of a MemberCluster.
+                                type: string
+                              type: array
+                            selector:
+                              description: Only members with these labels.
+                              properties:
+                                matchExpressions:
+                                  description: Each of these requirements must hold.
+                                  items:
+                                    description: A requirement on one label.
+                                    properties:
+                                      key:
+                                        description: The label's key.
+                                        maxLength: 317
+                                        minLength: 1
+                                        type: string
+                                      operator:
+                                        description: How the label relates to the values.
+                                        enum:
+                                        - In
+                                        - NotIn
+                                        - Exists
+                                        - DoesNotExist
+                                        type: string
+                                      values:
+                                        description: The values, for In and NotIn.
+                                        items:
+                                          type: string
+                                        type: array
+                                    required:
+                                    - key
+                                    - operator
+                                    type: object
+                                    x-kubernetes-validations:
+                                    - message: In and NotIn need values; Exists and DoesNotExist take none
+                                      rule: >-
+                                        (self.operator == 'In' || self.operator == 'NotIn') == (has(self.values) &&
+                                        size(self.values) > 0)
+                                  maxItems: 64
+                                  type: array
+                                matchLabels:
+                                  additionalProperties:
+                                    type: string
+                                  description: Each of these labels must have this value.
+                                  type: object
+                              type: object
+                          type: object
+                        maxParallel:
+                          description: How many of them change at once. Absent means 1.
+                          maximum: 100000.0
+                          minimum: 1.0
+                          type: integer
+                        name:
+                          description: What status and `muster approve` call it.
+                          maxLength: 63
+                          minLength: 1
+                          pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
+                          type: string
+                        soak:
+                          description: How long they must then stay ready before the next stage starts.
+                          maxLength: 32
+                          pattern: ^([0-9]{1,6}(h|m|s|ms))+$
+                          type: string
+                      required:
+                      - name
+                      type: object
+                    maxItems: 32
+                    type: array
+                    x-kubernetes-validations:
+                    - message: each stage needs a name of its own
+                      rule: self.all(one, self.exists_one(other, one.name == other.name))
+                  timeout:
+                    description: How long one member may take to become ready. Absent means 10m.
+                    maxLength: 32
+                    pattern: ^([0-9]{1,6}(h|m|s|ms))+$
+                    type: string
+                type: object
               suspend:
                 description: While true, the copies are neither written nor removed.
                 type: boolean
@@ -1536,6 +1763,35 @@ spec:
                 description: Copies that are ready.
                 minimum: 0.0
                 type: integer
+              rollout:
+                description: How far the last change has come, if there is a rollout.
+                properties:
+                  goodRevision:
+                    description: The revision of the members that it has not reached.
+                    minimum: 0.0
+                    type: integer
+                  message:
+                    description: What it is doing, or why it has stopped.
+                    type: string
+                  phase:
+                    description: How far it has come.
+                    enum:
+                    - Progressing
+                    - AwaitingApproval
+                    - Soaking
+                    - Paused
+                    - Complete
+                    - Halted
+                    - RolledBack
+                    type: string
+                  revision:
+                    description: The revision that the host's templates make.
+                    minimum: 0.0
+                    type: integer
+                  stage:
+                    description: The stage that it is in.
+                    type: string
+                type: object
             type: object
         required:
         - spec
@@ -1550,7 +1806,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: c1cdcdeb3217426b6842b1362e0ff1b1
+    muster.dev/digest: 1db589b082c9509757b44657b47eefe7
   name: propagations.muster.dev
 spec:
   group: muster.dev
@@ -1635,6 +1891,7 @@ spec:
                           - Deselected
                           - Replaced
                           - Unreferenced
+                          - NotInRevision
                           - Unjoined
                           - Released
                           - Pruned
@@ -3209,3 +3466,189 @@ spec:
     storage: true
     subresources:
       status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    muster.dev/digest: 81be25e9a638dbb891e13e269e74d0e6
+  name: placementrollouts.muster.dev
+spec:
+  group: muster.dev
+  names:
+    categories:
+    - muster
+    kind: PlacementRollout
+    plural: placementrollouts
+    singular: placementrollout
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.placement.namespace
+      name: In
+      type: string
+    - jsonPath: .spec.placement.name
+      name: Placement
+      type: string
+    - jsonPath: .spec.phase
+      name: Phase
+      type: string
+    - jsonPath: .spec.stage
+      name: Stage
+      type: string
+    - jsonPath: .spec.good
+      name: Good
+      type: integer
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          muster's record of the revisions of one Placement that has a rollout. `muster
+          rollout` reads and steers it.
+        properties:
+          spec:
+            description: >-
+              Which revision each member is on, and how far the newest has come. muster
+              writes it.
+            properties:
+              approved:
+                description: The stages that `muster approve` has opened for it.
+                items:
+                  type: string
+                type: array
+              good:
+                description: The revision of every member that `members` does not list.
+                minimum: 0.0
+                type: integer
+              members:
+                description: The members that a rollout has reached since.
+                items:
+                  properties:
+                    name:
+                      description: The MemberCluster's name.
+                      type: string
+                    relapses:
+                      description: How often it has stopped being ready again.
+                      minimum: 0.0
+                      type: integer
+                    revision:
+                      description: The revision that it is on. Absent means the good one.
+                      minimum: 0.0
+                      type: integer
+                    since:
+                      description: Since when it has been so.
+                      format: date-time
+                      type: string
+                    task:
+                      description: Its part in the last revision's rollout. Absent while that has not reached it.
+                      enum:
+                      - Updating
+                      - Done
+                      - Skipped
+                      type: string
+                  required:
+                  - name
+                  - since
+                  type: object
+                type: array
+              message:
+                description: The same, for people.
+                type: string
+              passed:
+                description: The stages that it has passed.
+                items:
+                  type: string
+                type: array
+              paused:
+                description: While true, no further member is changed. `muster rollout pause` sets it.
+                type: boolean
+              phase:
+                description: How far the last revision has come.
+                enum:
+                - Progressing
+                - AwaitingApproval
+                - Soaking
+                - Paused
+                - Complete
+                - Halted
+                - RolledBack
+                type: string
+              placement:
+                description: The Placement or ClusterPlacement.
+                properties:
+                  definition:
+                    description: The UID of its CRD. A Placement that went with its CRD was not deleted.
+                    type: string
+                  name:
+                    description: Its name.
+                    type: string
+                  namespace:
+                    description: The Placement's namespace. Absent for a ClusterPlacement.
+                    type: string
+                required:
+                - name
+                type: object
+              revisions:
+                description: The last few revisions, oldest first. The last is what the host's templates say.
+                items:
+                  properties:
+                    changes:
+                      description: What differs from the revision before.
+                      type: string
+                    created:
+                      description: When it was taken.
+                      format: date-time
+                      type: string
+                    digest:
+                      description: A digest of its templates and Overrides, without replica counts.
+                      type: string
+                    number:
+                      description: Counted from 1.
+                      minimum: 0.0
+                      type: integer
+                    outcome:
+                      description: How its rollout ended. Absent while it has not.
+                      enum:
+                      - Succeeded
+                      - Failed
+                      - Superseded
+                      - Undone
+                      type: string
+                    secrets:
+                      description: The Secrets in muster's namespace that hold it.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - created
+                  - digest
+                  - number
+                  - secrets
+                  type: object
+                type: array
+              settling:
+                description: True while there are edits that are not a revision yet.
+                type: boolean
+              soakSince:
+                description: When that stage's soak started.
+                format: date-time
+                type: string
+              stage:
+                description: The stage that it is in.
+                type: string
+              stageSince:
+                description: When that stage started.
+                format: date-time
+                type: string
+            required:
+            - placement
+            type: object
+        required:
+        - spec
+        title: PlacementRollout
+        type: object
+    served: true
+    storage: true

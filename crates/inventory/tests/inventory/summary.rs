@@ -1,0 +1,40 @@
+use muster_api::GroupKind;
+use muster_inventory::{Cell, Summary};
+use serde_json::{Value, json};
+
+fn row(group: &str, kind: &str, object: Value) -> (String, Option<bool>) {
+    let summary = Summary::of(&GroupKind::new(group, kind), &object);
+    let values = summary.cells.iter().map(|(Cell::Always(_, value) | Cell::Wide(_, value))| value.as_str());
+    (values.collect::<Vec<_>>().join("|"), summary.healthy)
+}
+
+#[test]
+fn a_pod_shows_what_is_wrong_with_it() {
+    let spec = json!({"containers": [{"name": "app", "image": "web:1"}],
+        "initContainers": [{"name": "mesh", "image": "mesh:2", "restartPolicy": "Always"}]});
+    let waiting = |name| json!([{"name": name, "restartCount": 3, "state": {"waiting": {"reason": "BackOff"}}}]);
+    let ready = |name| json!([{"name": name, "ready": true}]);
+    for (phase, init, main, expected, healthy) in [
+        ("Running", ready("mesh"), ready("app"), "2/2|Running|0", true),
+        ("Running", ready("mesh"), waiting("app"), "1/2|BackOff|3", false),
+        ("Pending", waiting("mesh"), json!([]), "0/2|Init:BackOff|3", false),
+        ("Succeeded", json!([]), json!([]), "0/2|Completed|0", true),
+    ] {
+        let status = json!({"phase": phase, "initContainerStatuses": init, "containerStatuses": main});
+        let expected = (format!("{expected}|||mesh:2,web:1"), Some(healthy));
+        assert_eq!(row("", "Pod", json!({"spec": spec, "status": status})), expected);
+    }
+}
+
+#[test]
+fn other_kinds_have_their_columns_or_are_judged_by_their_conditions() {
+    let deployment = json!({"spec": {"replicas": 3}, "status": {"readyReplicas": 2, "updatedReplicas": 3}});
+    assert_eq!(row("apps", "Deployment", deployment), ("2/3|3|0".into(), Some(false)));
+    let ports = json!([{"port": 80, "nodePort": 30080, "protocol": "TCP"}]);
+    let service = json!({"spec": {"type": "LoadBalancer", "clusterIP": "10.0.0.1", "ports": ports},
+        "status": {"loadBalancer": {"ingress": [{"hostname": "lb.example"}]}}});
+    assert_eq!(row("", "Service", service), ("LoadBalancer|10.0.0.1|lb.example|80:30080/TCP|".into(), Some(true)));
+    let unready = json!({"status": {"conditions": [{"type": "Ready", "status": "False"}]}});
+    assert_eq!(row("x.dev", "Pod", unready), ("NotReady".into(), Some(false)));
+    assert_eq!(row("x.dev", "Thing", json!({"spec": 7, "status": "odd"})), (String::new(), None));
+}

@@ -6,12 +6,15 @@ mod clusters;
 mod cordon;
 mod crds;
 mod drain;
+mod explain;
 mod follow;
 pub mod host;
 mod join;
 mod manifests;
 mod member;
 pub mod output;
+mod plan;
+mod preview;
 mod prune;
 mod release;
 mod resume;
@@ -50,6 +53,10 @@ enum Command {
     Clusters(clusters::Args),
     /// Show where the copies are and how they are doing, or wait until they are ready
     Status(status::Args),
+    /// Say why a template is where it is, and what it waits for
+    Explain(explain::Args),
+    /// Show what would change in the members if some files were applied
+    Plan(plan::Args),
     /// Follow, pause, resume or undo a Placement's staged changes
     Rollout(rollout::Args),
     /// Open a rollout's next stage, or let go of the removals that are held in a member
@@ -85,6 +92,8 @@ async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
         Command::Run(args) => run::run(&target, args).await,
         Command::Clusters(args) => clusters::run(&target, args).await,
         Command::Status(args) => status::run(&target, args).await,
+        Command::Explain(args) => explain::run(&target, args).await,
+        Command::Plan(args) => plan::run(&target, args).await,
         Command::Rollout(args) => rollout::run(&target, args).await,
         Command::Approve(args) => approve::run(&target, args).await,
         Command::Prune(args) => prune::run(&target, args).await,
@@ -112,6 +121,7 @@ fn main() -> ExitCode {
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
+        Err(error) if error.is::<plan::WouldChange>() => ExitCode::from(3),
         Err(error) => {
             output::note(format_args!("error: {error:#}"));
             if error.is::<WrongUsage>() { ExitCode::from(2) } else { ExitCode::FAILURE }

@@ -13,7 +13,7 @@ use muster_runtime::supervisor::{Exit, supervise};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-pub use self::flags::Args;
+pub use self::flags::{Args, check_member_paths};
 use self::health::Readiness;
 use crate::{host::Target, usage::WrongUsage};
 
@@ -24,7 +24,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     let stop = stop_on_signal().context("cannot listen for signals")?;
     let selected =
         registry().select(&args.controllers, &args.workers).map_err(|error| WrongUsage(error.to_string()))?;
-    args.check_member_paths()?;
+    check_member_paths(&args.members)?;
     logs::start(args.log_level);
 
     let readiness = Arc::<Readiness>::default();

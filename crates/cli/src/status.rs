@@ -13,11 +13,8 @@ mod view;
 use anyhow::{Result, bail};
 use muster_api::Span;
 
-use self::{
-    report::Report,
-    subject::{Reference, Subject},
-    survey::Survey,
-};
+pub use self::subject::{Reference, Subject};
+use self::{report::Report, survey::Survey};
 use crate::{
     follow::follow,
     host::Target,

@@ -62,7 +62,7 @@ pub struct Engine {
     pub autoscalers: Autoscalers,
     pub pressures: Arc<Pressures>,
     pub started: Instant,
-    namespaces: Informer<Namespace>,
+    pub namespaces: Informer<Namespace>,
 }
 
 impl Engine {

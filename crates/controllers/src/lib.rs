@@ -8,6 +8,7 @@ mod events;
 mod ingress_uid;
 pub mod members;
 mod rollout;
+pub mod preview;
 mod roster;
 mod status;
 mod sync;

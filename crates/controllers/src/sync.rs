@@ -7,9 +7,9 @@
 //!
 //! It is the same for every kind. A reconcile waits only on the host, never on a member.
 
-mod contents;
+pub(crate) mod contents;
 mod dispatch;
-mod gather;
+pub(crate) mod gather;
 mod lanes;
 mod neighbours;
 mod order;
@@ -17,9 +17,9 @@ mod reconcile;
 mod record;
 mod scan;
 pub(crate) mod selection;
-mod sites;
+pub(crate) mod sites;
 pub(crate) mod source;
-mod sweep;
+pub(crate) mod sweep;
 mod write;
 
 use std::{sync::Arc, time::Duration};

@@ -71,6 +71,20 @@ impl Discovery {
         self
     }
 
+    /// The same, if the server also served `resource`. A version that is new to its group is the least preferred.
+    pub fn with(mut self, resource: ApiResource) -> Discovery {
+        let is_its = |known: &GroupVersion| known.group == resource.group && known.version == resource.version;
+        let index = self.versions.iter().position(is_its).unwrap_or_else(|| {
+            let (group, version) = (resource.group.clone(), resource.version.clone());
+            self.versions.push(GroupVersion { group, version, kinds: None });
+            self.versions.len() - 1
+        });
+        let kinds = self.versions[index].kinds.get_or_insert_default();
+        kinds.retain(|known| known.resource.kind != resource.kind);
+        kinds.push(Kind { singular: resource.kind.to_ascii_lowercase(), resource: Arc::new(resource) });
+        self
+    }
+
     /// The best version that serves `kind`. Unknown if a better one might.
     pub fn preferred(&self, group: &str, kind: &str) -> Served {
         let mut answers = self.versions.iter().filter(|known| known.group == group).map(|known| known.serves(kind));

@@ -97,14 +97,18 @@ impl Source {
 /// A [`Store`] and the task that fills it. Dropping it ends the watch.
 pub struct Informer<T> {
     store: Arc<Store<T>>,
-    _task: AbortOnDropHandle<()>,
+    _task: Option<AbortOnDropHandle<()>>,
 }
 
 impl<T: Send + Sync + 'static> Informer<T> {
     pub fn start(client: Client, source: Source, reader: Reader<T>, handler: Handler<T>) -> Self {
         let store = Arc::new(Store::new(reader, handler));
+        if client.is_detached() {
+            store.stop_following();
+            return Self { store, _task: None };
+        }
         let task = tokio::spawn(follow::for_ever(client, source, store.clone()));
-        Self { store, _task: AbortOnDropHandle::new(task) }
+        Self { store, _task: Some(AbortOnDropHandle::new(task)) }
     }
 
     /// The cache alone, which does not keep the watch alive. It answers *unknown* once the watch has ended.

@@ -32,7 +32,7 @@ fn client_with(cluster: &Cluster, fields: &[(&str, &str)]) -> Client {
     block_on(async { Client::connect(credentials.config().await.unwrap()).await.unwrap() })
 }
 
-fn client(cluster: &Cluster) -> Client {
+pub fn client(cluster: &Cluster) -> Client {
     client_with(cluster, &[])
 }
 

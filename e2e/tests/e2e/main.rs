@@ -19,6 +19,7 @@ mod manifests;
 mod members;
 mod override_schema;
 mod overrides;
+mod preview;
 mod promises;
 mod propagation;
 mod proxy;

@@ -22,7 +22,7 @@ use crate::usage;
 pub struct Args {
     /// A kubeconfig, a :-separated list or a folder, in which every context is a member (repeatable)
     #[arg(long, value_name = "PATH")]
-    members: Vec<OsString>,
+    pub members: Vec<OsString>,
     /// muster's own namespace in the host
     #[arg(long, default_value = "muster-system", value_parser = usage::namespace)]
     namespace: String,
@@ -85,28 +85,25 @@ impl Args {
             },
         }
     }
+}
 
-    /// A path that is missing at start-up is most likely a typing mistake. What the files hold is for the members
-    /// controller to judge, so that one broken file stops no other member.
-    pub(super) fn check_member_paths(&self) -> Result<()> {
-        for value in &self.members {
-            // A file may be named after an EKS context, colons and all.
-            if Path::new(value).exists() {
-                continue;
-            }
-            let paths: Vec<PathBuf> = env::split_paths(value).filter(|path| !path.as_os_str().is_empty()).collect();
-            if paths.is_empty() {
-                bail!(usage::WrongUsage("--members is empty; give a kubeconfig, or a folder of them".into()));
-            }
-            if let Some(missing) = paths.iter().find(|path| matches!(path.try_exists(), Ok(false))) {
-                bail!(
-                    "--members {}: no such file or folder; give a kubeconfig, or a folder of them",
-                    missing.display()
-                );
-            }
+/// A path that is missing at start-up is most likely a typing mistake. What the files hold is for the members
+/// controller to judge, so that one broken file stops no other member.
+pub fn check_member_paths(members: &[OsString]) -> Result<()> {
+    for value in members {
+        // A file may be named after an EKS context, colons and all.
+        if Path::new(value).exists() {
+            continue;
         }
-        Ok(())
+        let paths: Vec<PathBuf> = env::split_paths(value).filter(|path| !path.as_os_str().is_empty()).collect();
+        if paths.is_empty() {
+            bail!(usage::WrongUsage("--members is empty; give a kubeconfig, or a folder of them".into()));
+        }
+        if let Some(missing) = paths.iter().find(|path| matches!(path.try_exists(), Ok(false))) {
+            bail!("--members {}: no such file or folder; give a kubeconfig, or a folder of them", missing.display());
+        }
     }
+    Ok(())
 }
 
 fn controllers() -> String {

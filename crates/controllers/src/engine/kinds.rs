@@ -3,7 +3,10 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::GroupKind;
-use muster_plan::{health::ScalePaths, json::items};
+use muster_plan::{
+    health::ScalePaths,
+    json::{items, text},
+};
 use muster_runtime::{
     backoff::Retry,
     client::{Client, RequestError, decode},
@@ -95,6 +98,20 @@ impl Kinds {
         Ok(Some(started))
     }
 
+    /// For an engine that does not [`follow`](Self::follow): the host serves these kinds, and has these CRDs.
+    pub fn suppose(&self, discovery: Discovery, definitions: &[&Value]) {
+        for definition in definitions {
+            let spec = &definition["spec"];
+            let kind = GroupKind::new(text(&spec["group"]), text(&spec["names"]["kind"]));
+            if let Served::Yes(resource) = discovery.preferred(&kind.group, &kind.kind) {
+                let (version, scale) = (resource.api_version(), scale_in(definition, &resource.version));
+                let started = Kind::new(kind.clone(), &version, Served::Yes(resource), scale, self.wiring.clone());
+                self.running.write().insert(kind, Arc::new(started));
+            }
+        }
+        *self.discovery.write() = Ok(Arc::new(discovery));
+    }
+
     /// Ends the watches of the kinds that `is_needed` refuses.
     pub fn retain(&self, is_needed: impl Fn(&Kind) -> bool) {
         let idle: Vec<_> = self.all_running().into_iter().filter(|kind| !is_needed(kind)).collect();
@@ -168,9 +185,12 @@ pub async fn scale_paths(host: &Client, resource: &ApiResource) -> Result<Option
     }
     let path = definitions().object("", &format!("{}.{}", resource.plural, resource.group));
     let Some(body) = host.find(&path).await? else { return Ok(None) };
-    let definition: Value = decode(&body)?;
-    let version = items(&definition["spec"]["versions"]).iter().find(|version| version["name"] == *resource.version);
+    Ok(scale_in(&decode(&body)?, &resource.version))
+}
+
+fn scale_in(definition: &Value, version: &str) -> Option<ScalePaths> {
+    let version = items(&definition["spec"]["versions"]).iter().find(|it| it["name"] == version);
     let pointer = |field: &str| Some(version?["subresources"]["scale"][field].as_str()?.replace('.', "/"));
     let paths = pointer("specReplicasPath").zip(pointer("statusReplicasPath"));
-    Ok(paths.map(|(spec_replicas, status_replicas)| ScalePaths { spec_replicas, status_replicas }))
+    paths.map(|(spec_replicas, status_replicas)| ScalePaths { spec_replicas, status_replicas })
 }

@@ -166,7 +166,7 @@ fn of_override(engine: &Engine, id: &CustomiserId) -> Vec<ObjectKey> {
 }
 
 /// Starts the watches of whatever the policy may select.
-async fn watch(engine: &Engine, policy: &Policy) {
+pub async fn watch(engine: &Engine, policy: &Policy) {
     let Ok(discovery) = engine.kinds.discovery() else { return };
     for selector in &policy.resources {
         for resource in flaws::kinds_of(selector, &policy.id, &discovery) {

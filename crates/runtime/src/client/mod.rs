@@ -60,7 +60,8 @@ pub struct Preconditions<'a> {
 /// A handle on one API server. Clones share a connection, which closes when the last clone and watch are dropped.
 #[derive(Clone)]
 pub struct Client {
-    shared: Arc<Shared>,
+    /// `None` for [`Client::detached`].
+    shared: Option<Arc<Shared>>,
     deadline: Duration,
 }
 
@@ -97,7 +98,20 @@ impl Client {
             return Err(ConnectError::Server("is plain http, which would expose the credentials; use https"));
         }
         let pool = Pool::new(Dialer::new(config).await?);
-        Ok(Client { shared: Arc::new(Shared { endpoint, auth, pool }), deadline: DEFAULT_DEADLINE })
+        Ok(Client { shared: Some(Arc::new(Shared { endpoint, auth, pool })), deadline: DEFAULT_DEADLINE })
+    }
+
+    /// A client of no cluster. Its requests fail unsent, and its informers hold only what they are told to suppose.
+    pub fn detached() -> Client {
+        Client { shared: None, deadline: DEFAULT_DEADLINE }
+    }
+
+    pub fn is_detached(&self) -> bool {
+        self.shared.is_none()
+    }
+
+    fn shared(&self) -> Result<&Shared, RequestError> {
+        self.shared.as_deref().ok_or_else(|| RequestError::Unreachable("there is no cluster to ask".into()))
     }
 
     /// The same connection with another deadline, which covers a whole request. The default is 30 seconds.
@@ -107,7 +121,7 @@ impl Client {
 
     /// The server's URL, for messages.
     pub fn server(&self) -> &str {
-        self.shared.endpoint.url()
+        self.shared.as_ref().map_or("no cluster", |shared| shared.endpoint.url())
     }
 
     /// Reads a path as JSON.
@@ -176,7 +190,7 @@ impl Client {
     /// Opens a watch with the given `Accept` header, as for metadata only.
     pub async fn watch_as(&self, path_and_query: &str, accept: &str) -> Result<Lines, RequestError> {
         let until = Instant::now() + self.deadline;
-        let grant = self.shared.auth.grant(until).await?;
+        let grant = self.shared()?.auth.grant(until).await?;
         let opening = async {
             let (response, lease) = self.send(Call::get(path_and_query, accept), Purpose::Watch, &grant).await?;
             Ok(Lines::new(response.into_body(), lease))
@@ -186,11 +200,11 @@ impl Client {
 
     async fn call(&self, call: Call<'_>) -> Result<Bytes, RequestError> {
         let until = Instant::now() + self.deadline;
-        let grant = self.shared.auth.grant(until).await?;
+        let grant = self.shared()?.auth.grant(until).await?;
         let exchange = async {
             let (response, lease) = self.send(call, Purpose::Call, &grant).await?;
             let body = body::read(response, MAX_REPLY).await?;
-            self.shared.pool.release(lease);
+            self.shared()?.pool.release(lease);
             Ok(body)
         };
         timeout_at(until, exchange).await.map_err(|_| RequestError::Timeout(self.deadline))?
@@ -203,7 +217,7 @@ impl Client {
         purpose: Purpose,
         grant: &Grant,
     ) -> Result<(Response<Incoming>, Lease), RequestError> {
-        let Shared { endpoint, pool, .. } = &*self.shared;
+        let Shared { endpoint, pool, .. } = self.shared()?;
         let (content_type, body) = call.body.unzip();
         let mut request = endpoint.request(call.method, call.path, body.unwrap_or_default())?;
         let headers = request.headers_mut();
@@ -240,6 +254,10 @@ impl fmt::Debug for Client {
     }
 }
 
+/// A path that names a field manager keeps it.
 fn managed(path: &str) -> String {
+    if path.split_once('?').is_some_and(|(_, query)| query.split('&').any(|pair| pair.starts_with("fieldManager="))) {
+        return path.to_owned();
+    }
     format!("{path}{}fieldManager={FIELD_MANAGER}", if path.contains('?') { '&' } else { '?' })
 }

@@ -84,6 +84,7 @@ impl<T> Slot<T> {
 struct State<T> {
     slots: BTreeMap<Name, Slot<T>>,
     standing: Standing,
+    /// Nothing that the cluster says is taken in any more.
     closed: bool,
     /// The newest resource version that the list or the watch has delivered.
     progress: u64,
@@ -201,6 +202,30 @@ impl<T> Store<T> {
         handler(Event::Changed { name: name.clone(), old, new: None, origin: Origin::Write });
     }
 
+    /// Takes the last known entries for the whole truth, whatever the cluster says from now on.
+    pub fn stop_following(&self) {
+        let _handler = self.handler.lock();
+        let mut state = self.state.write();
+        (state.closed, state.standing) = (true, Standing::Synced);
+    }
+
+    /// Stops following, and holds this entry as if the cluster had it. `None` takes the entry away.
+    pub fn suppose(&self, name: Name, entry: Option<T>) {
+        self.replace(name, entry.map_or(Presence::Absent, |entry| Presence::Present(Arc::new(entry))));
+    }
+
+    /// As [`Self::suppose`], for an object that is yet to be read.
+    pub fn suppose_object(&self, name: Name, object: &Value) {
+        self.replace(name, self.read(object.to_string().as_bytes()));
+    }
+
+    fn replace(&self, name: Name, value: Presence<Arc<T>>) {
+        self.stop_following();
+        let (handler, new) = (self.handler.lock(), value.clone().present());
+        let old = self.state.write().slots.insert(name.clone(), Slot { version: 0, value, written: None });
+        handler(Event::Changed { name, old: old.and_then(|slot| slot.entry()), new, origin: Origin::Write });
+    }
+
     /// An ADDED or MODIFIED event.
     pub(super) fn observed(&self, head: Head, json: &[u8]) {
         self.put(head.name, number(&head.resource_version), Origin::Watch, || Some(self.read(json)));
@@ -221,6 +246,7 @@ impl<T> Store<T> {
         let (known, was_absent, lists) = {
             let mut state = self.state.write();
             match origin {
+                _ if state.closed => return,
                 Origin::Write if version <= state.progress => return,
                 Origin::Write => {}
                 Origin::List | Origin::Watch => state.progress = state.progress.max(version),
@@ -280,6 +306,9 @@ impl<T> Store<T> {
     pub(super) fn finish_list(&self, listing: Listing<T>, resource_version: &str, definition: Option<Arc<str>>) {
         let handler = self.handler.lock();
         let mut state = self.state.write();
+        if state.closed {
+            return;
+        }
         let (mut fresh, version) = (listing.0, number(resource_version));
         let mut stale = std::mem::take(&mut state.slots);
         let lists = state.lists;

@@ -1,0 +1,118 @@
+//! `muster explain`: why one template is where it is.
+
+use anyhow::{Result, bail};
+use muster_api::ReplicaMode;
+use muster_controllers::preview::{Chosen, Division, Explanation, explain};
+
+use crate::{
+    host::Target,
+    output::{Format, Table, count, note, safe, say},
+    preview::{RunFlags, failure},
+    status::{Reference, Subject},
+    usage::{self, WrongUsage},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A template, such as deploy/web
+    #[arg(value_name = "KIND/NAME")]
+    object: Reference,
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_parser = usage::namespace)]
+    namespace: Option<String>,
+    /// Print this format in place of text
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Format>,
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+pub async fn run(target: &Target, args: Args) -> Result<()> {
+    let settings = args.run.settings(usize::MAX)?;
+    let host = target.connect().await?;
+    let namespace = args.namespace.unwrap_or_else(|| host.default_namespace.clone());
+    let Subject::Object(key) = Subject::find(&host, &args.object, &namespace).await? else {
+        bail!(WrongUsage("explain takes a template; `muster status` shows what a Placement governs".into()));
+    };
+    let explanation = explain(&host.client, settings, &key).await.map_err(|error| failure(Some(&host), error))?;
+    explanation.warnings.iter().for_each(|warning| note(format_args!("warning: {}", safe(warning))));
+    match args.output {
+        Some(format) => format.print(&explanation),
+        None => say(render(&explanation)),
+    }
+}
+
+fn render(it: &Explanation) -> String {
+    let mut head = vec![it.resource.key().to_string()];
+    head.extend(it.source.as_ref().map(|bundle| format!("From {}", bundle.key())));
+    let how = if it.dependency { ", as a dependency" } else { "" };
+    head.extend(it.placement.as_ref().map(|placement| format!("Placed by {placement}{how}")));
+    head.extend(it.outranked.iter().map(|lost| format!("Not by {}: {}", lost.placement, lost.reason)));
+    head.extend(it.reason.as_ref().map(|reason| format!("Not being placed: {reason}")));
+    head.extend(it.replicas.as_ref().map(division));
+    let mut blocks = vec![lines("", head)];
+
+    if !it.clusters.is_empty() || !it.rejected.is_empty() {
+        let mut table = Table::new(["MEMBER", "STATE", "READY", "SHARE", "WHY"]);
+        let rejection = |copy: &Chosen| it.rejected.iter().find(|other| other.name == copy.name);
+        for copy in &it.clusters {
+            let state = format!("{}{}", copy.state, if copy.unknown { " (last reported)" } else { "" });
+            let ready = copy.replicas.map(|wanted| format!("{}/{wanted}", copy.ready_replicas.unwrap_or(0)));
+            let why = rejection(copy).map(|it| format!(": {}", it.reason)).unwrap_or_default();
+            table.row([
+                copy.name.to_string(),
+                state,
+                ready.unwrap_or_default(),
+                share(copy),
+                copy.reason.clone() + &why,
+            ]);
+        }
+        for member in it.rejected.iter().filter(|member| it.clusters.iter().all(|copy| copy.name != member.name)) {
+            table.row([&member.name, "Rejected", "", "", &member.reason]);
+        }
+        blocks.push(table.to_string());
+    }
+    let overrides = it.overrides.iter().flat_map(|it| {
+        let applied = match it.clusters.iter().map(|name| &**name).collect::<Vec<_>>().join(", ") {
+            names if !names.is_empty() => Some(format!("{} applies in {names}", it.name)),
+            _ => it.failures.is_empty().then(|| format!("{} has no rule for these members", it.name)),
+        };
+        let failed =
+            it.failures.iter().map(|failure| format!("{} fails in {}: {}", it.name, failure.name, failure.reason));
+        applied.into_iter().chain(failed)
+    });
+    if !it.overrides.is_empty() {
+        blocks.push(format!("Overrides, in order:\n{}", lines("  ", overrides.collect())));
+    }
+    match it.waiting_for.is_empty() {
+        false => blocks.push(format!("Waiting, because:\n{}", lines("  ", it.waiting_for.clone()))),
+        true if it.reason.is_none() => blocks.push("It waits for nothing.".into()),
+        true => {}
+    }
+    blocks.join("\n\n")
+}
+
+fn lines(indent: &str, lines: Vec<String>) -> String {
+    lines.iter().map(|line| format!("{indent}{}", safe(line))).collect::<Vec<_>>().join("\n")
+}
+
+fn division(division: &Division) -> String {
+    let total = count(division.total as usize, "replica", "replicas");
+    let by = match division.mode {
+        ReplicaMode::Duplicate => return format!("{total} in each member"),
+        ReplicaMode::Divide => "weight",
+        ReplicaMode::Capacity => "free room",
+    };
+    let kept = if division.rebalance { "" } else { "; without rebalance, those that run stay where they are" };
+    format!("{total}, divided by {by}{kept}")
+}
+
+fn share(copy: &Chosen) -> String {
+    let terms: Vec<_> =
+        copy.share_reason.as_deref().into_iter().chain(copy.autoscaled.then_some("autoscaled")).collect();
+    match copy.share {
+        Some(share) if terms.is_empty() => share.to_string(),
+        Some(share) => format!("{share} ({})", terms.join(", ")),
+        None => String::new(),
+    }
+}

@@ -1,0 +1,191 @@
+//! A plan as text.
+
+use std::{
+    collections::BTreeMap,
+    io::{self, ErrorKind, Write},
+};
+
+use anyhow::{Context, Result};
+use muster_controllers::preview::{Change, CopyForecast, Forecast, ObjectForecast};
+
+use super::diff::diff;
+use crate::output::{count, safe};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Tone {
+    Plain,
+    Heading,
+    Added,
+    Changed,
+    Removed,
+}
+
+/// Its text has no control characters, so its colour is the only thing that a terminal acts on.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Line {
+    tone: Tone,
+    text: String,
+}
+
+impl Line {
+    pub fn new(tone: Tone, text: &str) -> Self {
+        Self { tone, text: safe(text) }
+    }
+
+    fn render(&self, coloured: bool) -> String {
+        let code = match self.tone {
+            Tone::Heading if coloured => 1,
+            Tone::Removed if coloured => 31,
+            Tone::Added if coloured => 32,
+            Tone::Changed if coloured => 33,
+            _ => return format!("{}\n", self.text),
+        };
+        format!("\x1b[{code}m{}\x1b[0m\n", self.text)
+    }
+}
+
+pub fn print(lines: &[Line], coloured: bool) -> Result<()> {
+    let text: String = lines.iter().map(|line| line.render(coloured)).collect();
+    match io::stdout().lock().write_all(text.as_bytes()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
+}
+
+pub fn is_trouble(copy: &CopyForecast) -> bool {
+    copy.fails || copy.action == Change::Conflict
+}
+
+fn is_noteworthy(copy: &CopyForecast) -> bool {
+    copy.may_change() || is_trouble(copy) || copy.waits
+}
+
+pub fn lines(forecast: &Forecast, with_diffs: bool) -> Result<Vec<Line>> {
+    let mut lines = Vec::new();
+    for object in &forecast.objects {
+        if object.reason.is_some() || object.unplaced_replicas > 0 || object.clusters.iter().any(is_noteworthy) {
+            lines.extend(object_lines(object, with_diffs)?);
+            lines.push(Line::new(Tone::Plain, ""));
+        }
+    }
+    lines.push(Line::new(Tone::Heading, &summary(forecast)));
+    Ok(lines)
+}
+
+fn object_lines(object: &ObjectForecast, with_diffs: bool) -> Result<Vec<Line>> {
+    let by = object.placement.as_ref().map(|placement| format!(", by {placement}")).unwrap_or_default();
+    let mut lines = vec![Line::new(Tone::Heading, &format!("{}{by}", object.resource.key()))];
+    let unplaced = count(object.unplaced_replicas as usize, "replica", "replicas");
+    let unplaced = (object.unplaced_replicas > 0).then(|| format!("no member has room for {unplaced}"));
+    lines.extend(object.reason.iter().chain(&unplaced).map(|words| Line::new(Tone::Changed, &format!("  {words}"))));
+    let width = object.clusters.iter().map(|copy| copy.name.len()).max().unwrap_or(0);
+    let mut shown: Vec<(&CopyForecast, Vec<Line>)> = Vec::new();
+    for copy in &object.clusters {
+        lines.push(copy_line(object, copy, width));
+        if !with_diffs {
+            continue;
+        }
+        let remark = |words: String| Line::new(Tone::Plain, &format!("      {words}"));
+        let created = shown.iter().map(|(other, _)| *other).find(|other| other.action == Change::Create);
+        let (base, own) = match (&copy.states, &copy.manifest) {
+            (Some((before, after)), _) => (None, diff(Some(before), after)?),
+            (None, Some(manifest)) if copy.action == Change::Create => {
+                (created, diff(created.and_then(|other| other.manifest.as_ref()), manifest)?)
+            }
+            (None, _) => continue,
+        };
+        match (shown.iter().find(|(other, lines)| *lines == own && other.action == copy.action), base) {
+            (_, Some(base)) if own.is_empty() => lines.push(remark(format!("as in {}", base.name))),
+            _ if own.is_empty() => lines.push(remark("only muster's own annotations change".into())),
+            (Some((other, _)), _) => lines.push(remark(format!("as in {}", other.name))),
+            (None, base) => {
+                lines.extend(base.map(|base| remark(format!("as in {}, but:", base.name))));
+                lines.extend(own.iter().cloned());
+                shown.push((copy, own));
+            }
+        }
+    }
+    Ok(lines)
+}
+
+fn copy_line(object: &ObjectForecast, copy: &CopyForecast, width: usize) -> Line {
+    let (tone, verb) = match copy.action {
+        _ if copy.unknown => (Tone::Changed, "unknown"),
+        Change::Create => (Tone::Added, "create"),
+        Change::Update => (Tone::Changed, "update"),
+        Change::Adopt => (Tone::Changed, "adopt"),
+        Change::Conflict => (Tone::Removed, "conflict"),
+        Change::Remove => (Tone::Removed, "remove"),
+        Change::Release => (Tone::Changed, "release"),
+        Change::None if copy.fails => (Tone::Removed, "blocked"),
+        Change::None if copy.waits => (Tone::Changed, "waits"),
+        Change::None => (Tone::Plain, "no change"),
+    };
+    let replicas = match (copy.previous_replicas, copy.replicas) {
+        (Some(before), after) if Some(before) != after => Some(format!("replicas {before} → {}", after.unwrap_or(0))),
+        (_, after) => after.map(|after| count(after as usize, "replica", "replicas")),
+    };
+    let rejection = object.rejected.iter().find(|it| it.name == copy.name && !copy.reason.contains("refers to"));
+    let reason = rejection.map_or_else(|| copy.reason.clone(), |it| format!("{}: {}", copy.reason, it.reason));
+    let facts = [
+        replicas,
+        copy.restarts.then(|| "pods restart".into()),
+        copy.held.then(|| format!("held until `muster approve --removals {}`", copy.name)),
+        is_noteworthy(copy).then_some(reason),
+    ];
+    let facts = facts.into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let tone = if copy.fails { Tone::Removed } else { tone };
+    Line::new(tone, format!("  {:width$}   {verb:9}   {facts}", copy.name).trim_end())
+}
+
+fn summary(forecast: &Forecast) -> String {
+    let copies = || forecast.objects.iter().flat_map(|object| &object.clusters);
+    let mut actions = BTreeMap::<_, usize>::new();
+    copies().filter(|copy| !copy.unknown).for_each(|copy| *actions.entry(copy.action).or_default() += 1);
+    let verbs = [
+        (Change::Create, "create"),
+        (Change::Update, "update"),
+        (Change::Adopt, "adopt"),
+        (Change::Remove, "remove"),
+        (Change::Release, "release"),
+    ];
+    let changes: Vec<_> =
+        verbs.iter().filter_map(|(change, verb)| Some(format!("{} to {verb}", actions.get(change)?))).collect();
+    let tally = |words: &str, test: fn(&CopyForecast) -> bool| {
+        Some(copies().filter(|copy| test(copy)).count())
+            .filter(|number| *number > 0)
+            .map(|number| format!("{number} {words}"))
+    };
+    let remarks = [
+        tally("with restarts", |copy| copy.restarts),
+        tally("held", |copy| copy.held),
+        tally("waiting", |copy| copy.waits),
+        tally("in conflict", |copy| copy.action == Change::Conflict),
+        tally("failing", |copy| copy.fails),
+        tally("unknown", |copy| copy.unknown),
+    ];
+    let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join(", ");
+    match (changes.is_empty(), remarks.is_empty()) {
+        (true, true) => "No copy would change.".into(),
+        (true, false) => format!("Copies: {remarks}."),
+        (false, true) => format!("Copies: {}.", changes.join(", ")),
+        (false, false) => format!("Copies: {}; {remarks}.", changes.join(", ")),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_terminal_gets_colours_and_never_a_clusters_own_escapes() {
+        let lines = diff(Some(&json!({"a": "old"})), &json!({"a": "new\x1b[2J\u{9b}"})).unwrap();
+        let text = |coloured| lines.iter().map(|line| line.render(coloured)).collect::<String>();
+        assert!(text(true).starts_with("\x1b[31m    - a: old\x1b[0m\n\x1b[32m    + a: "), "{:?}", text(true));
+        assert_eq!(text(true).matches(['\x1b', '\u{9b}']).count(), 4);
+        assert!(text(false).contains("new") && !text(false).contains(['\x1b', '\u{9b}']));
+        assert_eq!(Line::new(Tone::Plain, "a\nb\x1b").render(true), "a\\nb\\u{1b}\n");
+    }
+}

@@ -1,0 +1,264 @@
+//! Why one template is where it is.
+
+use muster_api::{Condition, CopyState, MemberName, ObjectKey, PropagationStatus, ReplicaMode, ResourceRef, Time};
+use muster_plan::{
+    input::{Gate, Occupant, Seen},
+    output::{Action, Step},
+    policy::{Policy, Subject},
+    report::{Basis, propagation_status},
+    template::Template,
+};
+use muster_runtime::{
+    client::{Client, decode},
+    discovery::Served,
+};
+use serde::Serialize;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    PreviewError, reach,
+    reasons::{self, MemberReason},
+    stage::{GLANCE, Look, Stage, discover},
+};
+use crate::{
+    Settings,
+    engine::{Engine, memo::Notes},
+    sync::gather::Halt,
+};
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub resource: ResourceRef,
+    /// The Bundle that holds the template.
+    pub source: Option<ResourceRef>,
+    /// The Placement or ClusterPlacement that governs it.
+    pub placement: Option<String>,
+    /// That one does not select it, but something that refers to it.
+    pub dependency: bool,
+    /// Why it is not simply placed.
+    pub reason: Option<String>,
+    pub outranked: Vec<Outranked>,
+    pub replicas: Option<Division>,
+    pub clusters: Vec<Chosen>,
+    pub rejected: Vec<MemberReason>,
+    /// In the order in which they apply.
+    pub overrides: Vec<OverrideUse>,
+    /// What stands between it and being ready. Empty at rest.
+    pub waiting_for: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// A Placement that names the template and does not govern it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outranked {
+    pub placement: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Division {
+    pub mode: ReplicaMode,
+    /// Under `Duplicate`, for each member.
+    pub total: u32,
+    pub rebalance: bool,
+    pub unplaced: u32,
+}
+
+/// A member that has or should have a copy.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Chosen {
+    pub name: MemberName,
+    pub reason: String,
+    pub state: CopyState,
+    pub message: String,
+    /// It could not be read, so its state and counts are those that muster last reported.
+    pub unknown: bool,
+    pub share: Option<u32>,
+    pub share_reason: Option<String>,
+    pub replicas: Option<u32>,
+    pub ready_replicas: Option<u32>,
+    pub autoscaled: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct OverrideUse {
+    pub name: String,
+    /// The members whose copy it changes.
+    pub clusters: Vec<MemberName>,
+    pub failures: Vec<MemberReason>,
+}
+
+/// Reads the host and the members afresh, and writes nothing.
+pub async fn explain(host: &Client, settings: Settings, key: &ObjectKey) -> Result<Explanation, PreviewError> {
+    let stage = Stage::set(host, settings, discover(host).await?, &[]).await?;
+    let warnings = reach::members(&stage.engine).await?;
+    let (mut notes, since) = (Notes::new(), Instant::now());
+    loop {
+        // The record says what is held. Nothing here has counted the removals.
+        match stage.look(key, &notes, |site| site.gate = Gate::Open).await {
+            Ok(look) if inspect(&stage, key, &look, &mut notes).await => {}
+            Ok(look) => return Ok(Explanation { warnings, ..describe(&stage.engine, key, &look) }),
+            Err(Halt::Unrelated) => return unplaced(&stage.engine, key).await,
+            Err(Halt::Early | Halt::Unsynced) => {
+                if let Some(reason) = stage.hopeless(key, since) {
+                    return Err(PreviewError::Unreadable { what: key.to_string(), reason });
+                }
+                stage.listed().await;
+                sleep(GLANCE).await;
+            }
+        }
+    }
+}
+
+/// Looks for others' objects where there is no copy. Returns whether there was anywhere new to look.
+async fn inspect(stage: &Stage, key: &ObjectKey, look: &Look, notes: &mut Notes) -> bool {
+    let members = look.plan.steps.iter().map(|step| &step.status.name).filter(|member| {
+        matches!(look.seen(member), Ok(Seen::Absent(Occupant::Unchecked | Occupant::Suspected)))
+            && !notes.contains_key(*member)
+    });
+    let asked = members.map(async |member| (member, stage.inspect(member, key, &look.gathered).await));
+    let found = futures::future::join_all(asked).await;
+    for (member, occupant) in &found {
+        notes.entry((*member).clone()).or_default().occupant = occupant.clone().unwrap_or_default();
+    }
+    !found.is_empty()
+}
+
+async fn unplaced(engine: &Engine, key: &ObjectKey) -> Result<Explanation, PreviewError> {
+    let reason = |why: &str| Some(why.to_owned());
+    let bundle = engine.bundles.holding(key).into_iter().next();
+    if let Some((bundle, template)) = bundle.as_ref().and_then(|it| Some((it, it.templates.get(key)?))) {
+        return Ok(Explanation {
+            resource: ResourceRef::new(&template.api_version, key),
+            source: Some(ResourceRef::new(muster_api::API_VERSION, &bundle.key)),
+            reason: reason("no Placement takes it from its Bundle"),
+            ..Explanation::default()
+        });
+    }
+    let absent = || PreviewError::Refused(format!("{key} does not exist in the host; check its name, and -n"));
+    let served = engine.kinds.discovery().map(|it| it.preferred(&key.kind.group, &key.kind.kind));
+    let Ok(Served::Yes(resource)) = served else { return Err(absent()) };
+    let failed = |error| PreviewError::Host { act: format!("read {key}"), error };
+    let body = engine.host.find(&resource.object(&key.namespace, &key.name)).await.map_err(failed)?;
+    let template = Template::read(&decode(&body.ok_or_else(absent)?).map_err(failed)?, None);
+    let own = (key.home() == Some(&engine.settings.namespace)).then_some("it is in muster's own namespace");
+    Ok(Explanation {
+        resource: ResourceRef::new(&template.api_version, key),
+        reason: template
+            .barred
+            .or(own)
+            .map(|why| format!("it is never propagated: {why}"))
+            .or(reason("no Placement selects it")),
+        outranked: excluding(engine, key, &template),
+        ..Explanation::default()
+    })
+}
+
+/// The policies that would select the template but for their `exclude`.
+fn excluding(engine: &Engine, key: &ObjectKey, template: &Template) -> Vec<Outranked> {
+    let home = key.home().and_then(|home| engine.namespace(home).present());
+    let subject = Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|home| &home.labels) };
+    let mut policies = engine.policies.all();
+    policies.retain(|it| !it.selects(subject) && Policy { exclude: Vec::new(), ..Policy::clone(it) }.selects(subject));
+    policies.sort_by(|a, b| a.id.cmp(&b.id));
+    policies
+        .iter()
+        .map(|it| Outranked { placement: it.id.to_string(), reason: "it excludes this object".into() })
+        .collect()
+}
+
+fn describe(engine: &Engine, key: &ObjectKey, look: &Look) -> Explanation {
+    let Look { gathered, plan, .. } = look;
+    let (template, record) = (gathered.source.template.clone().present(), plan.record.as_ref());
+    let winner = plan.policy.as_ref().and_then(|id| engine.policies.presence(id).present());
+    let losers = plan.outranked.iter().filter_map(|id| engine.policies.presence(id).present());
+    let outranked = losers.filter_map(|loser| {
+        Some(Outranked { placement: loser.id.to_string(), reason: reasons::outranked(winner.as_ref()?, &loser) })
+    });
+    let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
+    let stored = gathered.record.as_ref().and_then(|record| record.status.as_ref());
+    let is_current = stored.is_some_and(|stored| stored.template_digest == digest);
+    let clusters: Vec<_> =
+        plan.steps.iter().filter_map(|step| chosen(engine, key, look, step, stored, is_current)).collect();
+
+    let conflict = gathered.source.conflict();
+    let basis = Basis {
+        digest: &digest,
+        generation: 0,
+        previous: None,
+        conflict: None,
+        missing: &gathered.missing,
+        now: Time::now(),
+    };
+    let conditions = propagation_status(plan, basis).conditions;
+    let whole = [Condition::READY, Condition::DEPENDENCIES_MISSING].into_iter().filter_map(|kind| conditions.get(kind));
+    let whole = whole.filter(|it| ["NoClusters", "NoRoom", "Moving", "NotInHost"].contains(&it.reason.as_str()));
+    let lagging = clusters.iter().filter(|copy| !copy.state.is_ready()).map(|copy| match copy.message.as_str() {
+        "" => format!("{} is {}", copy.name, copy.state),
+        message => format!("{} is {}: {message}", copy.name, copy.state),
+    });
+    let overrides = plan.overrides.iter().map(|outcome| OverrideUse {
+        name: outcome.id.to_string(),
+        clusters: outcome.members.clone(),
+        failures: outcome.failures.iter().cloned().map(|(name, reason)| MemberReason { name, reason }).collect(),
+    });
+    let replicas = record.and_then(|record| record.replicas).zip(winner.as_ref()).map(|(replicas, policy)| Division {
+        mode: policy.rules.replicas.mode,
+        total: replicas.total,
+        rebalance: policy.rules.replicas.rebalance,
+        unplaced: plan.unplaced,
+    });
+    Explanation {
+        resource: ResourceRef::new(gathered.api_version(), key),
+        source: gathered.source.bundle.as_ref().map(|it| ResourceRef::new(muster_api::API_VERSION, &it.key)),
+        placement: plan.policy.as_ref().map(ToString::to_string),
+        dependency: plan.policy.is_some() && record.is_some_and(|record| record.implied),
+        reason: reasons::verdict(plan),
+        outranked: outranked.chain(template.iter().flat_map(|template| excluding(engine, key, template))).collect(),
+        waiting_for: lagging.chain(whole.map(|it| it.message.clone())).chain(conflict).collect(),
+        rejected: reasons::rejected(plan),
+        overrides: overrides.collect(),
+        warnings: Vec::new(),
+        replicas,
+        clusters,
+    }
+}
+
+fn chosen(
+    engine: &Engine,
+    key: &ObjectKey,
+    look: &Look,
+    step: &Step,
+    stored: Option<&PropagationStatus>,
+    is_current: bool,
+) -> Option<Chosen> {
+    let name = &step.status.name;
+    let member = look.gathered.members.iter().find(|member| member.name == *name)?;
+    let unknown = look.seen(name).is_err();
+    // Only the running muster knows how its writes ended, and how long its removal delay is.
+    let is_undone = !matches!(step.action, Action::None | Action::Inspect) || step.status.state == CopyState::Removing;
+    let reported = stored.and_then(|stored| stored.clusters.iter().find(|copy| copy.name == *name));
+    let reported = reported.filter(|copy| {
+        unknown || (is_current && is_undone && (copy.state.is_trouble() || copy.state == step.status.state))
+    });
+    let status = reported.unwrap_or(&step.status);
+    let counts = if unknown { status } else { &step.status };
+    let record = look.plan.record.as_ref();
+    let (replicas, entry) = (record.and_then(|it| it.replicas), record.and_then(|it| it.cluster(name)));
+    let policy = look.plan.policy.as_ref().and_then(|id| engine.policies.presence(id).present());
+    let divided = entry.filter(|entry| entry.leaving.is_none() && replicas.is_some_and(|it| it.divided));
+    Some(Chosen {
+        name: name.clone(),
+        reason: reasons::chosen(engine, key, look, member),
+        state: status.state,
+        message: status.message.clone(),
+        share: entry.and_then(|entry| entry.replicas.or(replicas.filter(|it| !it.divided).map(|it| it.total))),
+        share_reason: policy.zip(divided).map(|(policy, entry)| reasons::share(&policy, entry)),
+        replicas: counts.replicas,
+        ready_replicas: counts.ready_replicas,
+        autoscaled: counts.autoscaled,
+        unknown,
+    })
+}

@@ -1,0 +1,236 @@
+//! The objects in the files: what each is, what the host would make of it, and where it goes in the engine's caches.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use futures::{StreamExt, stream};
+use muster_api::{GROUP, GroupKind, ObjectKey, Presence};
+use muster_plan::{
+    bundle::is_built_in_namespaced,
+    input::Namespace,
+    json::{cut, put, text},
+    template::Template,
+};
+use muster_runtime::{
+    client::Client,
+    discovery::{Discovery, Served},
+    informer::{Name, Standing},
+    resource::ApiResource,
+};
+use serde_json::Value;
+
+use super::{
+    PreviewError,
+    admit::{admit, body},
+    built_in::{assumed, defined_by},
+    stage::Stage,
+};
+use crate::engine::{flaws, kinds::definitions, shelf::id_of};
+
+const AT_ONCE: usize = 16;
+const FAULTS_SHOWN: usize = 20;
+
+/// One manifest, with its `apiVersion`, `kind` and name.
+pub struct Proposed {
+    /// Its file and document, for messages.
+    pub place: String,
+    pub object: Value,
+}
+
+pub struct Proposal {
+    /// What the host would serve.
+    pub discovery: Discovery,
+    pub items: BTreeMap<ObjectKey, Item>,
+    pub warnings: Vec<String>,
+    /// The kinds that the host does not serve yet.
+    new_kinds: BTreeSet<GroupKind>,
+}
+
+pub struct Item {
+    place: String,
+    resource: ApiResource,
+    object: Value,
+    /// The host's own object is the better one to plan from.
+    skipped: bool,
+}
+
+fn kind_of(object: &Value) -> GroupKind {
+    GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]))
+}
+
+fn is_definition(kind: &GroupKind) -> bool {
+    *kind == flaws::kind_of(&definitions())
+}
+
+fn refuse(faults: Vec<String>) -> Result<(), PreviewError> {
+    let more = (faults.len() > FAULTS_SHOWN).then(|| format!("and {} more", faults.len() - FAULTS_SHOWN));
+    let shown: Vec<_> = faults.into_iter().take(FAULTS_SHOWN).chain(more).collect();
+    if shown.is_empty() { Ok(()) } else { Err(PreviewError::Refused(shown.join("\n"))) }
+}
+
+impl Proposal {
+    /// `namespace` is for manifests that name none. `offline`, a custom kind without a CRD is taken on trust.
+    pub fn read(
+        manifests: Vec<Proposed>,
+        served: &Discovery,
+        namespace: &str,
+        offline: bool,
+    ) -> Result<Self, PreviewError> {
+        let crds = manifests.iter().filter(|it| is_definition(&kind_of(&it.object)));
+        let defined: Vec<_> = crds.flat_map(|it| defined_by(&it.object)).collect();
+        let is_new = |it: &&ApiResource| served.preferred(&it.group, &it.kind) == Served::No;
+        let new_kinds = defined.iter().filter(is_new).map(flaws::kind_of).collect();
+        let discovery = defined.into_iter().fold(served.clone(), Discovery::with);
+        let mut proposal = Self { discovery, items: BTreeMap::new(), warnings: Vec::new(), new_kinds };
+        let faults = manifests.into_iter().filter_map(|it| proposal.add(it, namespace, offline).err()).collect();
+        refuse(faults).map(|()| proposal)
+    }
+
+    fn add(&mut self, Proposed { place, object }: Proposed, namespace: &str, offline: bool) -> Result<(), String> {
+        let (kind, api_version) = (kind_of(&object), text(&object["apiVersion"]));
+        let given = text(&object["metadata"]["namespace"]);
+        let is_custom = is_built_in_namespaced(&kind.group, &kind.kind).is_none() && &*kind.group != GROUP;
+        let resource = match self.discovery.exact(api_version, &kind.kind) {
+            Served::Yes(resource) => (*resource).clone(),
+            Served::Unknown(why) => return Err(format!("{place}: {why}")),
+            Served::No if offline && is_custom && kind.group.contains('.') => {
+                let resource = assumed(api_version, &kind.kind, !given.is_empty() || !kind.kind.starts_with("Cluster"));
+                let scope = if resource.namespaced { "namespaced" } else { "cluster-scoped" };
+                self.warnings.push(format!("the files have no CRD for {kind}, so it is taken to be {scope}"));
+                self.discovery = std::mem::take(&mut self.discovery).with(resource.clone());
+                resource
+            }
+            Served::No => {
+                let hint = match self.discovery.suggest(&kind.kind) {
+                    Some(near) => format!("did you mean {} in {}?", near.kind, near.api_version()),
+                    None => "check its spelling, or add its CRD to the files".to_owned(),
+                };
+                return Err(format!("{place}: there is no kind {} in {api_version}; {hint}", kind.kind));
+            }
+        };
+        if kind.is(GROUP, "Propagation") {
+            self.warnings.push(format!("{place}: muster writes the Propagations, so this one is left out"));
+            return Ok(());
+        }
+        let namespace = match given {
+            _ if !resource.namespaced => "",
+            "" => namespace,
+            given => given,
+        };
+        let key = ObjectKey::new(kind, namespace, text(&object["metadata"]["name"]));
+        let mut object = body(&object);
+        match namespace {
+            "" => drop(cut(&mut object, "/metadata/namespace")),
+            namespace => put(&mut object, "/metadata/namespace", namespace.into()),
+        }
+        let item = Item { place: place.clone(), resource, object, skipped: false };
+        let earlier = self.items.insert(key.clone(), item);
+        self.warnings.extend(earlier.map(|it| format!("{place}: {key} replaces the one in {}", it.place)));
+        Ok(())
+    }
+
+    pub fn definitions(&self) -> Vec<&Value> {
+        self.items.iter().filter(|(key, _)| is_definition(&key.kind)).map(|(_, item)| &item.object).collect()
+    }
+
+    /// A template's version, and why it is never propagated.
+    pub fn describe(&self, key: &ObjectKey) -> Option<(String, Option<&'static str>)> {
+        self.items.get(key).map(|item| (item.resource.api_version(), Template::read(&item.object, None).barred))
+    }
+
+    /// Replaces each manifest with what the host would store.
+    pub async fn admit(&mut self, host: &Client) -> Result<(), PreviewError> {
+        let redefined: BTreeSet<_> =
+            self.definitions().into_iter().flat_map(defined_by).map(|it| flaws::kind_of(&it)).collect();
+        let asked = self.items.iter_mut().filter(|(key, _)| !self.new_kinds.contains(&key.kind));
+        let answers =
+            stream::iter(asked).map(async |(key, item)| (key, admit(host, &item.resource, &item.object).await, item));
+        let mut faults = Vec::new();
+        for (key, answer, item) in answers.buffered(AT_ONCE).collect::<Vec<_>>().await {
+            let place = &item.place;
+            match answer {
+                Ok(admitted) => {
+                    let preferred = self.discovery.preferred(&key.kind.group, &key.kind.kind);
+                    if let Served::Yes(preferred) = preferred
+                        && preferred.version != item.resource.version
+                    {
+                        item.skipped = admitted.unchanged;
+                        let warning = format!("{place}: its copies are written as {}", preferred.api_version());
+                        self.warnings.extend((!item.skipped).then_some(warning));
+                    }
+                    item.object = admitted.object;
+                }
+                Err(error) => {
+                    let words = Template::read(&item.object, None).content.redact(&error.to_string());
+                    match error.code() {
+                        // A server-side apply answers 500 for a field that the schema lacks.
+                        Some(400 | 404 | 422 | 500) if redefined.contains(&key.kind) => self.warnings.push(format!(
+                            "{place}: taken as written, since the host's present CRD refuses it: {words}"
+                        )),
+                        Some(403) => faults.push(format!(
+                            "{place}: the host forbids a dry run of {key}: {words}; --offline needs no rights"
+                        )),
+                        Some(_) => faults.push(format!("{place}: the host refuses {key}: {words}")),
+                        None => return Err(PreviewError::Host { act: format!("try {key}"), error }),
+                    }
+                }
+            }
+        }
+        refuse(faults)
+    }
+
+    /// Puts each object in the cache that would hold it.
+    pub async fn lay(&mut self, stage: &Stage) -> Result<(), PreviewError> {
+        let engine = &stage.engine;
+        for kind in self.new_kinds.iter().filter_map(|kind| engine.kinds.running(kind)) {
+            kind.templates("").inspect(|store| store.stop_following());
+        }
+        let mut templates = Vec::new();
+        for (key, item) in self.items.iter_mut().filter(|(_, item)| !item.skipped) {
+            let (name, metadata) = (Name::from(key), &mut item.object["metadata"]);
+            if metadata["uid"].is_null() {
+                (metadata["uid"], metadata["generation"]) = ("proposed".into(), 1.into());
+            }
+            if key.kind.is("", "Namespace") {
+                put(&mut item.object, "/metadata/labels/kubernetes.io~1metadata.name", (*key.name).into());
+                engine.namespaces.suppose_object(name.clone(), &item.object);
+            }
+            let (object, id) = (&item.object, id_of(name.clone()));
+            match (&*key.kind.group, &*key.kind.kind) {
+                (GROUP, "Placement" | "ClusterPlacement") => engine.policies.store(&id).suppose_object(name, object),
+                (GROUP, "Override" | "ClusterOverride") => engine.overrides.store(&id).suppose_object(name, object),
+                (GROUP, "Bundle" | "ClusterBundle") => {
+                    engine.bundles.store(id.is_cluster_wide()).suppose_object(name, object)
+                }
+                (GROUP, "MemberCluster") => engine.roster.clusters().suppose_object(name, object),
+                _ if flaws::can_propagate(&item.resource) => {
+                    let unreadable = |reason: std::sync::Arc<str>| PreviewError::Unreadable {
+                        what: key.kind.to_string(),
+                        reason: reason.to_string(),
+                    };
+                    let kind = engine.kinds.get(&key.kind, None).await.map_err(unreadable)?;
+                    // The cache of one namespace could later be dropped for one of the whole host.
+                    templates.extend(kind.and_then(|kind| kind.templates("")).map(|store| (key, store, object)));
+                }
+                _ => {}
+            }
+        }
+        stage.listed().await;
+        for (key, store, object) in templates {
+            match store.standing() {
+                Standing::Synced => store.suppose_object(key.into(), object),
+                standing => {
+                    let reason = standing.doubt().unwrap_or_default().to_string();
+                    return Err(PreviewError::Unreadable { what: format!("{} objects", key.kind), reason });
+                }
+            }
+        }
+        for namespace in self.items.keys().map(|key| &key.namespace).filter(|namespace| !namespace.is_empty()) {
+            if engine.namespace(namespace) == Presence::Absent {
+                engine.namespaces.suppose(Name::new("", namespace), Some(Namespace::named(namespace)));
+                let warning = format!("the host has no namespace {namespace}; create it before applying");
+                self.warnings.extend((!engine.host.is_detached()).then_some(warning));
+            }
+        }
+        Ok(())
+    }
+}

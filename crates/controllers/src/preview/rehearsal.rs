@@ -1,0 +1,299 @@
+//! Plans every object, supposes each plan carried out and each written copy ready, and plans again until all is still.
+//!
+//! A single plan is only the next step: replicas leave once others are ready, and dependencies follow their records.
+
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+};
+
+use futures::{StreamExt, stream};
+use muster_api::{GroupKind, MemberName, ObjectKey, Propagation, PropagationSpec};
+use muster_plan::{
+    content::Desired,
+    copy::Ours,
+    input::{Gate, Occupant, Seen, Site},
+    output::{Action, Step},
+    template::Target,
+};
+use muster_runtime::informer::{Name, Standing};
+use tokio::time::{Instant, sleep};
+
+use super::{
+    Change,
+    built_in::defined_by,
+    settled::settled,
+    stage::{GLANCE, Look, Stage},
+};
+use crate::{
+    engine::{flaws, kinds::definitions, memo::Notes},
+    sync::{
+        contents::{self, Contents},
+        gather::Halt,
+    },
+};
+
+/// Far more than the longest chain of plans that wait for each other.
+const MOST_ROUNDS: usize = 100;
+const AT_ONCE: usize = 32;
+
+pub struct Rehearsal<'a> {
+    stage: &'a Stage,
+    pub courses: BTreeMap<ObjectKey, Course>,
+    pub warnings: Vec<String>,
+    /// The kinds whose CRDs have been written to each member.
+    defined: HashSet<(MemberName, GroupKind)>,
+    /// The workloads whose autoscalers have been written to each member, with their maximums.
+    ceilings: HashMap<(MemberName, ObjectKey), u32>,
+    /// The copies that have counted toward each member's removal limit.
+    left: HashMap<MemberName, BTreeSet<ObjectKey>>,
+}
+
+/// What becomes of one object.
+#[derive(Default)]
+pub struct Course {
+    /// The last plan.
+    pub look: Option<Look>,
+    pub writes: BTreeMap<MemberName, Write>,
+    /// Its Propagation as the host has it.
+    pub stored: Option<Arc<Propagation>>,
+    pub is_rerecorded: bool,
+    notes: Notes,
+    /// Why what has its name in a member cannot be told.
+    doubts: BTreeMap<MemberName, Arc<str>>,
+    /// It cannot be planned.
+    pub is_abandoned: bool,
+}
+
+/// The sum of the writes to one copy.
+pub struct Write {
+    pub change: Change,
+    /// The last that was applied.
+    pub desired: Option<Desired>,
+    pub replicas_before: Option<u32>,
+    /// What the planner said when it called for it.
+    pub message: String,
+    pub held: bool,
+    pub stopped: bool,
+}
+
+impl<'a> Rehearsal<'a> {
+    /// Plans `keys`, and those dependencies that `is_wanted` accepts.
+    pub async fn run(stage: &'a Stage, keys: BTreeSet<ObjectKey>, is_wanted: impl Fn(&ObjectKey) -> bool) -> Self {
+        let (defined, ceilings, left) = Default::default();
+        let mut rehearsal = Self { stage, courses: BTreeMap::new(), warnings: Vec::new(), defined, ceilings, left };
+        keys.into_iter().for_each(|key| rehearsal.enter(key));
+        let (mut rounds, mut since) = (0, Instant::now());
+        while rounds < MOST_ROUNDS {
+            let needed = stage.engine.records.needs().dependencies(None);
+            needed.into_iter().filter(&is_wanted).for_each(|key| rehearsal.enter(key));
+            let (moved, waits) = rehearsal.round(since).await;
+            if moved || rehearsal.inspect().await || (!waits && rehearsal.remove().await) {
+                (rounds, since) = (rounds + 1, Instant::now());
+            } else if waits {
+                stage.listed().await;
+                sleep(GLANCE).await;
+            } else {
+                return rehearsal;
+            }
+        }
+        rehearsal.warnings.push(format!("the plans were still changing after {MOST_ROUNDS} steps, so more may follow"));
+        rehearsal
+    }
+
+    /// What awaits approval is rehearsed as approved, to show what it would be.
+    fn enter(&mut self, key: ObjectKey) {
+        if self.courses.contains_key(&key) {
+            return;
+        }
+        let stored = self.stage.engine.records.get(&key).present();
+        if let Some(stored) = &stored {
+            let mut spec = stored.spec.clone();
+            spec.clusters.iter_mut().filter_map(|it| it.leaving.as_mut()).for_each(|it| it.approved |= it.held);
+            record(self.stage, &key, Some(stored), Some(&spec));
+        }
+        self.courses.insert(key, Course { stored, ..Course::default() });
+    }
+
+    /// Plans each object once. Returns whether that changed anything, and whether some plan has yet to be made.
+    async fn round(&mut self, since: Instant) -> (bool, bool) {
+        let (stage, mut moved, mut waits) = (self.stage, false, false);
+        for (key, course) in self.courses.iter_mut().filter(|(_, course)| !course.is_abandoned) {
+            let adjust = |site: &mut Site| {
+                let name = &site.member.name;
+                site.gate = Gate::Open;
+                if let Some(ceiling) = self.ceilings.get(&(name.clone(), key.clone())) {
+                    (site.autoscaled, site.ceiling) = (Some(true), Some(*ceiling));
+                }
+                if let Some(reason) = course.doubts.get(name) {
+                    site.seen = Seen::Failing { reason: reason.clone(), refused: true };
+                }
+            };
+            let look = match stage.look(key, &course.notes, adjust).await {
+                Ok(look) => look,
+                Err(Halt::Unrelated) => {
+                    // What has been removed everywhere is known by its last plan.
+                    course.look.iter_mut().for_each(|look| look.plan.steps.clear());
+                    continue;
+                }
+                Err(Halt::Early | Halt::Unsynced) => {
+                    let reason = stage.hopeless(key, since);
+                    (course.is_abandoned, waits) = (reason.is_some(), true);
+                    self.warnings.extend(reason.map(|reason| format!("{key} cannot be planned: {reason}")));
+                    continue;
+                }
+            };
+            if record(stage, key, look.gathered.record.as_deref(), look.plan.record.as_ref()) {
+                (course.is_rerecorded, moved) = (true, true);
+            }
+            for step in &look.plan.steps {
+                let member = &step.status.name;
+                let store = look.gathered.kind.copies().informer.member(member);
+                if let Some(store) = store.filter(|store| store.standing() == Standing::NotServed)
+                    && self.defined.contains(&(member.clone(), key.kind.clone()))
+                {
+                    store.stop_following();
+                    course.notes.entry(member.clone()).or_default().occupant = Occupant::Nobody;
+                    moved = true;
+                }
+                let Some(desired) = step.action.desired().filter(|_| !is_unchecked(&look, step)) else { continue };
+                let manifest = desired.content.manifest();
+                if key.kind == flaws::kind_of(&definitions()) {
+                    self.defined.extend(defined_by(&manifest).iter().map(|it| (member.clone(), flaws::kind_of(it))));
+                }
+                let written = write(stage, key, &look, step, desired, course);
+                if let Some(copy) = written.filter(|_| key.kind.is("autoscaling", "HorizontalPodAutoscaler")) {
+                    let Target { kind, name, .. } = Target::read(&manifest);
+                    self.ceilings
+                        .insert((member.clone(), ObjectKey::new(kind, &key.namespace, &name)), copy.live.ceiling);
+                }
+                moved = true;
+            }
+            course.look = Some(look);
+        }
+        (moved, waits)
+    }
+
+    /// Asks the members what has the names that are to be written. Returns whether there was anything to ask.
+    async fn inspect(&mut self) -> bool {
+        let mut asked = Vec::new();
+        for (key, look) in self.courses.iter().filter_map(|(key, course)| Some((key, course.look.as_ref()?))) {
+            for step in look.plan.steps.iter().filter(|step| step.action != Action::None && is_unchecked(look, step)) {
+                let (stage, member) = (self.stage, step.status.name.clone());
+                asked.push(async move { (key.clone(), stage.inspect(&member, key, &look.gathered).await, member) });
+            }
+        }
+        let answers: Vec<_> = stream::iter(asked).buffer_unordered(AT_ONCE).collect().await;
+        let mut is_news = false;
+        for (key, answer, member) in answers {
+            let Some(course) = self.courses.get_mut(&key) else { continue };
+            is_news |= !course.notes.contains_key(&member);
+            let note = course.notes.entry(member.clone()).or_default();
+            match answer {
+                Ok(occupant) => note.occupant = occupant,
+                Err(reason) => drop(course.doubts.insert(member, reason.into())),
+            }
+        }
+        is_news
+    }
+
+    /// Carries out the removals that are due, all at once, as the limit counts them. Returns whether there were any.
+    async fn remove(&mut self) -> bool {
+        let engine = &self.stage.engine;
+        for (key, look) in self.courses.iter().filter_map(|(key, course)| Some((key, course.look.as_ref()?))) {
+            for step in look.plan.steps.iter().filter(|step| step.leaving) {
+                self.left.entry(step.status.name.clone()).or_default().insert(key.clone());
+            }
+        }
+        let mut removed = false;
+        for (key, course) in &mut self.courses {
+            let Some(look) = course.look.as_ref().filter(|_| !course.is_abandoned) else { continue };
+            for step in look.plan.steps.iter().filter(|step| step.action.removes()) {
+                let member = &step.status.name;
+                let (mut change, mut message) = (Change::Release, step.status.message.clone());
+                if let (Action::Delete(_), Some(client)) = (&step.action, engine.fleet.client(member)) {
+                    match contents::of(&client, key, &engine.settings.federation).await {
+                        Ok(Contents::Foreign(what)) => message += &format!("; it holds {what}, which is not muster's"),
+                        _ => change = Change::Remove,
+                    }
+                }
+                let marked = course.stored.as_ref().and_then(|it| it.spec.cluster(member)?.leaving.as_ref());
+                let is_over = self.left.get(member).is_some_and(|left| left.len() > engine.settings.removal_limit);
+                let held = step.leaving && marked.map_or(is_over, |it| !it.approved && (it.held || is_over));
+                let stopped = matches!(step.action, Action::Release { stop: true, .. });
+                match course.writes.remove(member) {
+                    Some(Write { change: Change::Create, .. }) => {}
+                    earlier => {
+                        let replicas_before = earlier.map_or(step.status.replicas, |it| it.replicas_before);
+                        let write = Write { change, desired: None, replicas_before, message, held, stopped };
+                        course.writes.insert(member.clone(), write);
+                    }
+                }
+                course.notes.entry(member.clone()).or_default().occupant = Occupant::Nobody;
+                look.gathered.kind.copies().informer.member(member).inspect(|store| store.suppose(key.into(), None));
+                removed = true;
+            }
+        }
+        removed
+    }
+}
+
+/// Whether another's object may have the name, unseen.
+fn is_unchecked(look: &Look, step: &Step) -> bool {
+    matches!(look.seen(&step.status.name), Ok(Seen::Absent(Occupant::Unchecked | Occupant::Suspected)))
+}
+
+/// Supposes the record stored. Returns whether it differs from the old one.
+fn record(stage: &Stage, key: &ObjectKey, old: Option<&Propagation>, new: Option<&PropagationSpec>) -> bool {
+    if old.map(|old| &old.spec) == new {
+        return false;
+    }
+    let name = key.propagation_name();
+    let record = new.map(|spec| {
+        let mut record = old.cloned().unwrap_or_else(|| Propagation::new(&name, PropagationSpec::default()));
+        record.metadata.uid.get_or_insert_with(|| "proposed".into());
+        *record.metadata.generation.get_or_insert(0) += 1;
+        Propagation { spec: spec.clone(), ..record }
+    });
+    stage.engine.records.store().suppose(Name::new("", &name), record);
+    true
+}
+
+/// Supposes the copy written and ready.
+fn write(
+    stage: &Stage,
+    key: &ObjectKey,
+    look: &Look,
+    step: &Step,
+    desired: &Desired,
+    course: &mut Course,
+) -> Option<Ours> {
+    let (engine, member, kind) = (&stage.engine, &step.status.name, &look.gathered.kind);
+    let before = match look.seen(member) {
+        Ok(Seen::Ours(copy)) => Some(&copy.live),
+        Ok(Seen::Absent(Occupant::Foreign(foreign))) => Some(&foreign.live),
+        _ => None,
+    };
+    let change = match step.action {
+        Action::Create(_) => Change::Create,
+        Action::Adopt { .. } => Change::Adopt,
+        _ => Change::Update,
+    };
+    let write = course.writes.entry(member.clone()).or_insert_with(|| Write {
+        change,
+        desired: None,
+        replicas_before: before.and_then(|live| live.vitals.replicas).map(|replicas| replicas.desired),
+        message: step.status.message.clone(),
+        held: false,
+        stopped: false,
+    });
+    if matches!(write.change, Change::Remove | Change::Release) {
+        (write.change, write.message) = (change, "it replaces an earlier copy".into());
+    }
+    write.desired = Some(desired.clone());
+    let record = engine.records.get(key).present();
+    let uid = record.as_ref().and_then(|record| record.metadata.uid.as_deref()).unwrap_or_default();
+    let copy = settled(&kind.reader, desired.manifest(&engine.settings.federation, uid), desired, before)?;
+    kind.copies().informer.member(member)?.suppose(key.into(), Some(copy.clone()));
+    Some(copy)
+}

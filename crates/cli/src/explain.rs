@@ -54,18 +54,10 @@ fn render(it: &Explanation) -> String {
 
     if !it.clusters.is_empty() || !it.rejected.is_empty() {
         let mut table = Table::new(["MEMBER", "STATE", "READY", "SHARE", "WHY"]);
-        let rejection = |copy: &Chosen| it.rejected.iter().find(|other| other.name == copy.name);
         for copy in &it.clusters {
             let state = format!("{}{}", copy.state, if copy.unknown { " (last reported)" } else { "" });
             let ready = copy.replicas.map(|wanted| format!("{}/{wanted}", copy.ready_replicas.unwrap_or(0)));
-            let why = rejection(copy).map(|it| format!(": {}", it.reason)).unwrap_or_default();
-            table.row([
-                copy.name.to_string(),
-                state,
-                ready.unwrap_or_default(),
-                share(copy),
-                copy.reason.clone() + &why,
-            ]);
+            table.row([copy.name.to_string(), state, ready.unwrap_or_default(), share(copy), copy.reason.clone()]);
         }
         for member in it.rejected.iter().filter(|member| it.clusters.iter().all(|copy| copy.name != member.name)) {
             table.row([&member.name, "Rejected", "", "", &member.reason]);

@@ -37,7 +37,10 @@ impl Content {
     /// A member's refusal, without any Secret value that it quotes.
     pub fn redact(&self, message: &str) -> String {
         let manifest = self.manifest();
-        let values = manifest["data"].as_object().filter(|_| manifest["kind"] == "Secret").into_iter().flatten();
+        if manifest["kind"] != "Secret" {
+            return message.to_owned();
+        }
+        let values = ["data", "stringData"].into_iter().filter_map(|field| manifest[field].as_object()).flatten();
         let mut secrets = Vec::new();
         for encoded in values.map(|(_, value)| text(value)) {
             let plain = String::from_utf8_lossy(&STANDARD.decode(encoded).unwrap_or_default()).into_owned();
@@ -45,7 +48,9 @@ impl Content {
         }
         // The message may have been cut short within a value, so a value's start is enough to end it there.
         let starts = secrets.iter().filter(|secret| secret.len() >= 4).map(|s| &s[..s.floor_char_boundary(12)]);
-        match starts.filter_map(|start| message.find(start)).min() {
+        // A value of the wrong type is quoted after this, in Go's own notation.
+        let misshapen = message.find(", got ").map(|at| at + 2);
+        match starts.filter_map(|start| message.find(start)).chain(misshapen).min() {
             Some(at) => format!("{}[the rest quotes Secret data]", &message[..at]),
             None => message.to_owned(),
         }
@@ -129,6 +134,7 @@ mod tests {
         for quoted in ["correct horse battery staple", "correct horse bat…", &encoded] {
             assert_eq!(secret.redact(&format!("denied: {quoted}")), "denied: [the rest quotes Secret data]");
         }
+        assert_eq!(secret.redact("expected string, got &{4711}"), "expected string, [the rest quotes Secret data]");
         assert_eq!(secret.redact("data: field is immutable"), "data: field is immutable");
         assert!(!format!("{secret:?}").contains(&encoded));
     }

@@ -7,6 +7,8 @@ use std::{
 
 use anyhow::{Context, Result};
 use muster_controllers::preview::{Change, CopyForecast, Forecast, ObjectForecast};
+use muster_plan::json::cut;
+use serde_json::Value;
 
 use super::diff::diff;
 use crate::output::{count, safe};
@@ -81,14 +83,20 @@ fn object_lines(object: &ObjectForecast, with_diffs: bool) -> Result<Vec<Line>> 
     let width = object.clusters.iter().map(|copy| copy.name.len()).max().unwrap_or(0);
     let mut shown: Vec<(&CopyForecast, Vec<Line>)> = Vec::new();
     for copy in &object.clusters {
-        lines.push(copy_line(object, copy, width));
+        lines.push(copy_line(copy, width));
         if !with_diffs {
             continue;
         }
         let remark = |words: String| Line::new(Tone::Plain, &format!("      {words}"));
+        // The line above has the count, and without it the members' diffs are mostly one.
+        let countless = |object: &Value| {
+            let mut object = object.clone();
+            copy.replicas.and_then(|_| cut(&mut object, "/spec/replicas"));
+            object
+        };
         let created = shown.iter().map(|(other, _)| *other).find(|other| other.action == Change::Create);
         let (base, own) = match (&copy.states, &copy.manifest) {
-            (Some((before, after)), _) => (None, diff(Some(before), after)?),
+            (Some((before, after)), _) => (None, diff(Some(&countless(before)), &countless(after))?),
             (None, Some(manifest)) if copy.action == Change::Create => {
                 (created, diff(created.and_then(|other| other.manifest.as_ref()), manifest)?)
             }
@@ -96,6 +104,7 @@ fn object_lines(object: &ObjectForecast, with_diffs: bool) -> Result<Vec<Line>> 
         };
         match (shown.iter().find(|(other, lines)| *lines == own && other.action == copy.action), base) {
             (_, Some(base)) if own.is_empty() => lines.push(remark(format!("as in {}", base.name))),
+            _ if own.is_empty() && copy.replicas != copy.previous_replicas => {}
             _ if own.is_empty() => lines.push(remark("only muster's own annotations change".into())),
             (Some((other, _)), _) => lines.push(remark(format!("as in {}", other.name))),
             (None, base) => {
@@ -108,7 +117,7 @@ fn object_lines(object: &ObjectForecast, with_diffs: bool) -> Result<Vec<Line>> 
     Ok(lines)
 }
 
-fn copy_line(object: &ObjectForecast, copy: &CopyForecast, width: usize) -> Line {
+fn copy_line(copy: &CopyForecast, width: usize) -> Line {
     let (tone, verb) = match copy.action {
         _ if copy.unknown => (Tone::Changed, "unknown"),
         Change::Create => (Tone::Added, "create"),
@@ -125,13 +134,11 @@ fn copy_line(object: &ObjectForecast, copy: &CopyForecast, width: usize) -> Line
         (Some(before), after) if Some(before) != after => Some(format!("replicas {before} → {}", after.unwrap_or(0))),
         (_, after) => after.map(|after| count(after as usize, "replica", "replicas")),
     };
-    let rejection = object.rejected.iter().find(|it| it.name == copy.name && !copy.reason.contains("refers to"));
-    let reason = rejection.map_or_else(|| copy.reason.clone(), |it| format!("{}: {}", copy.reason, it.reason));
     let facts = [
         replicas,
         copy.restarts.then(|| "pods restart".into()),
         copy.held.then(|| format!("held until `muster approve --removals {}`", copy.name)),
-        is_noteworthy(copy).then_some(reason),
+        is_noteworthy(copy).then(|| copy.reason.clone()),
     ];
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join("; ");
     let tone = if copy.fails { Tone::Removed } else { tone };

@@ -289,8 +289,9 @@ async fn copy(
                 let reports = course.stored.as_ref().and_then(|record| record.status.as_ref());
                 let last = reports.and_then(|reports| reports.clusters.iter().find(|it| it.name == *name));
                 let last = last.map(|it| format!("; muster last reported it {}", it.state)).unwrap_or_default();
-                (copy.unknown, copy.reason) =
-                    (true, format!("{}; the member cannot be read: {why}{last}", copy.reason));
+                // A member that is down has a warning of its own.
+                let why = if member.is_ready() { format!(": {why}") } else { String::new() };
+                (copy.unknown, copy.reason) = (true, format!("{}; the member cannot be read{why}{last}", copy.reason));
             }
             Ok(_) => {
                 copy.fails = status.state == CopyState::Failed && !current;

@@ -6,6 +6,7 @@ use futures::{StreamExt, stream};
 use muster_api::{GROUP, GroupKind, ObjectKey, Presence};
 use muster_plan::{
     bundle::is_built_in_namespaced,
+    content::Content,
     input::Namespace,
     json::{cut, put, text},
     template::Template,
@@ -160,7 +161,7 @@ impl Proposal {
                     item.object = admitted.object;
                 }
                 Err(error) => {
-                    let words = Template::read(&item.object, None).content.redact(&error.to_string());
+                    let words = Content::new(&item.object, None).redact(&error.to_string());
                     match error.code() {
                         // A server-side apply answers 500 for a field that the schema lacks.
                         Some(400 | 404 | 422 | 500) if redefined.contains(&key.kind) => self.warnings.push(format!(

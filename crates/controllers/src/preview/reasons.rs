@@ -1,6 +1,6 @@
 //! Words for what a plan decided.
 
-use muster_api::{ClusterRecord, Displacement, MemberName, ObjectKey, ReplicaMode};
+use muster_api::{ClusterRecord, Displacement, LeaveCause, MemberName, ObjectKey, ReplicaMode};
 use muster_plan::{
     member::Member,
     output::{Plan, Verdict},
@@ -50,12 +50,15 @@ pub fn outranked(winner: &Policy, loser: &Policy) -> String {
 pub fn chosen(engine: &Engine, key: &ObjectKey, look: &Look, member: &Member) -> String {
     let record = look.plan.record.as_ref();
     let entry = record.and_then(|record| record.cluster(&member.name));
+    let rejection = look.plan.rejected.iter().find(|(name, _)| *name == member.name);
     if let Some(leaving) = entry.and_then(|entry| entry.leaving.as_ref()) {
-        return leaving.cause.to_string();
+        return match rejection.filter(|_| leaving.cause == LeaveCause::Deselected) {
+            Some((_, why)) => format!("{}: {why}", leaving.cause),
+            None => leaving.cause.to_string(),
+        };
     }
     let policy = look.plan.policy.as_ref().and_then(|id| engine.policies.presence(id).present());
-    let is_out = look.plan.rejected.iter().any(|(name, _)| *name == member.name);
-    let Some(policy) = policy.filter(|_| look.plan.verdict == Verdict::Placed && !is_out) else {
+    let Some(policy) = policy.filter(|_| look.plan.verdict == Verdict::Placed && rejection.is_none()) else {
         return "its copy is kept as it is".into();
     };
     let choice = &policy.rules.clusters;

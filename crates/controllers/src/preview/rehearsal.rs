@@ -8,7 +8,7 @@ use std::{
 };
 
 use futures::{StreamExt, stream};
-use muster_api::{GroupKind, MemberName, ObjectKey, Propagation, PropagationSpec};
+use muster_api::{CopyState, GroupKind, MemberName, ObjectKey, Propagation, PropagationSpec};
 use muster_plan::{
     content::Desired,
     copy::Ours,
@@ -22,6 +22,7 @@ use tokio::time::{Instant, sleep};
 use super::{
     Change,
     built_in::defined_by,
+    reasons,
     settled::settled,
     stage::{GLANCE, Look, Stage},
 };
@@ -210,7 +211,10 @@ impl<'a> Rehearsal<'a> {
             let Some(look) = course.look.as_ref().filter(|_| !course.is_abandoned) else { continue };
             for step in look.plan.steps.iter().filter(|step| step.action.removes()) {
                 let member = &step.status.name;
-                let (mut change, mut message) = (Change::Release, step.status.message.clone());
+                let leaver = engine.roster.member(member).filter(|_| step.status.state == CopyState::Removing);
+                let mut message =
+                    leaver.map_or("the Job's TTL has passed".into(), |it| reasons::chosen(engine, key, look, &it));
+                let mut change = Change::Release;
                 if let (Action::Delete(_), Some(client)) = (&step.action, engine.fleet.client(member)) {
                     match contents::of(&client, key, &engine.settings.federation).await {
                         Ok(Contents::Foreign(what)) => message += &format!("; it holds {what}, which is not muster's"),

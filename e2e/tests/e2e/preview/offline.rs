@@ -143,25 +143,28 @@ fn offline_refuses_just_what_an_api_server_does_and_knows_its_kinds() {
         (with("labels", json!({"a": "two words"})), "metadata.labels.a"),
         (with("labels", json!({"example.com/A_b": ""})), ""),
     ];
-    let anchor = object("MemberCluster", "anchor", json!({}));
-    let client = crate::client::client(hub);
-    for (case, field) in cases {
-        let kind = built_in_kinds().into_iter().find(|kind| case["kind"] == kind.kind).unwrap();
+    let (client, kinds) = (crate::client::client(hub), built_in_kinds());
+    for (case, field) in &cases {
+        let kind = kinds.iter().find(|kind| case["kind"] == kind.kind).unwrap();
         let path = format!("{}?dryRun=All&fieldValidation=Strict", kind.collection(fleet.id()));
         let verdict = block_on(client.create(&path, case.to_string().into())).map(drop);
         assert_eq!(verdict.is_ok(), field.is_empty(), "the server says {verdict:?} of {case}");
-        let output = offline(&fleet.file("case.json", &format!("{anchor}\n{case}")), &[]);
-        if field.is_empty() {
-            output.success();
-        } else {
-            assert_says(&output.stderr, &["case.json, document 2"]);
-            output.fails(1, &format!(": {field}"));
-        }
+    }
+    let (good, bad): (Vec<_>, Vec<_>) = cases.iter().partition(|(_, field)| field.is_empty());
+    let check = |cases: &[&(Value, &str)]| {
+        offline(&fleet.file("cases.json", &cases.iter().map(|(case, _)| format!("{case}\n")).collect::<String>()), &[])
+    };
+    check(&good).success();
+    let refused = check(&bad);
+    for (number, (case, field)) in (1..).zip(&bad) {
+        let (place, field) = (format!("cases.json, document {number},"), format!(": {field}"));
+        let is_named = refused.stderr.lines().any(|line| line.contains(&place) && line.contains(&field));
+        assert!(is_named && refused.code == Some(1), "{case} gave {refused:?}");
     }
 
     let served = block_on(muster_runtime::discovery::Discovery::fetch(&client)).unwrap();
     let address = |kind: &muster_runtime::resource::ApiResource| (kind.kind.clone(), kind.collection("namespace"));
-    let known: Vec<_> = built_in_kinds().iter().map(address).collect();
+    let known: Vec<_> = kinds.iter().map(address).collect();
     let stored = served.resources().filter(|kind| kind.allows("watch") && !kind.group.ends_with("example.com"));
     let (lacking, found): (Vec<_>, Vec<_>) = stored.map(|kind| address(kind)).partition(|kind| !known.contains(kind));
     assert!(lacking.is_empty() && found.len() > 50, "{lacking:?}");

@@ -20,7 +20,7 @@ fn holds(actual: &Value, planned: &Value) -> bool {
 
 /// Plans the file, applies it with kubectl, and checks the members against the plan, which it returns.
 #[track_caller]
-fn plan_and_apply(fleet: &Fleet, path: &str, how: &[&str]) -> Value {
+fn plan_and_apply(fleet: &Fleet, path: &str) -> Value {
     fleet.forget_writes();
     let planned = plan(fleet, path, &["-o", "json"]).json();
     let copies = planned["objects"].as_array().unwrap().iter().flat_map(|object| {
@@ -34,7 +34,10 @@ fn plan_and_apply(fleet: &Fleet, path: &str, how: &[&str]) -> Value {
     let copies: Vec<_> = copies.collect();
     fleet.members().iter().for_each(|member| assert_eq!(member.writes(), []));
 
-    fleet.hub().kubectl(&[&["apply", "-f", path], how].concat()).success();
+    // kubectl applies one object after another, and a running muster would act on the states between.
+    fleet.muster.terminate();
+    fleet.hub().kubectl(&["apply", "-f", path]).success();
+    fleet.muster.start();
     let is_ours = |object: &Value| object["metadata"]["labels"]["muster.dev/federation"] == fleet.id();
     for (member, kind, name, copy, before) in &copies {
         let action = copy["action"].as_str().unwrap();
@@ -99,7 +102,7 @@ fn the_members_end_up_exactly_as_the_plan_said() {
     let path = file(&fleet, &first.each_ref().map(String::as_str));
     assert_eq!(plan(&fleet, &path, &["--exit-code"]).code, Some(3));
     assert_eq!(
-        actions(&plan_and_apply(&fleet, &path, &[])),
+        actions(&plan_and_apply(&fleet, &path)),
         [
             "ConfigMap/one a Create",
             "ConfigMap/one b Create",
@@ -116,7 +119,7 @@ fn the_members_end_up_exactly_as_the_plan_said() {
     let path = file(&fleet, &second.each_ref().map(String::as_str));
     let text = plan(&fleet, &path, &[]).success();
     assert_says(&text, &["a update replicas 2 → 3; pods restart", "- hostname: old", "+ password: (hidden, new)"]);
-    let planned = plan_and_apply(&fleet, &path, &[]);
+    let planned = plan_and_apply(&fleet, &path);
     for hidden in ["swordfish", "c3dvcmRmaXNo", "marlin-99", "bWFybGluLTk5", "YWRtaW4", "\x1b"] {
         assert!(!text.contains(hidden) && !planned.to_string().contains(hidden), "{hidden:?} is in {text}{planned}");
     }
@@ -174,6 +177,10 @@ fn held_removals_conflicts_refusals_and_unreachable_members_are_foreseen() {
     assert_says(&planned(&[&config_map("x", "1")], &[]).success(), &["- dropped:", "b update", "as in a"]);
     planned(&[&deployment("web", 2, "web:1").replace("replicas", "replica")], &[])
         .fails(1, "proposed.yaml, document 1");
+
+    let misshapen = planned(&[&secret("47114711")], &[]);
+    assert!(!misshapen.stderr.contains("47114711"), "{misshapen:?}");
+    misshapen.fails(1, "stringData.password: expected string");
 
     // Neither the namespace nor the kind is anywhere yet.
     let widget = "{apiVersion: $ID.example.com/v1, kind: Widget, metadata: {name: w, namespace: $ID-new}}";

@@ -19,7 +19,7 @@ fn file(fleet: &Fleet, manifests: &[&str]) -> String {
     fleet.file("proposed.yaml", &documents.collect::<Vec<_>>().join("\n---\n"))
 }
 
-/// One line for each copy in a plan: `KIND/NAME MEMBER ACTION`, then its replicas and whichever flags are set.
+/// One line for each copy in a plan: `KIND/NAME MEMBER ACTION`, then its replicas, its flags and its stage.
 fn actions(plan: &Value) -> Vec<String> {
     let mut lines = Vec::new();
     for object in plan["objects"].as_array().unwrap() {
@@ -28,6 +28,7 @@ fn actions(plan: &Value) -> Vec<String> {
             let [kind, name, member, action] = words.map(|word| word.as_str().unwrap());
             let flags = ["restarts", "held", "waits", "fails", "unknown"].into_iter().filter(|flag| copy[flag] == true);
             let rest = copy["replicas"].as_u64().map(|it| it.to_string()).into_iter().chain(flags.map(String::from));
+            let rest = rest.chain(copy["stage"].as_str().map(|stage| format!("in {stage}")));
             lines.push(rest.fold(format!("{kind}/{name} {member} {action}"), |line, word| line + " " + &word));
         }
     }

@@ -136,6 +136,7 @@ fn copy_line(copy: &CopyForecast, width: usize) -> Line {
     };
     let facts = [
         replicas,
+        copy.stage.as_ref().map(|stage| format!("in stage {stage}")),
         copy.restarts.then(|| "pods restart".into()),
         copy.held.then(|| format!("held until `muster approve --removals {}`", copy.name)),
         is_noteworthy(copy).then(|| copy.reason.clone()),
@@ -165,6 +166,7 @@ fn summary(forecast: &Forecast) -> String {
     };
     let remarks = [
         tally("with restarts", |copy| copy.restarts),
+        tally("staged by a rollout", |copy| copy.stage.is_some()),
         tally("held", |copy| copy.held),
         tally("waiting", |copy| copy.waits),
         tally("in conflict", |copy| copy.action == Change::Conflict),

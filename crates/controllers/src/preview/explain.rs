@@ -199,6 +199,9 @@ fn describe(engine: &Engine, key: &ObjectKey, look: &Look) -> Explanation {
         "" => format!("{} is {}", copy.name, copy.state),
         message => format!("{} is {}: {message}", copy.name, copy.state),
     });
+    let staging = gathered.staging.as_ref().filter(|_| !look.behind.is_empty());
+    let rollout = staging.and_then(|staging| engine.rollouts.get(&staging.policy).present());
+    let rollout = rollout.map(|it| format!("its rollout is {}: {}", it.spec.phase, it.spec.message));
     let overrides = plan.overrides.iter().map(|outcome| OverrideUse {
         name: outcome.id.to_string(),
         clusters: outcome.members.clone(),
@@ -217,7 +220,7 @@ fn describe(engine: &Engine, key: &ObjectKey, look: &Look) -> Explanation {
         dependency: plan.policy.is_some() && record.is_some_and(|record| record.implied),
         reason: reasons::verdict(plan),
         outranked: outranked.chain(template.iter().flat_map(|template| excluding(engine, key, template))).collect(),
-        waiting_for: lagging.chain(whole.map(|it| it.message.clone())).chain(conflict).collect(),
+        waiting_for: lagging.chain(whole.map(|it| it.message.clone())).chain(rollout).chain(conflict).collect(),
         rejected: reasons::rejected(plan),
         overrides: overrides.collect(),
         warnings: Vec::new(),

@@ -3,8 +3,8 @@
 use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, future::join_all, stream};
-use muster_api::{CopyState, GROUP, GroupKind, MemberName, ObjectKey, ResourceRef};
-use muster_plan::{bundle::is_bundle, member::Member, output::Step, policy::PolicyId};
+use muster_api::{CopyState, GROUP, GroupKind, MemberName, ObjectKey, Phase, ResourceRef};
+use muster_plan::{bundle::is_bundle, member::Member, output::Step, policy::PolicyId, rollout::stage_of};
 use muster_runtime::{client::Client, discovery::Discovery};
 use serde::Serialize;
 use serde_json::Value;
@@ -57,6 +57,8 @@ pub struct CopyForecast {
     /// What would be applied, with a Secret's values hidden.
     pub manifest: Option<Value>,
     pub reason: String,
+    /// The stage of the rollout in which the change would arrive, if it is staged.
+    pub stage: Option<String>,
     /// Running pods would be replaced.
     pub restarts: bool,
     /// It would wait for `muster approve --removals`.
@@ -114,14 +116,19 @@ pub async fn forecast(
     let host = host.cloned().unwrap_or_else(Client::detached);
     let settings = Settings { removal_delay: Default::default(), ..settings };
     let stage = Stage::set(&host, settings, proposal.discovery.clone(), &proposal.definitions()).await?;
+    let stage = Stage { past_rollouts: true, ..stage };
     proposal.lay(&stage).await?;
     let mut warnings = std::mem::take(&mut proposal.warnings);
     warnings.extend(reach::members(&stage.engine).await?);
 
     let scope = Scope::of(&stage.engine, &proposal);
-    let keys = scope.keys(&stage, &mut warnings).await;
+    let keys = scope.keys(&stage, &mut warnings).await?;
     let rehearsal = Rehearsal::run(&stage, keys, |key| scope.holds(key)).await;
     warnings.extend(rehearsal.warnings.iter().cloned());
+    let staged = rehearsal.courses.values().filter(|course| course.writes.values().any(|write| write.staged));
+    let staged: BTreeSet<_> =
+        staged.filter_map(|it| Some(&it.look.as_ref()?.gathered.staging.as_ref()?.policy)).collect();
+    warnings.extend(staged.into_iter().filter_map(|policy| stalled(&stage.engine, policy)));
     let courses = rehearsal.courses.iter().filter(|(key, course)| scope.shows(key, course));
     let objects = stream::iter(courses).map(|(key, course)| object(&stage, &scope, key, course));
     let described: Vec<_> = objects.buffered(AT_ONCE).collect().await;
@@ -131,6 +138,19 @@ pub async fn forecast(
         objects.push(object);
     }
     Ok(Forecast { objects, warnings })
+}
+
+/// Why the members may never reach the end state of this policy's rollout.
+fn stalled(engine: &Engine, policy: &PolicyId) -> Option<String> {
+    let state = &engine.rollouts.get(policy).present()?.spec;
+    match state.phase {
+        _ if state.paused => Some(format!("{policy}: its rollout is paused until `muster rollout resume`")),
+        Phase::Halted | Phase::RolledBack => Some(format!(
+            "{policy}: its last rollout is {}, and the same revision is not tried again by itself",
+            state.phase
+        )),
+        _ => None,
+    }
 }
 
 /// What the manifests can have an effect on.
@@ -163,7 +183,7 @@ impl<'a> Scope<'a> {
     }
 
     /// The objects to plan. Those that are leaving anywhere count toward the removal limit.
-    async fn keys(&self, stage: &Stage, warnings: &mut Vec<String>) -> BTreeSet<ObjectKey> {
+    async fn keys(&self, stage: &Stage, warnings: &mut Vec<String>) -> Result<BTreeSet<ObjectKey>, PreviewError> {
         let (engine, discovery) = (&stage.engine, &self.proposal.discovery);
         let mut policies = engine.policies.all();
         policies.retain(|it| {
@@ -172,6 +192,13 @@ impl<'a> Scope<'a> {
         policies.sort_by(|a, b| a.id.cmp(&b.id));
         for policy in &policies {
             sweep::watch(engine, policy).await;
+            if policy.rules.rollout.is_some() {
+                let unreadable = |reason: Arc<str>| PreviewError::Unreadable {
+                    what: format!("revisions of {}", policy.id),
+                    reason: reason.to_string(),
+                };
+                engine.rollouts.staging(&policy.id).await.map_err(unreadable)?;
+            }
         }
         stage.listed().await;
         let mut keys = self.named.clone();
@@ -205,7 +232,7 @@ impl<'a> Scope<'a> {
         }
         let mut seen = BTreeSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
-        keys
+        Ok(keys)
     }
 
     /// An object is shown if the files speak of it, or if something would happen to it.
@@ -274,6 +301,7 @@ async fn copy(
         previous_replicas: replicas,
         manifest: None,
         reason: reasons::chosen(&stage.engine, key, look, member),
+        stage: None,
         restarts: false,
         held: false,
         waits: false,
@@ -307,6 +335,9 @@ async fn copy(
         return Some(copy);
     };
     (copy.action, copy.held, copy.previous_replicas) = (write.change, write.held, write.replicas_before);
+    let staging = look.gathered.staging.as_ref().filter(|_| write.staged);
+    let policy = staging.and_then(|staging| stage.engine.policies.presence(&staging.policy).present());
+    copy.stage = policy.and_then(|it| Some(stage_of(it.rules.rollout.as_ref()?, name, &member.labels).to_owned()));
     if !write.message.is_empty() {
         copy.reason.clone_from(&write.message);
     }

@@ -108,8 +108,8 @@ impl Proposal {
                 return Err(format!("{place}: there is no kind {} in {api_version}; {hint}", kind.kind));
             }
         };
-        if kind.is(GROUP, "Propagation") {
-            self.warnings.push(format!("{place}: muster writes the Propagations, so this one is left out"));
+        if kind.is(GROUP, "Propagation") || kind.is(GROUP, "PlacementRollout") {
+            self.warnings.push(format!("{place}: muster itself writes each {}, so this one is left out", kind.kind));
             return Ok(());
         }
         let namespace = match given {

@@ -76,6 +76,8 @@ pub struct Write {
     pub message: String,
     pub held: bool,
     pub stopped: bool,
+    /// It waits for a rollout to reach the member.
+    pub staged: bool,
 }
 
 impl<'a> Rehearsal<'a> {
@@ -225,11 +227,12 @@ impl<'a> Rehearsal<'a> {
                 let is_over = self.left.get(member).is_some_and(|left| left.len() > engine.settings.removal_limit);
                 let held = step.leaving && marked.map_or(is_over, |it| !it.approved && (it.held || is_over));
                 let stopped = matches!(step.action, Action::Release { stop: true, .. });
+                let staged = look.behind.contains(member);
                 match course.writes.remove(member) {
                     Some(Write { change: Change::Create, .. }) => {}
                     earlier => {
                         let replicas_before = earlier.map_or(step.status.replicas, |it| it.replicas_before);
-                        let write = Write { change, desired: None, replicas_before, message, held, stopped };
+                        let write = Write { change, desired: None, replicas_before, message, held, stopped, staged };
                         course.writes.insert(member.clone(), write);
                     }
                 }
@@ -290,11 +293,13 @@ fn write(
         message: step.status.message.clone(),
         held: false,
         stopped: false,
+        staged: false,
     });
     if matches!(write.change, Change::Remove | Change::Release) {
         (write.change, write.message) = (change, "it replaces an earlier copy".into());
     }
     write.desired = Some(desired.clone());
+    write.staged |= look.behind.contains(member);
     let record = engine.records.get(key).present();
     let uid = record.as_ref().and_then(|record| record.metadata.uid.as_deref()).unwrap_or_default();
     let copy = settled(&kind.reader, desired.manifest(&engine.settings.federation, uid), desired, before)?;

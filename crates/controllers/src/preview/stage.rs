@@ -2,9 +2,9 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_api::{GROUP, ObjectKey, Time};
+use muster_api::{GROUP, MemberName, ObjectKey, Time};
 use muster_plan::{
-    input::{Occupant, Pressure, Seen, Site},
+    input::{Input, Occupant, Pressure, Seen, Site},
     member::{Member, Reach},
     output::Plan,
 };
@@ -36,12 +36,16 @@ pub const GLANCE: Duration = Duration::from_millis(10);
 
 pub struct Stage {
     pub engine: Arc<Engine>,
+    /// Plans are made as if every rollout had reached every member.
+    pub past_rollouts: bool,
 }
 
 /// One object's plan, with what it was made from.
 pub struct Look {
     pub gathered: Gathered,
     pub plan: Plan,
+    /// The members whose revision has the object otherwise than the host does.
+    pub behind: Vec<MemberName>,
     /// What is known of it in each member, in their order. `Err` says why nothing is.
     seen: Vec<Result<Seen, String>>,
 }
@@ -72,8 +76,9 @@ impl Stage {
         }
         // A running muster goes on writing these.
         engine.records.store().stop_following();
+        engine.rollouts.store().stop_following();
         engine.roster.clusters().stop_following();
-        Ok(Self { engine })
+        Ok(Self { engine, past_rollouts: false })
     }
 
     /// Waits for the lists of templates that have begun.
@@ -104,9 +109,14 @@ impl Stage {
         if is_early {
             return Err(Halt::Early);
         }
-        let plan = muster_plan::plan(&gathered.input(engine, key, &sites, &[], Time::now()));
+        let input = gathered.input(engine, key, &sites, &[], Time::now());
+        let mut plan = muster_plan::plan(&input);
+        let behind = plan.steps.iter().filter(|step| step.behind).map(|step| step.status.name.clone()).collect();
+        if self.past_rollouts && input.staging.is_some() {
+            plan = muster_plan::plan(&Input { staging: None, ..input });
+        }
         let seen = sites.into_iter().map(|site| known(site.member, site.seen)).collect();
-        Ok(Look { gathered, plan, seen })
+        Ok(Look { gathered, plan, behind, seen })
     }
 
     /// Why an object that could not be planned is not worth waiting for, having waited since `since`.

@@ -132,6 +132,8 @@ fn offline_refuses_just_what_an_api_server_does_and_knows_its_kinds() {
         (rule(json!({"jsonPatch": [{"op": "move", "path": "/a", "from": "/b"}]})), ""),
         (rule(json!({"jsonPatch": [{"op": "add", "path": "a", "value": 1}]})), "spec.rules[0].jsonPatch[0].path"),
         (rule(json!({"images": [{"name": "nginx"}]})), "spec.rules[0].images[0]"),
+        (placement(json!({"rollout": {"stages": [{"name": "a"}, {"name": "b", "soak": "1m"}]}})), ""),
+        (placement(json!({"rollout": {"stages": [{"name": "a"}, {"name": "a"}]}})), "spec.rollout.stages"),
         (member(Value::Null), ""),
         (member(json!({"taints": [{"key": "k", "effect": "PreferNoSchedule"}]})), "spec.taints[0].effect"),
         (member(json!({"secretRef": {"name": "s", "namespace": "other"}})), "spec.secretRef.namespace"),

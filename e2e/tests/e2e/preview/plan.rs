@@ -213,3 +213,33 @@ fn held_removals_conflicts_refusals_and_unreachable_members_are_foreseen() {
     let lines = actions(&serde_json::from_str(&blind.stdout).unwrap());
     assert_eq!(lines, ["Deployment/web a None 2", "Deployment/web b None 2 unknown"]);
 }
+
+#[test]
+fn a_staged_change_is_shown_at_its_end_with_each_members_stage() {
+    let fleet = Fleet::start();
+    let [hub, a, _] = fleet.clusters();
+    let maps = |names: &[&str]| {
+        let maps = names.iter().map(|name| format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}"));
+        bundle("maps", &[&maps.collect::<Vec<_>>().join(", ")])
+    };
+    let stages = "[{name: canary, clusters: {names: [a]}}, {name: prod, approval: true}]";
+    hub.apply(&deployment("web", 1, "web:1"));
+    hub.apply(&maps(&["kept", "old"]));
+    hub.apply(&placement("all", ""));
+    fleet.cli(&["status", "--wait"]).success();
+    hub.apply(&placement("all", &format!("rollout: {{stages: {stages}}}")));
+    hub.wait_for("Placement", "all", "/status/rollout/phase", "Complete");
+    let planned = |manifest: &str| actions(&plan(&fleet, &file(&fleet, &[manifest]), &["-o", "json"]).json());
+
+    assert_eq!(planned(&deployment("web", 2, "web:1")), ["Deployment/web a Update 2", "Deployment/web b Update 2"]);
+    assert_eq!(planned(&maps(&["kept"]))[2..], ["ConfigMap/old a Remove in canary", "ConfigMap/old b Remove in prod"]);
+    let newer = deployment("web", 1, "web:2");
+    let in_prod = "Deployment/web b Update 1 restarts in prod";
+    assert_eq!(planned(&newer), ["Deployment/web a Update 1 restarts in canary", in_prod]);
+
+    hub.apply(&newer);
+    a.wait_for("Deployment", "web", "/spec/template/spec/containers/0/image", "web:2");
+    hub.wait_for("Placement", "all", "/status/rollout/phase", "AwaitingApproval");
+    assert_eq!(planned(&newer), ["Deployment/web a None 1", in_prod]);
+    assert_says(&preview(&fleet, &["explain", "deploy/web"]).success(), &["its rollout is AwaitingApproval"]);
+}

@@ -23,7 +23,10 @@ const PULL_SECRETS: &str = "/imagePullSecrets";
 
 pub fn step(frame: &Frame, placed: Placed, seat: &Seat, intact: &mut Vec<Intact>) -> Step {
     let mut step = match (&seat.entry.outcome, seat.unknown().or_else(|| staged::withheld(placed, seat)), seat.ours()) {
-        (Some(outcome), _, None) => finished(seat, outcome),
+        // A copy that has not been listed yet may tell more about a failure than the record does.
+        (Some(outcome), unknown, None) => {
+            Step { provisional: unknown.is_some_and(|unknown| unknown.provisional), ..finished(seat, outcome) }
+        }
         (_, Some(unknown), _) => unknown,
         _ if seat.blocked.is_some() => seat.step(CopyState::Failed, seat.blocked.clone().unwrap_or_default()),
         (_, None, Some(copy)) => update(frame, placed, seat, copy, intact),

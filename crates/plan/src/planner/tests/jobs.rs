@@ -4,7 +4,7 @@ use muster_api::CopyState;
 use serde_json::{Value, json};
 
 use super::{manifests::*, world::World};
-use crate::output::Verdict;
+use crate::{input::Seen, output::Verdict};
 
 fn runs(world: &World) -> Vec<u32> {
     world.clusters.iter().map(|cluster| cluster.created).collect()
@@ -55,6 +55,9 @@ fn a_finished_job_stays_for_its_ttl_and_its_failure_is_remembered() {
     let mut world = World::placed("a", job(json!({"ttlSecondsAfterFinished": 100})), prod());
     world["a"].end_job("Failed");
     assert_eq!(world.run(99).copies(), "a");
+    world["a"].view = Some(Seen::Listing { patient: true });
+    assert!(world.step("a").provisional, "a restart would replace the copy's own words");
+    world["a"].view = None;
     assert_eq!(world.run(1).copies(), "");
     assert_eq!(world.state("a"), CopyState::Failed);
     assert!(world.delete_template().settle().record.is_none());

@@ -45,6 +45,9 @@ pub struct Flags {
     /// Deployments in `rollout`
     #[arg(long, default_value = "50", value_name = "N", value_parser = count(1000))]
     pub rollouts: usize,
+    /// Pods in `inventory`, over all members
+    #[arg(long, default_value = "100000", value_name = "N", value_parser = count(1_000_000))]
+    pub pods: usize,
     /// How long muster must write nothing to count as quiet; under 25, late statuses are miscounted
     #[arg(long, default_value = "30", value_name = "SECONDS", value_parser = count(300))]
     quiet: usize,

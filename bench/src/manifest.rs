@@ -57,6 +57,15 @@ pub fn deployment(namespace: &str, number: usize, revision: usize) -> Value {
     })
 }
 
+/// A Pod like those of the Deployment `app`.
+pub fn pod(namespace: &str, app: usize, number: usize) -> Value {
+    let mut pod = deployment(namespace, app, 0)["spec"]["template"].take();
+    (pod["apiVersion"], pod["kind"]) = (json!("v1"), json!("Pod"));
+    pod["metadata"]["name"] = json!(format!("{}-{number}", deployment_name(app)));
+    pod["metadata"]["namespace"] = json!(namespace);
+    pod
+}
+
 /// A Secret if `number` is even, else a ConfigMap. Either holds 1 KiB.
 pub fn settings(namespace: &str, name: &str, number: usize) -> Value {
     let (kind, field) = if number.is_multiple_of(2) { ("Secret", "stringData") } else { ("ConfigMap", "data") };

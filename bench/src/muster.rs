@@ -20,10 +20,14 @@ pub struct Muster {
 impl Muster {
     /// Starts `muster run`, and returns as soon as `/readyz` passes.
     pub async fn start(rig: &Rig<'_>) -> Result<Self> {
+        Self::start_with(rig, &[]).await
+    }
+
+    pub async fn start_with(rig: &Rig<'_>, flags: &[String]) -> Result<Self> {
         let port = Port::reserve()?;
         let mut command = Command::new(&rig.flags.muster);
         command.env_clear().arg("run").arg("--kubeconfig").arg(&rig.host.kubeconfig);
-        command.arg(format!("--listen={}", port.address()));
+        command.arg(format!("--listen={}", port.address())).args(flags);
         for member in &rig.members {
             command.arg("--members").arg(&member.kubeconfig);
         }

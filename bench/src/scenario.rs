@@ -3,6 +3,7 @@
 mod burst;
 mod core;
 mod frozen;
+mod inventory;
 mod placements;
 mod relabel;
 mod rollout;
@@ -41,6 +42,8 @@ pub enum Scenario {
     Relabel,
     /// Host writes while real controllers roll Deployments out on simulated nodes
     Rollout,
+    /// Many pods in the inventory: its memory, and the time of a filtered `get`
+    Inventory,
 }
 
 impl Scenario {
@@ -65,6 +68,7 @@ impl Scenario {
             Self::Placements => placements::run(rig).await,
             Self::Relabel => relabel::run(rig).await,
             Self::Rollout => rollout::run(rig).await,
+            Self::Inventory => inventory::run(rig).await,
         }
     }
 }

@@ -35,6 +35,15 @@ pub struct Target {
 }
 
 impl Target {
+    /// The context's namespace, without connecting. Where no kubeconfig was named and none can be read, `default`.
+    pub async fn default_namespace(&self) -> Result<String> {
+        match host_config(self.kubeconfig.as_deref(), self.context.as_deref()).await {
+            Ok(config) => Ok(config.default_namespace),
+            Err(_) if self.kubeconfig.is_none() && self.context.is_none() => Ok("default".into()),
+            Err(error) => Err(error.into()),
+        }
+    }
+
     /// Connects, and makes sure that the host answers and accepts the credentials.
     pub async fn connect(&self) -> Result<Host> {
         let config = host_config(self.kubeconfig.as_deref(), self.context.as_deref()).await?;

@@ -8,6 +8,7 @@ mod crds;
 mod drain;
 mod explain;
 mod follow;
+mod get;
 pub mod host;
 mod join;
 mod manifests;
@@ -16,6 +17,7 @@ pub mod output;
 mod plan;
 mod preview;
 mod prune;
+mod query;
 mod release;
 mod resume;
 mod rollout;
@@ -59,6 +61,10 @@ enum Command {
     Plan(plan::Args),
     /// Follow, pause, resume or undo a Placement's staged changes
     Rollout(rollout::Args),
+    /// List the objects of one kind in every member
+    Get(get::Args),
+    /// Ask the inventory a question in SQL
+    Query(query::Args),
     /// Open a rollout's next stage, or let go of the removals that are held in a member
     Approve(approve::Args),
     /// Remove strays: copies that no template accounts for
@@ -95,6 +101,8 @@ async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
         Command::Explain(args) => explain::run(&target, args).await,
         Command::Plan(args) => plan::run(&target, args).await,
         Command::Rollout(args) => rollout::run(&target, args).await,
+        Command::Get(args) => get::run(&target, args).await,
+        Command::Query(args) => query::run(&args),
         Command::Approve(args) => approve::run(&target, args).await,
         Command::Prune(args) => prune::run(&target, args).await,
         Command::Release(args) => release::run(&target, args).await,

@@ -1,4 +1,4 @@
-//! What `plan` and `explain` share: the flags that repeat those of `muster run`, and the words for their errors.
+//! What `plan`, `explain` and `get` share: the flags that repeat those of `muster run`, and the words for their errors.
 
 use std::{ffi::OsString, time::Duration};
 
@@ -38,6 +38,7 @@ impl RunFlags {
             removal_delay: Duration::ZERO,
             removal_limit,
             lanes: LaneLimits { qps: 0.0, burst: 1, concurrency: 1 },
+            inventory: None,
         })
     }
 }

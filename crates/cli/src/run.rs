@@ -25,6 +25,8 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     let selected =
         registry().select(&args.controllers, &args.workers).map_err(|error| WrongUsage(error.to_string()))?;
     check_member_paths(&args.members)?;
+    let names: Vec<_> = selected.iter().map(|controller| controller.name).collect();
+    args.check_inventory(&names)?;
     logs::start(args.log_level);
 
     let readiness = Arc::<Readiness>::default();
@@ -34,7 +36,6 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     };
     let Some(context) = stop.run_until_cancelled(starting).await.transpose()? else { return Ok(()) };
 
-    let names: Vec<_> = selected.iter().map(|controller| controller.name).collect();
     tracing::info!(controllers = %names.join(","), "starting");
     match supervise(selected, context.clone(), readiness.running(context), stop, DRAIN).await {
         Exit::Drained => tracing::info!("stopped"),

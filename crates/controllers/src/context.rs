@@ -6,7 +6,7 @@ use std::{
 
 use muster_runtime::{client::Client, fleet::Fleet, kubeconfig::AllowedPlugin, lane::LaneLimits};
 
-use crate::{Roster, engine::Engine};
+use crate::{Roster, engine::Engine, inventory::InventorySettings};
 
 /// The flags of `muster run` that the controllers read.
 #[derive(Clone, Debug)]
@@ -22,6 +22,7 @@ pub struct Settings {
     pub removal_delay: Duration,
     pub removal_limit: usize,
     pub lanes: LaneLimits,
+    pub inventory: Option<InventorySettings>,
 }
 
 /// What the controllers share. It outlives their restarts.

@@ -1,11 +1,12 @@
 //! muster's controllers: they gather what the planner needs, and carry out what it decides.
 //!
-//! They may depend on `api`, `plan` and `runtime`. A new controller is one entry in [`registry`].
+//! They may depend on `api`, `plan`, `runtime` and `inventory`. A new controller is one entry in [`registry`].
 
 mod context;
 mod engine;
 mod events;
 mod ingress_uid;
+pub mod inventory;
 pub mod members;
 pub mod preview;
 mod rollout;
@@ -26,5 +27,6 @@ pub fn registry() -> Registry<Context> {
         rollout::REGISTRATION,
         status::REGISTRATION,
         ingress_uid::REGISTRATION,
+        inventory::REGISTRATION,
     ])
 }

@@ -28,6 +28,7 @@ pub use self::{
     explain::{Chosen, Division, Explanation, Outranked, OverrideUse, explain},
     forecast::{Change, CopyForecast, Forecast, ObjectForecast, forecast},
     proposal::Proposed,
+    reach::member_client,
     reasons::MemberReason,
 };
 

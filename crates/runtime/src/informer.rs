@@ -6,15 +6,17 @@
 mod definition;
 mod federated;
 mod follow;
+mod sink;
 mod store;
 
 use std::{ops::Deref, sync::Arc};
 
 pub use federated::Federated;
-pub use follow::METADATA_LIST;
+pub use follow::{METADATA_LIST, follow};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use store::{Event, Name, Origin, Reading, Standing, Store};
+pub use sink::Sink;
+pub use store::{Event, Head, Name, Origin, Reading, Standing, Store};
 use tokio_util::task::AbortOnDropHandle;
 
 use crate::{client::Client, resource::ApiResource};
@@ -107,7 +109,7 @@ impl<T: Send + Sync + 'static> Informer<T> {
             store.stop_following();
             return Self { store, _task: None };
         }
-        let task = tokio::spawn(follow::for_ever(client, source, store.clone()));
+        let task = tokio::spawn(follow(client, source, store.clone()));
         Self { store, _task: Some(AbortOnDropHandle::new(task)) }
     }
 

@@ -13,6 +13,7 @@ mod failover;
 mod fleet_status;
 mod harness;
 mod ingress_uid;
+mod inventory;
 mod join;
 mod kinds;
 mod manifests;

@@ -11,7 +11,11 @@ use std::{
 use anyhow::{Result, bail};
 use clap::ArgAction;
 use muster_api::Span;
-use muster_controllers::{Settings, registry};
+use muster_controllers::{
+    Settings,
+    inventory::{self, InventorySettings, MOST_KINDS, MirroredKind},
+    registry,
+};
 use muster_runtime::{kubeconfig::AllowedPlugin, lane::LaneLimits, registry::WorkerCount};
 
 use super::logs::Level;
@@ -59,6 +63,12 @@ pub struct Args {
     /// An exec plugin that members' Secrets may name (repeatable)
     #[arg(long, value_name = "NAME[=PATH]")]
     allow_exec_plugin: Vec<AllowedPlugin>,
+    /// The SQLite file that the inventory controller keeps
+    #[arg(long, value_name = "PATH")]
+    inventory_db: Option<PathBuf>,
+    /// Further kinds for the inventory, such as batch/v1/Job,v1/Node
+    #[arg(long, value_name = "APIVERSION/KIND", value_delimiter = ',', requires = "inventory_db")]
+    inventory_kinds: Vec<MirroredKind>,
     /// Install or upgrade the CRDs and the namespace
     #[arg(long, default_value = "true", default_missing_value = "true", value_name = "BOOL")]
     #[arg(action = ArgAction::Set, num_args = 0..=1, require_equals = true)]
@@ -83,6 +93,27 @@ impl Args {
                 burst: self.member_burst.get(),
                 concurrency: self.member_concurrency.get().into(),
             },
+            inventory: (self.inventory_db.clone())
+                .map(|path| InventorySettings { path, kinds: self.inventory_kinds.clone() }),
+        }
+    }
+
+    pub(super) fn check_inventory(&self, controllers: &[&str]) -> Result<()> {
+        let wrong = |text: &str| Err(usage::WrongUsage(text.into()).into());
+        match (&self.inventory_db, controllers.contains(&inventory::NAME)) {
+            (None, false) => Ok(()),
+            (None, true) => wrong("the inventory controller needs --inventory-db PATH"),
+            (Some(_), false) => {
+                wrong("--inventory-db is for a controller that is off; add --controllers='*,inventory'")
+            }
+            _ if !controllers.contains(&"members") => wrong("the inventory needs the members controller; add it too"),
+            _ if self.inventory_kinds.len() > MOST_KINDS => {
+                wrong(&format!("--inventory-kinds takes {MOST_KINDS} kinds at most"))
+            }
+            (Some(path), true) if path.is_dir() || !std::path::absolute(path)?.parent().is_some_and(Path::is_dir) => {
+                bail!("--inventory-db {}: name a file in a folder that exists", path.display())
+            }
+            (Some(_), true) => Ok(()),
         }
     }
 }

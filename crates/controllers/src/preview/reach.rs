@@ -13,6 +13,7 @@ use muster_runtime::{
 
 use super::PreviewError;
 use crate::{
+    Settings,
     engine::Engine,
     members::{cluster_id, duplicate_message, kubeconfig_in},
 };
@@ -45,7 +46,7 @@ pub async fn members(engine: &Engine) -> Result<Vec<String>, PreviewError> {
         let created = cluster.metadata.creation_timestamp.as_ref().map(|time| time.0);
         (stored_id(cluster).is_empty(), created.is_none(), created)
     });
-    let answers = join_all(clusters.iter().map(|(name, cluster)| probe(engine, &files, &name.name, cluster))).await;
+    let answers = join_all(clusters.iter().map(|(_, cluster)| probe(engine, &files, cluster))).await;
     let mut claims = HashMap::<String, MemberName>::new();
     for ((name, cluster), answer) in clusters.iter().zip(answers) {
         let name = MemberName::from(&*name.name);
@@ -83,34 +84,40 @@ fn stored_id(cluster: &MemberCluster) -> &str {
     cluster.status.as_ref().map_or("", |status| &status.id)
 }
 
-async fn probe(
-    engine: &Engine,
-    files: &MemberFiles,
-    name: &str,
-    cluster: &MemberCluster,
-) -> Result<(Client, String), String> {
-    let config = credentials(engine, files, name, cluster).await?.config().await.map_err(|error| error.to_string())?;
-    let client = Client::connect(config).await.map_err(|error| error.to_string())?;
+async fn probe(engine: &Engine, files: &MemberFiles, cluster: &MemberCluster) -> Result<(Client, String), String> {
+    let client = member_client(&engine.host, &engine.settings, files, cluster).await?;
     let id = cluster_id(&client.with_deadline(PROBE)).await.map_err(|error| format!("{}: {error}", client.server()))?;
     Ok((client, id))
 }
 
-async fn credentials(
-    engine: &Engine,
+/// A client with the credentials that `muster run` would use: the member's Secret in the host, or else `files`.
+pub async fn member_client(
+    host: &Client,
+    settings: &Settings,
     files: &MemberFiles,
-    name: &str,
+    cluster: &MemberCluster,
+) -> Result<Client, String> {
+    let config =
+        credentials(host, settings, files, cluster).await?.config().await.map_err(|error| error.to_string())?;
+    Client::connect(config).await.map_err(|error| error.to_string())
+}
+
+async fn credentials(
+    host: &Client,
+    settings: &Settings,
+    files: &MemberFiles,
     cluster: &MemberCluster,
 ) -> Result<Credentials, String> {
     let Some(secret) = &cluster.spec.secret_ref else {
-        let listed = files.members.iter().find(|member| member.name == name);
+        let listed = files.members.iter().find(|member| Some(&member.name) == cluster.metadata.name.as_ref());
         let listed = listed.ok_or("it has no spec.secretRef; give the --members of `muster run`")?;
         return listed.credentials.clone().map_err(|error| error.to_string());
     };
-    let namespace = &engine.settings.namespace;
+    let namespace = &settings.namespace;
     let about = |fault: &dyn std::fmt::Display| format!("Secret {namespace}/{}: {fault}", secret.name);
     let path = ApiResource::new("v1", "Secret", "secrets", true).object(namespace, &secret.name);
-    let body = engine.host.find(&path).await.map_err(|error| about(&error))?;
+    let body = host.find(&path).await.map_err(|error| about(&error))?;
     let body = body.ok_or_else(|| about(&"it does not exist; check --muster-namespace"))?;
     let secret = decode(&body).map_err(|error| about(&error))?;
-    kubeconfig_in(&secret, &engine.settings.exec_plugins).map_err(|fault| about(&fault))
+    kubeconfig_in(&secret, &settings.exec_plugins).map_err(|fault| about(&fault))
 }

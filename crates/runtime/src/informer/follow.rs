@@ -10,7 +10,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 use super::{
     Kind, Source,
     definition::{self, Definition},
-    store::{Head, Standing, Store},
+    sink::Sink,
+    store::{Head, Standing},
 };
 use crate::{
     backoff::Retry,
@@ -44,21 +45,22 @@ impl From<RequestError> for Break {
     }
 }
 
-struct Follower<T> {
+struct Follower<S> {
     client: Client,
     source: Source,
-    store: Arc<Store<T>>,
+    sink: Arc<S>,
     /// The last good answer from discovery. It stands until the cluster answers 404 for it.
     resource: Option<Arc<ApiResource>>,
 }
 
-pub(super) async fn for_ever<T>(client: Client, source: Source, store: Arc<Store<T>>) {
-    let mut follower = Follower { client, source, store, resource: None };
+/// Keeps `sink` up to date until the future is dropped. Any failure, a panic included, is retried with backoff.
+pub async fn follow<S: Sink>(client: Client, source: Source, sink: Arc<S>) {
+    let mut follower = Follower { client, source, sink, resource: None };
     let mut retry = Retry::new(Duration::from_millis(200), Duration::from_secs(8));
     loop {
         let started = Instant::now();
         let ended = AssertUnwindSafe(follower.follow()).catch_unwind().await;
-        if follower.store.standing() == Standing::Synced && started.elapsed() > STEADY {
+        if follower.sink.standing() == Standing::Synced && started.elapsed() > STEADY {
             retry.reset();
         }
         let mut delay = retry.delay();
@@ -72,12 +74,12 @@ pub(super) async fn for_ever<T>(client: Client, source: Source, store: Arc<Store
                 Standing::Failing { reason: error.to_string().into(), refused: error.code().is_some() }
             }
         };
-        follower.store.stand(standing);
+        follower.sink.stand(standing).await;
         sleep(delay).await;
     }
 }
 
-impl<T> Follower<T> {
+impl<S: Sink> Follower<S> {
     async fn follow(&mut self) -> Break {
         match self.list_and_watch().await {
             Ok(never) => match never {},
@@ -93,7 +95,7 @@ impl<T> Follower<T> {
             let opened = Instant::now();
             let lifetime = fastrand::u64(300..600);
             let lines = self.open_watch(&resource, &version, lifetime).await?;
-            self.store.stand(Standing::Synced);
+            self.sink.stand(Standing::Synced).await;
             let events = self.read_events(lines, &resource, &definition, &mut version);
             // A server that overstays the lifetime that it was given just gets a new watch.
             timeout_at(opened + Duration::from_secs(lifetime + 30), events).await.unwrap_or(Ok(()))?;
@@ -110,7 +112,7 @@ impl<T> Follower<T> {
         };
         let mut served = discovery::resolve(&self.client, api_version, kind).await;
         // Objects written in this version may still be there under another. Looking once is enough.
-        if matches!(served, Served::No) && self.store.standing() != Standing::NotServed {
+        if matches!(served, Served::No) && self.sink.standing() != Standing::NotServed {
             served = Discovery::fetch(&self.client).await?.preferred(split_api_version(api_version).0, kind);
         }
         match served {
@@ -127,7 +129,7 @@ impl<T> Follower<T> {
         match definition::read(&self.client, resource).await? {
             Definition::Terminating => Err(Break::NotServed),
             // A deleted CRD's path can answer with an empty list for a moment longer.
-            Definition::None if self.store.definition().is_some() => Err(Break::NotServed),
+            Definition::None if self.sink.definition().is_some() => Err(Break::NotServed),
             definition => Ok(definition),
         }
     }
@@ -144,7 +146,7 @@ impl<T> Follower<T> {
         format!("{}?{query}", resource.collection(&self.source.namespace))
     }
 
-    /// Fills the store, and returns the version to watch from.
+    /// Fills the sink, and returns the version to watch from.
     async fn list(&self, resource: &Arc<ApiResource>, definition: &Definition) -> Result<String, Break> {
         #[derive(Deserialize)]
         struct Page<'a> {
@@ -161,7 +163,7 @@ impl<T> Follower<T> {
             r#continue: String,
         }
         let accept = if self.source.metadata_only { METADATA_LIST } else { "application/json" };
-        let mut listing = self.store.begin_list(resource.clone());
+        let mut listing = self.sink.begin_list(resource.clone()).await;
         let mut token = String::new();
         for _ in 0..MOST_PAGES {
             let path = self.path(resource, &[("limit", &PAGE.to_string()), ("continue", &token)]);
@@ -169,14 +171,14 @@ impl<T> Follower<T> {
             let page: Page = serde_json::from_slice(&body).map_err(|_| malformed("list"))?;
             for item in page.items.unwrap_or_default() {
                 let json = item.get().as_bytes();
-                self.store.list_item(&mut listing, Head::read(json).ok_or_else(|| malformed("list"))?, json);
+                self.sink.list_item(&mut listing, Head::read(json).ok_or_else(|| malformed("list"))?, json).await;
                 tokio::task::consume_budget().await;
             }
             token = page.metadata.r#continue;
             if token.is_empty() {
                 self.confirm(resource, definition).await?;
                 let uid = if let Definition::Uid(uid) = definition { Some(uid.clone()) } else { None };
-                self.store.finish_list(listing, &page.metadata.resource_version, uid);
+                self.sink.finish_list(listing, &page.metadata.resource_version, uid).await;
                 return Ok(page.metadata.resource_version);
             }
         }
@@ -228,12 +230,12 @@ impl<T> Follower<T> {
             let head = Head::read(json).ok_or_else(|| malformed("watch event"))?;
             let reached = head.resource_version.clone();
             match event.r#type {
-                Change::Added | Change::Modified => self.store.observed(head, json),
+                Change::Added | Change::Modified => self.sink.observed(head, json).await,
                 Change::Deleted => {
-                    if *definition != Definition::None && self.store.holds(&head.name) {
+                    if *definition != Definition::None && self.sink.holds(&head.name) {
                         self.confirm(resource, definition).await?;
                     }
-                    self.store.vanished(head);
+                    self.sink.vanished(head).await;
                 }
                 Change::Bookmark | Change::Error => {}
             }

@@ -94,10 +94,10 @@ struct State<T> {
 }
 
 /// A list in progress. Nothing of it is visible until it is whole.
-pub(super) struct Listing<T>(BTreeMap<Name, Slot<T>>);
+pub struct Listing<T>(BTreeMap<Name, Slot<T>>);
 
 /// The identity and version of an object, readable even when the rest is not.
-pub(super) struct Head {
+pub struct Head {
     pub name: Name,
     pub resource_version: String,
 }

@@ -1,0 +1,121 @@
+//! `muster get`: one kind across the fleet, from the inventory or from the members themselves.
+
+mod live;
+mod stored;
+mod view;
+
+use std::path::PathBuf;
+
+use anyhow::{Result, bail};
+use muster_api::{Span, Time};
+use muster_inventory::{Filter, Found, Gap, Selector};
+
+pub use self::{stored::unreadable, view::warn_of_stale};
+use crate::{
+    host::Target,
+    output::{Format, count, note, safe, say},
+    preview::RunFlags,
+    usage::{self, WrongUsage},
+};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// A kind as kubectl takes it, such as pods or deploy, or KIND/NAME
+    kind: String,
+    /// Only objects of this name
+    name: Option<String>,
+    /// The namespace [default: the context's]
+    #[arg(short, long, value_parser = usage::namespace)]
+    namespace: Option<String>,
+    /// Every namespace
+    #[arg(short = 'A', long, conflicts_with = "namespace")]
+    all_namespaces: bool,
+    /// Only objects with these labels, such as app=web,tier!=db
+    #[arg(short = 'l', long)]
+    selector: Option<Selector>,
+    /// Only this member (repeatable)
+    #[arg(long, value_name = "MEMBER", value_delimiter = ',')]
+    cluster: Vec<String>,
+    /// Print more columns, or this format in place of a table
+    #[arg(short, long, value_name = "FORMAT")]
+    output: Option<Output>,
+    /// Read this inventory, and ask no cluster
+    #[arg(long, value_name = "PATH")]
+    inventory_db: Option<PathBuf>,
+    /// How long each member may take to answer
+    #[arg(long, default_value = "30s", value_name = "DURATION")]
+    timeout: Span,
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+#[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
+enum Output {
+    Wide,
+    Json,
+    Yaml,
+}
+
+/// The objects by member, namespace and name, and the members that are not fully accounted for.
+struct Listing {
+    objects: Vec<Found>,
+    gaps: Vec<Gap>,
+    namespaced: bool,
+}
+
+pub async fn run(target: &Target, args: Args) -> Result<()> {
+    let (kind, name) = match (args.kind.split_once('/'), args.name.as_deref()) {
+        (None, name) => (&*args.kind, name),
+        (Some((kind, name)), None) => (kind, Some(name)),
+        (Some(_), Some(_)) => bail!(WrongUsage("write either KIND NAME or KIND/NAME".into())),
+    };
+    if kind.is_empty() || kind.contains(',') || name == Some("") {
+        bail!(WrongUsage("give one kind and at most one name, as in `muster get deploy web`".into()));
+    }
+    let format = match args.output {
+        Some(Output::Json) => Some(Format::Json),
+        Some(Output::Yaml) => Some(Format::Yaml),
+        Some(Output::Wide) | None => None,
+    };
+    let namespace = match args.namespace {
+        Some(namespace) => namespace,
+        None if args.all_namespaces => String::new(),
+        None => target.default_namespace().await?,
+    };
+    let (name, labels) = (name.unwrap_or_default().to_owned(), args.selector.unwrap_or_default());
+    let filter = Filter { clusters: args.cluster, namespace, name, labels, manifests: format.is_some() };
+    let listing = match &args.inventory_db {
+        Some(path) => stored::list(path, kind, &filter)?,
+        None => live::list(&target.connect().await?, &args.run.settings(0)?, kind, &filter, args.timeout).await?,
+    };
+
+    match format {
+        Some(format) => format.print(&view::document(&listing))?,
+        None if listing.objects.is_empty() => {}
+        None => say(view::table(&listing, args.all_namespaces, args.output == Some(Output::Wide), Time::now()))?,
+    }
+    if args.inventory_db.is_some() {
+        warn_of_stale(&listing.gaps);
+    } else if !listing.gaps.is_empty() {
+        let reasons: String =
+            listing.gaps.iter().map(|gap| format!("\n  {}: {}", gap.cluster, safe(&gap.reason))).collect();
+        bail!("{} not answer:{reasons}", count(listing.gaps.len(), "member did", "members did"));
+    }
+    if listing.objects.is_empty() {
+        let is_narrow = listing.namespaced && !args.all_namespaces;
+        let place =
+            if is_narrow { format!(" in namespace {}; -A looks in all", filter.namespace) } else { String::new() };
+        if !filter.name.is_empty() {
+            bail!("found no {} named {}{place}", safe(kind), safe(&filter.name));
+        }
+        note(format_args!("Found no {}{place}.", safe(kind)));
+    }
+    Ok(())
+}
+
+fn check_clusters(asked: &[String], members: &[String]) -> Result<()> {
+    match asked.iter().find(|name| !members.contains(name)) {
+        Some(name) => bail!("there is no member {}; the members are: {}", safe(name), members.join(", ")),
+        None => Ok(()),
+    }
+}

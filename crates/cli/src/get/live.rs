@@ -1,0 +1,137 @@
+//! Asks every member at once.
+
+use anyhow::{Context, Result, anyhow, bail};
+use futures::future::join_all;
+use kube::ResourceExt;
+use muster_api::{GroupKind, MemberCluster, Span};
+use muster_controllers::{Settings, preview::member_client};
+use muster_inventory::{Filter, Found, Gap, Summary, redact};
+use muster_plan::json::text;
+use muster_runtime::{
+    client::{Client, decode},
+    discovery::Discovery,
+    informer::METADATA_LIST,
+    kubeconfig::read_members,
+    resource::ApiResource,
+};
+use serde_json::Value;
+
+use super::{Listing, check_clusters};
+use crate::{
+    host::Host,
+    output::{note, safe},
+};
+
+enum Reply {
+    Objects {
+        objects: Vec<Found>,
+        namespaced: bool,
+    },
+    /// With the kind that was probably meant.
+    NoSuchKind(Option<String>),
+}
+
+pub(super) async fn list(
+    host: &Host,
+    settings: &Settings,
+    typed: &str,
+    filter: &Filter,
+    limit: Span,
+) -> Result<Listing> {
+    let mut members = host.list::<MemberCluster>("").await?;
+    if members.is_empty() {
+        bail!("there are no members; add some with `muster join` or `muster run --members`");
+    }
+    check_clusters(&filter.clusters, &members.iter().map(ResourceExt::name_any).collect::<Vec<_>>())?;
+    members.retain(|member| filter.clusters.is_empty() || filter.clusters.contains(&member.name_any()));
+    members.sort_by_key(ResourceExt::name_any);
+    let files = &read_members(&settings.member_files);
+    files.problems.iter().for_each(|problem| note(format_args!("warning: --members: {problem}")));
+
+    let replies = members.iter().map(|member| async move {
+        let asking = async {
+            let client = member_client(&host.client, settings, files, member).await.map_err(|why| anyhow!(why))?;
+            let client = client.with_deadline(limit.0);
+            ask(&client, &member.name_any(), typed, filter).await.with_context(|| client.server().to_owned())
+        };
+        let reply = tokio::time::timeout(limit.0, asking).await;
+        reply.unwrap_or_else(|_| Err(anyhow!("no whole answer within {limit}; --timeout allows longer")))
+    });
+    let mut listing = Listing { objects: Vec::new(), gaps: Vec::new(), namespaced: false };
+    let mut unserved = Vec::new();
+    for (member, reply) in members.iter().zip(join_all(replies).await) {
+        match reply {
+            Ok(Reply::Objects { objects, namespaced }) => {
+                listing.objects.extend(objects);
+                listing.namespaced |= namespaced;
+            }
+            Ok(Reply::NoSuchKind(meant)) => unserved.push(meant),
+            Err(error) => {
+                listing.gaps.push(Gap { cluster: member.name_any(), reason: format!("{error:#}"), age: None })
+            }
+        }
+    }
+    if unserved.len() == members.len() {
+        let meant = unserved.into_iter().flatten().next().map(|kind| format!("; did you mean {}?", safe(&kind)));
+        bail!("no member has the kind {}{}", safe(typed), meant.unwrap_or_default());
+    }
+    Ok(listing)
+}
+
+async fn ask(client: &Client, member: &str, typed: &str, filter: &Filter) -> Result<Reply> {
+    let discovery = Discovery::fetch(client).await?;
+    let Some(resource) = discovery.lookup(typed) else {
+        if let Some(group) = discovery.stale().next() {
+            bail!("it has no such kind, unless in {group}, whose server does not answer");
+        }
+        return Ok(Reply::NoSuchKind(discovery.suggest(typed).map(|meant| meant.plural.clone())));
+    };
+    let kind = GroupKind::new(&resource.group, &resource.kind);
+    let accept = if kind.is("", "Secret") { METADATA_LIST } else { "application/json" };
+    let escaped = filter.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
+    let by_name = if escaped.is_empty() { escaped } else { format!("metadata.name={escaped}") };
+    let (mut objects, mut next) = (Vec::new(), String::new());
+    loop {
+        let parameters = [
+            ("limit", "500"),
+            ("labelSelector", &filter.labels.text),
+            ("fieldSelector", &by_name),
+            ("continue", &next),
+        ];
+        let given = parameters.iter().filter(|(_, value)| !value.is_empty());
+        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
+        let body = client.get_as(&format!("{}?{query}", resource.collection(&filter.namespace)), accept).await?;
+        let mut page: Value = decode(&body)?;
+        next = text(&page["metadata"]["continue"]).to_owned();
+        let items: Option<Vec<serde_json::Map<String, Value>>> = (page.get_mut("items").map(Value::take))
+            .and_then(|items| serde_json::from_value(items).ok())
+            .context("its answer is not a list")?;
+        let items = items.into_iter().flatten();
+        objects.extend(items.map(|item| found(member, &resource, item.into(), filter.manifests)));
+        if next.is_empty() {
+            objects.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+            return Ok(Reply::Objects { objects, namespaced: resource.namespaced });
+        }
+    }
+}
+
+fn found(member: &str, resource: &ApiResource, mut object: Value, keep: bool) -> Found {
+    (object["apiVersion"], object["kind"]) = (resource.api_version().into(), resource.kind.clone().into());
+    redact(&mut object);
+    let summary = Summary::of(&GroupKind::new(&resource.group, &resource.kind), &object);
+    let field = |name: &str| text(&object["metadata"][name]).to_owned();
+    Found {
+        cluster: member.to_owned(),
+        kind: resource.kind.clone(),
+        namespace: field("namespace"),
+        name: field("name"),
+        created: field("creationTimestamp"),
+        status: summary.status,
+        healthy: summary.healthy,
+        images: summary.containers.into_iter().map(|(_, image)| image).collect(),
+        stale: false,
+        age: Some(0),
+        cells: summary.cells,
+        manifest: if keep { object } else { Value::Null },
+    }
+}

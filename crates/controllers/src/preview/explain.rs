@@ -91,7 +91,16 @@ pub struct OverrideUse {
 }
 
 /// Reads the host and the members afresh, and writes nothing.
-pub async fn explain(host: &Client, settings: Settings, key: &ObjectKey) -> Result<Explanation, PreviewError> {
+pub fn explain(
+    host: &Client,
+    settings: Settings,
+    key: &ObjectKey,
+) -> impl Future<Output = Result<Explanation, PreviewError>> + Send {
+    // The bound is spelt out so that a server's handler can go on awaiting this.
+    look_into(host, settings, key)
+}
+
+async fn look_into(host: &Client, settings: Settings, key: &ObjectKey) -> Result<Explanation, PreviewError> {
     let stage = Stage::set(host, settings, discover(host).await?, &[]).await?;
     let warnings = reach::members(&stage.engine).await?;
     let (mut notes, since) = (Notes::new(), Instant::now());

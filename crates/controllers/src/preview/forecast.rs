@@ -146,7 +146,7 @@ fn stalled(engine: &Engine, policy: &PolicyId) -> Option<String> {
     match state.phase {
         _ if state.paused => Some(format!("{policy}: its rollout is paused until `muster rollout resume`")),
         Phase::Halted | Phase::RolledBack => Some(format!(
-            "{policy}: its last rollout is {}, and the same revision is not tried again by itself",
+            "{policy}: its last rollout is {}, so it takes a new revision or `muster rollout resume` to get there",
             state.phase
         )),
         _ => None,

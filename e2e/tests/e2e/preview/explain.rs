@@ -5,8 +5,14 @@ use crate::manifests::*;
 
 #[test]
 fn explain_gives_the_reason_for_each_decision_and_says_what_is_awaited() {
-    let fleet = Fleet::builder().members(3).start();
-    let [hub, a, b] = fleet.clusters();
+    let fleet = Fleet::builder().members(3).unlisted("c").start();
+    let [hub, a, b, c] = fleet.clusters();
+    let metadata = json!({"name": "$ID", "namespace": "muster-system"});
+    let credentials = json!({"kubeconfig": c.kubeconfig_text("c")});
+    hub.apply_json(&json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": credentials}));
+    hub.apply(
+        "{apiVersion: muster.dev/v1alpha1, kind: MemberCluster, metadata: {name: c}, spec: {secretRef: {name: $ID}}}",
+    );
     b.apply(&config_map("settings", "theirs"));
     hub.apply(&config_map("settings", "ours"));
     hub.apply(&config_map("idle", "any"));
@@ -49,8 +55,9 @@ fn explain_gives_the_reason_for_each_decision_and_says_what_is_awaited() {
     preview(&fleet, &["explain", "cm/absent"]).fails(1, "does not exist in the host");
     preview(&fleet, &["explain", "placement/high"]).fails(2, "explain takes a template");
 
-    // Without credentials, all that is known is what muster reported.
+    // Of a member without credentials, all that is known is what muster reported.
     let blind = fleet.cli(&["explain", "deploy/web", "--federation=$ID"]);
     assert_says(&blind.stderr, &["a cannot be reached", "give the --members of `muster run`"]);
+    assert!(!blind.stderr.contains("c cannot be reached"), "its Secret was not used: {blind:?}");
     assert_says(&blind.success(), &["a Ready (last reported) 2/2"]);
 }

@@ -42,6 +42,8 @@ impl Condition {
     pub const SUSPENDED: &str = "Suspended";
     /// An object refers to something that the host does not have.
     pub const DEPENDENCIES_MISSING: &str = "DependenciesMissing";
+    /// A Placement names a cluster that is not a member.
+    pub const CLUSTERS_MISSING: &str = "ClustersMissing";
     /// The host's own controllers run a selected workload too.
     pub const HOST_RUNS_WORKLOADS: &str = "HostRunsWorkloads";
     /// A member's credential runs out soon.

@@ -45,6 +45,9 @@ pub struct PropagationSpec {
     /// That Placement's onDelete, kept in case it is deleted first.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_delete: Option<OnDelete>,
+    /// True if that is the Orphan of an earlier Placement, which holds until a later one says otherwise.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_delete_inherited: bool,
     /// The replicas that were last spread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<ReplicaRecord>,
@@ -159,6 +162,9 @@ pub struct ClusterRecord {
     /// True if something there that refers to the copy is handed over rather than deleted. The copy then is too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphan: bool,
+    /// True if a Placement selected the copy before it became a mere dependency. It stays, referred to or not.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub kept: bool,
     /// Present while its copy is on the way out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaving: Option<Leaving>,
@@ -180,6 +186,7 @@ impl ClusterRecord {
             run: String::new(),
             outcome: None,
             orphan: false,
+            kept: false,
             leaving: None,
         }
     }

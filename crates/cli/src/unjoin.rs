@@ -73,7 +73,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     steps.report("delete", format_args!("MemberCluster {name} in the host"))?;
     match (args.dry_run, emptied) {
         (true, _) => note("nothing was written: this was a dry run"),
-        (false, true) => say(format_args!("{name} is unjoined, and its copies are removed"))?,
+        (false, true) => say(format_args!("{name} is unjoined, and its copies are removed or released"))?,
         (false, false) => say(format_args!("{name} is unjoined; any copies in it stay as they are"))?,
     }
     Ok(())

@@ -44,6 +44,8 @@ impl Content {
         let mut secrets = Vec::new();
         for encoded in values.map(|(_, value)| text(value)) {
             let plain = String::from_utf8_lossy(&STANDARD.decode(encoded).unwrap_or_default()).into_owned();
+            let quoted = plain.lines().map(|line| Value::from(line.trim()).to_string());
+            secrets.extend(quoted.map(|line| line[1..line.len() - 1].to_owned()));
             secrets.extend(plain.lines().map(|line| line.trim().to_owned()).chain([encoded.to_owned()]));
         }
         // The message may have been cut short within a value, so a value's start is enough to end it there.
@@ -135,6 +137,9 @@ mod tests {
             assert_eq!(secret.redact(&format!("denied: {quoted}")), "denied: [the rest quotes Secret data]");
         }
         assert_eq!(secret.redact("expected string, got &{4711}"), "expected string, [the rest quotes Secret data]");
+        let json =
+            Content::new(&json!({"kind": "Secret", "data": {"auth": STANDARD.encode(r#"{"auths":"key"}"#)}}), None);
+        assert_eq!(json.redact(r#"denied: {\"auths\":\"key\"}"#), "denied: [the rest quotes Secret data]");
         assert_eq!(secret.redact("data: field is immutable"), "data: field is immutable");
         assert!(!format!("{secret:?}").contains(&encoded));
     }

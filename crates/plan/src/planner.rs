@@ -97,9 +97,11 @@ pub fn plan(input: &Input) -> Plan {
         Governance::Placed(placed, _) => Some(placed.template),
         _ => input.template.clone().present(),
     };
+    let implied = if let Governance::Placed(placed, _) = &governance { Some(placed.implied) } else { None };
     let fresh_seats = || {
         let mut seats: Vec<_> = sites.iter().map(|site| Seat::new(&frame, site)).collect();
         dependencies::mark_needs(&frame, template.map(|it| frame.subject(it)), exclusive, &mut seats);
+        dependencies::mark_kept(&frame, implied, &mut seats);
         seats
     };
     let mut seats = fresh_seats();
@@ -135,8 +137,8 @@ pub fn plan(input: &Input) -> Plan {
             }
         }
     }
-    if let Some(policy) = policy.filter(|_| plan.policy.is_some() || plan.verdict == Verdict::Deleted) {
-        spec.on_delete = policy.rules.on_delete;
+    if let Some(policy) = policy {
+        leave::note_on_delete(&frame, policy, &plan, &mut spec);
     }
 
     let terms = leave::Terms {
@@ -156,7 +158,7 @@ pub fn plan(input: &Input) -> Plan {
     if let Some(placed) = placed {
         select::direct_traffic(placed, &seats, &mut steps);
     }
-    let awaited = leave::Awaited::new(&frame, &seats, &steps, terms);
+    let awaited = leave::Awaited::new(&frame, &seats, &steps, terms, policy);
     for ((seat, cause), step) in seats.iter_mut().zip(&causes).zip(&mut steps) {
         if let Some(cause) = *cause {
             *step = leave::leave(&frame, seat, cause, terms, &awaited);

@@ -3,8 +3,8 @@
 use std::cmp::Reverse;
 
 use muster_api::{
-    ClusterPlacement, ClusterResourceSelector, GroupKind, Labels, ObjectKey, Placement, PlacementRef, PlacementRules,
-    PlacementStatus, ResourceSelector,
+    ClusterPlacement, ClusterResourceSelector, GroupKind, Labels, MemberName, ObjectKey, Placement, PlacementRef,
+    PlacementRules, PlacementStatus, ResourceSelector,
 };
 
 use crate::input::Holder;
@@ -129,6 +129,11 @@ impl Policy {
         let Some(Holder { key, labels }) = holder else { return self.selects(template) };
         self.selects(Subject { key, labels, home_labels: key.home().and(template.home_labels) })
             && !self.exclude.iter().any(|selector| selector.matches(template))
+    }
+
+    /// The names in `clusters.names` that no member has.
+    pub fn strangers(&self, is_member: impl Fn(&MemberName) -> bool) -> impl Iterator<Item = &MemberName> {
+        self.rules.clusters.among.names.iter().flatten().filter(move |name| !is_member(name))
     }
 
     /// The lowest wins.

@@ -161,9 +161,12 @@ impl Template {
         }
     }
 
-    /// Changes whenever something that a copy is made from does.
+    /// Changes whenever something that a copy is made from does. With the UID in it, it is no help in guessing a Secret.
     pub fn digest(&self) -> String {
-        format!("{:016x}", digest(&format!("{:x}/{:?}", self.content.digest, self.count.map(|count| count.value))))
+        format!(
+            "{:016x}",
+            digest(&format!("{}/{:x}/{:?}", self.uid, self.content.digest, self.count.map(|count| count.value)))
+        )
     }
 
     /// Whether the two would be planned alike.

@@ -102,3 +102,19 @@ fn a_shared_dependency_is_wherever_its_users_are_until_the_last_has_finished_rol
     a.stays(seconds(1), "ConfigMap", "new", "/data/mode", "on");
     assert!(b.has("ConfigMap", "old") && b.has("Deployment", "api"));
 }
+
+#[test]
+fn a_copy_whose_placement_went_stays_though_it_is_a_dependency_only_elsewhere() {
+    let fleet = Fleet::start();
+    let [hub, _, b] = fleet.clusters();
+    for yaml in [config_map("shared", "on"), mounting("web", "shared"), placement_of("own", CONFIG_MAPS, "")] {
+        hub.apply(&yaml);
+    }
+    hub.apply(&only("web", "clusters: {names: [a, ghost]}"));
+    b.wait_present("ConfigMap", "shared");
+    assert_contains(&wait_for_reason(hub, "Placement", "web", "ClustersMissing", "NotAMember"), "ghost");
+
+    hub.delete("Placement", "own");
+    wait_for(|| propagation(hub, "ConfigMap", "shared")["spec"]["implied"].clone(), true);
+    stays(seconds(4), || b.has("ConfigMap", "shared"), true);
+}

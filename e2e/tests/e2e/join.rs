@@ -218,7 +218,10 @@ fn unjoin_keeps_the_copies_unless_told_to_remove_them_and_then_minds_the_limit()
     assert_eq!(uids(), first);
 
     fleet.cli(&["approve", "--removals", "eu"]).success();
-    assert_eq!(fleet.cli(&["unjoin", "eu", "--remove"]).success(), "eu is unjoined, and its copies are removed\n");
+    assert_eq!(
+        fleet.cli(&["unjoin", "eu", "--remove"]).success(),
+        "eu is unjoined, and its copies are removed or released\n"
+    );
     assert_eq!(names.map(|name| (hub.has("ConfigMap", name), c.has("ConfigMap", name))), [(true, false); 3]);
     assert!(c.has("ConfigMap", "own"));
     wait_for(|| account_in(&c), [false; 5]);

@@ -105,3 +105,22 @@ fn an_object_that_takes_a_copys_place_at_the_last_moment_is_not_touched() {
     wait_for(|| propagation(hub, "ConfigMap", "deleted"), json!(null));
     assert_eq!(["created", "updated", "deleted"].map(|name| a.get("ConfigMap", name).unwrap()), own);
 }
+
+#[test]
+fn a_second_host_of_the_same_federation_is_backed_off_from_and_named() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    hub.apply(&config_map("web", "on"));
+    hub.apply(&placement_of("web", CONFIG_MAPS, ""));
+    a.wait_present("ConfigMap", "web");
+
+    let theirs = "{apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {muster.dev/federation: $ID}, \
+                  annotations: {muster.dev/applied: '1', muster.dev/propagation: other}}}";
+    let theirs = fleet.file("theirs.yaml", theirs);
+    let fight = || {
+        a.kubectl(&["apply", "--server-side", "--field-manager=muster", "-f", &theirs]).success();
+        copy_status(hub, "ConfigMap", "web", "a")
+    };
+    let status = eventually(fight, |status| status["state"] == "Drifted");
+    assert_contains(status["message"].as_str().unwrap(), "a second host");
+}

@@ -4,7 +4,7 @@ use muster_api::{GroupKind, ObjectKey};
 use muster_plan::{
     copy::is_ours,
     json::{items, text},
-    kinds::{adapter, barred},
+    kinds::adapter,
 };
 use muster_runtime::{
     client::{Client, RequestError, decode},
@@ -29,11 +29,13 @@ pub enum Contents {
 }
 
 pub async fn of(client: &Client, key: &ObjectKey, federation: &str) -> Result<Contents, RequestError> {
+    let mut outside = Vec::new();
     let (kinds, namespace) = if key.kind.is("", "Namespace") {
         let discovery = Discovery::fetch(client).await?;
         if let Some(stale) = discovery.stale().find(|group| !group.contains("metrics.k8s.io/")) {
             return Ok(Contents::Unknown(format!("the server behind {stale} does not answer")));
         }
+        outside.extend(discovery.resources().filter(|it| !it.namespaced).map(|it| it.kind.clone()));
         let holds = |it: &&ApiResource| {
             it.namespaced && it.allows("list") && it.allows("delete") && !is_transient(&kind_of(it))
         };
@@ -51,7 +53,7 @@ pub async fn of(client: &Client, key: &ObjectKey, federation: &str) -> Result<Co
     };
     let mut contents = Contents::Nothing;
     for resource in &kinds {
-        match of_kind(client, resource, namespace, federation).await? {
+        match of_kind(client, resource, namespace, federation, &outside).await? {
             Contents::Nothing => {}
             foreign @ Contents::Foreign(_) => return Ok(foreign),
             other => contents = other,
@@ -60,16 +62,17 @@ pub async fn of(client: &Client, key: &ObjectKey, federation: &str) -> Result<Co
     Ok(contents)
 }
 
-/// Events, Leases and metrics. muster's own kinds are never propagated either, but are someone's work.
 fn is_transient(kind: &GroupKind) -> bool {
-    barred(kind).is_some() && &*kind.group != muster_api::GROUP
+    kind.is("", "Event") || kind.is("events.k8s.io", "Event") || &*kind.group == "metrics.k8s.io"
 }
 
+/// `outside` are the cluster-scoped kinds.
 async fn of_kind(
     client: &Client,
     resource: &ApiResource,
     namespace: &str,
     federation: &str,
+    outside: &[String],
 ) -> Result<Contents, RequestError> {
     let (mut contents, mut token) = (Contents::Nothing, String::new());
     for _ in 0..MOST_PAGES {
@@ -77,7 +80,10 @@ async fn of_kind(
         let page: Value = decode(&client.get(&format!("{}?{query}", resource.collection(namespace))).await?)?;
         for object in items(&page["items"]) {
             let name = format!("{} {}", resource.kind, text(&object["metadata"]["name"]));
-            let is_owned = !items(&object["metadata"]["ownerReferences"]).is_empty() && !namespace.is_empty();
+            // An owner in the namespace is judged in its own turn.
+            let owners = items(&object["metadata"]["ownerReferences"]);
+            let is_inside = |owner: &Value| !namespace.is_empty() && outside.iter().all(|kind| owner["kind"] != **kind);
+            let is_owned = !owners.is_empty() && owners.iter().all(is_inside);
             if is_ours(object, federation) || is_owned {
                 contents = Contents::Ours(name);
             } else if !is_furniture(resource, object) {
@@ -94,5 +100,7 @@ async fn of_kind(
 
 /// What every namespace has, or Kubernetes keeps for a Service. A Helm release's record is generated too, but counts.
 fn is_furniture(resource: &ApiResource, object: &Value) -> bool {
-    resource.kind != "Secret" && (adapter(&kind_of(resource)).generated)(object).is_some()
+    resource.kind != "Secret"
+        && !text(&object["metadata"]["name"]).starts_with("sh.helm.release.")
+        && (adapter(&kind_of(resource)).generated)(object).is_some()
 }

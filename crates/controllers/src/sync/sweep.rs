@@ -72,6 +72,11 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
 
 pub fn members_changed(engine: &Engine, members: BTreeSet<MemberName>) {
     engine.board.sweep(if members.contains("") { Sweep::All } else { Sweep::Known });
+    let names_one =
+        |policy: &Arc<Policy>| policy.rules.clusters.among.names.iter().flatten().any(|it| members.contains(it));
+    for policy in engine.policies.all().into_iter().filter(names_one) {
+        engine.board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
+    }
     for member in members {
         engine.board.report(Reportable::Member(member), Duration::from_secs(1));
     }

@@ -12,6 +12,7 @@ use super::{flatten, is_built_in_namespaced, unpack};
 use crate::{input::Holder, json::text, template::Template};
 
 /// What stands for a bundled template's UID. It is the same in every Bundle, so that moving a Job does not run it again.
+/// A Secret has its Bundle's instead, which keeps its digest from being guessed.
 const UID: &str = "bundled";
 const LISTED_FAILURES: usize = 10;
 
@@ -63,7 +64,8 @@ impl Packed {
             let problem = match item.manifest {
                 Ok(manifest) => {
                     let terminating = metadata.deletion_timestamp.is_some();
-                    let template = Template { uid: UID.into(), terminating, ..Template::read(&manifest, None) };
+                    let uid = metadata.uid.as_deref().filter(|_| item.resource.kind == "Secret").unwrap_or(UID).into();
+                    let template = Template { uid, terminating, ..Template::read(&manifest, None) };
                     let problem = template.barred.map(|why| format!("it is never propagated: {why}"));
                     templates.insert(item.resource.key(), Arc::new(template));
                     problem

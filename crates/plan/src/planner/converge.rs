@@ -103,7 +103,8 @@ fn update(frame: &Frame, placed: Placed, seat: &Seat, copy: &Ours, intact: &mut 
         return seat.step(CopyState::Pending, "the copy is being deleted, and will be created again");
     }
     let mut desired = desired(placed, seat, copy.adopted);
-    let outdated = copy.stamp != Some(desired.stamp) || !copy.written_under(frame.record_uid());
+    let is_anothers = !copy.written_under(frame.record_uid());
+    let outdated = copy.stamp != Some(desired.stamp) || is_anothers;
     if let Some(reason) = seat.held_back.filter(|_| outdated) {
         return seat.step(CopyState::Pending, reason);
     }
@@ -114,7 +115,14 @@ fn update(frame: &Frame, placed: Placed, seat: &Seat, copy: &Ours, intact: &mut 
     }
     let by = copy.rival.as_deref().map(|rival| format!(" (last written by {rival})")).unwrap_or_default();
     let message = drift.map(|path| format!("{path} was changed in the member{by}")).unwrap_or_default();
-    if !outdated && placed.policy.rules.drift == DriftPolicy::Report {
+    let message = match copy.stamp {
+        None => format!("muster's annotations were changed in the member{by}"),
+        Some(_) if is_anothers => {
+            "it was written under another Propagation, perhaps by a second host with this --federation".into()
+        }
+        Some(_) => message,
+    };
+    if (!outdated || copy.stamp.is_none()) && placed.policy.rules.drift == DriftPolicy::Report {
         return seat.step(CopyState::Drifted, message);
     }
     // An apply that omits a field of its own removes it, and the member would fall back to one replica.
@@ -125,7 +133,12 @@ fn update(frame: &Frame, placed: Placed, seat: &Seat, copy: &Ours, intact: &mut 
     if let Some(merged) = with_appended(frame, &desired, copy) {
         desired.content = desired.content.with([(PULL_SECRETS, merged.into())]);
     }
-    let action = Action::Update { desired, target: (&copy.live).into(), exact, repair: !outdated };
+    let action = Action::Update {
+        desired,
+        target: (&copy.live).into(),
+        exact,
+        repair: !outdated || is_anothers || copy.stamp.is_none(),
+    };
     Step { action, ..seat.step(CopyState::Pending, message) }
 }
 

@@ -48,6 +48,18 @@ pub fn mark_needs(frame: &Frame, subject: Option<Subject>, exclusive: bool, seat
     }
 }
 
+/// A copy that no Placement selects any more is kept, even if it lives on as a dependency elsewhere. `implied` is `None`
+/// if nothing places the template.
+pub fn mark_kept(frame: &Frame, implied: Option<bool>, seats: &mut [Seat]) {
+    for seat in seats {
+        let was_selected = frame.old.is_some_and(|old| !old.implied) && seat.is_incumbent();
+        seat.entry.kept = implied.map_or(seat.entry.kept, |implied| implied && (seat.entry.kept || was_selected));
+        if seat.entry.kept {
+            seat.wanted = seat.wanted.max(Wanted::Kept);
+        }
+    }
+}
+
 /// A copy goes on needing what its earlier content referred to, until it has rolled over to the present one.
 pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Option<Step>]) -> Vec<DependencyRecord> {
     let old = frame.old.map_or(&[][..], |old| &old.dependencies);

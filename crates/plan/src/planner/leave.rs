@@ -1,7 +1,9 @@
 //! Copies that are not wanted where they are: kept, removed, or reported as strays. Apart from a Job's own TTL, this is
 //! the only place that deletes.
 
-use muster_api::{CopyState, Displacement, LeaveCause, Leaving, OnDelete, Presence, ResourceRef, Stray, Time};
+use muster_api::{
+    CopyState, Displacement, LeaveCause, Leaving, OnDelete, Presence, PropagationSpec, ResourceRef, Stray, Time,
+};
 
 use super::{
     Frame,
@@ -11,7 +13,8 @@ use crate::{
     copy::Ours,
     health::Health,
     input::{Definition, Gate},
-    output::{Action, Step, Verdict},
+    output::{Action, Plan, Rejection, Step, Verdict},
+    policy::Policy,
 };
 
 #[derive(Clone, Copy)]
@@ -22,15 +25,33 @@ pub struct Terms {
     pub divided: bool,
 }
 
+/// Remembers the policy's `onDelete`. Only a policy that governs the template, and says so, makes deletion more likely.
+pub fn note_on_delete(frame: &Frame, policy: &Policy, plan: &Plan, spec: &mut PropagationSpec) {
+    let given = policy.rules.on_delete;
+    if plan.policy.is_some() {
+        let is_successor = frame.old.and_then(|old| old.placement.as_ref()).is_some_and(|old| policy.id != old.into());
+        let was_orphan = spec.on_delete == Some(OnDelete::Orphan) && (is_successor || spec.on_delete_inherited);
+        spec.on_delete_inherited = given.is_none() && was_orphan;
+        spec.on_delete = given.or(spec.on_delete.filter(|_| was_orphan));
+    } else if plan.verdict == Verdict::Deleted
+        && (given == Some(OnDelete::Orphan) || spec.on_delete == Some(OnDelete::Delete))
+    {
+        // It may have been edited while muster was down, or may have stopped selecting the template long ago.
+        spec.on_delete = given;
+    }
+}
+
 /// The selected members that a serving copy has to wait for.
 pub struct Awaited {
     any_ready: bool,
     /// Each that is not ready, and when it was selected.
     unready: Vec<(String, Time)>,
+    /// A name in `clusters.names` that no member has. It may be a slip for one that has lost its place.
+    stranger: Option<String>,
 }
 
 impl Awaited {
-    pub fn new(frame: &Frame, seats: &[Seat], steps: &[Option<Step>], terms: Terms) -> Self {
+    pub fn new(frame: &Frame, seats: &[Seat], steps: &[Option<Step>], terms: Terms, policy: Option<&Policy>) -> Self {
         let serves = |seat: &Seat| seat.is_selected() && (seat.role != Role::Standby || seat.share > 0);
         let is_ready = |seat: &Seat, step: &Step| step.is_ready() && !seat.site.busy;
         let staying = seats.iter().zip(steps).filter(|(seat, _)| serves(seat) && !terms.divided);
@@ -39,6 +60,9 @@ impl Awaited {
         let unready =
             staying.iter().filter(|(seat, step)| !is_ready(seat, step) && (step.counted || seat.is_suspended()));
         Self {
+            stranger: policy
+                .and_then(|it| it.strangers(|name| seats.iter().any(|seat| seat.name() == name)).next())
+                .map(|it| it.to_string()),
             any_ready: staying.iter().any(|(seat, step)| is_ready(seat, step) && step.counted),
             unready: unready.map(|(seat, _)| (seat.name().to_string(), since(seat))).collect(),
         }
@@ -188,7 +212,10 @@ fn replacement(
 ) -> Option<String> {
     let vitals = &copy.live.vitals;
     let serves = vitals.replicas.map_or(vitals.health == Health::Ready, |replicas| replicas.ready > 0);
-    if !serves || !matches!(seat.role, Role::Out(_)) || leaving.cause == LeaveCause::Released || seat.superseded {
+    if let Some(name) = awaited.stranger.as_ref().filter(|_| seat.role == Role::Out(Rejection::NotNamed)) {
+        Some(format!("waits for {name}, which clusters.names lists and is not a member"))
+    } else if !serves || !matches!(seat.role, Role::Out(_)) || leaving.cause == LeaveCause::Released || seat.superseded
+    {
         None
     } else if terms.divided {
         (seat.deficit > 0).then(|| format!("waits for {} more replicas to be ready elsewhere", seat.deficit))

@@ -28,6 +28,7 @@ pub struct Tally {
     ready: Lacks,
     host_runs: Option<String>,
     missing: Option<String>,
+    strangers: Option<String>,
 }
 
 #[derive(Default)]
@@ -97,6 +98,11 @@ impl Tally {
         });
     }
 
+    /// A name in its `clusters.names` that no member has.
+    pub fn lacks_member(&mut self, name: &MemberName) {
+        self.strangers.get_or_insert_with(|| format!("clusters.names lists {name}, which is not a member"));
+    }
+
     pub fn finish(
         self,
         policy: &Policy,
@@ -128,6 +134,7 @@ impl Tally {
         ));
         remark(&mut status.conditions, Condition::HOST_RUNS_WORKLOADS, "OrdinaryHost", self.host_runs, generation, now);
         remark(&mut status.conditions, Condition::DEPENDENCIES_MISSING, "NotInHost", self.missing, generation, now);
+        remark(&mut status.conditions, Condition::CLUSTERS_MISSING, "NotAMember", self.strangers, generation, now);
         PlacementStatus { observed_generation: generation, clusters: self.clusters.len() as u32, rollout, ..status }
     }
 }

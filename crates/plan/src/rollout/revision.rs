@@ -67,7 +67,9 @@ impl Revision {
     pub fn digest(&self) -> String {
         let mut all = String::new();
         for (key, Pinned { template, overrides, .. }) in &self.objects {
-            let run = if adapter(&key.kind).sizing == Sizing::Job { &*template.uid } else { "" };
+            // A Secret's UID keeps its data from being guessed.
+            let run =
+                if adapter(&key.kind).sizing == Sizing::Job || key.kind.is("", "Secret") { &*template.uid } else { "" };
             let _ = write!(all, "\n{:x} {run}", template.content.digest);
             for customiser in overrides {
                 let _ = write!(

@@ -73,3 +73,22 @@ fn a_destroyed_member_holds_up_neither_a_namespace_nor_its_own_unjoining() {
     assert_contains(&fleet.cli(&["unjoin", "b", "--remove"]).success(), "any copies in it stay");
     wait_for(|| hub.list("Propagation").len(), 0);
 }
+
+#[test]
+fn a_lease_a_release_record_or_a_platform_tools_object_keeps_a_namespace() {
+    let fleet = Fleet::builder().members(3).start();
+    let [hub, a, b, c] = fleet.clusters();
+    hub.apply(&cluster_placement_of("namespace", "{apiVersion: v1, kind: Namespace, name: $ID}", "onDelete: Delete"));
+    hub.wait_for("ClusterPlacement", "namespace", "/status/readyCopies", 3);
+    a.apply("{apiVersion: coordination.k8s.io/v1, kind: Lease, metadata: {name: own}}");
+    b.apply(&config_map("sh.helm.release.v1.own.v1", "on"));
+    let owner = format!(
+        "{{apiVersion: rbac.authorization.k8s.io/v1, kind: ClusterRole, name: view, uid: {}}}",
+        c.uid("ClusterRole", "view")
+    );
+    c.apply(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: own, ownerReferences: [{owner}]}}}}"));
+
+    hub.delete("Namespace", "$ID");
+
+    [a, b, c].into_iter().for_each(|member| wait_released(member, "Namespace", "$ID"));
+}

@@ -296,3 +296,32 @@ fn nothing_is_removed_until_a_suspension_ends() {
     world["a"].member.spec.suspend = false;
     assert_eq!(world.settle().copies(), "");
 }
+
+#[test]
+fn a_placement_that_has_let_go_of_a_template_cannot_make_its_deletion_harsher() {
+    let elsewhere = json!({"resources": [{"apiVersion": "v1", "kind": "Secret"}]});
+    for later in [prod(), prod().on_delete("Delete")] {
+        let mut world = World::placed("a", config_map(), prod().on_delete("Orphan"));
+        world.place(later.and(elsewhere.clone())).settle();
+        assert_eq!(world.delete_template().settle().copies(), "(a)");
+    }
+}
+
+#[test]
+fn orphan_outlives_its_placement_until_a_successor_says_otherwise() {
+    for (successor, expected) in [(prod(), "(a)"), (prod().on_delete("Delete"), "")] {
+        let mut world = World::placed("a", config_map(), prod().on_delete("Orphan"));
+        world.policies.clear();
+        world.add_policy("shop", "rest", successor).settle().restart().settle();
+        assert_eq!(world.delete_template().settle().copies(), expected);
+    }
+}
+
+#[test]
+fn a_misspelt_member_name_keeps_the_copy_of_the_one_that_was_meant() {
+    let named = |names: &[&str]| json!({"clusters": {"names": names}});
+    let mut world = World::placed("ab", config_map(), named(&["a", "b"]));
+    assert_eq!(world.place(named(&["a", "bb"])).settle().copies(), "a b");
+    assert!(world.step("b").status.message.ends_with("waits for bb, which clusters.names lists and is not a member"));
+    assert_eq!(world.place(named(&["a"])).settle().copies(), "a");
+}

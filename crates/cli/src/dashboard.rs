@@ -1,0 +1,47 @@
+//! `muster dashboard`: a read-only page about the fleet, served on loopback with the operator's own credentials.
+
+mod fleet;
+mod grid;
+mod routes;
+
+use std::{net::SocketAddr, path::PathBuf, sync::Arc};
+
+use anyhow::{Result, anyhow};
+use muster_api::MemberCluster;
+use tokio::net::TcpListener;
+
+use self::{fleet::Fleet, routes::Site};
+use crate::{host::Target, output::say, preview::RunFlags};
+
+#[derive(clap::Args)]
+pub struct Args {
+    /// Where to serve it, on loopback; port 0 picks a free one
+    #[arg(long, default_value = "127.0.0.1:8001", value_name = "IP:PORT", value_parser = loopback)]
+    listen: SocketAddr,
+    /// The file that the inventory controller writes, for searching every object in the members
+    #[arg(long, value_name = "PATH")]
+    inventory_db: Option<PathBuf>,
+    #[command(flatten)]
+    run: RunFlags,
+}
+
+fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
+    let address = text.replace("localhost:", "127.0.0.1:").parse::<SocketAddr>().ok().filter(|it| it.ip().is_loopback());
+    address.ok_or("give a loopback address, such as 127.0.0.1:8001: the page asks for no password")
+}
+
+pub async fn run(target: &Target, args: Args) -> Result<()> {
+    let settings = args.run.settings(usize::MAX)?;
+    let host = target.connect().await?;
+    // Fails with the remedy if muster is not installed, or the credentials are too narrow.
+    host.list::<MemberCluster>("").await?;
+    let listener = TcpListener::bind(args.listen).await.map_err(|error| {
+        anyhow!("cannot listen on {}: {error}; choose another address with --listen (port 0 picks a free one)", args.listen)
+    })?;
+    say(format_args!("The dashboard is at http://{}/ until Ctrl-C.", listener.local_addr()?))?;
+    let site = Site { fleet: Fleet::watch(&host.client), host, settings, inventory: args.inventory_db, explaining: Default::default() };
+    tokio::select! {
+        served = axum::serve(listener, routes::router(Arc::new(site))) => Ok(served?),
+        interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
+    }
+}

@@ -1,0 +1,151 @@
+//! Objects by members: what is kept of each Propagation, and the page of them that is shown.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use muster_api::{Condition, CopyState, MemberName, Propagation, ResourceRef};
+use serde::{Serialize, ser::SerializeTuple};
+
+/// Rows in a page. With 100 members that is 5,000 cells.
+pub const PAGE: usize = 50;
+
+#[derive(Serialize)]
+pub struct Row {
+    /// The Propagation's name.
+    pub id: String,
+    pub resource: ResourceRef,
+    pub mood: Mood,
+    pub reason: String,
+    pub message: String,
+    pub cells: Box<[Cell]>,
+}
+
+/// In the order in which rows are shown.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Mood {
+    Trouble,
+    Moving,
+    Idle,
+    Ready,
+}
+
+pub struct Cell {
+    pub member: MemberName,
+    pub state: CopyState,
+    /// Ready, and asked for.
+    replicas: Option<(u32, u32)>,
+}
+
+impl Serialize for Cell {
+    fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let mut tuple = serializer.serialize_tuple(3)?;
+        tuple.serialize_element(&self.member)?;
+        tuple.serialize_element(&self.state)?;
+        tuple.serialize_element(&self.replicas)?;
+        tuple.end()
+    }
+}
+
+impl From<Propagation> for Row {
+    fn from(record: Propagation) -> Self {
+        let status = record.status.unwrap_or_default();
+        let lack = [Condition::READY, Condition::SYNCED].into_iter().filter_map(|kind| status.conditions.get(kind)).find(|it| !it.holds());
+        let (reason, message) = match lack {
+            Some(lack) => (lack.reason.clone(), lack.message.clone()),
+            None => (if status.conditions.0.is_empty() { "Pending" } else { "Ready" }.to_owned(), String::new()),
+        };
+        let mood = match reason.as_str() {
+            _ if status.clusters.iter().any(|copy| copy.state.is_trouble()) => Mood::Trouble,
+            "Frozen" | "Refused" | "NoRoom" | "NoClusters" | "Conflict" => Mood::Trouble,
+            "NotPlaced" | "Suspended" => Mood::Idle,
+            "Ready" => Mood::Ready,
+            _ => Mood::Moving,
+        };
+        let cells = status.clusters.into_iter().map(|copy| Cell {
+            replicas: copy.replicas.map(|wanted| (copy.ready_replicas.unwrap_or(0), wanted)),
+            member: copy.name,
+            state: copy.state,
+        });
+        Self { id: record.metadata.name.unwrap_or_default(), resource: record.spec.resource, mood, reason, message, cells: cells.collect() }
+    }
+}
+
+impl Row {
+    /// `member:NAME` and `state:STATE` must hold of one copy. Any other word must be in its kind, name or reason.
+    fn matches(&self, words: &[String]) -> bool {
+        let ResourceRef { kind, namespace, name, .. } = &self.resource;
+        let text = format!("{kind} {namespace}/{name} {}", self.reason).to_lowercase();
+        let given = |prefix| words.iter().find_map(|word| word.strip_prefix(prefix));
+        let (member, state) = (given("member:"), given("state:"));
+        let is_meant = |cell: &Cell| {
+            member.is_none_or(|it| it == &*cell.member) && state.is_none_or(|it| cell.state.to_string().eq_ignore_ascii_case(it))
+        };
+        (member.or(state).is_none() || self.cells.iter().any(is_meant))
+            && words.iter().all(|word| word.starts_with("member:") || word.starts_with("state:") || text.contains(word))
+    }
+}
+
+#[derive(Default, Serialize)]
+pub struct Grid {
+    /// Of all objects.
+    moods: BTreeMap<Mood, usize>,
+    /// For each member: its copies that are ready, in trouble, and in all.
+    copies: BTreeMap<MemberName, [usize; 3]>,
+    matches: usize,
+    offset: usize,
+    page: usize,
+    rows: Vec<Arc<Row>>,
+}
+
+impl Grid {
+    pub fn new(mut rows: Vec<Arc<Row>>, query: &str, offset: usize) -> Self {
+        let mut grid = Self { page: PAGE, ..Self::default() };
+        for row in &rows {
+            *grid.moods.entry(row.mood).or_default() += 1;
+            for cell in &row.cells {
+                let [ready, troubled, all] = grid.copies.entry(cell.member.clone()).or_default();
+                (*ready, *troubled, *all) = (*ready + usize::from(cell.state.is_ready()), *troubled + usize::from(cell.state.is_trouble()), *all + 1);
+            }
+        }
+        let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
+        rows.retain(|row| words.is_empty() || row.matches(&words));
+        // Their names are in order already, and begin with the namespace and the kind.
+        rows.sort_by_key(|row| row.mood);
+        (grid.matches, grid.offset) = (rows.len(), offset.min(rows.len().saturating_sub(1) / PAGE * PAGE));
+        grid.rows = rows.into_iter().skip(grid.offset).take(PAGE).collect();
+        grid
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// Every hundredth has failed in `m7`.
+    fn fleet(objects: usize, members: usize) -> Vec<Arc<Row>> {
+        let members: Vec<MemberName> = (0..members).map(|index| format!("m{index}").as_str().into()).collect();
+        let row = |index: usize| {
+            let (mood, worst) = if index % 100 == 99 { (Mood::Trouble, CopyState::Failed) } else { (Mood::Ready, CopyState::Ready) };
+            let state = |member: &MemberName| if &**member == "m7" { worst } else { CopyState::Ready };
+            let cells = members.iter().map(|member| Cell { member: member.clone(), state: state(member), replicas: Some((1, 1)) });
+            let resource = ResourceRef { kind: "Deployment".into(), name: format!("web-{index}"), ..Default::default() };
+            Arc::new(Row { id: index.to_string(), resource, mood, reason: String::new(), message: String::new(), cells: cells.collect() })
+        };
+        (0..objects).map(row).collect()
+    }
+
+    #[test]
+    fn a_large_fleet_makes_a_small_page_with_trouble_first() {
+        let grid = Grid::new(fleet(10_000, 100), "", 0);
+        assert_eq!((grid.matches, grid.rows.len(), &*grid.rows[0].id), (10_000, PAGE, "99"));
+        assert_eq!(grid.copies["m7"], [9_900, 100, 10_000]);
+        assert!(serde_json::to_vec(&grid).unwrap().len() < 150_000);
+    }
+
+    #[test]
+    fn a_search_takes_words_a_member_and_a_state_and_never_pages_past_the_end() {
+        let found = |query| Grid::new(fleet(200, 9), query, 0).matches;
+        assert_eq!(["DEPLOY web-19", "state:failed", "member:m7 state:Failed", "member:m1 state:failed"].map(found), [11, 2, 2, 0]);
+        assert_eq!(Grid::new(fleet(60, 1), "", 500).rows.len(), 10);
+    }
+}

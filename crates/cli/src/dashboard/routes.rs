@@ -1,0 +1,153 @@
+//! The page's files, and the JSON behind it.
+
+use std::{collections::HashMap, net::IpAddr, path::PathBuf, sync::Arc};
+
+use anyhow::{Context, Result};
+use axum::{
+    Router,
+    extract::{RawQuery, Request, State},
+    http::{HeaderValue, StatusCode, header, uri::Authority},
+    middleware::{self, Next},
+    response::{IntoResponse, Response},
+    routing::get,
+};
+use muster_api::Propagation;
+use muster_controllers::{Settings, preview::explain};
+use serde_json::{Value, json};
+
+use super::{fleet::Fleet, grid::Grid};
+use crate::{host::Host, preview::failure};
+
+/// Nothing runs or loads but the page's own files.
+const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
+                      base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+const MOST_FOUND: usize = 200;
+
+pub struct Site {
+    pub host: Host,
+    pub fleet: Fleet,
+    pub settings: Settings,
+    pub inventory: Option<PathBuf>,
+    /// An explanation reads the host and every member, so one is made at a time.
+    pub explaining: tokio::sync::Mutex<()>,
+}
+
+struct Query(HashMap<String, String>);
+
+impl Query {
+    fn new(RawQuery(query): RawQuery) -> Self {
+        Self(form_urlencoded::parse(query.unwrap_or_default().as_bytes()).into_owned().collect())
+    }
+
+    fn text(&self, name: &str) -> &str {
+        self.0.get(name).map_or("", String::as_str)
+    }
+}
+
+pub fn router(site: Arc<Site>) -> Router {
+    let file = |kind: &'static str, body: &'static str| get(([(header::CONTENT_TYPE, kind)], body));
+    let script = |body| file("text/javascript; charset=utf-8", body);
+    Router::new()
+        .route("/", file("text/html; charset=utf-8", include_str!("page/index.html")))
+        .route("/style.css", file("text/css; charset=utf-8", include_str!("page/style.css")))
+        .route("/app.js", script(include_str!("page/app.js")))
+        .route("/dom.js", script(include_str!("page/dom.js")))
+        .route("/views.js", script(include_str!("page/views.js")))
+        .route("/api/fleet", get(async |State(site): State<Arc<Site>>, query| reply(Ok(fleet(&site, Query::new(query)).await))))
+        .route("/api/object", get(async |State(site): State<Arc<Site>>, query| reply(object(&site, Query::new(query)).await)))
+        .route("/api/explain", get(async |State(site): State<Arc<Site>>, query| reply(reasons(&site, Query::new(query)).await)))
+        .route("/api/inventory", get(async |State(site): State<Arc<Site>>, query| reply(inventory(&site, Query::new(query)).await)))
+        .layer(middleware::from_fn(guard))
+        .with_state(site)
+}
+
+/// A web page can point its own name at loopback, or have the browser ask on its behalf.
+async fn guard(request: Request, next: Next) -> Response {
+    let field = |name| request.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+    let is_foreign = request.uri().path() != "/" && field("sec-fetch-site").is_some_and(|it| it != "same-origin" && it != "none");
+    if !field("host").is_some_and(names_loopback) || is_foreign {
+        return (StatusCode::FORBIDDEN, "the dashboard answers only its own page, at localhost or a loopback address\n").into_response();
+    }
+    let mut response = next.run(request).await;
+    for (name, value) in [
+        (header::CONTENT_SECURITY_POLICY, POLICY),
+        (header::X_CONTENT_TYPE_OPTIONS, "nosniff"),
+        (header::CACHE_CONTROL, "no-store"),
+        (header::REFERRER_POLICY, "no-referrer"),
+    ] {
+        response.headers_mut().insert(name, HeaderValue::from_static(value));
+    }
+    response
+}
+
+fn names_loopback(host: &str) -> bool {
+    host.parse::<Authority>().is_ok_and(|authority| {
+        let name = authority.host().trim_matches(['[', ']']);
+        !host.contains('@') && (name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()))
+    })
+}
+
+fn reply(outcome: Result<Value>) -> Response {
+    let (code, body) = match outcome {
+        Ok(body) => (StatusCode::OK, body),
+        Err(error) => (StatusCode::BAD_GATEWAY, json!({"error": format!("{error:#}")})),
+    };
+    (code, [(header::CONTENT_TYPE, "application/json")], body.to_string()).into_response()
+}
+
+/// With `after`, the answer waits until something has changed since that version.
+async fn fleet(site: &Site, query: Query) -> Value {
+    let fleet = &site.fleet;
+    let version = fleet.news(query.text("after").parse().unwrap_or(0)).await;
+    let members = fleet.members.entries().into_iter().map(|(name, it)| {
+        json!({"name": name.name, "labels": it.metadata.labels, "spec": it.spec, "status": it.status.clone().map(without_strays)})
+    });
+    let rollouts: Vec<_> = fleet.rollouts.entries().into_iter().map(|(_, rollout)| json!(rollout.spec)).collect();
+    let rows = fleet.rows.entries().into_iter().map(|(_, row)| row).collect();
+    json!({
+        "version": version,
+        "host": site.host.client.server(),
+        "doubt": fleet.doubt(),
+        "members": members.collect::<Vec<_>>(),
+        "rollouts": rollouts,
+        "grid": Grid::new(rows, query.text("q"), query.text("offset").parse().unwrap_or(0)),
+    })
+}
+
+fn without_strays(mut status: muster_api::MemberClusterStatus) -> muster_api::MemberClusterStatus {
+    status.strays.iter_mut().for_each(|strays| strays.objects.clear());
+    status
+}
+
+async fn record(site: &Site, query: &Query) -> Result<Propagation> {
+    site.host.get("", query.text("id")).await?.context("muster has no record of this object any more")
+}
+
+async fn object(site: &Site, query: Query) -> Result<Value> {
+    let record = record(site, &query).await?;
+    Ok(json!({"version": record.metadata.resource_version, "spec": record.spec, "status": record.status}))
+}
+
+async fn reasons(site: &Site, query: Query) -> Result<Value> {
+    let _turn = site.explaining.lock().await;
+    let key = record(site, &query).await?.spec.resource.key();
+    Ok(json!(explain(&site.host.client, site.settings.clone(), &key).await.map_err(|error| failure(Some(&site.host), error))?))
+}
+
+async fn inventory(site: &Site, query: Query) -> Result<Value> {
+    let path = site.inventory.clone().context("start the dashboard with --inventory-db to search the members' objects")?;
+    let found = tokio::task::spawn_blocking(move || SEARCH).await??;
+    Ok(json!({"most": MOST_FOUND, "found": found}))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_loopback_names_are_answered() {
+        assert!(["localhost", "LOCALHOST:80", "127.0.0.1:8001", "[::1]:8001"].into_iter().all(names_loopback));
+        let others = ["", "example.com", "localhost.example.com", "127.0.0.1.example.com", "example.com@localhost", "0.0.0.0"];
+        assert!(!others.into_iter().any(names_loopback));
+    }
+}

@@ -1,0 +1,71 @@
+//! The dashboard, in a real browser.
+
+use muster_e2e::*;
+use muster_sandbox::{Port, Process};
+
+use crate::{manifests::*, reports::*};
+
+const ARROW_DOWN: &str = "\u{e015}";
+const MARKUP: &str = "<img src=x onerror=document.title=1>";
+
+#[test]
+fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
+    let fleet = Fleet::builder().members(2).flag("--controllers=*,inventory").build();
+    let [hub, a, b] = fleet.clusters();
+    let inventory = format!("--inventory-db={}", fleet.file("placeholder", "").replace("placeholder", "inventory.db"));
+    fleet.muster.set_flags(&[&inventory, "--removal-limit=1"]);
+    fleet.muster.start();
+    for yaml in [deployment("web", 4, "$ID/web:1"), config_map("settings", "on"), config_map("old-1", "on"), config_map("old-2", "on")] {
+        hub.apply(&yaml);
+    }
+    hub.apply(&placement("all", "replicas: {mode: Divide}"));
+    hub.apply(&config_map("staged", "on"));
+    let staged = "priority: 1, rollout: {stages: [{name: prod, approval: true}]}";
+    hub.apply(&placement_of("careful", "{apiVersion: v1, kind: ConfigMap, name: staged}", staged));
+    wait_ready(hub, "all");
+
+    let port = Port::reserve().unwrap();
+    let mut command = muster_command();
+    command.args(["dashboard", &inventory, &format!("--listen={}", port.address()), &format!("--federation={}", fleet.id())]);
+    command.args(["--kubeconfig", &hub.kubeconfig(), "--members", &a.kubeconfig(), "--members", &b.kubeconfig()]);
+    let _dashboard = Process::spawn("muster dashboard", &mut command, fleet.file("dashboard.log", "").as_ref()).unwrap();
+    let url = format!("http://{}/", port.address());
+    let status = |method, path: &str, headers: &[(&str, &str)]| http(method, &format!("{url}{path}"), headers, "").map(|it| it.0);
+    wait_for(|| status("GET", "", &[]), Some(200));
+    assert_eq!(status("GET", "api/fleet", &[("host", "rebound.example.com")]), Some(403));
+    assert_eq!(status("GET", "api/fleet", &[("sec-fetch-site", "cross-site")]), Some(403));
+    assert_eq!(status("POST", "api/fleet", &[]), Some(405));
+    fleet.cli(&["dashboard", "--listen=192.0.2.1:8001"]).fails(2, "loopback");
+
+    let browser = Browser::start();
+    browser.open(&url);
+    browser.wait_for_text(".totals", "2/2members ready");
+    browser.wait_for_text(".grid", "✓ 2/2✓ 2/2");
+    browser.wait_for_text(".card", "stage prod waits for `muster approve`");
+
+    hub.delete("ConfigMap", "old-1");
+    hub.delete("ConfigMap", "old-2");
+    browser.wait_for_text(".card", "muster approve --removals a");
+    b.apply(&config_map("taken", "own"));
+    b.kubectl(&["patch", "configmap", "taken", &format!("--field-manager={MARKUP}"), "-p", r#"{"data":{"a":"b"}}"#]).success();
+    hub.apply(&config_map("taken", "fleet"));
+    browser.wait_for_text(".grid tbody tr:nth-child(-n+3)", MARKUP);
+    assert_eq!(browser.read("[document.title, document.images.length]"), json!(["muster", 0]));
+    browser.screenshot("fleet.png");
+
+    browser.press("/deployment");
+    wait_for(|| browser.read("[location.hash, document.querySelectorAll('a.object').length]"), json!(["#/?q=deployment", 1]));
+    browser.press(&format!("{ARROW_DOWN}\n"));
+    browser.wait_for_text(".list", "governs it");
+    hub.kubectl(&["scale", "deployment/web", "--replicas=6"]).success();
+    browser.wait_for_text(".split", "3/3\n3/3");
+    let background = || browser.read("getComputedStyle(document.body).backgroundColor");
+    let light = background();
+    browser.read("document.getElementById('theme').click()");
+    assert_ne!(background(), light);
+    browser.screenshot("object.png");
+
+    browser.open(&format!("{url}#/inventory?q=deployment+{}/web", fleet.id()));
+    wait_for(|| browser.read("[...document.querySelectorAll('tbody td:first-child')].map(it => it.textContent)"), json!(["a", "b"]));
+    browser.screenshot("inventory.png");
+}

@@ -11,6 +11,7 @@ demo:
 	demo/run "$${CARGO_TARGET_DIR:-target}/debug/muster"
 
 test:
+	.ci/browser
 	cargo test --workspace --locked --no-fail-fast
 
 lint:

@@ -46,7 +46,8 @@ pub fn http(method: &str, url: &str, headers: &[(&str, &str)], body: &str) -> Op
 }
 
 fn find(program: &str) -> PathBuf {
-    let found = env::split_paths(&env::var_os("PATH").unwrap_or_default()).map(|dir| dir.join(program)).find(|it| it.is_file());
+    let found =
+        env::split_paths(&env::var_os("PATH").unwrap_or_default()).map(|dir| dir.join(program)).find(|it| it.is_file());
     found.unwrap_or_else(|| panic!("{program} is not on PATH; on Debian, install chromium and chromium-driver"))
 }
 
@@ -71,7 +72,10 @@ impl Browser {
         let flags: Vec<_> = FLAGS.into_iter().chain(is_root.then_some("--no-sandbox")).collect();
         let options = json!({"goog:chromeOptions": {"binary": find("chromium"), "args": flags}});
         let session = call("POST", &format!("{root}/session"), &json!({"capabilities": {"alwaysMatch": options}}));
-        Self { session: format!("{root}/session/{}", session["sessionId"].as_str().unwrap_or_default()), _driver: (driver, port) }
+        Self {
+            session: format!("{root}/session/{}", session["sessionId"].as_str().unwrap_or_default()),
+            _driver: (driver, port),
+        }
     }
 
     pub fn open(&self, url: &str) {
@@ -81,28 +85,41 @@ impl Browser {
     /// The value of a JavaScript expression.
     #[track_caller]
     pub fn read(&self, expression: &str) -> Value {
-        call("POST", &format!("{}/execute/sync", self.session), &json!({"script": format!("return {expression}"), "args": []}))
+        call(
+            "POST",
+            &format!("{}/execute/sync", self.session),
+            &json!({"script": format!("return {expression}"), "args": []}),
+        )
     }
 
     /// Waits until the elements that match hold these words.
     #[track_caller]
     pub fn wait_for_text(&self, selector: &str, words: &str) {
-        let expression = format!("[...document.querySelectorAll({})].map(it => it.textContent).join('\\n')", json!(selector));
+        let expression =
+            format!("[...document.querySelectorAll({})].map(it => it.textContent).join('\\n')", json!(selector));
         eventually(|| self.read(&expression), |text| text.as_str().is_some_and(|text| text.contains(words)));
     }
 
     /// Presses each key in turn. A line break is Enter.
     pub fn press(&self, keys: &str) {
         let keys = keys.chars().map(|key| if key == '\n' { '\u{e007}' } else { key });
-        let actions: Vec<_> = keys.flat_map(|key| ["keyDown", "keyUp"].map(|it| json!({"type": it, "value": key}))).collect();
-        call("POST", &format!("{}/actions", self.session), &json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}));
+        let actions: Vec<_> =
+            keys.flat_map(|key| ["keyDown", "keyUp"].map(|it| json!({"type": it, "value": key}))).collect();
+        call(
+            "POST",
+            &format!("{}/actions", self.session),
+            &json!({"actions": [{"type": "key", "id": "keys", "actions": actions}]}),
+        );
     }
 
     /// Saves a picture in the folder `MUSTER_SCREENSHOTS`, if that is set.
     pub fn screenshot(&self, name: &str) {
         if let Some(folder) = env::var_os("MUSTER_SCREENSHOTS") {
             let picture = call("GET", &format!("{}/screenshot", self.session), &Value::Null);
-            must(std::fs::write(PathBuf::from(folder).join(name), must(STANDARD.decode(picture.as_str().unwrap_or_default()))));
+            must(std::fs::write(
+                PathBuf::from(folder).join(name),
+                must(STANDARD.decode(picture.as_str().unwrap_or_default())),
+            ));
         }
     }
 }

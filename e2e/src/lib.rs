@@ -9,6 +9,7 @@
 //! as a user does: by its command line and its objects.
 
 mod audit;
+mod browser;
 mod cluster;
 mod command;
 mod executor;
@@ -20,6 +21,7 @@ mod scope;
 mod wait;
 
 pub use audit::Write;
+pub use browser::{Browser, http};
 pub use cluster::Cluster;
 pub use command::{Output, muster_command, run};
 pub use executor::block_on;

@@ -71,6 +71,9 @@ pub struct DependencyRecord {
     pub kind: String,
     /// Its name.
     pub name: String,
+    /// True if only an earlier content refers to it, from which the copies are still rolling.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub former: bool,
     /// The members whose copy refers to it. Absent means all that are recorded.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<MemberName>,

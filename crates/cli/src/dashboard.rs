@@ -26,7 +26,8 @@ pub struct Args {
 }
 
 fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
-    let address = text.replace("localhost:", "127.0.0.1:").parse::<SocketAddr>().ok().filter(|it| it.ip().is_loopback());
+    let address =
+        text.replace("localhost:", "127.0.0.1:").parse::<SocketAddr>().ok().filter(|it| it.ip().is_loopback());
     address.ok_or("give a loopback address, such as 127.0.0.1:8001: the page asks for no password")
 }
 
@@ -36,10 +37,19 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     // Fails with the remedy if muster is not installed, or the credentials are too narrow.
     host.list::<MemberCluster>("").await?;
     let listener = TcpListener::bind(args.listen).await.map_err(|error| {
-        anyhow!("cannot listen on {}: {error}; choose another address with --listen (port 0 picks a free one)", args.listen)
+        anyhow!(
+            "cannot listen on {}: {error}; choose another address with --listen (port 0 picks a free one)",
+            args.listen
+        )
     })?;
     say(format_args!("The dashboard is at http://{}/ until Ctrl-C.", listener.local_addr()?))?;
-    let site = Site { fleet: Fleet::watch(&host.client), host, settings, inventory: args.inventory_db, explaining: Default::default() };
+    let site = Site {
+        fleet: Fleet::watch(&host.client),
+        host,
+        settings,
+        inventory: args.inventory_db,
+        explaining: Default::default(),
+    };
     tokio::select! {
         served = axum::serve(listener, routes::router(Arc::new(site))) => Ok(served?),
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),

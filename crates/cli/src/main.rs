@@ -5,6 +5,7 @@ mod bundle;
 mod clusters;
 mod cordon;
 mod crds;
+mod dashboard;
 mod drain;
 mod explain;
 mod follow;
@@ -85,6 +86,8 @@ enum Command {
     Drain(drain::Args),
     /// Undo cordon and drain
     Uncordon(member::Named),
+    /// Serve a live, read-only page about the fleet on this machine
+    Dashboard(dashboard::Args),
     /// Wrap manifests in a Bundle, so that the host holds them without running them
     Bundle(bundle::Args),
     /// Print the CustomResourceDefinitions of muster's kinds
@@ -113,6 +116,7 @@ async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
         Command::Cordon(args) => cordon::run(&target, args).await,
         Command::Drain(args) => drain::run(&target, args).await,
         Command::Uncordon(args) => uncordon::run(&target, args).await,
+        Command::Dashboard(args) => dashboard::run(&target, args).await,
         Command::Bundle(args) => bundle::run(&args),
         Command::Crds => crds::run(),
         Command::Sandbox(args) => sandbox::run(args).await,

@@ -151,6 +151,12 @@ pub fn check_form(object: &Value) -> Result<(), Refusal> {
             _ => return Err(Refusal::Lacks(wanted)),
         }
     }
+    // A member would quote the value in its refusal.
+    let mut values =
+        ["data", "stringData"].into_iter().filter_map(|map| object[map].as_object()).flat_map(|map| map.values());
+    if object["apiVersion"] == "v1" && object["kind"] == "Secret" && values.any(|it| !it.is_string() && !it.is_null()) {
+        return Err(Refusal::Lacks("each of a Secret's values"));
+    }
     Ok(())
 }
 

@@ -196,7 +196,7 @@ pub struct Intact {
 /// What other templates and their records mean for this one.
 #[derive(Clone)]
 pub struct Related<'a> {
-    /// For each candidate policy with `count`: where its objects are.
+    /// For the policy that is expected to govern it: where its objects are.
     pub picks: &'a [(PolicyId, Picks)],
     /// For an autoscaler: the record of the workload that it scales.
     pub target: Option<&'a PropagationSpec>,
@@ -211,6 +211,8 @@ pub struct Need {
     pub member: MemberName,
     /// The policy of the object that refers to it, if that still exists.
     pub policy: Option<Arc<Policy>>,
+    /// Only that object's earlier content does.
+    pub former: bool,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

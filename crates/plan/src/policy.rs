@@ -131,6 +131,13 @@ impl Policy {
             && !self.exclude.iter().any(|selector| selector.matches(template))
     }
 
+    /// Every member that it mentions by name.
+    pub fn named_members(&self) -> impl Iterator<Item = &str> {
+        let sets = [&self.rules.clusters.among].into_iter().chain(&self.rules.clusters.standby);
+        let preferred = self.rules.replicas.preferences.keys().map(|name| &**name).filter(|name| *name != "*");
+        sets.flat_map(|set| set.names.iter().flatten()).map(|name| &**name).chain(preferred)
+    }
+
     /// The names in `clusters.names` that no member has.
     pub fn strangers(&self, is_member: impl Fn(&MemberName) -> bool) -> impl Iterator<Item = &MemberName> {
         self.rules.clusters.among.names.iter().flatten().filter(move |name| !is_member(name))

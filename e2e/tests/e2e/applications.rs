@@ -209,3 +209,33 @@ fn the_hub_shows_the_addresses_of_the_members_that_take_traffic() {
     wait_for_state(hub, "Ingress", "web", "a", "Unreachable");
     stays(seconds(1), shown, ["192.0.2.2"; 2]);
 }
+
+#[test]
+fn a_deselected_member_keeps_its_service_and_its_traffic_while_its_pods_wait_for_their_replacements() {
+    let fleet = Fleet::start();
+    let [hub, a, b] = fleet.clusters();
+    b.create_namespace();
+    b.set_readiness(Readiness::Never);
+    hub.apply(&deployment("web", 2, "web:1"));
+    hub.apply(
+        "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}",
+    );
+    hub.apply(&placement("all", "clusters: {names: [a]}, replicas: {mode: Divide}"));
+    wait_ready(hub, "all");
+    a.patch_status("Service", "web", json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}));
+
+    hub.apply(&placement("all", "clusters: {names: [b]}, replicas: {mode: Divide}"));
+    b.wait_present("Service", "web");
+    b.patch_status("Service", "web", json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.2"}]}}));
+    eventually(
+        || copy_status(hub, "Service", "web", "a"),
+        |it| it["message"].to_string().contains("waits for the workloads"),
+    );
+    hub.wait_for("Service", "web", "/status/loadBalancer/ingress/1/ip", "192.0.2.2");
+
+    b.set_readiness(Readiness::AtOnce);
+    a.wait_absent("Service", "web");
+    let deleted: Vec<_> = a.deletes().into_iter().filter(Write::succeeded).map(|write| write.resource).collect();
+    assert_eq!(deleted, ["deployments", "services"]);
+    hub.wait_for("Service", "web", "/status/loadBalancer/ingress/0/ip", "192.0.2.2");
+}

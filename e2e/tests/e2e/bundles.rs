@@ -93,3 +93,30 @@ fn a_cluster_bundle_holds_kinds_and_namespaces_that_the_host_has_never_heard_of(
     assert!(!hub.has("CustomResourceDefinition", "widgets.$ID.example.com") && !hub.has("Namespace", "$ID-tools"));
     assert_eq!(propagation(hub, "Widget", "first")["spec"]["source"]["kind"], json!("ClusterBundle"));
 }
+
+#[test]
+fn no_bundle_stands_in_the_way_of_what_is_enforced_or_of_its_dependencies() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    hub.apply(&bundle("mine", &[SETTINGS]));
+    hub.apply(&bundle("limits", &[&SETTINGS.replace("settings", "limits")]));
+    hub.apply(&placement_of("mine", BUNDLES, ""));
+    hub.wait_for("Placement", "mine", "/status/readyCopies", 2);
+    hub.apply(&bundle(
+        "limits",
+        &["{apiVersion: v1, kind: Secret, metadata: {name: pin}, stringData: {pin: 987654321}}"],
+    ));
+    assert_contains(
+        &wait_for_reason(hub, "Bundle", "limits", "Accepted", "Refused"),
+        "each of a Secret's values, as text",
+    );
+
+    let agent = deployment_with("agent", 1, "volumes: [{name: s, configMap: {name: settings}}]");
+    [config_map("settings", "admin"), config_map("limits", "admin"), agent]
+        .iter()
+        .for_each(|yaml| drop(hub.apply(yaml)));
+    let enforced = "{apiVersion: apps/v1, kind: Deployment, namespace: $ID}, {apiVersion: v1, kind: ConfigMap, namespace: $ID, name: limits}";
+    hub.apply(&cluster_placement_of("platform", enforced, "enforced: true"));
+    a.wait_for("ConfigMap", "limits", "/data/mode", "admin");
+    a.wait_for("ConfigMap", "settings", "/data/mode", "admin");
+}

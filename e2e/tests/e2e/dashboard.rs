@@ -15,7 +15,12 @@ fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
     let inventory = format!("--inventory-db={}", fleet.file("placeholder", "").replace("placeholder", "inventory.db"));
     fleet.muster.set_flags(&[&inventory, "--removal-limit=1"]);
     fleet.muster.start();
-    for yaml in [deployment("web", 4, "$ID/web:1"), config_map("settings", "on"), config_map("old-1", "on"), config_map("old-2", "on")] {
+    for yaml in [
+        deployment("web", 4, "$ID/web:1"),
+        config_map("settings", "on"),
+        config_map("old-1", "on"),
+        config_map("old-2", "on"),
+    ] {
         hub.apply(&yaml);
     }
     hub.apply(&placement("all", "replicas: {mode: Divide}"));
@@ -26,11 +31,19 @@ fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
 
     let port = Port::reserve().unwrap();
     let mut command = muster_command();
-    command.args(["dashboard", &inventory, &format!("--listen={}", port.address()), &format!("--federation={}", fleet.id())]);
+    command.args([
+        "dashboard",
+        &inventory,
+        &format!("--listen={}", port.address()),
+        &format!("--federation={}", fleet.id()),
+    ]);
     command.args(["--kubeconfig", &hub.kubeconfig(), "--members", &a.kubeconfig(), "--members", &b.kubeconfig()]);
-    let _dashboard = Process::spawn("muster dashboard", &mut command, fleet.file("dashboard.log", "").as_ref()).unwrap();
+    let _dashboard =
+        Process::spawn("muster dashboard", &mut command, fleet.file("dashboard.log", "").as_ref()).unwrap();
     let url = format!("http://{}/", port.address());
-    let status = |method, path: &str, headers: &[(&str, &str)]| http(method, &format!("{url}{path}"), headers, "").map(|it| it.0);
+    let status = |method, path: &str, headers: &[(&str, &str)]| {
+        http(method, &format!("{url}{path}"), headers, "").map(|it| it.0)
+    };
     wait_for(|| status("GET", "", &[]), Some(200));
     assert_eq!(status("GET", "api/fleet", &[("host", "rebound.example.com")]), Some(403));
     assert_eq!(status("GET", "api/fleet", &[("sec-fetch-site", "cross-site")]), Some(403));
@@ -47,14 +60,18 @@ fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
     hub.delete("ConfigMap", "old-2");
     browser.wait_for_text(".card", "muster approve --removals a");
     b.apply(&config_map("taken", "own"));
-    b.kubectl(&["patch", "configmap", "taken", &format!("--field-manager={MARKUP}"), "-p", r#"{"data":{"a":"b"}}"#]).success();
+    b.kubectl(&["patch", "configmap", "taken", &format!("--field-manager={MARKUP}"), "-p", r#"{"data":{"a":"b"}}"#])
+        .success();
     hub.apply(&config_map("taken", "fleet"));
     browser.wait_for_text(".grid tbody tr:nth-child(-n+3)", MARKUP);
     assert_eq!(browser.read("[document.title, document.images.length]"), json!(["muster", 0]));
     browser.screenshot("fleet.png");
 
     browser.press("/deployment");
-    wait_for(|| browser.read("[location.hash, document.querySelectorAll('a.object').length]"), json!(["#/?q=deployment", 1]));
+    wait_for(
+        || browser.read("[location.hash, document.querySelectorAll('a.object').length]"),
+        json!(["#/?q=deployment", 1]),
+    );
     browser.press(&format!("{ARROW_DOWN}\n"));
     browser.wait_for_text(".list", "governs it");
     hub.kubectl(&["scale", "deployment/web", "--replicas=6"]).success();
@@ -66,6 +83,9 @@ fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
     browser.screenshot("object.png");
 
     browser.open(&format!("{url}#/inventory?q=deployment+{}/web", fleet.id()));
-    wait_for(|| browser.read("[...document.querySelectorAll('tbody td:first-child')].map(it => it.textContent)"), json!(["a", "b"]));
+    wait_for(
+        || browser.read("[...document.querySelectorAll('tbody td:first-child')].map(it => it.textContent)"),
+        json!(["a", "b"]),
+    );
     browser.screenshot("inventory.png");
 }

@@ -118,3 +118,28 @@ fn a_copy_whose_placement_went_stays_though_it_is_a_dependency_only_elsewhere() 
     wait_for(|| propagation(hub, "ConfigMap", "shared")["spec"]["implied"].clone(), true);
     stays(seconds(4), || b.has("ConfigMap", "shared"), true);
 }
+
+#[test]
+fn a_renamed_config_map_stays_until_the_pods_that_mount_it_have_been_replaced() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let app = |name: &str| {
+        bundle(
+            "app",
+            &[&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: {name}}}}}"), &mounting("web", name)],
+        )
+    };
+    hub.apply(&app("settings-1"));
+    hub.apply(&placement("app", ""));
+    wait_ready(hub, "app");
+
+    a.set_readiness(Readiness::Never);
+    hub.apply(&app("settings-2"));
+    eventually(
+        || copy_status(hub, "ConfigMap", "settings-1", "a"),
+        |it| it["message"].to_string().contains("finish rolling"),
+    );
+    stays(seconds(2), || a.has("ConfigMap", "settings-1"), true);
+    a.set_readiness(Readiness::AtOnce);
+    a.wait_absent("ConfigMap", "settings-1");
+}

@@ -7,6 +7,7 @@ mod bundles;
 mod capacity;
 mod cli;
 mod client;
+mod dashboard;
 mod dependencies;
 mod deploy;
 mod failover;

@@ -25,12 +25,24 @@ pub struct Fleet {
 
 impl Fleet {
     pub fn watch(host: &Client) -> Self {
-        fn follow<T: Send + Sync + 'static>(host: &Client, resource: ApiResource, reader: Reader<T>, version: &watch::Sender<u64>) -> Informer<T> {
+        fn follow<T: Send + Sync + 'static>(
+            host: &Client,
+            resource: ApiResource,
+            reader: Reader<T>,
+            version: &watch::Sender<u64>,
+        ) -> Informer<T> {
             let version = version.clone();
-            Informer::start(host.clone(), Source::known(resource), reader, Box::new(move |_| version.send_modify(|it| *it += 1)))
+            Informer::start(
+                host.clone(),
+                Source::known(resource),
+                reader,
+                Box::new(move |_| version.send_modify(|it| *it += 1)),
+            )
         }
         let version = watch::Sender::new(1);
-        let rows = Arc::new(|object| Propagation::deserialize(object).map_or(Reading::Skip, |it| Reading::Keep(Row::from(it))));
+        let rows = Arc::new(|object| {
+            Propagation::deserialize(object).map_or(Reading::Skip, |it| Reading::Keep(Row::from(it)))
+        });
         Self {
             members: follow(host, ApiResource::of::<MemberCluster>(), typed(), &version),
             rows: follow(host, ApiResource::of::<Propagation>(), rows, &version),

@@ -49,7 +49,10 @@ impl Serialize for Cell {
 impl From<Propagation> for Row {
     fn from(record: Propagation) -> Self {
         let status = record.status.unwrap_or_default();
-        let lack = [Condition::READY, Condition::SYNCED].into_iter().filter_map(|kind| status.conditions.get(kind)).find(|it| !it.holds());
+        let lack = [Condition::READY, Condition::SYNCED]
+            .into_iter()
+            .filter_map(|kind| status.conditions.get(kind))
+            .find(|it| !it.holds());
         let (reason, message) = match lack {
             Some(lack) => (lack.reason.clone(), lack.message.clone()),
             None => (if status.conditions.0.is_empty() { "Pending" } else { "Ready" }.to_owned(), String::new()),
@@ -66,7 +69,14 @@ impl From<Propagation> for Row {
             member: copy.name,
             state: copy.state,
         });
-        Self { id: record.metadata.name.unwrap_or_default(), resource: record.spec.resource, mood, reason, message, cells: cells.collect() }
+        Self {
+            id: record.metadata.name.unwrap_or_default(),
+            resource: record.spec.resource,
+            mood,
+            reason,
+            message,
+            cells: cells.collect(),
+        }
     }
 }
 
@@ -78,7 +88,8 @@ impl Row {
         let given = |prefix| words.iter().find_map(|word| word.strip_prefix(prefix));
         let (member, state) = (given("member:"), given("state:"));
         let is_meant = |cell: &Cell| {
-            member.is_none_or(|it| it == &*cell.member) && state.is_none_or(|it| cell.state.to_string().eq_ignore_ascii_case(it))
+            member.is_none_or(|it| it == &*cell.member)
+                && state.is_none_or(|it| cell.state.to_string().eq_ignore_ascii_case(it))
         };
         (member.or(state).is_none() || self.cells.iter().any(is_meant))
             && words.iter().all(|word| word.starts_with("member:") || word.starts_with("state:") || text.contains(word))
@@ -104,7 +115,11 @@ impl Grid {
             *grid.moods.entry(row.mood).or_default() += 1;
             for cell in &row.cells {
                 let [ready, troubled, all] = grid.copies.entry(cell.member.clone()).or_default();
-                (*ready, *troubled, *all) = (*ready + usize::from(cell.state.is_ready()), *troubled + usize::from(cell.state.is_trouble()), *all + 1);
+                (*ready, *troubled, *all) = (
+                    *ready + usize::from(cell.state.is_ready()),
+                    *troubled + usize::from(cell.state.is_trouble()),
+                    *all + 1,
+                );
             }
         }
         let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
@@ -125,11 +140,24 @@ mod tests {
     fn fleet(objects: usize, members: usize) -> Vec<Arc<Row>> {
         let members: Vec<MemberName> = (0..members).map(|index| format!("m{index}").as_str().into()).collect();
         let row = |index: usize| {
-            let (mood, worst) = if index % 100 == 99 { (Mood::Trouble, CopyState::Failed) } else { (Mood::Ready, CopyState::Ready) };
+            let (mood, worst) =
+                if index % 100 == 99 { (Mood::Trouble, CopyState::Failed) } else { (Mood::Ready, CopyState::Ready) };
             let state = |member: &MemberName| if &**member == "m7" { worst } else { CopyState::Ready };
-            let cells = members.iter().map(|member| Cell { member: member.clone(), state: state(member), replicas: Some((1, 1)) });
-            let resource = ResourceRef { kind: "Deployment".into(), name: format!("web-{index}"), ..Default::default() };
-            Arc::new(Row { id: index.to_string(), resource, mood, reason: String::new(), message: String::new(), cells: cells.collect() })
+            let cells = members.iter().map(|member| Cell {
+                member: member.clone(),
+                state: state(member),
+                replicas: Some((1, 1)),
+            });
+            let resource =
+                ResourceRef { kind: "Deployment".into(), name: format!("web-{index}"), ..Default::default() };
+            Arc::new(Row {
+                id: index.to_string(),
+                resource,
+                mood,
+                reason: String::new(),
+                message: String::new(),
+                cells: cells.collect(),
+            })
         };
         (0..objects).map(row).collect()
     }
@@ -145,7 +173,10 @@ mod tests {
     #[test]
     fn a_search_takes_words_a_member_and_a_state_and_never_pages_past_the_end() {
         let found = |query| Grid::new(fleet(200, 9), query, 0).matches;
-        assert_eq!(["DEPLOY web-19", "state:failed", "member:m7 state:Failed", "member:m1 state:failed"].map(found), [11, 2, 2, 0]);
+        assert_eq!(
+            ["DEPLOY web-19", "state:failed", "member:m7 state:Failed", "member:m1 state:failed"].map(found),
+            [11, 2, 2, 0]
+        );
         assert_eq!(Grid::new(fleet(60, 1), "", 500).rows.len(), 10);
     }
 }

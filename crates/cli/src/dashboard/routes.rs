@@ -53,20 +53,38 @@ pub fn router(site: Arc<Site>) -> Router {
         .route("/app.js", script(include_str!("page/app.js")))
         .route("/dom.js", script(include_str!("page/dom.js")))
         .route("/views.js", script(include_str!("page/views.js")))
-        .route("/api/fleet", get(async |State(site): State<Arc<Site>>, query| reply(Ok(fleet(&site, Query::new(query)).await))))
-        .route("/api/object", get(async |State(site): State<Arc<Site>>, query| reply(object(&site, Query::new(query)).await)))
-        .route("/api/explain", get(async |State(site): State<Arc<Site>>, query| reply(reasons(&site, Query::new(query)).await)))
-        .route("/api/inventory", get(async |State(site): State<Arc<Site>>, query| reply(inventory(&site, Query::new(query)).await)))
+        .route(
+            "/api/fleet",
+            get(async |State(site): State<Arc<Site>>, query| reply(Ok(fleet(&site, Query::new(query)).await))),
+        )
+        .route(
+            "/api/object",
+            get(async |State(site): State<Arc<Site>>, query| reply(object(&site, Query::new(query)).await)),
+        )
+        .route(
+            "/api/explain",
+            get(async |State(site): State<Arc<Site>>, query| reply(reasons(&site, Query::new(query)).await)),
+        )
+        .route(
+            "/api/inventory",
+            get(async |State(site): State<Arc<Site>>, query| reply(inventory(&site, Query::new(query)).await)),
+        )
         .layer(middleware::from_fn(guard))
         .with_state(site)
 }
 
 /// A web page can point its own name at loopback, or have the browser ask on its behalf.
 async fn guard(request: Request, next: Next) -> Response {
-    let field = |name| request.headers().get(name).and_then(|value: &HeaderValue| value.to_str().ok());
-    let is_foreign = request.uri().path() != "/" && field("sec-fetch-site").is_some_and(|it| it != "same-origin" && it != "none");
+    let headers = request.headers();
+    let field = |name| headers.get(name).and_then(|value: &HeaderValue| value.to_str().ok());
+    let is_foreign =
+        request.uri().path() != "/" && field("sec-fetch-site").is_some_and(|it| it != "same-origin" && it != "none");
     if !field("host").is_some_and(names_loopback) || is_foreign {
-        return (StatusCode::FORBIDDEN, "the dashboard answers only its own page, at localhost or a loopback address\n").into_response();
+        return (
+            StatusCode::FORBIDDEN,
+            "the dashboard answers only its own page, at localhost or a loopback address\n",
+        )
+            .into_response();
     }
     let mut response = next.run(request).await;
     for (name, value) in [
@@ -83,7 +101,8 @@ async fn guard(request: Request, next: Next) -> Response {
 fn names_loopback(host: &str) -> bool {
     host.parse::<Authority>().is_ok_and(|authority| {
         let name = authority.host().trim_matches(['[', ']']);
-        !host.contains('@') && (name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()))
+        !host.contains('@')
+            && (name.eq_ignore_ascii_case("localhost") || name.parse::<IpAddr>().is_ok_and(|ip| ip.is_loopback()))
     })
 }
 
@@ -131,12 +150,20 @@ async fn object(site: &Site, query: Query) -> Result<Value> {
 async fn reasons(site: &Site, query: Query) -> Result<Value> {
     let _turn = site.explaining.lock().await;
     let key = record(site, &query).await?.spec.resource.key();
-    Ok(json!(explain(&site.host.client, site.settings.clone(), &key).await.map_err(|error| failure(Some(&site.host), error))?))
+    Ok(json!(
+        explain(&site.host.client, site.settings.clone(), &key)
+            .await
+            .map_err(|error| failure(Some(&site.host), error))?
+    ))
 }
 
 async fn inventory(site: &Site, query: Query) -> Result<Value> {
-    let path = site.inventory.clone().context("start the dashboard with --inventory-db to search the members' objects")?;
-    let found = tokio::task::spawn_blocking(move || SEARCH).await??;
+    let path =
+        site.inventory.clone().context("start the dashboard with --inventory-db to search the members' objects")?;
+    let found = tokio::task::spawn_blocking(move || {
+        muster_inventory::Inventory::open(&path)?.search(query.text("q"), MOST_FOUND)
+    })
+    .await??;
     Ok(json!({"most": MOST_FOUND, "found": found}))
 }
 
@@ -147,7 +174,8 @@ mod tests {
     #[test]
     fn only_loopback_names_are_answered() {
         assert!(["localhost", "LOCALHOST:80", "127.0.0.1:8001", "[::1]:8001"].into_iter().all(names_loopback));
-        let others = ["", "example.com", "localhost.example.com", "127.0.0.1.example.com", "example.com@localhost", "0.0.0.0"];
+        let others =
+            ["", "example.com", "localhost.example.com", "127.0.0.1.example.com", "example.com@localhost", "0.0.0.0"];
         assert!(!others.into_iter().any(names_loopback));
     }
 }

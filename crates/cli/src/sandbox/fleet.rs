@@ -12,7 +12,7 @@ pub const MUSTER_LOG: &str = "muster.log";
 /// The name by which `stop` and `start` know the control plane.
 pub const MUSTER: &str = "muster";
 const HUB_KUBECONFIG: &str = "hub.yaml";
-const MEMBERS: &str = "members";
+pub const MEMBERS: &str = "members";
 const REGIONS: [&str; 3] = ["eu-west-1", "us-east-1", "ap-south-1"];
 /// An API server that is starved while it starts gives up, so large fleets start in turns.
 const STARTING_AT_ONCE: usize = 4;

@@ -58,6 +58,10 @@ muster sandbox stop member-1"#,
     )
 }
 
+pub fn dashboard(dir: &Path) -> String {
+    format!("muster dashboard --members {}", quote(&dir.join(super::fleet::MEMBERS)))
+}
+
 fn quote(path: &Path) -> String {
     let text = path.to_string_lossy();
     if text.chars().all(|it| it.is_ascii_alphanumeric() || "/._-".contains(it)) {

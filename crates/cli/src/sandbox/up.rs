@@ -142,8 +142,9 @@ fn summary(fleet: &Fleet, dir: &Path, detached: bool) -> String {
     let addresses: String = fleet.addresses().iter().map(|(name, url)| format!("  {name:10} {url}\n")).collect();
     let (place, end) = if detached { ("", "`muster sandbox down`") } else { (" in another terminal", "Ctrl-C") };
     format!(
-        "The sandbox is ready.\n\n{addresses}\nTry this{place}:\n\n{}\n\nmuster logs to {}. {end} removes everything.",
+        "The sandbox is ready.\n\n{addresses}\nTry this{place}:\n\n{}\n\nFor a live page: {}\nmuster logs to {}. {end} removes everything.",
         shell::suggestions(dir),
+        shell::dashboard(dir),
         dir.join(MUSTER_LOG).display(),
     )
 }

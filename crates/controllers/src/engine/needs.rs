@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 use muster_api::{MemberName, ObjectKey, PropagationSpec};
 use muster_plan::policy::PolicyId;
 
+/// A member, the policy of what refers to the dependency there, and whether only its earlier content does.
+pub type Place = (MemberName, Option<PolicyId>, bool);
+
 #[derive(Default)]
 pub struct Needs(HashMap<ObjectKey, Uses>);
 
 #[derive(Default)]
 struct Uses {
     users: BTreeMap<ObjectKey, usize>,
-    places: BTreeMap<(MemberName, Option<PolicyId>), usize>,
+    places: BTreeMap<Place, usize>,
 }
 
 /// Adds to a count, which is dropped at zero. Returns whether the key came or went.
@@ -32,8 +35,11 @@ impl Needs {
             let uses = self.0.entry(key.clone()).or_default();
             count(&mut uses.users, user.clone(), change);
             let members = record.clusters.iter().map(|entry| &entry.name).filter(|member| dependency.is_in(member));
-            let moved =
-                members.filter(|member| count(&mut uses.places, ((*member).clone(), policy.clone()), change)).count();
+            let moved = members
+                .filter(|member| {
+                    count(&mut uses.places, ((*member).clone(), policy.clone(), dependency.former), change)
+                })
+                .count();
             if uses.users.is_empty() {
                 self.0.remove(&key);
             }
@@ -42,7 +48,7 @@ impl Needs {
         changed
     }
 
-    pub fn places(&self, dependency: &ObjectKey) -> Vec<(MemberName, Option<PolicyId>)> {
+    pub fn places(&self, dependency: &ObjectKey) -> Vec<Place> {
         self.0.get(dependency).into_iter().flat_map(|uses| uses.places.keys().cloned()).collect()
     }
 
@@ -52,7 +58,8 @@ impl Needs {
 
     /// The dependencies of this policy's objects, or of any policy's.
     pub fn dependencies(&self, policy: Option<&PolicyId>) -> BTreeSet<ObjectKey> {
-        let is_under = |uses: &Uses| policy.is_none() || uses.places.keys().any(|(_, other)| other.as_ref() == policy);
+        let is_under =
+            |uses: &Uses| policy.is_none() || uses.places.keys().any(|(_, other, _)| other.as_ref() == policy);
         self.0.iter().filter(|(_, uses)| is_under(uses)).map(|(key, _)| key.clone()).collect()
     }
 }

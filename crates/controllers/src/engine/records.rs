@@ -125,7 +125,11 @@ impl Whereabouts {
         for entry in &record.clusters {
             let is_reminder =
                 entry.displaced == Some(Displacement::Drain) && entry.leaving.is_none() && entry.replicas == Some(0);
-            count(counts, (is_workload, entry.name.clone()), if is_reminder { 0 } else { change });
+            count(
+                counts,
+                (is_workload, entry.name.clone()),
+                if is_reminder || (entry.outcome.is_some() && entry.leaving.is_none()) { 0 } else { change },
+            );
         }
         let after = counts.len();
         if after == 0 {

@@ -80,7 +80,10 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
     drop(memos);
 
     let mut tally = Tally::default();
-    policy.strangers(|name| engine.roster.member(name).is_some()).for_each(|name| tally.lacks_member(name));
+    policy
+        .named_members()
+        .filter(|name| engine.roster.member(name).is_none())
+        .for_each(|name| tally.lacks_member(name));
     for ((key, template), report) in selection.templates.iter().zip(selected) {
         let Some(report) = report.filter(|report| report.epoch >= epoch) else {
             if can_plan {

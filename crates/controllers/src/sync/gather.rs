@@ -54,8 +54,9 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
     let members = engine.roster.members().ok_or(Halt::Unsynced)?;
     let discovery = engine.kinds.discovery().map_err(|_| Halt::Unsynced)?;
     let record = engine.records.get(key).known().map_err(|_| Halt::Unsynced)?;
-    let need = |(member, policy): (_, Option<PolicyId>)| Need {
+    let need = |(member, policy, former): (_, Option<PolicyId>, _)| Need {
         member,
+        former,
         policy: policy.and_then(|id| engine.policies.presence(&id).present()),
     };
     let places = engine.records.needs().places(key);
@@ -119,9 +120,7 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
         autoscaler_min: Presence::Absent,
     };
     let Some((winner, template)) = winner.zip(template) else { return Ok(gathered) };
-    if winner.rules.clusters.count.is_some() {
-        gathered.picks.push((winner.id.clone(), engine.records.picks(&winner.id)));
-    }
+    gathered.picks.push((winner.id.clone(), engine.records.picks(&winner.id)));
     if winner.rules.dependencies != Some(false) {
         gathered.missing = missing(engine, key, &template).await?;
     }

@@ -88,12 +88,12 @@ pub fn autoscalers_of(engine: &Engine, workload: &ObjectKey) -> Vec<ObjectKey> {
     templates.into_iter().filter(|(_, template)| targets(template)).map(|(key, _)| key).collect()
 }
 
-/// What the template refers to, does not call optional, and has no source in the host.
+/// What the template refers to, does not call optional, and has no source in the host that it could come from.
 pub async fn missing(engine: &Engine, key: &ObjectKey, template: &Template) -> Result<Vec<ObjectKey>, Halt> {
     let mut missing = Vec::new();
     for reference in &template.references {
         let dependency = reference.key(&key.namespace);
-        if engine.bundles.holding(&dependency).is_empty() {
+        if engine.bundles.holding(&dependency).is_empty() || selected(engine, &dependency).await?.is_none() {
             let plain = listed(engine, &dependency.kind, &key.namespace).await?.map(|kind| kind.template(&dependency));
             missing.extend((!reference.optional && plain == Some(Presence::Absent)).then_some(dependency));
         }

@@ -53,8 +53,9 @@ impl Source {
             let selecting =
                 view.candidates.iter().filter(|it| it.takes(subject, bundle.as_ref().map(|it| it.holder())));
             let direct = selecting.min_by(|a, b| a.rank().cmp(&b.rank()));
-            (winner, implied) =
-                (direct.or_else(|| bringer(needs, subject).filter(|_| bundle.is_none())).cloned(), direct.is_none());
+            let brought = bringer(needs, subject)
+                .filter(|it| bundle.is_none() && direct.is_none_or(|direct| it.enforced && !direct.enforced));
+            (winner, implied) = (brought.or(direct).cloned(), brought.is_some());
         }
         Self { template, bundle, policies, winner, rivals: Vec::new(), implied, definition: Ok(None) }
     }
@@ -103,7 +104,7 @@ pub fn find(
         Some(bundle) => Some(bundled(engine, key, kind, bundle, needs)),
         None => unselected,
     };
-    let is_enforced = |source: &Source| source.winner.as_ref().is_some_and(|winner| winner.enforced && !source.implied);
+    let is_enforced = |source: &Source| source.winner.as_ref().is_some_and(|winner| winner.enforced);
     sources.sort_by_key(|source| {
         let bundle = source.bundle.as_ref().map(|bundle| bundle.key.clone());
         (!is_enforced(source), source.implied, record.is_none() || bundle != recorded, bundle)
@@ -112,7 +113,9 @@ pub fn find(
     match (sources.next(), fallback) {
         // A source that cannot be read may still be the one in use.
         (best, Some(fallback))
-            if best.is_none() || (record.is_some() && matches!(fallback.template, Presence::Unknown(_))) =>
+            if best.as_ref().is_none_or(|best| {
+                !is_enforced(best) && record.is_some() && matches!(fallback.template, Presence::Unknown(_))
+            }) =>
         {
             let doubt = engine.bundles.standings().iter().find_map(Standing::doubt);
             match (&fallback.template, doubt) {

@@ -31,12 +31,7 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
         Sweep::All => everything(engine).await,
         Sweep::Known => board.memos.lock().keys(),
         Sweep::Policy(id) => of_policy(engine, id).await,
-        Sweep::Picks(id)
-            if engine.policies.get(id).is_some_and(|(policy, _)| policy.rules.clusters.count.is_some()) =>
-        {
-            board.memos.lock().under(&Reportable::Policy(id.clone())).cloned().collect()
-        }
-        Sweep::Picks(_) => Vec::new(),
+        Sweep::Picks(id) => board.memos.lock().under(&Reportable::Policy(id.clone())).cloned().collect(),
         Sweep::Templates(kind, namespace) => {
             let waiting = |policy: &Arc<Policy>| {
                 policy.resources.iter().any(|it| {
@@ -72,8 +67,7 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
 
 pub fn members_changed(engine: &Engine, members: BTreeSet<MemberName>) {
     engine.board.sweep(if members.contains("") { Sweep::All } else { Sweep::Known });
-    let names_one =
-        |policy: &Arc<Policy>| policy.rules.clusters.among.names.iter().flatten().any(|it| members.contains(it));
+    let names_one = |policy: &Arc<Policy>| policy.named_members().any(|it| members.contains(it));
     for policy in engine.policies.all().into_iter().filter(names_one) {
         engine.board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
     }

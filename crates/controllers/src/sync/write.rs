@@ -92,7 +92,7 @@ pub async fn carry_out(engine: &Engine, member: &MemberName, turn: &Turn<ObjectK
         let scope = if resource.namespaced {
             "namespaced in the member, and its manifest names no namespace"
         } else {
-            "cluster-scoped in the member"
+            "cluster-scoped in the member; put it in a ClusterBundle, without a namespace"
         };
         return Outcome::Failed {
             state: CopyState::Failed,

@@ -87,6 +87,9 @@ fn create(frame: &Frame, placed: Placed, seat: &Seat) -> Step {
                     let desired = desired(placed, seat, foreign.claim != Claim::MadeForCopies);
                     return act(CopyState::Pending, "", Action::Adopt { desired, target: (&foreign.live).into() });
                 }
+                Claim::Open(writers) if writers == "released" => {
+                    "muster released it; conflict: Adopt takes it back".into()
+                }
                 Claim::Open(writers) if !writers.is_empty() => {
                     format!("written by {writers}; conflict: Adopt takes it over")
                 }

@@ -35,6 +35,7 @@ pub fn mark_needs(frame: &Frame, subject: Option<Subject>, exclusive: bool, seat
         if needs.peek().is_none() {
             continue;
         }
+        seat.lingers = needs.clone().any(|need| need.former);
         // What refers to it may be handed over, still running, and must not lose it then.
         let mut orphan = false;
         for policy in needs.map(|need| need.policy.as_deref()) {
@@ -63,7 +64,7 @@ pub fn mark_kept(frame: &Frame, implied: Option<bool>, seats: &mut [Seat]) {
 /// A copy goes on needing what its earlier content referred to, until it has rolled over to the present one.
 pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Option<Step>]) -> Vec<DependencyRecord> {
     let old = frame.old.map_or(&[][..], |old| &old.dependencies);
-    let mut needed = BTreeMap::<(String, String), Vec<MemberName>>::new();
+    let mut needed = BTreeMap::<(String, String, bool), Vec<MemberName>>::new();
     let mut recorded = 0;
     for (seat, step) in seats.iter().zip(steps).filter(|(seat, _)| seat.recorded) {
         recorded += 1;
@@ -76,11 +77,11 @@ pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Op
         let references = placed
             .filter(|_| !is_withheld)
             .map_or(&[][..], |it| seat.references.as_deref().unwrap_or(&it.template.references));
-        let present = references.iter().map(|it| (it.kind.kind().kind.to_string(), it.name.to_string()));
+        let present = references.iter().map(|it| (it.kind.kind().kind.to_string(), it.name.to_string(), false));
         let mut earlier: Vec<_> = old
             .iter()
             .filter(|it| seat.old.is_some() && it.is_in(seat.name()))
-            .map(|it| (it.kind.clone(), it.name.clone()))
+            .map(|it| (it.kind.clone(), it.name.clone(), it.former))
             .collect();
         let present: Vec<_> = match placed.is_some_and(|it| it.policy.rules.dependencies == Some(false)) {
             true => present.filter(|it| earlier.contains(it)).collect(),
@@ -89,12 +90,14 @@ pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Op
         if placed.is_some() && (seat.is_empty() || step.as_ref().is_some_and(|step| step.current && step.is_ready())) {
             earlier.clear();
         }
-        earlier.retain(|it| !present.contains(it));
+        earlier.retain(|old| present.iter().all(|new| (&new.0, &new.1) != (&old.0, &old.1)));
+        earlier.iter_mut().for_each(|(_, _, former)| *former |= placed.is_some());
         present.into_iter().chain(earlier).for_each(|it| needed.entry(it).or_default().push(seat.name().clone()));
     }
-    let records = needed.into_iter().map(|((kind, name), clusters)| DependencyRecord {
+    let records = needed.into_iter().map(|((kind, name, former), clusters)| DependencyRecord {
         kind,
         name,
+        former,
         clusters: if clusters.len() == recorded { Vec::new() } else { clusters },
     });
     records.collect()

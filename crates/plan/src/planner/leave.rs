@@ -198,7 +198,8 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
             None => Step { action: removal(frame, seat, copy, cause, terms), ..removing("") },
         },
     };
-    Some(Step { leaving: !exempt && !seat.ours().is_some_and(|copy| copy.live.terminating), ..step })
+    let serves = accompanies(frame, seat, &leaving);
+    Some(Step { serves, leaving: !exempt && !seat.ours().is_some_and(|copy| copy.live.terminating), ..step })
 }
 
 /// What a copy that serves still waits for.
@@ -214,6 +215,10 @@ fn replacement(
     let serves = vitals.replicas.map_or(vitals.health == Health::Ready, |replicas| replicas.ready > 0);
     if let Some(name) = awaited.stranger.as_ref().filter(|_| seat.role == Role::Out(Rejection::NotNamed)) {
         Some(format!("waits for {name}, which clusters.names lists and is not a member"))
+    } else if accompanies(frame, seat, leaving) {
+        Some("waits for the workloads of its Placement to leave".to_owned())
+    } else if seat.lingers && leaving.cause == LeaveCause::TemplateDeleted {
+        Some("waits for what referred to it to finish rolling".to_owned())
     } else if !serves || !matches!(seat.role, Role::Out(_)) || leaving.cause == LeaveCause::Released || seat.superseded
     {
         None
@@ -222,6 +227,13 @@ fn replacement(
     } else {
         awaited.reason(frame, leaving)
     }
+}
+
+/// Whether workloads that it was placed with are still in the deselected member. They may need it, as they do a Service.
+fn accompanies(frame: &Frame, seat: &Seat, leaving: &Leaving) -> bool {
+    let is_workload = frame.input.template.clone().present().is_none_or(|template| frame.is_workload(template));
+    let has_workloads = frame.input.related.picks.iter().any(|(_, picks)| picks.workloads.contains(seat.name()));
+    leaving.cause == LeaveCause::Deselected && !is_workload && has_workloads
 }
 
 fn removal(frame: &Frame, seat: &Seat, copy: &Ours, cause: LeaveCause, terms: Terms) -> Action {

@@ -48,6 +48,8 @@ pub struct Seat<'a> {
     /// Its content cannot be made, because of this, so nothing is written.
     pub blocked: Option<String>,
     pub wanted: Wanted,
+    /// Pods there that are being replaced still refer to it.
+    pub lingers: bool,
     pub pin: Pin<'a>,
     /// Its revision has the object otherwise than the host does.
     pub behind: bool,
@@ -94,6 +96,7 @@ impl<'a> Seat<'a> {
             fixed: None,
             blocked: None,
             wanted: Wanted::No,
+            lingers: false,
             pin: Pin::Present,
             behind: false,
             held_back: None,

@@ -98,9 +98,9 @@ impl Tally {
         });
     }
 
-    /// A name in its `clusters.names` that no member has.
-    pub fn lacks_member(&mut self, name: &MemberName) {
-        self.strangers.get_or_insert_with(|| format!("clusters.names lists {name}, which is not a member"));
+    /// A name in it that no member has.
+    pub fn lacks_member(&mut self, name: &str) {
+        self.strangers.get_or_insert_with(|| format!("it names {name}, which is not a member"));
     }
 
     pub fn finish(

@@ -170,7 +170,8 @@ function reasonsTable(reasons) {
 
 export function inventoryView({ error, found, most }) {
   if (error) return [section("Inventory", note(error))];
-  const rows = found.map((it) => INVENTORY_ROW);
+  const status = (it) => [it.status && pill({ true: "ready", false: "trouble" }[it.healthy] ?? "idle", it.status), it.stale && pill("held", "stale")];
+  const rows = found.map((it) => [it.cluster, it.kind, fullName(it), status(it), it.images.join(", ")]);
   const more = found.length >= most && note(`These are the first ${most}. Add a word to narrow the search.`);
   return [section("Inventory", rows.length ? table(["Member", "Kind", "Name", "Status", "Images"], rows) : note("Nothing matches."), more)];
 }

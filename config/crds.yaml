@@ -1806,7 +1806,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 1db589b082c9509757b44657b47eefe7
+    muster.dev/digest: 0e8e8bea3c86c5a3d817017e63bd3d8b
   name: propagations.muster.dev
 spec:
   group: muster.dev
@@ -1878,6 +1878,11 @@ spec:
                     id:
                       description: The UID of the member's kube-system namespace.
                       type: string
+                    kept:
+                      description: >-
+                        True if a Placement selected the copy before it became a mere dependency. It
+                        stays, referred to or not.
+                      type: boolean
                     leaving:
                       description: Present while its copy is on the way out.
                       properties:
@@ -1998,6 +2003,11 @@ spec:
                         description: The name of a MemberCluster.
                         type: string
                       type: array
+                    former:
+                      description: >-
+                        True if only an earlier content refers to it, from which the copies are still
+                        rolling.
+                      type: boolean
                     kind:
                       description: ConfigMap, Secret, ServiceAccount or PersistentVolumeClaim.
                       type: string
@@ -2023,6 +2033,11 @@ spec:
                 - Delete
                 - Orphan
                 type: string
+              onDeleteInherited:
+                description: >-
+                  True if that is the Orphan of an earlier Placement, which holds until a later
+                  one says otherwise.
+                type: boolean
               placement:
                 description: The Placement or ClusterPlacement that last governed the template.
                 properties:

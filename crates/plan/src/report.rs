@@ -128,7 +128,10 @@ fn unplaced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
             let first = &behind[0].status.name;
             return Some((
                 "RollingOut".into(),
-                format!("{first}{} is on another revision", and_others(behind.len() - 1, "member")),
+                format!(
+                    "the rollout has not brought this content to {first}{}",
+                    and_others(behind.len() - 1, "member")
+                ),
             ));
         }
         Verdict::Placed if copies.is_empty() => ("NoClusters", "no member can take it"),

@@ -1,10 +1,12 @@
 //! What `muster sandbox up` runs: a hub, the members, and muster against them.
 
-use std::{env, ffi::OsString, process::Command, sync::Arc};
+use std::{env, ffi::OsString, process::Command, sync::Arc, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, stream};
+use muster_plan::json::items;
 use muster_sandbox::{Cluster, ClusterSpec, Flavour, Port, Process, Sandbox, answers_ok, kubeconfig};
+use serde_json::Value;
 
 /// Every cluster's context, with the hub's current.
 pub const KUBECONFIG: &str = "kubeconfig";
@@ -64,6 +66,27 @@ impl Fleet {
         muster.until(|| async { answers_ok(address, "/readyz").await.then_some(()) }).await?;
         self.muster = Some(muster);
         Ok(())
+    }
+
+    /// Waits until muster finds every member ready, but not for long: its flags may rule that out.
+    pub async fn await_members(&self) {
+        let path = muster_runtime::resource::ApiResource::of::<muster_api::MemberCluster>().collection("");
+        let is_ready = |member: &&Value| {
+            items(&member["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
+        };
+        let ready = async || {
+            self.clusters[0]
+                .rest()
+                .get(&path)
+                .await
+                .map_or(0, |list| items(&list["items"]).iter().filter(is_ready).count())
+        };
+        let all = async {
+            while ready().await < self.clusters.len() - 1 {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        tokio::time::timeout(Duration::from_secs(10), all).await.ok();
     }
 
     /// Kills a cluster or muster.

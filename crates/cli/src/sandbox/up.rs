@@ -114,6 +114,7 @@ async fn serve(args: Args, folder: Folder, mut queue: mpsc::Receiver<(Request, C
     let mut fleet = Fleet::create(sandbox, args.members, args.run_flags).await?;
     if !args.without_muster {
         fleet.start(MUSTER).await?;
+        fleet.await_members().await;
     }
     println!("{}", summary(&fleet, &dir, args.detach));
     if args.detach {

@@ -33,7 +33,10 @@ const bar = (parts) => el("div.bar", null, parts.map(([mood, size]) => size > 0 
 export function fleetView({ members, rollouts, grid }, { q = "" }) {
   const rolling = rollouts.filter((rollout) => rollout.phase !== "Complete");
   const holding = members.filter((member) => member.status?.heldRemovals);
-  const cards = [...members].sort((a, b) => isUp(a) - isUp(b)).map((it) => memberCard(it, grid.copies[it.name]));
+  // In a large fleet, trouble must not be out of sight on the right.
+  const isWell = (member) => isUp(member) && !grid.copies[member.name]?.[1];
+  if (members.length > ROOMY) members.sort((a, b) => isWell(a) - isWell(b));
+  const cards = members.map((it) => memberCard(it, grid.copies[it.name]));
   const attention = [...rolling.map(rolloutCard), ...holding.map(heldCard)];
   return [
     totals(members, grid.moods, rolling),
@@ -110,7 +113,7 @@ function gridTable(members, rows) {
       null,
       el("th", { scope: "row" }, link),
       members.map(({ name }) => cell(name, copies.get(name), narrow)),
-      el("td.why", { title: message }, pill(mood, reason), message),
+      el("td.why", { title: message }, pill(STATES[reason]?.[0] ?? mood, reason), message),
     );
   });
   const head = el("thead", null, el("tr", null, heading("Object"), columns, heading("Status")));

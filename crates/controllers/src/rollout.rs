@@ -12,10 +12,10 @@ use std::{
 };
 
 use futures::FutureExt;
-use muster_api::{MemberName, PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
+use muster_api::{PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
 use muster_plan::{
     policy::{Policy, PolicyId},
-    rollout::{Participant, Revision, Staging, advance, begin},
+    rollout::{Participant, Revision, Staging, advance, begin, lose_good},
 };
 use muster_runtime::{
     client::{Patch, Preconditions, RequestError},
@@ -31,7 +31,7 @@ use tokio_util::sync::CancellationToken;
 
 use crate::{
     Context,
-    engine::{Engine, board::Reportable},
+    engine::{Engine, board::Reportable, rollouts::signature},
     events,
 };
 
@@ -55,8 +55,7 @@ const SHORTLY: Duration = Duration::from_millis(250);
 #[derive(Default)]
 struct Watch {
     burst: Option<Burst>,
-    /// Since when each member has been refusing a copy.
-    refusing: HashMap<MemberName, Instant>,
+    history: vitality::History,
 }
 
 /// Edits that are not yet a revision.
@@ -116,6 +115,13 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
     let new = || RolloutSpec { placement: id.reference(""), ..RolloutSpec::default() };
     let mut state = stored.as_ref().map_or_else(new, |stored| stored.spec.clone());
 
+    if signature(&state) != staging.signature && stored.is_some() {
+        return Ok(Some(SHORTLY));
+    }
+    if staging.good.is_none() {
+        lose_good(&mut state);
+    }
+
     let digest = live.digest();
     let is_at_hand =
         |latest: &RevisionRecord| staging.revisions.iter().any(|revision| revision.number == latest.number);
@@ -142,7 +148,7 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
         let (Some(members), Some(rules)) = (engine.roster.members(), &policy.rules.rollout) else {
             return Ok(Some(POLL));
         };
-        let Some(vitalities) = vitality::of(engine, &policy, &staging, &mut watch.refusing) else {
+        let Some(vitalities) = vitality::of(engine, &policy, &staging, &state, &mut watch.history) else {
             return Ok(Some(SHORTLY));
         };
         let participants = members.iter().filter_map(|member| {

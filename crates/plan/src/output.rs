@@ -6,6 +6,9 @@ use muster_api::{ClusterStatus, CopyState, MemberName, PropagationSpec, Stray, T
 
 use crate::{content::Desired, copy::Ours, input::Intact, overrides::CustomiserId, policy::PolicyId};
 
+/// Why a template on its way out is frozen.
+pub const TERMINATING: &str = "it or its namespace is being deleted";
+
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub verdict: Verdict,

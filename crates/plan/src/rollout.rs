@@ -13,7 +13,7 @@ use muster_api::MemberName;
 pub use self::{
     pipeline::{Participant, Vitality, advance, stage_of},
     revision::{Pinned, Revision},
-    steering::{approve, begin, resume, undo},
+    steering::{approve, begin, lose_good, resume, undo},
 };
 use crate::policy::PolicyId;
 
@@ -34,6 +34,11 @@ impl Staging {
     /// Before any revision.
     pub fn empty(policy: PolicyId) -> Self {
         Self { policy, good: None, members: HashMap::new(), revisions: Vec::new(), signature: 0 }
+    }
+
+    /// Those that some member may be on.
+    pub fn in_use(&self) -> impl Iterator<Item = &Arc<Revision>> {
+        self.members.values().flatten().chain(&self.good)
     }
 
     pub fn revision_of(&self, member: &MemberName) -> Option<&Revision> {

@@ -173,3 +173,61 @@ fn a_rollout_can_be_paused_superseded_and_undone_and_passes_over_an_unreachable_
     wait_for(modes, ["three"; 3]);
     rollout(&fleet, &["history"]).fails(1, "has no spec.rollout");
 }
+
+#[test]
+fn an_undo_brings_back_what_was_deleted_and_takes_away_only_what_nothing_else_needs() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let mounting = |name, settings: &str| {
+        deployment_with(name, 2, &format!("volumes: [{{name: s, configMap: {{name: {settings}}}}}]"))
+    };
+    let other = placement_of("other", "{apiVersion: apps/v1, kind: Deployment, name: other}", "priority: 1");
+    for yaml in [config_map("old", "on"), mounting("gone", "old"), other, mounting("other", "shared"), staged("", "")] {
+        hub.apply(&yaml);
+    }
+    wait_for_phase(hub, 1, "Complete");
+
+    fleet.muster.kill();
+    hub.kubectl(&["delete", "deployment/gone", "configmap/old"]).success();
+    ["new", "shared"].iter().for_each(|name| drop(hub.apply(&config_map(name, "on"))));
+    fleet.muster.start();
+    wait_for_phase(hub, 2, "Complete");
+    wait_for(|| hub.list("Propagation").len(), 3);
+    let shared = a.wait_present("ConfigMap", "shared")["metadata"]["uid"].clone();
+
+    rollout(&fleet, &["undo"]).success();
+    a.wait_for("Deployment", "gone", "/spec/replicas", 2);
+    a.wait_present("ConfigMap", "old");
+    a.wait_absent("ConfigMap", "new");
+    a.stays(seconds(1), "ConfigMap", "shared", "/metadata/uid", shared);
+}
+
+#[test]
+fn neither_scaling_nor_an_object_that_is_being_deleted_upsets_a_soak_and_a_lost_revision_is_no_way_back() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let rules = |soak| staged(&format!("{{name: all, soak: {soak}}}"), "onFailure: Rollback");
+    hub.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: stuck, finalizers: [example.com/keep]}}");
+    hub.apply(&deployment("web", 1, "web:1"));
+    hub.apply(&rules("0s"));
+    wait_for_phase(hub, 1, "Complete");
+    hub.kubectl(&["delete", "configmap/stuck", "--wait=false"]).success();
+    hub.apply(&rules("1h"));
+    hub.apply(&deployment("web", 1, "web:2"));
+    let soaking = wait_for_phase(hub, 2, "Soaking");
+
+    for replicas in 2..=4 {
+        hub.apply(&deployment("web", replicas, "web:2"));
+        hub.wait_for("Deployment", "web", "/status/availableReplicas", replicas);
+    }
+    assert_eq!(wait_for_phase(hub, 2, "Soaking"), soaking);
+
+    fleet.muster.kill();
+    let first = hub.list("PlacementRollout")[0]["spec"]["revisions"][0]["secrets"][0].clone();
+    hub.delete("Secret", &format!("muster-system/{}", first.as_str().unwrap()));
+    rollout(&fleet, &["undo"]).success();
+    fleet.muster.start();
+    assert_contains(&wait_for_phase(hub, 2, "Halted"), "revision 1 are lost");
+    assert_eq!(a.field("Deployment", "web", IMAGE), "web:2");
+    hub.patch("ConfigMap", "stuck", json!({"metadata": {"finalizers": null}}));
+}

@@ -31,9 +31,11 @@ impl Progress {
             let labels = member.metadata.labels.clone().unwrap_or_default();
             let is_chosen =
                 [&choice.among].into_iter().chain(&choice.standby).any(|set| set.names(&name) && set.selects(&labels));
-            let (stage, task) =
-                (stage_of(&rules, &name, &labels).to_owned(), spec.member(&name).and_then(|it| it.task));
-            (is_chosen || task.is_some()).then(|| MemberProgress {
+            let (stage, task) = (
+                stage_of(&rules, &name, &labels).to_owned(),
+                spec.member(&name).and_then(|it| it.task).or(member.spec.suspend.then_some(Task::Skipped)),
+            );
+            (is_chosen || spec.member(&name).is_some()).then(|| MemberProgress {
                 revision: spec.revision_of(&name),
                 name,
                 stage,

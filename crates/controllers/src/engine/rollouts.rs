@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use muster_api::{PlacementRollout, Presence, RolloutSpec};
+use muster_api::{ObjectKey, PlacementRollout, Presence, RolloutSpec};
 use muster_plan::{
     policy::PolicyId,
     rollout::{Revision, Staging},
@@ -104,6 +104,15 @@ impl Rollouts {
         let staging = Arc::new(Staging { policy: id.clone(), good, members, revisions, signature });
         self.stagings.lock().insert(id.clone(), staging.clone());
         Ok(staging)
+    }
+
+    /// A policy with a member on a revision that has this object.
+    pub fn holder(&self, key: &ObjectKey) -> Option<PolicyId> {
+        let stagings = self.stagings.lock();
+        stagings
+            .values()
+            .find(|it| it.in_use().any(|revision| revision.objects.contains_key(key)))
+            .map(|it| it.policy.clone())
     }
 
     pub fn forget(&self, id: &PolicyId) {

@@ -2,10 +2,10 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use muster_api::{CopyState, MemberName, ObjectKey};
+use muster_api::{CopyState, MemberName, ObjectKey, RolloutSpec, Task};
 use muster_plan::{
     health::Health,
-    output::Verdict,
+    output::{TERMINATING, Verdict},
     policy::Policy,
     rollout::{Staging, Vitality},
 };
@@ -49,12 +49,21 @@ pub fn is_in_place(engine: &Engine, policy: &Policy, staging: &Staging) -> Optio
     )
 }
 
-/// `refusing` carries over from call to call.
+/// What carries over from one look to the next.
+#[derive(Default)]
+pub struct History {
+    /// Since when each member has been refusing a copy.
+    refusing: HashMap<MemberName, Instant>,
+    /// The replicas that each workload had when it was last ready.
+    sizes: HashMap<(ObjectKey, MemberName), u32>,
+}
+
 pub fn of(
     engine: &Engine,
     policy: &Policy,
     staging: &Staging,
-    refusing: &mut HashMap<MemberName, Instant>,
+    state: &RolloutSpec,
+    History { refusing, sizes }: &mut History,
 ) -> Option<HashMap<MemberName, Vitality>> {
     let mut all = HashMap::<MemberName, Vitality>::new();
     let reports = reports(engine, policy, staging)?;
@@ -62,16 +71,29 @@ pub fn of(
     for (key, report) in reports {
         for (status, sighting) in report.status.clusters.iter().zip(&report.copies) {
             let why = || format!("{key}: {}", if status.message.is_empty() { "not ready" } else { &status.message });
+            let mut is_resizing = false;
+            if let Some(replicas) = sighting.copy.as_ref().and_then(|copy| copy.live.vitals.replicas) {
+                let (place, is_done) = (
+                    (key.clone(), status.name.clone()),
+                    state.member(&status.name).is_some_and(|it| it.task == Some(Task::Done)),
+                );
+                is_resizing =
+                    is_done && sizes.get(&place).is_some_and(|size| replicas.available >= replicas.desired.min(*size));
+                sizes.extend(status.state.is_ready().then_some((place, replicas.desired)));
+            }
             let vitality = match (&report.verdict, status.state) {
+                (Verdict::Frozen(why), _) if why == TERMINATING => continue,
                 (Verdict::Unplaced(_) | Verdict::Unneeded, _) => continue,
                 (_, CopyState::Unreachable) => Vitality::Unreachable,
                 (_, CopyState::Suspended) => Vitality::Suspended,
-                (Verdict::Frozen(_) | Verdict::Waiting, _) => Vitality::Unknown,
-                (Verdict::Refused(why), _) => Vitality::Progressing(format!("{key}: {why}")),
+                (Verdict::Waiting, _) => Vitality::Unknown,
+                (Verdict::Frozen(why) | Verdict::Refused(why), _) => Vitality::Progressing(format!("{key}: {why}")),
                 _ if sighting.provisional => Vitality::Unknown,
                 // Removals have their own pace, and a member that only has those is not part of the rollout.
                 (_, CopyState::Removing | CopyState::Held) => continue,
                 (_, CopyState::Ready | CopyState::Completed) => Vitality::Ready,
+                // Growing or shrinking is no relapse, as long as the pods that it had stay ready.
+                (_, CopyState::Pending | CopyState::Applied) if is_resizing => Vitality::Ready,
                 (_, CopyState::Failed) => {
                     let since = *refusing
                         .entry(status.name.clone())
@@ -98,8 +120,8 @@ pub fn of(
 fn severity(vitality: &Vitality) -> u8 {
     match vitality {
         Vitality::Ready => 0,
-        Vitality::Progressing(_) => 1,
-        Vitality::Unknown => 2,
+        Vitality::Unknown => 1,
+        Vitality::Progressing(_) => 2,
         Vitality::Failed(_) => 3,
         Vitality::Unreachable => 4,
         Vitality::Suspended => 5,

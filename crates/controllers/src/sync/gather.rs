@@ -62,7 +62,11 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
     let places = engine.records.needs().places(key);
     let needs: Vec<_> = places.into_iter().map(need).collect();
     let bundled = engine.bundles.holding(key).first().and_then(|bundle| bundle.templates.get(key).cloned());
-    let has_trace = || record.is_some() || engine.kinds.running(&key.kind).is_some_and(|kind| kind.has_copy(key));
+    // An undo can go back to a revision with a template that has since gone, record and all.
+    let archived = if record.is_none() { engine.rollouts.holder(key) } else { None };
+    let has_trace = || {
+        record.is_some() || archived.is_some() || engine.kinds.running(&key.kind).is_some_and(|kind| kind.has_copy(key))
+    };
     if needs.is_empty()
         && bundled.is_none()
         && !engine.policies.covers(&key.kind, key.home().unwrap_or_default())
@@ -87,8 +91,9 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
     };
 
     let (winner, template) = (source.winner.clone(), source.template.clone().present());
-    let previous = record.as_ref().and_then(|record| record.spec.placement.as_ref());
-    let previous = previous.map_or(Presence::Absent, |previous| engine.policies.presence(&previous.into()));
+    let previous = record.as_ref().and_then(|record| record.spec.placement.as_ref()).map(PolicyId::from);
+    let previous = previous.or(archived.filter(|_| template.is_none()));
+    let previous = previous.map_or(Presence::Absent, |previous| engine.policies.presence(&previous));
     let previous_is_flawed = (previous.clone().present().zip(winner.as_ref())).is_some_and(|(previous, winner)| {
         winner.id != previous.id && flaws::names_unserved_kind(&previous, &discovery)
     });

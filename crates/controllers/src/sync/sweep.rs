@@ -98,7 +98,7 @@ async fn everything(engine: &Engine) -> Vec<ObjectKey> {
         watch(engine, &policy).await;
         engine.board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
         if policy.rules.rollout.is_some() {
-            engine.board.review_rollout(&policy.id, POLICY_STATUS);
+            engine.board.sweep(Sweep::Policy(policy.id.clone()));
         }
     }
     for customiser in engine.overrides.all() {
@@ -141,6 +141,11 @@ async fn of_policy(engine: &Engine, id: &PolicyId) -> Vec<ObjectKey> {
     engine.board.review_rollout(id, POLICY_STATUS);
     if let Some((policy, _)) = engine.policies.get(id) {
         watch(engine, &policy).await;
+        if policy.rules.rollout.is_some()
+            && let Ok(staging) = engine.rollouts.staging(id).await
+        {
+            keys.extend(staging.in_use().flat_map(|revision| revision.objects.keys().cloned()));
+        }
         keys.extend(selection(engine, &policy).templates.into_iter().map(|(key, _)| key));
         engine.board.report(Reportable::Policy(id.clone()), POLICY_STATUS);
     }

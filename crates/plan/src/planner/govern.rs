@@ -7,7 +7,7 @@ use muster_api::{PlacementRef, Presence};
 use super::{Frame, Placed, dependencies::brings, staged};
 use crate::{
     input::{Definition, Need, Policies, Previous},
-    output::Verdict,
+    output::{TERMINATING, Verdict},
     policy::{Policy, PolicyId, Subject},
 };
 
@@ -51,11 +51,16 @@ fn decide<'a>(
         (Presence::Absent, defined) => {
             let now = if let Definition::Custom(uid) = defined { uid } else { "" };
             let same = frame.old.is_none_or(|old| old.definition == now);
-            let remnant = previous.and_then(|policy| Some((policy, staged::remnant(input, policy)?, frame.old?)));
+            let remnant = previous.and_then(|policy| Some((policy, staged::remnant(input, policy)?)));
             return match remnant {
                 _ if !same => Err(gone()),
-                Some((policy, template, old)) => {
-                    let placed = Placed { template, policy, implied: old.implied, is_remnant: true };
+                Some((policy, template)) => {
+                    let placed = Placed {
+                        template,
+                        policy,
+                        implied: frame.old.is_some_and(|old| old.implied),
+                        is_remnant: true,
+                    };
                     Ok(Governance::Placed(placed, policy.id.reference(definition(&policies, &policy.id))))
                 }
                 None => Ok(Governance::Deleted(previous)),
@@ -75,7 +80,7 @@ fn decide<'a>(
         (Presence::Unknown(reason), _) => return Err(frozen("its namespace", reason)),
     };
     if template.terminating || namespace.is_some_and(|namespace| namespace.terminating) {
-        return Err(Verdict::Frozen("it or its namespace is being deleted".into()));
+        return Err(Verdict::Frozen(TERMINATING.into()));
     }
 
     let own = frame.subject(template);

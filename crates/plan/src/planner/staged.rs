@@ -3,7 +3,7 @@
 
 use muster_api::{CopyState, LeaveCause};
 
-use super::{Frame, Placed, dependencies::Wanted, seat::Seat};
+use super::{Frame, Placed, seat::Seat};
 use crate::{
     input::Input,
     output::Step,
@@ -53,11 +53,16 @@ pub fn pin<'a>(frame: &Frame<'a>, placed: Placed, seats: &mut [Seat<'a>]) {
         let is_later = |other: &Revision| revision.is_some_and(|revision| other.number > revision.number);
         let came_later =
             staging.revisions.iter().any(|it| is_later(it) && it.objects.get(key).is_some_and(|it| it.introduced));
+        let mut needs = frame.input.related.needs.iter().filter(|need| need.member == *seat.name());
+        let is_in_use =
+            needs.any(|need| need.former || need.policy.as_ref().is_none_or(|it| it.id != placed.policy.id));
         seat.pin = match revision.and_then(|revision| Some((revision, revision.objects.get(key)?))) {
             Some((revision, pinned)) => Pin::At(revision, pinned),
-            // What refers to it is staged, and it goes along with that.
-            None if seat.wanted == Wanted::Follows && placed.is_remnant => Pin::Withheld,
-            None if placed.implied && !placed.is_remnant => Pin::Present,
+            // What brings it along is staged, or is an Override, whose references no revision holds.
+            None if placed.implied && !placed.is_remnant && !revision.is_some_and(|it| it.refers_to(key)) => {
+                Pin::Present
+            }
+            None if is_in_use => Pin::Withheld,
             None if revision.is_some() && (placed.is_remnant || came_later) => Pin::Dropped,
             None => Pin::Withheld,
         };

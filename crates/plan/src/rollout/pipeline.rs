@@ -176,8 +176,7 @@ impl Pipeline<'_> {
             self.say(Phase::Paused, format!("paused in stage {name}"));
             return Ok(false);
         }
-        let is_open = |member: &&Participant| member.vitality != Vitality::Suspended;
-        if stage.approval && !self.state.approved.contains(name) && members.iter().any(is_open) {
+        if stage.approval && !self.state.approved.contains(name) {
             self.say(Phase::AwaitingApproval, format!("stage {name} waits for `muster approve`"));
             return Ok(false);
         }

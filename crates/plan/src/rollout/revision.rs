@@ -27,7 +27,7 @@ pub struct Revision {
 
 #[derive(Clone, Debug)]
 pub struct Pinned {
-    /// Its replica count plays no part: scaling is not staged.
+    /// Scaling is not staged, so its replica count matters only if the template and its record have both gone.
     pub template: Arc<Template>,
     /// In the order in which they apply.
     pub overrides: Vec<Arc<Customiser>>,
@@ -49,6 +49,8 @@ struct StoredObject {
     manifest: Value,
     uid: Box<str>,
     replicas_at: Option<Arc<str>>,
+    /// For a deleted template that an undo brings back. Absent if the template gave none.
+    replicas: Option<u32>,
     /// Places in the list of Overrides.
     overrides: Vec<usize>,
     introduced: bool,
@@ -83,6 +85,14 @@ impl Revision {
         format!("{:016x}", digest(&all))
     }
 
+    /// Whether one of its templates refers to this object.
+    pub fn refers_to(&self, key: &ObjectKey) -> bool {
+        let neighbours = self.objects.iter().filter(|(user, _)| user.namespace == key.namespace);
+        neighbours
+            .flat_map(|(_, pinned)| &pinned.template.references)
+            .any(|it| *it.name == *key.name && it.kind.kind() == key.kind)
+    }
+
     /// What differs from `before`, in a line.
     pub fn changes(&self, before: Option<&Self>) -> String {
         let old = |key| before.and_then(|before| before.objects.get(key));
@@ -115,6 +125,7 @@ impl Revision {
                 manifest: template.content.manifest(),
                 uid: template.uid.clone(),
                 replicas_at: template.content.replicas_at.clone(),
+                replicas: template.count.filter(|count| count.given != Given::No).map(|count| count.value),
                 introduced: *introduced,
             });
         }
@@ -133,7 +144,11 @@ impl Revision {
             let template = Template {
                 uid: stored.uid,
                 barred: None,
-                count: stored.replicas_at.as_ref().map(|_| Count { value: 1, given: Given::No }),
+                count: stored.replicas_at.as_ref().map(|_| {
+                    stored
+                        .replicas
+                        .map_or(Count { value: 1, given: Given::No }, |value| Count { value, given: Given::Yes })
+                }),
                 content: Content::new(manifest, stored.replicas_at),
                 ..Template::read(manifest, None)
             };

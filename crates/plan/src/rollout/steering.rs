@@ -71,6 +71,13 @@ pub(super) fn fail(state: &mut RolloutSpec, why: &str, rolls_back: bool) {
     }
 }
 
+/// The good revision cannot be read any more, so nothing can go back to it.
+pub fn lose_good(state: &mut RolloutSpec) {
+    if let Some(good) = state.good.take().filter(|_| state.phase == Phase::RolledBack) {
+        stand(state, Phase::Halted, format!("the Secrets of revision {good} are lost, so the copies stay as they are"));
+    }
+}
+
 /// Opens the stage that waits, and returns its name.
 pub fn approve(state: &mut RolloutSpec) -> Result<String, String> {
     if state.phase != Phase::AwaitingApproval {

@@ -109,6 +109,13 @@ fn a_relapse_starts_the_soak_again_and_the_third_is_a_failure() {
 fn an_approval_holds_for_one_revision() {
     let mut fleet = Fleet::new(json!({"stages": [{"name": "all", "approval": true, "maxParallel": 3}]}));
     assert!(approve(&mut fleet.state).is_err());
+    let mut suspended = Fleet::new(
+        json!({"stages": [{"name": "a", "clusters": {"names": ["a", "b", "c"]}}, {"name": "d", "approval": true}]}),
+    );
+    assert_eq!(
+        suspended.set("d", Vitality::Suspended).edit("2").run(99).now(),
+        (Phase::AwaitingApproval, "2221".into())
+    );
     assert_eq!(fleet.edit("2").run(9999).now(), (Phase::AwaitingApproval, "1111".into()));
     assert_eq!(approve(&mut fleet.state).unwrap(), "all");
     assert_eq!(fleet.run(1).now(), (Phase::Progressing, "2221".into()));
@@ -170,7 +177,7 @@ fn a_revision_is_a_stored_format() {
     let stored = json!({
         "objects": [{
             "manifest": {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": manifest["metadata"], "spec": {}},
-            "uid": "", "replicasAt": "/spec/replicas", "overrides": [0], "introduced": true,
+            "uid": "", "replicasAt": "/spec/replicas", "replicas": 3, "overrides": [0], "introduced": true,
         }],
         "overrides": [{"kind": "Override", "metadata": {"name": "tag", "namespace": "shop"}, "spec": spec}],
         "definitions": ["one", "two"],

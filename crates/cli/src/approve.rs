@@ -12,9 +12,10 @@ use crate::{
 };
 
 #[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("what").required(true).args(["placement", "removals"]))]
 pub struct Args {
     /// The Placement whose waiting stage is to start: NAME, placement/NAME or clusterplacement/NAME
-    #[arg(value_name = "PLACEMENT", required_unless_present = "removals")]
+    #[arg(value_name = "PLACEMENT")]
     placement: Option<String>,
     /// The Placement's namespace [default: the context's]
     #[arg(short, long, value_parser = crate::usage::namespace, conflicts_with = "removals")]
@@ -23,7 +24,7 @@ pub struct Args {
     #[arg(long, value_name = "N", conflicts_with = "removals")]
     revision: Option<u32>,
     /// The member whose held removals are to go ahead
-    #[arg(long, value_name = "MEMBER", conflicts_with = "placement")]
+    #[arg(long, value_name = "MEMBER")]
     removals: Option<String>,
     /// Say what would be approved, and approve nothing
     #[arg(long)]

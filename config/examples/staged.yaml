@@ -1,4 +1,6 @@
 # Changes go to member-1 first. One that is not ready there in time is rolled back, and goes no further.
+#   kubectl apply -f config/examples/staged.yaml
+#   muster rollout status api -n payments
 apiVersion: v1
 kind: Namespace
 metadata:
@@ -33,6 +35,5 @@ spec:
     stages:
       - {name: canary, clusters: {names: [member-1]}}
       - {name: prod, maxParallel: 2}
-    # Short, for a sandbox. Real pods need minutes.
-    timeout: 15s
+    timeout: 5m
     onFailure: Rollback

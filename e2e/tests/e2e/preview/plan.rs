@@ -180,7 +180,7 @@ fn held_removals_conflicts_refusals_and_unreachable_members_are_foreseen() {
 
     let misshapen = planned(&[&secret("47114711")], &[]);
     assert!(!misshapen.stderr.contains("47114711"), "{misshapen:?}");
-    misshapen.fails(1, "stringData.password: expected string");
+    misshapen.fails(1, "each of a Secret's values, as text");
 
     // Neither the namespace nor the kind is anywhere yet.
     let widget = "{apiVersion: $ID.example.com/v1, kind: Widget, metadata: {name: w, namespace: $ID-new}}";

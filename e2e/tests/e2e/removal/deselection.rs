@@ -58,13 +58,14 @@ fn a_deselected_copy_waits_for_the_delay_and_its_replacement_and_a_claim_stays()
 
     fleet.muster.set_flags(&["--removal-delay=2s"]);
     fleet.muster.restart();
-    a.wait_absent("ConfigMap", "settings");
     let message = || copy_status(hub, "Deployment", "web", "a")["message"].to_string();
     eventually(message, |it| it.contains("waits for the copy in b to be ready"));
     assert_eq!((since(), pods(a).len()), (deselected, 1), "a restart does not begin the delay again");
+    assert!(a.has("ConfigMap", "settings"), "it stays with the workload");
 
     b.set_readiness(Readiness::AtOnce);
     a.wait_absent("Deployment", "web");
+    a.wait_absent("ConfigMap", "settings");
     assert_eq!(copies(a, "PersistentVolumeClaim")["data"], data);
     place_in("a");
     hub.patch("PersistentVolumeClaim", "data", json!({"metadata": {"labels": {"back": "home"}}}));

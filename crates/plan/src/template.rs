@@ -119,6 +119,11 @@ impl Template {
         let barred = kinds::barred(&kind)
             .or_else(|| controller(object).map(|_| "a controller owns it"))
             .or_else(|| is_copy(object).then_some("it is itself a copy that muster made"))
+            .or_else(|| {
+                // No API server has checked a bundled template, and such a count must not pass for an absent one.
+                let count = object.pointer(replicas_at?).filter(|count| !count.is_null())?;
+                number(count).is_none().then_some("its replica count is not a whole number, without quotes")
+            })
             .or_else(|| (adapter.generated)(object));
         let mut manifest = if barred.is_some() { Value::Null } else { portable(object) };
         adapter.clean(&mut manifest, object);

@@ -63,3 +63,14 @@ fn what_a_cluster_makes_for_itself_is_no_template_and_its_data_is_not_kept() {
         assert_eq!(template.content.manifest(), Value::Null);
     }
 }
+
+#[test]
+fn a_replica_count_that_is_no_whole_number_is_not_taken_for_one_replica() {
+    let read = |replicas| {
+        Template::read(&json!({"apiVersion": "apps/v1", "kind": "Deployment", "spec": {"replicas": replicas}}), None)
+    };
+    for wrong in [json!("9"), json!(-1), json!(1.5)] {
+        assert_eq!(read(wrong).barred, Some("its replica count is not a whole number, without quotes"));
+    }
+    assert_eq!([json!(9), json!(null)].map(|right| read(right).barred), [None, None]);
+}

@@ -111,10 +111,6 @@ impl Engine {
     }
 }
 
-pub fn namespaces() -> ApiResource {
-    ApiResource::new("v1", "Namespace", "namespaces", false)
-}
-
 fn watch_namespaces(host: &Client, board: &Arc<Board>) -> Informer<Namespace> {
     let board = board.clone();
     let handler = move |event| match event {
@@ -125,5 +121,5 @@ fn watch_namespaces(host: &Client, board: &Arc<Board>) -> Informer<Namespace> {
         Event::Standing(standing) => board.host_stands("Namespaces", &standing, Sweep::All),
     };
     let reader = Arc::new(|object| Reading::Keep(Namespace::read(&object)));
-    Informer::start(host.clone(), Source::known(namespaces()).metadata_only(), reader, Box::new(handler))
+    Informer::start(host.clone(), Source::known(ApiResource::namespaces()).metadata_only(), reader, Box::new(handler))
 }

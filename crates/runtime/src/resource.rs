@@ -55,6 +55,15 @@ impl ApiResource {
         Self::new(&K::api_version(&()), &K::kind(&()), &K::plural(&()), <K::Scope as Scope>::NAMESPACED)
     }
 
+    pub fn namespaces() -> Self {
+        Self::new("v1", "Namespace", "namespaces", false)
+    }
+
+    /// CustomResourceDefinitions.
+    pub fn definitions() -> Self {
+        Self::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
+    }
+
     /// `apps/v1`, or `v1` in the core group.
     pub fn api_version(&self) -> String {
         if self.group.is_empty() { self.version.clone() } else { format!("{}/{}", self.group, self.version) }

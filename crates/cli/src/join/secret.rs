@@ -78,7 +78,7 @@ impl Stored {
             ensure!(self.was_made_by_join(), "{self} was not made by `muster join`; delete it, or choose another name");
             return Ok(());
         }
-        let namespace = ApiResource::new("v1", "Namespace", "namespaces", false).object("", &self.namespace);
+        let namespace = ApiResource::namespaces().object("", &self.namespace);
         // Whoever may write the Secret need not be allowed to read its namespace.
         ensure!(
             !matches!(host.client.find(&namespace).await, Ok(None)),

@@ -27,8 +27,8 @@ enum Step {
 
 /// Returns once every CRD is current and established, and the namespace exists.
 pub async fn install(host: &Host, namespace: &str, readiness: &Readiness) -> Result<()> {
-    let definitions = ApiResource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", CRDS, false);
-    let namespaces = ApiResource::new("v1", "Namespace", "namespaces", false);
+    let definitions = ApiResource::definitions();
+    let namespaces = ApiResource::namespaces();
     let mut wanted: Vec<_> = crds::manifests()?.into_iter().map(|manifest| (&definitions, manifest)).collect();
     wanted.push((&namespaces, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})));
     let installs = wanted.iter().map(|(resource, manifest)| until_done(readiness, || ensure(host, resource, manifest)));

@@ -44,7 +44,7 @@ struct Rules<'a> {
 pub async fn read(host: &Host, subject: &Subject, survey: &Survey, own_namespace: &str) -> Result<Templates> {
     let discovery = host.discover().await?;
     let mut rules = Rules { policies: survey.policies(), namespaces: HashMap::new(), own_namespace };
-    let namespaces = ApiResource::new("v1", "Namespace", "namespaces", false);
+    let namespaces = ApiResource::namespaces();
     each(host, &namespaces, "", Some(subject.namespace()).filter(|name| !name.is_empty()), |object| {
         rules.namespaces.insert(text(&object["metadata"]["name"]).to_owned(), Namespace::read(object));
     })

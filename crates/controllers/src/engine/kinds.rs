@@ -43,15 +43,12 @@ pub struct Kinds {
     _definitions: Informer<()>,
 }
 
-pub fn definitions() -> ApiResource {
-    ApiResource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false)
-}
-
 impl Kinds {
     pub fn start(host: &Client, fleet: &Arc<Fleet>, federation: &str, board: &Arc<Board>) -> Self {
         let definitions_changed = Arc::<Notify>::default();
         let changed = definitions_changed.clone();
-        let (source, reader) = (Source::known(definitions()).metadata_only(), Arc::new(|_| Reading::Keep(())));
+        let (source, reader) =
+            (Source::known(ApiResource::definitions()).metadata_only(), Arc::new(|_| Reading::Keep(())));
         Self {
             _definitions: Informer::start(host.clone(), source, reader, Box::new(move |_| changed.notify_one())),
             wiring: Arc::new(Wiring {
@@ -183,7 +180,7 @@ pub async fn scale_paths(host: &Client, resource: &ApiResource) -> Result<Option
     if !resource.has_subresource("scale") || !resource.group.contains('.') {
         return Ok(None);
     }
-    let path = definitions().object("", &format!("{}.{}", resource.plural, resource.group));
+    let path = ApiResource::definitions().object("", &format!("{}.{}", resource.plural, resource.group));
     let Some(body) = host.find(&path).await? else { return Ok(None) };
     Ok(scale_in(&decode(&body)?, &resource.version))
 }

@@ -25,7 +25,7 @@ use super::{
     built_in::{assumed, defined_by},
     stage::Stage,
 };
-use crate::engine::{flaws, kinds::definitions, shelf::id_of};
+use crate::engine::{flaws, shelf::id_of};
 
 const AT_ONCE: usize = 16;
 const FAULTS_SHOWN: usize = 20;
@@ -59,7 +59,7 @@ fn kind_of(object: &Value) -> GroupKind {
 }
 
 fn is_definition(kind: &GroupKind) -> bool {
-    *kind == flaws::kind_of(&definitions())
+    *kind == flaws::kind_of(&ApiResource::definitions())
 }
 
 fn refuse(faults: Vec<String>) -> Result<(), PreviewError> {

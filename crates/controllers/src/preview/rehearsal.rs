@@ -16,7 +16,10 @@ use muster_plan::{
     output::{Action, Step},
     template::Target,
 };
-use muster_runtime::informer::{Name, Standing};
+use muster_runtime::{
+    informer::{Name, Standing},
+    resource::ApiResource,
+};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -27,7 +30,7 @@ use super::{
     stage::{GLANCE, Look, Stage},
 };
 use crate::{
-    engine::{flaws, kinds::definitions, memo::Notes},
+    engine::{flaws, memo::Notes},
     sync::{
         contents::{self, Contents},
         gather::Halt,
@@ -161,7 +164,7 @@ impl<'a> Rehearsal<'a> {
                 }
                 let Some(desired) = step.action.desired().filter(|_| !is_unchecked(&look, step)) else { continue };
                 let manifest = desired.content.manifest();
-                if key.kind == flaws::kind_of(&definitions()) {
+                if key.kind == flaws::kind_of(&ApiResource::definitions()) {
                     self.defined.extend(defined_by(&manifest).iter().map(|it| (member.clone(), flaws::kind_of(it))));
                 }
                 let written = write(stage, key, &look, step, desired, course);

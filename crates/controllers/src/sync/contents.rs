@@ -13,7 +13,7 @@ use muster_runtime::{
 };
 use serde_json::Value;
 
-use crate::engine::{flaws::kind_of, kinds::definitions};
+use crate::engine::flaws::kind_of;
 
 const PAGE: usize = 250;
 /// More objects of one kind than this, and none of them foreign, is enough to wait on.
@@ -40,8 +40,10 @@ pub async fn of(client: &Client, key: &ObjectKey, federation: &str) -> Result<Co
             it.namespaced && it.allows("list") && it.allows("delete") && !is_transient(&kind_of(it))
         };
         (discovery.resources().map(|it| &**it).filter(holds).cloned().collect(), &*key.name)
-    } else if key.kind == kind_of(&definitions()) {
-        let Some(body) = client.find(&definitions().object("", &key.name)).await? else { return Ok(Contents::Nothing) };
+    } else if key.kind == kind_of(&ApiResource::definitions()) {
+        let Some(body) = client.find(&ApiResource::definitions().object("", &key.name)).await? else {
+            return Ok(Contents::Nothing);
+        };
         let spec = &decode::<Value>(&body)?["spec"];
         let Some(version) = items(&spec["versions"]).iter().find(|version| version["served"] == true) else {
             return Ok(Contents::Unknown("it serves no version".into()));

@@ -28,7 +28,7 @@ use super::{
     contents::{self, Contents},
     lanes::Job,
 };
-use crate::engine::{Engine, namespaces};
+use crate::engine::Engine;
 
 /// No object is ever at this version, so an apply that requires it creates or fails.
 const CREATE_ONLY: &str = "1";
@@ -240,7 +240,7 @@ impl Writer<'_> {
         });
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         self.turn.token().await;
-        match self.write(self.client.create(&namespaces().collection(""), body.to_string().into())).await {
+        match self.write(self.client.create(&ApiResource::namespaces().collection(""), body.to_string().into())).await {
             Err(Stop::Request(error)) if error.code() == Some(409) => Ok(()),
             created => created.map(drop),
         }

@@ -34,8 +34,7 @@ pub(super) async fn read(client: &Client, resource: &ApiResource) -> Result<Defi
     if !resource.group.contains('.') {
         return Ok(Definition::None);
     }
-    let crds =
-        ApiResource::new("apiextensions.k8s.io/v1", "CustomResourceDefinition", "customresourcedefinitions", false);
+    let crds = ApiResource::definitions();
     let path = crds.object("", &format!("{}.{}", resource.plural, resource.group));
     match client.get_as(&path, METADATA).await {
         Ok(body) => {

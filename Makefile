@@ -18,7 +18,7 @@ lint:
 	cargo fmt --all --check
 	cargo clippy --workspace --all-targets --locked -- -D warnings
 
-# See docs/proof.md.
+# See docs/chaos.md.
 .PHONY: chaos
 SEED ?= $(shell date +%s)
 FAULTS ?= 1000

@@ -110,6 +110,14 @@ pub fn number(value: f64) -> String {
     }
 }
 
+/// Of an even number of values, the mean of the middle two.
+pub fn median(values: impl IntoIterator<Item = f64>) -> f64 {
+    let mut values = Vec::from_iter(values);
+    values.sort_by(f64::total_cmp);
+    let at = |index: usize| values.get(index).copied().unwrap_or(f64::NAN);
+    at(values.len().saturating_sub(1) / 2).midpoint(at(values.len() / 2))
+}
+
 pub fn millis(time: Duration) -> f64 {
     time.as_secs_f64() * 1000.0
 }
@@ -144,6 +152,12 @@ mod tests {
         assert_eq!([rate(200.0), rate(300.0), rate(0.0)], [Some(true), Some(false), Some(false)]);
         let writes = |target| Figure::new("writes", 6.0).target(target).is_met();
         assert_eq!([writes(Target::AtMost(6.0)), writes(Target::Under(6.0))], [Some(true), Some(false)]);
+    }
+
+    #[test]
+    fn a_median_favours_neither_side() {
+        assert_eq!([median([9.0, 1.0, 2.0]), median([9.0, 1.0, 2.0, 4.0])], [2.0, 3.0]);
+        assert!(median([]).is_nan());
     }
 
     #[test]

@@ -34,6 +34,9 @@ pub struct Flags {
     given_objects: Option<usize>,
     #[arg(skip)]
     pub objects: usize,
+    /// Bursts through muster in `core` and `breadth`, each between two direct ones
+    #[arg(long, default_value = "5", value_name = "N", value_parser = count(100))]
+    pub rounds: usize,
     /// Edits behind each percentile
     #[arg(long, default_value = "200", value_name = "N", value_parser = count(1_000_000))]
     pub edits: usize,

@@ -6,6 +6,8 @@
 
 mod arrivals;
 mod chart;
+mod contest;
+mod cpu;
 mod figure;
 mod flags;
 mod manifest;

@@ -8,14 +8,13 @@ use nix::sys::signal::Signal;
 use tokio::time::timeout;
 
 use crate::{
+    cpu,
     metrics::Metrics,
     rig::{PATIENCE, Rig, Server},
 };
 
 /// The default of `muster run --namespace`.
 pub const NAMESPACE: &str = "muster-system";
-/// Linux reports CPU time in hundredths of a second, whatever the kernel's own tick.
-const TICK: Duration = Duration::from_millis(10);
 
 pub struct Muster {
     process: Process,
@@ -56,7 +55,12 @@ impl Muster {
 
     /// User and system time so far, over all threads.
     pub fn cpu(&mut self) -> Result<Duration> {
-        cpu(&self.read("stat")?).context("/proc gives no CPU time")
+        self.process.check()?;
+        cpu::of_process(self.id())
+    }
+
+    pub fn id(&self) -> u32 {
+        self.process.id()
     }
 
     /// The most that has been resident, in MiB.
@@ -98,12 +102,6 @@ impl Muster {
     }
 }
 
-fn cpu(stat: &str) -> Option<Duration> {
-    // The program's name, in brackets, may hold anything. Fields 14 and 15 are the twelfth and thirteenth after it.
-    let mut ticks = stat.rsplit_once(')')?.1.split_whitespace().skip(11).map(|field| field.parse::<u32>().ok());
-    Some(TICK * (ticks.next()?? + ticks.next()??))
-}
-
 fn memory(status: &str, field: &str) -> Option<f64> {
     let kib = status.lines().find_map(|line| line.strip_prefix(field))?.trim().strip_suffix(" kB")?;
     Some(kib.parse::<f64>().ok()? / 1024.0)
@@ -125,9 +123,7 @@ mod tests {
     use super::*;
 
     #[test]
-    fn cpu_time_and_peak_memory_come_from_the_right_fields() {
-        let stat = "42 (a) b) S 1 42 42 0 -1 4194304 900 0 3 0 120 35 7 9 20 0 4 0 5555";
-        assert_eq!(cpu(stat), Some(Duration::from_millis(1550)));
+    fn peak_memory_comes_from_the_right_field() {
         assert_eq!(memory("VmPeak:\t  999999 kB\nVmHWM:\t   51712 kB\nVmRSS:\t    1024 kB\n", "VmHWM:"), Some(50.5));
     }
 

@@ -42,6 +42,8 @@ pub struct Rig<'a> {
     /// The real ones.
     pub members: Vec<Server>,
     pub stand_ins: Vec<StandIn>,
+    /// The process id of the etcd that they share.
+    pub etcd: u32,
     /// Where muster's output goes.
     pub log: PathBuf,
 }
@@ -81,7 +83,7 @@ impl<'a> Rig<'a> {
             anyhow::Ok(Server { client: connect(&kubeconfig).await?, cluster, kubeconfig })
         });
         let mut members: Vec<_> = stream::iter(starts).buffered(STARTING_AT_ONCE).try_collect().await?;
-        Ok(Self { flags, host: members.remove(0), members, stand_ins, log })
+        Ok(Self { flags, host: members.remove(0), members, stand_ins, etcd: sandbox.etcd_id(), log })
     }
 
     /// Adds a member through a Secret, as `muster join` does. muster must have made its namespace.
@@ -122,7 +124,7 @@ impl<'a> Rig<'a> {
         Ok(last)
     }
 
-    async fn served(&self) -> Result<Served> {
+    pub async fn served(&self) -> Result<Served> {
         let bare = self.members.iter().filter(|member| member.cluster.spec().flavour == Flavour::Bare);
         let mut members = try_join_all(bare.map(|member| Writes::read(&member.client))).await?;
         members.push(Writes::of_deployments(self.stand_ins.iter().map(|it| it.member.writes.load(Relaxed)).sum()));

@@ -1,6 +1,6 @@
 //! Quantities over time, and a chart of them.
 
-use crate::figure::number;
+use crate::figure::{median, number};
 
 const LEFT: f64 = 60.0;
 const WIDTH: f64 = 840.0;
@@ -22,9 +22,7 @@ impl Series {
     /// The median of one quarter of the points, counting from zero.
     pub fn quarter(&self, index: usize) -> f64 {
         let quarter = &self.points[self.points.len() * index / 4..self.points.len() * (index + 1) / 4];
-        let mut values: Vec<_> = quarter.iter().map(|(_, value)| *value).collect();
-        values.sort_by(f64::total_cmp);
-        values.get(values.len() / 2).copied().unwrap_or(f64::NAN)
+        median(quarter.iter().map(|(_, value)| *value))
     }
 }
 

@@ -29,7 +29,7 @@ pub enum Carrier {
 
 pub struct Site<'a> {
     rig: &'a Rig<'a>,
-    pub namespace: &'static str,
+    pub namespace: String,
     carrier: Carrier,
     /// One for each member that is waited for, from the first.
     arrivals: Vec<Arrivals>,
@@ -39,16 +39,16 @@ pub struct Site<'a> {
 }
 
 impl<'a> Site<'a> {
-    pub async fn open(rig: &'a Rig<'a>, namespace: &'static str, carrier: Carrier) -> Result<Self> {
+    pub async fn open(rig: &'a Rig<'a>, namespace: &str, carrier: Carrier) -> Result<Self> {
         for server in rig.members.iter().chain([&rig.host]) {
             apply(&server.client, &manifest::namespace(namespace)).await?;
         }
         let arrivals = try_join_all(rig.members.iter().map(|it| Arrivals::watch(&it.client, namespace))).await?;
-        Ok(Self { rig, namespace, carrier, arrivals, created: 0, revision: 0 })
+        Ok(Self { rig, namespace: namespace.to_owned(), carrier, arrivals, created: 0, revision: 0 })
     }
 
     /// A site whose Deployments muster places in every member, and in which a first one has arrived.
-    pub async fn placed(rig: &'a Rig<'a>, namespace: &'static str) -> Result<Self> {
+    pub async fn placed(rig: &'a Rig<'a>, namespace: &str) -> Result<Self> {
         let mut site = Self::open(rig, namespace, Carrier::Muster).await?;
         site.place().await?;
         site.create(1).await?;
@@ -57,7 +57,7 @@ impl<'a> Site<'a> {
 
     pub async fn place(&self) -> Result<()> {
         let spec = json!({"resources": [every_deployment()]});
-        apply(&self.rig.host.client, &manifest::placement(self.namespace, "deployments", spec)).await
+        apply(&self.rig.host.client, &manifest::placement(&self.namespace, "deployments", spec)).await
     }
 
     /// From now on, waits for the first `members` only.
@@ -100,10 +100,14 @@ impl<'a> Site<'a> {
     /// Makes `--edits` edits, one at a time.
     pub async fn edits(&mut self) -> Result<Latencies> {
         let mut latencies = Latencies::default();
-        for _ in 0..self.rig.flags.edits {
+        self.edit_into(&mut latencies, self.rig.flags.edits).await.map(|()| latencies)
+    }
+
+    pub async fn edit_into(&mut self, latencies: &mut Latencies, edits: usize) -> Result<()> {
+        for _ in 0..edits {
             latencies.add(self.edit().await?);
         }
-        Ok(latencies)
+        Ok(())
     }
 
     async fn deliver(&mut self, numbers: Range<usize>) -> Result<Duration> {
@@ -119,7 +123,7 @@ impl<'a> Site<'a> {
 
     /// The baseline has a queue for each member, as muster does, so that its writers wait for the host alone.
     async fn write(&self, numbers: Range<usize>) -> Result<()> {
-        let deployment = |number| manifest::deployment(self.namespace, number, self.revision);
+        let deployment = |number| manifest::deployment(&self.namespace, number, self.revision);
         let direct = self.rig.members.iter().filter(|_| self.carrier == Carrier::Direct);
         let (queues, lanes): (Vec<_>, Vec<_>) = direct
             .map(|member| {

@@ -1,4 +1,4 @@
-//! Clusters that somebody else runs, in place of the sandbox's. `docs/proof.md` says how to name them.
+//! Clusters that somebody else runs, in place of the sandbox's. `docs/real-clusters.md` says how to name them.
 //!
 //! ```text
 //! test ───────────┬─ front (a guard, and a journal in place of the audit log) ─ the given API server

@@ -20,13 +20,13 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let Flags { rollouts, members, .. } = *rig.flags;
     let muster = Muster::start(rig).await?;
     let mut site = Site::placed(rig, "placed").await?;
-    rolled_out(rig, site.namespace).await?;
+    rolled_out(rig, &site.namespace).await?;
     let empty = rig.lull().await?;
     site.create(rollouts).await?;
-    rolled_out(rig, site.namespace).await?;
+    rolled_out(rig, &site.namespace).await?;
     let created = rig.quiet().await?;
     site.update(1..rollouts + 1).await?;
-    rolled_out(rig, site.namespace).await?;
+    rolled_out(rig, &site.namespace).await?;
     let updated = rig.quiet().await?;
     muster.stop().await?;
 

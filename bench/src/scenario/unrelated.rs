@@ -16,7 +16,7 @@ use crate::{
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let (count, host, member) = (rig.flags.unrelated, &rig.host.client, &rig.members[0].client);
     let muster = Muster::start(rig).await?;
-    let namespace = Site::placed(rig, "placed").await?.namespace;
+    let namespace = &Site::placed(rig, "placed").await?.namespace;
     let kinds = ["Secret", "ConfigMap"].map(|kind| json!({"apiVersion": "v1", "kind": kind}));
     apply(host, &placement(namespace, "settings", json!({"resources": kinds}))).await?;
     rig.in_parallel(0..2, async |number| apply(host, &settings(namespace, "ours", number)).await).await?;

@@ -15,6 +15,12 @@ impl From<&str> for MemberName {
     }
 }
 
+impl From<Arc<str>> for MemberName {
+    fn from(name: Arc<str>) -> Self {
+        Self(name)
+    }
+}
+
 impl Deref for MemberName {
     type Target = str;
 

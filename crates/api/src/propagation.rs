@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{fmt, sync::Arc};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -145,15 +145,16 @@ pub struct ReplicaRecord {
 }
 
 /// One member's part.
+// One is in memory for every copy, so its texts can be shared and its rare parts are boxed.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct ClusterRecord {
     /// The MemberCluster's name.
     pub name: MemberName,
     /// The UID of the member's kube-system namespace.
-    pub id: String,
+    pub id: Arc<str>,
     /// The MemberCluster's UID. An entry does not outlive the MemberCluster that it was made for.
-    pub membership: String,
+    pub membership: Arc<str>,
     /// When the member was selected.
     pub since: Time,
     /// Its share. Absent means the template's count.
@@ -179,7 +180,7 @@ pub struct ClusterRecord {
     pub run: String,
     /// How that run ended.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outcome: Option<Outcome>,
+    pub outcome: Option<Box<Outcome>>,
     /// True if something there that refers to the copy is handed over rather than deleted. The copy then is too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphan: bool,
@@ -188,15 +189,15 @@ pub struct ClusterRecord {
     pub kept: bool,
     /// Present while its copy is on the way out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub leaving: Option<Leaving>,
+    pub leaving: Option<Box<Leaving>>,
 }
 
 impl ClusterRecord {
     pub fn new(name: MemberName, id: &str, membership: &str, since: Time) -> Self {
         Self {
             name,
-            id: id.to_owned(),
-            membership: membership.to_owned(),
+            id: id.into(),
+            membership: membership.into(),
             since,
             replicas: None,
             home_replicas: None,

@@ -74,7 +74,7 @@ pub async fn run(target: &Target, Args { placement, namespace, revision, removal
 /// The patch that approves the departure in `seen`, unless `now` no longer has that very one.
 fn approval(now: &Propagation, seen: &ClusterRecord) -> Option<Value> {
     let departure = |entry: &ClusterRecord| {
-        let Leaving { cause, since, copy, .. } = entry.leaving.clone()?;
+        let Leaving { cause, since, copy, .. } = *entry.leaving.clone()?;
         Some((entry.membership.clone(), entry.id.clone(), cause, since, copy))
     };
     let mut clusters = now.spec.clusters.clone();
@@ -93,7 +93,10 @@ mod tests {
 
     fn held(member: &str, cause: LeaveCause, second: u64) -> ClusterRecord {
         let leaving = Leaving { held: true, ..Leaving::new(cause, Time::default().after(Duration::from_secs(second))) };
-        ClusterRecord { leaving: Some(leaving), ..ClusterRecord::new(member.into(), "id", "uid", Time::default()) }
+        ClusterRecord {
+            leaving: Some(leaving.into()),
+            ..ClusterRecord::new(member.into(), "id", "uid", Time::default())
+        }
     }
 
     fn with(clusters: &[ClusterRecord]) -> Propagation {

@@ -7,11 +7,11 @@ use muster_runtime::{
     backoff::Retry,
     client::{Client, Oversight, Patch, RequestError, decode},
     discovery::Discovery,
-    intake::{Extent, Intake},
     kubeconfig::host_config,
+    pages::Pages,
     resource::{ApiResource, Scope},
 };
-use serde::{Deserialize, Serialize, de::DeserializeOwned};
+use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
 use crate::output::safe;
@@ -20,7 +20,7 @@ use crate::output::safe;
 pub const AT_ONCE: usize = 16;
 
 const FIRST_ANSWER: Duration = Duration::from_secs(8);
-const PAGE: &str = "500";
+pub const PAGE: usize = 500;
 /// How often a compare-and-swap may lose to another writer.
 const SWAPS: u32 = 20;
 
@@ -81,18 +81,6 @@ pub struct Host {
     pub default_namespace: String,
 }
 
-#[derive(Deserialize)]
-struct Page<K> {
-    metadata: PageMeta,
-    items: Vec<K>,
-}
-
-#[derive(Deserialize)]
-struct PageMeta {
-    #[serde(default, rename = "continue")]
-    next: String,
-}
-
 impl Host {
     /// One object, or `None` if the host says that there is none.
     pub async fn get<K: Typed>(&self, namespace: &str, name: &str) -> Result<Option<K>> {
@@ -114,19 +102,11 @@ impl Host {
         collection: &str,
         mut each: impl FnMut(T),
     ) -> Result<(), RequestError> {
-        let (mut next, mut intake) = (String::new(), Intake::new(Extent::MOST));
-        loop {
-            let query = [("limit", PAGE), ("continue", &next)];
-            let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish();
-            let body = self.client.get(&format!("{collection}?{query}")).await?;
-            let page: Page<T> = decode(&body)?;
-            intake.page(page.items.len(), body.len(), &page.metadata.next)?;
-            page.items.into_iter().for_each(&mut each);
-            next = page.metadata.next;
-            if next.is_empty() {
-                return Ok(());
-            }
+        let mut pages = Pages::new(&self.client, collection, PAGE);
+        while let Some(objects) = pages.next().await? {
+            objects.into_iter().for_each(&mut each);
         }
+        Ok(())
     }
 
     /// The kinds that the host serves.

@@ -39,6 +39,10 @@ use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
 use crate::{host::Target, usage::WrongUsage};
 
+/// Reading JSON makes many small allocations, on which the C library's allocator spends a fifth of muster's time.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 /// Keeps Kubernetes objects in sync across a fleet of clusters.
 #[derive(Parser)]
 #[command(name = "muster", version)]

@@ -108,7 +108,10 @@ impl Pick<'_> {
         let (now, id) = (Time::now(), self.member.status.as_ref().map_or("", |status| &status.id));
         let leaving = Leaving { copy: self.stray.uid.clone(), ..Leaving::new(LeaveCause::Pruned, now) };
         let (name, membership) = (self.member.name_any(), self.member.uid().unwrap_or_default());
-        ClusterRecord { leaving: Some(leaving), ..ClusterRecord::new(name.as_str().into(), id, &membership, now) }
+        ClusterRecord {
+            leaving: Some(leaving.into()),
+            ..ClusterRecord::new(name.as_str().into(), id, &membership, now)
+        }
     }
 }
 

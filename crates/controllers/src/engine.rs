@@ -22,6 +22,7 @@ pub mod pressure;
 pub mod records;
 pub mod rollouts;
 pub mod shelf;
+pub mod texts;
 pub mod traffic;
 
 use std::sync::Arc;
@@ -93,6 +94,12 @@ impl Engine {
 
     pub fn namespace(&self, name: &str) -> Presence<Arc<Namespace>> {
         self.namespaces.get(&Name::new("", name))
+    }
+
+    /// Whether the first list of some cache of the host, or one after a break, is under way.
+    pub fn is_listing(&self) -> bool {
+        self.standings().iter().any(|(_, standing)| *standing == Standing::Listing)
+            || self.kinds.all_running().iter().any(|kind| kind.is_listing())
     }
 
     /// The caches of the host that every plan reads.

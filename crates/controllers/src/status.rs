@@ -14,7 +14,7 @@ use std::{
 };
 
 use futures::FutureExt;
-use muster_api::{Condition, CopyState, MemberName};
+use muster_api::{Condition, CopyState, MemberName, PropagationStatus};
 use muster_plan::output::Verdict;
 use muster_runtime::{
     client::{Client, Patch, RequestError},
@@ -45,7 +45,7 @@ pub(crate) const REGISTRATION: Registration<Context> = Registration {
 
 /// From a change in one of a policy's objects to the policy's status.
 pub(crate) const POLICY_DELAY: Duration = Duration::from_millis(500);
-/// How long mere progress gives way to a burst of copies: in an object's status, and in its policy's.
+/// How long mere progress gives way to other writes: in an object's status, and in its policy's.
 const BEHIND_BURST: Duration = Duration::from_secs(60);
 const POLICY_BEHIND_BURST: Duration = Duration::from_secs(3);
 
@@ -66,13 +66,25 @@ pub(crate) fn delay(report: &Report, progress_writes: u8, is_burst: bool) -> Dur
     }
 }
 
+/// Whether all that is asked has been written, and the copies are on their way to being ready.
+fn is_progressing(status: &PropagationStatus) -> bool {
+    let conditions = &status.conditions;
+    conditions.holds(Condition::SYNCED) && conditions.get(Condition::READY).is_some_and(|it| it.reason == "Progressing")
+}
+
+/// Whether `new` says no more than that the same rollout has got further.
+fn is_further_progress(stored: &PropagationStatus, new: &PropagationStatus) -> bool {
+    let outline = |status: &PropagationStatus| {
+        let conditions = status.conditions.0.iter().map(|it| (it.kind.clone(), it.observed_generation));
+        (is_progressing(status), status.template_digest.clone(), Vec::from_iter(conditions))
+    };
+    let is_on_course = new.clusters.iter().all(|copy| copy.state == CopyState::Applied || copy.state.is_ready());
+    is_progressing(new) && is_on_course && outline(stored) == outline(new) && stored.clusters != new.clusters
+}
+
 /// From a plan to its policies' status. Mere progress waits as the object's own status does, for `object_delay`.
 pub(crate) fn policy_delay(old: Option<&Report>, new: &Report, object_delay: Duration, is_burst: bool) -> Duration {
-    let progress = |report: &Report| {
-        let conditions = &report.status.conditions;
-        let is_progressing = conditions.get(Condition::READY).is_some_and(|ready| ready.reason == "Progressing");
-        (is_progressing && conditions.holds(Condition::SYNCED)).then_some(report.epoch)
-    };
+    let progress = |report: &Report| is_progressing(&report.status).then_some(report.epoch);
     let goes_on = progress(new).is_some() && progress(new) == old.and_then(progress);
     if goes_on && old.is_some_and(|old| old.overrides == new.overrides && old.outranked == new.outranked) {
         object_delay.max(POLICY_DELAY)
@@ -140,6 +152,41 @@ async fn replace(
     let patch = json!([
         {"op": "test", "path": format!("/metadata/{field}"), "value": value},
         {"op": "add", "path": "/status", "value": status},
-    ]);
-    host.patch(&format!("{path}/status"), Patch::Json, patch.to_string().into()).await
+    ])
+    .to_string();
+    host.patch(&format!("{path}/status"), Patch::Json, patch.into()).await
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_more_of_the_same_rollout_is_further_progress() {
+        let status = |digest: &str, generation: i64, reason: &str, state: &str, ready: u32| -> PropagationStatus {
+            let condition = |kind: &str, reason: &str| {
+                let holds = if kind == reason { "True" } else { "False" };
+                json!({"type": kind, "status": holds, "reason": reason, "message": "",
+                       "observedGeneration": generation, "lastTransitionTime": "2026-01-01T00:00:00Z"})
+            };
+            let status = json!({
+                "templateDigest": digest,
+                "conditions": [condition("Synced", "Synced"), condition("Ready", reason)],
+                "clusters": [{"name": "a", "state": state, "readyReplicas": ready}],
+            });
+            serde_json::from_value(status).unwrap()
+        };
+        let stored = status("one", 1, "Progressing", "Applied", 0);
+        assert!(is_further_progress(&stored, &status("one", 1, "Progressing", "Applied", 1)));
+        for news in [
+            stored.clone(),
+            status("two", 1, "Progressing", "Applied", 1),
+            status("one", 2, "Progressing", "Applied", 1),
+            status("one", 1, "Ready", "Ready", 1),
+            status("one", 1, "Progressing", "Unreachable", 1),
+        ] {
+            assert!(!is_further_progress(&stored, &news), "{news:?}");
+        }
+        assert!(!is_further_progress(&status("one", 1, "Ready", "Ready", 1), &stored));
+    }
 }

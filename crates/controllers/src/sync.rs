@@ -15,6 +15,7 @@ mod neighbours;
 mod order;
 mod reconcile;
 mod record;
+mod report;
 pub(crate) mod rights;
 mod scan;
 pub(crate) mod selection;

@@ -12,7 +12,7 @@ mod store;
 use std::{ops::Deref, sync::Arc};
 
 pub use federated::Federated;
-pub use follow::{METADATA_LIST, follow};
+pub use follow::follow;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 pub use sink::Sink;
@@ -38,6 +38,8 @@ pub struct Source {
     metadata_only: bool,
     checks_definition: bool,
     most: Extent,
+    /// Shared by its clones. Each list that is under way holds a weak reference.
+    lists: Arc<()>,
 }
 
 #[derive(Clone, Debug)]
@@ -68,6 +70,7 @@ impl Source {
             metadata_only: false,
             checks_definition: false,
             most: Extent::MOST,
+            lists: Arc::default(),
         }
     }
 

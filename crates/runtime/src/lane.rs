@@ -61,6 +61,8 @@ struct State<K, J> {
     line: Line<K>,
     running: HashMap<K, Running>,
     bucket: Bucket,
+    /// Until then, only an edit starts a job.
+    gathers_until: Option<Instant>,
 }
 
 struct Running {
@@ -86,7 +88,8 @@ impl<K: Clone + Eq + Hash, J> State<K, J> {
             return Err(None);
         }
         let now = Instant::now();
-        let wait = self.bucket.wait(now);
+        let gathering = self.gathers_until.filter(|_| !self.line.has(Priority::Edit));
+        let wait = self.bucket.wait(now).max(gathering.map_or(Duration::ZERO, |until| until.duration_since(now)));
         if !wait.is_zero() {
             return Err(Some(wait));
         }
@@ -102,7 +105,13 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
     /// An empty lane with a full bucket.
     pub fn new(limits: LaneLimits) -> Self {
         let bucket = Bucket::new(limits.qps, limits.burst);
-        let state = Mutex::new(State { queued: HashMap::new(), line: Line::new(), running: HashMap::new(), bucket });
+        let state = Mutex::new(State {
+            queued: HashMap::new(),
+            line: Line::new(),
+            running: HashMap::new(),
+            bucket,
+            gathers_until: None,
+        });
         Self { shared: Arc::new(Shared { concurrency: limits.concurrency.max(1), state, changed: Notify::new() }) }
     }
 
@@ -142,6 +151,14 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
                 Some(wait) => timeout(wait, changed).await.unwrap_or(()),
                 None => changed.await,
             }
+        }
+    }
+
+    /// If no job is queued, lets those of the next `pause` gather and start together. Edits do not wait.
+    pub fn gather(&self, pause: Duration) {
+        let (mut state, now) = (self.shared.state.lock(), Instant::now());
+        if state.queued.is_empty() && state.gathers_until.is_none_or(|until| until <= now) {
+            state.gathers_until = Some(now + pause);
         }
     }
 

@@ -13,6 +13,7 @@ pub mod kubeconfig;
 pub mod lane;
 mod line;
 pub mod metrics;
+pub mod pages;
 pub mod registry;
 pub mod resource;
 pub mod supervisor;

@@ -64,6 +64,10 @@ impl<K> Line<K> {
         self.ranks.iter().all(|rank| rank.keys.is_empty())
     }
 
+    pub fn has(&self, priority: Priority) -> bool {
+        !self.ranks[priority as usize].keys.is_empty()
+    }
+
     pub fn pop(&mut self) -> Option<K> {
         let starved = self.ranks.iter().position(|rank| !rank.keys.is_empty() && rank.passed_over >= PATIENCE);
         let served = starved.or_else(|| self.ranks.iter().rposition(|rank| !rank.keys.is_empty()))?;

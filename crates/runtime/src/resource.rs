@@ -5,6 +5,8 @@ use std::borrow::Cow;
 use kube::core::{ClusterResourceScope, NamespaceResourceScope};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
+use crate::pages::{named, with_query};
+
 /// One kind at one version, as an API server serves it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ApiResource {
@@ -86,10 +88,7 @@ impl ApiResource {
 
     /// The URL of a list of one object, for a reader that may `list` and not `get`.
     pub fn only(&self, namespace: &str, name: &str) -> String {
-        let name = name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-        let mut query = form_urlencoded::Serializer::new(String::new());
-        let query = query.append_pair("fieldSelector", &format!("metadata.name={name}")).finish();
-        format!("{}?{query}", self.collection(namespace))
+        with_query(&self.collection(namespace), [("fieldSelector", &*named(name))])
     }
 
     /// Whether discovery listed `verb` for this kind.

@@ -112,6 +112,11 @@ impl Cluster {
         !processes.is_empty() && processes.iter_mut().all(|process| process.exit_status().is_none())
     }
 
+    /// The ids of its processes, the API server's first.
+    pub fn process_ids(&self) -> Vec<u32> {
+        self.processes.lock().iter().map(Process::id).collect()
+    }
+
     /// Kills the cluster's processes. Its data and its address are kept.
     pub fn stop(&self) {
         self.processes.lock().clear();

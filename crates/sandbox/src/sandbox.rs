@@ -17,7 +17,7 @@ use crate::{Binaries, Cluster, ClusterSpec, Error, Folder, Port, Process};
 /// A folder and one etcd, which its clusters share. Both go when the sandbox and its last cluster are dropped.
 pub struct Sandbox {
     // Fields drop in order: etcd must be gone before its ports and its folder are.
-    _etcd: Process,
+    etcd: Process,
     pub(crate) etcd_port: Port,
     _peer_port: Port,
     folder: Folder,
@@ -50,7 +50,7 @@ impl Sandbox {
         let mut etcd = Process::spawn("etcd", &mut command, &folder.path().join("etcd.log"))?;
         etcd.until(|| async { answers_ok(client, "/health").await.then_some(()) }).await?;
         let clusters_started = AtomicUsize::new(0);
-        Ok(Arc::new(Self { _etcd: etcd, etcd_port, _peer_port: peer_port, folder, binaries, clusters_started }))
+        Ok(Arc::new(Self { etcd, etcd_port, _peer_port: peer_port, folder, binaries, clusters_started }))
     }
 
     /// Starts a cluster and waits until it serves. Its nodes run on the current tokio runtime.
@@ -61,6 +61,11 @@ impl Sandbox {
     /// Where the sandbox keeps its data, logs and kubeconfigs.
     pub fn folder(&self) -> &Folder {
         &self.folder
+    }
+
+    /// etcd's process id.
+    pub fn etcd_id(&self) -> u32 {
+        self.etcd.id()
     }
 
     /// The programs that it runs.

@@ -1,4 +1,4 @@
-//! Random edits under faults, and the proof that the checker would notice. `docs/proof.md` describes both.
+//! Random edits under faults, and the proof that the checker would notice. `docs/chaos.md` describes both.
 
 use std::{
     env,

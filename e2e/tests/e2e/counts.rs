@@ -137,6 +137,19 @@ fn a_change_costs_requests_for_what_it_affects_and_for_nothing_else() {
 }
 
 #[test]
+fn the_search_for_strays_waits_until_the_host_has_said_which_kinds_are_watched() {
+    let fleet = Fleet::builder().members(1).build();
+    let [hub, a] = fleet.clusters();
+    let slow_host = hub.proxy().hold(|request| request.is(Verb::List, "propagations"));
+    fleet.muster.spawn();
+    hub.wait_for_condition("MemberCluster", "a", "Ready", "True");
+    slow_host.wait_for_hits(1);
+    stays(seconds(4), || a.proxy().count(is_search), 0);
+    slow_host.lift();
+    eventually(|| a.proxy().count(is_search), |count| *count > 0);
+}
+
+#[test]
 fn secrets_are_read_only_in_the_namespaces_that_need_them_however_many() {
     let fleet = Fleet::builder().members(1).start();
     let [hub, a] = fleet.clusters();

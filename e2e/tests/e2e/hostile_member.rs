@@ -162,20 +162,24 @@ fn endless_objects_are_cut_off(member: &Cluster) {
 }
 
 #[test]
-fn an_endless_list_neither_empties_a_namespace_nor_holds_up_a_command() {
+fn an_endless_or_false_list_neither_empties_a_namespace_nor_holds_up_a_command() {
     let fleet = Fleet::start();
     let [hub, a, b] = fleet.clusters();
     hub.apply(&cluster_placement_of("namespace", "{apiVersion: v1, kind: Namespace, name: $ID}", "onDelete: Delete"));
     wait_for_reason(hub, "ClusterPlacement", "namespace", "Ready", "Ready");
     a.apply(&config_map("own", "on"));
     let is_narrow = |request: &Request| request.is(Verb::List, "configmaps") && !request.namespace.is_empty();
-    a.proxy().reply(is_narrow, same_page);
+    let endless = a.proxy().reply(is_narrow, same_page);
 
     let members = format!("--members={}:{}", a.kubeconfig(), b.kubeconfig());
     let output = fleet.cli(&["get", "configmaps", &members, "--timeout=1m"]);
     assert_contains(&output.stderr, "continued by itself");
 
     hub.delete("Namespace", "$ID");
-    eventually(|| copy_status(hub, "Namespace", fleet.id(), "a").to_string(), |it| it.contains("did not end"));
+    let status = || copy_status(hub, "Namespace", fleet.id(), "a").to_string();
+    eventually(status, |it| it.contains("continued by itself"));
+    a.proxy().reply(is_narrow, |_| Reply::of(iter::once("{}")));
+    endless.lift();
+    eventually(status, |it| it.contains("missing field `items`"));
     assert_eq!((a.deletes(), a.field("Namespace", "$ID", "/status/phase")), (vec![], json!("Active")));
 }

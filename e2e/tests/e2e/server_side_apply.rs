@@ -3,7 +3,13 @@
 use http::Method;
 use muster_e2e::*;
 
-use crate::manifests::{WIDGET, WIDGET_DEFINITION};
+use muster_runtime::{client::Patch, resource::ApiResource};
+
+use crate::{
+    client::client,
+    manifests::{WIDGET, WIDGET_DEFINITION},
+    reports::assert_contains,
+};
 
 /// Runs `check` for a built-in kind and a custom one, with a function that applies `settings` with more metadata.
 fn for_both_kinds(check: impl Fn(&Cluster, &str, &dyn Fn(Value, &str) -> Result<Value, RestError>)) {
@@ -76,4 +82,24 @@ fn what_the_server_allocates_has_no_owner_and_what_the_user_wrote_has() {
     let owns_node_port =
         |port| owned["f:ports"][format!(r#"k:{{"port":{port},"protocol":"TCP"}}"#)]["f:nodePort"].is_object();
     assert_eq!((owned["f:clusterIP"].is_object(), owns_node_port(80), owns_node_port(81)), (false, false, true));
+}
+
+/// muster's client turns field validation off for an apply.
+#[test]
+fn an_apply_with_an_unknown_field_is_refused_without_field_validation() {
+    let a = Cluster::shared("a");
+    a.apply(
+        &WIDGET_DEFINITION.replace("x-kubernetes-preserve-unknown-fields: true", "properties: {data: {type: object}}"),
+    );
+    a.create_namespace();
+    for kind in ["v1/ConfigMap", WIDGET] {
+        let (api_version, name) = kind.rsplit_once('/').unwrap();
+        let stored = a.apply_json(&json!({"apiVersion": api_version, "kind": name, "metadata": {"name": "settings"}}));
+        let api_version = stored["apiVersion"].as_str().unwrap();
+        let resource = ApiResource::new(api_version, name, &format!("{}s", name.to_lowercase()), true);
+        let body = json!({"apiVersion": api_version, "kind": name, "metadata": {"name": "settings"}, "dtaa": {}});
+        let path = resource.object(a.namespace(), "settings");
+        let refusal = block_on(client(&a).patch(&path, Patch::Apply, body.to_string().into())).unwrap_err();
+        assert_contains(&refusal.to_string(), ".dtaa: field not declared in schema");
+    }
 }

@@ -8,18 +8,17 @@ use muster_controllers::{Settings, preview::member_client};
 use muster_inventory::{Filter, Found, Gap, Summary, redact};
 use muster_plan::json::text;
 use muster_runtime::{
-    client::{Client, decode},
+    client::Client,
     discovery::Discovery,
-    informer::METADATA_LIST,
-    intake::{Extent, Intake},
     kubeconfig::read_members,
+    pages::{Pages, named},
     resource::ApiResource,
 };
 use serde_json::Value;
 
 use super::{Listing, check_clusters};
 use crate::{
-    host::Host,
+    host::{Host, PAGE},
     output::{note, safe},
 };
 
@@ -87,34 +86,16 @@ async fn ask(client: &Client, member: &str, typed: &str, filter: &Filter) -> Res
         }
         return Ok(Reply::NoSuchKind(discovery.suggest(typed).map(|meant| meant.plural.clone())));
     };
-    let kind = GroupKind::new(&resource.group, &resource.kind);
-    let accept = if kind.is("", "Secret") { METADATA_LIST } else { "application/json" };
-    let escaped = filter.name.replace('\\', "\\\\").replace(',', "\\,").replace('=', "\\=");
-    let by_name = if escaped.is_empty() { escaped } else { format!("metadata.name={escaped}") };
-    let (mut objects, mut next, mut intake) = (Vec::new(), String::new(), Intake::new(Extent::MOST));
-    loop {
-        let parameters = [
-            ("limit", "500"),
-            ("labelSelector", &filter.labels.text),
-            ("fieldSelector", &by_name),
-            ("continue", &next),
-        ];
-        let given = parameters.iter().filter(|(_, value)| !value.is_empty());
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-        let body = client.get_as(&format!("{}?{query}", resource.collection(&filter.namespace)), accept).await?;
-        let mut page: Value = decode(&body)?;
-        next = text(&page["metadata"]["continue"]).to_owned();
-        let items: Option<Vec<serde_json::Map<String, Value>>> = (page.get_mut("items").map(Value::take))
-            .and_then(|items| serde_json::from_value(items).ok())
-            .context("its answer is not a list")?;
-        intake.page(items.as_ref().map_or(0, Vec::len), body.len(), &next)?;
-        let items = items.into_iter().flatten();
-        objects.extend(items.map(|item| found(member, &resource, item.into(), filter.manifests)));
-        if next.is_empty() {
-            objects.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
-            return Ok(Reply::Objects { objects, namespaced: resource.namespaced });
-        }
+    let is_secret = GroupKind::new(&resource.group, &resource.kind).is("", "Secret");
+    let by_name = if filter.name.is_empty() { String::new() } else { named(&filter.name) };
+    let (collection, mut objects) = (resource.collection(&filter.namespace), Vec::new());
+    let mut pages =
+        Pages::new(client, &collection, PAGE).selecting(&filter.labels.text, &by_name).metadata_only(is_secret);
+    while let Some(items) = pages.next::<serde_json::Map<String, Value>>().await? {
+        objects.extend(items.into_iter().map(|item| found(member, &resource, item.into(), filter.manifests)));
     }
+    objects.sort_by(|a, b| (&a.namespace, &a.name).cmp(&(&b.namespace, &b.name)));
+    Ok(Reply::Objects { objects, namespaced: resource.namespaced })
 }
 
 fn found(member: &str, resource: &ApiResource, mut object: Value, keep: bool) -> Found {

@@ -9,13 +9,13 @@ use base64::{Engine as _, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
 use muster_api::{PlacementRollout, RevisionRecord, marks};
 use muster_plan::{
-    json::{digest, items, text},
+    json::{digest, text},
     policy::PolicyId,
     rollout::Revision,
 };
 use muster_runtime::{
     client::{Client, Preconditions, RequestError, decode},
-    informer::METADATA_LIST,
+    pages::{METADATA_LIST, Page, with_query},
     resource::ApiResource,
 };
 use serde_json::{Value, json};
@@ -105,10 +105,9 @@ impl Archive {
     /// Deletes the policy's Secrets that hold none of these revisions.
     pub async fn prune(&self, policy: &PolicyId, kept: &[RevisionRecord]) -> Result<(), RequestError> {
         let label = format!("{}={}", marks::REVISION_OF, owner(policy));
-        let query = form_urlencoded::Serializer::new(String::new()).append_pair("labelSelector", &label).finish();
-        let path = format!("{}?{query}", self.secrets.collection(&self.namespace));
-        let list: Value = decode(&self.host.get_as(&path, METADATA_LIST).await?)?;
-        for metadata in items(&list["items"]).iter().map(|secret| &secret["metadata"]) {
+        let path = with_query(&self.secrets.collection(&self.namespace), [("labelSelector", &*label)]);
+        let list: Page<Value> = decode(&self.host.get_as(&path, METADATA_LIST).await?)?;
+        for metadata in list.items.iter().map(|secret| &secret["metadata"]) {
             let name = text(&metadata["name"]);
             if kept.iter().all(|revision| revision.secrets.iter().all(|kept| kept != name)) {
                 let preconditions = Preconditions { uid: text(&metadata["uid"]), resource_version: None };

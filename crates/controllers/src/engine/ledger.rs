@@ -84,17 +84,8 @@ impl Ledger {
         self.last_list = Some(now);
     }
 
-    /// The limit's word on this copy, were it to leave.
-    pub fn gate(&mut self, member: &MemberName, key: &ObjectKey, now: Instant) -> Gate {
-        self.judge(member, key, now, false)
-    }
-
-    /// The same in a member with `spec.impersonate`, where no one namespace holds up the others.
-    pub fn gate_among_tenants(&mut self, member: &MemberName, key: &ObjectKey, now: Instant) -> Gate {
-        self.judge(member, key, now, true)
-    }
-
-    fn judge(&mut self, member: &MemberName, key: &ObjectKey, now: Instant, has_tenants: bool) -> Gate {
+    /// The limit's word on this copy, were it to leave. Among tenants, no one namespace holds up the others.
+    pub fn gate(&mut self, member: &MemberName, key: &ObjectKey, has_tenants: bool, now: Instant) -> Gate {
         let account = self.accounts.entry(member.clone()).or_default();
         let (count, since) = (account.count(now), account.leaving.get(key).map(|it| it.since));
         let in_burst = account.last_added.is_some_and(|last| now < last + SETTLE);
@@ -200,13 +191,16 @@ mod tests {
     #[test]
     fn a_copy_waits_for_its_burst_to_end_but_not_for_ever() {
         let (mut ledger, a, start) = (Ledger::new(100), "a".into(), Instant::now());
-        assert_eq!(ledger.gate(&a, &key(0), start), Gate::Settling);
+        assert_eq!(ledger.gate(&a, &key(0), false, start), Gate::Settling);
         for index in 0..=10 {
             ledger.enter(&a, &key(index), leaving(), start + SETTLE / 2 * index as u32);
         }
         let now = start + LONGEST_SETTLE;
-        assert_eq!([ledger.gate(&a, &key(0), now), ledger.gate(&a, &key(1), now)], [Gate::Open, Gate::Settling]);
-        assert_eq!(ledger.gate(&a, &key(10), now + SETTLE), Gate::Open);
+        assert_eq!(
+            [ledger.gate(&a, &key(0), false, now), ledger.gate(&a, &key(1), false, now)],
+            [Gate::Open, Gate::Settling]
+        );
+        assert_eq!(ledger.gate(&a, &key(10), false, now + SETTLE), Gate::Open);
     }
 
     #[test]
@@ -222,7 +216,7 @@ mod tests {
         ledger.enter(&a, &key(1), Entry::default(), now);
 
         assert_eq!(
-            [ledger.gate(&a, &key(2), now), ledger.gate(&a, &key(2), now + WINDOW)],
+            [ledger.gate(&a, &key(2), false, now), ledger.gate(&a, &key(2), false, now + WINDOW)],
             [Gate::Over, Gate::Settling]
         );
     }
@@ -232,12 +226,12 @@ mod tests {
         let (mut ledger, a, now) = (Ledger::new(3), "a".into(), Instant::now());
         let of = |namespace: &str, index| ObjectKey { namespace: namespace.into(), ..key(index) };
         let over = |ledger: &mut Ledger, at| {
-            ["big", "small"].map(|namespace| ledger.gate_among_tenants(&a, &of(namespace, 0), at) == Gate::Over)
+            ["big", "small"].map(|namespace| ledger.gate(&a, &of(namespace, 0), true, at) == Gate::Over)
         };
         for key in (0..9).map(|index| of("big", index)).chain((0..3).map(|index| of("small", index))) {
             ledger.enter(&a, &key, leaving(), now);
         }
-        assert_eq!((over(&mut ledger, now), ledger.gate(&a, &of("small", 0), now)), ([true, false], Gate::Over));
+        assert_eq!((over(&mut ledger, now), ledger.gate(&a, &of("small", 0), false, now)), ([true, false], Gate::Over));
         ledger.enter(&a, &of("third", 0), leaving(), now);
         assert_eq!(over(&mut ledger, now), [true, true]);
 
@@ -255,12 +249,15 @@ mod tests {
             assert!(!ledger.enter(&a, &key(index), leaving(), now).over);
         }
         ledger.removed(&a, &key(0), now);
-        assert_eq!(ledger.gate(&a, &key(2), now), Gate::Over);
-        assert_eq!(ledger.gate(&"b".into(), &key(2), now), Gate::Settling);
+        assert_eq!(ledger.gate(&a, &key(2), false, now), Gate::Over);
+        assert_eq!(ledger.gate(&"b".into(), &key(2), false, now), Gate::Settling);
         assert!(ledger.enter(&a, &key(2), leaving(), now).over);
 
         ledger.enter(&a, &key(1), Entry::default(), now);
-        assert_eq!([ledger.gate(&a, &key(2), now + SETTLE), ledger.gate(&a, &key(3), now)], [Gate::Open, Gate::Over]);
-        assert_eq!(ledger.gate(&a, &key(3), now + WINDOW), Gate::Settling);
+        assert_eq!(
+            [ledger.gate(&a, &key(2), false, now + SETTLE), ledger.gate(&a, &key(3), false, now)],
+            [Gate::Open, Gate::Over]
+        );
+        assert_eq!(ledger.gate(&a, &key(3), false, now + WINDOW), Gate::Settling);
     }
 }

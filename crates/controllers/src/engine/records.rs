@@ -11,7 +11,7 @@ use muster_plan::{input::Picks, kinds::adapter, policy::PolicyId};
 use muster_runtime::{
     client::Client,
     deliverer::Priority,
-    informer::{Event, Informer, Name, Origin, Source, Store, typed},
+    informer::{Event, Informer, Name, Origin, Reader, Reading, Source, Store, typed},
     resource::ApiResource,
 };
 use parking_lot::{Mutex, MutexGuard};
@@ -19,6 +19,7 @@ use parking_lot::{Mutex, MutexGuard};
 use super::{
     board::{Board, Reportable, Sweep},
     needs::{Needs, count},
+    texts::Texts,
 };
 
 pub struct Records {
@@ -45,7 +46,7 @@ impl Records {
         };
         let source = Source::known(resource.clone()).checking_definition();
         Self {
-            informer: Informer::start(host.clone(), source, typed(), Box::new(handler)),
+            informer: Informer::start(host.clone(), source, reader(), Box::new(handler)),
             resource,
             whereabouts,
             needs,
@@ -82,6 +83,25 @@ impl Records {
         }
         picks
     }
+}
+
+/// Every record repeats its members' names and identities, which in a large fleet are most of its size.
+fn reader() -> Reader<Propagation> {
+    let (read, texts) = (typed::<Propagation>(), Mutex::<Texts>::default());
+    Arc::new(move |object| {
+        let mut reading = read(object);
+        if let Reading::Keep(record) = &mut reading {
+            let mut texts = texts.lock();
+            for entry in &mut record.spec.clusters {
+                entry.name = texts.share(&entry.name).into();
+                (entry.id, entry.membership) = (texts.share(&entry.id), texts.share(&entry.membership));
+            }
+            for copy in record.status.iter_mut().flat_map(|status| &mut status.clusters) {
+                copy.name = texts.share(&copy.name).into();
+            }
+        }
+        reading
+    })
 }
 
 fn take(

@@ -7,7 +7,10 @@ use std::{
 
 use muster_api::MemberName;
 use muster_plan::quantity;
-use muster_runtime::client::{Client, RequestError, decode};
+use muster_runtime::{
+    client::{Client, RequestError, decode},
+    pages::Pages,
+};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::{sync::watch, time::sleep};
@@ -36,7 +39,6 @@ pub(super) struct Nodes {
 struct Part {
     labels: BTreeMap<String, String>,
     allocatable: Value,
-    r#continue: String,
 }
 
 #[derive(Default, Deserialize)]
@@ -126,22 +128,11 @@ async fn version(client: &Client) -> Result<String, RequestError> {
 }
 
 async fn nodes(client: &Client) -> Result<Nodes, RequestError> {
-    #[derive(Deserialize)]
-    struct Page {
-        metadata: Part,
-        items: Vec<Node>,
+    let (mut nodes, mut pages) = (Nodes::default(), Pages::new(client, "/api/v1/nodes", PAGE).at_most(MOST_PAGES));
+    while let Some(page) = pages.next().await? {
+        page.iter().for_each(|node| nodes.add(node));
     }
-    let (mut nodes, mut token) = (Nodes::default(), String::new());
-    for _ in 0..MOST_PAGES {
-        let token_in_url: String = form_urlencoded::byte_serialize(token.as_bytes()).collect();
-        let page: Page = decode(&client.get(&format!("/api/v1/nodes?limit={PAGE}&continue={token_in_url}")).await?)?;
-        page.items.iter().for_each(|node| nodes.add(node));
-        token = page.metadata.r#continue;
-        if token.is_empty() {
-            return Ok(nodes);
-        }
-    }
-    Err(RequestError::Decode(format!("it lists more than {} nodes", PAGE * MOST_PAGES)))
+    Ok(nodes)
 }
 
 #[cfg(test)]

@@ -13,31 +13,39 @@ use muster_runtime::client::RequestError;
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{delay, replace};
+use super::{BEHIND_BURST, delay, is_further_progress, replace};
 use crate::{
     engine::{Engine, board::Reportable, memo::Report},
     events,
 };
 
-/// How soon a status that gives way to a burst asks whether it is over.
+/// How soon a status that gives way to other writes asks again.
 const LOOK_AGAIN: Duration = Duration::from_secs(3);
 
 pub async fn write(engine: &Engine, key: &ObjectKey) -> Result<(), RequestError> {
+    let (record, traffic, now) = (engine.records.get(key).present(), &engine.board.traffic, Instant::now());
     let report = {
         let mut memos = engine.board.memos.lock();
         let Some(memo) = memos.get_mut(key) else { return Ok(()) };
         let Some(report) = memo.report.clone() else { return Ok(()) };
-        let is_burst = engine.board.traffic.is_burst(Instant::now());
-        let delay = delay(&report, memo.progress_writes, is_burst);
-        let wait = memo.dirty_since.map(|since| delay.saturating_sub(since.elapsed()));
-        if let Some(wait) = wait.filter(|wait| !wait.is_zero()) {
-            engine.board.report(Reportable::Object(key.clone()), if is_burst { wait.min(LOOK_AGAIN) } else { wait });
+        let stored = record.as_ref().and_then(|record| record.status.as_ref());
+        let is_burst = traffic.is_burst(now);
+        let wait = memo.dirty_since.map(|since| now - since).and_then(|waited| {
+            let wait = delay(&report, memo.progress_writes, is_burst).saturating_sub(waited);
+            if !wait.is_zero() {
+                return Some(if is_burst { wait.min(LOOK_AGAIN) } else { wait });
+            }
+            // One rollout is followed closely, and many at once take turns.
+            let can_wait = waited < BEHIND_BURST && stored.is_some_and(|it| is_further_progress(it, &report.status));
+            (can_wait && !traffic.may_report_progress(now)).then_some(LOOK_AGAIN)
+        });
+        if let Some(wait) = wait {
+            engine.board.report(Reportable::Object(key.clone()), wait);
             return Ok(());
         }
         memo.dirty_since = None;
         report
     };
-    let record = engine.records.get(key).present();
     let on_template = template(engine, key, &report, record.as_deref()).await;
     let Some(record) = record else { return on_template.map(drop) };
     let wrote = propagation(engine, &report, &record).await? | on_template?;

@@ -9,6 +9,7 @@ use muster_plan::{
 use muster_runtime::{
     client::{Client, RequestError, decode},
     discovery::Discovery,
+    pages::Pages,
     resource::ApiResource,
 };
 use serde_json::Value;
@@ -76,11 +77,20 @@ async fn of_kind(
     federation: &str,
     outside: &[String],
 ) -> Result<Contents, RequestError> {
-    let (mut contents, mut token) = (Contents::Nothing, String::new());
-    for _ in 0..MOST_PAGES {
-        let query = form_urlencoded::Serializer::new(format!("limit={PAGE}")).append_pair("continue", &token).finish();
-        let page: Value = decode(&client.get(&format!("{}?{query}", resource.collection(namespace))).await?)?;
-        for object in items(&page["items"]) {
+    let collection = resource.collection(namespace);
+    let (mut contents, mut pages) = (Contents::Nothing, Pages::new(client, &collection, PAGE).at_most(MOST_PAGES));
+    loop {
+        let objects: Vec<Value> = match pages.next().await {
+            Ok(Some(objects)) => objects,
+            Ok(None) => return Ok(contents),
+            // What was not read may be anybody's.
+            Err(RequestError::Decode(why)) if matches!(contents, Contents::Nothing) => {
+                return Ok(Contents::Unknown(format!("its {} cannot be read: {why}", resource.plural)));
+            }
+            Err(RequestError::Decode(_)) => return Ok(contents),
+            Err(error) => return Err(error),
+        };
+        for object in &objects {
             let name = format!("{} {}", resource.kind, text(&object["metadata"]["name"]));
             // An owner in the namespace is judged in its own turn.
             let owners = items(&object["metadata"]["ownerReferences"]);
@@ -92,14 +102,7 @@ async fn of_kind(
                 return Ok(Contents::Foreign(name));
             }
         }
-        token = text(&page["metadata"]["continue"]).to_owned();
-        if token.is_empty() {
-            return Ok(contents);
-        }
     }
-    // What was not read may be anybody's.
-    let unread = || Contents::Unknown(format!("the list of {} did not end after {MOST_PAGES} pages", resource.plural));
-    Ok(if matches!(contents, Contents::Nothing) { unread() } else { contents })
 }
 
 /// What every namespace has, or Kubernetes keeps for a Service. A Helm release's record is generated too, but counts.

@@ -12,7 +12,7 @@ use super::{
     lanes::{Job, Lanes},
     order,
 };
-use crate::engine::{Engine, memo::Report};
+use crate::engine::{Engine, memo::Report, texts::Texts};
 
 pub struct Dispatcher<'a> {
     pub engine: &'a Engine,
@@ -31,6 +31,8 @@ pub struct Dispatcher<'a> {
     pub may_wait: bool,
     /// What goes ahead of any first copy, once that has been asked.
     pub groundwork: OnceLock<Vec<ObjectKey>>,
+    /// Shared by the object's jobs.
+    pub texts: Texts,
 }
 
 impl Dispatcher<'_> {
@@ -96,9 +98,9 @@ impl Dispatcher<'_> {
             kind: self.gathered.kind.clone(),
             action: step.action.clone(),
             changed: step.action.desired().filter(|_| !repair).and_then(|_| board.latency.started(self.key)),
-            api_version: self.gathered.api_version_in(self.key, &member.name).into(),
-            record: record.and_then(|record| record.metadata.uid.as_deref()).unwrap_or_default().into(),
-            membership: member.uid.as_str().into(),
+            api_version: self.texts.share(self.gathered.api_version_in(self.key, &member.name)),
+            record: self.texts.share(record.and_then(|record| record.metadata.uid.as_deref()).unwrap_or_default()),
+            member: member.clone(),
             namespace: self.gathered.namespace.clone().present(),
             priority: self.priority,
             repair,

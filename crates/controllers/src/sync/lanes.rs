@@ -5,6 +5,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use muster_api::{CopyState, MemberName, ObjectKey};
 use muster_plan::{
     input::{Namespace, Occupant},
+    member::Member,
     output::Action,
 };
 use muster_runtime::{
@@ -28,6 +29,8 @@ use crate::engine::{
 
 /// An API server gives a request up after a minute, of which the client waits half.
 const UNSURE: Duration = Duration::from_secs(30);
+/// In a burst, how long a lane that has run dry lets writes gather. A server spends less on several at once.
+const BATCH: Duration = Duration::from_millis(200);
 /// How long a stop waits for the writes that have begun.
 const DRAIN: Duration = Duration::from_secs(5);
 
@@ -38,11 +41,11 @@ pub struct Job {
     /// When the change of the template that it carries was seen.
     pub changed: Option<Instant>,
     /// The version that the manifest is in.
-    pub api_version: Box<str>,
+    pub api_version: Arc<str>,
     /// The UID of the Propagation that the copy is written under.
-    pub record: Box<str>,
-    /// The UID of the MemberCluster that the action was planned for.
-    pub membership: Box<str>,
+    pub record: Arc<str>,
+    /// The member as it was when the action was planned.
+    pub member: Arc<Member>,
     pub namespace: Option<Arc<Namespace>>,
     pub priority: Priority,
     /// It undoes what someone did in the member.
@@ -53,7 +56,7 @@ pub struct Job {
 }
 
 /// A lane, and the task that drives it.
-type Driven = (Lane<ObjectKey, Job>, AbortOnDropHandle<()>);
+type Driven = (Lane<ObjectKey, Box<Job>>, AbortOnDropHandle<()>);
 
 pub struct Lanes {
     engine: Arc<Engine>,
@@ -88,7 +91,7 @@ impl Lanes {
             self.lanes.write().entry(member.clone()).or_insert_with(start).0.clone()
         });
         let priority = job.priority;
-        lane.submit(key, job, priority, ticket);
+        lane.submit(key, Box::new(job), priority, ticket);
     }
 
     /// The member's jobs that have not begun.
@@ -113,12 +116,15 @@ impl Lanes {
     }
 }
 
-async fn drive(engine: Arc<Engine>, member: MemberName, lane: Lane<ObjectKey, Job>) {
+async fn drive(engine: Arc<Engine>, member: MemberName, lane: Lane<ObjectKey, Box<Job>>) {
     let (mut jobs, mut keys) = (JoinSet::new(), HashMap::new());
     loop {
         tokio::select! {
             (turn, job) = lane.next() => {
                 let key = turn.key().clone();
+                if engine.board.traffic.is_burst(Instant::now()) {
+                    lane.gather(BATCH);
+                }
                 keys.insert(jobs.spawn(carry_out(engine.clone(), member.clone(), turn, job)).id(), key);
             }
             Some(ended) = jobs.join_next_with_id() => match ended {
@@ -133,7 +139,7 @@ async fn drive(engine: Arc<Engine>, member: MemberName, lane: Lane<ObjectKey, Jo
     }
 }
 
-async fn carry_out(engine: Arc<Engine>, member: MemberName, turn: Turn<ObjectKey, Job>, job: Job) {
+async fn carry_out(engine: Arc<Engine>, member: MemberName, turn: Turn<ObjectKey, Box<Job>>, job: Box<Job>) {
     let (board, key) = (&engine.board, turn.key().clone());
     let is_counted = job.action.removes() && board.ledger.lock().is_leaving(&member, &key);
     let outcome = write::carry_out(&engine, &member, &turn, &job).await;

@@ -82,9 +82,9 @@ pub async fn autoscaler_min(
             return Ok(Presence::Unknown(reason));
         }
     }
-    let mut least = None;
+    let (mut least, needed) = (None, authority(key, workload, home_labels));
     for autoscaler in autoscalers_of(engine, key) {
-        let has_say = |it: &Source| authority(&autoscaler, it, home_labels) >= authority(key, workload, home_labels);
+        let has_say = |it: &Source| authority(&autoscaler, it, home_labels) >= needed;
         let template = selected(engine, &autoscaler).await?.filter(has_say).and_then(|it| it.template.present());
         least = least.max(template.and_then(|template| Some(template.scales.as_ref()?.min)));
     }

@@ -4,18 +4,16 @@ use std::{sync::Arc, time::Duration};
 
 use muster_api::{LeaveCause, MemberName, ObjectKey, Propagation, Time};
 use muster_plan::{
-    fleet_status::Spread,
     input::{Gate, Occupant, Site},
     output::{Action, Plan, Step, Verdict},
-    policy::PolicyId,
-    report::{Basis, propagation_status},
 };
 use muster_runtime::{
     client::{RequestError, decode},
     deliverer::Priority,
     lane::Slot,
+    pages::Page,
 };
-use serde::{Deserialize, de::IgnoredAny};
+use serde::de::IgnoredAny;
 use tokio::time::Instant;
 
 use super::{
@@ -24,6 +22,7 @@ use super::{
     lanes::Lanes,
     neighbours::autoscalers_of,
     order, record,
+    report::report,
     sites::sites,
 };
 use crate::{
@@ -31,7 +30,7 @@ use crate::{
         Engine,
         board::{Reportable, Sweep},
         ledger::{Entry, SETTLE},
-        memo::{Report, Sighting},
+        memo::Report,
     },
     status,
 };
@@ -79,6 +78,7 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
         writing: false,
         waits: false,
         groundwork: Default::default(),
+        texts: Default::default(),
         may_wait: waiting_since.is_none_or(|since| since.elapsed() < order::PATIENCE),
     };
     let (mut record, changes) = (gathered.record.clone(), plan.record.as_ref() != stored.map(|record| &record.spec));
@@ -123,52 +123,12 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     if is_unrelated && plan.strays.is_empty() && !is_busy {
         return forget(engine, key);
     }
-    let template = gathered.source.template.clone().present();
-    let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
-    let generation = record.as_ref().and_then(|record| record.metadata.generation).unwrap_or_default();
-    let former = || record.as_ref()?.spec.placement.as_ref().map(PolicyId::from);
-    let conflict = gathered.source.conflict();
-    let report = Report {
-        status: propagation_status(
-            &plan,
-            Basis {
-                digest: &digest,
-                generation,
-                previous: last,
-                conflict: conflict.as_deref(),
-                missing: &gathered.missing,
-                now,
-            },
-        ),
-        api_version: gathered.api_version().into(),
-        template: template.as_ref().map(|template| template.uid.clone()).unwrap_or_default(),
-        policy: plan
-            .policy
-            .clone()
-            .or_else(|| gathered.source.winner.as_ref().map(|winner| winner.id.clone()))
-            .or_else(former),
-        outranked: plan
-            .outranked
-            .iter()
-            .chain(gathered.source.rivals.iter().map(|(_, policy)| policy))
-            .cloned()
-            .collect(),
-        implied: plan.record.as_ref().is_some_and(|record| record.implied),
-        contested: conflict.is_some(),
-        overrides: std::mem::take(&mut plan.overrides).into(),
-        governed: plan.policy.is_some(),
-        epoch: gathered.source.policies.as_ref().map_or(u64::MAX, |view| view.epoch),
-        staging: gathered.staging.as_ref().map(|staging| staging.signature),
-        copies: plan.steps.iter().map(sighting).collect(),
-        spread: spread(&plan),
-        verdict: plan.verdict.clone(),
-        writing: writing || waits,
-    };
+    let report = Report { writing: writing || waits, ..report(&gathered, &mut plan, record.as_deref(), last, now) };
     keep(engine, key, &plan, Arc::new(report), now);
     if let Some(staging) = &gathered.staging {
         board.review_rollout(&staging.policy, Duration::from_millis(100));
     }
-    if let Some(target) = template.as_ref().and_then(|template| template.scales.as_ref())
+    if let Some(target) = gathered.source.template.as_deref().present().and_then(|template| template.scales.as_ref())
         && previous.as_ref().is_none_or(|previous| previous.governed != plan.policy.is_some())
     {
         board.keys.deliver(ObjectKey::new(target.kind.clone(), &key.namespace, &target.name), Priority::Sweep);
@@ -229,14 +189,8 @@ async fn template_exists(engine: &Engine, key: &ObjectKey, gathered: &Gathered) 
         return Ok(live.and_then(|live| live["metadata"]["generation"].as_i64()) != cached);
     }
     let Some(resource) = gathered.kind.resource() else { return Ok(false) };
-    #[derive(Deserialize)]
-    struct List {
-        // Required, although it may be null: any other JSON must not pass for an empty list.
-        #[serde(deserialize_with = "Option::deserialize")]
-        items: Option<Vec<IgnoredAny>>,
-    }
-    let list: List = decode(&engine.host.get(&resource.only(&key.namespace, &key.name)).await?)?;
-    Ok(list.items.is_some_and(|items| !items.is_empty()))
+    let list: Page<IgnoredAny> = decode(&engine.host.get(&resource.only(&key.namespace, &key.name)).await?)?;
+    Ok(!list.items.is_empty())
 }
 
 /// Tells the ledger and the pressure watches what the plan says of each member.
@@ -263,25 +217,6 @@ fn enter(engine: &Engine, member: &MemberName, key: &ObjectKey, entry: Entry) {
     }
     if news.status {
         board.report(Reportable::Member(member.clone()), Duration::from_millis(500));
-    }
-}
-
-fn sighting(step: &Step) -> Sighting {
-    Sighting {
-        copy: step.copy.clone(),
-        current: step.current,
-        counted: step.counted,
-        serves: step.serves,
-        behind: step.behind,
-        provisional: step.provisional,
-    }
-}
-
-fn spread(plan: &Plan) -> Spread {
-    match plan.record.as_ref().and_then(|record| record.replicas).is_some_and(|replicas| replicas.divided) {
-        _ if plan.unplaced > 0 => Spread::PartlyDivided { unplaced: plan.unplaced },
-        true => Spread::Divided,
-        false => Spread::Duplicated,
     }
 }
 

@@ -23,8 +23,8 @@ pub async fn store(
     let reply = match (old.map(|old| &old.metadata), new) {
         (None, None) => return Ok(None),
         (None, Some(spec)) => {
-            let body = json!(Propagation::new(&name, spec.clone()));
-            engine.host.create(&records.resource.collection(""), body.to_string().into()).await?
+            let body = json!(Propagation::new(&name, spec.clone())).to_string();
+            engine.host.create(&records.resource.collection(""), body.into()).await?
         }
         (Some(old), Some(spec)) => {
             // The generation, and not the version, which every write of the status would change.
@@ -32,8 +32,9 @@ pub async fn store(
                 {"op": "test", "path": "/metadata/uid", "value": old.uid},
                 {"op": "test", "path": "/metadata/generation", "value": old.generation},
                 {"op": "replace", "path": "/spec", "value": spec},
-            ]);
-            engine.host.patch(&path, Patch::Json, patch.to_string().into()).await?
+            ])
+            .to_string();
+            engine.host.patch(&path, Patch::Json, patch.into()).await?
         }
         (Some(old), None) => {
             let (uid, version) = (old.uid.as_deref().unwrap_or_default(), old.resource_version.as_deref());

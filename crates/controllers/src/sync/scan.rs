@@ -7,16 +7,16 @@ use std::{
 };
 
 use muster_api::{MemberName, marks};
-use muster_plan::{copy::is_ours, json::items};
+use muster_plan::copy::is_ours;
 use muster_runtime::{
     backoff::Retry,
-    client::{Client, decode},
+    client::{Client, RequestError, decode},
     discovery::Discovery,
     fleet::Follower,
-    informer::METADATA_LIST,
+    pages::{METADATA_LIST, Page, with_query},
 };
 use parking_lot::Mutex;
-use serde_json::Value;
+use serde_json::value::RawValue;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
@@ -58,6 +58,10 @@ impl Follower for Scanner {
 async fn until_done(engine: Arc<Engine>, member: MemberName, client: Client) {
     let mut retry = Retry::new(DELAY, Duration::from_secs(60));
     loop {
+        // Until the host has been read, no kind is watched yet, and the search would fetch every copy.
+        while engine.is_listing() {
+            sleep(DELAY / 4).await;
+        }
         sleep(retry.delay()).await;
         match scan(&engine, &client).await {
             Ok(()) => break,
@@ -73,22 +77,29 @@ async fn scan(engine: &Engine, client: &Client) -> Result<(), Arc<str>> {
     let discovery = Discovery::fetch(client).await.map_err(|error| error.to_string())?;
     let label = format!("{}={federation}", marks::FEDERATION);
     // Version 0 is answered from the server's cache.
-    let query =
-        form_urlencoded::Serializer::new("resourceVersion=0".to_owned()).append_pair("labelSelector", &label).finish();
+    let query = [("resourceVersion", "0"), ("labelSelector", &label)];
     for resource in discovery.resources().filter(|resource| can_propagate(resource)) {
         let kind = kind_of(resource);
         if engine.kinds.running(&kind).is_some_and(|kind| kind.watched_copies().is_some()) {
             continue;
         }
-        let list: Value = match client.get_as(&format!("{}?{query}", resource.collection("")), METADATA_LIST).await {
-            Ok(body) => decode(&body).unwrap_or_default(),
+        let has_copies = match client.get_as(&with_query(&resource.collection(""), query), METADATA_LIST).await {
+            Ok(body) => holds_ours(&body, federation),
+            // A watch reads it in pages.
+            Err(RequestError::TooLarge { .. }) => true,
             // A narrow role has no copies of what it cannot read, and one broken API must not hide the others' strays.
             Err(error) if error.code().is_some_and(|code| code != 429) => continue,
             Err(error) => return Err(error.to_string().into()),
         };
-        if items(&list["items"]).iter().any(|object| is_ours(object, federation)) {
+        if has_copies {
             engine.kinds.get(&kind, Some(&resource.api_version())).await?.inspect(|kind| _ = kind.copies());
         }
     }
     Ok(())
+}
+
+/// Reads one object at a time, since the list comes whole.
+fn holds_ours(list: &[u8], federation: &str) -> bool {
+    let objects = serde_json::from_slice::<Page<&RawValue>>(list).map(|list| list.items).unwrap_or_default();
+    objects.iter().any(|object| decode(object.get().as_bytes()).is_ok_and(|object| is_ours(&object, federation)))
 }

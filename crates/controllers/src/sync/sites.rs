@@ -89,10 +89,7 @@ pub fn sites<'a>(
 
 /// While the host is being listed, it is not yet known how many copies are leaving.
 fn gate(engine: &Engine, member: &Member, key: &ObjectKey, now: Instant) -> Gate {
-    let gate = match member.spec.impersonate {
-        Some(_) => engine.board.ledger.lock().gate_among_tenants(&member.name, key, now),
-        None => engine.board.ledger.lock().gate(&member.name, key, now),
-    };
+    let gate = engine.board.ledger.lock().gate(&member.name, key, member.spec.impersonate.is_some(), now);
     let is_early = gate == Gate::Open && engine.kinds.all_running().iter().any(|kind| kind.is_listing());
     if is_early { Gate::Settling } else { gate }
 }

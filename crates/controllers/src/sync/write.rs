@@ -59,7 +59,7 @@ pub fn attempt(action: &Action) -> u64 {
 struct Writer<'a> {
     engine: &'a Engine,
     member: &'a MemberName,
-    turn: &'a Turn<ObjectKey, Job>,
+    turn: &'a Turn<ObjectKey, Box<Job>>,
     key: &'a ObjectKey,
     job: &'a Job,
     /// For reading. Writes go through [`Self::pass`].
@@ -84,7 +84,7 @@ fn refusal(state: CopyState, message: impl Into<String>) -> Stop {
     Stop::With(Outcome::Failed { state, message: message.into(), unsure: false, retry_after: None })
 }
 
-pub async fn carry_out(engine: &Engine, member: &MemberName, turn: &Turn<ObjectKey, Job>, job: &Job) -> Outcome {
+pub async fn carry_out(engine: &Engine, member: &MemberName, turn: &Turn<ObjectKey, Box<Job>>, job: &Job) -> Outcome {
     let key = turn.key();
     let store = job.kind.copies().informer.member(member).filter(|store| store.standing() == Standing::Synced);
     let Some((client, resource)) = engine.fleet.client(member).zip(store.and_then(|store| store.resource())) else {
@@ -129,9 +129,10 @@ impl Writer<'_> {
                     tracing::info!(%member, "repaired {key}");
                 }
             }
-            Action::Adopt { desired, target } => self.adopt(desired, target).await?,
-            Action::Delete(target) => self.delete(target).await?,
-            Action::Release { target, stop } => self.release(target, *stop).await?,
+            // Boxed, so that the common writes do not carry the room for these.
+            Action::Adopt { desired, target } => Box::pin(self.adopt(desired, target)).await?,
+            Action::Delete(target) => Box::pin(self.delete(target)).await?,
+            Action::Release { target, stop } => Box::pin(self.release(target, *stop)).await?,
         }
         Ok(Outcome::Done)
     }
@@ -170,7 +171,7 @@ impl Writer<'_> {
 
     /// Leave to make one write, if the member still allows it, and a client with the rights that it allows.
     fn pass(&self, privileged: bool) -> Result<(WritePass, Client), Stop> {
-        let pass = self.engine.roster.pass(self.member).filter(|pass| *pass.member.uid == *self.job.membership);
+        let pass = self.engine.roster.pass(self.member).filter(|pass| pass.member.uid == self.job.member.uid);
         let pass = pass.ok_or(Stop::With(Outcome::Skipped))?;
         if let Some(admitted) = pass.member.spec.namespaces.as_ref().filter(|_| self.job.action.desired().is_some())
             && self.key.home().is_some()
@@ -182,9 +183,10 @@ impl Writer<'_> {
         Ok((pass, client))
     }
 
-    async fn patch(&self, patch: Patch, body: &Value) -> Result<Bytes, Stop> {
+    /// Takes text, which is a tenth of a `Value`'s size, since thousands of writes can be under way.
+    async fn patch(&self, patch: Patch, body: String) -> Result<Bytes, Stop> {
         let (_pass, client) = self.pass(self.job.privileged)?;
-        Ok(client.patch(&self.path, patch, body.to_string().into()).await?)
+        Ok(client.patch(&self.path, patch, body.into()).await?)
     }
 
     /// The cache of the moment, which may be a newer one than the action was planned from.
@@ -197,11 +199,14 @@ impl Writer<'_> {
     }
 
     async fn apply(&self, desired: &Desired, uid: Option<&str>, version: Option<&str>) -> Result<(), Stop> {
-        let mut manifest = desired.manifest(&self.engine.settings.federation, &self.job.record);
-        for (field, value) in [("uid", uid), ("resourceVersion", version)] {
-            value.inspect(|value| manifest["metadata"][field] = (*value).into());
-        }
-        let reply = self.patch(Patch::Apply, &manifest).await?;
+        let body = {
+            let mut manifest = desired.manifest(&self.engine.settings.federation, &self.job.record);
+            for (field, value) in [("uid", uid), ("resourceVersion", version)] {
+                value.inspect(|value| manifest["metadata"][field] = (*value).into());
+            }
+            manifest.to_string()
+        };
+        let reply = self.patch(Patch::Apply, body).await?;
         self.saw(&reply);
         let cached = self.store().and_then(|store| store.get(&self.key.into()).present());
         let is_stamped = |copy: &Ours| copy.stamp == Some(desired.stamp) && copy.written_under(&self.job.record);
@@ -283,7 +288,7 @@ impl Writer<'_> {
             return Err(Stop::With(self.inspect().await?));
         }
         if let Some(patch) = take_over(&live, &desired.content.manifest(), reader.replicas_at()) {
-            live = decode(&self.patch(Patch::Merge, &patch).await?)?;
+            live = decode(&self.patch(Patch::Merge, patch.to_string()).await?)?;
             self.turn.token().await;
         }
         self.apply(desired, Some(&target.uid), Some(text(&live["metadata"]["resourceVersion"]))).await?;
@@ -329,10 +334,10 @@ impl Writer<'_> {
         if let Some(replicas) = self.job.kind.reader.replicas_at().filter(|_| stop) {
             let mut patch = json!({"metadata": guarded(&live, json!({}))});
             put(&mut patch, replicas, 0.into());
-            live = decode(&self.patch(Patch::Merge, &patch).await?)?;
+            live = decode(&self.patch(Patch::Merge, patch.to_string()).await?)?;
             self.turn.token().await;
         }
-        self.saw(&self.patch(Patch::Merge, &release(&live)).await?);
+        self.saw(&self.patch(Patch::Merge, release(&live).to_string()).await?);
         tracing::info!(member = %self.member, "released {}", self.key);
         Ok(())
     }

@@ -38,11 +38,11 @@ pub fn restart(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
             continue;
         };
         if matches!(vitals.health, Health::Completed | Health::Failed) {
-            seat.entry.outcome = Some(Outcome {
+            seat.entry.outcome = Some(Box::new(Outcome {
                 succeeded: vitals.health == Health::Completed,
                 at: frame.input.now,
                 status: vitals.status.as_deref().unwrap_or_default().to_owned(),
-            });
+            }));
         }
     }
 }

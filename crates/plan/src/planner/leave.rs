@@ -103,7 +103,7 @@ pub fn keep(seat: &mut Seat, verdict: &Verdict) -> Option<Step> {
     }
     let mut step = seat.unknown().unwrap_or_else(|| kept(seat, "kept as it is"));
     step.leaving = seat.entry.leaving.is_some();
-    if seat.entry.leaving.as_ref().is_some_and(Leaving::awaits_approval) {
+    if seat.entry.leaving.as_deref().is_some_and(Leaving::awaits_approval) {
         step.status.state = CopyState::Held;
     }
     Some(step)
@@ -146,7 +146,7 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         return Some(seat.unknown().unwrap_or_else(|| kept(seat, "kept for when the member is selected again")));
     }
     let mut leaving = match seat.entry.leaving.take() {
-        Some(old) if old.cause == cause => old,
+        Some(old) if old.cause == cause => *old,
         // The delay starts again, but a hold stays, and an approval was for another removal.
         Some(old) => {
             Leaving { held: old.held && !old.approved, copy: old.copy, ..Leaving::new(cause, frame.input.now) }
@@ -163,7 +163,7 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         || (matches!(cause, LeaveCause::TemplateDeleted | LeaveCause::NotInRevision)
             && terms.on_delete == Some(OnDelete::Delete));
     leaving.held = !exempt && (leaving.held || seat.site.gate == Gate::Over);
-    (seat.entry.leaving, seat.recorded) = (Some(leaving.clone()), true);
+    (seat.entry.leaving, seat.recorded) = (Some(leaving.clone().into()), true);
     if seat.ours().is_some_and(|copy| !vouches(frame, seat, copy)) && !seat.site.busy {
         seat.recorded = false;
         return None;

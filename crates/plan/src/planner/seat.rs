@@ -75,7 +75,7 @@ impl<'a> Seat<'a> {
     pub fn new(frame: &Frame<'a>, site: &'a Site<'a>) -> Self {
         let member = site.member;
         let stored = frame.old.and_then(|old| old.cluster(&member.name));
-        let old = stored.filter(|entry| entry.membership == member.uid);
+        let old = stored.filter(|entry| *entry.membership == member.uid);
         let fresh = || ClusterRecord::new(member.name.clone(), &member.link.id, &member.uid, frame.input.now);
         Self {
             site,

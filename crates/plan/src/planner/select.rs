@@ -49,8 +49,8 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
             seat.entry.replicas = None;
         }
         seat.entry.displaced = if let Role::Lost(cause) = seat.role { Some(cause) } else { None };
-        if member.is_ready() {
-            seat.entry.id.clone_from(&member.link.id);
+        if member.is_ready() && *seat.entry.id != member.link.id {
+            seat.entry.id = member.link.id.as_str().into();
         }
     }
     Ok(())

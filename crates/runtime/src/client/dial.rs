@@ -14,7 +14,7 @@ use hyper_util::{
 };
 use kube::{client::ConfigExt, config::AuthInfo};
 use percent_encoding::percent_decode_str;
-use rustls::{ClientConfig, pki_types::ServerName};
+use rustls::{ClientConfig, client::Resumption, pki_types::ServerName};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
@@ -126,6 +126,8 @@ async fn tls_config(config: kube::Config) -> Result<ClientConfig, &'static str> 
     let building = tokio::task::spawn_blocking(move || config.rustls_client_config().map_err(tls_fault));
     let mut tls = building.await.map_err(|_| "it was interrupted")??;
     tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
+    // A connection lasts for hours, and a table of sessions would cost every member more memory than its buffers do.
+    tls.resumption = Resumption::disabled();
     Ok(tls)
 }
 

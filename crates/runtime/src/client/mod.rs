@@ -42,7 +42,7 @@ pub const FIELD_MANAGER: &str = "muster";
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(30);
 const MAX_DEADLINE: Duration = Duration::from_secs(24 * 60 * 60);
-const JSON: &str = "application/json";
+pub(crate) const JSON: &str = "application/json";
 
 /// How a patch is to be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -188,7 +188,8 @@ impl Client {
     /// Patches an object. As with every write, `path` may carry a query, such as `?dryRun=All`.
     pub async fn patch(&self, path: &str, patch: Patch, body: Bytes) -> Result<Bytes, RequestError> {
         let (content_type, force) = match patch {
-            Patch::Apply => ("application/apply-patch+yaml", "&force=true"),
+            // An apply fails on an unknown field regardless. Validation would parse it again, only for repeated keys.
+            Patch::Apply => ("application/apply-patch+yaml", "&force=true&fieldValidation=Ignore"),
             Patch::Merge => ("application/merge-patch+json", ""),
             Patch::Json => ("application/json-patch+json", ""),
         };

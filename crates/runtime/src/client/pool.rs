@@ -123,6 +123,16 @@ impl Pool {
         if let Some(lease) = self.state.lock().reuse(purpose, identity) {
             return Ok(lease);
         }
+        // Boxed, since every request would otherwise carry the room for a handshake.
+        Box::pin(self.connect(purpose, identity, asked)).await
+    }
+
+    async fn connect(
+        &self,
+        purpose: Purpose,
+        identity: Option<&Arc<Identity>>,
+        asked: Instant,
+    ) -> Result<Lease, RequestError> {
         let mut gate = self.gate.lock().await;
         if let Some(lease) = self.state.lock().reuse(purpose, identity) {
             return Ok(lease);

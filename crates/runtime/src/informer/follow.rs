@@ -15,17 +15,20 @@ use super::{
 };
 use crate::{
     backoff::Retry,
-    client::{ApiStatus, Client, Lines, MAX_REPLY, RequestError},
+    client::{ApiStatus, Client, JSON, Lines, MAX_REPLY, RequestError},
     discovery::{self, Discovery, Served},
     intake::Intake,
+    pages::{METADATA_LIST, Page, with_query},
     resource::{ApiResource, split_api_version},
 };
 
-const PAGE: u32 = 250;
+const PAGE: usize = 250;
+/// The objects that the lists of one source ask for at a time, over all members. At a start they all come at once, and
+/// full pages from a large fleet would take more memory than the caches do.
+const ALL_PAGES: usize = 8_000;
+const SMALLEST_SHARE: usize = 25;
 /// By how much a page that is too large for one reply is made smaller.
-const SHRINK: u32 = 10;
-/// The `Accept` header of a list of metadata only.
-pub const METADATA_LIST: &str = "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json";
+const SHRINK: usize = 10;
 /// A watch that lasted this long was a success, so the next failure is retried quickly.
 const STEADY: Duration = Duration::from_secs(10);
 
@@ -151,31 +154,17 @@ impl<S: Sink> Follower<S> {
     fn path(&self, resource: &ApiResource, parameters: &[(&str, &str)]) -> String {
         let selectors =
             [("labelSelector", &*self.source.label_selector), ("fieldSelector", &*self.source.field_selector)];
-        let given = selectors.iter().chain(parameters).filter(|(_, value)| !value.is_empty());
-        let query = form_urlencoded::Serializer::new(String::new()).extend_pairs(given).finish();
-        format!("{}?{query}", resource.collection(&self.source.namespace))
+        with_query(&resource.collection(&self.source.namespace), selectors.iter().chain(parameters).copied())
     }
 
     /// Fills the sink, and returns the version to watch from.
     async fn list(&self, resource: &Arc<ApiResource>, definition: &Definition) -> Result<String, Break> {
-        #[derive(Deserialize)]
-        struct Page<'a> {
-            metadata: PageMetadata,
-            // Required, although it may be null: any other JSON must not pass for an empty list.
-            #[serde(borrow, deserialize_with = "Option::deserialize")]
-            items: Option<Vec<&'a RawValue>>,
-        }
-        #[derive(Deserialize)]
-        #[serde(rename_all = "camelCase")]
-        struct PageMetadata {
-            resource_version: String,
-            #[serde(default)]
-            r#continue: String,
-        }
-        let accept = if self.source.metadata_only { METADATA_LIST } else { "application/json" };
+        let accept = if self.source.metadata_only { METADATA_LIST } else { JSON };
         let mut listing = self.sink.begin_list(resource.clone()).await;
         let (mut token, mut limit, mut intake) = (String::new(), PAGE, Intake::new(self.source.most));
+        let under_way = Arc::downgrade(&self.source.lists);
         loop {
+            limit = limit.min((ALL_PAGES / under_way.weak_count()).max(SMALLEST_SHARE));
             let path = self.path(resource, &[("limit", &limit.to_string()), ("continue", &token)]);
             let body = match self.client.get_as(&path, accept).await {
                 // A few large objects in one namespace must not keep the kind from being read in all.
@@ -186,23 +175,23 @@ impl<S: Sink> Follower<S> {
                 }
                 body => body?,
             };
-            if body.len() < MAX_REPLY / 4 / SHRINK as usize {
+            if body.len() < MAX_REPLY / 4 / SHRINK {
                 limit = PAGE.min(limit * SHRINK);
             }
-            let page: Page = serde_json::from_slice(&body).map_err(|_| malformed("list"))?;
-            let items = page.items.unwrap_or_default();
-            intake.page(items.len(), body.len(), &page.metadata.r#continue).map_err(Break::Endless)?;
+            let Page::<&RawValue> { metadata, items } = serde_json::from_slice(&body).map_err(|_| malformed("list"))?;
+            let version = metadata.resource_version.ok_or_else(|| malformed("list"))?;
+            intake.page(items.len(), body.len(), &metadata.r#continue).map_err(Break::Endless)?;
             for item in items {
                 let json = item.get().as_bytes();
                 self.sink.list_item(&mut listing, Head::read(json).ok_or_else(|| malformed("list"))?, json).await;
                 tokio::task::consume_budget().await;
             }
-            token = page.metadata.r#continue;
+            token = metadata.r#continue;
             if token.is_empty() {
                 self.confirm(resource, definition).await?;
                 let uid = if let Definition::Uid(uid) = definition { Some(uid.clone()) } else { None };
-                self.sink.finish_list(listing, &page.metadata.resource_version, uid).await;
-                return Ok(page.metadata.resource_version);
+                self.sink.finish_list(listing, &version, uid).await;
+                return Ok(version);
             }
         }
     }
@@ -215,7 +204,7 @@ impl<S: Sink> Follower<S> {
             ("resourceVersion", version),
             ("timeoutSeconds", &lifetime),
         ];
-        let accept = if self.source.metadata_only { definition::METADATA } else { "application/json" };
+        let accept = if self.source.metadata_only { definition::METADATA } else { JSON };
         self.client.watch_as(&self.path(resource, &parameters), accept).await
     }
 

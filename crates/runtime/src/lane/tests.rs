@@ -52,6 +52,26 @@ async fn a_running_job_learns_that_it_was_superseded_and_its_successor_waits() {
 }
 
 #[tokio::test(start_paused = true)]
+async fn a_dry_lane_gathers_for_one_pause_and_holds_no_edit_back() {
+    let lane = lane_of(1, 0.0, 1, 4);
+    lane.gather(SECOND);
+    assert_eq!(drain(&lane), [(0, "old")]);
+
+    lane.gather(SECOND);
+    lane.submit(1, "new", New, Ticket::default());
+    assert_eq!(drain(&lane), []);
+    lane.submit(2, "edit", Edit, Ticket::default());
+    assert_eq!(drain(&lane), [(2, "edit")]);
+
+    advance(SECOND / 2).await;
+    lane.withdraw(&1);
+    lane.gather(SECOND);
+    lane.submit(1, "new", New, Ticket::default());
+    let asked = Instant::now();
+    assert_eq!((lane.next().await.1, asked.elapsed()), ("new", SECOND / 2));
+}
+
+#[tokio::test(start_paused = true)]
 async fn a_freed_slot_wakes_the_consumer() {
     let lane = lane_of(2, 0.0, 1, 1);
     let (turn, _) = lane.next().await;

@@ -169,7 +169,8 @@ fn pruning_deletes_the_stray_that_it_names_and_no_other() {
     let strays = world.delete_template().plan().strays;
     world.store(Some(spec), None);
     for (name, uid) in [("a", strays[0].1.uid.as_str()), ("b", "an earlier object")] {
-        world.entry(name).leaving = Some(Leaving { copy: uid.into(), ..Leaving::new(LeaveCause::Pruned, world.now) });
+        world.entry(name).leaving =
+            Some(Box::new(Leaving { copy: uid.into(), ..Leaving::new(LeaveCause::Pruned, world.now) }));
     }
     assert_eq!(world.settle().copies(), "b");
     assert!(world.record.is_none());

@@ -1,0 +1,82 @@
+//! Reduces a plan to what the statuses and the next plan need of it.
+
+use muster_api::{Propagation, PropagationStatus, Time};
+use muster_plan::{
+    fleet_status::Spread,
+    output::{Plan, Step},
+    policy::PolicyId,
+    report::{Basis, propagation_status},
+};
+
+use super::gather::Gathered;
+use crate::engine::memo::{Report, Sighting};
+
+/// `record` is the Propagation as it now is, and `last` the status that was last reported.
+pub fn report(
+    gathered: &Gathered,
+    plan: &mut Plan,
+    record: Option<&Propagation>,
+    last: Option<&PropagationStatus>,
+    now: Time,
+) -> Report {
+    let template = gathered.source.template.clone().present();
+    let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
+    let generation = record.and_then(|record| record.metadata.generation).unwrap_or_default();
+    let former = || record?.spec.placement.as_ref().map(PolicyId::from);
+    let conflict = gathered.source.conflict();
+    Report {
+        status: propagation_status(
+            plan,
+            Basis {
+                digest: &digest,
+                generation,
+                previous: last,
+                conflict: conflict.as_deref(),
+                missing: &gathered.missing,
+                now,
+            },
+        ),
+        api_version: gathered.api_version().into(),
+        template: template.as_ref().map(|template| template.uid.clone()).unwrap_or_default(),
+        policy: plan
+            .policy
+            .clone()
+            .or_else(|| gathered.source.winner.as_ref().map(|winner| winner.id.clone()))
+            .or_else(former),
+        outranked: plan
+            .outranked
+            .iter()
+            .chain(gathered.source.rivals.iter().map(|(_, policy)| policy))
+            .cloned()
+            .collect(),
+        implied: plan.record.as_ref().is_some_and(|record| record.implied),
+        contested: conflict.is_some(),
+        overrides: std::mem::take(&mut plan.overrides).into(),
+        governed: plan.policy.is_some(),
+        epoch: gathered.source.policies.as_ref().map_or(u64::MAX, |view| view.epoch),
+        staging: gathered.staging.as_ref().map(|staging| staging.signature),
+        copies: plan.steps.iter().map(sighting).collect(),
+        spread: spread(plan),
+        verdict: plan.verdict.clone(),
+        writing: false,
+    }
+}
+
+fn sighting(step: &Step) -> Sighting {
+    Sighting {
+        copy: step.copy.clone(),
+        current: step.current,
+        counted: step.counted,
+        serves: step.serves,
+        behind: step.behind,
+        provisional: step.provisional,
+    }
+}
+
+fn spread(plan: &Plan) -> Spread {
+    match plan.record.as_ref().and_then(|record| record.replicas).is_some_and(|replicas| replicas.divided) {
+        _ if plan.unplaced > 0 => Spread::PartlyDivided { unplaced: plan.unplaced },
+        true => Spread::Divided,
+        false => Spread::Duplicated,
+    }
+}

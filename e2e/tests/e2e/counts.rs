@@ -150,6 +150,35 @@ fn the_search_for_strays_waits_until_the_host_has_said_which_kinds_are_watched()
 }
 
 #[test]
+fn after_a_restart_the_members_are_listed_beside_the_host_and_a_fresh_edit_goes_first() {
+    let fleet = Fleet::builder().flag("--workers=sync=1").flag("--member-concurrency=1").start();
+    let [hub, a, b] = fleet.clusters();
+    let names = names("object", OBJECTS);
+    names.iter().for_each(|name| drop(hub.apply(&config_map(name, "first"))));
+    hub.apply(&placement_of("all", CONFIG_MAPS, ""));
+    hub.wait_for("Placement", "all", "/status/readyCopies", 2 * OBJECTS);
+    fleet.muster.terminate();
+    names.iter().for_each(|name| drop(hub.apply(&config_map(name, "while away"))));
+
+    let slow_host = hub.proxy().hold(|request| request.is(Verb::Watch, "propagations"));
+    let slow_member = a.proxy().hold(|request| request.is(Verb::List, "configmaps"));
+    fleet.muster.spawn();
+    slow_member.wait_for_hits(1);
+    slow_host.lift();
+    names.iter().for_each(|name| drop(b.wait_for("ConfigMap", name, "/data/mode", "while away")));
+
+    let last = &names[OBJECTS - 1];
+    hub.apply(&config_map(last, "fresh"));
+    b.wait_for("ConfigMap", last, "/data/mode", "fresh");
+    let at_a = Meter::new(a);
+    slow_member.lift();
+    names.iter().for_each(|name| _ = eventually(|| a.field("ConfigMap", name, "/data/mode"), |mode| mode != "first"));
+    // A plan that was already due may still get in ahead of it.
+    let order: Vec<_> = at_a.take().into_iter().filter(Request::is_write).map(|request| request.name).collect();
+    assert!(order[..OBJECTS / 2].contains(last), "{order:?}");
+}
+
+#[test]
 fn secrets_are_read_only_in_the_namespaces_that_need_them_however_many() {
     let fleet = Fleet::builder().members(1).start();
     let [hub, a] = fleet.clusters();

@@ -36,6 +36,8 @@ pub enum Sweep {
     /// The templates of a kind in one namespace, or with an empty name in all.
     Templates(GroupKind, Arc<str>),
     Copies(GroupKind, MemberName),
+    /// A record says that there are copies of this kind, in this version. Their lists bring the keys.
+    Recorded(GroupKind, Arc<str>),
     Namespace(Arc<str>),
     /// The objects to which this change of a member's labels matters.
     Relabel(Relabel),

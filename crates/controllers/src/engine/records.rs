@@ -1,12 +1,12 @@
 //! The host's Propagations, and what they say together.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, HashMap, HashSet},
     sync::Arc,
     time::Duration,
 };
 
-use muster_api::{Displacement, MemberName, ObjectKey, Presence, Propagation, PropagationSpec};
+use muster_api::{Displacement, GroupKind, MemberName, ObjectKey, Presence, Propagation, PropagationSpec};
 use muster_plan::{input::Picks, kinds::adapter, policy::PolicyId};
 use muster_runtime::{
     client::Client,
@@ -37,6 +37,7 @@ impl Records {
     pub fn start(host: &Client, board: &Arc<Board>) -> Self {
         let (resource, whereabouts) = (ApiResource::of::<Propagation>(), Arc::<Mutex<Whereabouts>>::default());
         let needs = Arc::<Mutex<Needs>>::default();
+        let reader = reader(board.clone());
         let (board, counts, uses) = (board.clone(), whereabouts.clone(), needs.clone());
         let handler = move |event| match event {
             Event::Changed { old, new, origin, .. } => {
@@ -46,7 +47,7 @@ impl Records {
         };
         let source = Source::known(resource.clone()).checking_definition();
         Self {
-            informer: Informer::start(host.clone(), source, reader(), Box::new(handler)),
+            informer: Informer::start(host.clone(), source, reader, Box::new(handler)),
             resource,
             whereabouts,
             needs,
@@ -85,12 +86,18 @@ impl Records {
     }
 }
 
-/// Every record repeats its members' names and identities, which in a large fleet are most of its size.
-fn reader() -> Reader<Propagation> {
-    let (read, texts) = (typed::<Propagation>(), Mutex::<Texts>::default());
+fn reader(board: Arc<Board>) -> Reader<Propagation> {
+    let (read, texts, kinds) = (typed::<Propagation>(), Mutex::<Texts>::default(), Mutex::new(HashSet::new()));
     Arc::new(move |object| {
         let mut reading = read(object);
         if let Reading::Keep(record) = &mut reading {
+            // At a start, the members are then listed while the rest of the records are, and not after them.
+            let resource = &record.spec.resource;
+            let kind = GroupKind::of(&resource.api_version, &resource.kind);
+            if !record.spec.clusters.is_empty() && kinds.lock().insert(kind.clone()) {
+                board.sweep(Sweep::Recorded(kind, resource.api_version.as_str().into()));
+            }
+            // Every record repeats its members' names and identities, which in a large fleet are most of its size.
             let mut texts = texts.lock();
             for entry in &mut record.spec.clusters {
                 entry.name = texts.share(&entry.name).into();

@@ -25,6 +25,7 @@ use crate::engine::{
 
 /// Lets the plans that follow a change come before the status that sums them up.
 const POLICY_STATUS: Duration = Duration::from_millis(200);
+const AWAIT_DISCOVERY: Duration = Duration::from_millis(100);
 
 pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
     let board = &engine.board;
@@ -51,6 +52,14 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
             keys.extend(board.memos.lock().keys_in(kind, "").cloned());
             keys
         }
+        Sweep::Recorded(..) if engine.kinds.discovery().is_err() => {
+            return board.sweeps.deliver_after(sweep, AWAIT_DISCOVERY, priority);
+        }
+        Sweep::Recorded(kind, version) => {
+            // If it cannot be started now, the first plan of such an object says why.
+            engine.kinds.get(kind, Some(version)).await.ok().flatten().inspect(|kind| _ = kind.copies());
+            return;
+        }
         Sweep::Namespace(namespace) => {
             let within = engine.kinds.all_running().into_iter().flat_map(|kind| of_kind(engine, &kind.kind, namespace));
             let itself = engine.kinds.running(&GroupKind::new("", "Namespace"));
@@ -64,6 +73,11 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
         Sweep::Leaving(member) => board.ledger.lock().leaving(member),
         Sweep::Pressure(member) => engine.pressures.review(member),
     };
+    let held_up: Vec<_> = {
+        let memos = board.memos.lock();
+        keys.iter().filter_map(|key| Some((key.clone(), memos.get(key)?.held_up?))).collect()
+    };
+    held_up.into_iter().for_each(|(key, priority)| board.keys.deliver(key, priority));
     keys.into_iter().for_each(|key| board.keys.deliver(key, priority));
 }
 

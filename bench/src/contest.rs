@@ -40,12 +40,13 @@ impl<'a> Contest<'a> {
         Ok(Self { rig, direct: Vec::new(), carried: Vec::new(), cpu: Vec::new() })
     }
 
+    /// Ends with a pause, as a burst through muster does, so that what follows meets idle servers.
     pub async fn write_directly(&mut self) -> Result<Site<'a>> {
         eprintln!("writing to the members directly");
         let mut site = Site::open(self.rig, &format!("direct-{}", self.direct.len()), Carrier::Direct).await?;
         let before = self.rig.lull().await?;
         let timed = self.time(&mut site, None).await?;
-        self.direct.push(self.burst(timed, self.rig.served().await?.since(&before)));
+        self.direct.push(self.burst(timed, self.rig.lull().await?.since(&before)));
         Ok(site)
     }
 

@@ -24,6 +24,7 @@ pub mod rollouts;
 pub mod shelf;
 pub mod texts;
 pub mod traffic;
+pub mod turns;
 
 use std::sync::Arc;
 

@@ -19,7 +19,7 @@ use muster_runtime::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{ledger::Ledger, memo::Memos, traffic::Traffic};
+use super::{ledger::Ledger, memo::Memos, traffic::Traffic, turns::Turns};
 use crate::metrics::Latency;
 
 /// A change that concerns many objects.
@@ -82,6 +82,7 @@ pub struct Board {
     pub ledger: Mutex<Ledger>,
     pub latency: Latency,
     pub traffic: Traffic,
+    pub turns: Mutex<Turns>,
     /// The objects that wait for each to be written first.
     waiting: Mutex<HashMap<ObjectKey, HashMap<ObjectKey, Priority>>>,
     /// Of the writes to each member.
@@ -107,6 +108,7 @@ impl Board {
             latency: Latency::default(),
             waiting: Mutex::default(),
             traffic: Traffic::default(),
+            turns: Mutex::default(),
             ledger: Mutex::new(Ledger::new(removal_limit)),
             member_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),
             record_backoff: Backoff::new(FIRST_RETRY, LONGEST_RETRY),

@@ -35,8 +35,8 @@ pub struct Memo {
     pub notes: Notes,
     /// The priority of an action that had to wait for a running one.
     pub owed: Option<Priority>,
-    /// The priority of a change that had to wait for a list. It goes first in the sweep that follows.
-    pub held_up: Option<Priority>,
+    /// A change of it had to wait for a list. It goes first in the sweep that follows.
+    pub held_up: bool,
     /// Since when it has waited for other objects to be written first.
     pub waiting_since: Option<Instant>,
     /// Since when the stored status may be behind the report.

@@ -19,8 +19,6 @@ const GATHER_EACH: Duration = Duration::from_millis(10);
 /// This many writes within one window are a burst.
 const BURST: u32 = 50;
 const WINDOW: Duration = Duration::from_secs(1);
-/// Between two statuses of further progress, whichever objects they are of.
-const PROGRESS_GAP: Duration = Duration::from_secs(3);
 
 #[derive(Default)]
 pub struct Traffic {
@@ -41,8 +39,6 @@ struct Pace {
     /// When the window began, and the writes in it.
     window: Option<(Instant, u32)>,
     burst_until: Option<Instant>,
-    /// When the next status of further progress may be written.
-    progress_at: Option<Instant>,
 }
 
 /// One write, from when it is queued until it ends or is withdrawn.
@@ -90,16 +86,6 @@ impl Traffic {
         }
     }
 
-    /// Takes the turn to write a status of further progress, if it has come.
-    pub fn may_report_progress(&self, now: Instant) -> bool {
-        let mut pace = self.pace.lock();
-        let is_due = pace.progress_at.is_none_or(|at| now >= at);
-        if is_due {
-            pace.progress_at = Some(now + PROGRESS_GAP);
-        }
-        is_due
-    }
-
     pub fn is_burst(&self, now: Instant) -> bool {
         self.pace.lock().burst_until.is_some_and(|until| now < until)
     }
@@ -136,13 +122,6 @@ mod tests {
         assert_eq!([traffic.stop_gathering(&key), traffic.stop_gathering(&key)], [true, false]);
         flights.pop();
         assert_eq!((traffic.gather(&key, now), traffic.flights.lock().len()), (Duration::ZERO, 0));
-    }
-
-    #[test]
-    fn however_many_ask_progress_is_reported_once_in_a_gap() {
-        let (traffic, start) = (Traffic::default(), Instant::now());
-        let turns = (0..100).filter(|tenths| traffic.may_report_progress(start + PROGRESS_GAP / 10 * *tenths));
-        assert_eq!(Vec::from_iter(turns), Vec::from_iter((0..100).step_by(10)));
     }
 
     #[test]

@@ -15,29 +15,30 @@ use tokio::time::Instant;
 
 use super::{BEHIND_BURST, delay, is_further_progress, replace};
 use crate::{
-    engine::{Engine, board::Reportable, memo::Report},
+    engine::{Engine, board::Reportable, memo::Report, turns},
     events,
 };
 
-/// How soon a status that gives way to other writes asks again.
+/// How soon a status that gives way to a burst asks whether it is over.
 const LOOK_AGAIN: Duration = Duration::from_secs(3);
 
 pub async fn write(engine: &Engine, key: &ObjectKey) -> Result<(), RequestError> {
-    let (record, traffic, now) = (engine.records.get(key).present(), &engine.board.traffic, Instant::now());
+    let (record, now) = (engine.records.get(key).present(), Instant::now());
     let report = {
         let mut memos = engine.board.memos.lock();
         let Some(memo) = memos.get_mut(key) else { return Ok(()) };
         let Some(report) = memo.report.clone() else { return Ok(()) };
         let stored = record.as_ref().and_then(|record| record.status.as_ref());
-        let is_burst = traffic.is_burst(now);
-        let wait = memo.dirty_since.map(|since| now - since).and_then(|waited| {
+        let is_burst = engine.board.traffic.is_burst(now);
+        let wait = memo.dirty_since.and_then(|since| {
+            let waited = now - since;
             let wait = delay(&report, memo.progress_writes, is_burst).saturating_sub(waited);
             if !wait.is_zero() {
                 return Some(if is_burst { wait.min(LOOK_AGAIN) } else { wait });
             }
             // One rollout is followed closely, and many at once take turns.
             let can_wait = waited < BEHIND_BURST && stored.is_some_and(|it| is_further_progress(it, &report.status));
-            (can_wait && !traffic.may_report_progress(now)).then_some(LOOK_AGAIN)
+            (can_wait && !engine.board.turns.lock().take(since, now)).then_some(turns::GAP)
         });
         if let Some(wait) = wait {
             engine.board.report(Reportable::Object(key.clone()), wait);

@@ -43,11 +43,7 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     // First, so that nothing of an earlier plan is carried out, and no write ends unseen after the caches are read.
     let withdrawn = lanes.withdraw(key);
     // If it has to wait for a list, the sweep after that finds it by its memo.
-    {
-        let mut memos = board.memos.lock();
-        let memo = memos.entry(key);
-        memo.held_up = memo.held_up.max(Some(priority).filter(|priority| *priority > Priority::Sweep));
-    }
+    board.memos.lock().entry(key).held_up |= priority > Priority::Sweep;
     let gathered = match gather(engine, key).await {
         Ok(gathered) => gathered,
         Err(Halt::Unrelated) => return forget(engine, key),
@@ -228,7 +224,7 @@ fn enter(engine: &Engine, member: &MemberName, key: &ObjectKey, entry: Entry) {
 fn keep(engine: &Engine, key: &ObjectKey, plan: &Plan, report: Arc<Report>, now: Time) {
     let mut memos = engine.board.memos.lock();
     let memo = memos.entry(key);
-    memo.held_up.take_if(|_| !plan.steps.iter().any(|step| step.provisional));
+    memo.held_up &= plan.steps.iter().any(|step| step.provisional);
     if !plan.intact.is_empty() {
         memo.intact.clone_from(&plan.intact);
     }

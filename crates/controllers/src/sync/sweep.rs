@@ -75,9 +75,10 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
     };
     let held_up: Vec<_> = {
         let memos = board.memos.lock();
-        keys.iter().filter_map(|key| Some((key.clone(), memos.get(key)?.held_up?))).collect()
+        keys.iter().filter(|key| memos.get(key).is_some_and(|memo| memo.held_up)).cloned().collect()
     };
-    held_up.into_iter().for_each(|(key, priority)| board.keys.deliver(key, priority));
+    // Not as edits, or many that wait for one slow member would hold up fresh edits to the others.
+    held_up.into_iter().for_each(|key| board.keys.deliver(key, Priority::New));
     keys.into_iter().for_each(|key| board.keys.deliver(key, priority));
 }
 

@@ -44,7 +44,24 @@ rules:
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
-  # Its own CRDs and no others. A server-side apply names what it creates, so the names hold for that too.
+  # Whether the host checks who writes muster's kinds, and what the tenants of a namespace may do.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [get, list, watch]
+  - apiGroups: [rbac.authorization.k8s.io]
+    resources: [roles, rolebindings, clusterroles, clusterrolebindings]
+    verbs: [list, watch]
+  # Its own policies and CRDs, and no others. A server-side apply names what it creates, so the names hold for that too.
+  - apiGroups: [admissionregistration.k8s.io]
+    resources: [validatingadmissionpolicies, validatingadmissionpolicybindings]
+    verbs: [create, patch]
+    resourceNames:
+      - bundles.muster.dev
+      - bundle-removals.muster.dev
+      - bundle-roles.muster.dev
+      - overrides.muster.dev
+      - placements.muster.dev
+      - cluster-kinds.muster.dev
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [create, patch]

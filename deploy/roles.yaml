@@ -1,5 +1,4 @@
-# Roles for the people who use muster, to apply in its host. docs/security.md says whom to give each, and what to set
-# in the members first.
+# Roles for the people who use muster, to apply in its host. docs/security.md says whom to give each.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
@@ -12,13 +11,32 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  # For a RoleBinding. It joins `admin` and not `edit`: in a member without spec.impersonate, it can make RoleBindings.
+  # For a RoleBinding. It joins `admin` and not `edit`, since it decides in which members a namespace runs.
   name: muster-tenant
   labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}
 rules:
   - apiGroups: [muster.dev]
     resources: [placements, overrides, bundles]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  # RBAC lets whoever has `edit` hand it out, but muster's admission policies can see that only through `bind`. They take
+  # it for all that Kubernetes gives `edit`, so leave this role out of a host where you have taken something from that.
+  name: muster-bind-edit
+  labels: {rbac.authorization.k8s.io/aggregate-to-edit: "true"}
+rules:
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [view, edit], verbs: [bind]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  # The same for `admin`.
+  name: muster-bind-admin
+  labels: {rbac.authorization.k8s.io/aggregate-to-admin: "true"}
+rules:
+  - {apiGroups: [rbac.authorization.k8s.io], resources: [clusterroles], resourceNames: [admin], verbs: [bind]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -49,9 +67,14 @@ rules:
       - clusterbundles
       - propagations
       - placementrollouts
-    verbs: [create, update, patch, delete, deletecollection]
-  # `explain`, `plan` and `status --wait` read templates of any kind, and the members' credentials.
-  - {apiGroups: ["*"], resources: ["*"], verbs: [get, list, watch]}
+    verbs: [get, create, update, patch, delete, deletecollection]
+  # muster's admission policies check nothing that an operator writes.
+  - {apiGroups: [muster.dev], resources: [clusterbundles], verbs: [escalate]}
+  # `explain`, `plan` and `status --wait` read templates of any kind. No `get`: of "*", that would include pods/exec
+  # and nodes/proxy.
+  - {apiGroups: ["*"], resources: ["*"], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [namespaces, configmaps, secrets], verbs: [get]}
+  - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

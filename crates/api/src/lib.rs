@@ -1,7 +1,8 @@
 //! The `muster.dev/v1alpha1` API: the kinds that users write and read, and the names that identify things.
 //!
-//! Types only. This crate depends on no other muster crate and makes no decisions.
+//! Types, and what the host enforces for them. This crate depends on no other muster crate.
 
+pub mod admission;
 mod bundle;
 mod condition;
 mod crds;
@@ -15,6 +16,7 @@ mod placement;
 mod presence;
 mod propagation;
 mod replicas;
+pub mod rights;
 mod rollout;
 mod selector;
 mod taint;

@@ -1,4 +1,4 @@
-//! `muster crds`: the definitions of muster's kinds, exactly as `muster run` installs them.
+//! `muster crds`: the definitions of muster's kinds and their admission policies, exactly as `muster run` installs them.
 
 mod release;
 
@@ -39,10 +39,11 @@ pub fn run() -> Result<()> {
     say(yaml()?)
 }
 
-/// Each CRD as a manifest, with its digest and version.
+/// The admission policies and then the CRDs, each with its digest and version.
 pub fn manifests() -> Result<Vec<Value>> {
-    let stamped = muster_api::crds().into_iter().map(|crd| {
-        let mut manifest = serde_json::to_value(crd)?;
+    let crds = muster_api::crds().into_iter().map(serde_json::to_value);
+    let stamped = muster_api::admission::manifests().into_iter().map(Ok).chain(crds).map(|manifest| {
+        let mut manifest = manifest?;
         manifest.sort_all_objects();
         let digest = format!("{:x}", Sha256::digest(manifest.to_string()));
         manifest["metadata"]["annotations"][DIGEST] = json!(digest[..32]);

@@ -66,6 +66,8 @@ impl Context {
         let caches = [("MemberClusters", self.roster.clusters().standing())].into_iter().chain(standings);
         let discovery = engine.map(|engine| ("discovery", engine.kinds.discovery().err()));
         let doubts = caches.map(|(what, standing)| (what, standing.doubt())).chain(discovery);
+        let admission = engine.and_then(|engine| engine.admission.get());
+        let doubts = doubts.chain(admission.map(|admission| ("admission", admission.doubt().map(Into::into))));
         doubts.filter_map(|(what, doubt)| Some(format!("{what}: {}", doubt?))).collect()
     }
 

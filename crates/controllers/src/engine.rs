@@ -8,6 +8,7 @@
 //!
 //! A watch's handler only posts to the [`Board`]. It all outlives a controller's restart.
 
+pub mod admission;
 pub mod archive;
 pub mod autoscalers;
 pub mod board;
@@ -19,6 +20,7 @@ pub mod ledger;
 pub mod memo;
 pub mod needs;
 pub mod pressure;
+pub mod rbac;
 pub mod records;
 pub mod rollouts;
 pub mod shelf;
@@ -26,7 +28,7 @@ pub mod texts;
 pub mod traffic;
 pub mod turns;
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use muster_api::{ClusterOverride, ClusterPlacement, Override, Placement, Presence};
 use muster_plan::{input::Namespace, overrides::Customiser, policy::Policy};
@@ -39,11 +41,13 @@ use muster_runtime::{
 use tokio::time::Instant;
 
 use self::{
+    admission::Admission,
     autoscalers::Autoscalers,
     board::{Board, Sweep},
     bundles::Bundles,
     kinds::Kinds,
     pressure::Pressures,
+    rbac::Rbac,
     records::Records,
     rollouts::Rollouts,
     shelf::Shelf,
@@ -60,6 +64,9 @@ pub struct Engine {
     pub policies: Shelf<Policy>,
     pub overrides: Shelf<Customiser>,
     pub bundles: Bundles,
+    /// Set by the controller that writes to members. A preview writes nothing, and its user may not read these.
+    pub admission: OnceLock<Admission>,
+    pub rbac: Rbac,
     pub records: Records,
     pub rollouts: Rollouts,
     pub kinds: Kinds,
@@ -77,6 +84,8 @@ impl Engine {
             policies: Shelf::start::<Placement, ClusterPlacement>(host, &board),
             overrides: Shelf::start::<Override, ClusterOverride>(host, &board),
             bundles: Bundles::start(host, &board),
+            admission: OnceLock::new(),
+            rbac: Rbac::new(host, &board),
             records: Records::start(host, &board),
             rollouts: Rollouts::start(host, &settings.namespace, &board),
             kinds: Kinds::start(host, fleet, &settings.federation, &board),

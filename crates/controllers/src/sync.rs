@@ -37,7 +37,7 @@ use self::scan::Scanner;
 pub(crate) use self::{gather::Halt, lanes::Lanes, record::is_overtaken};
 use crate::{
     Context,
-    engine::{Engine, board::Sweep},
+    engine::{Engine, admission::Admission, board::Sweep},
 };
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
@@ -53,6 +53,7 @@ const RETIRE: Duration = Duration::from_secs(120);
 
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
     let engine = context.engine().clone();
+    engine.admission.get_or_init(|| Admission::start(&engine.host, &engine.board));
     let lanes = Arc::new(Lanes::new(engine.clone()));
     *context.metrics.lanes.lock() = Arc::downgrade(&lanes);
     let _scanner = Scanner::start(&engine);

@@ -12,7 +12,7 @@ use std::{
 use muster_api::{GroupKind, ObjectKey, ResourceRef};
 use serde_json::Value;
 
-pub use self::packed::{Packed, bundle_kind, is_bundle};
+pub use self::packed::{Packed, bundle_kind, is_bundle, role_of};
 use crate::{
     json::{cut, text},
     kinds,

@@ -12,6 +12,7 @@ use crate::{
     policy::{Policy, PolicyId},
     rollout::Staging,
     template::{Template, is_tracking},
+    tenants::Access,
 };
 
 #[derive(Clone)]
@@ -29,7 +30,7 @@ pub struct Input<'a> {
     pub definition: Definition<'a>,
     /// The host namespace that is the key's home. Absent for most cluster-scoped objects.
     pub namespace: Presence<&'a Namespace>,
-    /// `Err` while the Placements cannot be read.
+    /// `Err` says why the Placements cannot be relied on.
     pub policies: Result<Policies<'a>, Arc<str>>,
     /// `Err` while they cannot be read.
     pub overrides: Result<Overrides<'a>, Arc<str>>,
@@ -94,6 +95,8 @@ impl Namespace {
 pub struct Policies<'a> {
     /// At least every policy that selects the template.
     pub candidates: &'a [Arc<Policy>],
+    /// What the tenants of its namespace may do with its kind, where that matters.
+    pub tenants: Access,
     /// The policy that the record names.
     pub previous: Previous<'a>,
     /// The UIDs of the two CRDs.

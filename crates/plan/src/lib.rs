@@ -32,6 +32,7 @@ pub mod report;
 pub mod rollout;
 pub mod room;
 pub mod template;
+pub mod tenants;
 mod tiebreak;
 pub mod yaml;
 

@@ -38,6 +38,7 @@ use crate::{
     output::{Overridden, Plan, Rejection, Step, Verdict},
     policy::{Policy, Subject},
     template::Template,
+    tenants::Access,
 };
 
 /// What every stage reads.
@@ -53,6 +54,8 @@ struct Frame<'a> {
 struct Placed<'a> {
     template: &'a Template,
     policy: &'a Policy,
+    /// What the policy's author is known to be allowed to do with it.
+    access: Access,
     /// The policy does not select the template, but something that refers to it.
     implied: bool,
     /// The template was deleted, and is one that some member's revision still has.
@@ -202,6 +205,13 @@ fn place<'a>(
 ) -> Result<u32, Verdict> {
     if placed.policy.rules.release {
         return Err(Verdict::Unplaced(format!("{} has released it", placed.policy.id)));
+    }
+    if placed.access == Access::None {
+        return Err(Verdict::Unplaced(format!(
+            "someone who may write {} may not read {} objects, so kind \"*\" does not place them; name the kinds in its \
+             resources",
+            placed.policy.id, frame.input.key.kind
+        )));
     }
     staged::pin(frame, placed, seats);
     if frame.adapter.sizing == Sizing::Job {

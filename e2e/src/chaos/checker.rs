@@ -195,7 +195,9 @@ impl Checker {
 fn is_own_business(write: &Write) -> bool {
     match write.resource.as_str() {
         "propagations" | "events" => true,
-        "customresourcedefinitions" => write.name.ends_with(".muster.dev") && !write.is_delete(),
+        "customresourcedefinitions" | "validatingadmissionpolicies" | "validatingadmissionpolicybindings" => {
+            write.name.ends_with(".muster.dev") && !write.is_delete()
+        }
         "namespaces" => write.name == "muster-system" && !write.is_delete(),
         _ => write.subresource == "status",
     }

@@ -82,10 +82,12 @@ fn left_by_a_test(object: &Value) -> Option<&str> {
     metadata["name"].as_str().filter(|_| is_left && metadata["deletionTimestamp"].is_null())
 }
 
-/// muster's CRDs and namespace stay, as installing them anew would cost every test seconds.
+/// muster's CRDs, admission policies and namespace stay, as installing them anew would cost every test seconds.
 fn is_installation(write: &Write) -> bool {
     let ours = match write.resource.as_str() {
-        DEFINITIONS => write.name.ends_with(".muster.dev"),
+        DEFINITIONS | "validatingadmissionpolicies" | "validatingadmissionpolicybindings" => {
+            write.name.ends_with(".muster.dev")
+        }
         "namespaces" => write.name == "muster-system",
         _ => false,
     };

@@ -85,7 +85,9 @@ impl Journal {
             return is_marked || seen.verb == Verb::Create;
         }
         let is_installation = match seen.resource.as_str() {
-            "customresourcedefinitions" => seen.name.ends_with(".muster.dev"),
+            "customresourcedefinitions" | "validatingadmissionpolicies" | "validatingadmissionpolicybindings" => {
+                seen.name.ends_with(".muster.dev")
+            }
             "namespaces" => seen.name == "muster-system",
             _ => false,
         };

@@ -1,9 +1,11 @@
 //! What a namespace's owner can and cannot make muster do. `docs/security.md` lists the claims.
 
+mod admission;
 mod bounds;
 mod claims;
 mod operators;
 mod roles;
+mod user;
 
 use muster_e2e::*;
 

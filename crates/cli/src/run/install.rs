@@ -1,9 +1,10 @@
-//! Puts muster's CRDs and namespace in the host, writing only what differs, and never over a later release's.
+//! Puts muster's admission policies, CRDs and namespace in the host, writing only what differs, and never over a later release's.
 
 use std::time::Duration;
 
 use anyhow::{Result, anyhow, bail};
 use futures::future::try_join_all;
+use kube::core::GroupVersionKind;
 use muster_plan::json::{items, text};
 use muster_runtime::{
     client::{Patch, RequestError, decode},
@@ -24,25 +25,37 @@ const FIRST_PAUSE: Duration = Duration::from_millis(25);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);
 /// A shorter wait is an ordinary part of starting, and not worth a line in the log.
 const WORTH_LOGGING: Duration = Duration::from_secs(2);
+/// An API server looks for new admission policies this often, and nothing shows that it has.
+const POLICY_REFRESH: Duration = Duration::from_secs(1);
 
 enum Step {
     Done,
     WaitFor(String),
 }
 
-/// Returns once every CRD is current and established, and the namespace exists.
+/// Returns once every policy and CRD is current and in force, and the namespace exists.
 pub async fn install(host: &Host, namespace: &str, readiness: &Readiness) -> Result<()> {
-    let definitions = ApiResource::definitions();
-    let namespaces = ApiResource::namespaces();
-    let mut wanted: Vec<_> = crds::manifests()?.into_iter().map(|manifest| (&definitions, manifest)).collect();
-    wanted.push((&namespaces, json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}})));
-    let installs = wanted.iter().map(|(resource, manifest)| until_done(readiness, || ensure(host, resource, manifest)));
-    try_join_all(installs).await.map(drop)
+    let (mut rest, policies): (Vec<_>, _) =
+        crds::manifests()?.into_iter().partition(|it| resource_of(it).plural == CRDS);
+    rest.push(json!({"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": namespace}}));
+    // The policies go first, so that a new host never takes an object that they have not checked.
+    for manifests in [policies, rest] {
+        try_join_all(manifests.iter().map(|manifest| until_done(readiness, || ensure(host, manifest)))).await?;
+    }
+    Ok(())
+}
+
+/// All that is installed is cluster-scoped, and has a regular plural.
+fn resource_of(manifest: &Value) -> ApiResource {
+    let kind = text(&manifest["kind"]);
+    let plural = kube::core::ApiResource::from_gvk(&GroupVersionKind::gvk("", "", kind)).plural;
+    ApiResource::new(text(&manifest["apiVersion"]), kind, &plural, false)
 }
 
 const CRDS: &str = "customresourcedefinitions";
 
-/// Fails unless the host serves muster's kinds. It asks discovery, which needs no rights on CRDs.
+/// Fails unless the host serves muster's kinds and has their admission policies. For the kinds it asks discovery, which
+/// needs no rights on CRDs.
 pub async fn require(host: &Host, readiness: &Readiness) -> Result<()> {
     for crd in muster_api::crds() {
         let kind = &crd.spec.names.kind;
@@ -61,6 +74,24 @@ pub async fn require(host: &Host, readiness: &Readiness) -> Result<()> {
             until_done(readiness, check).await?;
         }
     }
+    for manifest in muster_api::admission::manifests() {
+        let (resource, name) = (resource_of(&manifest), text(&manifest["metadata"]["name"]));
+        let check = || async {
+            match host.client.find(&resource.object("", name)).await {
+                Ok(Some(_)) => Ok(Step::Done),
+                Ok(None) => bail!(
+                    "this host has no {} {name}, so it would not check who writes muster's kinds; run `muster crds | \
+                     kubectl apply --server-side -f -`, or drop --install-crds=false",
+                    resource.kind
+                ),
+                Err(error) if error.code() == Some(403) => {
+                    Err(host.failure(&format!("read {}", resource.plural), &error))
+                }
+                Err(error) => Ok(Step::WaitFor(format!("the host, to read {}: {error}", resource.plural))),
+            }
+        };
+        until_done(readiness, check).await?;
+    }
     Ok(())
 }
 
@@ -78,7 +109,8 @@ async fn until_done<F: Future<Output = Result<Step>>>(readiness: &Readiness, ste
     Ok(())
 }
 
-async fn ensure(host: &Host, resource: &ApiResource, manifest: &Value) -> Result<Step> {
+async fn ensure(host: &Host, manifest: &Value) -> Result<Step> {
+    let resource = resource_of(manifest);
     let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
     let (path, what) = (resource.object("", name), format!("{} {name}", resource.kind));
     let live = host.client.find(&path).await.and_then(|body| body.map(|body| decode::<Value>(&body)).transpose());
@@ -86,10 +118,13 @@ async fn ensure(host: &Host, resource: &ApiResource, manifest: &Value) -> Result
         Ok(Some(live)) if !live["metadata"]["deletionTimestamp"].is_null() => {
             return Ok(Step::WaitFor(format!("{what}, which is being deleted, to go")));
         }
-        Ok(Some(live)) if resource.plural != CRDS || stays(&live, manifest, &what)? => live,
+        Ok(Some(live)) if resource.kind == "Namespace" || stays(&live, manifest, &what)? => live,
         Ok(old) => match host.client.patch(&path, Patch::Apply, replacing(old.as_ref(), manifest).into()).await {
             Ok(applied) => {
                 tracing::info!("{} {what}", if old.is_some() { "upgraded" } else { "installed" });
+                if resource.group == "admissionregistration.k8s.io" {
+                    sleep(POLICY_REFRESH).await;
+                }
                 decode(&applied)?
             }
             Err(error) => return setback(host, &format!("install {what}"), &error),
@@ -108,7 +143,7 @@ async fn ensure(host: &Host, resource: &ApiResource, manifest: &Value) -> Result
     Ok(Step::Done)
 }
 
-/// Whether the CRD that the host has is to be left as it is.
+/// Whether the CRD or policy that the host has is to be left as it is.
 fn stays(live: &Value, ours: &Value, what: &str) -> Result<bool> {
     let release = match crds::age(live, ours) {
         Age::Outdated => return Ok(false),

@@ -11,12 +11,14 @@ use muster_plan::{
     bundle::{Packed, bundle_kind},
     input::{Holder, Namespace},
     json::text,
-    policy::{self, Policy},
+    policy::{self, Policy, PolicyId},
     template::Template,
+    tenants::{Access, Contest},
 };
 use muster_runtime::{
     client::{RequestError, decode},
     discovery::{Discovery, Served},
+    pages::Page,
     resource::ApiResource,
 };
 use serde_json::Value;
@@ -35,7 +37,9 @@ pub struct LiveTemplate {
 
 /// What decides who governs a template.
 struct Rules<'a> {
-    policies: Vec<Policy>,
+    policies: Vec<Arc<Policy>>,
+    /// The policy that muster last found to govern each template.
+    recorded: HashMap<ObjectKey, PolicyId>,
     namespaces: HashMap<String, Namespace>,
     own_namespace: &'a str,
 }
@@ -62,7 +66,10 @@ pub async fn read(
         outcome => outcome.map(|()| true).map_err(|error| host.failure(&format!("read {}", resource.plural), &error)),
     };
     let discovery = host.discover().await?;
-    let mut rules = Rules { policies: survey.policies(), namespaces: HashMap::new(), own_namespace };
+    let records = survey.propagations.iter().map(|it| &it.spec);
+    let recorded = records.filter_map(|it| Some((it.resource.key(), it.placement.as_ref()?.into()))).collect();
+    let policies = survey.policies().into_iter().map(Arc::new).collect();
+    let mut rules = Rules { policies, recorded, namespaces: HashMap::new(), own_namespace };
     let namespaces = ApiResource::namespaces();
     each(host, &namespaces, "", Some(subject.namespace()).filter(|name| !name.is_empty()), |object| {
         rules.namespaces.insert(text(&object["metadata"]["name"]).to_owned(), Namespace::read(object));
@@ -136,14 +143,14 @@ pub async fn read(
 fn kinds(
     subject: &Subject,
     survey: &Survey,
-    policies: &[Policy],
+    policies: &[Arc<Policy>],
     discovery: &Discovery,
 ) -> BTreeMap<GroupKind, Arc<ApiResource>> {
     let mut versions = BTreeMap::new();
     match subject {
         Subject::Object(key) => _ = versions.insert(key.kind.clone(), None),
         _ => {
-            let relevant = |policy: &&Policy| match subject {
+            let relevant = |policy: &&Arc<Policy>| match subject {
                 Subject::Placement(placement) => policy.id == placement.into(),
                 _ => true,
             };
@@ -186,9 +193,10 @@ async fn each(
         }
     };
     match name {
-        Some(name) => (host.client.find(&resource.object(namespace, name)).await)
-            .and_then(|body| body.map(|body| decode(&body)).transpose())
-            .map(|object| object.into_iter().for_each(typed)),
+        // An operator may list every kind, and get few.
+        Some(name) => (host.client.get(&resource.only(namespace, name)).await)
+            .and_then(|body| decode::<Page<Value>>(&body))
+            .map(|page| page.items.into_iter().for_each(typed)),
         None => host.visit(&resource.collection(namespace), typed).await,
     }
 }
@@ -204,8 +212,10 @@ impl Rules<'_> {
             return Err("it or its namespace is being deleted".into());
         }
         let subject = policy::Subject { key, labels: &template.labels, home_labels: home.map(|home| &home.labels) };
-        match self.policies.iter().filter(|policy| policy.takes(subject, holder)).min_by(|a, b| a.rank().cmp(&b.rank()))
-        {
+        let contest = Contest { template: subject, holder, candidates: &self.policies };
+        // Which of the two it is depends on the host's RBAC, which the user may not be allowed to read.
+        let [usual, among_tenants] = [Access::Write, Access::Read].map(|it| contest.ranked(it).first().copied());
+        match among_tenants.filter(|policy| self.recorded.get(key) == Some(&policy.id)).or(usual) {
             None => Err("no Placement selects it".into()),
             Some(policy) if policy.rules.release => Err(format!("{} has released it", policy.id)),
             Some(policy) => Ok(policy.id.reference("")),

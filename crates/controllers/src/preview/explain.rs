@@ -11,8 +11,10 @@ use muster_plan::{
 use muster_runtime::{
     client::{Client, decode},
     discovery::Served,
+    pages::Page,
 };
 use serde::Serialize;
+use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -150,8 +152,11 @@ async fn unplaced(engine: &Engine, key: &ObjectKey) -> Result<Explanation, Previ
     let served = engine.kinds.discovery().map(|it| it.preferred(&key.kind.group, &key.kind.kind));
     let Ok(Served::Yes(resource)) = served else { return Err(absent()) };
     let failed = |error| PreviewError::Host { act: format!("read {key}"), error };
-    let body = engine.host.find(&resource.object(&key.namespace, &key.name)).await.map_err(failed)?;
-    let template = Template::read(&decode(&body.ok_or_else(absent)?).map_err(failed)?, None);
+    // An operator may list every kind, and get few.
+    let list = engine.host.get(&resource.only(&key.namespace, &key.name)).await.map_err(failed)?;
+    let mut object = decode::<Page<Value>>(&list).map_err(failed)?.items.pop().ok_or_else(absent)?;
+    (object["apiVersion"], object["kind"]) = (resource.api_version().into(), resource.kind.as_str().into());
+    let template = Template::read(&object, None);
     let own = (key.home() == Some(&engine.settings.namespace)).then_some("it is in muster's own namespace");
     Ok(Explanation {
         resource: ResourceRef::new(&template.api_version, key),

@@ -35,7 +35,9 @@ pub fn verdict(plan: &Plan) -> Option<String> {
 /// Why `loser` does not govern what `winner` does.
 pub fn outranked(winner: &Policy, loser: &Policy) -> String {
     let (won, lost) = (winner.rules.priority, loser.rules.priority);
-    if winner.enforced && !loser.enforced {
+    if loser.rank() < winner.rank() && !winner.enforced && !loser.id.is_cluster_wide() {
+        "it does not name this kind, which its namespace's tenants may not write".into()
+    } else if winner.enforced && !loser.enforced {
         "it is not enforced".into()
     } else if won != lost {
         format!("its priority {lost} is below {won}")

@@ -8,6 +8,7 @@ use muster_plan::{
     overrides::selecting,
     policy::{Policy, Subject},
     rollout::{Pinned, Revision, Staging},
+    tenants::Access,
 };
 use muster_runtime::informer::Standing;
 
@@ -42,6 +43,8 @@ pub async fn take(engine: &Engine, policy: &Arc<Policy>) -> Option<Revision> {
             Err(Halt::Unsynced | Halt::Early) => return None,
         };
         let template = match &source.template {
+            _ if source.policies.is_err() => return None,
+            _ if source.access == Access::None => continue,
             Presence::Present(template) if source.winner.as_ref().is_some_and(|winner| winner.id == policy.id) => {
                 template.clone()
             }

@@ -49,6 +49,16 @@ impl Dispatcher<'_> {
         if step.action == Action::None || (record.is_none() && step.action.desired().is_some()) {
             return;
         }
+        if let Some(record) = record.filter(|_| step.action.desired().is_some())
+            && let Some(role) = order::own_role(self.key, self.gathered, &record.spec, &member.name)
+        {
+            // First, so that a plan of the Role that ends meanwhile is not missed.
+            board.wait_for(&role, self.key, self.priority);
+            if !order::is_in_place(self.engine, &role, &record.spec, &member.name) {
+                step.status.message = format!("it goes after {role}, as its Bundle has it");
+                return;
+            }
+        }
         if let Some(ahead) = record.and_then(|record| self.awaited(step, record)) {
             step.status.message = format!("it goes after {ahead}");
             board.wait_for(&ahead, self.key, self.priority);

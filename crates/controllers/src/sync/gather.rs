@@ -9,6 +9,7 @@ use muster_plan::{
     overrides::Customiser,
     policy::{Policy, PolicyId},
     rollout::Staging,
+    template::Template,
 };
 use muster_runtime::informer::Standing;
 
@@ -16,7 +17,7 @@ use super::{
     neighbours::{autoscaler_min, divides, missing, target_record},
     source::{self, Source},
 };
-use crate::engine::{Engine, flaws, kind::Kind, shelf::View};
+use crate::engine::{Engine, admission::Admission, flaws, kind::Kind, shelf::View};
 
 /// Why an object is not planned now.
 #[derive(Debug, PartialEq, Eq)]
@@ -48,7 +49,10 @@ pub struct Gathered {
 }
 
 pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> {
-    if engine.standings().iter().any(|(_, standing)| *standing == Standing::Listing) {
+    let admission = engine.admission.get();
+    if engine.standings().iter().any(|(_, standing)| *standing == Standing::Listing)
+        || admission.is_some_and(Admission::is_listing)
+    {
         return Err(Halt::Unsynced);
     }
     let members = engine.roster.members().ok_or(Halt::Unsynced)?;
@@ -97,7 +101,8 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
     let previous_is_flawed = (previous.clone().present().zip(winner.as_ref())).is_some_and(|(previous, winner)| {
         winner.id != previous.id && flaws::names_unserved_kind(&previous, &discovery)
     });
-    if let Some(reason) = winner.as_ref().and_then(|winner| flaws::blocks(winner, &key.kind, &discovery)) {
+    let blocked = winner.as_ref().and_then(|winner| flaws::blocks(winner, &key.kind, &discovery));
+    if let Some(reason) = blocked.or_else(|| admission.filter(|_| source.policies.is_ok())?.doubt()) {
         source.policies = Err(reason.into());
     }
     let own = template.as_ref().map(|template| (key, &template.labels));
@@ -145,8 +150,13 @@ impl Gathered {
 
     /// The same, for a member that may be on another revision.
     pub fn api_version_in(&self, key: &ObjectKey, member: &MemberName) -> &str {
+        self.template_in(key, member).map_or(self.api_version(), |template| &template.api_version)
+    }
+
+    /// The template that the member's copy is made from.
+    pub fn template_in(&self, key: &ObjectKey, member: &MemberName) -> Option<&Template> {
         let pinned = self.staging.as_ref().and_then(|staging| staging.revision_of(member)?.objects.get(key));
-        pinned.map_or(self.api_version(), |pinned| &pinned.template.api_version)
+        pinned.map(|pinned| &*pinned.template).or(self.source.template.as_deref().present())
     }
 
     pub fn input<'a>(
@@ -159,6 +169,7 @@ impl Gathered {
     ) -> Input<'a> {
         let policies = self.source.policies.as_ref().map_err(Arc::clone).map(|view| Policies {
             candidates: &view.candidates,
+            tenants: self.source.tenants,
             previous: match &self.previous {
                 Presence::Present(policy) if self.previous_is_flawed => Previous::Flawed(policy),
                 Presence::Present(policy) => Previous::Sound(policy),

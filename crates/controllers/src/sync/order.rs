@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use muster_api::{CopyState, GroupKind, MemberName, ObjectKey, PropagationSpec};
-use muster_plan::{kinds::adapter, policy::Subject};
+use muster_plan::{bundle::role_of, kinds::adapter, policy::Subject};
 
 use super::gather::Gathered;
 use crate::engine::Engine;
@@ -35,6 +35,26 @@ pub fn groundwork(engine: &Engine, key: &ObjectKey, gathered: &Gathered) -> Vec<
         }
     }
     ahead
+}
+
+/// The Role that a RoleBinding from a Bundle must wait for, however long. The host let it in because the Bundle holds
+/// that Role too, so it must never bind another of that name.
+pub fn own_role(
+    key: &ObjectKey,
+    gathered: &Gathered,
+    record: &PropagationSpec,
+    member: &MemberName,
+) -> Option<ObjectKey> {
+    record.source.as_ref().filter(|bundle| !bundle.namespace.is_empty())?;
+    let role = role_of(key, gathered.template_in(key, member)?)?;
+    gathered.source.bundle.as_ref().is_none_or(|bundle| !bundle.was_checked_for_bind(key, &role)).then_some(role)
+}
+
+/// Whether the member has the object as the same source gives it.
+pub fn is_in_place(engine: &Engine, key: &ObjectKey, beside: &PropagationSpec, member: &MemberName) -> bool {
+    let report = engine.board.memos.lock().report(key);
+    engine.records.get(key).present().is_some_and(|record| record.spec.source == beside.source)
+        && report.is_some_and(|report| report.sighting(member).is_some_and(|copy| copy.current))
 }
 
 pub fn dependencies<'a>(record: &'a PropagationSpec, member: &'a MemberName) -> impl Iterator<Item = ObjectKey> + 'a {

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use kube::core::GroupVersionKind;
 use muster_api::{ObjectKey, Presence, Propagation};
 use muster_plan::{
     bringer,
@@ -9,6 +10,7 @@ use muster_plan::{
     input::{Definition, Need},
     policy::{Policy, PolicyId, Subject},
     template::Template,
+    tenants::{Access, Contest},
 };
 use muster_runtime::{discovery::Served, informer::Standing};
 
@@ -21,6 +23,10 @@ pub struct Source {
     pub policies: Result<View<Policy>, Arc<str>>,
     /// The policy that is expected to govern it.
     pub winner: Option<Arc<Policy>>,
+    /// What the tenants of its namespace may do with its kind, where that matters.
+    pub tenants: Access,
+    /// What the winner's author is known to be allowed to do with it.
+    pub access: Access,
     /// The other sources that a policy selects, in words, each with that policy.
     pub rivals: Vec<(String, PolicyId)>,
     implied: bool,
@@ -32,17 +38,19 @@ impl Source {
     fn new(
         engine: &Engine,
         key: &ObjectKey,
+        kind: &Kind,
         template: Presence<Arc<Template>>,
         bundle: Option<Arc<Packed>>,
         needs: &[Need],
-    ) -> Self {
+    ) -> Result<Self, Halt> {
         let present = template.clone().present();
         let name = match &bundle {
             Some(bundle) => Some((&bundle.key, &bundle.labels)),
             None => present.as_ref().map(|template| (key, &template.labels)),
         };
-        let policies = engine.policies.view(name);
-        let (mut winner, mut implied) = (None, false);
+        let mut policies =
+            engine.policies.view(name).map_err(|why| format!("cannot read the Placements: {why}").into());
+        let (mut winner, mut implied, mut tenants, mut access) = (None, false, Access::Write, Access::Write);
         if let (Ok(view), Some(template)) = (&policies, &present)
             && template.barred.is_none()
             && key.home() != Some(&engine.settings.namespace)
@@ -50,14 +58,36 @@ impl Source {
             let home = key.home().and_then(|home| engine.namespace(home).present());
             let subject =
                 Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|home| &home.labels) };
-            let selecting =
-                view.candidates.iter().filter(|it| it.takes(subject, bundle.as_ref().map(|it| it.holder())));
-            let direct = selecting.min_by(|a, b| a.rank().cmp(&b.rank()));
+            let holder = bundle.as_ref().map(|it| it.holder());
+            let contest = Contest { template: subject, holder, candidates: &view.candidates };
+            let mut doubt = None;
+            if contest.depends_on_tenants() {
+                match engine.rbac.least_access(&key.namespace, &key.kind.group, &plural(kind)) {
+                    Ok(least) => tenants = least,
+                    Err(Standing::Listing) => return Err(Halt::Unsynced),
+                    Err(standing) => (tenants, doubt) = (Access::None, standing.doubt()),
+                }
+            }
+            let direct = contest.ranked(tenants).first().copied();
             let brought = bringer(needs, subject)
                 .filter(|it| bundle.is_none() && direct.is_none_or(|direct| it.enforced && !direct.enforced));
             (winner, implied) = (brought.or(direct).cloned(), brought.is_some());
+            access = winner.as_ref().map_or(access, |winner| contest.access(winner, tenants));
+            if let Some(reason) = doubt {
+                policies = Err(format!("cannot read the host's roles and bindings: {reason}").into());
+            }
         }
-        Self { template, bundle, policies, winner, rivals: Vec::new(), implied, definition: Ok(None) }
+        Ok(Self {
+            template,
+            bundle,
+            policies,
+            winner,
+            tenants,
+            access,
+            rivals: Vec::new(),
+            implied,
+            definition: Ok(None),
+        })
     }
 
     pub fn definition(&self) -> Definition<'_> {
@@ -90,7 +120,8 @@ pub fn find(
 ) -> Result<Source, Halt> {
     let recorded = record.and_then(|record| record.spec.source.as_ref()).map(|source| source.key());
     let holders = engine.bundles.holding(key);
-    let mut sources: Vec<_> = holders.iter().map(|bundle| bundled(engine, key, kind, &bundle.key, needs)).collect();
+    let sources = holders.iter().map(|bundle| bundled(engine, key, kind, &bundle.key, needs));
+    let mut sources = sources.collect::<Result<Vec<_>, _>>()?;
     sources.retain(|source| source.winner.is_some());
     let may_be_plain = !needs.is_empty() || engine.policies.covers(&key.kind, key.home().unwrap_or_default());
     let was_plain = recorded.is_none() && (record.is_some() || sources.is_empty());
@@ -101,7 +132,7 @@ pub fn find(
     };
     sources.extend(selected);
     let fallback = match &recorded {
-        Some(bundle) => Some(bundled(engine, key, kind, bundle, needs)),
+        Some(bundle) => Some(bundled(engine, key, kind, bundle, needs)?),
         None => unselected,
     };
     let is_enforced = |source: &Source| source.winner.as_ref().is_some_and(|winner| winner.enforced);
@@ -141,10 +172,10 @@ fn plain(engine: &Engine, key: &ObjectKey, kind: &Kind, needs: &[Need]) -> Resul
     }
     // After the template, so that an absence is never paired with the CRD of an earlier list.
     let definition = if kind.served == Served::No { Err(()) } else { Ok(store.and_then(|store| store.definition())) };
-    Ok(Source { definition, ..Source::new(engine, key, template, None, needs) })
+    Ok(Source { definition, ..Source::new(engine, key, kind, template, None, needs)? })
 }
 
-fn bundled(engine: &Engine, key: &ObjectKey, kind: &Kind, bundle: &ObjectKey, needs: &[Need]) -> Source {
+fn bundled(engine: &Engine, key: &ObjectKey, kind: &Kind, bundle: &ObjectKey, needs: &[Need]) -> Result<Source, Halt> {
     let store = engine.bundles.store(bundle.namespace.is_empty());
     let (template, bundle) = match store.get(&bundle.into()) {
         Presence::Present(bundle) => (bundle.template(key), Some(bundle)),
@@ -152,5 +183,11 @@ fn bundled(engine: &Engine, key: &ObjectKey, kind: &Kind, bundle: &ObjectKey, ne
         Presence::Unknown(reason) => (Presence::Unknown(reason), None),
     };
     let template = template.map(|template| template.rescaled(kind.scale.as_ref()));
-    Source { definition: Ok(store.definition()), ..Source::new(engine, key, template, bundle, needs) }
+    Ok(Source { definition: Ok(store.definition()), ..Source::new(engine, key, kind, template, bundle, needs)? })
+}
+
+/// What RBAC calls the kind. For one that only Bundles hold, that is its regular plural.
+fn plural(kind: &Kind) -> String {
+    let regular = || kube::core::ApiResource::from_gvk(&GroupVersionKind::gvk("", "", &kind.kind.kind)).plural;
+    kind.resource().map_or_else(regular, |resource| resource.plural.clone())
 }

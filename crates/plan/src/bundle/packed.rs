@@ -37,6 +37,13 @@ pub fn is_bundle(kind: &GroupKind) -> bool {
     kind.is(GROUP, "Bundle") || kind.is(GROUP, "ClusterBundle")
 }
 
+/// For a RoleBinding to a Role: that Role.
+pub fn role_of(key: &ObjectKey, template: &Template) -> Option<ObjectKey> {
+    const RBAC: &str = "rbac.authorization.k8s.io";
+    let role = key.kind.is(RBAC, "RoleBinding").then(|| template.content.manifest()["roleRef"].take())?;
+    (role["kind"] == "Role").then(|| ObjectKey::new(GroupKind::new(RBAC, "Role"), &key.namespace, text(&role["name"])))
+}
+
 impl From<Bundle> for Packed {
     fn from(bundle: Bundle) -> Self {
         Self::new(false, bundle.metadata, &bundle.spec.manifests, bundle.status)
@@ -105,6 +112,14 @@ impl Packed {
             }
             None => Presence::Absent,
         }
+    }
+
+    /// Whether the host checked this RoleBinding's author for the right to bind its role. It does not where the
+    /// Bundle has a Role of that name, be it a refused one.
+    pub fn was_checked_for_bind(&self, binding: &ObjectKey, role: &ObjectKey) -> bool {
+        let is_same = self.templates.get(binding).and_then(|it| role_of(binding, it)).as_ref() == Some(role);
+        let is_refused = self.refused.iter().any(|it| it.resource.kind == "Role" && *it.resource.name == *role.name);
+        is_same && !is_refused && !self.templates.contains_key(role)
     }
 
     pub fn refused(&self) -> &[BundleFailure] {

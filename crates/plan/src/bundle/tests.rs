@@ -39,6 +39,24 @@ fn a_cluster_bundle_holds_anything_and_knows_the_kinds_that_it_defines() {
 }
 
 #[test]
+fn a_binding_was_checked_only_if_its_bundle_has_no_role_of_that_name() {
+    const RBAC: &str = "apiVersion: rbac.authorization.k8s.io/v1";
+    let binding = format!("{{{RBAC}, kind: RoleBinding, metadata: {{name: b}}, roleRef: {{kind: Role, name: r}}}}");
+    let key = |kind, name| ObjectKey::new(GroupKind::new("rbac.authorization.k8s.io", kind), "shop", name);
+    for (beside, role, checked) in [
+        ("name: other", "r", true),
+        ("name: r", "r", false),
+        ("name: r, namespace: bank", "r", false),
+        ("name: x", "earlier", false),
+    ] {
+        let manifests = format!("[{binding}, {{{RBAC}, kind: Role, metadata: {{{beside}}}}}]");
+        let bundle = object(&format!("{{metadata: {{name: app, namespace: shop}}, spec: {{manifests: {manifests}}}}}"));
+        let packed = Packed::from(serde_json::from_value::<muster_api::Bundle>(bundle).unwrap());
+        assert_eq!(packed.was_checked_for_bind(&key("RoleBinding", "b"), &key("Role", role)), checked, "{beside}");
+    }
+}
+
+#[test]
 fn a_malformed_manifest_is_refused_alone() {
     for (manifest, refusal) in [
         ("7", Lacks("apiVersion")),

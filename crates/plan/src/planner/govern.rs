@@ -9,6 +9,7 @@ use crate::{
     input::{Definition, Need, Policies, Previous},
     output::{TERMINATING, Verdict},
     policy::{Policy, PolicyId, Subject},
+    tenants::{Access, Contest},
 };
 
 pub enum Governance<'a> {
@@ -37,7 +38,7 @@ fn decide<'a>(
 ) -> Result<Governance<'a>, Verdict> {
     let input = frame.input;
     let frozen = |what: &str, reason: &str| Verdict::Frozen(format!("cannot read {what}: {reason}"));
-    let policies = input.policies.clone().map_err(|reason| frozen("the Placements", &reason))?;
+    let policies = input.policies.clone().map_err(|reason| Verdict::Frozen(reason.to_string()))?;
     if let (Previous::Unreadable, Some(placement)) =
         (policies.previous, frame.old.and_then(|old| old.placement.as_ref()))
     {
@@ -58,6 +59,8 @@ fn decide<'a>(
                     let placed = Placed {
                         template,
                         policy,
+                        // Nobody's rights to it were looked up, since no policy selects it any more.
+                        access: if policy.id.is_cluster_wide() { Access::Write } else { Access::Read },
                         implied: frame.old.is_some_and(|old| old.implied),
                         is_remnant: true,
                     };
@@ -84,9 +87,8 @@ fn decide<'a>(
     }
 
     let own = frame.subject(template);
-    let selects = |policy: &&Policy| policy.takes(own, input.holder);
-    let mut selecting: Vec<&Policy> = policies.candidates.iter().map(AsRef::as_ref).filter(selects).collect();
-    selecting.sort_by(|a, b| a.rank().cmp(&b.rank()));
+    let contest = Contest { template: own, holder: input.holder, candidates: policies.candidates };
+    let selecting: Vec<&Policy> = contest.ranked(policies.tenants).into_iter().map(AsRef::as_ref).collect();
     let direct = selecting.first().copied();
     let implied = bringer(input.related.needs, own)
         .map(AsRef::as_ref)
@@ -99,7 +101,9 @@ fn decide<'a>(
         _ => Verdict::Unplaced("no Placement selects it".into()),
     })?;
     let reference = policy.id.reference(definition(&policies, &policy.id));
-    Ok(Governance::Placed(Placed { template, policy, implied: implied.is_some(), is_remnant: false }, reference))
+    let access = contest.access(policy, policies.tenants);
+    let placed = Placed { template, policy, access, implied: implied.is_some(), is_remnant: false };
+    Ok(Governance::Placed(placed, reference))
 }
 
 /// The best of the policies that bring the template along as a dependency.

@@ -14,6 +14,7 @@ use crate::{
     member::Reach,
     output::{Rejection, Step, Verdict},
     pick::{Candidate, pick},
+    tenants::Access,
 };
 
 const FAILOVER_AFTER: Duration = Duration::from_secs(300);
@@ -22,8 +23,10 @@ const RETURN_GRACE: Duration = Duration::from_secs(30);
 
 pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), Verdict> {
     let rules = &placed.policy.rules;
+    // The host lets only someone who may write every kind give Adopt to `kind: "*"`.
+    let may_adopt = placed.access == Access::Write || (frame.input.holder.is_none() && !placed.is_remnant);
     for seat in seats.iter_mut() {
-        seat.adopts = rules.conflict == ConflictPolicy::Adopt;
+        seat.adopts = rules.conflict == ConflictPolicy::Adopt && may_adopt;
         seat.role = role(frame, placed, seat);
     }
     let has_own = seats.iter().any(|seat| seat.role == Role::Active);

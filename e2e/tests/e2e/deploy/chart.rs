@@ -22,6 +22,7 @@ fn the_plain_manifests_and_the_chart_are_of_this_release() {
     let mut crds: Vec<_> = muster_api::crds().into_iter().map(|crd| crd.metadata.name).collect();
     crds.sort();
     assert_eq!(rules.last().unwrap()["resourceNames"], json!(crds));
+    assert_eq!(rules[rules.len() - 2]["resourceNames"], json!(muster_api::admission::NAMES));
 }
 
 #[test]

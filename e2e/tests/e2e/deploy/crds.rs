@@ -14,7 +14,7 @@ const FIELD: &str = "/spec/versions/0/schema/openAPIV3Schema/properties/spec/pro
 /// Applies a CRD as another release would, with a field that this one lacks.
 fn install_as(host: &Cluster, version: &str, name: &str) {
     let crds: Vec<Value> = serde_saphyr::from_multiple(&run(muster_command().arg("crds")).success()).unwrap();
-    let mut crd = crds.into_iter().find(|crd| crd["metadata"]["name"] == name).unwrap();
+    let mut crd = crds.into_iter().find(|it| it["kind"] == CRD && it["metadata"]["name"] == name).unwrap();
     crd["metadata"]["annotations"] = json!({"muster.dev/version": version, "muster.dev/digest": "other"});
     crd.pointer_mut(FIELD.strip_suffix("/extra").unwrap()).unwrap()["extra"] = json!({"type": "string"});
     let path = format!("{}?fieldManager=muster&force=true", host.path(CRD, name));
@@ -37,7 +37,9 @@ fn a_release_upgrades_older_crds_and_never_downgrades_newer_ones() {
     let muster = pod.muster();
     muster.remove_flag("--leader-elect");
     let writes = [&overtaken, &contested].map(String::clone);
-    let writes = writes.map(|name| host.proxy().hold(move |request| request.is_write() && request.name == name));
+    let writes = writes.map(|name| {
+        host.proxy().hold(move |it| it.is_write() && it.resource == "customresourcedefinitions" && it.name == name)
+    });
     muster.spawn();
     for (write, name) in writes.iter().zip([&overtaken, &contested]) {
         write.wait_for_hits(1);
@@ -50,7 +52,7 @@ fn a_release_upgrades_older_crds_and_never_downgrades_newer_ones() {
     for name in [&newer, &overtaken, &contested] {
         assert_eq!(state(name), (json!("999.0.0"), true), "{name}");
     }
-    muster.wait_for_log("placements.muster.dev is from muster 999.0.0, and stays");
+    muster.wait_for_log("Definition placements.muster.dev is from muster 999.0.0, and stays");
 
     let account = "--as=system:serviceaccount:muster-system:muster";
     for verb in ["create", "patch"] {

@@ -97,6 +97,8 @@ fn the_charts_account_and_arguments_do_the_job_and_uninstalling_leaves_every_cop
 
     let needed = [
         ("customresourcedefinitions", ""),
+        ("validatingadmissionpolicies", ""),
+        ("validatingadmissionpolicybindings", ""),
         ("namespaces", ""),
         ("leases", &system),
         ("secrets", &system),

@@ -1,54 +1,9 @@
 //! The roles in `deploy/roles.yaml`, and the rights that `join` gives muster, as those who have them.
 
-use std::fs;
-
 use muster_sandbox::{Port, Process};
 
-use super::*;
+use super::{user::User, *};
 use crate::members::{kubeconfig_with, token_of};
-
-/// Someone with one of the roles, in the host.
-struct User<'a> {
-    fleet: &'a Fleet,
-    kubeconfig: String,
-}
-
-impl<'a> User<'a> {
-    fn new(fleet: &'a Fleet, name: &str) -> Self {
-        let mut config: Value = serde_json::from_slice(&fs::read(fleet.hub().admin_kubeconfig()).unwrap()).unwrap();
-        config["users"][0]["user"]["as"] = name.into();
-        Self { fleet, kubeconfig: format!("--kubeconfig={}", fleet.file(name, &config.to_string())) }
-    }
-
-    fn muster(&self, line: &str) -> Output {
-        self.fleet.cli(&Vec::from_iter(line.split(' ').chain([self.kubeconfig.as_str()])))
-    }
-
-    fn kubectl(&self, line: &str) -> Output {
-        self.fleet.hub().kubectl(&Vec::from_iter(line.split(' ').chain([self.kubeconfig.as_str()])))
-    }
-
-    /// `verb resource` in the test's namespace, or with a third word in that one.
-    fn may(&self, request: &str) -> bool {
-        let words: Vec<_> = request.split(' ').collect();
-        let namespace = words.get(2).map_or(self.fleet.id(), |namespace| namespace);
-        let (resource, subresource) = words[1].split_once('/').unwrap_or((words[1], ""));
-        let (resource, group) = resource.split_once('.').unwrap_or((resource, "muster.dev"));
-        let asked = json!({"verb": words[0], "group": group, "resource": resource, "subresource": subresource,
-            "namespace": namespace});
-        let name = self.kubeconfig.rsplit('/').next();
-        let review = json!({"spec": {"user": name, "groups": ["system:authenticated"], "resourceAttributes": asked}});
-        let path = "/apis/authorization.k8s.io/v1/subjectaccessreviews";
-        block_on(self.fleet.hub().rest().send(::http::Method::POST, path, &review)).unwrap()["status"]["allowed"]
-            == true
-    }
-
-    #[track_caller]
-    fn has(&self, allowed: &[&str], refused: &[&str]) {
-        allowed.iter().for_each(|request| wait_for(|| (*request, self.may(request)), (*request, true)));
-        refused.iter().for_each(|request| assert!(!self.may(request), "{} may {request}", self.kubeconfig));
-    }
-}
 
 #[test]
 fn each_role_can_do_its_job_and_no_more() {
@@ -79,8 +34,8 @@ fn each_role_can_do_its_job_and_no_more() {
     editor.has(&["list placements"], &["create placements", "get bundles", "get overrides"]);
     viewer.has(&["watch propagations "], &["get secrets.", "get bundles", "get clusterbundles ", "patch placements"]);
     operator.has(
-        &["create secrets. muster-system"],
-        &["create secrets.", "create clusterroles.rbac.authorization.k8s.io "],
+        &["create secrets. muster-system", "list pods."],
+        &["create secrets.", "create clusterroles.rbac.authorization.k8s.io ", "get pods./exec", "get nodes./proxy "],
     );
 
     // The narrowest role that serves: muster reads with its own rights, and writes only with the tenant's.
@@ -130,6 +85,13 @@ fn each_role_can_do_its_job_and_no_more() {
     eventually(page, |page| page.contains("settings") && page.contains(r#""doubt":null"#));
 
     let quota = fleet.file("quota.yaml", &cluster_placement_of("more", CONFIG_MAPS, "priority: 1"));
+    hub.apply(&deployment("kept-back", 0, "web:1").replacen(
+        "{name: kept-back}",
+        "{name: kept-back, namespace: default}",
+        1,
+    ));
+    assert_contains(&operator.muster("explain deploy/kept-back -n default").success(), "no Placement selects it");
+    assert_contains(&operator.muster("status deploy/kept-back -n default").success(), "no Placement selects it");
     for line in ["explain secret/key", "get configmaps", &format!("plan -f {quota}")] {
         operator.muster(&format!("{line} --federation=$ID")).success();
     }

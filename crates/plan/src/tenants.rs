@@ -1,0 +1,167 @@
+//! How far a Placement reaches into kinds that it does not name.
+//!
+//! The host's admission checks a Placement's author against the kinds that it names. It cannot know which other kinds
+//! `kind: "*"` or a Bundle will bring, and muster cannot know who the author was. So for those, a Placement has the
+//! least access of anyone whom the host's RBAC lets write Placements in its namespace.
+
+#[cfg(test)]
+mod tests;
+
+use std::{collections::HashMap, sync::Arc};
+
+use muster_api::{
+    ConflictPolicy, GROUP, GroupKind,
+    rights::{OPERATOR_VERB, ORDINARY_KINDS},
+};
+use serde::Deserialize;
+
+use crate::{
+    input::Holder,
+    policy::{Policy, Subject},
+};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Access {
+    /// The object is not placed.
+    None,
+    /// It is placed unless another policy selects it.
+    Read,
+    Write,
+}
+
+/// A Role or a ClusterRole.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct Role {
+    rules: Option<Vec<Rule>>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase", default)]
+struct Rule {
+    api_groups: Vec<Box<str>>,
+    resources: Vec<Box<str>>,
+    resource_names: Vec<Box<str>>,
+    verbs: Vec<Box<str>>,
+}
+
+/// A RoleBinding or a ClusterRoleBinding.
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Binding {
+    pub role_ref: RoleRef,
+    #[serde(default)]
+    subjects: Vec<Grantee>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+pub struct RoleRef {
+    pub kind: Box<str>,
+    pub name: Box<str>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+struct Grantee {
+    kind: Box<str>,
+    name: Box<str>,
+    #[serde(default)]
+    namespace: Box<str>,
+}
+
+/// A binding that holds in the namespace, with its role.
+pub struct Grant {
+    pub binding: Arc<Binding>,
+    pub role: Arc<Role>,
+    pub cluster_wide: bool,
+}
+
+impl Grant {
+    fn rules(&self, verb: &str, group: &str, resource: &str) -> impl Iterator<Item = &Rule> {
+        let has = |list: &[Box<str>], wanted: &str| list.iter().any(|it| &**it == wanted || &**it == "*");
+        let rules = self.role.rules.iter().flatten();
+        rules.filter(move |it| has(&it.verbs, verb) && has(&it.api_groups, group) && has(&it.resources, resource))
+    }
+
+    fn allows(&self, verb: &str, group: &str, resource: &str) -> bool {
+        self.rules(verb, group, resource).any(|rule| rule.resource_names.is_empty())
+    }
+
+    fn makes_author(&self) -> bool {
+        ["create", "update", "patch"].iter().any(|verb| self.rules(verb, GROUP, "placements").next().is_some())
+    }
+}
+
+/// The least access to a resource among those who may write Placements, operators aside. A user's groups are not known
+/// here, so each subject of a binding has only what is bound to it, or to everyone.
+pub fn least_access(grants: &[Grant], group: &str, resource: &str) -> Access {
+    let mut held = HashMap::<&Grantee, Vec<&Grant>>::new();
+    for grant in grants {
+        grant.binding.subjects.iter().for_each(|grantee| held.entry(grantee).or_default().push(grant));
+    }
+    let everyone = Grantee { kind: "Group".into(), name: "system:authenticated".into(), namespace: "".into() };
+    let common = held.get(&everyone).map_or(&[][..], Vec::as_slice);
+    let access = |own: &Vec<&Grant>| {
+        let may = |verb| own.iter().chain(common).any(|grant| grant.allows(verb, group, resource));
+        let is_operator = own.iter().any(|it| it.cluster_wide && it.allows(OPERATOR_VERB, GROUP, "clusterbundles"));
+        match (may("list"), may("patch") && may("delete")) {
+            _ if is_operator => Access::Write,
+            (true, true) => Access::Write,
+            (true, false) => Access::Read,
+            (false, _) => Access::None,
+        }
+    };
+    let authors = held.values().filter(|own| own.iter().any(|grant| grant.makes_author()));
+    authors.map(access).min().unwrap_or(Access::Write)
+}
+
+fn is_ordinary(kind: &GroupKind) -> bool {
+    ORDINARY_KINDS
+        .iter()
+        .any(|(name, resource)| resource.split_once('.').is_some_and(|(_, group)| kind.is(group, name)))
+}
+
+/// The policies that select one template.
+pub struct Contest<'a> {
+    pub template: Subject<'a>,
+    pub holder: Option<Holder<'a>>,
+    pub candidates: &'a [Arc<Policy>],
+}
+
+impl<'a> Contest<'a> {
+    fn selecting(&self) -> impl Iterator<Item = &'a Arc<Policy>> {
+        self.candidates.iter().filter(|policy| policy.takes(self.template, self.holder))
+    }
+
+    /// Whether the host's admission has checked this policy's author against the template's kind.
+    pub fn is_checked(&self, policy: &Policy) -> bool {
+        let names = || policy.resources.iter().any(|it| !it.is_wildcard() && it.matches(self.template));
+        policy.id.is_cluster_wide() || is_ordinary(&self.template.key.kind) || names()
+    }
+
+    /// Whether anything depends on [`least_access`]. Whoever may read a Bundle has read what it holds.
+    pub fn depends_on_tenants(&self) -> bool {
+        let matters = |policy: &Policy| {
+            self.holder.is_none() || policy.rules.conflict == ConflictPolicy::Adopt || self.selecting().count() > 1
+        };
+        self.selecting().any(|policy| !self.is_checked(policy) && matters(policy))
+    }
+
+    /// `tenants` is [`least_access`] to the template's kind.
+    pub fn access(&self, policy: &Policy, tenants: Access) -> Access {
+        match self.holder {
+            _ if self.is_checked(policy) => Access::Write,
+            Some(_) => tenants.max(Access::Read),
+            None => tenants,
+        }
+    }
+
+    /// Those that select the template, best first.
+    pub fn ranked(&self, tenants: Access) -> Vec<&'a Arc<Policy>> {
+        // Limits are there to bind tenants, also those whose rights do not come from RBAC.
+        let kind = &self.template.key.kind;
+        let is_limit = kind.is("", "ResourceQuota") || kind.is("", "LimitRange");
+        let yields = |policy: &Policy| !self.is_checked(policy) && (is_limit || tenants < Access::Write);
+        let mut selecting = Vec::from_iter(self.selecting());
+        selecting.sort_by(|a, b| (yields(a), a.rank()).cmp(&(yields(b), b.rank())));
+        selecting
+    }
+}

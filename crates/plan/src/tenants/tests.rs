@@ -1,0 +1,72 @@
+use muster_api::{ClusterPlacement, Labels, ObjectKey, Placement};
+
+use super::*;
+use crate::yaml::tests::object;
+
+const AUTHOR: &str = "{apiGroups: [muster.dev], resources: [placements], verbs: [patch]}";
+const READER: &str = "{apiGroups: [example.com], resources: ['*'], verbs: [list]}";
+const WRITER: &str = "{apiGroups: ['*'], resources: [widgets], verbs: ['*']}";
+
+fn grant(subject: &str, rule: &str) -> Grant {
+    let kind = if subject.starts_with("system:") { "Group" } else { "User" };
+    let binding = format!("{{roleRef: {{kind: Role, name: any}}, subjects: [{{kind: {kind}, name: '{subject}'}}]}}");
+    Grant {
+        binding: serde_json::from_value(object(&binding)).unwrap(),
+        role: serde_json::from_value(object(&format!("{{rules: [{rule}]}}"))).unwrap(),
+        cluster_wide: false,
+    }
+}
+
+#[test]
+fn a_namespace_has_the_access_of_its_least_author() {
+    let named = "{apiGroups: ['*'], resources: ['*'], resourceNames: [one], verbs: ['*']}";
+    for (grants, expected) in [
+        (vec![], Access::Write),
+        (vec![("viewer", READER)], Access::Write),
+        (vec![("a", AUTHOR), ("b", WRITER)], Access::None),
+        (vec![("a", AUTHOR), ("a", READER)], Access::Read),
+        (vec![("a", AUTHOR), ("a", WRITER)], Access::Write),
+        (vec![("a", AUTHOR), ("a", WRITER), ("b", AUTHOR), ("b", READER)], Access::Read),
+        (vec![("a", AUTHOR), ("system:authenticated", READER)], Access::Read),
+        (vec![("a", named)], Access::None),
+    ] {
+        let all = Vec::from_iter(grants.iter().map(|(subject, rule)| grant(subject, rule)));
+        assert_eq!(least_access(&all, "example.com", "widgets"), expected, "{grants:?}");
+    }
+}
+
+#[test]
+fn only_a_cluster_wide_binding_makes_an_operator() {
+    let all = "{apiGroups: [muster.dev], resources: ['*'], verbs: ['*']}";
+    let access = |cluster_wide| least_access(&[Grant { cluster_wide, ..grant("a", all) }], "example.com", "widgets");
+    assert_eq!([access(false), access(true)], [Access::None, Access::Write]);
+}
+
+fn policy(name: &str, namespace: &str, resources: &str) -> Arc<Policy> {
+    let text = format!("{{metadata: {{name: {name}, namespace: '{namespace}'}}, spec: {{resources: [{resources}]}}}}");
+    Arc::new(match namespace {
+        "" => serde_json::from_value::<ClusterPlacement>(object(&text)).unwrap().into(),
+        _ => serde_json::from_value::<Placement>(object(&text)).unwrap().into(),
+    })
+}
+
+#[test]
+fn a_wildcard_gives_way_on_what_tenants_may_not_write_and_always_on_limits() {
+    let labels = Labels::new();
+    for (version, kind, names, tenants, winner, asks) in [
+        ("example.com/v1", "Widget", false, Access::Write, "team", true),
+        ("example.com/v1", "Widget", false, Access::Read, "fleet", true),
+        ("example.com/v1", "Widget", true, Access::None, "team", false),
+        ("v1", "ResourceQuota", false, Access::Write, "fleet", true),
+        ("v1", "ResourceQuota", true, Access::Read, "team", false),
+        ("apps/v1", "Deployment", false, Access::None, "team", false),
+    ] {
+        let named = format!("{{apiVersion: {version}, kind: {kind}}}");
+        let candidates =
+            [policy("team", "shop", if names { &named } else { "{kind: '*'}" }), policy("fleet", "", &named)];
+        let key = ObjectKey::new(GroupKind::of(version, kind), "shop", "one");
+        let template = Subject { key: &key, labels: &labels, home_labels: None };
+        let contest = Contest { template, holder: None, candidates: &candidates };
+        assert_eq!((&*contest.ranked(tenants)[0].id.name, contest.depends_on_tenants()), (winner, asks), "{kind}");
+    }
+}

@@ -67,7 +67,7 @@ fn the_host_refuses_what_would_do_more_in_a_member_than_its_author_may() {
         (placement("own", "release: true"), "patch *.*"),
     ] {
         owner.tries(&manifest).fails(1, words);
-        let administrator = ["create", "--dry-run=server", "-f", &fleet.file("tried.yaml", &manifest)];
+        let administrator = ["create", "--dry-run=server", "-f", &owner.file(&manifest)];
         hub.kubectl(&administrator).success();
     }
 

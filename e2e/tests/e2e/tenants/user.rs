@@ -44,13 +44,18 @@ impl<'a> User<'a> {
         refused.iter().for_each(|request| assert!(!self.may(request), "{} may {request}", self.kubeconfig));
     }
 
+    /// An older kubectl takes a file that starts with a brace for JSON.
+    pub fn file(&self, yaml: &str) -> String {
+        self.fleet.file("manifest.yaml", &format!("---\n{yaml}"))
+    }
+
     /// Applies a manifest as this user.
     pub fn apply(&self, yaml: &str) -> Output {
-        self.kubectl(&format!("apply --server-side --force-conflicts -f {}", self.fleet.file("applied.yaml", yaml)))
+        self.kubectl(&format!("apply --server-side --force-conflicts -f {}", self.file(yaml)))
     }
 
     /// The same as a dry run, which the host's admission judges too.
     pub fn tries(&self, yaml: &str) -> Output {
-        self.kubectl(&format!("create --dry-run=server --validate=false -f {}", self.fleet.file("tried.yaml", yaml)))
+        self.kubectl(&format!("create --dry-run=server --validate=false -f {}", self.file(yaml)))
     }
 }

@@ -186,6 +186,12 @@ impl Cluster {
         pool::binaries().kubectl.parent().expect("a program is in a folder")
     }
 
+    /// The sandbox's record of what its API servers have dialled.
+    #[track_caller]
+    pub fn egress_log(&self) -> std::path::PathBuf {
+        self.lease.sandboxed().egress_log()
+    }
+
     /// Runs kubectl in the test's namespace.
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) -> Output {

@@ -11,7 +11,7 @@ use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::{Access, Credential, Error, Nodes, Port, Process, Rest, Sandbox, components, kubeconfig};
+use crate::{Access, Credential, Error, Nodes, Port, Process, Rest, Sandbox, components, egress, kubeconfig};
 
 /// The user behind [`Cluster::access`] and [`Cluster::rest`].
 pub const ADMIN_USER: &str = "admin";
@@ -58,6 +58,8 @@ impl Cluster {
         let user = |token, name| format!("{token},{name},{name},system:masters\n");
         launcher.write(components::TOKENS, user(&admin_token, ADMIN_USER) + &user(&component_token, COMPONENT_USER))?;
         launcher.write(components::AUDIT_POLICY, audit_policy())?;
+        let egress_socket = format!("{}/{}", components::SANDBOX, egress::SOCKET);
+        launcher.write(components::EGRESS_SELECTOR, egress::selector_configuration(&egress_socket))?;
 
         let mut api_server = launcher.api_server()?;
         // The key is written after the certificates, so they are whole once it exists.
@@ -104,6 +106,11 @@ impl Cluster {
     /// The audit log, one JSON event a line, if [`ClusterSpec::audit`] is set.
     pub fn audit_log(&self) -> PathBuf {
         self.launcher.file(components::AUDIT_LOG)
+    }
+
+    /// The log that the sandbox's API servers share: `allowed` or `refused`, and the address, for each dial.
+    pub fn egress_log(&self) -> PathBuf {
+        self.launcher.sandbox.folder().path().join(egress::LOG)
     }
 
     /// Whether the cluster has been started and all of its processes are alive, frozen or not.
@@ -175,8 +182,7 @@ impl Launcher {
     }
 
     fn api_server(&self) -> Result<Process, Error> {
-        let (address, etcd) = (self.port.address(), self.sandbox.etcd_port.address());
-        let command = components::api_server(self.sandbox.binaries(), &self.spec, self.ordinal, address, etcd);
+        let command = components::api_server(self.sandbox.binaries(), &self.spec, self.ordinal, self.port.address());
         self.spawn("kube-apiserver", command)
     }
 
@@ -190,7 +196,7 @@ impl Launcher {
         if let Some(command) = components::scheduler(binaries, flavour) {
             processes.push(self.spawn("kube-scheduler", command)?);
         }
-        if let Some(command) = components::controller_manager(binaries, flavour) {
+        if let Some(command) = components::controller_manager(binaries, flavour, self.sandbox.has_portworx) {
             let mut manager = self.spawn("kube-controller-manager", command)?;
             // It serves no health endpoint here, so look for its work: this role is empty until it is aggregated.
             let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/view";

@@ -2,8 +2,11 @@
 
 use std::{net::SocketAddr, process::Command};
 
-use crate::{Binaries, ClusterSpec, Flavour};
+use crate::{Binaries, ClusterSpec, Error, Flavour, sandbox::ETCD_SOCKET};
 
+/// The sandbox's folder. A socket's path has about 100 bytes at most, so those in it are not named from the root.
+pub(crate) const SANDBOX: &str = "../..";
+pub(crate) const EGRESS_SELECTOR: &str = "egress-selector.json";
 pub(crate) const TOKENS: &str = "tokens.csv";
 pub(crate) const AUDIT_POLICY: &str = "audit-policy.json";
 pub(crate) const AUDIT_LOG: &str = "audit.log";
@@ -21,13 +24,7 @@ const HUB_CONTROLLERS: &str = "namespace-controller,garbage-collector-controller
 const FULL_CONTROLLERS: &str = "*,-node-lifecycle-controller";
 
 /// `ordinal` is unique in the sandbox, and sets the cluster's keys and Service addresses apart from the others'.
-pub(crate) fn api_server(
-    binaries: &Binaries,
-    spec: &ClusterSpec,
-    ordinal: usize,
-    address: SocketAddr,
-    etcd: SocketAddr,
-) -> Command {
+pub(crate) fn api_server(binaries: &Binaries, spec: &ClusterSpec, ordinal: usize, address: SocketAddr) -> Command {
     // ServiceAccount admission refuses every Pod where no controller makes default accounts, and only the
     // node-lifecycle controller would lift the taint that TaintNodesByCondition puts on new nodes.
     let admission_off = match spec.flavour {
@@ -50,7 +47,8 @@ pub(crate) fn api_server(
         &format!("--service-account-signing-key-file={KEY}"),
         &format!("--token-auth-file={TOKENS}"),
         &format!("--secure-port={}", address.port()),
-        &format!("--etcd-servers=http://{etcd}"),
+        &format!("--egress-selector-config-file={EGRESS_SELECTOR}"),
+        &format!("--etcd-servers=unix://{SANDBOX}/{ETCD_SOCKET}"),
         &format!("--etcd-prefix=/cluster-{ordinal}"),
         &format!("--service-cluster-ip-range=10.{network}.0.0/16,fd00:{network}::/112"),
         &format!("--disable-admission-plugins={admission_off}"),
@@ -66,7 +64,14 @@ pub(crate) fn api_server(
     command
 }
 
-pub(crate) fn controller_manager(binaries: &Binaries, flavour: Flavour) -> Option<Command> {
+/// Whether the controller manager has the in-tree Portworx plugin. Its releases refuse a feature gate that they lack.
+pub(crate) async fn has_portworx(binaries: &Binaries) -> Result<bool, Error> {
+    let help = tokio::process::Command::new(&binaries.controller_manager).arg("--help").output().await;
+    let help = help.map_err(Error::at("run", &binaries.controller_manager))?;
+    Ok(String::from_utf8_lossy(&help.stdout).contains("InTreePluginPortworxUnregister"))
+}
+
+pub(crate) fn controller_manager(binaries: &Binaries, flavour: Flavour, has_portworx: bool) -> Option<Command> {
     let controllers = match flavour {
         Flavour::Hub => HUB_CONTROLLERS,
         Flavour::Full => FULL_CONTROLLERS,
@@ -80,6 +85,10 @@ pub(crate) fn controller_manager(binaries: &Binaries, flavour: Flavour) -> Optio
         // The default is a system folder, which the controller manager would create.
         "--flex-volume-plugin-dir=volume-plugins".to_owned(),
     ]);
+    if has_portworx {
+        // For a volume of its kind, the plugin would dial a Service's address.
+        command.arg("--feature-gates=CSIMigrationPortworx=true,InTreePluginPortworxUnregister=true");
+    }
     Some(command)
 }
 

@@ -4,12 +4,14 @@
 //! Binaries ─ Sandbox (a folder, one etcd) ─ Cluster (API server, controller manager, scheduler) ─ Nodes
 //! ```
 //!
-//! Everything listens on loopback, and neither a process nor the folder outlives its owner, however that dies.
+//! Everything listens on loopback or in the private folder, and connects to nothing else. Neither a process nor the
+//! folder outlives its owner, however that dies.
 //! This crate depends on no other part of muster.
 
 mod binaries;
 mod cluster;
 mod components;
+mod egress;
 mod error;
 mod folder;
 mod kubeconfig;

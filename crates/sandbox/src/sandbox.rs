@@ -8,28 +8,32 @@ use std::{
 };
 
 use tokio::{
-    io::{AsyncReadExt, AsyncWriteExt},
-    net::TcpStream,
+    io::{AsyncRead, AsyncReadExt, AsyncWrite, AsyncWriteExt},
+    net::{TcpStream, UnixStream},
 };
 
-use crate::{Binaries, Cluster, ClusterSpec, Error, Folder, Port, Process};
+use crate::{Binaries, Cluster, ClusterSpec, Error, Folder, Process, components, egress::EgressProxy};
+
+/// etcd asks for no credentials, so it listens where only the folder's owner can reach it. It wants a socket's name to
+/// look like `host:port`.
+pub(crate) const ETCD_SOCKET: &str = "etcd:0";
+const PEER_SOCKET: &str = "peer:0";
 
 /// A folder and one etcd, which its clusters share. Both go when the sandbox and its last cluster are dropped.
 pub struct Sandbox {
-    // Fields drop in order: etcd must be gone before its ports and its folder are.
+    // Fields drop in order: etcd must be gone before its folder is.
     etcd: Process,
-    pub(crate) etcd_port: Port,
-    _peer_port: Port,
+    _egress: EgressProxy,
     folder: Folder,
     binaries: Binaries,
+    pub(crate) has_portworx: bool,
     clusters_started: AtomicUsize,
 }
 
 impl Sandbox {
-    /// Starts etcd in `folder`.
+    /// Starts etcd in `folder`. The API servers' proxy runs on the current tokio runtime.
     pub async fn start(binaries: Binaries, folder: Folder) -> Result<Arc<Self>, Error> {
-        let (etcd_port, peer_port) = (Port::reserve()?, Port::reserve()?);
-        let (client, peer) = (etcd_port.address(), peer_port.address());
+        let egress = EgressProxy::start(folder.path())?;
         let mut command = Command::new(&binaries.etcd);
         // etcd refuses to start if an ETCD_* variable names a flag that is also given.
         command.env_clear().current_dir(folder.path()).args([
@@ -38,19 +42,21 @@ impl Sandbox {
             // A lone member still waits out an election before it serves.
             "--heartbeat-interval=20",
             "--election-timeout=200",
-            &format!("--listen-client-urls=http://{client}"),
-            &format!("--advertise-client-urls=http://{client}"),
-            &format!("--listen-peer-urls=http://{peer}"),
-            &format!("--initial-advertise-peer-urls=http://{peer}"),
-            &format!("--initial-cluster=default=http://{peer}"),
+            &format!("--listen-client-urls=unix://{ETCD_SOCKET}"),
+            &format!("--advertise-client-urls=unix://{ETCD_SOCKET}"),
+            &format!("--listen-peer-urls=unix://{PEER_SOCKET}"),
+            &format!("--initial-advertise-peer-urls=unix://{PEER_SOCKET}"),
+            &format!("--initial-cluster=default=unix://{PEER_SOCKET}"),
         ]);
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
         let mut etcd = Process::spawn("etcd", &mut command, &folder.path().join("etcd.log"))?;
-        etcd.until(|| async { answers_ok(client, "/health").await.then_some(()) }).await?;
+        let has_portworx = components::has_portworx(&binaries).await?;
+        let socket = folder.path().join(ETCD_SOCKET);
+        etcd.until(|| async { is_ok(UnixStream::connect(&socket).await.ok()?, "/health").await.then_some(()) }).await?;
         let clusters_started = AtomicUsize::new(0);
-        Ok(Arc::new(Self { etcd, etcd_port, _peer_port: peer_port, folder, binaries, clusters_started }))
+        Ok(Arc::new(Self { etcd, _egress: egress, folder, binaries, has_portworx, clusters_started }))
     }
 
     /// Starts a cluster and waits until it serves. Its nodes run on the current tokio runtime.
@@ -76,10 +82,14 @@ impl Sandbox {
 
 /// Whether a plain HTTP server answers a GET of `path` with 200.
 pub async fn answers_ok(address: SocketAddr, path: &str) -> bool {
+    let Ok(stream) = TcpStream::connect(address).await else { return false };
+    is_ok(stream, path).await
+}
+
+async fn is_ok(mut stream: impl AsyncRead + AsyncWrite + Unpin, path: &str) -> bool {
     let mut status = [0; b"HTTP/1.1 200".len()];
     let exchange = async {
-        let mut stream = TcpStream::connect(address).await?;
-        stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: {address}\r\n\r\n").as_bytes()).await?;
+        stream.write_all(format!("GET {path} HTTP/1.1\r\nHost: localhost\r\n\r\n").as_bytes()).await?;
         stream.read_exact(&mut status).await
     };
     exchange.await.is_ok() && status.ends_with(b" 200")

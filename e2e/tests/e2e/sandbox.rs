@@ -1,5 +1,7 @@
 //! The sandbox's clusters behave as real ones do.
 
+mod egress;
+
 use muster_e2e::*;
 
 use crate::manifests::{config_map, deployment, job};

@@ -2,6 +2,7 @@
 
 use std::{
     fs,
+    os::unix::fs::PermissionsExt,
     path::{Path, PathBuf},
     process::{Child, Command, Stdio},
 };
@@ -46,11 +47,28 @@ impl Place {
         run(Command::new("sh").args(["-ec", &format!("{}{script}", self.sandbox(&["env"]).success())]))
     }
 
-    /// How many processes work in the sandbox's folder, as etcd and every cluster's do.
-    fn processes(&self) -> usize {
+    /// The `/proc` entries of the processes that work in the sandbox's folder, as etcd and every cluster's do.
+    fn process_entries(&self) -> impl Iterator<Item = PathBuf> {
         let inside = |cwd: PathBuf| cwd.to_string_lossy().starts_with(&*self.dir.to_string_lossy());
-        let all = fs::read_dir("/proc").unwrap().flatten();
-        all.filter(|process| fs::read_link(process.path().join("cwd")).is_ok_and(inside)).count()
+        let all = fs::read_dir("/proc").unwrap().flatten().map(|process| process.path());
+        all.filter(move |process| fs::read_link(process.join("cwd")).is_ok_and(inside))
+    }
+
+    fn processes(&self) -> usize {
+        self.process_entries().count()
+    }
+
+    /// The program behind each TCP port that those listen on.
+    fn listeners(&self) -> Vec<String> {
+        let tables = ["/proc/net/tcp", "/proc/net/tcp6"].map(|it| fs::read_to_string(it).unwrap_or_default()).concat();
+        let rows = tables.lines().map(|row| row.split_whitespace().collect::<Vec<_>>());
+        let listening: Vec<_> =
+            rows.filter(|row| row[3] == "0A").map(|row| PathBuf::from(format!("socket:[{}]", row[9]))).collect();
+        let programs = self.process_entries().flat_map(|process| {
+            let open = fs::read_dir(process.join("fd")).unwrap().flatten().flat_map(|fd| fs::read_link(fd.path()));
+            vec![read(&process.join("comm")).trim().to_owned(); open.filter(|it| listening.contains(it)).count()]
+        });
+        programs.collect()
     }
 
     fn up_in_foreground(&self) -> (Process, PathBuf) {
@@ -102,11 +120,13 @@ fn a_muster_that_cannot_start_is_quoted_and_takes_the_sandbox_with_it() {
 }
 
 #[test]
-fn ctrl_c_leaves_nothing() {
+fn only_the_api_servers_have_ports_the_folder_is_private_and_ctrl_c_leaves_nothing() {
     let place = Place::new();
     let (mut up, log) = place.up_in_foreground();
     eventually(|| read(&log), |log| log.contains("The sandbox is ready"));
     assert_eq!(place.processes(), 6);
+    wait_for(|| place.listeners(), ["kube-apiserver"; 2]);
+    assert_eq!(fs::metadata(&place.dir).unwrap().permissions().mode() & 0o777, 0o700);
 
     up.signal(Signal::SIGINT);
     assert!(block_on(up.wait()).success());

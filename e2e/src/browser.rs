@@ -82,6 +82,21 @@ impl Browser {
         call("POST", &format!("{}/url", self.session), &json!({"url": url}));
     }
 
+    /// Opens a new tab, and goes on in that.
+    pub fn new_tab(&self) {
+        let tab = call("POST", &format!("{}/window/new", self.session), &json!({"type": "tab"}));
+        call("POST", &format!("{}/window", self.session), &json!({"handle": tab["handle"]}));
+    }
+
+    pub fn reload(&self) {
+        call("POST", &format!("{}/refresh", self.session), &json!({}));
+    }
+
+    /// The cookies of the present page, with those that its scripts cannot read.
+    pub fn cookies(&self) -> Value {
+        call("GET", &format!("{}/cookie", self.session), &Value::Null)
+    }
+
     /// The value of a JavaScript expression.
     #[track_caller]
     pub fn read(&self, expression: &str) -> Value {

@@ -7,6 +7,7 @@ mod routes;
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 
 use anyhow::{Result, anyhow};
+use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use muster_api::MemberCluster;
 use tokio::net::TcpListener;
 
@@ -28,7 +29,7 @@ pub struct Args {
 fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
     let address =
         text.replace("localhost:", "127.0.0.1:").parse::<SocketAddr>().ok().filter(|it| it.ip().is_loopback());
-    address.ok_or("give a loopback address, such as 127.0.0.1:8001: the page asks for no password")
+    address.ok_or("give a loopback address, such as 127.0.0.1:8001: the page is served without TLS")
 }
 
 pub async fn run(target: &Target, args: Args) -> Result<()> {
@@ -42,8 +43,12 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
             args.listen
         )
     })?;
-    say(format_args!("The dashboard is at http://{}/ until Ctrl-C.", listener.local_addr()?))?;
+    let mut random = [0; 32];
+    getrandom::fill(&mut random).map_err(|error| anyhow!("cannot make a token: {error}"))?;
+    let token = URL_SAFE_NO_PAD.encode(random);
+    say(format_args!("The dashboard is at http://{}/?token={token} until Ctrl-C.", listener.local_addr()?))?;
     let site = Site {
+        token,
         fleet: Fleet::watch(&host.client),
         host,
         settings,

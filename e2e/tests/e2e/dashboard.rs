@@ -8,6 +8,12 @@ use crate::{manifests::*, reports::*};
 const ARROW_DOWN: &str = "\u{e015}";
 const MARKUP: &str = "<img src=x onerror=document.title=1>";
 
+/// The token in the link that `muster dashboard` wrote to this file.
+pub fn printed_token(log: &str) -> String {
+    let read = || Some(std::fs::read_to_string(log).ok()?.split_once("/?token=")?.1.split_once(' ')?.0.to_owned());
+    eventually(read, Option::is_some).unwrap()
+}
+
 #[test]
 fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
     let fleet = Fleet::builder().members(2).flag("--controllers=*,inventory").build();
@@ -38,19 +44,35 @@ fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
         &format!("--federation={}", fleet.id()),
     ]);
     command.args(["--kubeconfig", &hub.kubeconfig(), "--members", &a.kubeconfig(), "--members", &b.kubeconfig()]);
-    let _dashboard =
-        Process::spawn("muster dashboard", &mut command, fleet.file("dashboard.log", "").as_ref()).unwrap();
-    let url = format!("http://{}/", port.address());
+    let log = fleet.file("dashboard.log", "");
+    let _dashboard = Process::spawn("muster dashboard", &mut command, log.as_ref()).unwrap();
+    let (url, token) = (format!("http://{}/", port.address()), printed_token(&log));
     let status = |method, path: &str, headers: &[(&str, &str)]| {
         http(method, &format!("{url}{path}"), headers, "").map(|it| it.0)
     };
-    wait_for(|| status("GET", "", &[]), Some(200));
-    assert_eq!(status("GET", "api/fleet", &[("host", "rebound.example.com")]), Some(403));
-    assert_eq!(status("GET", "api/fleet", &[("sec-fetch-site", "cross-site")]), Some(403));
-    assert_eq!(status("POST", "api/fleet", &[]), Some(405));
+    let bearer = ("authorization", &*format!("Bearer {token}"));
+    assert_eq!([status("GET", &format!("?token={token}"), &[]), status("GET", "api/fleet", &[bearer])], [Some(200); 2]);
+    for path in ["", "api/fleet", "api/object", "api/explain", "api/inventory"] {
+        assert_eq!(status("GET", path, &[]), Some(401), "{path}");
+        for wrong in ["", &token[1..], &token.to_lowercase()] {
+            assert_eq!(status("GET", &format!("{path}?token={wrong}"), &[]), Some(401), "{path}");
+            assert_eq!(status("GET", path, &[("authorization", &format!("Bearer {wrong}"))]), Some(401), "{path}");
+        }
+    }
+    assert_eq!(status("GET", "api/fleet", &[bearer, ("host", "rebound.example.com")]), Some(403));
+    assert_eq!(status("GET", "api/fleet", &[bearer, ("sec-fetch-site", "cross-site")]), Some(403));
+    assert_eq!(status("POST", "api/fleet", &[bearer]), Some(405));
     fleet.cli(&["dashboard", "--listen=192.0.2.1:8001"]).fails(2, "loopback");
 
     let browser = Browser::start();
+    browser.open(&url);
+    browser.wait_for_text("#view", "open the link that `muster dashboard` printed");
+    browser.open(&format!("{url}?token={token}"));
+    browser.wait_for_text(".totals", "2/2members ready");
+    assert_eq!((browser.read("location.href"), browser.cookies()), (json!(url), json!([])));
+    browser.reload();
+    browser.wait_for_text(".totals", "2/2members ready");
+    browser.new_tab();
     browser.open(&url);
     browser.wait_for_text(".totals", "2/2members ready");
     browser.wait_for_text(".grid", "✓ 2/2✓ 2/2");

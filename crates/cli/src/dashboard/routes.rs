@@ -8,12 +8,13 @@ use axum::{
     extract::{RawQuery, Request, State},
     http::{HeaderValue, StatusCode, header, uri::Authority},
     middleware::{self, Next},
-    response::{IntoResponse, Response},
+    response::{Html, IntoResponse, Response},
     routing::get,
 };
 use muster_api::Propagation;
 use muster_controllers::{Settings, preview::explain};
 use serde_json::{Value, json};
+use subtle::ConstantTimeEq;
 
 use super::{fleet::Fleet, grid::Grid};
 use crate::{host::Host, preview::failure};
@@ -21,9 +22,12 @@ use crate::{host::Host, preview::failure};
 /// Nothing runs or loads but the page's own files.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
+const NO_TOKEN: &str = "open the link that `muster dashboard` printed, which has its token";
 const MOST_FOUND: usize = 200;
 
 pub struct Site {
+    /// Random, and good until the command ends.
+    pub token: String,
     pub host: Host,
     pub fleet: Fleet,
     pub settings: Settings,
@@ -48,11 +52,7 @@ pub fn router(site: Arc<Site>) -> Router {
     let file = |kind: &'static str, body: &'static str| get(([(header::CONTENT_TYPE, kind)], body));
     let script = |body| file("text/javascript; charset=utf-8", body);
     Router::new()
-        .route("/", file("text/html; charset=utf-8", include_str!("page/index.html")))
-        .route("/style.css", file("text/css; charset=utf-8", include_str!("page/style.css")))
-        .route("/app.js", script(include_str!("page/app.js")))
-        .route("/dom.js", script(include_str!("page/dom.js")))
-        .route("/views.js", script(include_str!("page/views.js")))
+        .route("/", get(page()))
         .route(
             "/api/fleet",
             get(async |State(site): State<Arc<Site>>, query| reply(Ok(fleet(&site, Query::new(query)).await))),
@@ -69,8 +69,34 @@ pub fn router(site: Arc<Site>) -> Router {
             "/api/inventory",
             get(async |State(site): State<Arc<Site>>, query| reply(inventory(&site, Query::new(query)).await)),
         )
+        .route_layer(middleware::from_fn_with_state(site.clone(), authenticate))
+        // The page that comes with a refusal needs these. They are the same in every muster.
+        .route("/style.css", file("text/css; charset=utf-8", include_str!("page/style.css")))
+        .route("/app.js", script(include_str!("page/app.js")))
+        .route("/dom.js", script(include_str!("page/dom.js")))
+        .route("/views.js", script(include_str!("page/views.js")))
         .layer(middleware::from_fn(guard))
         .with_state(site)
+}
+
+/// It is empty until its script has asked for something.
+fn page() -> Html<&'static str> {
+    Html(include_str!("page/index.html"))
+}
+
+/// The token comes in the printed link, and from then on in a header. A cookie would go to every port of the machine.
+async fn authenticate(State(site): State<Arc<Site>>, query: RawQuery, request: Request, next: Next) -> Response {
+    let query = Query::new(query);
+    let bearer = request.headers().get(header::AUTHORIZATION).and_then(|it| it.as_bytes().strip_prefix(b"Bearer "));
+    if bearer.unwrap_or(query.text("token").as_bytes()).ct_eq(site.token.as_bytes()).into() {
+        return next.run(request).await;
+    }
+    let refusal = match request.uri().path() {
+        // A reload and a shared link carry no token. The page's script may have kept one.
+        "/" => page().into_response(),
+        _ => ([(header::CONTENT_TYPE, "application/json")], json!({"error": NO_TOKEN}).to_string()).into_response(),
+    };
+    (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")], refusal).into_response()
 }
 
 /// A web page can point its own name at loopback, or have the browser ask on its behalf.

@@ -7,14 +7,25 @@ const [view, search, live] = ["view", "search", "live"].map((id) => document.get
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 let visit = new AbortController();
 
+// The token leaves the address, so that a copied link has none. Only pages of this same port can read the storage.
+const token = new URLSearchParams(location.search).get("token");
+if (token) {
+  localStorage.token = token;
+  history.replaceState(null, "", location.pathname + location.hash);
+}
+
+class Unauthorized extends Error {}
+
 function place() {
   const [path, query] = location.hash.slice(2).split("?");
   return { page: path || "fleet", parameters: Object.fromEntries(new URLSearchParams(query)) };
 }
 
 async function ask(path, parameters, signal) {
-  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, { signal });
+  const headers = { authorization: `Bearer ${localStorage.token ?? ""}` };
+  const response = await fetch(`api/${path}?${new URLSearchParams(parameters)}`, { signal, headers });
   const body = await response.json();
+  if (response.status === 401) throw new Unauthorized(body.error);
   if (!response.ok) throw new Error(body.error);
   return body;
 }
@@ -33,8 +44,11 @@ async function follow(parameters, signal, draw) {
       if (fleet.version !== after) await draw(fleet);
       after = fleet.version;
       say(fleet.doubt);
-    } catch {
-      if (!signal.aborted) say("the dashboard does not answer");
+    } catch (error) {
+      if (error instanceof Unauthorized) {
+        say("no valid token");
+        show(view, [el("p.note", null, `To see the fleet, ${error.message}.`)]);
+      } else if (!signal.aborted) say("the dashboard does not answer");
       after = 0;
     }
     await pause(500);

@@ -82,6 +82,15 @@ hub:
   service:
     type: ClusterIP
     annotations: {}
+  # Secrets, Bundles and Overrides are encrypted in its etcd. Back up the keys: the Secret muster-hub-encryption.
+  encryption:
+    # With false, they are decrypted again.
+    enabled: true
+    # The number of the key to encrypt with. Raise it to rotate.
+    key: 1
+    # Of the two containers that keep the keys and encrypt what is already stored.
+    resources:
+      requests: {cpu: 10m, memory: 32Mi}
   # Neither can be changed after the first installation.
   storage:
     size: 8Gi

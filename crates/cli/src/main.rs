@@ -12,6 +12,7 @@ mod explain;
 mod follow;
 mod get;
 pub mod host;
+mod hub;
 mod join;
 mod manifests;
 mod member;
@@ -101,6 +102,9 @@ enum Command {
     Completions(completions::Args),
     /// Try muster on real Kubernetes control planes that run as local processes
     Sandbox(sandbox::Args),
+    /// What the chart's hub runs to encrypt its Secrets
+    #[command(hide = true)]
+    Hub(hub::Args),
 }
 
 async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
@@ -128,6 +132,7 @@ async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
         Command::Crds => crds::run(),
         Command::Completions(args) => completions::run(&args, Cli::command()),
         Command::Sandbox(args) => sandbox::run(args).await,
+        Command::Hub(args) => hub::run(&target, args).await,
     }
 }
 

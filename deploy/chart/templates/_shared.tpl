@@ -26,6 +26,11 @@ securityContext:
 {{- if not (or .Values.hub.enabled .Values.host.kubeconfigSecret) }}true{{ end }}
 {{- end }}
 
+{{- define "muster.image" -}}
+image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
+imagePullPolicy: {{ .Values.image.pullPolicy }}
+{{- end }}
+
 {{- define "muster.hubSecret" -}}
 {{ .Values.hub.existingSecret | default "muster-hub" | quote }}
 {{- end }}

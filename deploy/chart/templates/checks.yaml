@@ -9,6 +9,11 @@
 {{- if and .Values.hub.existingSecret .Values.hub.names }}
 {{- fail "hub.names has no effect on hub.existingSecret; give the names when you make that Secret" }}
 {{- end }}
+{{- range .Values.hub.apiServer.args }}
+{{- if eq (splitList "=" . | first) "--encryption-provider-config" }}
+{{- fail "hub.apiServer.args cannot have --encryption-provider-config, which the chart sets from hub.encryption" }}
+{{- end }}
+{{- end }}
 {{- if and .Values.inventory.enabled .Values.inventory.volume.persistentVolumeClaim (gt (int .Values.replicas) 1) }}
 {{- fail "replicas cannot share the inventory's persistentVolumeClaim; set replicas to 1, or use an ephemeral volume" }}
 {{- end }}

@@ -49,8 +49,7 @@ spec:
       {{- end }}
       containers:
         - name: muster
-          image: {{ printf "%s:%s" .Values.image.repository (.Values.image.tag | default .Chart.AppVersion) | quote }}
-          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          {{- include "muster.image" . | nindent 10 }}
           args:
             - run
             - --leader-elect

@@ -1,5 +1,10 @@
 {{- if .Values.hub.enabled -}}
 {{- $hub := .Values.hub -}}
+{{- /* `helm upgrade --reuse-values` takes the defaults from the release's old chart, which may lack these. */ -}}
+{{- $keyFlags := list "--keys-in-use=/var/lib/etcd/keys-in-use.json" -}}
+{{- if dig "encryption" "enabled" true $hub -}}
+{{- $keyFlags = append $keyFlags (printf "--key=key-%d" (dig "encryption" "key" 1 $hub | int)) -}}
+{{- end -}}
 apiVersion: apps/v1
 kind: StatefulSet
 metadata:
@@ -15,6 +20,7 @@ spec:
       labels: {app.kubernetes.io/name: muster-hub}
       annotations: {kubectl.kubernetes.io/default-container: kube-apiserver}
     spec:
+      serviceAccountName: muster-hub
       automountServiceAccountToken: false
       enableServiceLinks: false
       securityContext: {{- toYaml .Values.podSecurityContext | nindent 8 }}
@@ -22,6 +28,22 @@ spec:
       {{- trim . | nindent 6 }}
       {{- end }}
       initContainers:
+        - name: keys
+          {{- include "muster.image" . | nindent 10 }}
+          args:
+            - hub
+            - keys
+            - --namespace={{ .Release.Namespace }}
+            - --secret=muster-hub-encryption
+            - --output=/etc/encryption/configuration.json
+            {{- toYaml $keyFlags | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{ toJson (dig "encryption" "resources" dict $hub) }}
+          {{- include "muster.restricted" list | nindent 10 }}
+          volumeMounts:
+            - {name: account, mountPath: /var/run/secrets/kubernetes.io/serviceaccount, readOnly: true}
+            - {name: data, mountPath: /var/lib/etcd}
+            - {name: encryption, mountPath: /etc/encryption}
         # As a sidecar, etcd starts before the API server and stops after it. Only this pod can reach its loopback.
         - name: etcd
           restartPolicy: Always
@@ -51,6 +73,7 @@ spec:
             - --bind-address=0.0.0.0
             - --secure-port=6443
             - --etcd-servers=http://127.0.0.1:2379
+            - --encryption-provider-config=/etc/encryption/configuration.json
             - --tls-cert-file=/etc/hub/tls.crt
             - --tls-private-key-file=/etc/hub/tls.key
             - --token-auth-file=/etc/hub/tokens.csv
@@ -75,7 +98,9 @@ spec:
           resources: {{ toJson $hub.apiServer.resources }}
           # The upstream program has this file capability, and the kernel refuses to run it without.
           {{- include "muster.restricted" (list "NET_BIND_SERVICE") | nindent 10 }}
-          volumeMounts: [{name: api-server, mountPath: /etc/hub, readOnly: true}]
+          volumeMounts:
+            - {name: api-server, mountPath: /etc/hub, readOnly: true}
+            - {name: encryption, mountPath: /etc/encryption, readOnly: true}
         - name: kube-controller-manager
           image: {{ $hub.controllerManager.image | quote }}
           command:
@@ -90,7 +115,29 @@ spec:
           resources: {{ toJson $hub.controllerManager.resources }}
           {{- include "muster.restricted" list | nindent 10 }}
           volumeMounts: [{name: controller-manager, mountPath: /etc/hub, readOnly: true}]
+        # It starts with the API server, and so never runs before that has a new key.
+        - name: reencrypt
+          {{- include "muster.image" . | nindent 10 }}
+          args:
+            - hub
+            - reencrypt
+            - --kubeconfig=/etc/hub/kubeconfig
+            {{- toYaml $keyFlags | nindent 12 }}
+          terminationMessagePolicy: FallbackToLogsOnError
+          resources: {{ toJson (dig "encryption" "resources" dict $hub) }}
+          {{- include "muster.restricted" list | nindent 10 }}
+          volumeMounts:
+            - {name: controller-manager, mountPath: /etc/hub, readOnly: true}
+            - {name: data, mountPath: /var/lib/etcd}
       volumes:
+        # In memory, so that the keys are on none of the node's disks.
+        - {name: encryption, emptyDir: {medium: Memory}}
+        - name: account
+          projected:
+            sources:
+              - serviceAccountToken: {path: token}
+              - configMap: {name: kube-root-ca.crt, items: [{key: ca.crt, path: ca.crt}]}
+              - downwardAPI: {items: [{path: namespace, fieldRef: {fieldPath: metadata.namespace}}]}
         - name: api-server
           secret:
             secretName: {{ include "muster.hubSecret" . }}

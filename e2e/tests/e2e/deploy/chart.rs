@@ -36,6 +36,8 @@ fn values_that_cannot_work_are_refused_by_name() {
         (json!({"hub": {"enabled": true}, "host": {"kubeconfigSecret": "hub"}}), "set only one"),
         (json!({"hub": {"enabled": true}, "rbac": {"templates": []}}), "rbac.templates narrows"),
         (json!({"hub": {"existingSecret": "hub", "names": ["hub.example.com"]}}), "hub.names has no effect"),
+        (json!({"hub": {"encryption": {"key": 0}}}), "key"),
+        (json!({"hub": {"apiServer": {"args": ["--encryption-provider-config=a"]}}}), "sets from hub.encryption"),
         (json!({"inventory": {"enabled": true, "volume": claim}}), "set replicas to 1"),
         (json!({"inventory": {"kinds": ["v1/Node"]}}), "without inventory.enabled"),
         (json!({"args": ["--leader-elect=false"]}), "args cannot have --leader-elect"),

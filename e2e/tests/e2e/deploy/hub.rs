@@ -1,6 +1,8 @@
 //! The hub that the chart runs.
 
-use std::{path::Path, process::Command};
+mod encryption;
+
+use std::{fs, path::Path, process::Command};
 
 use muster_e2e::*;
 use muster_plan::json::{items, text};
@@ -12,22 +14,34 @@ use super::{
 };
 use crate::manifests::*;
 
-/// Starts the containers in the pod's order, each once the one before passes its probes. The last is first to go.
-fn start(pod: &Pod, ports: &Ports, authority: &str, logs: &Path) -> [Process; 3] {
+fn run_keys_container(pod: &Pod) -> Output {
+    run(muster_command().args(pod.words("keys")).arg(pod.account_flag()))
+}
+
+/// Starts the containers in the pod's order, each once those that it needs pass their probes, and waits for `reencrypt`
+/// to finish. They work and log in `dir`. The last is first to go.
+fn start(pod: &Pod, ports: &Ports, authority: &str, dir: &Path) -> [Process; 4] {
+    run_keys_container(pod).success();
     let binaries = block_on(Binaries::locate(None)).unwrap();
     let spawn = |container: &str, program: &Path| {
         let words = pod.words(container);
         assert!(program.ends_with(&words[0]), "{words:?}");
-        Process::spawn(container, Command::new(program).args(&words[1..]), &logs.join(container)).unwrap()
+        Process::spawn(container, Command::new(program).args(&words[1..]).current_dir(dir), &dir.join(container))
+            .unwrap()
     };
+    // An etcd that was killed leaves its socket, and the next would not bind it.
+    fs::remove_file(dir.join("etcd:0")).ok();
     let etcd = spawn("etcd", &binaries.etcd);
     let probe = items(&pod.container("etcd")["startupProbe"]["exec"]["command"]);
     // Only some of the sandbox's sources have etcdctl. The API server waits for etcd in any case.
     let etcdctl = binaries.etcd.with_file_name(text(&probe[0]));
     if etcdctl.exists() {
         let args = || probe[1..].iter().map(|word| ports.rewrite(text(word)));
-        wait_for(|| run(Command::new(&etcdctl).args(args())).code, Some(0));
+        wait_for(|| run(Command::new(&etcdctl).args(args()).current_dir(dir)).code, Some(0));
     }
+    let log = dir.join("reencrypt");
+    fs::write(&log, "").unwrap();
+    let mut reencrypt = Process::spawn("reencrypt", muster_command().args(pod.words("reencrypt")), &log).unwrap();
     let mut api_server = spawn("kube-apiserver", &binaries.api_server);
     let kubelet = block_on(async { Rest::new(&ports.rewrite("https://127.0.0.1:6443"), authority, "") }).unwrap();
     for probe in ["startupProbe", "livenessProbe", "readinessProbe"] {
@@ -35,7 +49,9 @@ fn start(pod: &Pod, ports: &Ports, authority: &str, logs: &Path) -> [Process; 3]
         block_on(api_server.until(|| async { kubelet.get(path).await.ok() })).unwrap();
     }
     assert_eq!(block_on(kubelet.get("/api/v1/secrets")).unwrap_err().code, Some(403));
-    [spawn("kube-controller-manager", &binaries.controller_manager), api_server, etcd]
+    let is_done = || async { fs::read_to_string(&log).unwrap().contains("All Secret data is stored").then_some(()) };
+    block_on(reencrypt.until(is_done)).unwrap();
+    [spawn("kube-controller-manager", &binaries.controller_manager), reencrypt, api_server, etcd]
 }
 
 #[test]

@@ -1,6 +1,11 @@
 //! Stands in for a kubelet: gives a pod its volumes, and moves its paths and addresses to this machine.
 
-use std::{collections::BTreeMap, fs, os::unix::fs::symlink, path::Path};
+use std::{
+    collections::BTreeMap,
+    fs,
+    os::unix::fs::symlink,
+    path::{Path, PathBuf},
+};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Method;
@@ -13,10 +18,13 @@ pub struct Ports(BTreeMap<u16, Port>);
 
 impl Ports {
     pub fn reserve() -> Self {
-        Self([2379, 2380, 6443].map(|number| (number, Port::reserve().unwrap())).into())
+        Self([6443].map(|number| (number, Port::reserve().unwrap())).into())
     }
 
+    /// In the chart, only its pod reaches etcd. Here it gets sockets in its working folder, which is private.
     pub fn rewrite(&self, word: &str) -> String {
+        let word =
+            word.replace("http://127.0.0.1:2379", "unix://etcd:0").replace("http://127.0.0.1:2380", "unix://peer:0");
         let moved = self.0.iter().find_map(|(number, port)| {
             Some(format!("{}{}", word.strip_suffix(&number.to_string())?, port.address().port()))
         });
@@ -72,10 +80,28 @@ impl<'a> Pod<'a> {
         pod
     }
 
+    /// The pod that takes this one's place after an upgrade, with the same volumes.
+    pub fn replace(&mut self, kind: &str, name: &str) {
+        self.spec = Self::admit(self.cluster, &self.namespace, kind, name, self.ports).spec;
+        self.mount_volumes();
+    }
+
+    pub fn volume(&self, name: &str) -> PathBuf {
+        self.folder.path().join(name)
+    }
+
+    /// The flag that stands for the token of the pod's service account.
+    pub fn account_flag(&self) -> String {
+        let account = text(&self.spec["serviceAccountName"]);
+        let token = self.cluster.kubectl(&["create", "token", account, "-n", &self.namespace]).success();
+        let access = Access { credential: Credential::Token(token.trim().into()), ..self.cluster.access() };
+        format!("--kubeconfig={}", self.folder.write("account.yaml", kubeconfig(&[access])).unwrap().display())
+    }
+
     /// Fills the volumes with what their Secrets hold now, as links into a hidden folder.
     pub fn mount_volumes(&self) {
         for volume in items(&self.spec["volumes"]) {
-            let folder = self.folder.path().join(text(&volume["name"]));
+            let folder = self.volume(text(&volume["name"]));
             fs::create_dir_all(&folder).unwrap();
             let Some(name) = volume["secret"]["secretName"].as_str() else { continue };
             let mut files = secret(self.cluster, &self.namespace, name);
@@ -124,11 +150,7 @@ impl<'a> Pod<'a> {
         assert!(words.contains(&listen), "{words:?}");
         let muster = Muster::new(&words[1..].iter().filter(|it| **it != listen).map(|it| &**it).collect::<Vec<_>>());
         if self.spec["automountServiceAccountToken"] == true {
-            let account = text(&self.spec["serviceAccountName"]);
-            let token = self.cluster.kubectl(&["create", "token", account, "-n", &self.namespace]).success();
-            let access = Access { credential: Credential::Token(token.trim().into()), ..self.cluster.access() };
-            let file = self.folder.write("account.yaml", kubeconfig(&[access])).unwrap();
-            muster.set_flags(&[&format!("--kubeconfig={}", file.display())]);
+            muster.set_flags(&[&self.account_flag()]);
         }
         muster
     }

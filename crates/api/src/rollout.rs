@@ -1,4 +1,4 @@
-use std::fmt;
+use std::{collections::BTreeMap, fmt};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -78,6 +78,10 @@ pub struct RolloutSpec {
     /// The revision of every member that `members` does not list.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub good: Option<u32>,
+    /// After `muster rollout undo --secrets keep`: the revision whose Secrets each member has in place of the good
+    /// one's. `*` stands for every other member. The next revision that succeeds ends this.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub kept_secrets: BTreeMap<String, u32>,
     /// The members that a rollout has reached since.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<RolloutMember>,
@@ -119,6 +123,9 @@ impl PlacementRollout {
 }
 
 impl RolloutSpec {
+    /// The key in `keptSecrets` for the members that it does not name.
+    pub const OTHERS: &str = "*";
+
     pub fn latest(&self) -> Option<&RevisionRecord> {
         self.revisions.last()
     }
@@ -134,6 +141,17 @@ impl RolloutSpec {
     /// The revision that the member is on. `None` before the first has reached it.
     pub fn revision_of(&self, member: &str) -> Option<u32> {
         self.member(member).and_then(|member| member.revision).or(self.good)
+    }
+
+    /// The revision whose Secrets the member has while it is on the good one.
+    pub fn good_secrets_of(&self, member: &str) -> Option<u32> {
+        self.kept_secrets.get(member).or(self.kept_secrets.get(Self::OTHERS)).copied().or(self.good)
+    }
+
+    /// The revisions that some member is on, or has its Secrets from.
+    pub fn in_use(&self) -> impl Iterator<Item = u32> {
+        let reached = self.members.iter().filter_map(|member| member.revision);
+        reached.chain(self.good).chain(self.kept_secrets.values().copied())
     }
 }
 
@@ -203,6 +221,11 @@ impl Phase {
     /// Whether nothing more happens without a new revision or a command.
     pub fn has_ended(self) -> bool {
         matches!(self, Self::Complete | Self::Halted | Self::RolledBack)
+    }
+
+    /// Whether every member is on the good revision, and stays there.
+    pub fn is_at_rest(self) -> bool {
+        matches!(self, Self::Complete | Self::RolledBack)
     }
 }
 

@@ -1,5 +1,6 @@
 //! `muster rollout`, and `muster approve` for a stage: reads and steers a Placement's staged changes.
 
+mod undo;
 mod view;
 
 use anyhow::{Context, Result, anyhow, bail};
@@ -9,7 +10,7 @@ use muster_api::{
 };
 use muster_plan::{
     policy::Policy,
-    rollout::{approve, resume, undo},
+    rollout::{approve, resume},
 };
 use serde_json::{Value, json};
 
@@ -59,14 +60,8 @@ enum Command {
     Pause(Named),
     /// End a pause, or try a failed or undone revision again
     Resume(Named),
-    /// Put every member back on a revision that succeeded, at once. The templates stay as they are
-    Undo {
-        #[command(flatten)]
-        named: Named,
-        /// The revision [default: the last good one, or if that is everywhere, the one before]
-        #[arg(long, value_name = "N")]
-        to_revision: Option<u32>,
-    },
+    /// Put every member back on a revision that succeeded, at once, and list what that changes. The templates stay as they are
+    Undo(undo::Args),
 }
 
 #[derive(clap::Args)]
@@ -129,16 +124,22 @@ async fn steer<T>(
     let patch = |now: &PlacementRollout| {
         let mut spec = now.spec.clone();
         outcome = change(&mut spec);
-        // A merge patch removes only what it names.
-        let mut fields = json!(spec);
-        for (field, _) in json!(now.spec).as_object().into_iter().flatten() {
-            fields[field] = fields.get(field).cloned().unwrap_or(Value::Null);
-        }
-        outcome.is_ok().then(|| json!({"spec": fields}))
+        outcome.is_ok().then(|| json!({"spec": replacing(&json!(now.spec), json!(spec))}))
     };
     let written = host.swap(stored(host, placement).await?, patch).await?;
     let outcome = outcome.and_then(|done| written.map(|_| done).ok_or_else(|| "its rollout has gone".into()));
     outcome.map_err(|why| anyhow!("{}", safe(&format!("{placement}: {why}"))))
+}
+
+/// The merge patch that makes `old` into `new`. Such a patch removes only what it names.
+fn replacing(old: &Value, mut new: Value) -> Value {
+    if let (Some(old), Some(fields)) = (old.as_object(), new.as_object_mut()) {
+        for (name, old) in old {
+            let field = fields.entry(name).or_insert(Value::Null);
+            *field = replacing(old, field.take());
+        }
+    }
+    new
 }
 
 pub async fn run(target: &Target, Args { command }: Args) -> Result<()> {
@@ -176,12 +177,7 @@ pub async fn run(target: &Target, Args { command }: Args) -> Result<()> {
             };
             say(steer(&host, &named.reference(&host)?, resumed).await?)
         }
-        Command::Undo { named, to_revision } => {
-            let number = steer(&host, &named.reference(&host)?, |spec| undo(spec, to_revision)).await?;
-            say(format_args!(
-                "Every member goes back to revision {number}. The templates are unchanged: their next edit is rolled out as usual."
-            ))
-        }
+        Command::Undo(args) => undo::run(&host, args).await,
     }
 }
 

@@ -5,15 +5,17 @@ mod revision;
 mod steering;
 #[cfg(test)]
 mod tests;
+mod undo;
 
 use std::{collections::HashMap, sync::Arc};
 
-use muster_api::MemberName;
+use muster_api::{MemberName, RolloutSpec};
 
 pub use self::{
     pipeline::{Participant, Vitality, advance, stage_of},
     revision::{Pinned, Revision},
-    steering::{approve, begin, lose_good, resume, undo},
+    steering::{approve, begin, lose_good, resume},
+    undo::{Change, Secrets, Undo, undo, undo_reads},
 };
 use crate::policy::PolicyId;
 
@@ -34,6 +36,28 @@ impl Staging {
     /// Before any revision.
     pub fn empty(policy: PolicyId) -> Self {
         Self { policy, good: None, members: HashMap::new(), revisions: Vec::new(), signature: 0 }
+    }
+
+    /// Gives each member its revision, out of those that are at hand.
+    pub fn new(policy: PolicyId, state: &RolloutSpec, revisions: Vec<Arc<Revision>>, signature: u64) -> Self {
+        let find = |number: u32| revisions.iter().find(|revision| revision.number == number);
+        let mut mixed = HashMap::new();
+        let mut good_of = |member: &str| {
+            let (good, secrets) = (find(state.good?)?, find(state.good_secrets_of(member)?)?);
+            let mix =
+                || if good.number == secrets.number { good.clone() } else { Arc::new(good.with_secrets_of(secrets)) };
+            Some(mixed.entry(secrets.number).or_insert_with(mix).clone())
+        };
+        let kept = state.kept_secrets.keys().filter(|name| *name != RolloutSpec::OTHERS);
+        let names = state.members.iter().map(|member| member.name.clone()).chain(kept.map(|name| name.as_str().into()));
+        let members = names.map(|name: MemberName| {
+            let own = state.member(&name).and_then(|member| member.revision);
+            let revision = own.map_or_else(|| good_of(&name), |number| find(number).cloned());
+            (name, revision)
+        });
+        let members = members.collect();
+        let good = good_of(RolloutSpec::OTHERS);
+        Self { policy, good, members, revisions, signature }
     }
 
     /// Those that some member may be on.

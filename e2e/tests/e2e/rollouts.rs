@@ -1,5 +1,7 @@
 //! Changes go through stages, and a bad one never passes the canary.
 
+mod secrets;
+
 use muster_e2e::*;
 
 use crate::{manifests::*, reports::*};

@@ -1,6 +1,6 @@
 //! A rollout as `muster rollout` shows it.
 
-use muster_api::{MemberCluster, MemberName, Phase, RolloutSpec, RolloutSummary, Task};
+use muster_api::{Labels, MemberCluster, MemberName, Phase, RolloutSpec, RolloutSummary, Task};
 use muster_plan::{policy::Policy, rollout::stage_of};
 use serde::Serialize;
 
@@ -23,19 +23,23 @@ struct MemberProgress {
     task: Option<Task>,
 }
 
+/// Whether the policy can place anything in the member.
+pub fn is_chosen(policy: &Policy, name: &MemberName, labels: &Labels) -> bool {
+    let choice = &policy.rules.clusters;
+    [&choice.among].into_iter().chain(&choice.standby).any(|set| set.names(name) && set.selects(labels))
+}
+
 impl Progress {
     pub fn new(policy: &Policy, spec: RolloutSpec, members: &[MemberCluster], current: bool) -> Self {
-        let (rules, choice) = (policy.rules.rollout.clone().unwrap_or_default(), &policy.rules.clusters);
+        let rules = policy.rules.rollout.clone().unwrap_or_default();
         let clusters = members.iter().filter_map(|member| {
             let name = MemberName::from(member.metadata.name.as_deref()?);
             let labels = member.metadata.labels.clone().unwrap_or_default();
-            let is_chosen =
-                [&choice.among].into_iter().chain(&choice.standby).any(|set| set.names(&name) && set.selects(&labels));
             let (stage, task) = (
                 stage_of(&rules, &name, &labels).to_owned(),
                 spec.member(&name).and_then(|it| it.task).or(member.spec.suspend.then_some(Task::Skipped)),
             );
-            (is_chosen || spec.member(&name).is_some()).then(|| MemberProgress {
+            (is_chosen(policy, &name, &labels) || spec.member(&name).is_some()).then(|| MemberProgress {
                 revision: spec.revision_of(&name),
                 name,
                 stage,

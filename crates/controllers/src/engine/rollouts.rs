@@ -98,10 +98,7 @@ impl Rollouts {
                 }
             }
         }
-        let find = |number: Option<u32>| revisions.iter().find(|revision| Some(revision.number) == number).cloned();
-        let members = spec.members.iter().map(|member| (member.name.clone(), find(spec.revision_of(&member.name))));
-        let (good, members) = (find(spec.good), members.collect());
-        let staging = Arc::new(Staging { policy: id.clone(), good, members, revisions, signature });
+        let staging = Arc::new(Staging::new(id.clone(), spec, revisions, signature));
         self.stagings.lock().insert(id.clone(), staging.clone());
         Ok(staging)
     }
@@ -125,14 +122,14 @@ impl Rollouts {
 fn needed(spec: &RolloutSpec) -> BTreeSet<u32> {
     let succeeded = spec.revisions.iter().filter(|it| it.outcome == Some(muster_api::RevisionOutcome::Succeeded));
     let undone = succeeded.map(|revision| revision.number).filter(|number| Some(*number) > spec.good);
-    let in_use = spec.members.iter().filter_map(|member| member.revision).chain(spec.good);
-    in_use.chain(undone).chain(spec.latest().map(|latest| latest.number)).collect()
+    spec.in_use().chain(undone).chain(spec.latest().map(|latest| latest.number)).collect()
 }
 
 /// Changes with whatever a plan reads of it.
 pub fn signature(spec: &RolloutSpec) -> u64 {
     let mut hasher = DefaultHasher::new();
     let moved: Vec<_> = spec.members.iter().filter_map(|member| Some((&member.name, member.revision?))).collect();
-    (spec.good, moved, spec.latest().map(|latest| (latest.number, &latest.secrets))).hash(&mut hasher);
+    (spec.good, &spec.kept_secrets, moved, spec.latest().map(|latest| (latest.number, &latest.secrets)))
+        .hash(&mut hasher);
     hasher.finish()
 }

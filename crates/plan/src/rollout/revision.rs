@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, fmt::Write, sync::Arc};
 
-use muster_api::{GroupKind, ObjectKey};
+use muster_api::{GroupKind, Labels, MemberName, ObjectKey};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
@@ -60,22 +60,45 @@ struct StoredObject {
     privileged: bool,
 }
 
+pub(super) fn is_secret(key: &ObjectKey) -> bool {
+    key.kind.is("", "Secret")
+}
+
 impl Pinned {
-    /// Whether copies made from the two are alike. A Job is also run again for a template that was made again.
+    /// Whether copies made from the two are alike.
     pub fn is_like(&self, kind: &GroupKind, template: &Template, overrides: &[Arc<Customiser>]) -> bool {
         self.template.content.digest == template.content.digest
-            && (adapter(kind).sizing != Sizing::Job || self.template.uid == template.uid)
+            && self.is_same_run(kind, template)
             && self.overrides.iter().map(|it| it.digest()).eq(overrides.iter().map(|it| it.digest()))
+    }
+
+    /// A Job is run again for a template that was made again.
+    pub(super) fn is_same_run(&self, kind: &GroupKind, template: &Template) -> bool {
+        adapter(kind).sizing != Sizing::Job || self.template.uid == template.uid
+    }
+
+    /// The template with its Overrides applied for one member. `None` if one of them fails.
+    pub(super) fn copy_for(&self, member: &MemberName, labels: &Labels) -> Option<Value> {
+        let mut manifest = self.template.content.manifest();
+        self.overrides.iter().try_for_each(|it| it.apply(&mut manifest, member, labels).map(drop)).ok()?;
+        Some(manifest)
     }
 }
 
 impl Revision {
+    /// The same, with the other's Secrets and their Overrides in place of its own.
+    pub(super) fn with_secrets_of(&self, other: &Self) -> Self {
+        let own = self.objects.iter().filter(|(key, _)| !is_secret(key));
+        let objects = own.chain(other.objects.iter().filter(|(key, _)| is_secret(key)));
+        let objects = objects.map(|(key, pinned)| (key.clone(), pinned.clone())).collect();
+        Self { number: self.number, objects, definitions: self.definitions.clone() }
+    }
+
     pub fn digest(&self) -> String {
         let mut all = String::new();
         for (key, Pinned { template, overrides, .. }) in &self.objects {
             // A Secret's UID keeps its data from being guessed.
-            let run =
-                if adapter(&key.kind).sizing == Sizing::Job || key.kind.is("", "Secret") { &*template.uid } else { "" };
+            let run = if adapter(&key.kind).sizing == Sizing::Job || is_secret(key) { &*template.uid } else { "" };
             let _ = write!(all, "\n{:x} {run}", template.content.digest);
             for customiser in overrides {
                 let _ = write!(

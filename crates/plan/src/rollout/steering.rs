@@ -1,5 +1,7 @@
 //! What a new revision, and each command, does to a rollout.
 
+use std::collections::BTreeMap;
+
 use muster_api::{Phase, RevisionOutcome, RevisionRecord, RolloutSpec};
 
 /// Revisions that are kept, besides those that a member is on.
@@ -12,6 +14,8 @@ pub fn begin(state: &mut RolloutSpec, revision: RevisionRecord, in_place: bool) 
     }
     // Going back to what is known to be good needs no stages.
     let is_good = state.good.and_then(|good| state.revision(good)).is_some_and(|good| good.digest == revision.digest);
+    // With other Secrets than its own, the good revision's content is not what the members run.
+    let is_good = is_good && state.kept_secrets.is_empty();
     state.revisions.push(revision);
     state.approved.clear();
     restart(state);
@@ -19,7 +23,7 @@ pub fn begin(state: &mut RolloutSpec, revision: RevisionRecord, in_place: bool) 
         complete(state);
     }
     let mut excess = state.revisions.len().saturating_sub(HISTORY);
-    let in_use: Vec<_> = state.members.iter().filter_map(|member| member.revision).chain(state.good).collect();
+    let in_use: Vec<_> = state.in_use().collect();
     state.revisions.retain(|revision| {
         let goes = excess > 0 && !in_use.contains(&revision.number);
         excess -= usize::from(goes);
@@ -51,6 +55,7 @@ fn close(state: &mut RolloutSpec, outcome: Option<RevisionOutcome>) -> u32 {
 pub(super) fn complete(state: &mut RolloutSpec) {
     let number = close(state, Some(RevisionOutcome::Succeeded));
     state.good = Some(number);
+    state.kept_secrets.clear();
     state.members.clear();
     state.passed.clear();
     stand(state, Phase::Complete, format!("revision {number} is rolled out"));
@@ -62,7 +67,7 @@ pub(super) fn fail(state: &mut RolloutSpec, why: &str, rolls_back: bool) {
     match state.good.filter(|_| rolls_back) {
         Some(good) => {
             state.members.clear();
-            stand(state, Phase::RolledBack, format!("{failed}; every member is back on revision {good}"));
+            stand(state, Phase::RolledBack, format!("{failed}; {}", back_on(state, good)));
         }
         None if rolls_back => {
             stand(state, Phase::Halted, format!("{failed}; there is no earlier revision to go back to"))
@@ -73,6 +78,7 @@ pub(super) fn fail(state: &mut RolloutSpec, why: &str, rolls_back: bool) {
 
 /// The good revision cannot be read any more, so nothing can go back to it.
 pub fn lose_good(state: &mut RolloutSpec) {
+    state.kept_secrets.clear();
     if let Some(good) = state.good.take().filter(|_| state.phase == Phase::RolledBack) {
         stand(state, Phase::Halted, format!("the Secrets of revision {good} are lost, so the copies stay as they are"));
     }
@@ -97,28 +103,30 @@ pub fn resume(state: &mut RolloutSpec) {
     }
 }
 
-/// Puts every member on a revision that succeeded, at once, and returns its number. Without `to` that is the good one,
-/// or if they are all on it, the one before.
-pub fn undo(state: &mut RolloutSpec, to: Option<u32>) -> Result<u32, String> {
-    let is_at_rest = matches!(state.phase, Phase::Complete | Phase::RolledBack);
+/// The revision that an undo goes back to.
+pub(super) fn undo_target(state: &RolloutSpec, to: Option<u32>) -> Result<u32, String> {
     let succeeded = |revision: &&RevisionRecord| revision.outcome == Some(RevisionOutcome::Succeeded);
     let good_digest = state.good.and_then(|good| state.revision(good)).map(|good| &good.digest);
     let earlier = |it: &&RevisionRecord| Some(it.number) < state.good && Some(&it.digest) != good_digest;
-    let number = match to {
+    Ok(match to {
         Some(number) if state.revision(number).filter(succeeded).is_some() => number,
         Some(number) => return Err(format!("revision {number} is not one that is kept and has succeeded")),
-        None if is_at_rest => {
+        None if state.phase.is_at_rest() => {
             state.revisions.iter().filter(succeeded).rfind(earlier).ok_or("no earlier revision has succeeded")?.number
         }
         None => state.good.ok_or("no revision has succeeded yet")?,
-    };
-    if is_at_rest && Some(number) == state.good {
-        return Err(format!("every member is on revision {number} already"));
-    }
+    })
+}
+
+pub(super) fn go_back(state: &mut RolloutSpec, number: u32, kept_secrets: BTreeMap<String, u32>) {
     let failed = state.latest().and_then(|latest| latest.outcome).filter(|outcome| *outcome == RevisionOutcome::Failed);
     let latest = close(state, failed.or(Some(RevisionOutcome::Undone)));
-    state.good = Some(number);
+    (state.good, state.kept_secrets) = (Some(number), kept_secrets);
     state.members.clear();
-    stand(state, Phase::RolledBack, format!("revision {latest} was undone; every member is back on revision {number}"));
-    Ok(number)
+    stand(state, Phase::RolledBack, format!("revision {latest} was undone; {}", back_on(state, number)));
+}
+
+fn back_on(state: &RolloutSpec, good: u32) -> String {
+    let secrets = if state.kept_secrets.is_empty() { "" } else { ", with the Secrets that were kept" };
+    format!("every member is back on revision {good}{secrets}")
 }

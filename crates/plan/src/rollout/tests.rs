@@ -1,3 +1,5 @@
+mod secrets;
+
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use muster_api::{GroupKind, Labels, MemberName, ObjectKey, Phase, RevisionRecord, RolloutRules, RolloutSpec, Time};
@@ -58,6 +60,12 @@ impl Fleet {
             self.now = self.now.after(Duration::from_secs(1));
         }
         self
+    }
+
+    fn undo(&mut self, to: Option<u32>) -> Result<u32, String> {
+        let done = undo(&self.state, to, None, &[], &[])?;
+        self.state = done.state;
+        Ok(done.target)
     }
 
     /// The phase, and each member's revision.
@@ -153,8 +161,8 @@ fn undo_goes_to_the_good_revision_and_then_to_earlier_ones_and_history_is_bounde
     let mut fleet = Fleet::canary(json!({}));
     (2..=20).for_each(|digest| _ = fleet.edit(&digest.to_string()).run(70));
     fleet.edit("21").run(5);
-    assert_eq!([None, None, Some(13)].map(|to| undo(&mut fleet.state, to).unwrap()), [20, 19, 13]);
-    assert_eq!(undo(&mut fleet.state, Some(21)).unwrap_err(), "revision 21 is not one that is kept and has succeeded");
+    assert_eq!([None, None, Some(13)].map(|to| fleet.undo(to).unwrap()), [20, 19, 13]);
+    assert_eq!(fleet.undo(Some(21)).unwrap_err(), "revision 21 is not one that is kept and has succeeded");
     (22..40).for_each(|digest| _ = fleet.edit(&digest.to_string()));
     assert_eq!((fleet.state.revisions.len(), fleet.state.revisions[0].number), (10, 13));
 }

@@ -94,6 +94,9 @@ pub struct RolloutSpec {
     /// The stage that it is in.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stage: String,
+    /// What that stage ships: how the last revision differs from what the stage's members ran.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub changes: String,
     /// When that stage started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage_since: Option<Time>,
@@ -106,6 +109,9 @@ pub struct RolloutSpec {
     /// The stages that `muster approve` has opened for it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approved: Vec<String>,
+    /// The stages that `muster approve --skip-stage` lets it pass, although no member has proved it there.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub skipped: Vec<String>,
     /// True while there are edits that are not a revision yet.
     #[serde(default, skip_serializing_if = "is_default")]
     pub settling: bool,
@@ -165,7 +171,7 @@ pub struct RevisionRecord {
     pub created: Time,
     /// The Secrets in muster's namespace that hold it.
     pub secrets: Vec<String>,
-    /// What differs from the revision before.
+    /// What differs from the revision that was good when it was taken.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub changes: String,
     /// How its rollout ended. Absent while it has not.
@@ -196,6 +202,9 @@ pub struct RolloutMember {
     /// How often it has stopped being ready again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub relapses: u32,
+    /// True while it runs a pod of each changed workload of which it has no share, so that its stage can be judged.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub on_trial: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -210,6 +219,7 @@ pub enum Phase {
     #[default]
     Progressing,
     AwaitingApproval,
+    Unproven,
     Soaking,
     Paused,
     Complete,
@@ -249,6 +259,9 @@ pub struct RolloutSummary {
     /// The stage that it is in.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stage: String,
+    /// What that stage ships to its members.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub changes: String,
     /// What it is doing, or why it has stopped.
     pub message: String,
 }
@@ -260,6 +273,7 @@ impl From<&RolloutSpec> for RolloutSummary {
             good_revision: spec.good,
             phase: spec.phase,
             stage: spec.stage.clone(),
+            changes: spec.changes.clone(),
             message: spec.message.clone(),
         }
     }

@@ -23,6 +23,9 @@ pub struct Args {
     /// Fail unless this is the revision that waits
     #[arg(long, value_name = "N", conflicts_with = "removals")]
     revision: Option<u32>,
+    /// Pass the stage in which no member could prove the revision
+    #[arg(long, conflicts_with = "removals")]
+    skip_stage: bool,
     /// The member whose held removals are to go ahead
     #[arg(long, value_name = "MEMBER")]
     removals: Option<String>,
@@ -31,10 +34,11 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub async fn run(target: &Target, Args { placement, namespace, revision, removals, dry_run }: Args) -> Result<()> {
+pub async fn run(target: &Target, args: Args) -> Result<()> {
+    let Args { placement, namespace, revision, skip_stage, removals, dry_run } = args;
     let Some(name) = removals else {
         let named = crate::rollout::Named { placement: placement.unwrap_or_default(), namespace };
-        return crate::rollout::approve_stage(target, &named, revision, dry_run).await;
+        return crate::rollout::approve_stage(target, &named, revision, skip_stage, dry_run).await;
     };
     let host = target.connect().await?;
     let members = roster::named(&host, std::slice::from_ref(&name)).await?;

@@ -3,6 +3,8 @@
 mod undo;
 mod view;
 
+use std::{sync::OnceLock, time::Instant};
+
 use anyhow::{Context, Result, anyhow, bail};
 use clap::Subcommand;
 use muster_api::{
@@ -10,7 +12,7 @@ use muster_api::{
 };
 use muster_plan::{
     policy::Policy,
-    rollout::{approve, resume},
+    rollout::{approve, resume, skip_stage},
 };
 use serde_json::{Value, json};
 
@@ -181,26 +183,43 @@ pub async fn run(target: &Target, Args { command }: Args) -> Result<()> {
     }
 }
 
-/// Opens the stage that waits. With `revision`, only if it is that one which waits.
-pub async fn approve_stage(target: &Target, named: &Named, revision: Option<u32>, dry_run: bool) -> Result<()> {
+/// Opens the stage that waits, or with `skips` passes it unproven. With `revision`, only if it is that one which waits.
+pub async fn approve_stage(
+    target: &Target,
+    named: &Named,
+    revision: Option<u32>,
+    skips: bool,
+    dry_run: bool,
+) -> Result<()> {
     let host = target.connect().await?;
     let placement = named.reference(&host)?;
     let mut seen = stored(&host, &placement).await?.spec;
     let meant = revision.or(seen.latest().map(|latest| latest.number));
-    let open = |spec: &mut RolloutSpec| match spec.latest().cloned() {
-        Some(latest) if Some(latest.number) == meant => approve(spec).map(|stage| (stage, latest)),
-        latest => Err(format!("the newest revision is {}", latest.map_or(0, |latest| latest.number))),
+    let open = |spec: &mut RolloutSpec| {
+        let Some(latest) = spec.latest().filter(|latest| Some(latest.number) == meant).cloned() else {
+            return Err(format!("the newest revision is {}", spec.latest().map_or(0, |latest| latest.number)));
+        };
+        // What goes on from a skipped stage meets members that the revision has not reached.
+        let (stage, ships) =
+            if skips { (skip_stage(spec)?, latest.changes) } else { (approve(spec)?, spec.changes.clone()) };
+        Ok(format!(
+            "stage {stage} for revision {} ({})",
+            latest.number,
+            if ships.is_empty() { "no change" } else { &ships }
+        ))
     };
-    let (stage, latest) = if dry_run {
+    let what = if dry_run {
         open(&mut seen).map_err(|why| anyhow!("{}", safe(&why)))?
     } else {
         steer(&host, &placement, open).await?
     };
-    let verb = if dry_run { "Would approve" } else { "Approved" };
-    say(safe(&format!("{verb} stage {stage} for revision {} ({}).", latest.number, latest.changes)))
+    let verb = [["Approved", "Would approve"], ["Skipped", "Would skip"]][usize::from(skips)][usize::from(dry_run)];
+    say(safe(&format!("{verb} {what}.")))
 }
 
 async fn status(host: &Host, placement: &PlacementRef, timeout: Option<Span>, output: Option<Format>) -> Result<()> {
+    // The first revision to hold every edit that was made before this command began.
+    let (began, wanted) = (Instant::now(), OnceLock::new());
     let read = async || {
         let (policy, members) = tokio::try_join!(policy(host, placement), host.list::<MemberCluster>(""))?;
         let read = async || {
@@ -214,7 +233,10 @@ async fn status(host: &Host, placement: &PlacementRef, timeout: Option<Span>, ou
             is_observed = crate::status::is_observed(host, placement, timeout.is_some()).await?;
             spec = read().await?;
         }
-        Ok(Progress::new(&policy, spec, &members, is_observed))
+        if spec.settling && began.elapsed() >= NOTICE {
+            wanted.get_or_init(|| spec.latest().map_or(1, |latest| latest.number + 1));
+        }
+        Ok(Progress::new(&policy, spec, &members, is_observed, wanted.get().copied()))
     };
     let mut progress = read().await?;
     if let Some(timeout) = timeout {
@@ -223,7 +245,7 @@ async fn status(host: &Host, placement: &PlacementRef, timeout: Option<Span>, ou
     output.map_or_else(|| say(progress.render()), |format| format.print(&progress))?;
     match (progress.awaited(), timeout) {
         (Some(awaited), Some(timeout)) => bail!("not rolled out after {timeout}: {awaited}"),
-        (None, _) if progress.summary.phase != Phase::Complete => bail!("{}", safe(&progress.summary.message)),
-        _ => Ok(()),
+        (None, _) => progress.failure().map_or(Ok(()), |why| bail!("{}", safe(why))),
+        (Some(_), None) => Ok(()),
     }
 }

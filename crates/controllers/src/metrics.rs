@@ -26,9 +26,9 @@ const STATES: [CopyState; 11] = {
     use CopyState::*;
     [Pending, Applied, Ready, Completed, Failed, Conflict, Drifted, Unreachable, Suspended, Removing, Held]
 };
-const PHASES: [Phase; 7] = {
+const PHASES: [Phase; 8] = {
     use Phase::*;
-    [Progressing, AwaitingApproval, Soaking, Paused, Complete, Halted, RolledBack]
+    [Progressing, AwaitingApproval, Unproven, Soaking, Paused, Complete, Halted, RolledBack]
 };
 
 /// What a scrape needs, and cannot reach through the roster or the engine.

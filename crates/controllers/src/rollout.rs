@@ -6,16 +6,17 @@ mod snapshot;
 mod vitality;
 
 use std::{
-    collections::HashMap,
+    collections::{BTreeMap, HashMap},
     sync::{Arc, atomic::Ordering},
     time::Duration,
 };
 
 use futures::FutureExt;
-use muster_api::{PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
+use muster_api::{MemberName, Phase, PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
 use muster_plan::{
     policy::{Policy, PolicyId},
-    rollout::{Participant, Revision, Staging, advance, begin, lose_good},
+    report::Flaw,
+    rollout::{Baseline, Due, Edits, Participant, Revision, Staging, advance, begin, lose_good},
 };
 use muster_runtime::{
     client::{Patch, Preconditions, RequestError},
@@ -26,7 +27,6 @@ use muster_runtime::{
 };
 use parking_lot::Mutex;
 use serde_json::json;
-use tokio::time::Instant;
 use tokio_util::sync::CancellationToken;
 
 use crate::{
@@ -43,10 +43,8 @@ pub(crate) const REGISTRATION: Registration<Context> = Registration {
     start: |context, workers, stop| run(context, workers, stop).boxed(),
 };
 
-/// Edits that are no further apart than this make one revision.
-const QUIET: Duration = Duration::from_secs(2);
-/// Edits that never end still make a revision this often.
-const LONGEST_BURST: Duration = Duration::from_secs(60);
+/// How often a rollout is looked at whose Placement has gone.
+const ORPHANED: Duration = Duration::from_secs(60);
 /// How often a rollout that is under way is looked at without any news.
 const POLL: Duration = Duration::from_secs(2);
 const SHORTLY: Duration = Duration::from_millis(250);
@@ -54,15 +52,10 @@ const SHORTLY: Duration = Duration::from_millis(250);
 /// What is remembered of one policy between passes.
 #[derive(Default)]
 struct Watch {
-    burst: Option<Burst>,
+    edits: Edits,
+    /// The digest of what no revision can hold, and why. Compressing it again would only cost time.
+    unstorable: Option<(String, Flaw)>,
     history: vitality::History,
-}
-
-/// Edits that are not yet a revision.
-struct Burst {
-    digest: String,
-    began: Instant,
-    changed: Instant,
 }
 
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
@@ -81,7 +74,7 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
             let outcome = review(&engine, &id, &mut watch).await;
             let mut problems = engine.rollouts.problems.lock();
             if problems.get(&id) != outcome.as_ref().err() {
-                outcome.as_ref().inspect_err(|problem| tracing::warn!("{id}: {problem}")).ok();
+                outcome.as_ref().inspect_err(|problem| tracing::warn!("{id}: {}", problem.message)).ok();
                 engine.board.report(Reportable::Policy(id.clone()), Duration::from_secs(1));
             }
             problems.remove(&id);
@@ -96,21 +89,24 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
 }
 
 /// Returns when to look again.
-async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Option<Duration>, String> {
+async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Option<Duration>, Flaw> {
     if engine.standings().iter().any(|(_, standing)| *standing != Standing::Synced) {
         return Ok(Some(SHORTLY * 2));
     }
-    let stored =
-        engine.rollouts.get(id).known().map_err(|reason| format!("cannot read its PlacementRollout: {reason}"))?;
+    let stored = engine
+        .rollouts
+        .get(id)
+        .known()
+        .map_err(|why| Flaw::frozen(format!("cannot read its PlacementRollout: {why}")))?;
     let policy = match engine.policies.presence(id) {
         Presence::Present(policy) if policy.rules.rollout.is_some() => policy,
         _ if stored.is_none() => return Ok(None),
         Presence::Unknown(_) => return Ok(Some(POLL)),
         // It may come back, and its members should then be where they were.
-        Presence::Absent if engine.records.names_policy(id) => return Ok(Some(LONGEST_BURST)),
+        Presence::Absent if engine.records.names_policy(id) => return Ok(Some(ORPHANED)),
         _ => return discard(engine, id, stored.as_deref()).await,
     };
-    let staging = engine.rollouts.staging(id).await.map_err(|reason| reason.to_string())?;
+    let staging = engine.rollouts.staging(id).await.map_err(Flaw::frozen)?;
     let Some(live) = snapshot::take(engine, &policy).await else { return Ok(Some(SHORTLY)) };
     let new = || RolloutSpec { placement: id.reference(""), ..RolloutSpec::default() };
     let mut state = stored.as_ref().map_or_else(new, |stored| stored.spec.clone());
@@ -123,70 +119,66 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
     }
 
     let digest = live.digest();
-    let is_at_hand =
-        |latest: &RevisionRecord| staging.revisions.iter().any(|revision| revision.number == latest.number);
-    let is_new = !state.latest().is_some_and(|latest| latest.digest == digest && is_at_hand(latest));
-    let mut wait = None;
-    state.settling = false;
-    if !is_new {
-        watch.burst = None;
-    } else if live.objects.is_empty() && stored.is_none() {
-        return Ok(None);
-    } else if let Some(rest) = watch.settle(&digest) {
-        if stored.as_ref().is_none_or(|stored| stored.spec.settling) {
-            return Ok(Some(rest));
+    let latest = state.latest().and_then(|latest| staging.revision(latest.number));
+    let is_new = latest.is_none() || state.latest().is_some_and(|latest| latest.digest != digest);
+    let (now, phase) =
+        (Time::now(), if policy.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase });
+    let due = watch.edits.due(&live, Baseline { good: staging.good.as_deref(), latest, phase }, now);
+    let (mut wait, mut is_recorded) = (None, false);
+    state.settling = is_new;
+    match due {
+        _ if live.objects.is_empty() && stored.is_none() => return Ok(None),
+        Due::At(due) if is_new && due > now => {
+            if stored.is_none() {
+                return Ok(Some(due.since(now)));
+            }
+            wait = Some(due.since(now));
         }
-        (state.settling, wait) = (true, Some(rest));
-    } else if live.objects.is_empty() {
-        return discard(engine, id, stored.as_deref()).await;
-    } else if !record(engine, &policy, &staging, live, &mut state).await? {
-        return Ok(Some(SHORTLY));
-    } else {
-        watch.burst = None;
-    }
-    if !is_new && !policy.rules.suspend && !state.phase.has_ended() {
-        let (Some(members), Some(rules)) = (engine.roster.members(), &policy.rules.rollout) else {
-            return Ok(Some(POLL));
-        };
-        let Some(vitalities) = vitality::of(engine, &policy, &staging, &state, &mut watch.history) else {
-            return Ok(Some(SHORTLY));
-        };
-        let participants = members.iter().filter_map(|member| {
-            Some(Participant {
-                name: &member.name,
-                labels: &member.labels,
-                vitality: vitalities.get(&member.name)?.clone(),
-            })
-        });
-        let now = Time::now();
-        wait = advance(&mut state, rules, &participants.collect::<Vec<_>>(), now).map(|wake| wake.since(now));
+        Due::At(_) if is_new && live.objects.is_empty() => return discard(engine, id, stored.as_deref()).await,
+        Due::At(_) if is_new => {
+            if let Some((_, flaw)) = watch.unstorable.as_ref().filter(|(refused, _)| *refused == digest) {
+                return Err(flaw.clone());
+            }
+            let outcome = record(engine, &policy, &staging, live, &mut state).await;
+            watch.unstorable = outcome.clone().err().filter(|flaw| flaw.reason == "Invalid").map(|flaw| (digest, flaw));
+            if !outcome? {
+                return Ok(Some(SHORTLY));
+            }
+            (state.settling, is_recorded) = (false, true);
+        }
+        _ if policy.rules.suspend || state.phase.has_ended() => {}
+        _ => {
+            let (Some(members), Some(rules), Some(latest)) = (engine.roster.members(), &policy.rules.rollout, latest)
+            else {
+                return Ok(Some(POLL));
+            };
+            let Some(vitalities) = vitality::of(engine, &policy, &staging, latest, &state, &mut watch.history) else {
+                return Ok(Some(SHORTLY));
+            };
+            let participants = members.iter().filter_map(|member| {
+                let vitality = vitalities.get(&member.name)?.clone();
+                Some(Participant { name: &member.name, labels: &member.labels, vitality })
+            });
+            let describe = |members: &[&MemberName]| {
+                let revisions = members.iter().map(|member| staging.revision_of(member));
+                let distinct: BTreeMap<_, _> = revisions.map(|it| (it.map(|it| it.number), it)).collect();
+                latest.changes(distinct.into_values())
+            };
+            wait =
+                advance(&mut state, rules, &Vec::from_iter(participants), &describe, now).map(|wake| wake.since(now));
+        }
     }
     if stored.as_ref().is_none_or(|stored| stored.spec != state) {
         match store(engine, stored.as_deref(), &state).await {
             Ok(()) => tell(engine, &policy, stored.as_deref().map(|stored| &stored.spec), &state),
             Err(error) if crate::sync::is_overtaken(&error) => return Ok(Some(SHORTLY)),
-            Err(error) => return Err(format!("cannot write its PlacementRollout: {error}")),
+            Err(error) => return Err(Flaw::frozen(format!("cannot write its PlacementRollout: {error}"))),
         }
-        if is_new
-            && !state.settling
-            && let Err(error) = engine.rollouts.archive.prune(id, &state.revisions).await
-        {
+        if is_recorded && let Err(error) = engine.rollouts.archive.prune(id, &state.revisions).await {
             tracing::warn!("{id}: cannot delete its old revisions: {error}");
         }
     }
     Ok((!state.phase.has_ended() || state.settling).then(|| wait.unwrap_or(POLL).min(POLL)))
-}
-
-impl Watch {
-    /// How much longer to wait for further edits.
-    fn settle(&mut self, digest: &str) -> Option<Duration> {
-        let now = Instant::now();
-        let burst = self.burst.get_or_insert_with(|| Burst { digest: String::new(), began: now, changed: now });
-        if burst.digest != digest {
-            (burst.digest, burst.changed) = (digest.to_owned(), now);
-        }
-        (burst.changed + QUIET).min(burst.began + LONGEST_BURST).checked_duration_since(now)
-    }
 }
 
 /// Stores `live` and makes it the newest revision. Returns false if it is too early to say what it introduces.
@@ -196,7 +188,7 @@ async fn record(
     staging: &Staging,
     mut live: Revision,
     state: &mut RolloutSpec,
-) -> Result<bool, String> {
+) -> Result<bool, Flaw> {
     let Some(in_place) = vitality::is_in_place(engine, policy, staging) else { return Ok(false) };
     live.number = state.latest().map_or(1, |latest| latest.number + 1);
     snapshot::mark_introduced(engine, staging, &mut live);
@@ -205,7 +197,7 @@ async fn record(
         digest: live.digest(),
         created: Time::now().to_second(),
         secrets: engine.rollouts.archive.store(&policy.id, &live).await?,
-        changes: live.changes(staging.revisions.last().map(|latest| &**latest)),
+        changes: live.changes([staging.good.as_deref()]),
         outcome: None,
     };
     begin(state, revision, in_place && staging.revisions.is_empty());
@@ -234,20 +226,18 @@ async fn store(engine: &Engine, old: Option<&PlacementRollout>, state: &RolloutS
 fn tell(engine: &Engine, policy: &Policy, old: Option<&RolloutSpec>, new: &RolloutSpec) {
     let story = |state: &RolloutSpec| (state.phase, state.stage.clone(), state.latest().map(|latest| latest.number));
     if old.map(story) != Some(story(new)) && (new.phase.has_ended() || !new.stage.is_empty()) {
-        let is_warning = new.phase.has_ended() && new.phase != muster_api::Phase::Complete;
+        let is_warning = matches!(new.phase, Phase::Halted | Phase::RolledBack | Phase::Unproven);
+        let begins = new.phase == Phase::Progressing && !new.changes.is_empty();
+        let message = if begins { format!("{} with: {}", new.message, new.changes) } else { new.message.clone() };
         tracing::info!("{}: {}", policy.id, new.message);
         let reason = format!("Rollout{}", new.phase);
-        engine.events.on_policy(policy, News { is_warning, reason, message: new.message.clone() });
+        engine.events.on_policy(policy, News { is_warning, reason, message });
     }
 }
 
 /// Forgets the revisions of a policy that has no rollout, or nothing to roll out, any more.
-async fn discard(
-    engine: &Engine,
-    id: &PolicyId,
-    stored: Option<&PlacementRollout>,
-) -> Result<Option<Duration>, String> {
-    let failed = |error| format!("cannot delete its revisions: {error}");
+async fn discard(engine: &Engine, id: &PolicyId, stored: Option<&PlacementRollout>) -> Result<Option<Duration>, Flaw> {
+    let failed = |error| Flaw::frozen(format!("cannot delete its revisions: {error}"));
     engine.rollouts.archive.prune(id, &[]).await.map_err(failed)?;
     if let Some(metadata) = stored.map(|stored| &stored.metadata) {
         let [name, uid, version] =

@@ -226,6 +226,7 @@ fn place<'a>(
     } else if let Some(count) = staged::count(frame, placed) {
         let (mut record, left) = shares::share(frame, placed, count, seats)?;
         moves::pace(frame, count, seats, &mut record, left.over_maximums);
+        staged::add_trial_pods(frame, placed, seats, record);
         (spec.replicas, unplaced) = (Some(record), left.unplaced);
     }
     tailor::tailor(frame, placed, seats, spec.replicas)?;

@@ -1,5 +1,7 @@
 //! Staged changes: what a revision holds, which one each member is on, and how the newest moves through the stages.
 
+mod changes;
+mod edits;
 mod pipeline;
 mod revision;
 mod steering;
@@ -7,17 +9,24 @@ mod steering;
 mod tests;
 mod undo;
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
-use muster_api::{MemberName, RolloutSpec};
+use muster_api::{MemberName, ObjectKey, RolloutSpec};
 
 pub use self::{
+    edits::{Baseline, Due, Edits},
     pipeline::{Participant, Vitality, advance, stage_of},
     revision::{Pinned, Revision},
-    steering::{approve, begin, lose_good, resume},
+    steering::{approve, begin, lose_good, resume, skip_stage},
     undo::{Change, Secrets, Undo, undo, undo_reads},
 };
 use crate::policy::PolicyId;
+
+/// Ends the message of a policy whose objects do not fit in a revision.
+pub const TOO_LARGE: &str = "which a revision cannot hold; split the Placement";
 
 /// The revision that each member of one policy is on.
 #[derive(Debug)]
@@ -28,6 +37,8 @@ pub struct Staging {
     pub members: HashMap<MemberName, Option<Arc<Revision>>>,
     /// Every revision since the oldest that is in use, oldest first, as far as they are at hand.
     pub revisions: Vec<Arc<Revision>>,
+    /// The members that run a pod of each changed workload, share or no share.
+    pub on_trial: HashSet<MemberName>,
     /// Equal for equal assignments.
     pub signature: u64,
 }
@@ -35,7 +46,14 @@ pub struct Staging {
 impl Staging {
     /// Before any revision.
     pub fn empty(policy: PolicyId) -> Self {
-        Self { policy, good: None, members: HashMap::new(), revisions: Vec::new(), signature: 0 }
+        Self {
+            policy,
+            good: None,
+            members: HashMap::new(),
+            revisions: Vec::new(),
+            on_trial: HashSet::new(),
+            signature: 0,
+        }
     }
 
     /// Gives each member its revision, out of those that are at hand.
@@ -57,12 +75,23 @@ impl Staging {
         });
         let members = members.collect();
         let good = good_of(RolloutSpec::OTHERS);
-        Self { policy, good, members, revisions, signature }
+        let on_trial = state.members.iter().filter(|it| it.on_trial).map(|it| it.name.clone()).collect();
+        Self { policy, good, members, revisions, on_trial, signature }
     }
 
     /// Those that some member may be on.
     pub fn in_use(&self) -> impl Iterator<Item = &Arc<Revision>> {
         self.members.values().flatten().chain(&self.good)
+    }
+
+    /// Whether the member is to run a pod of this workload, so that its revision can be judged.
+    pub fn tries(&self, member: &MemberName, key: &ObjectKey) -> bool {
+        self.on_trial.contains(member)
+            && self.revision_of(member).is_some_and(|it| it.alters(self.good.as_deref(), key))
+    }
+
+    pub fn revision(&self, number: u32) -> Option<&Revision> {
+        self.revisions.iter().find(|revision| revision.number == number).map(AsRef::as_ref)
     }
 
     pub fn revision_of(&self, member: &MemberName) -> Option<&Revision> {

@@ -1,10 +1,15 @@
 //! A rollout as `muster rollout` shows it.
 
-use muster_api::{Labels, MemberCluster, MemberName, Phase, RolloutSpec, RolloutSummary, Task};
-use muster_plan::{policy::Policy, rollout::stage_of};
+use muster_api::{Condition, Labels, MemberCluster, MemberName, Phase, RolloutSpec, RolloutSummary, Task};
+use muster_plan::{
+    policy::Policy,
+    rollout::{TOO_LARGE, stage_of},
+};
 use serde::Serialize;
 
 use crate::output::{Table, safe};
+
+const NO_REVISION: &str = "the latest edits are not a revision yet";
 
 #[derive(Serialize)]
 pub struct Progress {
@@ -13,6 +18,12 @@ pub struct Progress {
     /// False while there are edits that are not a revision yet.
     current: bool,
     clusters: Vec<MemberProgress>,
+    /// The edits that were waited for are out, although later ones may be on their way.
+    #[serde(skip)]
+    is_out: bool,
+    /// Why the edits cannot become a revision as they are.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    refusal: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -30,7 +41,14 @@ pub fn is_chosen(policy: &Policy, name: &MemberName, labels: &Labels) -> bool {
 }
 
 impl Progress {
-    pub fn new(policy: &Policy, spec: RolloutSpec, members: &[MemberCluster], current: bool) -> Self {
+    /// `wanted` is a revision that is known to hold the edits in question.
+    pub fn new(
+        policy: &Policy,
+        spec: RolloutSpec,
+        members: &[MemberCluster],
+        current: bool,
+        wanted: Option<u32>,
+    ) -> Self {
         let rules = policy.rules.rollout.clone().unwrap_or_default();
         let clusters = members.iter().filter_map(|member| {
             let name = MemberName::from(member.metadata.name.as_deref()?);
@@ -48,19 +66,33 @@ impl Progress {
         });
         let mut clusters: Vec<_> = clusters.collect();
         clusters.sort_by_key(|it| rules.stages.iter().position(|stage| stage.name == it.stage).unwrap_or(usize::MAX));
+        let latest = spec.latest().map(|latest| latest.number);
+        let current = (current && !spec.settling && latest.is_some()) || wanted.is_some_and(|it| latest >= Some(it));
+        let synced = policy.status.as_ref().and_then(|status| status.conditions.get(Condition::SYNCED));
+        let refusal = synced.filter(|it| it.reason == "Invalid" && it.observed_generation == policy.generation);
         Self {
             summary: RolloutSummary::from(&spec),
-            current: current && !spec.settling && spec.latest().is_some(),
+            current,
             clusters,
+            is_out: wanted.is_some_and(|it| spec.good >= Some(it)),
+            refusal: refusal.filter(|it| !current && it.message.contains(TOO_LARGE)).map(|it| it.message.clone()),
         }
     }
 
     pub fn awaited(&self) -> Option<String> {
         match self.summary.phase {
-            _ if !self.current => Some("the latest edits are not a revision yet".into()),
+            _ if self.is_out || self.refusal.is_some() => None,
+            phase if !self.current && (phase.has_ended() || self.summary.revision == 0) => Some(NO_REVISION.into()),
+            _ if !self.current => Some(safe(&format!("{NO_REVISION}; {}", self.summary.message))),
             phase if phase.has_ended() => None,
             _ => Some(safe(&self.summary.message)),
         }
+    }
+
+    /// Why it ended otherwise than well, once nothing is awaited.
+    pub fn failure(&self) -> Option<&str> {
+        let has_failed = !self.is_out && self.summary.phase != Phase::Complete;
+        self.refusal.as_deref().or(has_failed.then_some(&self.summary.message))
     }
 
     pub fn render(&self) -> String {
@@ -78,9 +110,13 @@ impl Progress {
         let headline = if self.current {
             format!("{}: {}", self.summary.phase, safe(&self.summary.message))
         } else {
-            self.awaited().unwrap_or_default()
+            self.awaited().or(self.refusal.as_deref().map(safe)).unwrap_or_default()
         };
-        format!("{headline}\n\n{table}")
+        let ships = match self.summary.changes.as_str() {
+            changes if changes.is_empty() || self.summary.phase == Phase::AwaitingApproval => String::new(),
+            changes => format!("\nThe stage ships: {}", safe(changes)),
+        };
+        format!("{headline}{ships}\n\n{table}")
     }
 }
 

@@ -11,7 +11,8 @@ use muster_api::{PlacementRollout, RevisionRecord, marks};
 use muster_plan::{
     json::{digest, text},
     policy::PolicyId,
-    rollout::Revision,
+    report::Flaw,
+    rollout::{Revision, TOO_LARGE},
 };
 use muster_runtime::{
     client::{Client, Preconditions, RequestError, decode},
@@ -46,14 +47,13 @@ impl Archive {
     }
 
     /// Returns the names of the Secrets. They depend on the content, so that storing it twice does no harm.
-    pub async fn store(&self, policy: &PolicyId, revision: &Revision) -> Result<Vec<String>, String> {
+    pub async fn store(&self, policy: &PolicyId, revision: &Revision) -> Result<Vec<String>, Flaw> {
         let (json, mut encoder) = (revision.encode(), GzEncoder::new(Vec::new(), Compression::default()));
-        let packed = encoder.write_all(&json).and_then(|()| encoder.finish()).map_err(|error| error.to_string())?;
+        let packed = encoder.write_all(&json).and_then(|()| encoder.finish()).map_err(Flaw::frozen)?;
         if packed.len() > PART * MOST_PARTS || json.len() > LARGEST_UNPACKED {
             let most = (PART * MOST_PARTS) >> 20;
-            return Err(format!(
-                "what it selects is over {most} MiB compressed, which a revision cannot hold; split the Placement"
-            ));
+            let message = format!("what it selects is over {most} MiB compressed, {TOO_LARGE}");
+            return Err(Flaw { reason: "Invalid", message });
         }
         let (owner, content) = (owner(policy), digest(&String::from_utf8_lossy(&json)) as u32);
         let mut names = Vec::new();
@@ -73,10 +73,10 @@ impl Archive {
                     let why = error
                         .status()
                         .map_or_else(|| error.to_string(), |it| format!("the host answered {} {}", it.code, it.reason));
-                    return Err(format!(
+                    return Err(Flaw::frozen(format!(
                         "cannot store revision {} in a Secret in {}: {why}",
                         revision.number, self.namespace
-                    ));
+                    )));
                 }
                 _ => names.push(name),
             }

@@ -10,6 +10,7 @@ use std::{
 use muster_api::{ObjectKey, PlacementRollout, Presence, RolloutSpec};
 use muster_plan::{
     policy::PolicyId,
+    report::Flaw,
     rollout::{Revision, Staging},
 };
 use muster_runtime::{
@@ -33,7 +34,7 @@ pub struct Rollouts {
     /// Held while revisions are read, so that each is read once. It holds the reads that have just failed.
     loading: tokio::sync::Mutex<HashMap<PolicyId, (Instant, Arc<str>)>>,
     /// What keeps each policy's rollout from going on, for its status.
-    pub problems: Mutex<HashMap<PolicyId, String>>,
+    pub problems: Mutex<HashMap<PolicyId, Flaw>>,
 }
 
 impl Rollouts {
@@ -128,7 +129,7 @@ fn needed(spec: &RolloutSpec) -> BTreeSet<u32> {
 /// Changes with whatever a plan reads of it.
 pub fn signature(spec: &RolloutSpec) -> u64 {
     let mut hasher = DefaultHasher::new();
-    let moved: Vec<_> = spec.members.iter().filter_map(|member| Some((&member.name, member.revision?))).collect();
+    let moved: Vec<_> = spec.members.iter().filter_map(|it| Some((&it.name, it.revision?, it.on_trial))).collect();
     (spec.good, &spec.kept_secrets, moved, spec.latest().map(|latest| (latest.number, &latest.secrets)))
         .hash(&mut hasher);
     hasher.finish()

@@ -2,12 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use muster_api::{CopyState, MemberName, ObjectKey, RolloutSpec, Task};
+use muster_api::{CopyState, MemberName, ObjectKey, Propagation, RolloutSpec, Task};
 use muster_plan::{
     health::Health,
+    kinds::{Sizing, adapter},
     output::{TERMINATING, Verdict},
     policy::Policy,
-    rollout::{Staging, Vitality},
+    rollout::{Revision, Staging, Vitality},
 };
 use tokio::time::Instant;
 
@@ -62,23 +63,28 @@ pub fn of(
     engine: &Engine,
     policy: &Policy,
     staging: &Staging,
+    latest: &Revision,
     state: &RolloutSpec,
     History { refusing, sizes }: &mut History,
 ) -> Option<HashMap<MemberName, Vitality>> {
     let mut all = HashMap::<MemberName, Vitality>::new();
     let reports = reports(engine, policy, staging)?;
     let earlier = std::mem::take(refusing);
-    for (key, report) in reports {
+    for (key, report) in &reports {
         for (status, sighting) in report.status.clusters.iter().zip(&report.copies) {
+            // It came after the newest revision was taken, and waits for the next.
+            if sighting.behind && !latest.objects.contains_key(key) && status.state == CopyState::Pending {
+                continue;
+            }
             let why = || format!("{key}: {}", if status.message.is_empty() { "not ready" } else { &status.message });
             let mut is_resizing = false;
             if let Some(replicas) = sighting.copy.as_ref().and_then(|copy| copy.live.vitals.replicas) {
-                let (place, is_done) = (
-                    (key.clone(), status.name.clone()),
-                    state.member(&status.name).is_some_and(|it| it.task == Some(Task::Done)),
-                );
-                is_resizing =
-                    is_done && sizes.get(&place).is_some_and(|size| replicas.available >= replicas.desired.min(*size));
+                let place = (key.clone(), status.name.clone());
+                let done = state.member(&status.name).filter(|it| it.task == Some(Task::Done));
+                // The first pod of a member on trial is what it is judged by.
+                is_resizing = done.zip(sizes.get(&place)).is_some_and(|(member, size)| {
+                    replicas.available >= replicas.desired.min(*size) && (*size > 0 || !member.on_trial)
+                });
                 sizes.extend(status.state.is_ready().then_some((place, replicas.desired)));
             }
             let vitality = match (&report.verdict, status.state) {
@@ -114,12 +120,37 @@ pub fn of(
             }
         }
     }
+    for (key, report) in &reports {
+        if report.verdict == Verdict::Placed && has_pods(engine, key) && latest.alters(staging.good.as_deref(), key) {
+            let has_it = |member: &MemberName| state.revision_of(member) == Some(latest.number);
+            for (member, vitality) in all.iter_mut().filter(|(member, it)| **it == Vitality::Ready && has_it(member)) {
+                if !has_run(report, member) {
+                    *vitality = Vitality::Idle(key.to_string());
+                }
+            }
+        }
+    }
     Some(all)
+}
+
+/// Whether the object is meant to run pods somewhere.
+fn has_pods(engine: &Engine, key: &ObjectKey) -> bool {
+    let is_scaled_up = |record: Arc<Propagation>| record.spec.replicas.is_some_and(|replicas| replicas.total > 0);
+    adapter(&key.kind).sizing == Sizing::Job
+        || key.kind.is("apps", "DaemonSet")
+        || engine.records.get(key).present().is_some_and(is_scaled_up)
+}
+
+fn has_run(report: &Report, member: &MemberName) -> bool {
+    let state = report.status.cluster(member).map(|copy| copy.state);
+    let replicas =
+        report.sighting(member).filter(|it| it.current).and_then(|it| it.copy.as_ref()?.live.vitals.replicas);
+    state == Some(CopyState::Completed) || replicas.is_some_and(|replicas| replicas.desired > 0 && replicas.ready > 0)
 }
 
 fn severity(vitality: &Vitality) -> u8 {
     match vitality {
-        Vitality::Ready => 0,
+        Vitality::Ready | Vitality::Idle(_) => 0,
         Vitality::Unknown => 1,
         Vitality::Progressing(_) => 2,
         Vitality::Failed(_) => 3,

@@ -60,9 +60,9 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
             });
         }
     }
-    if let Some(message) = engine.rollouts.problems.lock().get(&policy.id).cloned() {
+    if let Some(problem) = engine.rollouts.problems.lock().get(&policy.id).cloned() {
         can_plan = false;
-        problems.push(muster_plan::report::Flaw { reason: "Frozen", message });
+        problems.push(problem);
     }
     let selection = selection(engine, policy);
     let needed = engine.records.needs().dependencies(Some(&policy.id));

@@ -183,6 +183,9 @@ fn healthy(seat: &Seat, copy: &Ours) -> Step {
     let waits =
         seat.deficit > 0 && seat.command.map_or(seat.yields && seat.share == 0, |command| command > seat.size());
     let message = match (&seat.role, seat.entry.limit) {
+        // Why a pod does not start matters more to whoever judges the revision.
+        _ if seat.on_trial && !vitals.health.is_ready() => vitals.message.to_string(),
+        _ if seat.on_trial => "runs one pod beside the shares, while its stage is judged".to_owned(),
         _ if waits => format!("keeps its replicas until {} more are ready elsewhere", seat.deficit),
         (Role::Lost(Displacement::Drain), _) if seat.share > 0 || seat.command.is_none() => {
             "drained, but no other member can take its work".to_owned()

@@ -53,6 +53,8 @@ pub struct Seat<'a> {
     pub pin: Pin<'a>,
     /// Its revision has the object otherwise than the host does.
     pub behind: bool,
+    /// It runs a pod that is no part of the shares, so that a revision can be judged.
+    pub on_trial: bool,
     /// Its copy is left as it is for now, because of this.
     pub held_back: Option<&'static str>,
     pub wants_pressure: bool,
@@ -99,6 +101,7 @@ impl<'a> Seat<'a> {
             lingers: false,
             pin: Pin::Present,
             behind: false,
+            on_trial: false,
             held_back: None,
             wants_pressure: false,
             inspects: false,

@@ -1,11 +1,15 @@
 //! Under a rollout, each member's copy is made from the revision that the member is on. Who is selected, and at what
 //! size, still follows the present template, so that scaling and failover are never held up.
 
-use muster_api::{CopyState, LeaveCause};
+use muster_api::{CopyState, LeaveCause, ReplicaRecord};
 
-use super::{Frame, Placed, seat::Seat};
+use super::{
+    Frame, Placed,
+    seat::{Role, Seat},
+};
 use crate::{
     input::Input,
+    kinds::Sizing,
     output::Step,
     policy::Policy,
     rollout::{Pinned, Revision, Staging},
@@ -66,6 +70,23 @@ pub fn pin<'a>(frame: &Frame<'a>, placed: Placed, seats: &mut [Seat<'a>]) {
             None if revision.is_some() && (placed.is_remnant || came_later) => Pin::Dropped,
             None => Pin::Withheld,
         };
+    }
+}
+
+/// Has a member on trial run one pod beside the shares, where it has none of them. What keeps state is never started
+/// for that, so its stage needs a member with a share.
+pub fn add_trial_pods(frame: &Frame, placed: Placed, seats: &mut [Seat], replicas: ReplicaRecord) {
+    let is_stateless = frame.adapter.sizing == Sizing::Replicas && !placed.template.mounts_claim;
+    let staging =
+        staging(frame.input, placed.policy).filter(|_| is_stateless && replicas.divided && replicas.total > 0);
+    let Some(staging) = staging else { return };
+    let preferences = &placed.policy.rules.replicas.preferences;
+    for seat in seats.iter_mut().filter(|seat| seat.role == Role::Active && seat.share == 0) {
+        let is_barred = preferences.get(&**seat.name()).or(preferences.get("*")).is_some_and(|it| it.max == Some(0));
+        if seat.command == Some(0) && !is_barred && staging.tries(seat.name(), frame.input.key) {
+            let is_running = seat.replicas().is_some_and(|live| live.desired > 0);
+            (seat.command, seat.on_trial) = ((!seat.yields || !is_running).then_some(1), true);
+        }
     }
 }
 

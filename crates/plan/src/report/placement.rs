@@ -19,6 +19,13 @@ pub struct Flaw {
     pub message: String,
 }
 
+impl Flaw {
+    /// Something cannot be read or written for now.
+    pub fn frozen(message: impl ToString) -> Self {
+        Self { reason: "Frozen", message: message.to_string() }
+    }
+}
+
 /// Give it the objects in a stable order, since the first in trouble are the ones that it names.
 #[derive(Default)]
 pub struct Tally {

@@ -1,4 +1,6 @@
 //! Moves the newest revision through the stages, a member at a time.
+//!
+//! A stage passes on proof: one of its members has run the revision ready, for the whole of the soak.
 
 use std::time::Duration;
 
@@ -28,6 +30,8 @@ pub enum Vitality {
     /// They have not all been looked at yet.
     Unknown,
     Ready,
+    /// They are ready, but prove nothing of the newest revision, since this workload that it alters has no pod there.
+    Idle(String),
     Progressing(String),
     Failed(String),
     Unreachable,
@@ -44,20 +48,30 @@ struct Pipeline<'a> {
     state: &'a mut RolloutSpec,
     rules: &'a RolloutRules,
     members: &'a [Participant<'a>],
+    describe: &'a dyn Fn(&[&MemberName]) -> String,
     now: Time,
     timeout: Duration,
     wake: Option<Time>,
 }
 
-/// Returns when the same input would take it further.
-pub fn advance(state: &mut RolloutSpec, rules: &RolloutRules, members: &[Participant], now: Time) -> Option<Time> {
+/// Returns when the same input would take it further. `describe` says what the newest revision changes for some members.
+pub fn advance(
+    state: &mut RolloutSpec,
+    rules: &RolloutRules,
+    members: &[Participant],
+    describe: &dyn Fn(&[&MemberName]) -> String,
+    now: Time,
+) -> Option<Time> {
     if state.phase.has_ended() {
         return None;
     }
     let timeout = rules.timeout.map_or(TIMEOUT, |timeout| timeout.0);
-    let mut pipeline = Pipeline { state, rules, members, now, timeout, wake: None };
-    match pipeline.judge().and_then(|()| pipeline.proceed()) {
-        Ok(()) => pipeline.wake,
+    let mut pipeline = Pipeline { state, rules, members, describe, now, timeout, wake: None };
+    match pipeline.judge() {
+        Ok(()) => {
+            pipeline.proceed();
+            pipeline.wake
+        }
         Err(why) => {
             fail(state, &why, rules.on_failure == OnFailure::Rollback);
             None
@@ -82,10 +96,9 @@ impl Pipeline<'_> {
         let latest = self.state.latest().map(|latest| latest.number);
         let members = &mut self.state.members;
         let index = members.binary_search_by(|member| member.name.cmp(name)).unwrap_or_else(|index| {
-            members.insert(
-                index,
-                RolloutMember { name: name.clone(), revision: None, task: None, since: self.now, relapses: 0 },
-            );
+            let (name, since) = (name.clone(), self.now);
+            members
+                .insert(index, RolloutMember { name, revision: None, task: None, since, relapses: 0, on_trial: false });
             index
         });
         let member = &mut members[index];
@@ -108,7 +121,7 @@ impl Pipeline<'_> {
             match (self.task(member), vitality) {
                 (None | Some(Task::Skipped), _) | (_, Vitality::Unknown) => {}
                 (_, Vitality::Failed(why)) => return Err(format!("{name}: {why}")),
-                (Some(Task::Updating), Vitality::Ready) => _ = self.set(name, Task::Done),
+                (Some(Task::Updating), Vitality::Ready | Vitality::Idle(_)) => _ = self.set(name, Task::Done),
                 (Some(Task::Updating), Vitality::Suspended) => self.set(name, Task::Skipped).revision = None,
                 (Some(Task::Updating), _) if !self.is_past(since.after(self.timeout)) => {}
                 (Some(Task::Updating), Vitality::Unreachable) => self.set(name, Task::Skipped).revision = None,
@@ -136,69 +149,127 @@ impl Pipeline<'_> {
         Ok(())
     }
 
-    fn proceed(&mut self) -> Result<(), String> {
+    fn proceed(&mut self) {
         let rest = Stage { name: REST.into(), ..Stage::default() };
-        for stage in self.rules.stages.iter().chain([&rest]) {
-            let members: Vec<_> =
-                self.members.iter().filter(|it| stage_of(self.rules, it.name, it.labels) == stage.name).collect();
-            if members.is_empty() || self.state.passed.contains(&stage.name) {
+        let (all, rules) = (self.members, self.rules);
+        let members_of =
+            |stage: &Stage| Vec::from_iter(all.iter().filter(|it| stage_of(rules, it.name, it.labels) == stage.name));
+        let stages = Vec::from_iter(rules.stages.iter().chain([&rest]).map(|stage| (stage, members_of(stage))));
+        for (index, (stage, members)) in stages.iter().enumerate() {
+            if self.state.passed.contains(&stage.name) || (stage.name == REST && members.is_empty()) {
                 continue;
             }
             if self.state.stage != stage.name {
                 (self.state.stage, self.state.stage_since, self.state.soak_since) = (stage.name.clone(), None, None);
             }
-            if !self.run(stage, &members)? {
-                return Ok(());
+            if self.state.stage_since.is_none() {
+                // An empty stage ships to those after it.
+                let mut receivers = stages[index..].iter().map(|(_, members)| members);
+                let receivers = receivers.find(|it| !it.is_empty()).into_iter().flatten();
+                self.state.changes = (self.describe)(&Vec::from_iter(receivers.map(|it| it.name)));
+            }
+            let guards_others = stages[index + 1..].iter().any(|(_, members)| !members.is_empty());
+            // Whoever approves an empty stage is told that it is empty, and so skips it.
+            let needs_proof = match members.is_empty() {
+                _ if self.state.skipped.contains(&stage.name) => false,
+                true => !stage.approval && self.state.passed.is_empty(),
+                false => guards_others || self.state.passed.is_empty(),
+            };
+            if !self.run(stage, members, needs_proof) {
+                return;
             }
             self.state.passed.push(stage.name.clone());
+            self.state.members.iter_mut().for_each(|member| member.on_trial = false);
         }
-        if self.has_success() {
-            complete(self.state);
-        } else {
-            // Every member was suspended, and each gets another turn.
-            self.state.passed.clear();
-            self.state.members.retain(|member| member.task != Some(Task::Skipped) || member.revision.is_some());
-            self.state.members.iter_mut().for_each(|member| member.task = None);
-            (self.state.stage, self.state.stage_since, self.state.soak_since) = (String::new(), None, None);
-            self.say(Phase::Progressing, "no member can take it yet".into());
+        if self.state.members.iter().any(|member| member.task == Some(Task::Done)) {
+            return complete(self.state);
         }
-        Ok(())
-    }
-
-    fn has_success(&self) -> bool {
-        self.state.members.iter().any(|member| member.task == Some(Task::Done))
+        // Its stages were skipped, and then no member could take it. Each gets another turn.
+        self.state.passed.clear();
+        self.state.members.retain(|member| member.revision.is_some());
+        self.state.members.iter_mut().for_each(|member| member.task = None);
+        (self.state.stage, self.state.stage_since, self.state.soak_since) = (String::new(), None, None);
+        self.say(Phase::Progressing, "no member can take it yet".into());
     }
 
     /// Returns whether the stage has been passed.
-    fn run(&mut self, stage: &Stage, members: &[&Participant]) -> Result<bool, String> {
+    fn run(&mut self, stage: &Stage, members: &[&Participant], needs_proof: bool) -> bool {
         let name = &stage.name;
         if self.state.paused {
             self.say(Phase::Paused, format!("paused in stage {name}"));
-            return Ok(false);
+            return false;
         }
         if stage.approval && !self.state.approved.contains(name) {
-            self.say(Phase::AwaitingApproval, format!("stage {name} waits for `muster approve`"));
-            return Ok(false);
+            let empty = if members.is_empty() { " has no member, and" } else { "" };
+            let ships = if self.state.changes.is_empty() { "no change" } else { &self.state.changes };
+            self.say(
+                Phase::AwaitingApproval,
+                format!("stage {name}{empty} waits for `muster approve` to ship: {ships}"),
+            );
+            return false;
         }
+        let may_start = self.start(stage, members);
+        let is_done = |it: &Participant, vitality| self.task(it) == Some(Task::Done) && it.vitality == vitality;
+        let is_proved = members.iter().any(|it| is_done(it, Vitality::Ready));
+        let is_unknown = members.iter().any(|it| is_done(it, Vitality::Unknown));
+        if needs_proof && !is_proved && !is_unknown {
+            let has_begun = |it: &&mut RolloutMember| matches!(it.task, Some(Task::Updating | Task::Done));
+            let begun = self.state.members.iter_mut().filter(has_begun);
+            begun.filter(|it| members.iter().any(|own| *own.name == it.name)).for_each(|it| it.on_trial = true);
+        }
+
+        let named = |of: &dyn Fn(&Participant) -> bool| {
+            self.members.iter().filter(|it| of(it)).take(5).map(|it| &**it.name).collect::<Vec<_>>().join(", ")
+        };
+        let updating = named(&|it| self.task(it) == Some(Task::Updating));
+        let awaited = named(&|it| members.iter().any(|own| own.name == it.name) && self.task(it).is_none());
+        if !updating.is_empty() || !awaited.is_empty() {
+            self.state.soak_since = None;
+            let doing =
+                if updating.is_empty() { format!("waiting for {awaited}") } else { format!("updating {updating}") };
+            self.say(Phase::Progressing, format!("stage {name} is {doing}"));
+            return false;
+        }
+        if needs_proof && !is_proved {
+            if !is_unknown {
+                self.state.soak_since = None;
+                let why = why_unproven(members);
+                let remedy = "it waits until one can, or for `muster approve --skip-stage`";
+                self.say(Phase::Unproven, format!("no member of stage {name} has proved it: {why}; {remedy}"));
+            }
+            return false;
+        }
+        let soak = stage.soak.filter(|_| is_proved || is_unknown).unwrap_or_default().0;
+        let end = self.state.soak_since.get_or_insert(self.now).after(soak);
+        if !self.is_past(end) {
+            self.say(Phase::Soaking, format!("stage {name} soaks until {end}"));
+            return false;
+        }
+        may_start
+    }
+
+    /// Gives the stage's members their turns. Returns whether those that have had theirs are known to be well.
+    fn start(&mut self, stage: &Stage, members: &[&Participant]) -> bool {
         let started = *self.state.stage_since.get_or_insert(self.now);
         // The members of earlier stages must be well before any further one is changed.
-        let earlier = |it: &&Participant| {
-            stage_of(self.rules, it.name, it.labels) != name && self.task(it) == Some(Task::Updating)
+        let earlier = |it: &Participant| {
+            stage_of(self.rules, it.name, it.labels) != stage.name && self.task(it) == Some(Task::Updating)
         };
-        let is_unknown = |it: &&Participant| it.vitality == Vitality::Unknown && self.task(it) == Some(Task::Done);
-        let may_start = !self.members.iter().any(|it| earlier(&it) || is_unknown(&it));
+        let is_unknown = |it: &Participant| it.vitality == Vitality::Unknown && self.task(it) == Some(Task::Done);
+        let may_start = !self.members.iter().any(|it| earlier(it) || is_unknown(it));
         let is_running =
             |it: &&&Participant| self.task(it) == Some(Task::Updating) && it.vitality != Vitality::Unreachable;
         let mut room =
             (stage.max_parallel.unwrap_or(1) as usize).saturating_sub(members.iter().filter(is_running).count());
         for member in members {
-            match member.vitality {
-                _ if self.task(member).is_some() => {}
-                Vitality::Suspended => _ = self.set(member.name, Task::Skipped),
-                Vitality::Unreachable if self.is_past(started.after(self.timeout)) => {
+            match (self.task(member), &member.vitality) {
+                (Some(Task::Updating | Task::Done), _) => {}
+                (None, Vitality::Suspended) => _ = self.set(member.name, Task::Skipped),
+                (None, Vitality::Unreachable) if self.is_past(started.after(self.timeout)) => {
                     _ = self.set(member.name, Task::Skipped)
                 }
-                Vitality::Unreachable | Vitality::Unknown => {}
+                (_, Vitality::Suspended | Vitality::Unreachable | Vitality::Unknown) => {}
+                // One that was passed over gets its turn if it is back while its stage lasts.
                 _ if room > 0 && may_start => {
                     self.set(member.name, Task::Updating);
                     room -= 1;
@@ -206,29 +277,15 @@ impl Pipeline<'_> {
                 _ => {}
             }
         }
-        let named = |of: &dyn Fn(&Participant) -> bool| {
-            self.members.iter().filter(|it| of(it)).take(5).map(|it| &**it.name).collect::<Vec<_>>().join(", ")
-        };
-        let updating = named(&|it| self.task(it) == Some(Task::Updating));
-        let awaited = named(&|it| members.iter().any(|own| own.name == it.name) && self.task(it).is_none());
-        let unreachable = named(&|it| self.task(it) == Some(Task::Skipped) && it.vitality != Vitality::Suspended);
-        if !updating.is_empty() || !awaited.is_empty() {
-            self.state.soak_since = None;
-            let doing =
-                if updating.is_empty() { format!("waiting for {awaited}") } else { format!("updating {updating}") };
-            self.say(Phase::Progressing, format!("stage {name} is {doing}"));
-            return Ok(false);
-        }
-        if !self.has_success() && !unreachable.is_empty() {
-            return Err(format!("{unreachable} could not be reached, so nothing has tried it"));
-        }
-        let was_tried = members.iter().any(|member| self.task(member) == Some(Task::Done));
-        let soak = stage.soak.filter(|_| was_tried).unwrap_or_default().0;
-        let end = self.state.soak_since.get_or_insert(self.now).after(soak);
-        if !self.is_past(end) {
-            self.say(Phase::Soaking, format!("stage {name} soaks until {end}"));
-            return Ok(false);
-        }
-        Ok(may_start)
+        may_start
     }
+}
+
+fn why_unproven(members: &[&Participant]) -> String {
+    let reasons = members.iter().take(3).map(|Participant { name, vitality, .. }| match vitality {
+        Vitality::Suspended => format!("{name} is suspended"),
+        Vitality::Idle(workload) => format!("{name} runs no pod of {workload}"),
+        _ => format!("{name} could not be reached"),
+    });
+    if members.is_empty() { "it has no member with a copy".into() } else { Vec::from_iter(reasons).join(", ") }
 }

@@ -14,9 +14,6 @@ use crate::{
     template::{Count, Given, Template},
 };
 
-/// The objects that [`Revision::changes`] names.
-const NAMED: usize = 3;
-
 #[derive(Clone, Debug, Default)]
 pub struct Revision {
     pub number: u32,
@@ -118,22 +115,6 @@ impl Revision {
         neighbours
             .flat_map(|(_, pinned)| &pinned.template.references)
             .any(|it| *it.name == *key.name && it.kind.kind() == key.kind)
-    }
-
-    /// What differs from `before`, in a line.
-    pub fn changes(&self, before: Option<&Self>) -> String {
-        let old = |key| before.and_then(|before| before.objects.get(key));
-        let present = self.objects.iter().filter_map(|(key, new)| match old(key) {
-            None => Some((key, "added")),
-            Some(old) => (!old.is_like(&key.kind, &new.template, &new.overrides)).then_some((key, "changed")),
-        });
-        let gone =
-            before.into_iter().flat_map(|before| before.objects.keys()).filter(|key| !self.objects.contains_key(key));
-        let all: Vec<_> = present.chain(gone.map(|key| (key, "removed"))).collect();
-        let mut words: Vec<_> =
-            all.iter().take(NAMED).map(|(key, how)| format!("{} {} {how}", key.kind.kind, key.name)).collect();
-        words.extend((all.len() > NAMED).then(|| format!("and {} more", all.len() - NAMED)));
-        words.join(", ")
     }
 
     /// As JSON. It holds Secret data.

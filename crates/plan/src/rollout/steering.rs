@@ -36,6 +36,7 @@ fn restart(state: &mut RolloutSpec) {
     state.members.retain(|member| member.revision.is_some());
     state.members.iter_mut().for_each(|member| (member.task, member.relapses) = (None, 0));
     state.passed.clear();
+    state.skipped.clear();
     stand(state, Phase::Progressing, "starting".into());
 }
 
@@ -43,6 +44,8 @@ fn restart(state: &mut RolloutSpec) {
 fn stand(state: &mut RolloutSpec, phase: Phase, message: String) {
     (state.phase, state.message, state.stage, state.stage_since, state.soak_since) =
         (phase, message, String::new(), None, None);
+    state.changes.clear();
+    state.members.iter_mut().for_each(|member| member.on_trial = false);
 }
 
 fn close(state: &mut RolloutSpec, outcome: Option<RevisionOutcome>) -> u32 {
@@ -58,6 +61,7 @@ pub(super) fn complete(state: &mut RolloutSpec) {
     state.kept_secrets.clear();
     state.members.clear();
     state.passed.clear();
+    state.skipped.clear();
     stand(state, Phase::Complete, format!("revision {number} is rolled out"));
 }
 
@@ -91,6 +95,17 @@ pub fn approve(state: &mut RolloutSpec) -> Result<String, String> {
     }
     if !state.approved.contains(&state.stage) {
         state.approved.push(state.stage.clone());
+    }
+    Ok(state.stage.clone())
+}
+
+/// Lets the stage pass in which no member can prove the revision, and returns its name.
+pub fn skip_stage(state: &mut RolloutSpec) -> Result<String, String> {
+    if state.phase != Phase::Unproven {
+        return Err(format!("no stage lacks a member that can prove the revision: {}", state.message));
+    }
+    if !state.skipped.contains(&state.stage) {
+        state.skipped.push(state.stage.clone());
     }
     Ok(state.stage.clone())
 }

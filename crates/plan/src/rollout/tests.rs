@@ -1,9 +1,10 @@
+mod edits;
+mod proof;
 mod secrets;
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use muster_api::{GroupKind, Labels, MemberName, ObjectKey, Phase, RevisionRecord, RolloutRules, RolloutSpec, Time};
-use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use serde_json::{Value, json};
 
 use super::*;
@@ -52,11 +53,16 @@ impl Fleet {
         for _ in 0..seconds {
             let members = self.vitality.iter().map(|(name, vitality)| {
                 let is_bad = *vitality == Vitality::Ready && self.state.revision_of(name) == self.bad;
-                let vitality = if is_bad { Vitality::Progressing("no pod starts".into()) } else { vitality.clone() };
+                let is_newest = self.state.revision_of(name) == self.state.latest().map(|latest| latest.number);
+                let vitality = match vitality {
+                    _ if is_bad => Vitality::Progressing("no pod starts".into()),
+                    Vitality::Idle(_) if !is_newest => Vitality::Ready,
+                    other => other.clone(),
+                };
                 Participant { name, labels: &labels, vitality }
             });
             let members: Vec<_> = members.collect();
-            advance(&mut self.state, &self.rules, &members, self.now);
+            advance(&mut self.state, &self.rules, &members, &|members| format!("{} members", members.len()), self.now);
             self.now = self.now.after(Duration::from_secs(1));
         }
         self
@@ -135,15 +141,17 @@ fn an_unreachable_member_is_passed_over_but_an_unreachable_canary_proves_nothing
     let mut fleet = Fleet::canary(json!({}));
     assert_eq!(fleet.set("b", Vitality::Unreachable).edit("2").run(80).now(), (Phase::Progressing, "2122".into()));
     assert_eq!(fleet.run(15).now(), (Phase::Complete, "2222".into()));
-    assert_eq!(fleet.set("a", Vitality::Unreachable).edit("3").run(99).now(), (Phase::Halted, "2222".into()));
+    assert_eq!(fleet.set("a", Vitality::Unreachable).edit("3").run(99).now(), (Phase::Unproven, "2222".into()));
     assert!(fleet.state.message.contains("a could not be reached"));
+    assert_eq!(fleet.set("a", Vitality::Ready).run(70).now(), (Phase::Complete, "3333".into()));
 }
 
 #[test]
 fn a_revision_that_no_member_can_try_never_becomes_the_good_one() {
     let mut fleet = Fleet::canary(json!({}));
     ["a", "b", "c", "d"].into_iter().for_each(|name| _ = fleet.set(name, Vitality::Suspended));
-    let waiting = fleet.edit("2").run(99).state.clone();
+    skip_stage(&mut fleet.edit("2").run(1).state).unwrap();
+    let waiting = fleet.run(99).state.clone();
     assert_eq!((fleet.now(), &fleet.run(1).state), ((Phase::Progressing, "1111".into()), &waiting));
     assert_eq!(fleet.set("c", Vitality::Ready).run(3).now(), (Phase::Complete, "2222".into()));
 }
@@ -193,26 +201,6 @@ fn a_revision_is_a_stored_format() {
     });
     assert_eq!(serde_json::from_slice::<Value>(&revision.encode()).unwrap(), stored);
     let read = Revision::decode(1, stored.to_string().as_bytes()).unwrap();
-    assert_eq!((read.digest(), read.changes(Some(&revision))), (revision.digest(), String::new()));
-    assert_eq!(Revision::default().changes(Some(&read)), "Deployment web removed");
-}
-
-proptest! {
-    #![proptest_config(ProptestConfig { rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Default::default() })]
-
-    #[test]
-    fn a_bad_revision_never_leaves_the_canary(events in vec((0..4_usize, 0..4_usize, 1..50_u64), 1..12)) {
-        let mut fleet = Fleet::canary(json!({"onFailure": "Rollback"}));
-        fleet.bad = Some(2);
-        fleet.edit("2");
-        for (member, event, seconds) in events {
-            match [Vitality::Ready, Vitality::Unknown, Vitality::Unreachable].get(event) {
-                Some(vitality) => _ = fleet.set(["a", "b", "c", "d"][member], vitality.clone()),
-                None => resume(&mut fleet.state),
-            }
-            for _ in 0..seconds {
-                prop_assert!(fleet.run(1).now().1.ends_with("111"));
-            }
-        }
-    }
+    assert_eq!((read.digest(), read.changes([Some(&revision)])), (revision.digest(), String::new()));
+    assert_eq!(Revision::default().changes([Some(&read)]), "Deployment web removed");
 }

@@ -80,8 +80,10 @@ fn each_role_can_do_its_job_and_no_more() {
     let port = Port::reserve().unwrap();
     let mut command = muster_command();
     command.args(["dashboard", &viewer.kubeconfig, &format!("--listen={}", port.address())]);
-    let _dashboard = Process::spawn("dashboard", &mut command, fleet.file("dashboard.log", "").as_ref()).unwrap();
-    let page = || http("GET", &format!("http://{}/api/fleet", port.address()), &[], "").unwrap_or_default().1;
+    let log = fleet.file("dashboard.log", "");
+    let _dashboard = Process::spawn("dashboard", &mut command, log.as_ref()).unwrap();
+    let url = format!("http://{}/api/fleet?token={}", port.address(), crate::dashboard::printed_token(&log));
+    let page = || http("GET", &url, &[], "").unwrap_or_default().1;
     eventually(page, |page| page.contains("settings") && page.contains(r#""doubt":null"#));
 
     let quota = fleet.file("quota.yaml", &cluster_placement_of("more", CONFIG_MAPS, "priority: 1"));

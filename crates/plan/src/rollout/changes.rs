@@ -1,0 +1,85 @@
+//! How one revision differs from another.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use muster_api::ObjectKey;
+
+use super::{Pinned, Revision};
+use crate::{
+    json::{items, text},
+    kinds::adapter,
+    pods::{self, CONTAINERS},
+};
+
+/// The objects that [`Revision::changes`] names.
+const NAMED: usize = 20;
+
+impl Revision {
+    /// The objects that were added, changed or removed since `before`.
+    pub fn differences<'a>(&'a self, before: Option<&'a Self>) -> impl Iterator<Item = &'a ObjectKey> {
+        let earlier = before.into_iter().flat_map(|before| before.objects.keys());
+        let gone = earlier.filter(|key| !self.objects.contains_key(key));
+        self.objects.keys().filter(move |key| self.differs(before, key)).chain(gone)
+    }
+
+    fn differs(&self, before: Option<&Self>, key: &ObjectKey) -> bool {
+        match (self.objects.get(key), before.and_then(|before| before.objects.get(key))) {
+            (Some(new), Some(old)) => !old.is_like(&key.kind, &new.template, &new.overrides),
+            (new, old) => new.is_some() != old.is_some(),
+        }
+    }
+
+    /// Whether a pod of this object would not be what it was under `before`.
+    pub fn alters(&self, before: Option<&Self>, key: &ObjectKey) -> bool {
+        self.objects.get(key).is_some_and(|pinned| {
+            let mut references = pinned.template.references.iter();
+            self.differs(before, key) || references.any(|it| self.differs(before, &it.key(&key.namespace)))
+        })
+    }
+
+    /// The objects that differ from `before`, and what those refer to.
+    pub(super) fn touched(&self, before: Option<&Self>) -> BTreeSet<ObjectKey> {
+        let with_references = |key: &ObjectKey| {
+            let references = self.objects.get(key).into_iter().flat_map(|pinned| &pinned.template.references);
+            Vec::from_iter(references.map(|it| it.key(&key.namespace)).chain([key.clone()]))
+        };
+        self.differences(before).flat_map(with_references).collect()
+    }
+
+    /// What members that are on these revisions would get, in a line. Workloads come first.
+    pub fn changes<'a>(&self, before: impl IntoIterator<Item = Option<&'a Self>>) -> String {
+        let mut all = BTreeMap::new();
+        for before in before {
+            for key in self.differences(before) {
+                let how = match (self.objects.get(key), before.and_then(|before| before.objects.get(key))) {
+                    (None, _) => "removed".to_owned(),
+                    (Some(_), None) => "added".to_owned(),
+                    (Some(new), Some(old)) => format!("changed{}", how_changed(key, old, new)),
+                };
+                all.entry((adapter(&key.kind).pod_spec.is_none(), key.clone())).or_insert(how);
+            }
+        }
+        let named = all.iter().take(NAMED).map(|((_, key), how)| format!("{} {} {how}", key.kind.kind, key.name));
+        let more = (all.len() > NAMED).then(|| format!("and {} more", all.len() - NAMED));
+        Vec::from_iter(named.chain(more)).join(", ")
+    }
+}
+
+fn how_changed(key: &ObjectKey, old: &Pinned, new: &Pinned) -> String {
+    let (before, after) = (images(key, old), images(key, new));
+    let only = |these: &BTreeSet<String>, those| Vec::from_iter(these.difference(those).cloned()).join(" and ");
+    match (only(&before, &after), only(&after, &before)) {
+        _ if old.is_like(&key.kind, &new.template, &old.overrides) => " by its Overrides".to_owned(),
+        (_, came) if came.is_empty() => String::new(),
+        (went, came) if went.is_empty() => format!(" to run {came} too"),
+        (went, came) => format!(" from {went} to {came}"),
+    }
+}
+
+fn images(key: &ObjectKey, pinned: &Pinned) -> BTreeSet<String> {
+    let manifest = pinned.template.content.manifest();
+    let specs = pods::specs(&key.kind, &manifest);
+    let pods = specs.iter().filter_map(|pointer| manifest.pointer(pointer));
+    let containers = pods.flat_map(|pod| CONTAINERS.iter().flat_map(|list| items(&pod[list])));
+    containers.map(|container| text(&container["image"]).to_owned()).collect()
+}

@@ -46,6 +46,11 @@ pub struct MemberClusterSpec {
     /// `muster unjoin --remove` and `muster release` set it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leave: Option<Leave>,
+    /// The most memory that muster spends on what this member sends, such as 512Mi or 2Gi. Past it, the member is not
+    /// Ready. The default is 256Mi.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    #[schemars(pattern("^[1-9][0-9]{0,4}[MG]i$"))]
+    pub memory_budget: Option<String>,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
@@ -108,6 +113,30 @@ pub struct MemberClusterStatus {
     /// Removals that wait for `muster approve --removals`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_removals: Option<HeldRemovals>,
+    /// The last removals, stored before they are made, so that the removal limit still counts them after a restart.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub recent_removals: Option<RecentRemovals>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RecentRemovals {
+    /// How many there are.
+    pub count: u32,
+    /// The latest 200 of them. The others count for as long as all of these do.
+    #[serde(default)]
+    pub objects: Vec<RecentRemoval>,
+}
+
+impl RecentRemovals {
+    pub const LISTED: usize = 200;
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RecentRemoval {
+    /// Which object.
+    pub resource: ResourceRef,
+    /// When it stops counting.
+    pub until: Time,
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

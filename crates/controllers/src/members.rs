@@ -6,6 +6,7 @@
 //! Secrets ─────────┘          (one a member)  └─ findings ─ status
 //! ```
 
+mod budget;
 mod claims;
 mod files;
 mod monitor;

@@ -129,6 +129,10 @@ pub struct Owned {
 }
 
 impl Owned {
+    pub(crate) fn bytes(&self) -> usize {
+        self.json.len()
+    }
+
     /// The path of the first field of `manifest` that someone else has changed or removed.
     pub fn first_lost(&self, mut manifest: Value) -> Option<String> {
         for identity in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {

@@ -9,6 +9,7 @@ pub mod copy;
 pub mod divide;
 pub mod fields;
 pub mod fleet_status;
+pub mod footprint;
 #[cfg(test)]
 mod fuzz;
 pub mod handover;

@@ -114,7 +114,7 @@ pub struct Informer<T> {
 
 impl<T: Send + Sync + 'static> Informer<T> {
     pub fn start(client: Client, source: Source, reader: Reader<T>, handler: Handler<T>) -> Self {
-        let store = Arc::new(Store::new(reader, handler));
+        let store = Arc::new(Store::new(reader, handler, client.budget().clone()));
         if client.is_detached() {
             store.stop_following();
             return Self { store, _task: None };

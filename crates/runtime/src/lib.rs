@@ -2,6 +2,7 @@
 
 pub mod backoff;
 mod bounds;
+pub mod budget;
 pub mod client;
 pub mod deliverer;
 pub mod discovery;

@@ -9,6 +9,7 @@ use std::{
 use muster_api::{GroupKind, MemberName, ObjectKey, Presence, marks};
 use muster_plan::{
     copy::{CopyReader, Ours},
+    footprint,
     health::ScalePaths,
     template::Template,
 };
@@ -178,7 +179,11 @@ impl Kind {
                 board.sweep(Sweep::Copies(kind.clone(), member.clone()));
             }
         };
-        let reader = Arc::new(move |object| reader.ours(&object).map_or(Reading::Skip, Reading::Keep));
+        let reader = Arc::new(move |object| {
+            let Some(copy) = reader.ours(&object) else { return Reading::Skip };
+            let bytes = footprint::of_copy(&copy);
+            Reading::Summary(copy, bytes)
+        });
         Federated::start(&self.wiring.fleet, source, reader, handler)
     }
 }

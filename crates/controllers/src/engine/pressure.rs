@@ -4,12 +4,14 @@ mod survey;
 
 use std::{
     collections::{HashMap, HashSet},
+    fmt::Debug,
     sync::Arc,
     time::Duration,
 };
 
 use muster_api::{MemberName, ObjectKey};
 use muster_runtime::{
+    budget::footprint,
     client::Client,
     deliverer::Priority,
     fleet::{Fleet, Follower},
@@ -143,7 +145,7 @@ impl Pressures {
 
     fn informer<T>(&self, member: &MemberName, client: &Client, source: Source, read: fn(&Value) -> T) -> Informer<T>
     where
-        T: PartialEq + Send + Sync + 'static,
+        T: Debug + PartialEq + Send + Sync + 'static,
     {
         let (sweeps, member) = (self.board.sweeps.clone(), member.clone());
         let handler: Handler<T> = Box::new(move |event| {
@@ -158,7 +160,12 @@ impl Pressures {
             };
             sweeps.deliver_after(Sweep::Pressure(member.clone()), delay, Priority::Sweep);
         });
-        Informer::start(client.clone(), source, Arc::new(move |object| Reading::Keep(read(&object))), handler)
+        let reader = Arc::new(move |object| {
+            let summary = read(&object);
+            let bytes = footprint(&summary);
+            Reading::Summary(summary, bytes)
+        });
+        Informer::start(client.clone(), source, reader, handler)
     }
 }
 

@@ -5,7 +5,7 @@
 use std::sync::Arc;
 
 use muster_api::{Condition, MemberCluster, MemberName, Time};
-use muster_plan::member::{Link, Reach};
+use muster_plan::{footprint, member::{Link, Reach}};
 use muster_runtime::{client::Client, informer::Name};
 use tokio::{
     sync::watch,
@@ -14,6 +14,7 @@ use tokio::{
 
 use super::{
     LastProblem, Shared,
+    budget::{Guard, Phase},
     claims::{Claim, duplicate_message},
     cluster_id, name_of,
     probe::probe,
@@ -28,11 +29,14 @@ pub(super) async fn run(shared: Arc<Shared>, cluster: Arc<MemberCluster>) {
     let (name, uid) = (name_of(&cluster), uid_of(&cluster).to_owned());
     let (findings, connection) = (watch::Sender::new(Findings::default()), watch::Sender::new(None));
     let stored = cluster.status.clone().unwrap_or_default();
+    let ready = stored.conditions.get(Condition::READY);
+    let was_over = ready.is_some_and(|ready| ready.reason == Reason::OverBudget.as_str());
     let mut monitor = Monitor {
+        guard: Guard::new(footprint::budget(&cluster.spec), was_over, Instant::now()),
         shared: &shared,
         name: name.clone(),
         cluster,
-        judge: Judge::resume(stored.conditions.get(Condition::READY)),
+        judge: Judge::resume(ready),
         held: Held::Unknown(None),
         answer: None,
         id: stored.id,
@@ -66,6 +70,7 @@ struct Monitor<'a> {
     /// As last known.
     cluster: Arc<MemberCluster>,
     judge: Judge,
+    guard: Guard,
     held: Held,
     /// The id that the last probe read, if it succeeded with the present credentials.
     answer: Option<String>,
@@ -91,17 +96,33 @@ impl Monitor<'_> {
             if let Some(latest) = latest.filter(|latest| uid_of(latest) == uid_of(&self.cluster)) {
                 self.cluster = latest;
             }
-            if self.refresh_credentials().await || due <= Instant::now() {
+            self.review_budget();
+            let is_paused = matches!(self.guard.phase, Phase::Paused { .. });
+            if !is_paused && (self.refresh_credentials().await || due <= Instant::now()) {
                 due = Instant::now() + context.settings.probe_interval;
                 self.probe().await;
             }
             self.connect().await;
             self.publish();
+            if let Phase::Paused { until } = self.guard.phase {
+                due = until;
+            }
             tokio::select! {
-                () = sleep_until(due) => {}
+                () = sleep_until(self.guard.due().map_or(due, |review| review.min(due))) => {}
+                () = self.guard.budget.exceeded() => {}
                 _ = edits.changed() => {}
                 _ = news.changed() => {}
             }
+        }
+    }
+
+    /// Ending the member's watches gives its memory back.
+    fn review_budget(&mut self) {
+        self.guard.budget.set_limit(footprint::budget(&self.cluster.spec));
+        if let Some(cause) = self.guard.review(Instant::now()) {
+            self.disconnect();
+            self.answer = None;
+            self.judge.rule(cause, Time::now());
         }
     }
 
@@ -134,6 +155,7 @@ impl Monitor<'_> {
             Ok(config) => self.shared.context.connect(&self.name, config).await.map_err(|error| error.to_string()),
             Err(error) => Err(error.to_string()),
         };
+        let client = client.map(|client| client.with_budget(self.guard.budget.clone()));
         let client = client.map_err(|fault| Reason::InvalidCredentials.because(fault));
         (self.held, self.answer) = (Held::Some { access, client }, None);
         true
@@ -146,6 +168,10 @@ impl Monitor<'_> {
             Held::Some { client: Err(cause), .. } => return self.judge.rule(cause.clone(), Time::now()),
             Held::Some { client: Ok(client), .. } => probe(client, self.shared.context.settings.probe_interval).await,
         };
+        // A probe that failed for want of memory must not start a failover.
+        if self.guard.budget.check().is_err() {
+            return self.review_budget();
+        }
         self.answer = outcome.map_err(|cause| self.judge.fail(cause, Time::now())).ok();
     }
 
@@ -193,6 +219,9 @@ impl Monitor<'_> {
     }
 
     fn rule_ready(&mut self) {
+        if self.guard.phase != Phase::Within {
+            return;
+        }
         let message = match self.is_host {
             Some(true) => "it is the host itself, so its templates are never copied to it",
             _ => "it answers, and accepts muster's credentials",
@@ -211,7 +240,9 @@ impl Monitor<'_> {
         let verdict = self.judge.verdict();
         let reach = match verdict {
             Some(verdict) if !verdict.is_ready() => {
-                self.disconnect();
+                if !matches!(self.guard.phase, Phase::Trial { .. }) || self.answer.is_none() {
+                    self.disconnect();
+                }
                 let unreachable = verdict.cause.reason == Reason::Unreachable;
                 Reach::Down { since: verdict.since, unreachable, message: verdict.cause.message.as_str().into() }
             }

@@ -14,16 +14,18 @@ pub(super) enum Reason {
     InvalidCredentials,
     NoCredentials,
     Duplicate,
+    OverBudget,
 }
 
 impl Reason {
-    const ALL: [Self; 6] = [
+    const ALL: [Self; 7] = [
         Self::Ready,
         Self::Unreachable,
         Self::Unauthorized,
         Self::InvalidCredentials,
         Self::NoCredentials,
         Self::Duplicate,
+        Self::OverBudget,
     ];
 
     pub fn as_str(self) -> &'static str {
@@ -34,6 +36,7 @@ impl Reason {
             Self::InvalidCredentials => "InvalidCredentials",
             Self::NoCredentials => "NoCredentials",
             Self::Duplicate => "Duplicate",
+            Self::OverBudget => "OverBudget",
         }
     }
 

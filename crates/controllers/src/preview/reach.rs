@@ -6,6 +6,7 @@ use futures::future::join_all;
 use muster_api::{Condition, MemberCluster, MemberName, Time};
 use muster_plan::member::{Link, Reach};
 use muster_runtime::{
+    budget::Budget,
     client::{Client, decode},
     kubeconfig::{Credentials, MemberFiles, read_members},
     resource::ApiResource,
@@ -99,7 +100,8 @@ pub async fn member_client(
 ) -> Result<Client, String> {
     let config =
         credentials(host, settings, files, cluster).await?.config().await.map_err(|error| error.to_string())?;
-    Client::connect(config).await.map_err(|error| error.to_string())
+    let client = Client::connect(config).await.map_err(|error| error.to_string())?;
+    Ok(client.with_budget(Budget::new(muster_plan::footprint::budget(&cluster.spec))))
 }
 
 async fn credentials(

@@ -28,6 +28,8 @@ use crate::engine::{
 
 /// Placing copies comes first, and starts most of the watches that would be searched for.
 const DELAY: Duration = Duration::from_secs(2);
+/// What the watches of one more kind take across the fleet. The member that calls for them pays.
+const KIND_BYTES: usize = 512 << 10;
 
 pub struct Scanner {
     engine: Weak<Engine>,
@@ -78,6 +80,7 @@ async fn scan(engine: &Engine, client: &Client) -> Result<(), Arc<str>> {
     let label = format!("{}={federation}", marks::FEDERATION);
     // Version 0 is answered from the server's cache.
     let query = [("resourceVersion", "0"), ("labelSelector", &label)];
+    let mut charges = Vec::new();
     for resource in discovery.resources().filter(|resource| can_propagate(resource)) {
         let kind = kind_of(resource);
         if engine.kinds.running(&kind).is_some_and(|kind| kind.watched_copies().is_some()) {
@@ -92,6 +95,8 @@ async fn scan(engine: &Engine, client: &Client) -> Result<(), Arc<str>> {
             Err(error) => return Err(error.to_string().into()),
         };
         if has_copies {
+            charges.push(client.budget().charge(KIND_BYTES));
+            client.budget().check().map_err(|error| error.to_string())?;
             engine.kinds.get(&kind, Some(&resource.api_version())).await?.inspect(|kind| _ = kind.copies());
         }
     }

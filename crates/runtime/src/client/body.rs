@@ -16,6 +16,7 @@ use super::{
     cause::{CLOSED, explain},
     pool::Lease,
 };
+use crate::budget::{Budget, Charge};
 
 /// The most bytes that a reply may have, compressed or not.
 pub const MAX_REPLY: usize = 64 << 20;
@@ -23,27 +24,55 @@ pub const MAX_REPLY: usize = 64 << 20;
 pub const MAX_LINE: usize = 16 << 20;
 pub(super) const MAX_REFUSAL: usize = 4 << 20;
 
-pub(super) async fn read(response: Response<Incoming>, limit: usize) -> Result<Bytes, RequestError> {
-    let gzipped = response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
-    let (mut body, mut whole) = (response.into_body(), Vec::new());
-    while let Some(chunk) = next_chunk(&mut body).await? {
-        if whole.len() + chunk.len() > limit {
-            return Err(RequestError::TooLarge { limit });
-        }
-        whole.extend_from_slice(&chunk);
-    }
-    if !gzipped {
-        return Ok(whole.into());
-    }
-    tokio::task::spawn_blocking(move || inflate(&whole, limit)).await.map_err(|error| explain(&error))?
+/// A reply, which counts against its server's budget for as long as anything refers to it.
+struct Buffer {
+    bytes: Vec<u8>,
+    limit: usize,
+    charge: Charge,
 }
 
-fn inflate(gzipped: &[u8], limit: usize) -> Result<Bytes, RequestError> {
-    let mut whole = Vec::new();
-    match GzDecoder::new(gzipped).take(limit as u64 + 1).read_to_end(&mut whole) {
-        Ok(size) if size > limit => Err(RequestError::TooLarge { limit }),
-        Ok(_) => Ok(whole.into()),
-        Err(_) => Err(RequestError::Decode("it is not valid gzip".into())),
+impl Buffer {
+    fn new(limit: usize, budget: &Budget) -> Self {
+        Self { bytes: Vec::new(), limit, charge: budget.charge(0) }
+    }
+
+    fn push(&mut self, chunk: &[u8]) -> Result<(), RequestError> {
+        if self.bytes.len() + chunk.len() > self.limit {
+            return Err(RequestError::TooLarge { limit: self.limit });
+        }
+        self.charge.resize(self.bytes.len() + chunk.len())?;
+        self.bytes.extend_from_slice(chunk);
+        Ok(())
+    }
+}
+
+impl AsRef<[u8]> for Buffer {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}
+
+pub(super) async fn read(response: Response<Incoming>, limit: usize, budget: &Budget) -> Result<Bytes, RequestError> {
+    let gzipped = response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
+    let (mut body, mut whole) = (response.into_body(), Buffer::new(limit, budget));
+    while let Some(chunk) = next_chunk(&mut body).await? {
+        whole.push(&chunk)?;
+    }
+    if !gzipped {
+        return Ok(Bytes::from_owner(whole));
+    }
+    let budget = budget.clone();
+    let inflated = tokio::task::spawn_blocking(move || inflate(whole.as_ref(), limit, &budget));
+    inflated.await.map_err(|error| explain(&error))?
+}
+
+fn inflate(gzipped: &[u8], limit: usize, budget: &Budget) -> Result<Bytes, RequestError> {
+    let (mut decoder, mut whole, mut chunk) = (GzDecoder::new(gzipped), Buffer::new(limit, budget), [0; 32 << 10]);
+    loop {
+        match decoder.read(&mut chunk).map_err(|_| RequestError::Decode("it is not valid gzip".into()))? {
+            0 => return Ok(Bytes::from_owner(whole)),
+            size => whole.push(&chunk[..size])?,
+        }
     }
 }
 
@@ -56,18 +85,20 @@ async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, RequestError> 
 pub struct Lines {
     open: Option<(Incoming, Lease)>,
     splitter: Splitter,
+    /// For the event that is being read, or else the last that was returned.
+    charge: Charge,
 }
 
 impl Lines {
-    pub(super) fn new(body: Incoming, lease: Lease) -> Self {
-        Self { open: Some((body, lease)), splitter: Splitter::new(MAX_LINE) }
+    pub(super) fn new(body: Incoming, lease: Lease, budget: &Budget) -> Self {
+        Self { open: Some((body, lease)), splitter: Splitter::new(MAX_LINE), charge: budget.charge(0) }
     }
 
     /// The next JSON event, or `None` once the server has ended the watch or an error was returned. Cancel-safe.
     pub async fn next(&mut self) -> Option<Result<Bytes, RequestError>> {
         let next = self.advance().await.transpose();
         if !matches!(next, Some(Ok(_))) {
-            *self = Self { open: None, splitter: Splitter::new(MAX_LINE) };
+            *self = Self { open: None, splitter: Splitter::new(MAX_LINE), charge: Budget::default().charge(0) };
         }
         next
     }
@@ -76,8 +107,10 @@ impl Lines {
         let Some((body, _)) = &mut self.open else { return Ok(None) };
         loop {
             if let Some(line) = self.splitter.line()? {
+                self.charge.resize(line.len())?;
                 return Ok(Some(line));
             }
+            self.charge.resize(self.splitter.partial.len())?;
             match next_chunk(body).await? {
                 Some(chunk) => self.splitter.chunk = chunk,
                 None if self.splitter.partial.trim_ascii().is_empty() => return Ok(None),
@@ -160,8 +193,13 @@ mod tests {
         let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
         encoder.write_all(&[0; 5000]).unwrap();
         let gzipped = encoder.finish().unwrap();
+        let budget = Budget::new(9000);
+        let inflate = |gzipped, limit| inflate(gzipped, limit, &budget);
         assert_eq!(inflate(&gzipped, 5000).unwrap().len(), 5000);
         assert_eq!(inflate(&gzipped, 4999), Err(RequestError::TooLarge { limit: 4999 }));
         assert!(matches!(inflate(&gzipped[..20], 5000), Err(RequestError::Decode(_))));
+
+        let _held = inflate(&gzipped, 5000).unwrap();
+        assert_eq!(inflate(&gzipped, 5000), Err(RequestError::OverBudget { limit: 9000 }));
     }
 }

@@ -46,6 +46,9 @@ pub enum RequestError {
     Credentials(String),
     #[error("the reply is larger than the limit of {} MiB", limit >> 20)]
     TooLarge { limit: usize },
+    /// A write may have been carried out.
+    #[error("what it sends takes more than its memory budget of {} MiB", limit >> 20)]
+    OverBudget { limit: usize },
     #[error("the reply cannot be read: {0}")]
     Decode(String),
     /// Nothing was sent.

@@ -36,6 +36,7 @@ pub use self::{
     meter::Meter,
 };
 pub(crate) use self::{endpoint::is_loopback, fence::OVERRUN};
+use crate::budget::Budget;
 
 /// The field manager of every write.
 pub const FIELD_MANAGER: &str = "muster";
@@ -78,6 +79,7 @@ pub struct Client {
     deadline: Duration,
     /// Whom the server is to take each request from, instead of the credentials' owner.
     user: Option<Arc<str>>,
+    budget: Budget,
 }
 
 struct Shared {
@@ -92,15 +94,17 @@ struct Call<'a> {
     path: &'a str,
     accept: &'a str,
     body: Option<(&'static str, Bytes)>,
+    /// How many levels of the reply the caller parses at once.
+    parsed_depth: usize,
 }
 
 impl<'a> Call<'a> {
     fn get(path: &'a str, accept: &'a str) -> Self {
-        Self { method: Method::GET, path, accept, body: None }
+        Self { method: Method::GET, path, accept, body: None, parsed_depth: usize::MAX }
     }
 
     fn write(method: Method, path: &'a str, content_type: &'static str, body: Bytes) -> Self {
-        Self { method, path, accept: JSON, body: Some((content_type, body)) }
+        Self { method, body: Some((content_type, body)), ..Self::get(path, JSON) }
     }
 }
 
@@ -120,12 +124,12 @@ impl Client {
         }
         let pool = Pool::new(Dialer::new(config, oversight.fence.clone()).await?);
         let shared = Arc::new(Shared { endpoint, auth, pool, oversight });
-        Ok(Client { shared: Some(shared), deadline: DEFAULT_DEADLINE, user: None })
+        Ok(Client { shared: Some(shared), ..Client::detached() })
     }
 
     /// A client of no cluster. Its requests fail unsent, and its informers hold only what they are told to suppose.
     pub fn detached() -> Client {
-        Client { shared: None, deadline: DEFAULT_DEADLINE, user: None }
+        Client { shared: None, deadline: DEFAULT_DEADLINE, user: None, budget: Budget::default() }
     }
 
     pub fn is_detached(&self) -> bool {
@@ -150,6 +154,15 @@ impl Client {
         Client { user: Some(user.into()), ..self.clone() }
     }
 
+    /// The same connection, whose replies and informers count against `budget`.
+    pub fn with_budget(self, budget: Budget) -> Client {
+        Client { budget, ..self }
+    }
+
+    pub fn budget(&self) -> &Budget {
+        &self.budget
+    }
+
     /// The server's URL, for messages.
     pub fn server(&self) -> &str {
         self.shared.as_ref().map_or("no cluster", |shared| shared.endpoint.url())
@@ -163,6 +176,11 @@ impl Client {
     /// Reads a path with the given `Accept` header.
     pub async fn get_as(&self, path_and_query: &str, accept: &str) -> Result<Bytes, RequestError> {
         self.call(Call::get(path_and_query, accept)).await
+    }
+
+    /// As [`Self::get_as`], for a list whose objects are parsed one at a time.
+    pub(crate) async fn get_page(&self, path_and_query: &str, accept: &str) -> Result<Bytes, RequestError> {
+        self.call(Call { parsed_depth: 2, ..Call::get(path_and_query, accept) }).await
     }
 
     /// Reads one object. `None` means that the server said that this very object does not exist: the 404 of a missing
@@ -231,7 +249,7 @@ impl Client {
         let grant = self.shared()?.auth.grant(until).await?;
         let opening = timeout_at(until, self.send(call, Purpose::Watch, &grant, None));
         let (response, lease) = opening.await.map_err(|_| RequestError::Timeout(self.deadline))??;
-        Ok(Lines::new(response.into_body(), lease))
+        Ok(Lines::new(response.into_body(), lease, &self.budget))
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Bytes, RequestError> {
@@ -247,9 +265,11 @@ impl Client {
         let until = permit.as_ref().map_or(own, |permit| permit.ends.min(own));
         let grant = self.shared()?.auth.grant(until).await?;
         let exchange = async {
+            let depth = call.parsed_depth;
             let (response, lease) = self.send(call, Purpose::Call, &grant, permit.as_mut()).await?;
-            let body = body::read(response, MAX_REPLY).await?;
+            let body = body::read(response, MAX_REPLY, &self.budget).await?;
             self.shared()?.pool.release(lease);
+            self.budget.check_parsing(&body, depth)?;
             Ok(body)
         };
         timeout_at(until, exchange).await.map_err(|_| match until < own {
@@ -295,7 +315,8 @@ impl Client {
         }
         let retry_after = response.headers().get(header::RETRY_AFTER).cloned();
         // The code is worth reporting even when the explanation is cut short.
-        let body = body::read(response, body::MAX_REFUSAL).await.inspect(|_| pool.release(lease)).unwrap_or_default();
+        let body = body::read(response, body::MAX_REFUSAL, &self.budget).await;
+        let body = body.inspect(|_| pool.release(lease)).unwrap_or_default();
         Err(RequestError::Api(ApiStatus::from_reply(code, retry_after.as_ref(), &body, grant.secret())))
     }
 }

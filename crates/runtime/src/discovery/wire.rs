@@ -81,6 +81,8 @@ fn read(body: &[u8], kind: &str, remedy: &str) -> Result<Document, RequestError>
     if document.kind == kind { Ok(document) } else { Err(RequestError::Decode(format!("it is no {kind}; {remedy}"))) }
 }
 
+/// A DNS name and a DNS label.
+const LONGEST_GROUP_VERSION: usize = 253 + 63;
 const CHECK_URL: &str = "check that the URL is an API server's";
 
 pub(super) fn expect_core(body: &[u8]) -> Result<(), RequestError> {
@@ -92,6 +94,10 @@ pub(super) fn aggregated(body: &[u8]) -> Result<Vec<GroupVersion>, RequestError>
     let mut known = Vec::new();
     for Group { metadata: Named { name: group }, versions } in document.items.unwrap_or_default() {
         for Version { version, freshness, resources } in versions {
+            // Each kind gets a copy of both.
+            if group.len() + version.len() > LONGEST_GROUP_VERSION {
+                return Err(RequestError::Decode("a group or a version has too long a name".into()));
+            }
             let kinds = resources.into_iter().filter_map(|found| {
                 let resource = ApiResource {
                     group: group.clone(),

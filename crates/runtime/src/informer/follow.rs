@@ -166,7 +166,7 @@ impl<S: Sink> Follower<S> {
         loop {
             limit = limit.min((ALL_PAGES / under_way.weak_count()).max(SMALLEST_SHARE));
             let path = self.path(resource, &[("limit", &limit.to_string()), ("continue", &token)]);
-            let body = match self.client.get_as(&path, accept).await {
+            let body = match self.client.get_page(&path, accept).await {
                 // A few large objects in one namespace must not keep the kind from being read in all.
                 Err(RequestError::TooLarge { .. }) if limit > SHRINK => {
                     intake.take(0, MAX_REPLY).map_err(Break::Endless)?;
@@ -184,6 +184,7 @@ impl<S: Sink> Follower<S> {
             for item in items {
                 let json = item.get().as_bytes();
                 self.sink.list_item(&mut listing, Head::read(json).ok_or_else(|| malformed("list"))?, json).await;
+                self.client.budget().check()?;
                 tokio::task::consume_budget().await;
             }
             token = metadata.r#continue;
@@ -237,6 +238,7 @@ impl<S: Sink> Follower<S> {
             let event: Line = serde_json::from_slice(&line).map_err(|_| malformed("watch event"))?;
             let json = event.object.get().as_bytes();
             if let Change::Error = event.r#type {
+                self.client.budget().check_parsing(json, usize::MAX)?;
                 let status: ApiStatus = serde_json::from_slice(json).map_err(|_| malformed("watch event"))?;
                 return Err(RequestError::Api(status).into());
             }
@@ -252,6 +254,7 @@ impl<S: Sink> Follower<S> {
                 }
                 Change::Bookmark | Change::Error => {}
             }
+            self.client.budget().check()?;
             *version = reached;
             tokio::task::consume_budget().await;
         }

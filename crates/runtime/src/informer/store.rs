@@ -6,7 +6,13 @@ use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Handler, Reader};
-use crate::resource::ApiResource;
+use crate::{
+    budget::{Budget, Charge},
+    resource::ApiResource,
+};
+
+/// What an entry takes apart from its name and its content.
+const SLOT_BYTES: usize = 256;
 
 /// An object's place within its kind. The namespace is empty for a cluster-scoped one.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -29,7 +35,10 @@ impl From<&muster_api::ObjectKey> for Name {
 
 /// What a reader makes of an object.
 pub enum Reading<T> {
+    /// It counts against the cluster's budget for the size of the object.
     Keep(T),
+    /// A summary, which counts for this many bytes.
+    Summary(T, usize),
     /// Not of interest: the cache answers *absent*.
     Skip,
     /// The cache answers *unknown* for this object alone.
@@ -68,11 +77,15 @@ pub enum Event<T> {
     Standing(Standing),
 }
 
+/// What was read of an object, and the bytes that it holds.
+type Weighed<T> = (Presence<Arc<T>>, usize);
+
 struct Slot<T> {
     version: u64,
     value: Presence<Arc<T>>,
     /// For an entry that came from our own write: how many lists had begun by then.
     written: Option<u32>,
+    _charge: Charge,
 }
 
 impl<T> Slot<T> {
@@ -129,12 +142,13 @@ fn number(resource_version: &str) -> u64 {
 pub struct Store<T> {
     state: RwLock<State<T>>,
     reader: Reader<T>,
+    budget: Budget,
     /// Held over each change and its event, which keeps events in order.
     handler: Mutex<Handler<T>>,
 }
 
 impl<T> Store<T> {
-    pub(super) fn new(reader: Reader<T>, handler: Handler<T>) -> Self {
+    pub(super) fn new(reader: Reader<T>, handler: Handler<T>, budget: Budget) -> Self {
         let state = State {
             slots: BTreeMap::new(),
             standing: Standing::Listing,
@@ -144,7 +158,7 @@ impl<T> Store<T> {
             resource: None,
             definition: None,
         };
-        Self { state: RwLock::new(state), reader, handler: Mutex::new(handler) }
+        Self { state: RwLock::new(state), reader, budget, handler: Mutex::new(handler) }
     }
 
     pub fn get(&self, name: &Name) -> Presence<Arc<T>> {
@@ -216,13 +230,13 @@ impl<T> Store<T> {
 
     /// As [`Self::suppose`], for an object that is yet to be read.
     pub fn suppose_object(&self, name: Name, object: &Value) {
-        self.replace(name, self.read(object.to_string().as_bytes()));
+        self.replace(name, self.read(object.to_string().as_bytes()).0);
     }
 
     fn replace(&self, name: Name, value: Presence<Arc<T>>) {
         self.stop_following();
         let (handler, new) = (self.handler.lock(), value.clone().present());
-        let old = self.state.write().slots.insert(name.clone(), Slot { version: 0, value, written: None });
+        let old = self.state.write().slots.insert(name.clone(), self.slot(&name, 0, (value, 0)));
         handler(Event::Changed { name, old: old.and_then(|slot| slot.entry()), new, origin: Origin::Write });
     }
 
@@ -241,7 +255,7 @@ impl<T> Store<T> {
         self.state.read().slots.get(name).is_some_and(|slot| !matches!(slot.value, Presence::Absent))
     }
 
-    fn put(&self, name: Name, version: u64, origin: Origin, read: impl FnOnce() -> Option<Presence<Arc<T>>>) {
+    fn put(&self, name: Name, version: u64, origin: Origin, read: impl FnOnce() -> Option<Weighed<T>>) {
         let handler = self.handler.lock();
         let (known, was_absent, lists) = {
             let mut state = self.state.write();
@@ -258,12 +272,12 @@ impl<T> Store<T> {
         if version != 0 && known.is_some_and(|known| known > version || (known == version && !was_absent)) {
             return;
         }
-        let value = read().unwrap_or(Presence::Absent);
+        let (value, bytes) = read().unwrap_or((Presence::Absent, 0));
         let (is_absent, new) = (matches!(value, Presence::Absent), value.clone().present());
         let old = if is_absent && origin == Origin::Watch {
             self.state.write().slots.remove(&name)
         } else {
-            let slot = Slot { version, value, written: (origin == Origin::Write).then_some(lists) };
+            let slot = Slot { written: (origin == Origin::Write).then_some(lists), ..self.slot(&name, version, (value, bytes)) };
             self.state.write().slots.insert(name.clone(), slot)
         };
         if !(was_absent && is_absent) {
@@ -271,9 +285,17 @@ impl<T> Store<T> {
         }
     }
 
-    fn read(&self, json: &[u8]) -> Presence<Arc<T>> {
+    fn slot(&self, name: &Name, version: u64, (value, bytes): Weighed<T>) -> Slot<T> {
+        let _charge = self.budget.charge(SLOT_BYTES + name.namespace.len() + name.name.len() + bytes);
+        Slot { version, value, written: None, _charge }
+    }
+
+    fn read(&self, json: &[u8]) -> Weighed<T> {
+        if let Err(error) = self.budget.check_parsing(json, usize::MAX) {
+            return (Presence::Unknown(error.to_string().into()), 0);
+        }
         let Ok(mut object) = serde_json::from_slice::<Value>(json) else {
-            return Presence::Unknown("it is nested more than 128 levels deep, or is not JSON".into());
+            return (Presence::Unknown("it is nested more than 128 levels deep, or is not JSON".into()), 0);
         };
         // The items of a list of a built-in kind leave these out.
         if let (Some(fields), Some(resource)) = (object.as_object_mut(), self.resource()) {
@@ -281,9 +303,10 @@ impl<T> Store<T> {
             fields.entry("kind").or_insert_with(|| resource.kind.clone().into());
         }
         match (self.reader)(object) {
-            Reading::Keep(entry) => Presence::Present(Arc::new(entry)),
-            Reading::Skip => Presence::Absent,
-            Reading::Unreadable(reason) => Presence::Unknown(reason),
+            Reading::Keep(entry) => (Presence::Present(Arc::new(entry)), json.len()),
+            Reading::Summary(entry, bytes) => (Presence::Present(Arc::new(entry)), bytes),
+            Reading::Skip => (Presence::Absent, 0),
+            Reading::Unreadable(reason) => (Presence::Unknown(reason), 0),
         }
     }
 
@@ -295,10 +318,10 @@ impl<T> Store<T> {
     }
 
     pub(super) fn list_item(&self, listing: &mut Listing<T>, head: Head, json: &[u8]) {
-        let version = number(&head.resource_version);
-        let value = self.read(json);
-        if !matches!(value, Presence::Absent) {
-            listing.0.insert(head.name, Slot { version, value, written: None });
+        let read = self.read(json);
+        if !matches!(read.0, Presence::Absent) {
+            let slot = self.slot(&head.name, number(&head.resource_version), read);
+            listing.0.insert(head.name, slot);
         }
     }
 

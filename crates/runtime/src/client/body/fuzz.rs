@@ -44,7 +44,7 @@ fn gzip_expands_to_no_more_than_its_limit() {
     let mut encoder = flate2::write::GzEncoder::new(Vec::new(), flate2::Compression::fast());
     encoder.write_all("{\"items\":[]}".repeat(50).as_bytes()).unwrap();
     muster_fuzz::bytes(&[encoder.finish().unwrap()], |body| {
-        inflate(body, 600).inspect(|whole| assert!(whole.len() <= 600)).is_ok()
+        inflate(body, 600, &Default::default()).inspect(|whole| assert!(whole.len() <= 600)).is_ok()
     });
 }
 

@@ -17,7 +17,7 @@ fn store() -> (Store<String>, Log) {
             events.lock().push(format!("{} {old:?} {new:?}", name.name).replace('"', ""));
         }
     });
-    (Store::new(reader, handler), log)
+    (Store::new(reader, handler, Budget::new(1 << 20)), log)
 }
 
 fn object(name: &str, version: u64, data: impl Into<Value>) -> Vec<u8> {
@@ -134,4 +134,21 @@ fn a_write_made_during_a_list_outlives_it_but_a_rebuilt_cluster_forgets_older_on
     assert_eq!(get(&store, "a"), "ours");
     list(&store, 2, &[]);
     assert_eq!(get(&store, "a"), "absent");
+}
+
+#[test]
+fn an_entry_counts_against_the_budget_for_as_long_as_it_is_cached() {
+    let (store, _) = store();
+    let (budget, large) = (store.budget.clone(), "x".repeat(100_000));
+    let entries = || budget.used() / large.len();
+    list(&store, 2, &[object("a", 1, &*large), object("b", 2, &*large)]);
+    watch(&store, &object("a", 3, &*large));
+    assert_eq!(entries(), 2);
+    let unfinished = begin(&store, &[object("a", 3, &*large)]);
+    assert_eq!(entries(), 3);
+    drop(unfinished);
+    store.vanished(head(&object("b", 4, "")));
+    assert_eq!(entries(), 1);
+    drop(store);
+    assert_eq!(budget.used(), 0);
 }

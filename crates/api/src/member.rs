@@ -2,7 +2,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, LabelSelector, ResourceRef, Taint, Time, is_default};
+use crate::{Conditions, GroupKind, LabelSelector, ObjectKey, ResourceRef, Taint, Time, is_default};
 
 /// How muster reaches a member, and what may be placed there.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -133,10 +133,24 @@ impl RecentRemovals {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RecentRemoval {
-    /// Which object.
-    pub resource: ResourceRef,
+    /// The object's API group. Absent for the core group.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub group: String,
+    /// Its kind.
+    pub kind: String,
+    /// Absent for a cluster-scoped object.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub namespace: String,
+    /// Its name.
+    pub name: String,
     /// When it stops counting.
     pub until: Time,
+}
+
+impl RecentRemoval {
+    pub fn key(&self) -> ObjectKey {
+        ObjectKey::new(GroupKind::new(&self.group, &self.kind), &self.namespace, &self.name)
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

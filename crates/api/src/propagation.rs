@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -58,6 +58,9 @@ pub struct PropagationSpec {
     /// The UID of the Job template that has ended in some member. It is remembered after that member has gone.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub ended_run: String,
+    /// The first ordinal that each member had before it left a divided StatefulSet. Its claims are named by it.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub former_ordinals: BTreeMap<String, u32>,
     /// The members that may hold a copy. Each is recorded before anything is written to it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterRecord>,
@@ -240,6 +243,7 @@ pub struct Outcome {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct Leaving {
     /// Why.
     pub cause: LeaveCause,
@@ -248,17 +252,31 @@ pub struct Leaving {
     /// True if too many copies were leaving the member at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,
+    /// True if that was a deselection of most of the member's copies, and not the removal limit.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub held_as_majority: bool,
     /// True once `muster approve --removals` has let it go.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approved: bool,
     /// The UID of the stray that is meant, where the copy was not written under this Propagation.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub copy: String,
+    /// A claim, volume or snapshot that deleting the copy would destroy. The copy is kept instead.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub holds: String,
 }
 
 impl Leaving {
     pub fn new(cause: LeaveCause, since: Time) -> Self {
-        Self { cause, since, held: false, approved: false, copy: String::new() }
+        Self {
+            cause,
+            since,
+            held: false,
+            held_as_majority: false,
+            approved: false,
+            copy: String::new(),
+            holds: String::new(),
+        }
     }
 
     /// Whether it waits for `muster approve --removals`.

@@ -8,6 +8,7 @@
 //! It is the same for every kind. A reconcile waits only on the host, never on a member.
 
 pub(crate) mod contents;
+pub(crate) mod data;
 mod dispatch;
 pub(crate) mod gather;
 mod lanes;
@@ -15,6 +16,7 @@ mod neighbours;
 mod order;
 mod reconcile;
 mod record;
+mod removals;
 mod report;
 pub(crate) mod rights;
 mod scan;

@@ -10,7 +10,7 @@ pub(crate) mod workload;
 use serde_json::Value;
 
 use self::condition::Conditions;
-pub(crate) use self::summary::is_built_in;
+pub use self::summary::is_built_in;
 
 /// The most characters in [`Vitals::message`].
 const LONGEST_MESSAGE: usize = 240;

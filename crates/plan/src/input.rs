@@ -118,6 +118,8 @@ pub struct Site<'a> {
     /// A write is under way, so `seen` may be about to change.
     pub busy: bool,
     pub gate: Gate,
+    /// The claim, volume or snapshot that deleting the copy was found to destroy.
+    pub holds: Option<Arc<str>>,
     /// Whether an autoscaler there targets the copy. `None` if they cannot be read.
     pub autoscaled: Option<bool>,
     /// That autoscaler's maximum, if it is a copy too.
@@ -161,6 +163,8 @@ pub enum Gate {
     Open,
     /// It may be the start of a burst that is not counted yet.
     Settling,
+    /// A deselection takes most of the member's copies. Those that leave for another cause may go.
+    Majority,
     Over,
 }
 

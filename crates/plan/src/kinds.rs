@@ -12,6 +12,7 @@ mod tests;
 use muster_api::GroupKind;
 use serde_json::Value;
 
+pub use self::storage::{WHEN_DELETED, WHEN_SCALED, deletes_claims};
 pub(crate) use self::system::encode_string_data;
 use crate::{
     fields::{Manager, managers},
@@ -42,10 +43,18 @@ pub struct Adapter {
     pub sizing: Sizing,
     /// Deleting it would take data or other objects along, so by default it is released instead.
     pub kept: bool,
+    /// It stands for stored data, which only the deletion of its template may destroy.
+    pub is_data: bool,
 }
 
-const PLAIN: Adapter =
-    Adapter { clean: |_, _| (), generated: made_by_kubernetes, pod_spec: None, sizing: Sizing::None, kept: false };
+const PLAIN: Adapter = Adapter {
+    clean: |_, _| (),
+    generated: made_by_kubernetes,
+    pod_spec: None,
+    sizing: Sizing::None,
+    kept: false,
+    is_data: false,
+};
 const WORKLOAD: Adapter = Adapter { pod_spec: Some("/spec/template/spec"), ..PLAIN };
 
 pub fn adapter(kind: &GroupKind) -> &'static Adapter {
@@ -63,6 +72,10 @@ pub fn adapter(kind: &GroupKind) -> &'static Adapter {
         ("", "Endpoints") => &service::ENDPOINTS,
         ("", "PersistentVolumeClaim") => &storage::CLAIM,
         ("", "PersistentVolume") => &storage::VOLUME,
+        ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent")
+        | ("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshot" | "VolumeGroupSnapshotContent") => {
+            &Adapter { is_data: true, ..PLAIN }
+        }
         ("", "Pod") => &system::POD,
         ("", "Namespace") => &system::NAMESPACE,
         ("", "ConfigMap") => &system::CONFIG_MAP,

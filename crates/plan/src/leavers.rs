@@ -1,4 +1,4 @@
-//! The copies that are leaving a member, counted by namespace, so that one tenant's do not hold another's.
+//! When too many copies are leaving a member: more than the removal limit, or by deselection most of what it has.
 //!
 //! In a member with `spec.impersonate`, a copy's count toward the removal limit leaves out the one other namespace that
 //! has the most. It then takes two namespaces to hold the removals of a third, and an accident that strikes many
@@ -8,24 +8,105 @@ use std::{collections::HashMap, sync::Arc};
 
 use muster_api::ObjectKey;
 
+use crate::input::Gate;
+
+/// A deselection of no more copies than this is never a majority.
+const FEW: usize = 10;
+
+/// Some of one member's copies, counted by namespace.
 #[derive(Default)]
-pub struct Leavers(HashMap<Arc<str>, usize>);
+pub struct Leavers {
+    total: usize,
+    homes: HashMap<Arc<str>, usize>,
+}
 
 impl Leavers {
     pub fn add(&mut self, key: &ObjectKey) {
+        self.total += 1;
         if let Some(home) = key.home() {
-            *self.0.entry(home.into()).or_default() += 1;
+            *self.homes.entry(home.into()).or_default() += 1;
         }
     }
 
     pub fn remove(&mut self, key: &ObjectKey) {
-        if let Some((home, count)) = key.home().and_then(|home| self.0.remove_entry(home)) {
-            self.0.extend((count > 1).then(|| (home, count - 1)));
+        self.total -= 1;
+        if let Some((home, count)) = key.home().and_then(|home| self.homes.remove_entry(home)) {
+            self.homes.extend((count > 1).then(|| (home, count - 1)));
         }
     }
 
     /// How many of them do not count against this copy.
-    pub fn excused(&self, key: &ObjectKey) -> usize {
-        self.0.iter().filter(|(home, _)| key.home() != Some(home)).map(|(_, count)| *count).max().unwrap_or(0)
+    fn excused(&self, key: &ObjectKey) -> usize {
+        self.homes.iter().filter(|(home, _)| key.home() != Some(home)).map(|(_, count)| *count).max().unwrap_or(0)
+    }
+}
+
+/// What is leaving one member.
+#[derive(Default)]
+pub struct Tally {
+    /// For any cause, and those that were removed in the last minute.
+    pub leaving: Leavers,
+    /// By deselection, and the dependencies that will follow them.
+    pub deselected: Leavers,
+}
+
+/// What a [`Tally`] is held against.
+#[derive(Clone, Copy)]
+pub struct Limits {
+    pub removal_limit: usize,
+    /// How many copies the member has.
+    pub copies: usize,
+    pub has_tenants: bool,
+}
+
+impl Tally {
+    /// `unlisted` removals count too, but are not in the tally.
+    pub fn gate(&self, key: &ObjectKey, unlisted: usize, limits: Limits) -> Gate {
+        // Finding the excused takes a pass over the namespaces, so it is done only when it can matter.
+        let exceeds = |leavers: &Leavers, is_many: &dyn Fn(usize) -> bool| {
+            is_many(0) && (!limits.has_tenants || is_many(leavers.excused(key)))
+        };
+        let (leaving, deselected) = (self.leaving.total + unlisted, self.deselected.total);
+        let is_majority = |excused| {
+            let taken = deselected - excused;
+            taken > FEW && 2 * taken > limits.copies.saturating_sub(excused)
+        };
+        if exceeds(&self.leaving, &|excused| leaving - excused > limits.removal_limit) {
+            Gate::Over
+        } else if exceeds(&self.deselected, &is_majority) {
+            Gate::Majority
+        } else {
+            Gate::Open
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_api::GroupKind;
+
+    use super::*;
+
+    /// The word on a copy in the first namespace, when so many are deselected in each.
+    fn gate(deselected: &[usize], copies: usize, has_tenants: bool) -> Gate {
+        let key = |namespace: usize| ObjectKey::new(GroupKind::new("", "Secret"), &namespace.to_string(), "web");
+        let mut tally = Tally::default();
+        for key in deselected.iter().enumerate().flat_map(|(namespace, count)| vec![key(namespace); *count]) {
+            tally.leaving.add(&key);
+            tally.deselected.add(&key);
+        }
+        tally.gate(&key(0), 0, Limits { removal_limit: 50, copies, has_tenants })
+    }
+
+    #[test]
+    fn a_deselection_is_held_if_it_takes_over_ten_copies_and_over_half() {
+        let gates = [(10, 10), (11, 22), (11, 21), (30, 30), (51, 51)].map(|(taken, of)| gate(&[taken], of, false));
+        assert_eq!(gates, [Gate::Open, Gate::Open, Gate::Majority, Gate::Majority, Gate::Over]);
+    }
+
+    #[test]
+    fn one_tenants_deselection_holds_no_others_but_a_mistyped_label_holds_all() {
+        assert_eq!([gate(&[1, 30], 32, true), gate(&[30, 1], 32, true)], [Gate::Open, Gate::Majority]);
+        assert_eq!(gate(&[15, 15], 30, true), Gate::Majority);
     }
 }

@@ -23,6 +23,7 @@ pub mod leavers;
 pub mod member;
 pub mod output;
 pub mod overrides;
+pub mod patch;
 pub mod pick;
 mod planner;
 mod pods;

@@ -22,6 +22,8 @@ pub struct Plan {
     pub steps: Vec<Step>,
     pub rejected: Vec<(MemberName, Rejection)>,
     pub strays: Vec<(MemberName, Stray)>,
+    /// The members in which a deselection takes the copy, now or once what refers to it has gone.
+    pub deselected: Vec<MemberName>,
     /// Each Override that selects the template, in the order in which they apply.
     pub overrides: Vec<Overridden>,
     /// Replicas that no member has room for.
@@ -47,6 +49,7 @@ impl Plan {
             steps: Vec::new(),
             rejected: Vec::new(),
             strays: Vec::new(),
+            deselected: Vec::new(),
             overrides: Vec::new(),
             unplaced: 0,
             wake: None,
@@ -125,7 +128,7 @@ pub enum Action {
     /// Read the object of that name, which the watch would not show if it is not ours.
     Inspect,
     Create(Desired),
-    /// `exact` also requires the version, where the write repeats a live value. `repair` is set where it undoes drift.
+    /// `exact` says that it repeats the live replica count, which must not have changed. `repair` is set where it undoes drift.
     Update {
         desired: Desired,
         target: Target,
@@ -136,7 +139,14 @@ pub enum Action {
         desired: Desired,
         target: Target,
     },
+    /// It takes along what it owns.
     Delete(Target),
+    /// Deletes it without destroying a claim, volume or snapshot. If that cannot be done it is left as it is, or with
+    /// `or_release` released.
+    DeleteKeepingData {
+        target: Target,
+        or_release: bool,
+    },
     /// `stop` scales it to zero first.
     Release {
         target: Target,
@@ -153,13 +163,15 @@ pub struct Target {
 
 impl Action {
     pub fn removes(&self) -> bool {
-        matches!(self, Self::Delete(_) | Self::Release { .. })
+        matches!(self, Self::Delete(_) | Self::DeleteKeepingData { .. } | Self::Release { .. })
     }
 
     pub fn desired(&self) -> Option<&Desired> {
         match self {
             Self::Create(desired) | Self::Update { desired, .. } | Self::Adopt { desired, .. } => Some(desired),
-            Self::None | Self::Inspect | Self::Delete(_) | Self::Release { .. } => None,
+            Self::None | Self::Inspect | Self::Delete(_) | Self::DeleteKeepingData { .. } | Self::Release { .. } => {
+                None
+            }
         }
     }
 }

@@ -169,6 +169,9 @@ pub fn plan(input: &Input) -> Plan {
     spec.dependencies = dependencies::record(&frame, placed, &seats, &steps);
     // A dependency goes ahead of the copy that refers to it, and it is the record that calls for it.
     let needs_more = old.is_none_or(|old| old.dependencies != spec.dependencies);
+    if frame.adapter.sizing == Sizing::Ordinals {
+        tailor::remember_ordinals(&seats, &mut spec.former_ordinals);
+    }
     spec.clusters.clear();
     for (seat, step) in seats.into_iter().zip(steps) {
         plan.strays.extend(leave::stray(&frame, &seat, &plan.verdict).map(|stray| (seat.name().clone(), stray)));
@@ -176,6 +179,7 @@ pub fn plan(input: &Input) -> Plan {
             step.needs_record = needs_more || seat.stored != Some(&seat.entry);
             step.wants_pressure = seat.wants_pressure;
             step.privileged = is_privileged(&seat, &step, spec.privileged);
+            plan.deselected.extend(leave::is_deselected(&frame, placed, &seat, &step).then(|| seat.name().clone()));
             plan.steps.push(step);
         }
         spec.clusters.extend(seat.recorded.then_some(seat.entry));

@@ -92,6 +92,7 @@ impl Checker {
             if let Some(write) = self.audit(site, &fates) {
                 last_write = (Instant::now(), write);
             }
+            site.approve_majorities(&sight);
             let foreign = self.foreign_and_released(&sight, &fates);
             let rest = Rest { world: self.world(), sight: &sight, foreign: &foreign, strays: &self.strays };
             let mut unfinished = rest.unfinished();

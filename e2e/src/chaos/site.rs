@@ -1,6 +1,10 @@
 //! The clusters of a run, read as their administrator.
 
-use std::{collections::BTreeMap, fmt, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    time::Duration,
+};
 
 use muster_sandbox::Rest;
 use serde_json::{Value, json};
@@ -104,6 +108,16 @@ impl Site {
     pub fn key(&self, kind: &str, namespace: &str, name: &str) -> Option<Key> {
         let is_kind = |key: &Key| [key.kind.name(), key.kind.resource()].contains(&kind);
         Key::all().into_iter().find(|key| key.name == name && is_kind(key) && self.namespace(key.space) == namespace)
+    }
+
+    /// The model's deselections are all meant, so those that take most of a member's copies are approved.
+    pub fn approve_majorities(&self, sight: &Sight) {
+        let entries = sight.propagations.values().filter_map(|it| it.0["spec"]["clusters"].as_array()).flatten();
+        let held = entries.filter(|it| it["leaving"]["heldAsMajority"] == true && it["leaving"]["approved"] != true);
+        for member in held.filter_map(|entry| entry["name"].as_str()).collect::<BTreeSet<_>>() {
+            // If this fails, the next look finds them still held.
+            self.fleet.cli(&["approve", "--removals", member]);
+        }
     }
 
     pub fn look(&self) -> Sight {

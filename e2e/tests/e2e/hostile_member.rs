@@ -183,3 +183,37 @@ fn an_endless_or_false_list_neither_empties_a_namespace_nor_holds_up_a_command()
     eventually(status, |it| it.contains("missing field `items`"));
     assert_eq!((a.deletes(), a.field("Namespace", "$ID", "/status/phase")), (vec![], json!("Active")));
 }
+
+#[test]
+fn a_member_past_its_memory_budget_is_unknown_and_says_why_until_it_behaves() {
+    let fleet = Fleet::builder().flag("--removal-delay=0s").start();
+    let [hub, a, b] = fleet.clusters();
+    hub.apply(&config_map("web", "calm"));
+    hub.apply(&config_map("gone", "calm"));
+    hub.apply(&deployment("web", 2, "web:1"));
+    hub.apply(&placement("all", "replicas: {mode: Divide}, failover: {after: 1s}"));
+    hub.wait_for("Placement", "all", "/status/readyCopies", 6);
+    hub.patch("MemberCluster", "a", json!({"spec": {"memoryBudget": "8Mi"}}));
+
+    // No one reply is too large, and no list is too long yet. Together they are too much.
+    let endless = a.proxy().reply(|request| request.is(Verb::List, "horizontalpodautoscalers"), page(4, 1 << 18));
+    eventually(|| (a.proxy().end_watches(Some(410)), endless.hits()), |(_, hits)| *hits > 0);
+    let ready = || hub.condition("MemberCluster", "a", "Ready");
+    let over = eventually(ready, |ready| ready["reason"] == "OverBudget");
+    assert_contains(over["message"].as_str().unwrap(), "memory budget of 8 MiB");
+
+    hub.apply(&config_map("web", "edited"));
+    hub.delete("ConfigMap", "gone");
+    b.wait_for("ConfigMap", "web", "/data/mode", "edited");
+    b.wait_absent("ConfigMap", "gone");
+    // It is tried again, and is still too much.
+    let hits = endless.hits();
+    endless.wait_for_hits(hits + 5);
+    assert_eq!((ready(), a.deletes(), b.field("Deployment", "web", "/spec/replicas")), (over, vec![], json!(1)));
+
+    // It could not come back within the same budget unless all its memory had been given back.
+    endless.lift();
+    a.wait_for("ConfigMap", "web", "/data/mode", "edited");
+    a.wait_absent("ConfigMap", "gone");
+    hub.wait_for_condition("MemberCluster", "a", "Ready", "True");
+}

@@ -107,6 +107,71 @@ fn an_object_that_takes_a_copys_place_at_the_last_moment_is_not_touched() {
 }
 
 #[test]
+fn a_copy_that_loses_its_label_at_the_last_moment_is_not_touched() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let names = ["updated", "deleted"];
+    hub.apply(&placement_of("web", CONFIG_MAPS, ""));
+    for name in names {
+        hub.apply(&config_map(name, "fleet"));
+        a.wait_present("ConfigMap", name);
+    }
+
+    let held = a.proxy().hold(Request::is_write);
+    hub.apply(&config_map("updated", "edited"));
+    hub.delete("ConfigMap", "deleted");
+    held.wait_for_hits(2);
+    let taken = json!({"metadata": {"labels": {"muster.dev/federation": null}}, "data": {"mode": "own"}});
+    let own = names.map(|name| a.patch("ConfigMap", name, taken.clone()));
+    held.lift();
+
+    wait_for_state(hub, "ConfigMap", "updated", "a", "Conflict");
+    wait_for(|| propagation(hub, "ConfigMap", "deleted"), json!(null));
+    assert_eq!(names.map(|name| a.get("ConfigMap", name).unwrap()), own);
+}
+
+#[test]
+fn a_copy_whose_status_changes_before_every_write_is_still_updated() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let service = |ports: &str| {
+        let ports: Vec<_> = ports.split(' ').map(|port| format!("{{name: p{port}, port: {port}}}")).collect();
+        hub.apply(&format!(
+            "{{apiVersion: v1, kind: Service, metadata: {{name: web}}, spec: {{ports: [{}]}}}}",
+            ports.join(",")
+        ))
+    };
+    let ports = || {
+        Vec::from_iter(a.field("Service", "web", "/spec/ports").as_array().unwrap().iter().map(|it| it["port"].clone()))
+    };
+    service("80");
+    hub.apply(&placement_of("web", "{apiVersion: v1, kind: Service}", ""));
+    wait_ready(hub, "web");
+
+    let writes = || a.proxy().count(Request::is_write);
+    let created = writes();
+
+    // Three applies that require a version, a dry run, and the two patches.
+    let holds: Vec<_> = (0..6).map(|_| a.proxy().hold(Request::is_write)).collect();
+    service("81 82");
+    for (index, hold) in holds.iter().enumerate() {
+        hold.wait_for_hits(1);
+        let busy = json!({"type": "Busy", "status": "True", "reason": "Busy", "message": index.to_string(),
+                          "lastTransitionTime": "2030-01-01T00:00:00Z"});
+        a.patch_status("Service", "web", json!({"conditions": [busy]}));
+        hold.lift();
+    }
+    wait_for(ports, [81, 82]);
+    fleet.settle();
+    assert_eq!(writes() - created, 6);
+    assert_eq!(a.field("Service", "web", "/status/conditions/0/message"), "5");
+
+    // muster owns the fields as if it had applied them, so it can take one away.
+    service("81");
+    wait_for(ports, [81]);
+}
+
+#[test]
 fn a_second_host_of_the_same_federation_is_backed_off_from_and_named() {
     let fleet = Fleet::builder().members(1).start();
     let [hub, a] = fleet.clusters();

@@ -1,5 +1,6 @@
 //! When a copy goes, when it is released instead, and when it stays.
 
+mod data;
 mod deselection;
 mod limit;
 mod namespaces;

@@ -59,7 +59,7 @@ pub fn is_trouble(copy: &CopyForecast) -> bool {
 }
 
 fn is_noteworthy(copy: &CopyForecast) -> bool {
-    copy.may_change() || is_trouble(copy) || copy.waits
+    copy.may_change() || is_trouble(copy) || copy.waits || copy.keeps.is_some()
 }
 
 pub fn lines(forecast: &Forecast, with_diffs: bool) -> Result<Vec<Line>> {
@@ -138,6 +138,7 @@ fn copy_line(copy: &CopyForecast, width: usize) -> Line {
         replicas,
         copy.stage.as_ref().map(|stage| format!("in stage {stage}")),
         copy.restarts.then(|| "pods restart".into()),
+        copy.keeps.as_ref().map(|data| format!("keeps {data}")),
         copy.held.then(|| format!("held until `muster approve --removals {}`", copy.name)),
         is_noteworthy(copy).then(|| copy.reason.clone()),
     ];

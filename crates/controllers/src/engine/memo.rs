@@ -92,6 +92,8 @@ pub struct Note {
     pub unsure_until: Option<Instant>,
     pub starved_since: Option<Time>,
     pub fight: Option<Fight>,
+    /// The data that deleting the copy would destroy, until a plan has recorded that.
+    pub holds: Option<Arc<str>>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -138,12 +140,13 @@ impl Note {
     pub fn age(&mut self, now: Instant) -> bool {
         self.unsure_until.take_if(|until| *until <= now);
         self.fight.take_if(|fight| fight.is_over(now));
-        let Self { occupant, failure, unsure_until, starved_since, fight } = self;
+        let Self { occupant, failure, unsure_until, starved_since, fight, holds } = self;
         !matches!(occupant, Occupant::Unchecked)
             || failure.is_some()
             || unsure_until.is_some()
             || starved_since.is_some()
             || fight.is_some()
+            || holds.is_some()
     }
 }
 

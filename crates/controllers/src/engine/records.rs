@@ -29,9 +29,9 @@ pub struct Records {
     needs: Arc<Mutex<Needs>>,
 }
 
-/// For each policy: how many of its workloads (`true`) and other objects each member has.
+/// For each policy: how many of its workloads (`true`) and other objects each member has. Then each member's sum.
 #[derive(Default)]
-struct Whereabouts(HashMap<PolicyId, BTreeMap<(bool, MemberName), usize>>);
+struct Whereabouts(HashMap<PolicyId, BTreeMap<(bool, MemberName), usize>>, BTreeMap<MemberName, usize>);
 
 impl Records {
     pub fn start(host: &Client, board: &Arc<Board>) -> Self {
@@ -74,6 +74,11 @@ impl Records {
     /// Whether some record has copies that this policy placed.
     pub fn names_policy(&self, policy: &PolicyId) -> bool {
         self.whereabouts.lock().0.contains_key(policy)
+    }
+
+    /// How many copies the member has, by the records.
+    pub fn copies_in(&self, member: &MemberName) -> usize {
+        self.whereabouts.lock().1.get(member).copied().unwrap_or(0)
     }
 
     /// Where the policy's objects are.
@@ -152,11 +157,9 @@ impl Whereabouts {
         for entry in &record.clusters {
             let is_reminder =
                 entry.displaced == Some(Displacement::Drain) && entry.leaving.is_none() && entry.replicas == Some(0);
-            count(
-                counts,
-                (is_workload, entry.name.clone()),
-                if is_reminder || (entry.outcome.is_some() && entry.leaving.is_none()) { 0 } else { change },
-            );
+            let change = if is_reminder || (entry.outcome.is_some() && entry.leaving.is_none()) { 0 } else { change };
+            count(counts, (is_workload, entry.name.clone()), change);
+            count(&mut self.1, entry.name.clone(), change);
         }
         let after = counts.len();
         if after == 0 {

@@ -167,7 +167,7 @@ pub fn name_of(id: &PolicyId) -> Name {
 pub fn converting<K: DeserializeOwned + Into<T> + 'static, T>() -> Reader<T> {
     let read = typed::<K>();
     Arc::new(move |object| match read(object) {
-        Reading::Keep(object) => Reading::Keep(object.into()),
+        Reading::Keep(object) | Reading::Summary(object, _) => Reading::Keep(object.into()),
         Reading::Skip => Reading::Skip,
         Reading::Unreadable(reason) => Reading::Unreadable(reason),
     })

@@ -16,9 +16,14 @@ const STEADY: Duration = Duration::from_secs(3);
 pub(super) enum Phase {
     Within,
     /// Nothing is asked of it.
-    Paused { until: Instant },
+    Paused {
+        until: Instant,
+    },
     /// Its watches run, but it is not ready yet, so that its status does not change with every try.
-    Trial { until: Instant, used: usize },
+    Trial {
+        until: Instant,
+        used: usize,
+    },
 }
 
 pub(super) struct Guard {

@@ -5,7 +5,10 @@
 use std::sync::Arc;
 
 use muster_api::{Condition, MemberCluster, MemberName, Time};
-use muster_plan::{footprint, member::{Link, Reach}};
+use muster_plan::{
+    footprint,
+    member::{Link, Reach},
+};
 use muster_runtime::{client::Client, informer::Name};
 use tokio::{
     sync::watch,

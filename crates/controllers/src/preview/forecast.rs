@@ -4,7 +4,9 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, future::join_all, stream};
 use muster_api::{CopyState, GROUP, GroupKind, MemberName, ObjectKey, Phase, ResourceRef};
-use muster_plan::{bundle::is_bundle, member::Member, output::Step, policy::PolicyId, rollout::stage_of};
+use muster_plan::{
+    bundle::is_bundle, kinds::adapter, member::Member, output::Step, policy::PolicyId, rollout::stage_of,
+};
 use muster_runtime::{client::Client, discovery::Discovery};
 use serde::Serialize;
 use serde_json::Value;
@@ -16,7 +18,7 @@ use super::{
     proposal::{Proposal, Proposed},
     reach,
     reasons::{self, MemberReason},
-    rehearsal::{Course, Rehearsal},
+    rehearsal::{Course, DataFate, Rehearsal},
     stage::{Look, Stage, discover},
 };
 use crate::{
@@ -63,6 +65,8 @@ pub struct CopyForecast {
     pub restarts: bool,
     /// It would wait for `muster approve --removals`.
     pub held: bool,
+    /// The claims, volumes or snapshots that would be kept although the member gives the object or its replicas up.
+    pub keeps: Option<String>,
     /// It should change and would not yet, as `reason` says.
     pub waits: bool,
     /// The copy cannot be made, or the member would refuse it.
@@ -281,7 +285,12 @@ async fn object(
     };
     let missing =
         look.gathered.missing.iter().map(|it| format!("it refers to {} {}, which is missing", it.kind, it.name));
-    let remarks = missing.chain(look.gathered.source.conflict()).map(|words| format!("{key}: {words}"));
+    let losses = course.writes.iter().filter_map(|(member, write)| match write.data.as_ref()? {
+        DataFate::Kept(_) => None,
+        DataFate::Destroyed(data) => Some(format!("in {member}, this destroys {data}")),
+        DataFate::Unknown(why) => Some(format!("in {member}, cannot tell whether this destroys a claim: {why}")),
+    });
+    let remarks = missing.chain(look.gathered.source.conflict()).chain(losses).map(|words| format!("{key}: {words}"));
     Some((object, remarks.collect()))
 }
 
@@ -304,6 +313,7 @@ async fn copy(
         stage: None,
         restarts: false,
         held: false,
+        keeps: None,
         waits: false,
         fails: false,
         unknown: false,
@@ -327,6 +337,11 @@ async fn copy(
                     matches!(status.state, CopyState::Pending | CopyState::Suspended | CopyState::Removing);
                 copy.waits = is_stalled && !current;
                 copy.action = if status.state == CopyState::Conflict { Change::Conflict } else { Change::None };
+                if look.plan.rejected.iter().any(|(member, _)| member == name) {
+                    let leaving = look.plan.record.as_ref().and_then(|record| record.cluster(name)?.leaving.as_ref());
+                    let holds = leaving.map(|leaving| leaving.holds.clone()).filter(|holds| !holds.is_empty());
+                    copy.keeps = holds.or(adapter(&key.kind).is_data.then(|| "its data".into()));
+                }
                 if !status.message.is_empty() && !current {
                     copy.reason.clone_from(&status.message);
                 }
@@ -340,6 +355,9 @@ async fn copy(
     copy.stage = policy.and_then(|it| Some(stage_of(it.rules.rollout.as_ref()?, name, &member.labels).to_owned()));
     if !write.message.is_empty() {
         copy.reason.clone_from(&write.message);
+    }
+    if let Some(DataFate::Kept(data)) = &write.data {
+        copy.keeps = Some(data.clone());
     }
     match (&write.desired, write.change) {
         (None, Change::Release) => copy.replicas = if write.stopped { Some(0) } else { write.replicas_before },

@@ -13,7 +13,10 @@ use muster_plan::{
     content::Desired,
     copy::Ours,
     input::{Gate, Occupant, Seen, Site},
-    leavers::Leavers,
+    json::items,
+    kinds::{Sizing, WHEN_SCALED, adapter, deletes_claims},
+    leavers::{Limits, Tally},
+    member::Member,
     output::{Action, Step},
     template::Target,
 };
@@ -31,10 +34,12 @@ use super::{
     stage::{GLANCE, Look, Stage},
 };
 use crate::{
-    engine::{flaws, memo::Notes},
+    engine::{Engine, flaws, ledger::Holdings, memo::Notes},
     sync::{
         contents::{self, Contents},
+        data,
         gather::Halt,
+        sites::holdings,
     },
 };
 
@@ -50,8 +55,28 @@ pub struct Rehearsal<'a> {
     defined: HashSet<(MemberName, GroupKind)>,
     /// The workloads whose autoscalers have been written to each member, with their maximums.
     ceilings: HashMap<(MemberName, ObjectKey), u32>,
-    /// The copies that have counted toward each member's removal limit.
-    left: HashMap<MemberName, (BTreeSet<ObjectKey>, Leavers)>,
+    left: HashMap<MemberName, Left>,
+}
+
+/// The copies that have counted toward one member's removal limit.
+struct Left {
+    keys: HashSet<ObjectKey>,
+    deselected: HashSet<ObjectKey>,
+    tally: Tally,
+    unlisted: usize,
+    /// As of before the first removal.
+    limits: Limits,
+}
+
+impl Left {
+    fn new(engine: &Engine, member: &Member) -> Self {
+        let (recent, unlisted) = engine.board.ledger.lock().recent(&member.name, Instant::now());
+        let Holdings { copies, has_tenants } = holdings(engine, member);
+        let limits = Limits { removal_limit: engine.settings.removal_limit, copies, has_tenants };
+        let mut tally = Tally::default();
+        recent.iter().for_each(|key| tally.leaving.add(key));
+        Self { keys: recent.into_iter().collect(), deselected: HashSet::new(), tally, unlisted, limits }
+    }
 }
 
 /// What becomes of one object.
@@ -80,10 +105,19 @@ pub struct Write {
     pub message: String,
     pub held: bool,
     pub stopped: bool,
+    pub data: Option<DataFate>,
     /// It waits for a rollout to reach the member.
     pub staged: bool,
     /// It has muster's own rights, even in a member that impersonates.
     pub privileged: bool,
+}
+
+/// What a write does to claims, volumes or snapshots, each with words for them.
+pub enum DataFate {
+    Kept(String),
+    Destroyed(String),
+    /// They cannot be listed, because of this.
+    Unknown(String),
 }
 
 impl<'a> Rehearsal<'a> {
@@ -210,10 +244,13 @@ impl<'a> Rehearsal<'a> {
     async fn remove(&mut self) -> bool {
         let engine = &self.stage.engine;
         for (key, look) in self.courses.iter().filter_map(|(key, course)| Some((key, course.look.as_ref()?))) {
-            for step in look.plan.steps.iter().filter(|step| step.leaving) {
-                let (left, leavers) = self.left.entry(step.status.name.clone()).or_default();
-                if left.insert(key.clone()) {
-                    leavers.add(key);
+            for member in look.gathered.members.iter() {
+                let left = self.left.entry(member.name.clone()).or_insert_with(|| Left::new(engine, member));
+                if look.plan.step(&member.name).is_some_and(|step| step.leaving) && left.keys.insert(key.clone()) {
+                    left.tally.leaving.add(key);
+                }
+                if look.plan.deselected.contains(&member.name) && left.deselected.insert(key.clone()) {
+                    left.tally.deselected.add(key);
                 }
             }
         }
@@ -225,19 +262,20 @@ impl<'a> Rehearsal<'a> {
                 let leaver = engine.roster.member(member).filter(|_| step.status.state == CopyState::Removing);
                 let mut message =
                     leaver.map_or("the Job's TTL has passed".into(), |it| reasons::chosen(engine, key, look, &it));
-                let mut change = Change::Release;
-                if let (Action::Delete(_), Some(client)) = (&step.action, engine.fleet.client(member)) {
-                    match contents::of(&client, key, &engine.settings.federation).await {
-                        Ok(Contents::Foreign(what)) => message += &format!("; it holds {what}, which is not muster's"),
-                        _ => change = Change::Remove,
-                    }
+                let (change, data) = removal(engine, key, step, &mut message).await;
+                if let (Change::None, Some(DataFate::Kept(data))) = (change, &data) {
+                    course.notes.entry(member.clone()).or_default().holds = Some(data.as_str().into());
+                    removed = true;
+                    continue;
                 }
                 let marked = course.stored.as_ref().and_then(|it| it.spec.cluster(member)?.leaving.as_ref());
-                let has_tenants = engine.roster.member(member).is_some_and(|it| it.spec.impersonate.is_some());
-                let is_over = self.left.get(member).is_some_and(|(left, leavers)| {
-                    left.len() - if has_tenants { leavers.excused(key) } else { 0 } > engine.settings.removal_limit
-                });
+                let gate = self.left.get(member).map(|left| left.tally.gate(key, left.unlisted, left.limits));
+                let is_majority = gate == Some(Gate::Majority) && look.plan.deselected.contains(member);
+                let is_over = is_majority || gate == Some(Gate::Over);
                 let held = step.leaving && marked.map_or(is_over, |it| !it.approved && (it.held || is_over));
+                if held && is_majority {
+                    message += "; over half of its copies are deselected";
+                }
                 let stopped = matches!(step.action, Action::Release { stop: true, .. });
                 let staged = look.behind.contains(member);
                 match course.writes.remove(member) {
@@ -251,6 +289,7 @@ impl<'a> Rehearsal<'a> {
                             message,
                             held,
                             stopped,
+                            data,
                             staged,
                             privileged: step.privileged,
                         };
@@ -264,6 +303,36 @@ impl<'a> Rehearsal<'a> {
         }
         removed
     }
+}
+
+/// What a removal comes to, by the reads that the lane would make. `Change::None` if the copy would be kept.
+async fn removal(engine: &Engine, key: &ObjectKey, step: &Step, message: &mut String) -> (Change, Option<DataFate>) {
+    let (target, or_release) = match &step.action {
+        Action::Delete(target) => (target, None),
+        Action::DeleteKeepingData { target, or_release } => (target, Some(*or_release)),
+        _ => return (Change::Release, None),
+    };
+    let Some(client) = engine.fleet.client(&step.status.name) else { return (Change::Release, None) };
+    let held = data::held_by(&client, key, &target.uid, false).await;
+    let fate = match held.as_deref() {
+        _ if adapter(&key.kind).is_data => Some(DataFate::Destroyed("its data".into())),
+        Err(error) => Some(DataFate::Unknown(error.to_string())),
+        Ok([]) => None,
+        Ok(held @ [first, rest @ ..]) => {
+            let all = if rest.is_empty() { first.to_string() } else { format!("{first} and {} more", rest.len()) };
+            match or_release {
+                None => Some(DataFate::Destroyed(all)),
+                Some(_) if data::can_detach(key, &target.uid, held) => Some(DataFate::Kept(all)),
+                Some(true) => return (Change::Release, Some(DataFate::Kept(all))),
+                Some(false) => return (Change::None, Some(DataFate::Kept(first.to_string()))),
+            }
+        }
+    };
+    if let Ok(Contents::Foreign(what)) = contents::of(&client, key, &engine.settings.federation).await {
+        *message += &format!("; it holds {what}, which is not muster's");
+        return (Change::Release, None);
+    }
+    (Change::Remove, fate)
 }
 
 /// Whether another's object may have the name, unseen.
@@ -314,6 +383,7 @@ fn write(
         message: step.status.message.clone(),
         held: false,
         stopped: false,
+        data: None,
         staged: false,
         privileged: false,
     });
@@ -321,6 +391,14 @@ fn write(
         (write.change, write.message) = (change, "it replaces an earlier copy".into());
     }
     (write.desired, write.privileged) = (Some(desired.clone()), step.privileged);
+    let had = before.and_then(|live| live.vitals.replicas).map_or(0, |replicas| replicas.desired);
+    if adapter(&key.kind).sizing == Sizing::Ordinals && desired.replicas.is_some_and(|replicas| replicas < had) {
+        let (manifest, claims) = (desired.content.manifest(), "the claims of the replicas that stop".to_owned());
+        if !items(&manifest["spec"]["volumeClaimTemplates"]).is_empty() {
+            let fate = if deletes_claims(&manifest, WHEN_SCALED) { DataFate::Destroyed } else { DataFate::Kept };
+            write.data = Some(fate(claims));
+        }
+    }
     write.staged |= look.behind.contains(member);
     let record = engine.records.get(key).present();
     let uid = record.as_ref().and_then(|record| record.metadata.uid.as_deref()).unwrap_or_default();

@@ -168,6 +168,7 @@ async fn carry_out(engine: Arc<Engine>, member: MemberName, turn: Turn<ObjectKey
             }
             (note.failure, note.occupant) = (None, occupant);
         }
+        Outcome::Holds(data) => (note.failure, note.holds) = (None, Some(data.into())),
         // Whatever stopped it is about to cause a sweep.
         Outcome::Skipped => delay = Duration::from_secs(1),
         Outcome::Failed { state, message, unsure, retry_after } => {

@@ -5,6 +5,7 @@ use std::{sync::Arc, time::Duration};
 use muster_api::{LeaveCause, MemberName, ObjectKey, Propagation, Time};
 use muster_plan::{
     input::{Gate, Occupant, Site},
+    member::Member,
     output::{Action, Plan, Step, Verdict},
 };
 use muster_runtime::{
@@ -23,7 +24,7 @@ use super::{
     neighbours::autoscalers_of,
     order, record,
     report::report,
-    sites::sites,
+    sites::{holdings, sites},
 };
 use crate::{
     engine::{
@@ -195,24 +196,30 @@ async fn template_exists(engine: &Engine, key: &ObjectKey, gathered: &Gathered) 
 
 /// Tells the ledger and the pressure watches what the plan says of each member.
 fn account(engine: &Engine, key: &ObjectKey, gathered: &Gathered, plan: &Plan) {
-    for member in gathered.members.iter().map(|member| &member.name) {
+    for cluster in gathered.members.iter() {
+        let member = &cluster.name;
         let step = plan.step(member);
         let leaving = plan.record.as_ref().and_then(|record| record.cluster(member)?.leaving.as_ref());
         let entry = Entry {
             leaving: step.is_some_and(|step| step.leaving),
-            held: leaving.filter(|leaving| leaving.awaits_approval()).map(|leaving| leaving.cause),
+            deselected: plan.deselected.binary_search(member).is_ok(),
+            held: leaving.filter(|it| it.awaits_approval()).map(|it| (it.cause, it.held_as_majority)),
             stray: plan.strays.iter().find(|(name, _)| name == member).map(|(_, stray)| stray.clone()),
         };
-        enter(engine, member, key, entry);
+        enter(engine, cluster, key, entry);
         engine.pressures.want(member, key, step.is_some_and(|step| step.wants_pressure));
     }
 }
 
-fn enter(engine: &Engine, member: &MemberName, key: &ObjectKey, entry: Entry) {
-    let board = &engine.board;
-    let news = board.ledger.lock().enter(member, key, entry, Instant::now());
-    if news.over {
-        tracing::warn!(%member, "too many copies are leaving; they are held until `muster approve --removals {member}`");
+fn enter(engine: &Engine, member: &Member, key: &ObjectKey, entry: Entry) {
+    let (board, holdings, member) = (&engine.board, holdings(engine, member), &member.name);
+    let news = board.ledger.lock().enter(member, key, entry, holdings, Instant::now());
+    if let Some(rule) = news.over {
+        let many = match rule {
+            Gate::Majority => "over half of its copies are deselected",
+            _ => "more copies are leaving than --removal-limit allows",
+        };
+        tracing::warn!(%member, "{many}; they are held until `muster approve --removals {member}`");
         board.sweep(Sweep::Leaving(member.clone()));
     }
     if news.status {
@@ -235,7 +242,7 @@ fn keep(engine: &Engine, key: &ObjectKey, plan: &Plan, report: Arc<Report>, now:
         let step = plan.step(member);
         note.starved_since.take_if(|_| step.is_none_or(|step| !step.starved));
         if step.is_none_or(|step| step.action == Action::None) {
-            note.failure = None;
+            (note.failure, note.holds) = (None, None);
             note.fight.iter_mut().for_each(|fight| fight.lost = false);
         }
         if step.is_none_or(|step| step.copy.is_some()) && plan.verdict != Verdict::Waiting {
@@ -262,7 +269,7 @@ fn forget(engine: &Engine, key: &ObjectKey) {
     engine.board.latency.end(key, || engine.board.keys.is_due(key));
     let Some(report) = engine.board.memos.lock().remove(key) else { return };
     for member in engine.roster.members().iter().flat_map(|members| members.iter()) {
-        enter(engine, &member.name, key, Entry::default());
+        enter(engine, member, key, Entry::default());
         engine.pressures.want(&member.name, key, false);
     }
     report.policy.iter().filter(|_| report.staging.is_some()).for_each(|it| engine.board.review_rollout(it, SHORTLY));

@@ -9,12 +9,16 @@ use muster_plan::{
     member::{Member, Reach},
     room::PodShape,
 };
-use muster_runtime::{informer::Standing, lane::Slot};
+use muster_runtime::{
+    informer::{Name, Standing},
+    lane::Slot,
+};
 use tokio::time::Instant;
 
 use super::gather::Gathered;
 use crate::engine::{
     Engine,
+    ledger::Holdings,
     memo::{Note, Notes},
     pressure::Outlook,
 };
@@ -43,7 +47,7 @@ pub fn sites<'a>(
         let at = adapter(&key.kind).pod_spec.unwrap_or("/spec/template/spec");
         template.as_ref()?.content.manifest().pointer(at).map(PodShape::read)
     });
-    let now = Instant::now();
+    let (now, clock) = (Instant::now(), Time::now());
     let site = |(member, slot): (&'a std::sync::Arc<Member>, &Slot)| {
         let note = notes.get(&member.name);
         let last = last.and_then(|status| status.cluster(&member.name));
@@ -70,7 +74,8 @@ pub fn sites<'a>(
             member,
             seen,
             busy: matches!(slot, Slot::Running) || note.is_some_and(|note| note.unsure_until.is_some()),
-            gate: gate(engine, member, key, now),
+            gate: gate(engine, member, key, now, clock),
+            holds: note.and_then(|note| note.holds.clone()),
             autoscaled: autoscaled.as_ref().ok().map(Option::is_some),
             ceiling: autoscaled.ok().flatten().and_then(|autoscaler| autoscaler.ceiling),
             pressure: match outlook {
@@ -87,9 +92,22 @@ pub fn sites<'a>(
     gathered.members.iter().zip(slots).map(site).collect()
 }
 
+pub fn holdings(engine: &Engine, member: &Member) -> Holdings {
+    Holdings { copies: engine.records.copies_in(&member.name), has_tenants: member.spec.impersonate.is_some() }
+}
+
 /// While the host is being listed, it is not yet known how many copies are leaving.
-fn gate(engine: &Engine, member: &Member, key: &ObjectKey, now: Instant) -> Gate {
-    let gate = engine.board.ledger.lock().gate(&member.name, key, member.spec.impersonate.is_some(), now);
+fn gate(engine: &Engine, member: &Member, key: &ObjectKey, now: Instant, clock: Time) -> Gate {
+    let stored = || {
+        let cluster = engine.roster.clusters().get(&Name::new("", &member.name)).present()?;
+        cluster.status.as_ref()?.recent_removals.clone()
+    };
+    let holdings = holdings(engine, member);
+    let gate = {
+        let mut ledger = engine.board.ledger.lock();
+        ledger.restore(&member.name, stored, now, clock);
+        ledger.gate(&member.name, key, holdings, now)
+    };
     let is_early = gate == Gate::Open && engine.kinds.all_running().iter().any(|kind| kind.is_listing());
     if is_early { Gate::Settling } else { gate }
 }

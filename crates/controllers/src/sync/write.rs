@@ -1,5 +1,8 @@
 //! Carries out one action in one member. Every write holds a precondition, so that a race cannot hit another's object.
 
+mod remove;
+mod update;
+
 use std::{
     hash::{DefaultHasher, Hash, Hasher},
     sync::Arc,
@@ -11,33 +14,34 @@ use muster_api::{CopyState, MemberName, ObjectKey, marks};
 use muster_plan::{
     content::Desired,
     copy::{Claim, Ours, is_ours},
-    handover::{guarded, release, take_over},
+    footprint,
+    handover::take_over,
     input::Occupant,
-    json::{put, text},
+    json::text,
     output::{Action, Target},
 };
 use muster_runtime::{
-    client::{Client, Patch, Preconditions, RequestError, decode},
+    client::{Client, Patch, RequestError, decode},
     informer::{Standing, Store},
     lane::Turn,
     resource::ApiResource,
 };
 use serde_json::{Value, json};
 
-use super::{
-    contents::{self, Contents},
-    lanes::Job,
-    rights,
-};
+use super::{lanes::Job, rights};
 use crate::{engine::Engine, roster::WritePass};
 
 /// No object is ever at this version, so an apply that requires it creates or fails.
 const CREATE_ONLY: &str = "1";
+/// What is remembered of another's object is outside the member's budget, so it has a bound that no real one reaches.
+const LARGEST_FOREIGN: usize = 16 << 10;
 
 pub enum Outcome {
     Done,
     /// There is no copy, and this has its name.
     Found(Occupant),
+    /// The copy was left, because deleting it would destroy this.
+    Holds(String),
     /// The member may not be written to now.
     Skipped,
     /// `unsure` says that the write may yet be carried out.
@@ -78,6 +82,10 @@ impl From<RequestError> for Stop {
     fn from(error: RequestError) -> Self {
         Self::Request(error)
     }
+}
+
+fn is_conflict(stop: &Stop) -> bool {
+    matches!(stop, Stop::Request(error) if error.code() == Some(409))
 }
 
 fn refusal(state: CopyState, message: impl Into<String>) -> Stop {
@@ -124,7 +132,7 @@ impl Writer<'_> {
             Action::Inspect => return self.inspect().await,
             Action::Create(desired) => return self.create(desired).await,
             Action::Update { desired, target, exact, repair } => {
-                self.apply(desired, Some(&target.uid), exact.then_some(&target.resource_version)).await?;
+                self.update(desired, target, *exact).await?;
                 if *repair {
                     tracing::info!(%member, "repaired {key}");
                 }
@@ -132,6 +140,9 @@ impl Writer<'_> {
             // Boxed, so that the common writes do not carry the room for these.
             Action::Adopt { desired, target } => Box::pin(self.adopt(desired, target)).await?,
             Action::Delete(target) => Box::pin(self.delete(target)).await?,
+            Action::DeleteKeepingData { target, or_release } => {
+                Box::pin(self.delete_keeping_data(target, *or_release)).await?;
+            }
             Action::Release { target, stop } => Box::pin(self.release(target, *stop)).await?,
         }
         Ok(Outcome::Done)
@@ -150,7 +161,7 @@ impl Writer<'_> {
             Action::Create(_) => "create",
             Action::Update { .. } => "update",
             Action::Adopt { .. } => "adopt",
-            Action::Delete(_) => "delete",
+            Action::Delete(_) | Action::DeleteKeepingData { .. } => "delete",
             Action::Release { .. } => "release",
         };
         let state = match error.code() {
@@ -198,20 +209,24 @@ impl Writer<'_> {
         self.store().inspect(|store| store.wrote(object));
     }
 
-    async fn apply(&self, desired: &Desired, uid: Option<&str>, version: Option<&str>) -> Result<(), Stop> {
-        let body = {
-            let mut manifest = desired.manifest(&self.engine.settings.federation, &self.job.record);
-            for (field, value) in [("uid", uid), ("resourceVersion", version)] {
-                value.inspect(|value| manifest["metadata"][field] = (*value).into());
-            }
-            manifest.to_string()
-        };
-        let reply = self.patch(Patch::Apply, body).await?;
-        self.saw(&reply);
+    fn body(&self, desired: &Desired, uid: Option<&str>, version: Option<&str>) -> String {
+        let mut manifest = desired.manifest(&self.engine.settings.federation, &self.job.record);
+        for (field, value) in [("uid", uid), ("resourceVersion", version)] {
+            value.inspect(|value| manifest["metadata"][field] = (*value).into());
+        }
+        manifest.to_string()
+    }
+
+    async fn apply(&self, desired: &Desired, uid: Option<&str>, version: &str) -> Result<(), Stop> {
+        self.applied(desired, &self.patch(Patch::Apply, self.body(desired, uid, Some(version))).await?)
+    }
+
+    fn applied(&self, desired: &Desired, reply: &[u8]) -> Result<(), Stop> {
+        self.saw(reply);
         let cached = self.store().and_then(|store| store.get(&self.key.into()).present());
         let is_stamped = |copy: &Ours| copy.stamp == Some(desired.stamp) && copy.written_under(&self.job.record);
         if !cached.is_some_and(|copy| is_stamped(&copy))
-            && !self.job.kind.reader.ours(&decode(&reply)?).is_some_and(|it| is_stamped(&it))
+            && !self.job.kind.reader.ours(&decode(reply)?).is_some_and(|it| is_stamped(&it))
         {
             return Err(refusal(CopyState::Failed, "the member's admission removes muster's label or annotations"));
         }
@@ -221,11 +236,11 @@ impl Writer<'_> {
     async fn create(&self, desired: &Desired) -> Result<Outcome, Stop> {
         let lacks_namespace =
             |error: &RequestError| error.status().is_some_and(|it| it.code == 404 && it.details_kind == "namespaces");
-        let mut applied = self.apply(desired, None, Some(CREATE_ONLY)).await;
+        let mut applied = self.apply(desired, None, CREATE_ONLY).await;
         if matches!(&applied, Err(Stop::Request(error)) if lacks_namespace(error)) && self.resource.namespaced {
             self.create_namespace().await?;
             self.turn.token().await;
-            applied = self.apply(desired, None, Some(CREATE_ONLY)).await;
+            applied = self.apply(desired, None, CREATE_ONLY).await;
         }
         match applied {
             Ok(()) => tracing::debug!(member = %self.member, "created {}", self.key),
@@ -264,13 +279,28 @@ impl Writer<'_> {
             self.saw(&body);
             return Ok(Outcome::Found(Occupant::Unchecked));
         }
-        Ok(Outcome::Found(Occupant::Foreign(Arc::new(self.job.kind.reader.foreign(&object)))))
+        let foreign = self.job.kind.reader.foreign(&object);
+        if footprint::of_foreign(&foreign) > LARGEST_FOREIGN {
+            return Err(refusal(CopyState::Failed, "the member has an object of this name with oversized metadata"));
+        }
+        Ok(Outcome::Found(Occupant::Foreign(Arc::new(foreign))))
     }
 
     /// The object as it is now, unless it is not the one that was planned for.
     async fn live(&self, target: &Target) -> Result<Option<Value>, Stop> {
         let live: Option<Value> = self.client.find(&self.path).await?.map(|body| decode(&body)).transpose()?;
         Ok(live.filter(|live| live["metadata"]["uid"] == *target.uid))
+    }
+
+    /// The copy as it is now. The action ends if that is no longer ours, or is another object.
+    async fn still_ours(&self, target: &Target) -> Result<(Value, Ours), Stop> {
+        let state = if self.job.action.removes() { CopyState::Removing } else { CopyState::Pending };
+        let live = self.live(target).await?.ok_or_else(|| refusal(state, "the copy was deleted in the member"))?;
+        let Some(copy) = self.job.kind.reader.ours(&live) else {
+            self.saw(live.to_string().as_bytes());
+            return Err(refusal(state, "the copy has lost muster's label"));
+        };
+        Ok((live, copy))
     }
 
     async fn adopt(&self, desired: &Desired, target: &Target) -> Result<(), Stop> {
@@ -291,54 +321,10 @@ impl Writer<'_> {
             live = decode(&self.patch(Patch::Merge, patch.to_string()).await?)?;
             self.turn.token().await;
         }
-        self.apply(desired, Some(&target.uid), Some(text(&live["metadata"]["resourceVersion"]))).await?;
+        self.apply(desired, Some(&target.uid), text(&live["metadata"]["resourceVersion"])).await?;
         if desired.adopted {
             tracing::info!(member = %self.member, "adopted {}", self.key);
         }
-        Ok(())
-    }
-
-    async fn delete(&self, target: &Target) -> Result<(), Stop> {
-        match contents::of(&self.client, self.key, &self.engine.settings.federation).await? {
-            Contents::Nothing => {}
-            Contents::Ours(what) => return Err(refusal(CopyState::Removing, format!("it waits for {what} to go"))),
-            Contents::Unknown(why) => {
-                return Err(refusal(CopyState::Failed, format!("cannot tell what it holds: {why}")));
-            }
-            Contents::Foreign(what) => {
-                tracing::info!(member = %self.member, "{} holds {what}, which is not muster's, so it is not deleted", self.key);
-                return self.release(target, false).await;
-            }
-        }
-        let preconditions = Preconditions { uid: &target.uid, resource_version: Some(&target.resource_version) };
-        let (_pass, client) = self.pass(self.job.privileged)?;
-        let reply: Value = match client.delete(&self.path, preconditions).await {
-            Err(error) if error.is_absent(&self.path) => Value::Null,
-            reply => decode(&reply?)?,
-        };
-        let lingers = reply["metadata"]["finalizers"].is_array() || reply["spec"]["finalizers"].is_array();
-        if reply["metadata"]["deletionTimestamp"].is_string()
-            && (lingers || reply["metadata"]["deletionGracePeriodSeconds"] != 0)
-        {
-            self.saw(reply.to_string().as_bytes());
-        } else if let Some(store) = self.store() {
-            store.deleted(&self.key.into(), &target.resource_version);
-        }
-        tracing::info!(member = %self.member, "deleted {}", self.key);
-        Ok(())
-    }
-
-    async fn release(&self, target: &Target, stop: bool) -> Result<(), Stop> {
-        let live = self.live(target).await?.filter(|live| is_ours(live, &self.engine.settings.federation));
-        let mut live = live.ok_or_else(|| refusal(CopyState::Removing, "it changed while it was being released"))?;
-        if let Some(replicas) = self.job.kind.reader.replicas_at().filter(|_| stop) {
-            let mut patch = json!({"metadata": guarded(&live, json!({}))});
-            put(&mut patch, replicas, 0.into());
-            live = decode(&self.patch(Patch::Merge, patch.to_string()).await?)?;
-            self.turn.token().await;
-        }
-        self.saw(&self.patch(Patch::Merge, release(&live).to_string()).await?);
-        tracing::info!(member = %self.member, "released {}", self.key);
         Ok(())
     }
 }

@@ -6,7 +6,7 @@ use serde_json::{Map, Value};
 const LARGEST: usize = 8 * 1024;
 
 /// Whether Kubernetes itself serves the group. The suffix does not tell: CRDs use `.k8s.io` too.
-pub(crate) fn is_built_in(group: &str) -> bool {
+pub fn is_built_in(group: &str) -> bool {
     const SUFFIXED: [&str; 17] = [
         "admissionregistration",
         "apiextensions",

@@ -3,6 +3,15 @@ use serde_json::Value;
 use super::{Adapter, Authors, PLAIN};
 use crate::json::{cut, cut_if_empty, cut_keys};
 
+/// A StatefulSet's fields that say whether its claims are deleted with it, and with the pods that it scales away.
+pub const WHEN_DELETED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted";
+pub const WHEN_SCALED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenScaled";
+
+/// `when` is one of those two fields.
+pub fn deletes_claims(object: &Value, when: &str) -> bool {
+    object.pointer(when).is_some_and(|policy| policy == "Delete")
+}
+
 pub const CLAIM: Adapter = Adapter {
     clean: |manifest, authors| {
         // The host's default class and its choice of volume mean nothing in a member.
@@ -15,6 +24,7 @@ pub const CLAIM: Adapter = Adapter {
         cut_binding_notes(manifest);
     },
     kept: true,
+    is_data: true,
     ..PLAIN
 };
 
@@ -25,6 +35,7 @@ pub const VOLUME: Adapter = Adapter {
         provisioned.then_some("a provisioner generated it")
     },
     kept: true,
+    is_data: true,
     ..PLAIN
 };
 

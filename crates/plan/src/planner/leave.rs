@@ -6,7 +6,8 @@ use muster_api::{
 };
 
 use super::{
-    Frame,
+    Frame, Placed,
+    dependencies::Wanted,
     seat::{Role, Seat},
 };
 use crate::{
@@ -125,7 +126,7 @@ fn vouches(frame: &Frame, seat: &Seat, copy: &Ours) -> bool {
 }
 
 pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, awaited: &Awaited) -> Option<Step> {
-    let unselected = matches!(cause, LeaveCause::Deselected | LeaveCause::Replaced | LeaveCause::Unreferenced);
+    let unselected = is_unselected(cause);
     if seat.is_empty() || (seat.old.is_none() && seat.ours().is_none()) {
         // These two must be remembered without a copy: to go back after a drain, and never to run a Job twice.
         let drained = seat.entry.displaced == Some(Displacement::Drain) && !seat.site.member.spec.taints.is_empty();
@@ -141,7 +142,7 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
     if unselected && is_reminder && !seat.is_known() {
         return None;
     }
-    if unselected && frame.input.key.kind.is("", "PersistentVolumeClaim") && !seat.entry.orphan {
+    if unselected && frame.adapter.is_data && !seat.entry.orphan {
         seat.entry.leaving = None;
         return Some(seat.unknown().unwrap_or_else(|| kept(seat, "kept for when the member is selected again")));
     }
@@ -149,7 +150,9 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         Some(old) if old.cause == cause => *old,
         // The delay starts again, but a hold stays, and an approval was for another removal.
         Some(old) => {
-            Leaving { held: old.held && !old.approved, copy: old.copy, ..Leaving::new(cause, frame.input.now) }
+            let held = old.awaits_approval();
+            let held_as_majority = held && old.held_as_majority;
+            Leaving { held, held_as_majority, copy: old.copy, ..Leaving::new(cause, frame.input.now) }
         }
         None => Leaving::new(cause, frame.input.now),
     };
@@ -162,21 +165,37 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
     let exempt = cause == LeaveCause::Released
         || (matches!(cause, LeaveCause::TemplateDeleted | LeaveCause::NotInRevision)
             && terms.on_delete == Some(OnDelete::Delete));
-    leaving.held = !exempt && (leaving.held || seat.site.gate == Gate::Over);
+    if let Some(data) = seat.site.holds.as_deref().filter(|_| unselected) {
+        data.clone_into(&mut leaving.holds);
+    }
+    let gate = match seat.site.gate {
+        Gate::Majority if cause != LeaveCause::Deselected => Gate::Open,
+        gate => gate,
+    };
+    let is_kept = !leaving.holds.is_empty();
+    (leaving.held, leaving.held_as_majority) = match gate {
+        _ if exempt || is_kept => (false, false),
+        Gate::Over => (true, false),
+        Gate::Majority if !leaving.held => (true, true),
+        _ => (leaving.held, leaving.held_as_majority),
+    };
     (seat.entry.leaving, seat.recorded) = (Some(leaving.clone().into()), true);
     if seat.ours().is_some_and(|copy| !vouches(frame, seat, copy)) && !seat.site.busy {
         seat.recorded = false;
         return None;
     }
 
+    if is_kept {
+        let message = format!("{cause}; it is kept, because deleting it would destroy {}", leaving.holds);
+        return Some(seat.unknown().unwrap_or_else(|| kept(seat, &message)));
+    }
+    let many =
+        if leaving.held_as_majority { "over half of its copies are deselected" } else { "too many copies are leaving" };
     let removing = |detail: &str| seat.step(CopyState::Removing, format!("{cause}{detail}"));
     let step = match (seat.unknown(), seat.ours()) {
         _ if leaving.awaits_approval() => seat.step(
             CopyState::Held,
-            format!(
-                "{cause}; too many copies are leaving, so it waits for `muster approve --removals {}`",
-                seat.name()
-            ),
+            format!("{cause}; {many}, so it waits for `muster approve --removals {}`", seat.name()),
         ),
         (Some(unknown), _) => unknown,
         _ if seat.is_suspended()
@@ -193,7 +212,7 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         }
         (_, Some(copy)) => match replacement(frame, seat, copy, &leaving, terms, awaited) {
             Some(reason) => removing(&format!("; it {reason}")),
-            None if !exempt && !leaving.approved && seat.site.gate != Gate::Open => removing(""),
+            None if !exempt && !leaving.approved && gate != Gate::Open => removing(""),
             None if !vouches(frame, seat, copy) => removing(""),
             None => Step { action: removal(frame, seat, copy, cause, terms), ..removing("") },
         },
@@ -238,15 +257,49 @@ fn accompanies(frame: &Frame, seat: &Seat, leaving: &Leaving) -> bool {
 
 fn removal(frame: &Frame, seat: &Seat, copy: &Ours, cause: LeaveCause, terms: Terms) -> Action {
     let target = (&copy.live).into();
+    // Under a rollout, a deleted template leaves each member's revision. So does one that is merely rolled back.
+    let was_deleted = cause == LeaveCause::TemplateDeleted
+        || (cause == LeaveCause::NotInRevision && matches!(frame.input.template, Presence::Absent));
     let releases = match terms.on_delete {
         _ if cause == LeaveCause::Released => return Action::Release { target, stop: false },
+        _ if frame.adapter.is_data && !was_deleted => true,
         _ if seat.entry.orphan && cause != LeaveCause::TemplateDeleted => true,
         Some(on_delete) => on_delete == OnDelete::Orphan,
         None => frame.adapter.kept || copy.adopted,
     };
     let moved = cause == LeaveCause::Replaced || (terms.divided && matches!(seat.role, Role::Out(_)));
     let running = copy.live.vitals.replicas.is_some_and(|replicas| replicas.desired > 0);
-    if releases { Action::Release { target, stop: moved && running && copy.adopted } } else { Action::Delete(target) }
+    if releases {
+        Action::Release { target, stop: moved && running && copy.adopted }
+    } else if was_deleted {
+        Action::Delete(target)
+    } else {
+        Action::DeleteKeepingData { target, or_release: !is_unselected(cause) }
+    }
+}
+
+/// Whether the member may be selected again, and then wants its copy back.
+fn is_unselected(cause: LeaveCause) -> bool {
+    matches!(cause, LeaveCause::Deselected | LeaveCause::Replaced | LeaveCause::Unreferenced)
+}
+
+/// Whether a deselection takes the copy, now or once what refers to it has gone. A drain, a failover and a smaller
+/// `count` replace a member that still fits, so they are no slip of a label.
+pub fn is_deselected(frame: &Frame, placed: Option<Placed>, seat: &Seat, step: &Step) -> bool {
+    if let Some(leaving) = &seat.entry.leaving {
+        return step.leaving && leaving.cause == LeaveCause::Deselected;
+    }
+    let member = seat.site.member;
+    let fits = |policy: &Policy| {
+        let choice = &policy.rules.clusters;
+        choice.standby.iter().chain([&choice.among]).any(|set| set.names(&member.name) && set.selects(&member.labels))
+    };
+    let mut needs = frame.input.related.needs.iter().filter(|need| need.member == member.name);
+    let only_follows = seat.wanted == Wanted::Follows && placed.is_some_and(|it| it.implied || !fits(it.policy));
+    only_follows
+        && !frame.adapter.is_data
+        && !seat.entry.kept
+        && needs.all(|need| need.policy.as_deref().is_some_and(|policy| !fits(policy)))
 }
 
 /// A copy that the record does not answer for, and that this plan does not take back.

@@ -1,5 +1,7 @@
 //! The fields, other than the replica count, that differ from member to member because of the shares.
 
+use std::collections::BTreeMap;
+
 use muster_api::ReplicaRecord;
 
 use super::{
@@ -10,7 +12,7 @@ use super::{
 use crate::{
     divide::{Claim, divide},
     json::number,
-    kinds::Sizing,
+    kinds::{Sizing, WHEN_SCALED, deletes_claims},
     output::Verdict,
 };
 
@@ -25,7 +27,11 @@ pub fn tailor(
 ) -> Result<(), Verdict> {
     let divided = replicas.is_some_and(|replicas| replicas.divided);
     match frame.adapter.sizing {
-        Sizing::Ordinals => ordinals(placed, seats, divided)?,
+        Sizing::Ordinals => {
+            ordinals(frame, placed, seats, divided)?;
+            let moving = replicas.is_some_and(|replicas| replicas.moving);
+            seats.iter_mut().filter(|seat| seat.is_selected()).for_each(|seat| retain_claims(placed, seat, moving));
+        }
         Sizing::Job if divided => parallelism(frame, placed, seats),
         Sizing::Autoscaler => bounds(frame, placed, seats),
         Sizing::None if frame.input.key.kind.is("batch", "CronJob") && !standby_runs(seats) => {
@@ -39,7 +45,7 @@ pub fn tailor(
 }
 
 /// A member's first ordinal is chosen once. Changing it would replace every pod, and part each from its volume.
-fn ordinals(placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Verdict> {
+fn ordinals(frame: &Frame, placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Verdict> {
     let base = number(&placed.template.content.manifest()["spec"]["ordinals"]["start"]).unwrap_or(0);
     for seat in seats.iter_mut().filter(|seat| divided && seat.is_selected() && seat.entry.ordinal.is_none()) {
         // A copy that cannot be seen may be running at the template's ordinals.
@@ -64,8 +70,12 @@ fn ordinals(placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Ver
     for seat in seats.iter_mut().filter(|seat| seat.is_selected() && seat.recorded) {
         if divided && seat.entry.ordinal.is_none() && seat.is_known() && !seat.is_uninspected() {
             let mut blocks = (0..).map(|block: u32| base.saturating_add(block.saturating_mul(ORDINAL_BLOCK)));
-            seat.entry.ordinal = blocks
-                .find(|start| taken.iter().all(|other| other.abs_diff(*start) >= ORDINAL_BLOCK) || *start == u32::MAX);
+            let is_free = |start: &u32| taken.iter().all(|other| other.abs_diff(*start) >= ORDINAL_BLOCK);
+            let former = frame.old.map(|old| &old.former_ordinals);
+            let is_awaited = |start: &u32| former.is_some_and(|former| former.values().any(|other| other == start));
+            let own = former.and_then(|former| former.get(&**seat.name()).copied()).filter(is_free);
+            seat.entry.ordinal =
+                own.or_else(|| blocks.find(|start| (is_free(start) && !is_awaited(start)) || *start == u32::MAX));
             taken.extend(seat.entry.ordinal);
         }
         if let Some(start) = seat.entry.ordinal.filter(|start| *start != base) {
@@ -73,6 +83,32 @@ fn ordinals(placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Ver
         }
     }
     Ok(())
+}
+
+/// A member that has left gets its ordinals back when it returns, and with them its claims.
+pub fn remember_ordinals(seats: &[Seat], former: &mut BTreeMap<String, u32>) {
+    former.retain(|member, _| seats.iter().any(|seat| **seat.name() == **member));
+    for (seat, start) in seats.iter().filter_map(|seat| Some((seat, seat.entry.ordinal?))) {
+        if seat.recorded {
+            former.remove(&**seat.name());
+        } else {
+            former.insert(seat.name().to_string(), start);
+        }
+    }
+}
+
+/// `whenScaled: Delete` is for the replicas that the user scales away. From the write that moves some elsewhere until
+/// their pods have gone, the copy says `Retain`.
+fn retain_claims(placed: Placed, seat: &mut Seat, moving: bool) {
+    let Some((live, replicas)) = seat.live().zip(seat.replicas()) else { return };
+    let content = seat.content.as_ref().unwrap_or(&placed.template.content);
+    let gives_up = (moving || seat.role == Role::Standby) && seat.command.is_some_and(|count| count < replicas.desired);
+    // A copy that was not written from the plain content may have been written from this one.
+    let is_plain = seat.ours().is_none_or(|copy| copy.stamp.is_some_and(|stamp| stamp.content == content.digest));
+    let is_shrinking = !live.vitals.observed || replicas.current > replicas.desired;
+    if (gives_up || (!is_plain && is_shrinking)) && deletes_claims(&content.manifest(), WHEN_SCALED) {
+        seat.content = Some(content.with([(WHEN_SCALED, "Retain".into())]));
+    }
 }
 
 /// Splits `total` as the shares are split, giving each member that has a share at least its `least`.

@@ -277,7 +277,10 @@ impl<T> Store<T> {
         let old = if is_absent && origin == Origin::Watch {
             self.state.write().slots.remove(&name)
         } else {
-            let slot = Slot { written: (origin == Origin::Write).then_some(lists), ..self.slot(&name, version, (value, bytes)) };
+            let slot = Slot {
+                written: (origin == Origin::Write).then_some(lists),
+                ..self.slot(&name, version, (value, bytes))
+            };
             self.state.write().slots.insert(name.clone(), slot)
         };
         if !(was_absent && is_absent) {

@@ -130,3 +130,61 @@ fn unjoining_with_remove_is_held_too_and_releases_what_is_kept() {
     assert_eq!((copies(a, "ConfigMap").len(), copies(b, "ConfigMap").len()), (0, 5));
     assert!(!hub.has("MemberCluster", "a"));
 }
+
+#[test]
+fn a_mistyped_label_is_held_with_the_dependencies_that_would_follow() {
+    let fleet = Fleet::builder().flag("--removal-delay=0s").start();
+    let [hub, a, _] = fleet.clusters();
+    ["a", "b"].iter().for_each(|member| select(hub, member));
+    apply_many(hub, "settings", 6);
+    for index in 0..6 {
+        let volume = format!("volumes: [{{name: settings, configMap: {{name: settings-{index}}}}}]");
+        hub.apply(&deployment_with(&format!("web-{index}"), 0, &volume));
+    }
+    hub.apply(&placement_of("web", DEPLOYMENTS, IN_PROD));
+    wait_for(|| copies(a, "ConfigMap").len() + copies(a, "Deployment").len(), 12);
+    wait_ready(hub, "web");
+
+    let mistyped = fleet.file("web.yaml", &placement_of("web", DEPLOYMENTS, "clusters: {names: [b]}"));
+    let members: Vec<_> = fleet.members().iter().map(Cluster::kubeconfig).collect();
+    let plan = fleet.cli(&["plan", "-f", &mistyped, &format!("--members={}", members.join(":")), "--federation=$ID"]);
+    assert_contains(&plan.success(), "over half of its copies are deselected");
+
+    hub.patch("MemberCluster", "a", json!({"metadata": {"labels": {"env": "prdo"}}}));
+    wait_held(hub, "a", 6);
+    assert_contains(&wait_for_state(hub, "Deployment", "web-0", "a", "Held"), "over half of its copies");
+    assert_row(&fleet.cli(&["clusters"]).success(), "no longer selected for over half of its copies");
+    fleet.muster.wait_for_log("over half of its copies are deselected");
+    assert_eq!(a.deletes(), []);
+
+    fleet.cli(&["approve", "--removals", "a"]).success();
+    wait_for(|| copies(a, "ConfigMap").len() + copies(a, "Deployment").len(), 0);
+}
+
+#[test]
+fn the_count_of_the_last_minute_is_in_the_host_before_any_deletion_and_survives_a_kill() {
+    let fleet = Fleet::builder().members(1).flag("--removal-limit=10").start();
+    let [hub, a] = fleet.clusters();
+    ["first", "second"].iter().for_each(|prefix| apply_many(hub, prefix, 9));
+    hub.apply(&placement_of("maps", CONFIG_MAPS, ""));
+    hub.wait_for("Placement", "maps", "/status/readyCopies", 18);
+    fleet.settle();
+
+    fleet.muster.kill();
+    delete_many(hub, "first", 9);
+    fleet.forget_writes();
+    let is_count = |request: &Request| request.is_write() && request.resource == "memberclusters";
+    let count = hub.proxy().hold(is_count);
+    fleet.muster.start();
+    count.wait_for_hits(1);
+    stays(seconds(1), || a.deletes(), []);
+    count.lift();
+    wait_for(|| copies(a, "ConfigMap").len(), 9);
+    fleet.muster.kill();
+    assert_eq!(hub.writes_to("memberclusters").len(), 1);
+
+    fleet.muster.start();
+    delete_many(hub, "second", 9);
+    wait_held(hub, "a", 9);
+    assert_eq!(a.deletes().len(), 9);
+}

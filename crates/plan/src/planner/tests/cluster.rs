@@ -25,6 +25,9 @@ pub struct Cluster {
     /// What muster sees in place of the object.
     pub view: Option<Seen>,
     pub gate: Gate,
+    /// The data that its object owns, and that muster has found it to.
+    pub holds: Option<Arc<str>>,
+    pub found: Option<Arc<str>>,
     pub autoscaled: bool,
     pub ceiling: Option<u32>,
     /// The pods that become ready in a second.
@@ -79,6 +82,8 @@ impl Cluster {
             object: None,
             view: None,
             gate: Gate::Open,
+            holds: None,
+            found: None,
             autoscaled: false,
             ceiling: None,
             pace: 2,
@@ -192,7 +197,7 @@ impl Cluster {
     pub fn forget(&mut self) {
         self.slow = false;
         self.land();
-        (self.inspected, self.watched) = (false, false);
+        (self.inspected, self.watched, self.found) = (false, false, None);
     }
 
     fn land(&mut self) -> bool {
@@ -208,6 +213,11 @@ impl Cluster {
             Action::Update { desired, target, exact, .. } if is(target, *exact) => self.apply(manifest(desired)),
             Action::Adopt { desired, target } if is(target, true) => self.apply(manifest(desired)),
             Action::Delete(target) if is(target, false) => self.object = None,
+            Action::DeleteKeepingData { target, or_release } if is(target, false) => match self.holds {
+                None => self.object = None,
+                Some(_) if *or_release => self.send(Action::Release { target: target.clone(), stop: false }, ""),
+                Some(_) => self.found = self.holds.clone(),
+            },
             Action::Release { target, stop } if is(target, false) => {
                 if *stop {
                     self.scale(0);

@@ -9,7 +9,8 @@ use super::{
 };
 use crate::{
     input::{Definition, Gate},
-    output::Verdict,
+    kinds::WHEN_SCALED,
+    output::{Action, Verdict},
 };
 
 #[test]
@@ -325,4 +326,102 @@ fn a_misspelt_member_name_keeps_the_copy_of_the_one_that_was_meant() {
     assert_eq!(world.place(named(&["a", "bb"])).settle().copies(), "a b");
     assert!(world.step("b").status.message.ends_with("waits for bb, which clusters.names lists and is not a member"));
     assert_eq!(world.place(named(&["a"])).settle().copies(), "a");
+}
+
+#[test]
+fn a_majority_holds_a_deselection_and_says_so_but_holds_no_drain_and_no_deleted_template() {
+    let mut world = World::placed("ab", deployment(2), count(1));
+    let (holder, other) = if world.copies() == "a=2" { ("a", "b=2") } else { ("b", "a=2") };
+    world[holder].gate = Gate::Majority;
+    assert_eq!(world.clone().delete_template().settle().copies(), "");
+
+    let mut drained = world.clone();
+    drained[holder].drain();
+    assert_eq!(drained.run(1).plan().deselected, []);
+    assert_eq!(drained.settle().copies(), other);
+
+    world[holder].set_selected(false);
+    world.run(1)[holder].gate = Gate::Open;
+    let step = world.restart().settle().step(holder);
+    assert!(step.status.state == CopyState::Held && step.status.message.contains("over half"), "{:?}", step.status);
+    assert_eq!(world.plan().deselected, [holder.into()]);
+    assert_eq!(world.approve(holder).settle().copies(), other);
+}
+
+#[test]
+fn data_goes_with_its_template_and_for_no_other_cause() {
+    let snapshot = object("snapshot.storage.k8s.io/v1", "VolumeSnapshot", json!({"source": {"name": "data"}}));
+    let volume = json!({"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": "web"}});
+    let database = object("example.com/v1", "Database", json!({"size": 1}));
+    for manifest in [claim(), volume, snapshot, database.clone()] {
+        let mut world = World::placed("ab", manifest.clone(), prod().on_delete("Delete"));
+        world["a"].holds = (manifest == database).then(|| "PersistentVolumeClaim data".into());
+        world["a"].set_selected(false);
+        assert_eq!((world.settle().copies().as_str(), world.step("a").leaving), ("a b", false), "{manifest}");
+        world.assert_quiet();
+        assert_eq!(world.clone().delete_template().settle().copies(), "", "{manifest}");
+
+        let mut returned = world.clone();
+        returned["a"].set_selected(true);
+        assert!(returned.settle().step("a").current && returned["a"].created == 1, "{manifest}");
+
+        world["a"].member.spec.leave = Some(Leave::Remove);
+        assert_eq!(world.settle().copies(), "(a) b", "{manifest}");
+    }
+}
+
+fn deleting_claims(replicas: u32) -> serde_json::Value {
+    stateful_set(replicas).and(json!({"spec": {"persistentVolumeClaimRetentionPolicy": {"whenScaled": "Delete"}}}))
+}
+
+/// What `whenScaled` says in the member whenever it has more pods than it asks for, until all is at rest.
+fn policies_while_shrinking(world: &mut World, member: &str) -> Vec<serde_json::Value> {
+    let mut policies = Vec::new();
+    for _ in 0..600 {
+        let counts = world.run(0).step(member).copy.and_then(|copy| copy.live.vitals.replicas).unwrap();
+        policies.extend((counts.current > counts.desired).then(|| world[member].field(WHEN_SCALED)));
+        let now = world.now.after(std::time::Duration::from_secs(1));
+        world.now = now;
+        world.clusters.iter_mut().for_each(|cluster| _ = cluster.tick(now));
+    }
+    policies.dedup();
+    assert_eq!(world[member].field(WHEN_SCALED), "Delete", "at rest it is as the template says");
+    world.assert_quiet();
+    policies
+}
+
+#[test]
+fn claims_are_retained_when_replicas_move_and_not_when_the_template_is_scaled_down() {
+    let rules = prod().divided().rebalanced().and(json!({"failover": {"after": "1s"}}));
+    let world = World::placed("ab", deleting_claims(8), rules.clone());
+    assert_eq!(policies_while_shrinking(world.clone().scale(4), "a"), ["Delete"]);
+
+    let reweighted = rules.preferring(json!({"a": {}, "b": {"weight": 3}}));
+    assert_eq!(policies_while_shrinking(world.clone().place(reweighted), "a"), ["Retain"]);
+
+    let mut drained = world.clone();
+    drained["a"].drain();
+    assert_eq!(policies_while_shrinking(&mut drained, "a"), ["Retain"]);
+
+    let mut failed = world;
+    assert_eq!(failed.cut("b").settle().copies(), "a=8 b=4");
+    assert_eq!(policies_while_shrinking(failed.restore("b"), "a"), ["Retain"]);
+}
+
+#[test]
+fn a_member_that_returns_to_a_divided_stateful_set_gets_its_ordinals_back() {
+    let mut world = World::placed("abc", stateful_set(6), prod().divided());
+    world.place(only("b").divided()).settle().assert_quiet();
+    world.join("d");
+    world.restart().place(only("bcd").divided()).settle();
+    assert_eq!(super::stateful_sets::starts(&world), [1000, 2000, 3000]);
+    world.assert_quiet();
+}
+
+#[test]
+fn a_stateful_set_takes_its_claims_along_only_if_its_template_was_deleted() {
+    let mut world = World::placed("ab", stateful_set(2), prod());
+    assert!(matches!(world.clone().delete_template().step("a").action, Action::Delete(_)));
+    world["a"].member.spec.leave = Some(Leave::Remove);
+    assert!(matches!(world.step("a").action, Action::DeleteKeepingData { or_release: true, .. }));
 }

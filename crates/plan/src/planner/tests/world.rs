@@ -132,6 +132,7 @@ impl World {
                 seen: cluster.seen(),
                 busy: cluster.is_busy(),
                 gate: cluster.gate,
+                holds: cluster.found.clone(),
                 autoscaled: cluster.view.is_none().then_some(cluster.autoscaled),
                 ceiling: cluster.ceiling,
                 pressure: cluster.pressure(),
@@ -194,7 +195,7 @@ impl World {
                 Action::Create(_) => "create",
                 Action::Update { .. } => "update",
                 Action::Adopt { .. } => "adopt",
-                Action::Delete(_) => "delete",
+                Action::Delete(_) | Action::DeleteKeepingData { .. } => "delete",
                 Action::Release { .. } => "release",
             };
             assert!(cluster.member.is_ready() && !cluster.member.spec.suspend, "{verb} in {:?}", cluster.member);

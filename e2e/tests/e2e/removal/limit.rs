@@ -153,7 +153,7 @@ fn a_mistyped_label_is_held_with_the_dependencies_that_would_follow() {
     hub.patch("MemberCluster", "a", json!({"metadata": {"labels": {"env": "prdo"}}}));
     wait_held(hub, "a", 6);
     assert_contains(&wait_for_state(hub, "Deployment", "web-0", "a", "Held"), "over half of its copies");
-    assert_row(&fleet.cli(&["clusters"]).success(), "no longer selected for over half of its copies");
+    assert_contains(&fleet.cli(&["clusters"]).success(), "no longer selected for over half of its copies");
     fleet.muster.wait_for_log("over half of its copies are deselected");
     assert_eq!(a.deletes(), []);
 

@@ -9,6 +9,7 @@ pub mod copy;
 pub mod divide;
 pub mod fields;
 pub mod fleet_status;
+pub mod footprint;
 #[cfg(test)]
 mod fuzz;
 pub mod handover;
@@ -22,6 +23,7 @@ pub mod leavers;
 pub mod member;
 pub mod output;
 pub mod overrides;
+pub mod patch;
 pub mod pick;
 mod planner;
 mod pods;

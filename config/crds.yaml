@@ -1572,7 +1572,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 2159a9265769f04a18cb94f4eb3b9a35
+    muster.dev/digest: 96ca414457cc5ba619bba7be08ad18ce
     muster.dev/version: "0.1.0"
   name: memberclusters.muster.dev
 spec:
@@ -1637,6 +1637,12 @@ spec:
                 enum:
                 - Remove
                 - Release
+                type: string
+              memoryBudget:
+                description: >-
+                  The most memory that muster spends on what this member sends, such as 512Mi or
+                  2Gi. Past it, the member is not Ready. The default is 256Mi.
+                pattern: ^[1-9][0-9]{0,4}[MG]i$
                 type: string
               namespaces:
                 description: The host namespaces that may place objects here. Absent means all.
@@ -1792,6 +1798,44 @@ spec:
               id:
                 description: The UID of the member's kube-system namespace.
                 type: string
+              recentRemovals:
+                description: >-
+                  The last removals, stored before they are made, so that the removal limit still
+                  counts them after a restart.
+                properties:
+                  count:
+                    description: How many there are.
+                    minimum: 0.0
+                    type: integer
+                  objects:
+                    description: The latest 200 of them. The others count for as long as all of these do.
+                    items:
+                      properties:
+                        group:
+                          description: The object's API group. Absent for the core group.
+                          type: string
+                        kind:
+                          description: Its kind.
+                          type: string
+                        name:
+                          description: Its name.
+                          type: string
+                        namespace:
+                          description: Absent for a cluster-scoped object.
+                          type: string
+                        until:
+                          description: When it stops counting.
+                          format: date-time
+                          type: string
+                      required:
+                      - kind
+                      - name
+                      - until
+                      type: object
+                    type: array
+                required:
+                - count
+                type: object
               regions:
                 description: The regions that its nodes are labelled with.
                 items:
@@ -1864,7 +1908,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 948877c35eac222bd9ff96dbd6248254
+    muster.dev/digest: 6676faf973bee4bcf42ebbce2a08243c
     muster.dev/version: "0.1.0"
   name: placements.muster.dev
 spec:
@@ -2538,6 +2582,9 @@ spec:
               rollout:
                 description: How far the last change has come, if there is a rollout.
                 properties:
+                  changes:
+                    description: What that stage ships to its members.
+                    type: string
                   goodRevision:
                     description: The revision of the members that it has not reached.
                     minimum: 0.0
@@ -2550,6 +2597,7 @@ spec:
                     enum:
                     - Progressing
                     - AwaitingApproval
+                    - Unproven
                     - Soaking
                     - Paused
                     - Complete
@@ -2578,7 +2626,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: c8bf0dd57545a4993649713a00745101
+    muster.dev/digest: dc7f9ef903a3fa414f59575432661b1f
     muster.dev/version: "0.1.0"
   name: clusterplacements.muster.dev
 spec:
@@ -3353,6 +3401,9 @@ spec:
               rollout:
                 description: How far the last change has come, if there is a rollout.
                 properties:
+                  changes:
+                    description: What that stage ships to its members.
+                    type: string
                   goodRevision:
                     description: The revision of the members that it has not reached.
                     minimum: 0.0
@@ -3365,6 +3416,7 @@ spec:
                     enum:
                     - Progressing
                     - AwaitingApproval
+                    - Unproven
                     - Soaking
                     - Paused
                     - Complete
@@ -3393,7 +3445,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 2e2bf09a2d51b49cde02d7ec9449343d
+    muster.dev/digest: c2271d7ea8c136f1aebe9a85ef812f1b
     muster.dev/version: "0.1.0"
   name: propagations.muster.dev
 spec:
@@ -3497,6 +3549,16 @@ spec:
                         held:
                           description: True if too many copies were leaving the member at once.
                           type: boolean
+                        heldAsMajority:
+                          description: >-
+                            True if that was a deselection of most of the member's copies, and not the
+                            removal limit.
+                          type: boolean
+                        holds:
+                          description: >-
+                            A claim, volume or snapshot that deleting the copy would destroy. The copy is
+                            kept instead.
+                          type: string
                         since:
                           description: Since when. The removal delay counts from here.
                           format: date-time
@@ -3612,6 +3674,14 @@ spec:
                   The UID of the Job template that has ended in some member. It is remembered
                   after that member has gone.
                 type: string
+              formerOrdinals:
+                additionalProperties:
+                  minimum: 0.0
+                  type: integer
+                description: >-
+                  The first ordinal that each member had before it left a divided StatefulSet.
+                  Its claims are named by it.
+                type: object
               implied:
                 description: True if it is placed only because other objects refer to it.
                 type: boolean
@@ -5084,7 +5154,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 81be25e9a638dbb891e13e269e74d0e6
+    muster.dev/digest: dedb93c279e45db63978482d886d2eb2
     muster.dev/version: "0.1.0"
   name: placementrollouts.muster.dev
 spec:
@@ -5133,10 +5203,19 @@ spec:
                 items:
                   type: string
                 type: array
+              changes:
+                description: "What that stage ships: how the last revision differs from what the stage's members ran."
+                type: string
               good:
                 description: The revision of every member that `members` does not list.
                 minimum: 0.0
                 type: integer
+              keptSecrets:
+                additionalProperties:
+                  minimum: 0.0
+                  type: integer
+                description: "After `muster rollout undo --secrets keep`: the revision whose Secrets each member has in place of the good one's. `*` stands for every other member. The next revision that succeeds ends this."
+                type: object
               members:
                 description: The members that a rollout has reached since.
                 items:
@@ -5144,6 +5223,11 @@ spec:
                     name:
                       description: The MemberCluster's name.
                       type: string
+                    on_trial:
+                      description: >-
+                        True while it runs a pod of each changed workload of which it has no share, so
+                        that its stage can be judged.
+                      type: boolean
                     relapses:
                       description: How often it has stopped being ready again.
                       minimum: 0.0
@@ -5184,6 +5268,7 @@ spec:
                 enum:
                 - Progressing
                 - AwaitingApproval
+                - Unproven
                 - Soaking
                 - Paused
                 - Complete
@@ -5210,7 +5295,7 @@ spec:
                 items:
                   properties:
                     changes:
-                      description: What differs from the revision before.
+                      description: What differs from the revision that was good when it was taken.
                       type: string
                     created:
                       description: When it was taken.
@@ -5246,6 +5331,13 @@ spec:
               settling:
                 description: True while there are edits that are not a revision yet.
                 type: boolean
+              skipped:
+                description: >-
+                  The stages that `muster approve --skip-stage` lets it pass, although no member
+                  has proved it there.
+                items:
+                  type: string
+                type: array
               soakSince:
                 description: When that stage's soak started.
                 format: date-time

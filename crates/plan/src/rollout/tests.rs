@@ -143,7 +143,7 @@ fn an_unreachable_member_is_passed_over_but_an_unreachable_canary_proves_nothing
     assert_eq!(fleet.run(15).now(), (Phase::Complete, "2222".into()));
     assert_eq!(fleet.set("a", Vitality::Unreachable).edit("3").run(99).now(), (Phase::Unproven, "2222".into()));
     assert!(fleet.state.message.contains("a could not be reached"));
-    assert_eq!(fleet.set("a", Vitality::Ready).run(70).now(), (Phase::Complete, "3333".into()));
+    assert_eq!(fleet.set("a", Vitality::Ready).run(99).now(), (Phase::Complete, "3333".into()));
 }
 
 #[test]

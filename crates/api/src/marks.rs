@@ -6,6 +6,13 @@ pub const MANAGER: &str = "muster";
 /// Label on each copy. Its value is the federation's name.
 pub const FEDERATION: &str = "muster.dev/federation";
 
+/// The federation's name unless one is chosen. Any number of hosts have it, so their copies also name their [`HOST`].
+pub const DEFAULT_FEDERATION: &str = "default";
+
+/// Annotation on each copy of the default federation: the id of the host that wrote it. Also the label on the
+/// ConfigMaps in which a host stores the ids that it answers for.
+pub const HOST: &str = "muster.dev/host";
+
 /// Annotation on each copy: a digest of what was applied, then `/` and the replica count if muster set one.
 pub const APPLIED: &str = "muster.dev/applied";
 
@@ -15,16 +22,18 @@ pub const PROPAGATION: &str = "muster.dev/propagation";
 /// Annotation on a copy that existed before muster took it over.
 pub const ADOPTED: &str = "muster.dev/adopted";
 
-/// Annotation on a namespace that muster created only so that a copy could go in it. Its value is the federation.
+/// Annotation on a namespace that muster created only so that a copy could go in it. Its value is the federation's
+/// chosen name, or else the host's id.
 pub const CREATED_FOR: &str = "muster.dev/created-for";
 
 /// Annotation on a copy that Overrides changed: each one's kind and name, and the start of its CRD's UID.
 pub const OVERRIDES: &str = "muster.dev/overrides";
 
 /// Every annotation that muster puts on a copy.
-pub const COPY_ANNOTATIONS: [&str; 4] = [APPLIED, PROPAGATION, ADOPTED, OVERRIDES];
+pub const COPY_ANNOTATIONS: [&str; 5] = [APPLIED, PROPAGATION, HOST, ADOPTED, OVERRIDES];
 
-/// Annotation on what `muster join` created, in the member and in the host. Its value is the federation.
+/// Annotation on what `muster join` created, in the member and in the host. Its value is what the account is named
+/// after.
 pub const JOINED_FOR: &str = "muster.dev/joined-for";
 
 /// Annotation on a member's Secret: the account that `muster join` made in the member, as JSON.

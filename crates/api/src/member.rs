@@ -105,6 +105,9 @@ pub struct MemberClusterStatus {
     /// Copies that no Propagation accounts for. They are kept until `muster prune`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub strays: Option<Strays>,
+    /// Other hosts of the default federation that have copies here. Absent until muster has searched the member.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub other_hosts: Option<Vec<OtherHost>>,
     /// Removals that wait for `muster approve --removals`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub held_removals: Option<HeldRemovals>,
@@ -117,6 +120,17 @@ pub struct Strays {
     /// The first 500 of them.
     #[serde(default)]
     pub objects: Vec<Stray>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct OtherHost {
+    /// The UID of its kube-system namespace, or `unmarked` for copies that name no host. `muster reclaim` takes it.
+    pub id: String,
+    /// How many copies it has here.
+    pub copies: u32,
+    /// The first five namespaces that they are in.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub namespaces: Vec<String>,
 }
 
 impl Strays {

@@ -1,4 +1,4 @@
-use std::{fmt, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
@@ -58,12 +58,29 @@ pub struct PropagationSpec {
     /// The UID of the Job template that has ended in some member. It is remembered after that member has gone.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub ended_run: String,
+    /// For a Job template that was restored from a backup: each UID that it got, with the one that it ran under.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub restored_runs: BTreeMap<String, String>,
+    /// The id of the host that placed it under the default federation. A restored host answers for that one's copies.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub host: String,
+    /// This Propagation's own UID, if it is a Job's or was restored. Any other value shows that it came from a backup.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub uid: String,
+    /// True from when it came from a backup until its template is placed again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restored: bool,
     /// The members that may hold a copy. Each is recorded before anything is written to it.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub clusters: Vec<ClusterRecord>,
 }
 
 impl PropagationSpec {
+    /// What `run` and `endedRun` call the Job template with this UID.
+    pub fn run_of<'a>(&'a self, template: &'a str) -> &'a str {
+        self.restored_runs.get(template).map_or(template, String::as_str)
+    }
+
     pub fn cluster(&self, name: &str) -> Option<&ClusterRecord> {
         named(&self.clusters, name, |entry| &entry.name)
     }
@@ -153,7 +170,8 @@ pub struct ClusterRecord {
     pub name: MemberName,
     /// The UID of the member's kube-system namespace.
     pub id: Arc<str>,
-    /// The MemberCluster's UID. An entry does not outlive the MemberCluster that it was made for.
+    /// The MemberCluster's UID. An entry does not outlive the MemberCluster that it was made for. It is empty
+    /// while an entry from a backup waits for its member.
     pub membership: Arc<str>,
     /// When the member was selected.
     pub since: Time,
@@ -187,6 +205,9 @@ pub struct ClusterRecord {
     /// True if a Placement selected the copy before it became a mere dependency. It stays, referred to or not.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept: bool,
+    /// True if it came from a backup, until its copy has been taken back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub restored: bool,
     /// Present while its copy is on the way out.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub leaving: Option<Box<Leaving>>,
@@ -209,6 +230,7 @@ impl ClusterRecord {
             outcome: None,
             orphan: false,
             kept: false,
+            restored: false,
             leaving: None,
         }
     }

@@ -8,7 +8,8 @@ use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_api::{
-    Condition, Impersonate, MemberCluster, MemberClusterSpec, SecretRef, Span, Taint, marks::JOINED_CLUSTER,
+    Condition, Impersonate, MemberCluster, MemberClusterSpec, SecretRef, Span, Taint,
+    marks::{DEFAULT_FEDERATION, JOINED_CLUSTER},
 };
 use muster_controllers::members::cluster_id;
 use muster_runtime::{
@@ -22,6 +23,7 @@ use crate::{
     host::{Host, Target},
     member::{self, NOT_RUNNING, Wait, name_of},
     output::{note, safe, say},
+    reclaim::own_id,
     usage,
 };
 
@@ -142,6 +144,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     check_identity(&args, &id, existing, &members)?;
 
     let mut wait = Wait::new(args.timeout);
+    let holder = account_holder(&host, &args, stored.account().filter(|old| old.cluster == id)).await?;
     let tenant = args.impersonate.as_ref().or(existing.and_then(|member| member.spec.impersonate.as_ref()));
     let (credentials, made) = if args.use_credential {
         if let Some(tenant) = tenant {
@@ -149,15 +152,15 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         }
         (Some(given), None)
     } else {
-        let account = Account::new(client, &args.federation, tenant.map(tenants::rule));
+        let account = Account::new(client, &holder, tenant.map(tenants::rule));
         account.provide(&given, args.cluster_role.as_deref(), steps, &mut wait).await?.unzip()
     };
     if let Some(old) = stored.account().filter(|old| old.cluster != id) {
         note(format_args!("warning: the cluster that {name} stood for keeps its account; {}", old.by_hand()));
     }
-    let made = made.map(|uid| account::Record::new(&args.federation, uid, &id));
+    let made = made.map(|uid| account::Record::new(&holder, uid, &id));
     let made = made.or(stored.account().filter(|old| old.cluster == id));
-    stored.write(&host, credentials.as_ref(), &args.federation, made.as_ref(), steps).await?;
+    stored.write(&host, credentials.as_ref(), &holder, made.as_ref(), steps).await?;
     enrol(&host, &args, &id, existing, steps).await?;
     if args.dry_run {
         note("nothing was written: this was a dry run");
@@ -165,6 +168,18 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     }
     tenants::check_stored(&member::find(&host, name).await?, args.impersonate.as_ref())?;
     await_ready(&host, name, &id, wait).await
+}
+
+/// What the account is named after. Any number of hosts have the default federation, so each adds the start of its id.
+/// A member that has an account from this host, or from the one that it was restored from, keeps it.
+async fn account_holder(host: &Host, args: &Args, existing: Option<account::Record>) -> Result<String> {
+    if args.federation != DEFAULT_FEDERATION || args.use_credential {
+        return Ok(args.federation.clone());
+    }
+    match existing.as_ref().map(account::Record::holder).filter(|it| it.split('-').next() == Some(DEFAULT_FEDERATION)) {
+        Some(holder) => Ok(holder.to_owned()),
+        None => Ok(format!("{DEFAULT_FEDERATION}-{:.8}", own_id(host).await?.to_string())),
+    }
 }
 
 fn check_identity(args: &Args, id: &str, existing: Option<&MemberCluster>, members: &[MemberCluster]) -> Result<()> {

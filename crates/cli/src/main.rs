@@ -20,6 +20,7 @@ mod plan;
 mod preview;
 mod prune;
 mod query;
+mod reclaim;
 mod release;
 mod resume;
 mod rollout;
@@ -75,6 +76,8 @@ enum Command {
     Approve(approve::Args),
     /// Remove strays: copies that no template accounts for
     Prune(prune::Args),
+    /// Take back the copies of a host that this one replaces, in place
+    Reclaim(reclaim::Args),
     /// Hand copies over, running and unchanged, and stop managing them
     Release(release::Args),
     /// Make a cluster a member, with an account of muster's own in it
@@ -115,6 +118,7 @@ async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
         Command::Query(args) => query::run(&args),
         Command::Approve(args) => approve::run(&target, args).await,
         Command::Prune(args) => prune::run(&target, args).await,
+        Command::Reclaim(args) => reclaim::run(&target, args).await,
         Command::Release(args) => release::run(&target, args).await,
         Command::Join(args) => join::run(&target, args).await,
         Command::Unjoin(args) => unjoin::run(&target, args).await,

@@ -121,7 +121,12 @@ async fn record(host: &Host, name: &str, picks: &[&Pick<'_>]) -> Result<()> {
     let spec = PropagationSpec { resource: first.stray.resource.clone(), clusters, ..Default::default() };
     let wanted = Propagation::new(name, spec);
     let missing = |now: &Propagation| -> Vec<_> {
-        wanted.spec.clusters.iter().filter(|entry| now.spec.cluster(&entry.name).is_none()).cloned().collect()
+        let add = |entry: &ClusterRecord| match now.spec.cluster(&entry.name) {
+            None => Some(entry.clone()),
+            // An entry from a backup decides nothing while it waits for its template.
+            Some(old) => old.membership.is_empty().then(|| ClusterRecord { restored: true, ..entry.clone() }),
+        };
+        wanted.spec.clusters.iter().filter_map(add).collect()
     };
     // The control plane deletes a Propagation once it is empty, which can happen between any two of these steps.
     for _ in 0..5 {
@@ -133,7 +138,8 @@ async fn record(host: &Host, name: &str, picks: &[&Pick<'_>]) -> Result<()> {
         let add = |now: &Propagation| {
             let missing = missing(now);
             complete = missing.is_empty();
-            (!complete).then(|| json!({"spec": {"clusters": ([now.spec.clusters.clone(), missing].concat())}}))
+            let others = now.spec.clusters.iter().filter(|old| missing.iter().all(|new| new.name != old.name));
+            (!complete).then(|| json!({"spec": {"clusters": others.chain(&missing).collect::<Vec<_>>()}}))
         };
         if host.swap(existing, add).await?.is_some() || complete {
             return Ok(());

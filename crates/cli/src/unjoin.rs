@@ -3,7 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use muster_api::{Condition, Leave, MemberCluster, Propagation, Span};
+use muster_api::{Condition, Leave, MemberCluster, Propagation, Span, marks::DEFAULT_FEDERATION};
 use muster_runtime::{
     client::Preconditions,
     kubeconfig::{self, Credentials},
@@ -15,6 +15,7 @@ use crate::{
     join::{Steps, account::Record, known_id, reach, secret::Stored},
     member::{self, NOT_RUNNING, Named, Wait, indented, name_of},
     output::{count, note, safe, say},
+    reclaim::other_hosts,
     usage,
 };
 
@@ -189,6 +190,12 @@ async fn withdraw_credential(
             let twin = name_of(twin);
             note(format_args!(
                 "the account stays, since {twin} is the same cluster and may use it; {}",
+                account.by_hand()
+            ));
+        } else if account.holder() == DEFAULT_FEDERATION && other_hosts(member).next().is_some() {
+            // Format 1 gave all hosts of the default federation this one account.
+            note(format_args!(
+                "the account stays, since another host has copies there and may use it too; {}",
                 account.by_hand()
             ));
         } else if steps.dry_run {

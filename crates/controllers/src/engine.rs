@@ -13,6 +13,7 @@ pub mod autoscalers;
 pub mod board;
 pub mod bundles;
 pub mod flaws;
+pub mod identity;
 pub mod kind;
 pub mod kinds;
 pub mod ledger;
@@ -28,20 +29,28 @@ pub mod turns;
 
 use std::sync::Arc;
 
-use muster_api::{ClusterOverride, ClusterPlacement, Override, Placement, Presence};
-use muster_plan::{input::Namespace, overrides::Customiser, policy::Policy};
+use muster_api::{ClusterOverride, ClusterPlacement, GroupKind, ObjectKey, Override, Placement, Presence};
+use muster_plan::{
+    copy::{is_ours, provenance},
+    input::Namespace,
+    json::text,
+    overrides::Customiser,
+    policy::Policy,
+};
 use muster_runtime::{
     client::Client,
     fleet::Fleet,
     informer::{Event, Informer, Name, Origin, Reading, Source, Standing},
     resource::ApiResource,
 };
+use serde_json::Value;
 use tokio::time::Instant;
 
 use self::{
     autoscalers::Autoscalers,
     board::{Board, Sweep},
     bundles::Bundles,
+    identity::HostIdentity,
     kinds::Kinds,
     pressure::Pressures,
     records::Records,
@@ -53,6 +62,7 @@ use crate::{Context, Roster, Settings, events::Events};
 pub struct Engine {
     pub host: Client,
     pub settings: Settings,
+    pub identity: Arc<HostIdentity>,
     pub fleet: Arc<Fleet>,
     pub roster: Arc<Roster>,
     pub board: Arc<Board>,
@@ -73,28 +83,42 @@ impl Engine {
     pub fn start(context: &Context) -> Arc<Self> {
         let Context { host, settings, fleet, roster, .. } = context;
         let board = Arc::new(Board::new(settings.removal_limit));
+        let identity = HostIdentity::start(host, settings, &board);
         Arc::new(Self {
             policies: Shelf::start::<Placement, ClusterPlacement>(host, &board),
             overrides: Shelf::start::<Override, ClusterOverride>(host, &board),
             bundles: Bundles::start(host, &board),
-            records: Records::start(host, &board),
+            records: Records::start(host, &identity, &board),
             rollouts: Rollouts::start(host, &settings.namespace, &board),
-            kinds: Kinds::start(host, fleet, &settings.federation, &board),
+            kinds: Kinds::start(host, fleet, &settings.federation, &identity, &board),
             autoscalers: Autoscalers::new(fleet, &board),
             pressures: Pressures::start(fleet, &board),
-            namespaces: watch_namespaces(host, &board),
+            namespaces: watch_namespaces(host, identity.clone(), &board),
             started: Instant::now(),
             host: host.clone(),
             settings: settings.clone(),
             fleet: fleet.clone(),
             roster: roster.clone(),
             events: context.events.clone(),
+            identity,
             board,
         })
     }
 
     pub fn namespace(&self, name: &str) -> Presence<Arc<Namespace>> {
         self.namespaces.get(&Name::new("", name))
+    }
+
+    /// Whether an object that was read from a member is a copy of this host's.
+    pub fn owns(&self, kind: &GroupKind, object: &Value) -> bool {
+        let key =
+            ObjectKey::new(kind.clone(), text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"]));
+        is_ours(object, &self.settings.federation)
+            && self.identity.get().is_some_and(|identity| {
+                let record = self.records.get(&key).present();
+                let uid = record.as_ref().and_then(|record| record.metadata.uid.as_deref());
+                identity.owns(provenance(object, uid), record.as_ref().map(|record| &record.spec), None)
+            })
     }
 
     /// Whether the first list of some cache of the host, or one after a break, is under way.
@@ -104,7 +128,7 @@ impl Engine {
     }
 
     /// The caches of the host that every plan reads.
-    pub fn standings(&self) -> [(&'static str, Standing); 9] {
+    pub fn standings(&self) -> [(&'static str, Standing); 10] {
         let [overrides, cluster_overrides] = self.overrides.standings();
         let [bundles, cluster_bundles] = self.bundles.standings();
         let [placements, cluster_placements] = self.policies.standings();
@@ -118,11 +142,12 @@ impl Engine {
             ("Propagations", self.records.store().standing()),
             ("PlacementRollouts", self.rollouts.store().standing()),
             ("Namespaces", self.namespaces.standing()),
+            ("identity", self.identity.standing()),
         ]
     }
 }
 
-fn watch_namespaces(host: &Client, board: &Arc<Board>) -> Informer<Namespace> {
+fn watch_namespaces(host: &Client, identity: Arc<HostIdentity>, board: &Arc<Board>) -> Informer<Namespace> {
     let board = board.clone();
     let handler = move |event| match event {
         Event::Changed { name, old, new, origin } if origin != Origin::List && old != new => {
@@ -131,6 +156,9 @@ fn watch_namespaces(host: &Client, board: &Arc<Board>) -> Informer<Namespace> {
         Event::Changed { .. } => {}
         Event::Standing(standing) => board.host_stands("Namespaces", &standing, Sweep::All),
     };
-    let reader = Arc::new(|object| Reading::Keep(Namespace::read(&object)));
+    let reader = Arc::new(move |object| {
+        identity.saw_namespace(&object);
+        Reading::Keep(Namespace::read(&object))
+    });
     Informer::start(host.clone(), Source::known(ApiResource::namespaces()).metadata_only(), reader, Box::new(handler))
 }

@@ -5,6 +5,7 @@
 mod bundle;
 mod member;
 mod object;
+mod other_hosts;
 mod overrides;
 mod placement;
 

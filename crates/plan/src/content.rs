@@ -7,6 +7,7 @@ use muster_api::marks;
 use serde_json::Value;
 
 use crate::{
+    identity::HostId,
     json::{digest, put, text},
     pods::child,
 };
@@ -98,6 +99,8 @@ pub struct Desired {
     pub replicas: Option<u32>,
     pub stamp: Stamp,
     pub adopted: bool,
+    /// The host to name on it. It is no part of the stamp, so a copy is never written only to gain it.
+    pub host: Option<HostId>,
 }
 
 impl Desired {
@@ -112,6 +115,9 @@ impl Desired {
         mark("/metadata/labels", marks::FEDERATION, federation);
         mark("/metadata/annotations", marks::APPLIED, &self.stamp.to_string());
         mark("/metadata/annotations", marks::PROPAGATION, propagation);
+        if let Some(host) = self.host {
+            mark("/metadata/annotations", marks::HOST, &host.to_string());
+        }
         if self.adopted {
             mark("/metadata/annotations", marks::ADOPTED, "true");
         }

@@ -7,6 +7,7 @@ use crate::{
     content::Stamp,
     fields::{Manager, Owned, OwnedPool, managers},
     health::{ScalePaths, Vitals, judge},
+    identity::{HostId, Provenance},
     json::{controller, digest, items, number, text},
     template::replicas_at,
 };
@@ -26,12 +27,13 @@ pub struct Live {
     pub completions: u32,
 }
 
-/// An object to which muster itself applied its label.
+/// An object to which muster itself applied this federation's label. Under the default one, `host` tells whose it is.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Ours {
     pub live: Live,
     pub stamp: Option<Stamp>,
     propagation: u64,
+    pub host: HostId,
     pub adopted: bool,
     /// The Overrides that it was written with, as its annotation lists them.
     pub overrides: Option<Box<str>>,
@@ -48,6 +50,8 @@ pub struct Ours {
 pub struct Foreign {
     pub live: Live,
     pub claim: Claim,
+    /// Of a namespace that a host of the default federation made to put copies in: that host.
+    pub created_by: Option<HostId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -56,6 +60,8 @@ pub enum Claim {
     Open(String),
     /// It cannot be adopted, because of this.
     Taken(String),
+    /// It is a copy of another host of the default federation.
+    OtherHost(HostId),
     /// A namespace that muster made to put copies in. A template takes it over without being told to.
     MadeForCopies,
 }
@@ -77,6 +83,12 @@ pub fn is_ours(object: &Value, federation: &str) -> bool {
     object["metadata"]["labels"][marks::FEDERATION] == federation && applier(object).is_some()
 }
 
+/// The same as [`Ours::provenance`].
+pub fn provenance(object: &Value, propagation: Option<&str>) -> Provenance {
+    let named = text(&object["metadata"]["annotations"][marks::PROPAGATION]);
+    Provenance { host: HostId::of(object), under_record: propagation == Some(named), stripped: named.is_empty() }
+}
+
 impl CopyReader {
     pub fn new(kind: GroupKind, federation: &str, scale: Option<ScalePaths>) -> Self {
         Self { kind, federation: federation.to_owned(), scale, pool: OwnedPool::default() }
@@ -94,6 +106,7 @@ impl CopyReader {
             live: self.live(object),
             stamp: Stamp::parse(text(&annotations[marks::APPLIED])),
             propagation: digest(text(&annotations[marks::PROPAGATION])),
+            host: HostId::of(object),
             adopted: annotations[marks::ADOPTED].is_string(),
             overrides: annotations[marks::OVERRIDES].as_str().map(Into::into),
             pull_secrets: items(&object["imagePullSecrets"]).iter().map(|it| text(&it["name"]).into()).collect(),
@@ -106,17 +119,24 @@ impl CopyReader {
     /// For an object that [`Self::ours`] refused.
     pub fn foreign(&self, object: &Value) -> Foreign {
         let metadata = &object["metadata"];
+        let created_for =
+            metadata["annotations"][marks::CREATED_FOR].as_str().filter(|_| self.kind.is("", "Namespace"));
+        let is_default = self.federation == marks::DEFAULT_FEDERATION;
         let claim = if let Some(owner) = controller(object) {
             Claim::Taken(format!("it belongs to {owner}"))
         } else if applier(object).is_some() {
             Claim::Taken(format!("it is a copy of federation {}", metadata["labels"][marks::FEDERATION]))
-        } else if self.kind.is("", "Namespace") && metadata["annotations"][marks::CREATED_FOR] == *self.federation {
+        } else if !is_default && created_for == Some(&self.federation) {
             Claim::MadeForCopies
         } else {
             let writers = managers(object).filter(|m| m.subresource().is_empty() && !m.is_system());
             Claim::Open(writers.map(Manager::name).take(3).collect::<Vec<_>>().join(", "))
         };
-        Foreign { live: self.live(object), claim }
+        let created_by = match created_for.filter(|_| is_default && matches!(claim, Claim::Open(_))) {
+            Some(marks::DEFAULT_FEDERATION) => Some(HostId::UNMARKED),
+            id => id.and_then(|id| id.parse().ok()),
+        };
+        Foreign { live: self.live(object), claim, created_by }
     }
 
     fn live(&self, object: &Value) -> Live {
@@ -134,6 +154,12 @@ impl CopyReader {
 }
 
 impl Ours {
+    /// `propagation` is the UID of this host's Propagation of that name.
+    pub fn provenance(&self, propagation: Option<&str>) -> Provenance {
+        let under_record = propagation.is_some_and(|uid| self.written_under(uid));
+        Provenance { host: self.host, under_record, stripped: self.written_under("") }
+    }
+
     /// Whether it was last written under the Propagation with this UID. A restored Propagation has a new one.
     pub fn written_under(&self, propagation: &str) -> bool {
         self.propagation == digest(propagation)

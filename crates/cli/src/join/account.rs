@@ -1,7 +1,7 @@
 //! The service account that `join` creates in a member, with its token and its rights.
 //!
 //! One ClusterRole owns the rest and may delete itself, so `unjoin` needs one request and no other credential. The
-//! namespace has no owner: other federations, and the member's own users, may keep things in it.
+//! namespace has no owner: other hosts, and the member's own users, may keep things in it.
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
@@ -32,8 +32,13 @@ pub struct Record {
 }
 
 impl Record {
-    pub fn new(federation: &str, uid: String, cluster: &str) -> Self {
-        Self { role: role_name(federation), uid, cluster: cluster.to_owned() }
+    pub fn new(holder: &str, uid: String, cluster: &str) -> Self {
+        Self { role: role_name(holder), uid, cluster: cluster.to_owned() }
+    }
+
+    /// What it is named after.
+    pub fn holder(&self) -> &str {
+        self.role.strip_prefix("muster:").unwrap_or_default()
     }
 
     /// Deletes the account. Returns false if it had gone already.
@@ -51,8 +56,8 @@ impl Record {
     }
 }
 
-fn role_name(federation: &str) -> String {
-    format!("muster:{federation}")
+fn role_name(holder: &str) -> String {
+    format!("muster:{holder}")
 }
 
 fn rbac(kind: &str) -> ApiResource {
@@ -81,18 +86,19 @@ impl Part {
     }
 }
 
-/// One federation's account in one member.
+/// One host's account in one member.
 pub struct Account {
     /// Has the operator's rights.
     client: Client,
-    federation: String,
+    /// What its parts are named after.
+    holder: String,
     /// The rule that lets it act as each namespace's account.
     impersonation: Option<Value>,
 }
 
 impl Account {
-    pub fn new(client: Client, federation: &str, impersonation: Option<Value>) -> Self {
-        Self { client, federation: federation.to_owned(), impersonation }
+    pub fn new(client: Client, holder: &str, impersonation: Option<Value>) -> Self {
+        Self { client, holder: holder.to_owned(), impersonation }
     }
 
     /// Creates what is missing, and returns credentials that work, with the UID of the owning ClusterRole. A dry run
@@ -127,7 +133,7 @@ impl Account {
         let role = match named {
             Some(named) => named.to_owned(),
             None => {
-                let binding = self.read(&self.binding(&format!("{}:rights", role_name(&self.federation)), "")).await?;
+                let binding = self.read(&self.binding(&format!("{}:rights", role_name(&self.holder)), "")).await?;
                 binding.as_ref().and_then(|it| it["roleRef"]["name"].as_str()).unwrap_or(FULL_RIGHTS).to_owned()
             }
         };
@@ -140,7 +146,7 @@ impl Account {
     }
 
     fn user(&self) -> String {
-        member_name(&format!("muster-{}", self.federation))
+        member_name(&format!("muster-{}", self.holder))
     }
 
     fn binding(&self, name: &str, role: &str) -> Part {
@@ -153,7 +159,7 @@ impl Account {
 
     /// The owner comes first, the ServiceAccount second, and the token last.
     fn parts(&self, role: &str) -> Vec<Part> {
-        let (own, user) = (role_name(&self.federation), self.user());
+        let (own, user) = (role_name(&self.holder), self.user());
         let mut rules = vec![
             json!({"apiGroups": [""], "resources": ["namespaces"], "resourceNames": ["kube-system"], "verbs": ["get"]}),
             json!({"apiGroups": [""], "resources": ["nodes"], "verbs": ["list"]}),
@@ -177,7 +183,7 @@ impl Account {
     async fn ensure(&self, parts: &[Part], steps: Steps) -> Result<(Option<String>, Option<String>)> {
         let found = futures::future::try_join_all(parts.iter().map(|part| self.read(part))).await?;
         for (part, live) in parts.iter().zip(&found) {
-            if live.as_ref().is_some_and(|live| live["metadata"]["annotations"][JOINED_FOR] != *self.federation) {
+            if live.as_ref().is_some_and(|live| live["metadata"]["annotations"][JOINED_FOR] != *self.holder) {
                 bail!("{} was not made by `muster join`; delete it, or pass --use-credential", part.title());
             }
         }
@@ -211,7 +217,7 @@ impl Account {
         wanted["apiVersion"] = part.resource.api_version().into();
         wanted["kind"] = part.resource.kind.as_str().into();
         wanted["metadata"]["name"] = part.name.as_str().into();
-        wanted["metadata"]["annotations"][JOINED_FOR] = self.federation.as_str().into();
+        wanted["metadata"]["annotations"][JOINED_FOR] = self.holder.as_str().into();
         if !owner.is_null() {
             let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
             wanted["metadata"]["ownerReferences"] =

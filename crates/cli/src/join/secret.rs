@@ -93,7 +93,7 @@ impl Stored {
         &self,
         host: &Host,
         credentials: Option<&Credentials>,
-        federation: &str,
+        holder: &str,
         account: Option<&Record>,
         steps: Steps,
     ) -> Result<()> {
@@ -101,7 +101,7 @@ impl Stored {
         if self.exists() && self.object["data"]["kubeconfig"] == data && self.account().as_ref() == account {
             return Ok(());
         }
-        let mut annotations = json!({JOINED_FOR: federation});
+        let mut annotations = json!({JOINED_FOR: holder});
         if account.is_some() || self.exists() {
             annotations[JOINED_ACCOUNT] = json!(account.map(|account| json!(account).to_string()));
         }

@@ -30,7 +30,7 @@ pub struct Args {
     /// muster's own namespace in the host
     #[arg(long, default_value = "muster-system", value_parser = usage::namespace)]
     pub namespace: String,
-    /// The value of the label that marks this control plane's copies
+    /// The value of the label on every copy. Hosts that choose the same name take each other's copies
     #[arg(long, default_value = "default", value_name = "NAME", value_parser = usage::label_value)]
     federation: String,
     /// Where to serve /healthz, /readyz and /metrics; port 0 picks a free one

@@ -23,17 +23,24 @@ use muster_runtime::{
 use parking_lot::RwLock;
 use tokio::time::Instant;
 
-use super::board::{Board, Reportable, Sweep};
+use super::{
+    board::{Board, Reportable, Sweep},
+    identity::HostIdentity,
+};
 
 /// With more namespaces than this, one watch of the whole host is cheaper than one for each. Secrets are
 /// worth the cost: those of a namespace that needs none are never read.
 const MOST_NAMESPACE_WATCHES: usize = 4;
+
+/// How long news of other hosts' copies gathers before a member's status tells it.
+const OTHER_HOSTS_DELAY: Duration = Duration::from_secs(2);
 
 /// What every kind needs to start its watches.
 pub struct Wiring {
     pub host: Client,
     pub fleet: Arc<Fleet>,
     pub federation: String,
+    pub identity: Arc<HostIdentity>,
     pub board: Arc<Board>,
 }
 
@@ -159,10 +166,20 @@ impl Kind {
         let (board, kind, reader) = (self.wiring.board.clone(), self.kind.clone(), self.reader.clone());
         let label = format!("{}={}", marks::FEDERATION, self.wiring.federation);
         let source = Source::named(&self.api_version, &kind.kind).likely(self.resource().cloned()).labels(&label);
+        let wiring = self.wiring.clone();
         let handler = move |member: &MemberName, event: Event<Ours>| match event {
             // A list is followed by a sweep, and a write by its own report.
             Event::Changed { name, old, new, origin: Origin::Watch } => {
                 let key = key_of(&kind, name);
+                let hosts = [&old, &new].map(|copy| copy.as_ref().map(|copy| copy.host));
+                if hosts[0] != hosts[1]
+                    && wiring
+                        .identity
+                        .get()
+                        .is_some_and(|it| !hosts.into_iter().flatten().all(|host| it.answers_for(host)))
+                {
+                    board.report(Reportable::Member(member.clone()), OTHER_HOSTS_DELAY);
+                }
                 let is_drift = new.is_none_or(|new| {
                     // The watch can tell of a write of ours before its reply does.
                     let is_ours = |old: &Ours| new.stamp != old.stamp && board.traffic.is_writing(&key);
@@ -174,6 +191,9 @@ impl Kind {
             Event::Standing(standing) => {
                 if let Standing::Failing { reason, refused: true } = &standing {
                     tracing::warn!(%member, "cannot watch the copies of {kind}: {reason}");
+                }
+                if standing != Standing::Listing && wiring.federation == marks::DEFAULT_FEDERATION {
+                    board.report(Reportable::Member(member.clone()), Duration::from_millis(200));
                 }
                 board.sweep(Sweep::Copies(kind.clone(), member.clone()));
             }

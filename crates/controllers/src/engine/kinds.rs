@@ -24,6 +24,7 @@ use tokio::{
 
 use super::{
     board::{Board, Sweep},
+    identity::HostIdentity,
     kind::{Kind, Wiring},
 };
 
@@ -44,7 +45,13 @@ pub struct Kinds {
 }
 
 impl Kinds {
-    pub fn start(host: &Client, fleet: &Arc<Fleet>, federation: &str, board: &Arc<Board>) -> Self {
+    pub fn start(
+        host: &Client,
+        fleet: &Arc<Fleet>,
+        federation: &str,
+        identity: &Arc<HostIdentity>,
+        board: &Arc<Board>,
+    ) -> Self {
         let definitions_changed = Arc::<Notify>::default();
         let changed = definitions_changed.clone();
         let (source, reader) =
@@ -55,6 +62,7 @@ impl Kinds {
                 host: host.clone(),
                 fleet: fleet.clone(),
                 federation: federation.into(),
+                identity: identity.clone(),
                 board: board.clone(),
             }),
             discovery: RwLock::new(Err("not read yet".into())),

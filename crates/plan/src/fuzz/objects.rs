@@ -46,7 +46,7 @@ fn key_of(object: &Value) -> ObjectKey {
 /// What would be sent to a member.
 fn sent(content: Content) -> Value {
     let stamp = Stamp { content: content.digest, replicas: Some(1) };
-    Desired { content, replicas: Some(1), stamp, adopted: true }.manifest("default", "uid")
+    Desired { content, replicas: Some(1), stamp, adopted: true, host: None }.manifest("default", "uid")
 }
 
 #[test]

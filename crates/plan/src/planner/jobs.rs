@@ -1,6 +1,8 @@
 //! A Job runs once per template in each member. Its completions cannot change, so a division is made once and stays.
 
-use muster_api::{ClusterRecord, Outcome, ReplicaMode, ReplicaRecord};
+use std::cmp::Reverse;
+
+use muster_api::{ClusterRecord, Outcome, PropagationSpec, ReplicaMode, ReplicaRecord};
 
 use super::{
     Frame, Placed, limits,
@@ -16,13 +18,37 @@ use crate::{
     output::{Rejection, Verdict},
 };
 
+/// Has a template that came from a backup, with a new UID, go on with the run that it had there.
+pub fn resume(frame: &Frame, placed: Placed, spec: &mut PropagationSpec) {
+    let uid = &*placed.template.uid;
+    let newest_first = || {
+        let mut entries: Vec<_> = spec.clusters.iter().collect();
+        entries.sort_by_key(|entry| Reverse(entry.since));
+        entries.into_iter().map(|entry| &*entry.run).chain([&*spec.ended_run]).filter(|run| !run.is_empty())
+    };
+    if newest_first().any(|run| run == spec.run_of(uid)) {
+        return;
+    }
+    // Under a rollout the template may be one that no member has had yet.
+    let revisions = frame.input.staging.iter().flat_map(|staging| staging.revisions.iter().rev());
+    let mut pinned = revisions.filter_map(|revision| Some(&*revision.objects.get(frame.input.key)?.template.uid));
+    let earlier = pinned.find(|pinned| *pinned != uid).map(|pinned| spec.run_of(pinned)).or(newest_first().next());
+    if let Some(earlier) = earlier.map(str::to_owned) {
+        spec.restored_runs.insert(uid.to_owned(), earlier);
+    }
+}
+
 /// Forgets the runs of an earlier template of this name, once their copies are gone, and notes how this one's ended.
-pub fn restart(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
+pub fn restart(frame: &Frame, placed: Placed, spec: &PropagationSpec, seats: &mut [Seat]) {
     for seat in seats {
+        if let Some(saved) = seat.backed_up() {
+            seat.entry = ClusterRecord { membership: seat.entry.membership.clone(), ..saved.clone() };
+            (seat.old, seat.recorded) = (Some(saved), true);
+        }
         let copy = seat.ours().filter(|copy| copy.written_under(frame.record_uid()));
         let run = match (seat.pin, seat.old.filter(|old| !old.run.is_empty())) {
             (Pin::Withheld | Pin::Dropped, Some(old)) => &*old.run,
-            _ => &*seat.template(placed).uid,
+            _ => spec.run_of(&seat.template(placed).uid),
         };
         if seat.old.is_some_and(|old| !old.run.is_empty() && old.run != run) {
             seat.superseded = copy.is_some() || !seat.is_known() || seat.site.busy;
@@ -34,6 +60,9 @@ pub fn restart(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
             (seat.old, seat.recorded) = (None, false);
         }
         seat.entry.run = run.to_owned();
+        let had_it = seat.entry.restored && seat.old.is_some() && matches!(seat.pin, Pin::Present | Pin::At(..));
+        let is_gone = seat.is_known() && seat.ours().is_none() && !seat.is_blocked();
+        seat.may_have_run = had_it && is_gone && seat.entry.outcome.is_none() && placed.template.ttl.is_some();
         let Some(vitals) = seat.ours().map(|copy| &copy.live.vitals).filter(|_| seat.entry.outcome.is_none()) else {
             continue;
         };
@@ -47,29 +76,39 @@ pub fn restart(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
     }
 }
 
-/// The template's UID once it has ended in any member, and else nothing.
-pub fn ended_run(frame: &Frame, placed: Placed, seats: &[Seat]) -> String {
-    let ended = seats
-        .iter()
-        .any(|seat| !seat.superseded && seat.entry.outcome.is_some() && *seat.entry.run == *placed.template.uid);
-    if ended || has_ended(frame, placed) { placed.template.uid.to_string() } else { String::new() }
+/// The template's `run` once it has ended in any member, and else nothing.
+pub fn ended_run(frame: &Frame, run: &str, seats: &[Seat]) -> String {
+    let ended = seats.iter().any(|seat| !seat.superseded && seat.entry.outcome.is_some() && seat.entry.run == run);
+    if ended || has_ended(frame, run) { run.to_owned() } else { String::new() }
 }
 
-fn has_ended(frame: &Frame, placed: Placed) -> bool {
-    frame.old.is_some_and(|old| !old.ended_run.is_empty() && *old.ended_run == *placed.template.uid)
+fn has_ended(frame: &Frame, run: &str) -> bool {
+    frame.old.is_some_and(|old| !old.ended_run.is_empty() && old.ended_run == run)
 }
 
 /// Returns what to record of a division, and the completions that found no place.
-pub fn share(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(Option<ReplicaRecord>, u32), Verdict> {
+pub fn share(
+    frame: &Frame,
+    placed: Placed,
+    run: &str,
+    seats: &mut [Seat],
+) -> Result<(Option<ReplicaRecord>, u32), Verdict> {
+    for seat in seats.iter_mut().filter(|seat| seat.may_have_run) {
+        let why = "it had started when the backup was taken and its copy is gone, so it may have finished; create the \
+                   Job anew to run it again";
+        seat.blocked = Some(why.into());
+    }
     let started = |seat: &Seat| seat.old.is_some() && !seat.superseded;
     let was = frame.old.and_then(|old| old.replicas);
+    let mut restored = frame.old.iter().flat_map(|old| &old.clusters).filter(|entry| entry.restored);
+    let absent = restored.find(|entry| seats.iter().all(|seat| *seat.name() != entry.name));
     if seats.iter().any(started) {
         let runs = || seats.iter().filter(|seat| started(seat) && (seat.is_selected() || seat.entry.outcome.is_some()));
         let finished = runs().next().is_some() && runs().all(|seat| seat.entry.outcome.is_some());
         for seat in seats.iter_mut().filter(|seat| !seat.superseded) {
             seat.share = seat.entry.replicas.unwrap_or(0);
             // A duplicate that was away while the others ran still gets its turn, unless it was selected afterwards.
-            let excluded = was.is_some() || (finished && seat.ours().is_none());
+            let excluded = was.is_some() || ((finished || absent.is_some()) && seat.ours().is_none());
             if !started(seat) && excluded && seat.is_selected() {
                 (seat.role, seat.recorded) = (Role::Out(Rejection::JobElsewhere), false);
             } else if started(seat) && was.is_some() && seat.entry.outcome.is_none() {
@@ -78,7 +117,10 @@ pub fn share(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(Optio
         }
         return Ok((was, 0));
     }
-    if has_ended(frame, placed) {
+    if let Some(ClusterRecord { name, .. }) = absent {
+        return Err(Verdict::Unplaced(format!("the backup has this Job in {name}, which is not a member yet")));
+    }
+    if has_ended(frame, run) {
         // A member that is joined again may still have its copy.
         for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
             match seat.ours() {

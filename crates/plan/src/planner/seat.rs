@@ -8,6 +8,7 @@ use crate::{
     content::Content,
     copy::{Claim, Live, Ours},
     health::Replicas,
+    identity::HostId,
     input::{Occupant, Seen, Site},
     member::Reach,
     output::{Action, Rejection, Step, Target},
@@ -18,6 +19,8 @@ use crate::{
 /// One member's part in the plan that is being made.
 pub struct Seat<'a> {
     pub site: &'a Site<'a>,
+    /// The host that its copy is to name.
+    pub host: Option<HostId>,
     /// Its entry as the record holds it.
     pub stored: Option<&'a ClusterRecord>,
     /// That entry, if it was made for this MemberCluster.
@@ -30,6 +33,8 @@ pub struct Seat<'a> {
     pub adopts: bool,
     /// Its copy is the run of an earlier Job template, or is not in its revision.
     pub superseded: bool,
+    /// A backup has its Job running, and the copy may since have ended and gone by its TTL.
+    pub may_have_run: bool,
     /// The replicas that it had at the last plan, or that it runs if it is new.
     pub before: u32,
     pub share: u32,
@@ -76,9 +81,16 @@ impl<'a> Seat<'a> {
         let member = site.member;
         let stored = frame.old.and_then(|old| old.cluster(&member.name));
         let old = stored.filter(|entry| *entry.membership == member.uid);
-        let fresh = || ClusterRecord::new(member.name.clone(), &member.link.id, &member.uid, frame.input.now);
+        let fresh = || {
+            let new = ClusterRecord::new(member.name.clone(), &member.link.id, &member.uid, frame.input.now);
+            match stored.filter(|entry| entry.restored) {
+                Some(saved) => ClusterRecord { restored: true, orphan: saved.orphan, kept: saved.kept, ..new },
+                None => new,
+            }
+        };
         Self {
             site,
+            host: frame.input.identity.own,
             stored,
             old,
             entry: old.cloned().unwrap_or_else(fresh),
@@ -86,6 +98,7 @@ impl<'a> Seat<'a> {
             role: Role::Kept,
             adopts: false,
             superseded: false,
+            may_have_run: false,
             before: 0,
             share: 0,
             yields: false,
@@ -182,9 +195,20 @@ impl<'a> Seat<'a> {
         let Seen::Absent(Occupant::Foreign(foreign)) = &self.site.seen else { return false };
         match foreign.claim {
             Claim::Open(_) => !self.adopts,
-            Claim::Taken(_) => true,
+            Claim::Taken(_) | Claim::OtherHost(_) => true,
             Claim::MadeForCopies => false,
         }
+    }
+
+    /// The other host whose copy has the name.
+    pub fn other_host(&self) -> Option<HostId> {
+        let Seen::Absent(Occupant::Foreign(foreign)) = &self.site.seen else { return None };
+        if let Claim::OtherHost(host) = foreign.claim { Some(host) } else { None }
+    }
+
+    /// Its entry from a backup, until it has one of its own.
+    pub fn backed_up(&self) -> Option<&'a ClusterRecord> {
+        self.stored.filter(|entry| entry.restored && self.old.is_none())
     }
 
     /// Whether it is certain that the member has our copy, or that it has not.

@@ -25,7 +25,7 @@ pub fn tailor(
 ) -> Result<(), Verdict> {
     let divided = replicas.is_some_and(|replicas| replicas.divided);
     match frame.adapter.sizing {
-        Sizing::Ordinals => ordinals(placed, seats, divided)?,
+        Sizing::Ordinals => ordinals(frame, placed, seats, divided)?,
         Sizing::Job if divided => parallelism(frame, placed, seats),
         Sizing::Autoscaler => bounds(frame, placed, seats),
         Sizing::None if frame.input.key.kind.is("batch", "CronJob") && !standby_runs(seats) => {
@@ -39,9 +39,11 @@ pub fn tailor(
 }
 
 /// A member's first ordinal is chosen once. Changing it would replace every pod, and part each from its volume.
-fn ordinals(placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Verdict> {
+fn ordinals(frame: &Frame, placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Verdict> {
     let base = number(&placed.template.content.manifest()["spec"]["ordinals"]["start"]).unwrap_or(0);
-    for seat in seats.iter_mut().filter(|seat| divided && seat.is_selected() && seat.entry.ordinal.is_none()) {
+    let saved = |seat: &Seat| seat.backed_up().and_then(|entry| entry.ordinal);
+    let lacks_block = |seat: &Seat| (divided || saved(seat).is_some()) && seat.entry.ordinal.is_none();
+    for seat in seats.iter_mut().filter(|seat| seat.is_selected() && lacks_block(seat)) {
         // A copy that cannot be seen may be running at the template's ordinals.
         let unseen = seat.old.is_some() && !seat.is_known() && seat.before > 0;
         let running = seat.live().filter(|live| live.vitals.replicas.is_some_and(|r| r.desired > 0));
@@ -61,11 +63,16 @@ fn ordinals(placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Ver
     let running = seats.iter().filter(|seat| seat.replicas().is_some_and(|replicas| replicas.desired > 0));
     let running = running.filter_map(|seat| Some(seat.live()?.ordinal));
     let mut taken: Vec<_> = taken.into_iter().map(|(start, _)| start).chain(running).collect();
+    // A member of a restored host may have volumes of its block, whether or not it can be seen or runs a pod.
+    let restored = frame.old.iter().flat_map(|old| &old.clusters).filter(|entry| entry.restored);
+    let reserved: Vec<_> = restored.filter_map(|entry| entry.ordinal).collect();
+    let is_clear = |start: u32, others: &[u32]| others.iter().all(|other| other.abs_diff(start) >= ORDINAL_BLOCK);
     for seat in seats.iter_mut().filter(|seat| seat.is_selected() && seat.recorded) {
-        if divided && seat.entry.ordinal.is_none() && seat.is_known() && !seat.is_uninspected() {
+        if lacks_block(seat) && seat.is_known() && !seat.is_uninspected() {
             let mut blocks = (0..).map(|block: u32| base.saturating_add(block.saturating_mul(ORDINAL_BLOCK)));
-            seat.entry.ordinal = blocks
-                .find(|start| taken.iter().all(|other| other.abs_diff(*start) >= ORDINAL_BLOCK) || *start == u32::MAX);
+            let is_free = |start: &u32| (is_clear(*start, &taken) && is_clear(*start, &reserved)) || *start == u32::MAX;
+            let own = saved(seat).filter(|start| !divided || is_clear(*start, &taken));
+            seat.entry.ordinal = own.or_else(|| blocks.find(is_free));
             taken.extend(seat.entry.ordinal);
         }
         if let Some(start) = seat.entry.ordinal.filter(|start| *start != base) {

@@ -1,0 +1,126 @@
+//! A Propagation from a backup. It, its template and its MemberClusters have new UIDs, and they arrive in any order.
+//!
+//! A backup is older than the members, so where a copy runs, and at what size, is read from them. Only what they cannot
+//! tell is taken from its entries: how a Job ended, a StatefulSet's ordinals, and which dependencies are to stay.
+
+use std::time::Duration;
+
+use muster_api::{ClusterRecord, Presence, Propagation, PropagationSpec, Time};
+
+use super::{Frame, govern::Governance, seat::Seat};
+use crate::{
+    identity::RESTORE_WAIT,
+    input::Input,
+    kinds::{Sizing, adapter},
+    output::Verdict,
+};
+
+/// For how long after a backup's first object a new Placement may be one of the rest.
+const LONGEST_RESTORE: Duration = Duration::from_secs(3600);
+/// How long such a Placement's Jobs wait for their Propagations, which a tool that goes by the alphabet brings later.
+const JOB_GRACE: Duration = Duration::from_secs(30);
+
+/// The record with its entries marked as restored, if this is the first plan since it came from a backup.
+pub fn recognise(input: &Input) -> Option<PropagationSpec> {
+    let record = input.record.filter(|record| is_from_backup(input, record))?;
+    let mut spec = PropagationSpec { restored: true, uid: record.metadata.uid.clone()?, ..record.spec.clone() };
+    let is_job = adapter(&input.key.kind).sizing == Sizing::Job;
+    for entry in spec.clusters.iter_mut().filter(|entry| is_job || !has_member(input, entry)) {
+        // A backup is never a reason to delete.
+        (entry.restored, entry.membership, entry.leaving) = (true, "".into(), None);
+    }
+    Some(spec)
+}
+
+/// Most Propagations are written once, and cannot hold their own UID. Those tell by the host or the CRD that they name.
+fn is_from_backup(input: &Input, record: &Propagation) -> bool {
+    let spec = &record.spec;
+    if !spec.uid.is_empty() {
+        return record.metadata.uid.as_ref() != Some(&spec.uid);
+    }
+    let other_host = input.identity.own.zip(spec.host.parse().ok()).is_some_and(|(own, host)| own != host);
+    let other_crd = spec.placement.as_ref().zip(input.policies.as_ref().ok()).is_some_and(|(placement, policies)| {
+        let is_namespaced = !placement.namespace.is_empty();
+        placement.definition
+            != if is_namespaced { policies.placement_definition } else { policies.cluster_placement_definition }
+    });
+    other_host || (other_crd && !spec.clusters.iter().any(|entry| has_member(input, entry)))
+}
+
+fn has_member(input: &Input, entry: &ClusterRecord) -> bool {
+    input.sites.iter().any(|site| site.member.uid == *entry.membership)
+}
+
+/// Whether what the backup remembers may still be needed.
+pub fn is_awaited(frame: &Frame, spec: &PropagationSpec) -> bool {
+    let created = frame.input.record.and_then(|record| record.metadata.creation_timestamp.as_ref());
+    let lacks_only_placement = spec.restored && !matches!(frame.input.template, Presence::Absent);
+    lacks_only_placement || created.is_none_or(|created| !frame.is_past(Time(created.0).after(RESTORE_WAIT)))
+}
+
+/// The entries that no seat has taken over, and that stay as they are for a later plan.
+pub fn waiting_entries(
+    frame: &Frame,
+    seats: &mut [Seat],
+    spec: &PropagationSpec,
+    verdict: &Verdict,
+) -> Vec<ClusterRecord> {
+    for seat in seats.iter_mut().filter(|seat| seat.entry.restored) {
+        let is_seen = seat.is_known() && seat.other_host().is_none();
+        seat.recorded &= is_seen || seat.old.is_some() || seat.entry.leaving.is_some();
+        let is_taken_back = seat.ours().map_or(!seat.may_have_run, |copy| copy.written_under(frame.record_uid()));
+        seat.entry.restored = !(is_seen && is_taken_back && *verdict == Verdict::Placed);
+    }
+    let vouches_for_unmarked = frame.input.identity.own.is_some() && spec.host.is_empty();
+    let waits = |entry: &&ClusterRecord| {
+        // Until the Placements can be read, a backup cannot be told from a member that was unjoined.
+        if !entry.restored && frame.input.policies.is_ok() {
+            return false;
+        }
+        let tells = entry.ordinal.is_some() || entry.orphan || entry.kept || !entry.run.is_empty();
+        let is_over = *verdict == Verdict::Deleted && !spec.restored;
+        let seat = seats.iter().find(|seat| *seat.name() == entry.name);
+        match seat {
+            _ if is_over || !(tells || vouches_for_unmarked) => false,
+            Some(seat) if seat.recorded || seat.old.is_some() || seat.site.member.spec.leave.is_some() => false,
+            Some(seat) if seat.is_selected() || !seat.is_known() => true,
+            Some(seat) if *verdict == Verdict::Placed && !spec.restored && seat.is_empty() => false,
+            _ => is_awaited(frame, spec),
+        }
+    };
+    frame.old.iter().flat_map(|old| &old.clusters).filter(waits).cloned().collect()
+}
+
+/// Adds the waiting entries. A Job's record gains its own UID with its next change, which costs no further write.
+pub fn finish(frame: &Frame, waiting: Vec<ClusterRecord>, spec: &mut PropagationSpec) {
+    if !waiting.is_empty() {
+        spec.clusters.extend(waiting);
+        spec.clusters.sort_by(|a, b| a.name.cmp(&b.name));
+    }
+    let can_tell = frame.input.policies.is_ok();
+    if frame.adapter.sizing == Sizing::Job && can_tell && frame.old.is_some_and(|old| old != spec) {
+        frame.record_uid().clone_into(&mut spec.uid);
+    }
+}
+
+/// Keeps a Job from being placed while a part of it may still be on its way.
+pub fn governance<'a>(frame: &Frame, governance: Governance<'a>) -> Governance<'a> {
+    let Governance::Placed(placed, _) = &governance else { return governance };
+    let came_with_backup =
+        |created: &Time| frame.input.identity.restored_at.is_some_and(|at| created.since(at) < LONGEST_RESTORE);
+    match frame.old {
+        _ if frame.adapter.sizing != Sizing::Job => governance,
+        // Its restored revision has it and the host has not, which must not be rolled out as a deletion.
+        Some(old) if old.restored && placed.is_remnant => Governance::Deleted(Some(placed.policy)),
+        None if placed
+            .policy
+            .created
+            .filter(came_with_backup)
+            .is_some_and(|it| !frame.is_past(it.after(JOB_GRACE))) =>
+        {
+            let why = "the host is being restored, and a Propagation that says that this Job has run may still come";
+            Governance::Kept(Verdict::Frozen(why.into()), None)
+        }
+        _ => governance,
+    }
+}

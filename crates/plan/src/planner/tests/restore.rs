@@ -1,0 +1,203 @@
+//! A host that is restored from a backup: everything in it has a new UID, and arrives in any order.
+
+use std::sync::Arc;
+
+use muster_api::{CopyState, ObjectKey};
+use serde_json::json;
+
+use super::{
+    cluster::kind,
+    hosts::{MARK, first_host, id},
+    manifests::*,
+    stateful_sets::starts,
+    world::World,
+};
+use crate::{
+    policy::{Policy, PolicyId},
+    rollout::{Pinned, Revision, Staging},
+};
+
+/// The Propagation, the template, the members and the Placement. A `.` is a time in which muster runs.
+const ORDERS: [&str; 7] = ["rtabp", "r.t.a.b.p", "a.b.r.p.t", "t.r.b.a.p", "r.t.p.ab", "p.ab.r.t", "t.p.r.ab"];
+/// Members that arrive one by one after the Placement, which moves replicas and must still run no Job.
+const LATE_MEMBERS: [&str; 2] = ["r.t.p.a.b", "r.t.p.b.a"];
+
+fn restored(backup: &World, order: &str) -> World {
+    let mut world = backup.clone();
+    world.placement_definition = if backup.placement_definition == "placements-1" { "placements-2" } else { "third" };
+    if let Some(old) = world.identity.own.replace(id(2)) {
+        world.identity.predecessors.insert(old);
+    } else {
+        world.identity.own = None;
+    }
+    (world.record, world.template, world.policies, world.clusters) = (None, None, Vec::new(), Vec::new());
+    for part in order.chars() {
+        match part {
+            'r' => world.store(backup.record.as_ref().map(|record| record.spec.clone()), None),
+            't' => _ = world.create_template(),
+            'p' => world.policies.clone_from(&backup.policies),
+            '.' => _ = world.restart().run(60),
+            name => {
+                let mut cluster = backup[&name.to_string()].clone();
+                cluster.member.uid += "-restored";
+                world.clusters.push(cluster);
+            }
+        }
+    }
+    world.clusters.sort_by(|a, b| a.member.name.cmp(&b.member.name));
+    world.restart().run(60);
+    world
+}
+
+fn runs(world: &World) -> Vec<u32> {
+    world.clusters.iter().map(|cluster| cluster.created).collect()
+}
+
+#[test]
+fn a_finished_job_is_not_run_again_and_a_running_one_goes_on() {
+    let specs = [json!({"ttlSecondsAfterFinished": 0}), json!({})];
+    for (spec, rules) in specs.iter().flat_map(|spec| [prod(), prod().divided(), count(1)].map(|rules| (spec, rules))) {
+        for ended in ["", "a", "b", "ab"] {
+            let manifest = job(spec.clone().and(json!({"completions": 4, "parallelism": 2})));
+            let mut backup = World::placed("ab", manifest, rules.clone());
+            let holders = backup.holders();
+            holders.iter().filter(|name| ended.contains(*name)).for_each(|name| backup[name].end_job("Complete"));
+            backup.settle().mark();
+            for order in ORDERS.into_iter().chain(LATE_MEMBERS) {
+                let case = format!("{spec} {rules} ended in {ended:?}, {order}");
+                let mut world = restored(&restored(&backup, order), order);
+                assert_eq!((runs(&world), world.copies()), (runs(&backup), backup.copies()), "{case}");
+                assert!(holders.iter().all(|name| world.state(name) == backup.state(name)), "{case}");
+                world.assert_quiet();
+                let again = runs(world.create_template().settle());
+                assert_eq!(again.iter().sum::<u32>(), 2 * holders.len() as u32, "{case}");
+            }
+        }
+    }
+}
+
+fn finished_job() -> World {
+    let mut world = World::placed("ab", job(json!({"ttlSecondsAfterFinished": 0})), only("a"));
+    world["a"].end_job("Complete");
+    world.settle().mark();
+    world
+}
+
+#[test]
+fn a_finished_job_is_remembered_from_format_1_and_by_the_host_that_it_was_taken_from() {
+    let mut format_1 = finished_job();
+    format_1.record.as_mut().unwrap().spec.uid.clear();
+    format_1.assert_quiet();
+    assert_eq!(runs(&restored(&format_1, "rtabp")), [1, 0]);
+
+    let mut world = finished_job();
+    let backup = world.record.take().map(|record| record.spec);
+    world.delete_template().store(backup, None);
+    assert_eq!(runs(world.run(60).create_template().settle()), [1, 0]);
+    assert_eq!(world.state("a"), CopyState::Completed);
+}
+
+#[test]
+fn a_job_that_may_have_finished_since_the_backup_is_not_started() {
+    let mut backup = World::placed("ab", job(json!({"ttlSecondsAfterFinished": 0})), prod());
+    backup["a"].object = None;
+    let mut world = restored(&backup, "rtabp");
+    assert_eq!(runs(&world), [1, 1]);
+    assert!(world.step("a").status.message.contains("may have finished"));
+    world.assert_quiet();
+    assert_eq!(runs(world.create_template().settle()), [2, 2]);
+}
+
+#[test]
+fn the_jobs_of_a_placement_that_came_with_a_backup_wait_a_little_for_their_records() {
+    let backup = finished_job();
+    let mut world = restored(&backup, "abt");
+    world.identity.restored_at = Some(world.now);
+    let created = Some(world.run(60).now);
+    world.policies.push(Policy { created, ..(*backup.policies[0]).clone() }.into());
+    assert!(world.run(29).record.is_none());
+    assert_eq!(runs(world.clone().run(1)), [2, 0], "without one, it is a new Job");
+    world.store(backup.record.map(|record| record.spec), None);
+    assert_eq!(runs(world.settle()), [1, 0]);
+}
+
+#[test]
+fn a_record_whose_template_never_comes_goes_after_a_day() {
+    let mut world = restored(&finished_job(), "rabp");
+    let created = serde_json::from_value(json!(world.now.to_second())).unwrap();
+    world.record.as_mut().unwrap().metadata.creation_timestamp = created;
+    assert!(world.run(23 * 3600).record.is_some());
+    assert!(world.run(3600).record.is_none());
+    assert_eq!(runs(world.create_template().settle()), [2, 0]);
+}
+
+/// Adds a revision with the present template, and puts every member on it or leaves them where they are.
+fn take_revision(world: &mut World, reaches_members: bool) {
+    let template = Arc::new(world.template.clone().unwrap());
+    let key = ObjectKey::new(kind(&job(json!({}))), "shop", "web");
+    let id: PolicyId = world.policies[0].id.clone();
+    let mut revisions = world.staging.as_ref().map(|it| it.revisions.clone()).unwrap_or_default();
+    let pinned = Pinned { template, overrides: Vec::new(), introduced: false, privileged: false };
+    let number = revisions.len() as u32 + 1;
+    revisions.push(Arc::new(Revision { number, objects: [(key, pinned)].into(), ..Revision::default() }));
+    let good = if reaches_members { revisions.last().cloned() } else { world.staging.as_ref().unwrap().good.clone() };
+    world.staging = Some(Arc::new(Staging { good, revisions, ..Staging::empty(id) }));
+}
+
+#[test]
+fn the_revision_that_follows_a_restore_runs_only_a_job_that_was_waiting_for_its_stage() {
+    for (was_recreated, expected) in [(false, [1, 1]), (true, [2, 2])] {
+        let mut backup = World::new("ab", job(json!({"ttlSecondsAfterFinished": 0})));
+        take_revision(backup.place(prod().and(json!({"rollout": {}}))), true);
+        backup.settle()["a"].end_job("Complete");
+        if was_recreated {
+            take_revision(backup.settle().create_template(), false);
+        }
+        backup.settle();
+        for order in ORDERS {
+            let mut world = restored(&backup, order);
+            assert_eq!((runs(&world), world.copies().as_str()), (vec![1, 1], "b"), "{order}");
+            take_revision(&mut world, true);
+            assert_eq!(runs(world.settle()), expected, "{order}");
+        }
+    }
+}
+
+#[test]
+fn each_member_keeps_its_ordinals_even_without_a_pod_or_a_division() {
+    let mut divided = World::placed("ab", stateful_set(4), only("b").divided());
+    assert_eq!(starts(divided.place(prod().divided().rebalanced()).settle()), [1000, 0]);
+    let (mut idle, mut duplicated) = (divided.clone(), divided.clone());
+    idle.scale(0).settle();
+    duplicated.place(prod()).settle();
+    for backup in [divided, idle, duplicated] {
+        for order in ORDERS {
+            let world = restored(&backup, order);
+            assert_eq!((starts(&world), world.copies()), (vec![1000, 0], backup.copies()), "{order}");
+            world.assert_quiet();
+        }
+    }
+}
+
+#[test]
+fn a_dependency_that_was_to_stay_still_is() {
+    let mut backup = World::placed("ab", config_map(), prod());
+    backup.entry("a").orphan = true;
+    for order in ORDERS {
+        assert!(restored(&backup, order).entry("a").orphan, "{order}");
+    }
+}
+
+#[test]
+fn an_upgraded_host_that_is_restored_takes_back_the_copies_that_it_never_marked() {
+    let backup = first_host(deployment(2), prod(), false);
+    for order in ORDERS {
+        let mut world = restored(&backup, order);
+        assert_eq!(world.member_writes(), ["update a", "update b"], "{order}");
+        assert_eq!(world["a"].field(MARK), id(2).to_string());
+        assert!(!world.entry("a").restored);
+        world.assert_quiet();
+    }
+    let without_template = restored(&backup, "rabp");
+    assert_eq!((without_template.plan().strays.len(), without_template.copies().as_str()), (2, "a=2 b=2"));
+}

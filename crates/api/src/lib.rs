@@ -26,7 +26,8 @@ pub use crds::crds;
 pub use key::{GroupKind, MemberName, ObjectKey, ResourceRef};
 pub use kube::core::ObjectMeta;
 pub use member::{
-    HeldRemovals, Impersonate, Leave, MemberCluster, MemberClusterSpec, MemberClusterStatus, SecretRef, Stray, Strays,
+    HeldRemovals, Impersonate, Leave, MemberCluster, MemberClusterSpec, MemberClusterStatus, OtherHost, SecretRef,
+    Stray, Strays,
 };
 pub use overrides::{
     ClusterOverride, ClusterOverrideSpec, ImageChange, Override, OverrideFailure, OverrideRule, OverrideSpec,

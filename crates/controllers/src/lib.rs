@@ -16,7 +16,7 @@ mod status;
 mod sync;
 
 pub use context::{Context, Settings};
-pub use engine::kinds::scale_paths;
+pub use engine::{identity, kinds::scale_paths};
 use muster_runtime::registry::Registry;
 pub use roster::{Roster, WritePass};
 

@@ -108,6 +108,9 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
         Presence::Unknown(_) => return Ok(Some(POLL)),
         // It may come back, and its members should then be where they were.
         Presence::Absent if engine.records.names_policy(id) => return Ok(Some(LONGEST_BURST)),
+        Presence::Absent if stored.as_deref().is_some_and(|it| engine.rollouts.awaits_policy(id, it)) => {
+            return Ok(Some(LONGEST_BURST));
+        }
         _ => return discard(engine, id, stored.as_deref()).await,
     };
     let staging = engine.rollouts.staging(id).await.map_err(|reason| reason.to_string())?;

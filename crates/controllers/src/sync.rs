@@ -73,7 +73,7 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
     });
     let outcome = tokio::select! {
         outcome = async { tokio::try_join!(keys, sweeps) } => outcome.map(drop),
-        _ = async { tokio::join!(engine.kinds.follow(), board.collect(), follow_members(&engine, &lanes), follow_labels(&engine), retire(&engine)) } => Ok(()),
+        _ = async { tokio::join!(engine.kinds.follow(), board.collect(), engine.identity.keep(&engine), follow_members(&engine, &lanes), follow_labels(&engine), retire(&engine)) } => Ok(()),
     };
     lanes.drain().await;
     outcome

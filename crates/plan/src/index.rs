@@ -147,6 +147,7 @@ mod tests {
                 id: PolicyId { namespace: home.unwrap_or_default().into(), name: name.into() },
                 uid: String::new(),
                 generation: 1,
+                created: None,
                 exclude: Vec::new(),
                 enforced: false,
                 rules: Default::default(),

@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::{
     copy::{Foreign, Ours},
+    identity::Identity,
     member::Member,
     overrides::Customiser,
     policy::{Policy, PolicyId},
@@ -21,6 +22,7 @@ pub struct Input<'a> {
     pub api_version: &'a str,
     pub now: Time,
     pub own_namespace: &'a str,
+    pub identity: &'a Identity,
     pub removal_delay: Duration,
     pub template: Presence<&'a Template>,
     /// The Bundle that holds the template. Placements select that in its place.

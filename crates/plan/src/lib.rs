@@ -13,6 +13,7 @@ pub mod fleet_status;
 mod fuzz;
 pub mod handover;
 pub mod health;
+pub mod identity;
 pub mod index;
 pub mod ingress_uid;
 pub mod input;

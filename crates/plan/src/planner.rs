@@ -10,10 +10,12 @@ mod converge;
 mod customise;
 mod dependencies;
 mod govern;
+mod hosts;
 mod jobs;
 mod leave;
 mod limits;
 mod moves;
+mod restore;
 mod seat;
 mod select;
 mod shares;
@@ -83,13 +85,18 @@ impl<'a> Frame<'a> {
 }
 
 pub fn plan(input: &Input) -> Plan {
-    let old = input.record.map(|record| &record.spec);
+    let restored = restore::recognise(input);
+    let old = restored.as_ref().or(input.record.map(|record| &record.spec));
+    let sites = hosts::sites(input, old);
+    let input = &Input { sites: &sites, ..input.clone() };
     let frame = Frame { input, adapter: adapter(&input.key.kind), old, wake: Cell::new(None) };
     let (governance, outranked) = govern::govern(&frame);
+    let governance = restore::governance(&frame, governance);
     let mut spec = old.cloned().unwrap_or_else(|| PropagationSpec {
         resource: ResourceRef::new(input.api_version, input.key),
         ..Default::default()
     });
+    spec.host = hosts::stamp(input, old);
     let mut sites: Vec<_> = input.sites.iter().collect();
     sites.sort_by_key(|site| &site.member.name);
     let exclusive = matches!(governance, Governance::Placed(placed, _) if placed.policy.enforced);
@@ -166,6 +173,9 @@ pub fn plan(input: &Input) -> Plan {
         }
     }
 
+    hosts::leave_unrecorded(&frame, &mut seats);
+    let mut waiting = restore::waiting_entries(&frame, &mut seats, &spec, &plan.verdict);
+    waiting.retain(|_| !policy.is_some_and(|policy| policy.rules.release));
     spec.dependencies = dependencies::record(&frame, placed, &seats, &steps);
     // A dependency goes ahead of the copy that refers to it, and it is the record that calls for it.
     let needs_more = old.is_none_or(|old| old.dependencies != spec.dependencies);
@@ -180,9 +190,10 @@ pub fn plan(input: &Input) -> Plan {
         }
         spec.clusters.extend(seat.recorded.then_some(seat.entry));
     }
+    restore::finish(&frame, waiting, &mut spec);
     let is_frozen = matches!(plan.verdict, Verdict::Frozen(_));
-    let has_run = matches!(input.template, Presence::Present(template) if *template.uid == *spec.ended_run);
-    let has_run = has_run && !spec.ended_run.is_empty();
+    let has_run = matches!(input.template, Presence::Present(template) if spec.run_of(&template.uid) == spec.ended_run);
+    let has_run = !spec.ended_run.is_empty() && (has_run || (spec.restored && restore::is_awaited(&frame, &spec)));
     let wanted = !spec.clusters.is_empty() || plan.policy.is_some() || (is_frozen && old.is_some()) || has_run;
     // A record without members is worth keeping, but the first one can wait until there is a member to put in it.
     let early = old.is_none() && plan.verdict == Verdict::Waiting;
@@ -204,15 +215,20 @@ fn place<'a>(
         return Err(Verdict::Unplaced(format!("{} has released it", placed.policy.id)));
     }
     staged::pin(frame, placed, seats);
+    let resumes = spec.restored && !placed.is_remnant;
+    spec.restored &= !resumes;
     if frame.adapter.sizing == Sizing::Job {
-        jobs::restart(frame, placed, seats);
-        spec.ended_run = jobs::ended_run(frame, placed, seats);
+        if resumes {
+            jobs::resume(frame, placed, spec);
+        }
+        jobs::restart(frame, placed, spec, seats);
+        spec.ended_run = jobs::ended_run(frame, spec.run_of(&placed.template.uid), seats);
     }
     select::select(frame, placed, seats)?;
     *overrides = customise::customise(frame, placed, seats)?;
     let mut unplaced = 0;
     if frame.adapter.sizing == Sizing::Job {
-        (spec.replicas, unplaced) = jobs::share(frame, placed, seats)?;
+        (spec.replicas, unplaced) = jobs::share(frame, placed, spec.run_of(&placed.template.uid), seats)?;
     } else if let Some(count) = staged::count(frame, placed) {
         let (mut record, left) = shares::share(frame, placed, count, seats)?;
         moves::pace(frame, count, seats, &mut record, left.over_maximums);

@@ -4,7 +4,7 @@ use std::cmp::Reverse;
 
 use muster_api::{
     ClusterPlacement, ClusterResourceSelector, GroupKind, Labels, MemberName, ObjectKey, Placement, PlacementRef,
-    PlacementRules, PlacementStatus, ResourceSelector,
+    PlacementRules, PlacementStatus, ResourceSelector, Time,
 };
 
 use crate::{input::Holder, member::Relabel};
@@ -47,6 +47,7 @@ pub struct Policy {
     pub id: PolicyId,
     pub uid: String,
     pub generation: i64,
+    pub created: Option<Time>,
     pub resources: Vec<Selector>,
     pub exclude: Vec<Selector>,
     pub enforced: bool,
@@ -191,6 +192,7 @@ macro_rules! policy_from {
                     },
                     uid: object.metadata.uid.unwrap_or_default(),
                     generation: object.metadata.generation.unwrap_or_default(),
+                    created: object.metadata.creation_timestamp.map(|created| Time(created.0)),
                     resources: object.spec.resources.into_iter().map(Selector::from).collect(),
                     exclude: object.spec.exclude.into_iter().map(Selector::from).collect(),
                     rules: object.spec.rules,

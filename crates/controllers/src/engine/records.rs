@@ -18,6 +18,7 @@ use parking_lot::{Mutex, MutexGuard};
 
 use super::{
     board::{Board, Reportable, Sweep},
+    identity::HostIdentity,
     needs::{Needs, count},
     texts::Texts,
 };
@@ -34,10 +35,10 @@ pub struct Records {
 struct Whereabouts(HashMap<PolicyId, BTreeMap<(bool, MemberName), usize>>);
 
 impl Records {
-    pub fn start(host: &Client, board: &Arc<Board>) -> Self {
+    pub fn start(host: &Client, identity: &Arc<HostIdentity>, board: &Arc<Board>) -> Self {
         let (resource, whereabouts) = (ApiResource::of::<Propagation>(), Arc::<Mutex<Whereabouts>>::default());
         let needs = Arc::<Mutex<Needs>>::default();
-        let reader = reader(board.clone());
+        let reader = reader(identity.clone(), board.clone());
         let (board, counts, uses) = (board.clone(), whereabouts.clone(), needs.clone());
         let handler = move |event| match event {
             Event::Changed { old, new, origin, .. } => {
@@ -86,11 +87,12 @@ impl Records {
     }
 }
 
-fn reader(board: Arc<Board>) -> Reader<Propagation> {
+fn reader(identity: Arc<HostIdentity>, board: Arc<Board>) -> Reader<Propagation> {
     let (read, texts, kinds) = (typed::<Propagation>(), Mutex::<Texts>::default(), Mutex::new(HashSet::new()));
     Arc::new(move |object| {
         let mut reading = read(object);
         if let Reading::Keep(record) = &mut reading {
+            identity.saw_record(&record.spec);
             // At a start, the members are then listed while the rest of the records are, and not after them.
             let resource = &record.spec.resource;
             let kind = GroupKind::of(&resource.api_version, &resource.kind);

@@ -7,8 +7,9 @@ use std::{
     time::Duration,
 };
 
-use muster_api::{ObjectKey, PlacementRollout, Presence, RolloutSpec};
+use muster_api::{ObjectKey, PlacementRollout, Presence, RolloutSpec, Time};
 use muster_plan::{
+    identity::RESTORE_WAIT,
     policy::PolicyId,
     rollout::{Revision, Staging},
 };
@@ -113,6 +114,14 @@ impl Rollouts {
             .values()
             .find(|it| it.in_use().any(|revision| revision.objects.contains_key(key)))
             .map(|it| it.policy.clone())
+    }
+
+    /// Whether it may have come from a backup ahead of its policy: it is new, and muster has not worked on it.
+    pub fn awaits_policy(&self, id: &PolicyId, rollout: &PlacementRollout) -> bool {
+        let age = rollout.metadata.creation_timestamp.as_ref().map(|created| Time::now().since(Time(created.0)));
+        rollout.metadata.generation == Some(1)
+            && age.is_some_and(|age| age < RESTORE_WAIT)
+            && !self.stagings.lock().contains_key(id)
     }
 
     pub fn forget(&self, id: &PolicyId) {

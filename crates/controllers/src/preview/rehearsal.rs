@@ -227,7 +227,7 @@ impl<'a> Rehearsal<'a> {
                     leaver.map_or("the Job's TTL has passed".into(), |it| reasons::chosen(engine, key, look, &it));
                 let mut change = Change::Release;
                 if let (Action::Delete(_), Some(client)) = (&step.action, engine.fleet.client(member)) {
-                    match contents::of(&client, key, &engine.settings.federation).await {
+                    match contents::of(&client, key, engine).await {
                         Ok(Contents::Foreign(what)) => message += &format!("; it holds {what}, which is not muster's"),
                         _ => change = Change::Remove,
                     }

@@ -2,7 +2,6 @@
 
 use muster_api::{GroupKind, ObjectKey};
 use muster_plan::{
-    copy::is_ours,
     json::{items, text},
     kinds::adapter,
 };
@@ -14,7 +13,7 @@ use muster_runtime::{
 };
 use serde_json::Value;
 
-use crate::engine::flaws::kind_of;
+use crate::engine::{Engine, flaws::kind_of};
 
 const PAGE: usize = 250;
 /// More objects of one kind than this, and none of them foreign, is enough to wait on.
@@ -29,7 +28,7 @@ pub enum Contents {
     Unknown(String),
 }
 
-pub async fn of(client: &Client, key: &ObjectKey, federation: &str) -> Result<Contents, RequestError> {
+pub async fn of(client: &Client, key: &ObjectKey, engine: &Engine) -> Result<Contents, RequestError> {
     let mut outside = Vec::new();
     let (kinds, namespace) = if key.kind.is("", "Namespace") {
         let discovery = Discovery::fetch(client).await?;
@@ -56,7 +55,7 @@ pub async fn of(client: &Client, key: &ObjectKey, federation: &str) -> Result<Co
     };
     let mut contents = Contents::Nothing;
     for resource in &kinds {
-        match of_kind(client, resource, namespace, federation, &outside).await? {
+        match of_kind(client, resource, namespace, engine, &outside).await? {
             Contents::Nothing => {}
             foreign @ Contents::Foreign(_) => return Ok(foreign),
             other => contents = other,
@@ -74,7 +73,7 @@ async fn of_kind(
     client: &Client,
     resource: &ApiResource,
     namespace: &str,
-    federation: &str,
+    engine: &Engine,
     outside: &[String],
 ) -> Result<Contents, RequestError> {
     let collection = resource.collection(namespace);
@@ -96,7 +95,7 @@ async fn of_kind(
             let owners = items(&object["metadata"]["ownerReferences"]);
             let is_inside = |owner: &Value| !namespace.is_empty() && outside.iter().all(|kind| owner["kind"] != **kind);
             let is_owned = !owners.is_empty() && owners.iter().all(is_inside);
-            if is_ours(object, federation) || is_owned {
+            if engine.owns(&kind_of(resource), object) || is_owned {
                 contents = Contents::Ours(name);
             } else if !is_furniture(resource, object) {
                 return Ok(Contents::Foreign(name));

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use muster_api::{MemberName, ObjectKey, Presence, Propagation, Time};
 use muster_plan::{
+    identity::Identity,
     input::{Input, Intact, Namespace, Need, Overrides, Picks, Policies, Previous, Related, Site},
     member::Member,
     overrides::Customiser,
@@ -39,6 +40,7 @@ pub struct Gathered {
     pub staging: Option<Arc<Staging>>,
     /// The dependencies that the host lacks.
     pub missing: Vec<ObjectKey>,
+    identity: Arc<Identity>,
     previous: Presence<Arc<Policy>>,
     previous_is_flawed: bool,
     picks: Vec<(PolicyId, Picks)>,
@@ -117,6 +119,7 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
         members,
         overrides,
         missing: Vec::new(),
+        identity: engine.identity.get().ok_or(Halt::Unsynced)?,
         previous,
         previous_is_flawed,
         picks: Vec::new(),
@@ -178,6 +181,7 @@ impl Gathered {
             api_version: self.api_version(),
             now,
             own_namespace: &engine.settings.namespace,
+            identity: &self.identity,
             removal_delay: engine.settings.removal_delay,
             template: self.source.template.as_deref(),
             holder: self.source.bundle.as_ref().map(|bundle| bundle.holder()),

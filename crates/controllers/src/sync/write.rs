@@ -242,10 +242,11 @@ impl Writer<'_> {
     }
 
     async fn create_namespace(&self) -> Result<(), Stop> {
+        let identity = self.engine.identity.get().ok_or(Stop::With(Outcome::Skipped))?;
         let metadata = json!({
             "name": self.key.namespace,
             "labels": self.job.namespace.as_ref().map(|namespace| namespace.portable_labels()),
-            "annotations": {marks::CREATED_FOR: self.engine.settings.federation},
+            "annotations": {marks::CREATED_FOR: identity.created_for(&self.engine.settings.federation)},
         });
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         self.turn.token().await;
@@ -299,7 +300,7 @@ impl Writer<'_> {
     }
 
     async fn delete(&self, target: &Target) -> Result<(), Stop> {
-        match contents::of(&self.client, self.key, &self.engine.settings.federation).await? {
+        match contents::of(&self.client, self.key, self.engine).await? {
             Contents::Nothing => {}
             Contents::Ours(what) => return Err(refusal(CopyState::Removing, format!("it waits for {what} to go"))),
             Contents::Unknown(why) => {
@@ -329,7 +330,7 @@ impl Writer<'_> {
     }
 
     async fn release(&self, target: &Target, stop: bool) -> Result<(), Stop> {
-        let live = self.live(target).await?.filter(|live| is_ours(live, &self.engine.settings.federation));
+        let live = self.live(target).await?.filter(|live| self.engine.owns(&self.key.kind, live));
         let mut live = live.ok_or_else(|| refusal(CopyState::Removing, "it changed while it was being released"))?;
         if let Some(replicas) = self.job.kind.reader.replicas_at().filter(|_| stop) {
             let mut patch = json!({"metadata": guarded(&live, json!({}))});

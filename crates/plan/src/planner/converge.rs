@@ -63,7 +63,13 @@ fn finished(seat: &Seat, outcome: &Outcome) -> Step {
 fn desired(placed: Placed, seat: &Seat, adopted: bool) -> Desired {
     let content = seat.content.as_ref().unwrap_or(&placed.template.content).clone();
     let replicas = seat.command.or_else(|| seat.ours()?.stamp?.replicas);
-    Desired { stamp: Stamp { content: content.digest, replicas }, content, replicas: seat.command, adopted }
+    Desired {
+        stamp: Stamp { content: content.digest, replicas },
+        content,
+        replicas: seat.command,
+        adopted,
+        host: seat.host,
+    }
 }
 
 fn create(frame: &Frame, placed: Placed, seat: &Seat) -> Step {
@@ -78,7 +84,7 @@ fn create(frame: &Frame, placed: Placed, seat: &Seat) -> Step {
         Occupant::Unchecked | Occupant::Nobody => {
             act(CopyState::Pending, "", Action::Create(desired(placed, seat, false)))
         }
-        Occupant::Foreign(foreign) if foreign.live.terminating => {
+        Occupant::Foreign(foreign) if foreign.live.terminating && seat.other_host().is_none() => {
             act(CopyState::Pending, "an object of this name is being deleted", Action::Inspect)
         }
         Occupant::Foreign(foreign) => {
@@ -93,6 +99,8 @@ fn create(frame: &Frame, placed: Placed, seat: &Seat) -> Step {
                 Claim::Open(writers) if !writers.is_empty() => {
                     format!("written by {writers}; conflict: Adopt takes it over")
                 }
+                // The watch shows it, so there is no need to look again.
+                Claim::OtherHost(host) => return seat.step(CopyState::Conflict, host.conflict()),
                 Claim::Taken(reason) => reason.clone(),
                 Claim::Open(_) | Claim::MadeForCopies => "conflict: Adopt takes it over".to_owned(),
             };

@@ -28,7 +28,7 @@ pub use crds::crds;
 pub use key::{GroupKind, MemberName, ObjectKey, ResourceRef};
 pub use kube::core::ObjectMeta;
 pub use member::{
-    HeldRemovals, Impersonate, Leave, MemberCluster, MemberClusterSpec, MemberClusterStatus, RecentRemoval,
+    HeldRemovals, Impersonate, Leave, MemberCluster, MemberClusterSpec, MemberClusterStatus, OtherHost, RecentRemoval,
     RecentRemovals, SecretRef, Stray, Strays,
 };
 pub use overrides::{

@@ -14,6 +14,7 @@ pub mod footprint;
 mod fuzz;
 pub mod handover;
 pub mod health;
+pub mod identity;
 pub mod index;
 pub mod ingress_uid;
 pub mod input;

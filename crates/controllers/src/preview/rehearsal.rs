@@ -328,7 +328,7 @@ async fn removal(engine: &Engine, key: &ObjectKey, step: &Step, message: &mut St
             }
         }
     };
-    if let Ok(Contents::Foreign(what)) = contents::of(&client, key, &engine.settings.federation).await {
+    if let Ok(Contents::Foreign(what)) = contents::of(&client, key, engine).await {
         *message += &format!("; it holds {what}, which is not muster's");
         return (Change::Release, None);
     }

@@ -257,10 +257,11 @@ impl Writer<'_> {
     }
 
     async fn create_namespace(&self) -> Result<(), Stop> {
+        let identity = self.engine.identity.get().ok_or(Stop::With(Outcome::Skipped))?;
         let metadata = json!({
             "name": self.key.namespace,
             "labels": self.job.namespace.as_ref().map(|namespace| namespace.portable_labels()),
-            "annotations": {marks::CREATED_FOR: self.engine.settings.federation},
+            "annotations": {marks::CREATED_FOR: identity.created_for(&self.engine.settings.federation)},
         });
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         self.turn.token().await;
@@ -300,6 +301,10 @@ impl Writer<'_> {
             self.saw(live.to_string().as_bytes());
             return Err(refusal(state, "the copy has lost muster's label"));
         };
+        if !self.engine.owns(&self.key.kind, &live) {
+            self.saw(live.to_string().as_bytes());
+            return Err(refusal(state, "another host has taken the copy over"));
+        }
         Ok((live, copy))
     }
 

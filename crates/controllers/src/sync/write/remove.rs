@@ -29,7 +29,7 @@ impl Writer<'_> {
     }
 
     pub(super) async fn delete(&self, target: &Target) -> Result<(), Stop> {
-        match contents::of(&self.client, self.key, &self.engine.settings.federation).await? {
+        match contents::of(&self.client, self.key, self.engine).await? {
             Contents::Nothing => {}
             Contents::Ours(what) => return Err(refusal(CopyState::Removing, format!("it waits for {what} to go"))),
             Contents::Unknown(why) => {

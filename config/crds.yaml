@@ -1572,7 +1572,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 96ca414457cc5ba619bba7be08ad18ce
+    muster.dev/digest: bcd6e39d8c7ed457870efadae185031b
     muster.dev/version: "0.1.0"
   name: memberclusters.muster.dev
 spec:
@@ -1798,6 +1798,31 @@ spec:
               id:
                 description: The UID of the member's kube-system namespace.
                 type: string
+              otherHosts:
+                description: >-
+                  Other hosts of the default federation that have copies here. Absent until
+                  muster has searched the member.
+                items:
+                  properties:
+                    copies:
+                      description: How many copies it has here.
+                      minimum: 0.0
+                      type: integer
+                    id:
+                      description: >-
+                        The UID of its kube-system namespace, or `unmarked` for copies that name no
+                        host. `muster reclaim` takes it.
+                      type: string
+                    namespaces:
+                      description: The first five namespaces that they are in.
+                      items:
+                        type: string
+                      type: array
+                  required:
+                  - copies
+                  - id
+                  type: object
+                type: array
               recentRemovals:
                 description: >-
                   The last removals, stored before they are made, so that the removal limit still
@@ -3445,7 +3470,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: c2271d7ea8c136f1aebe9a85ef812f1b
+    muster.dev/digest: 5c60a0d6d6acfc488a71947c7343b32e
     muster.dev/version: "0.1.0"
   name: propagations.muster.dev
 spec:
@@ -3587,7 +3612,7 @@ spec:
                     membership:
                       description: >-
                         The MemberCluster's UID. An entry does not outlive the MemberCluster that it
-                        was made for.
+                        was made for. It is empty while an entry from a backup waits for its member.
                       type: string
                     name:
                       description: The MemberCluster's name.
@@ -3624,6 +3649,9 @@ spec:
                       description: Its share. Absent means the template's count.
                       minimum: 0.0
                       type: integer
+                    restored:
+                      description: True if it came from a backup, until its copy has been taken back.
+                      type: boolean
                     run:
                       description: The UID of the Job template that it runs. A Job runs once for each.
                       type: string
@@ -3682,6 +3710,11 @@ spec:
                   The first ordinal that each member had before it left a divided StatefulSet.
                   Its claims are named by it.
                 type: object
+              host:
+                description: >-
+                  The id of the host that placed it under the default federation. A restored host
+                  answers for that one's copies.
+                type: string
               implied:
                 description: True if it is placed only because other objects refer to it.
                 type: boolean
@@ -3756,6 +3789,14 @@ spec:
                 - kind
                 - name
                 type: object
+              restored:
+                description: True from when it came from a backup until its template is placed again.
+                type: boolean
+              restoredRuns:
+                additionalProperties:
+                  type: string
+                description: "For a Job template that was restored from a backup: each UID that it got, with the one that it ran under."
+                type: object
               source:
                 description: The Bundle or ClusterBundle that holds the template, if one does.
                 properties:
@@ -3776,6 +3817,11 @@ spec:
                 - kind
                 - name
                 type: object
+              uid:
+                description: >-
+                  This Propagation's own UID, if it is a Job's or was restored. Any other value
+                  shows that it came from a backup.
+                type: string
             required:
             - resource
             type: object

@@ -93,7 +93,7 @@ metadata:
 rules:
   # The members' credentials, and rollouts' revisions.
   - {apiGroups: [""], resources: [secrets], verbs: [get, list, watch, create, delete]}
-  # The record of the ingress-uid controller.
+  # The ids that the host answers for, and the record of the ingress-uid controller.
   - {apiGroups: [""], resources: [configmaps], verbs: [get, list, watch, create, patch]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster], verbs: [get, list, watch, update]}

@@ -79,7 +79,9 @@ rules:
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
-  # For a RoleBinding in muster's own namespace, beside muster-operator: `join` and `unjoin` write Secrets there.
+  # For a RoleBinding in muster's own namespace, beside muster-operator: `join` and `unjoin` write Secrets there, and
+  # `reclaim` a ConfigMap.
   name: muster-credentials
 rules:
   - {apiGroups: [""], resources: [secrets], verbs: [get, create, patch, delete]}
+  - {apiGroups: [""], resources: [configmaps], verbs: [get, create]}

@@ -72,8 +72,9 @@ pub fn of(
     let earlier = std::mem::take(refusing);
     for (key, report) in &reports {
         for (status, sighting) in report.status.clusters.iter().zip(&report.copies) {
-            // It came after the newest revision was taken, and waits for the next.
-            if sighting.behind && !latest.objects.contains_key(key) && status.state == CopyState::Pending {
+            // It waits for the next revision, or is merely kept from an earlier one.
+            let is_unready = matches!(status.state, CopyState::Pending | CopyState::Applied);
+            if sighting.behind && is_unready && !latest.objects.contains_key(key) {
                 continue;
             }
             let why = || format!("{key}: {}", if status.message.is_empty() { "not ready" } else { &status.message });

@@ -146,6 +146,12 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         seat.entry.leaving = None;
         return Some(seat.unknown().unwrap_or_else(|| kept(seat, "kept for when the member is selected again")));
     }
+    // The next revision, or a rollback, may want it again, and would meet a released copy as a conflict.
+    let is_released = |copy: &Ours| matches!(removal(frame, seat, copy, cause, terms), Action::Release { .. });
+    if cause == LeaveCause::NotInRevision && seat.ours().is_some_and(|copy| is_released(copy)) {
+        seat.entry.leaving = None;
+        return Some(Step { behind: true, ..kept(seat, "kept, although the member's revision does not have it") });
+    }
     let mut leaving = match seat.entry.leaving.take() {
         Some(old) if old.cause == cause => *old,
         // The delay starts again, but a hold stays, and an approval was for another removal.
@@ -165,7 +171,7 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
     let exempt = cause == LeaveCause::Released
         || (matches!(cause, LeaveCause::TemplateDeleted | LeaveCause::NotInRevision)
             && terms.on_delete == Some(OnDelete::Delete));
-    if let Some(data) = seat.site.holds.as_deref().filter(|_| unselected) {
+    if let Some(data) = seat.site.holds.as_deref().filter(|_| may_return(cause)) {
         data.clone_into(&mut leaving.holds);
     }
     let gate = match seat.site.gate {
@@ -274,13 +280,18 @@ fn removal(frame: &Frame, seat: &Seat, copy: &Ours, cause: LeaveCause, terms: Te
     } else if was_deleted {
         Action::Delete(target)
     } else {
-        Action::DeleteKeepingData { target, or_release: !is_unselected(cause) }
+        Action::DeleteKeepingData { target, or_release: !may_return(cause) }
     }
 }
 
 /// Whether the member may be selected again, and then wants its copy back.
 fn is_unselected(cause: LeaveCause) -> bool {
     matches!(cause, LeaveCause::Deselected | LeaveCause::Replaced | LeaveCause::Unreferenced)
+}
+
+/// Whether the member may want the copy back, though nobody writes its template again.
+fn may_return(cause: LeaveCause) -> bool {
+    is_unselected(cause) || cause == LeaveCause::NotInRevision
 }
 
 /// Whether a deselection takes the copy, now or once what refers to it has gone. A drain, a failover and a smaller

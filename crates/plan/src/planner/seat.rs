@@ -203,6 +203,12 @@ impl<'a> Seat<'a> {
         }
     }
 
+    /// Whether an object has the name that no user's tool has written, as only muster's release leaves one.
+    pub fn was_released(&self) -> bool {
+        let Seen::Absent(Occupant::Foreign(foreign)) = &self.site.seen else { return false };
+        matches!(&foreign.claim, Claim::Open(writers) if writers.is_empty() || writers == "released")
+    }
+
     /// The other host whose copy has the name.
     pub fn other_host(&self) -> Option<HostId> {
         let Seen::Absent(Occupant::Foreign(foreign)) = &self.site.seen else { return None };

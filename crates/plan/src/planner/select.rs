@@ -26,7 +26,8 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
     // The host lets only someone who may write every kind give Adopt to `kind: "*"`.
     let may_adopt = placed.access == Access::Write || (frame.input.holder.is_none() && !placed.is_remnant);
     for seat in seats.iter_mut() {
-        seat.adopts = rules.conflict == ConflictPolicy::Adopt && may_adopt;
+        seat.adopts =
+            (rules.conflict == ConflictPolicy::Adopt && may_adopt) || (placed.is_remnant && seat.was_released());
         seat.role = role(frame, placed, seat);
     }
     let has_own = seats.iter().any(|seat| seat.role == Role::Active);

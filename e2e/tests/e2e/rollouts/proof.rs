@@ -129,3 +129,55 @@ fn a_busy_object_starves_neither_a_fix_nor_a_rollback() {
         assert_eq!(b.field("Deployment", "web", IMAGE), "web:2");
     });
 }
+
+#[test]
+fn no_rollback_leaves_a_conflict_behind() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let ship = |image: &str, manifests: &[&str]| {
+        let web = deployment_with("web", 1, "").replace("web:1", image).replacen(
+            "{name: web}",
+            "{name: web, namespace: $ID}",
+            1,
+        );
+        hub.apply(&bundle("app", &[manifests, &[&web]].concat()).replacen("kind: Bundle", "kind: ClusterBundle", 1));
+    };
+    let rules = |timeout| {
+        let bundles = "{apiVersion: muster.dev/v1alpha1, kind: ClusterBundle}";
+        hub.apply(&cluster_placement_of(
+            "app",
+            bundles,
+            &format!("rollout: {{onFailure: Rollback, timeout: {timeout}}}"),
+        ));
+    };
+    let reaches = |revision: u32, phase: &str| {
+        let summary = || hub.field("ClusterPlacement", "app", "/status/rollout");
+        eventually(summary, |it| it["revision"] == revision && it["phase"] == phase);
+    };
+    let fails = |revision, manifests: &[&str]| {
+        ship("web:broken", manifests);
+        a.wait_for("Deployment", "web", IMAGE, "web:broken");
+        rules("1s");
+        reaches(revision, "RolledBack");
+        rules("5m");
+    };
+    let extra = "{apiVersion: v1, kind: Namespace, metadata: {name: $ID-extra}}";
+    let is_ours = || a.field("Namespace", "$ID-extra", "/metadata/labels/muster.dev~1federation") == fleet.id();
+    ship("web:1", &[]);
+    rules("5m");
+    reaches(1, "Complete");
+
+    fails(2, &[extra]);
+    ship("web:3", &[extra]);
+    reaches(3, "Complete");
+    let uid = a.uid("Namespace", "$ID-extra");
+    fails(4, &[]);
+    assert!(is_ours());
+
+    ship("web:5", &[]);
+    reaches(5, "Complete");
+    crate::removal::wait_released(a, "Namespace", "$ID-extra");
+    fleet.cli(&["rollout", "undo", "clusterplacement/app"]).success();
+    wait_for(is_ours, true);
+    assert_eq!(a.uid("Namespace", "$ID-extra"), uid);
+}

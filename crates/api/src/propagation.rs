@@ -52,6 +52,9 @@ pub struct PropagationSpec {
     /// True if that is the Orphan of an earlier Placement, which holds until a later one says otherwise.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_delete_inherited: bool,
+    /// True if that Placement's Orphan does not count, since its author may not write this kind.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphan_refused: bool,
     /// The replicas that were last spread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<ReplicaRecord>,

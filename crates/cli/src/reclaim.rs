@@ -71,6 +71,9 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         note(format_args!("warning: no member is known to have a copy of {id} that is not this host's already"));
     }
     let copies = count(chosen.iter().map(|id| copies_of(&members, *id)).sum(), "copy", "copies");
+    note(
+        "If the other host still runs, stop it: after a reclaim this one counts those copies as its own, and can prune them.",
+    );
     if args.dry_run {
         return say(format_args!("Would reclaim {copies} (dry run)."));
     }

@@ -67,6 +67,13 @@ pub struct Replicas {
     pub updated: u32,
 }
 
+impl Replicas {
+    /// Whether a pod of the latest revision is certainly ready. Under `OnDelete` or a partition, the old ones may be all.
+    pub fn has_ready_update(self) -> bool {
+        self.desired > 0 && self.ready > self.current.saturating_sub(self.updated)
+    }
+}
+
 /// A custom kind's scale subresource, as JSON pointers.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ScalePaths {

@@ -26,7 +26,7 @@ mod tests;
 
 use std::cell::Cell;
 
-use muster_api::{Leave, LeaveCause, Presence, PropagationSpec, ResourceRef, Time};
+use muster_api::{Leave, LeaveCause, OnDelete, Presence, PropagationSpec, ResourceRef, Time};
 
 pub use self::govern::bringer;
 use self::{
@@ -225,6 +225,17 @@ fn place<'a>(
         return Err(Verdict::Unplaced(format!(
             "someone who may write {} may not read {} objects, so kind \"*\" does not place them; name the kinds in its \
              resources",
+            placed.policy.id, frame.input.key.kind
+        )));
+    }
+    if !placed.is_remnant {
+        let orphans =
+            placed.policy.rules.on_delete == Some(OnDelete::Orphan) && spec.on_delete != Some(OnDelete::Orphan);
+        spec.orphan_refused = orphans && frame.input.holder.is_some() && placed.access < Access::Write;
+    }
+    if spec.orphan_refused && !placed.is_remnant {
+        return Err(Verdict::Refused(format!(
+            "someone who may write {} may not write {} objects, so it cannot orphan them; use a ClusterPlacement",
             placed.policy.id, frame.input.key.kind
         )));
     }

@@ -10,7 +10,7 @@ mod tests;
 use std::{collections::HashMap, sync::Arc};
 
 use muster_api::{
-    ConflictPolicy, GROUP, GroupKind,
+    ConflictPolicy, GROUP, GroupKind, OnDelete,
     rights::{OPERATOR_VERB, ORDINARY_KINDS},
 };
 use serde::Deserialize;
@@ -26,8 +26,12 @@ pub enum Access {
     None,
     /// It is placed unless another policy selects it.
     Read,
+    /// Of a Role or a RoleBinding: only one that grants what its writer has.
     Write,
+    Full,
 }
+
+pub const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// A Role or a ClusterRole.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -102,15 +106,18 @@ pub fn least_access(grants: &[Grant], group: &str, resource: &str) -> Access {
     let access = |own: &Vec<&Grant>| {
         let may = |verb| own.iter().chain(common).any(|grant| grant.allows(verb, group, resource));
         let is_operator = own.iter().any(|it| it.cluster_wide && it.allows(OPERATOR_VERB, GROUP, "clusterbundles"));
+        // The garbage collector may patch anything, and grants nothing.
+        let grants_less = group == RBAC && may("create") && !may("escalate") && !may("bind");
         match (may("list"), may("patch") && may("delete")) {
-            _ if is_operator => Access::Write,
-            (true, true) => Access::Write,
+            _ if is_operator => Access::Full,
+            (true, true) if grants_less => Access::Write,
+            (true, true) => Access::Full,
             (true, false) => Access::Read,
             (false, _) => Access::None,
         }
     };
     let authors = held.values().filter(|own| own.iter().any(|grant| grant.makes_author()));
-    authors.map(access).min().unwrap_or(Access::Write)
+    authors.map(access).min().unwrap_or(Access::Full)
 }
 
 fn is_ordinary(kind: &GroupKind) -> bool {
@@ -134,13 +141,20 @@ impl<'a> Contest<'a> {
     /// Whether the host's admission has checked this policy's author against the template's kind.
     pub fn is_checked(&self, policy: &Policy) -> bool {
         let names = || policy.resources.iter().any(|it| !it.is_wildcard() && it.matches(self.template));
-        policy.id.is_cluster_wide() || is_ordinary(&self.template.key.kind) || names()
+        policy.id.is_cluster_wide() || is_ordinary(&self.template.key.kind) || (names() && !self.is_bundled_grant())
+    }
+
+    /// A plain Role or RoleBinding is in force in the host. One in a Bundle may grant what nobody has there.
+    fn is_bundled_grant(&self) -> bool {
+        self.holder.is_some() && &*self.template.key.kind.group == RBAC
     }
 
     /// Whether anything depends on [`least_access`]. Whoever may read a Bundle has read what it holds.
     pub fn depends_on_tenants(&self) -> bool {
         let matters = |policy: &Policy| {
-            self.holder.is_none() || policy.rules.conflict == ConflictPolicy::Adopt || self.selecting().count() > 1
+            let hands_over =
+                policy.rules.conflict == ConflictPolicy::Adopt || policy.rules.on_delete == Some(OnDelete::Orphan);
+            self.holder.is_none() || hands_over || self.selecting().count() > 1
         };
         self.selecting().any(|policy| !self.is_checked(policy) && matters(policy))
     }
@@ -148,7 +162,7 @@ impl<'a> Contest<'a> {
     /// `tenants` is [`least_access`] to the template's kind.
     pub fn access(&self, policy: &Policy, tenants: Access) -> Access {
         match self.holder {
-            _ if self.is_checked(policy) => Access::Write,
+            _ if self.is_checked(policy) => Access::Full,
             Some(_) => tenants.max(Access::Read),
             None => tenants,
         }
@@ -159,7 +173,8 @@ impl<'a> Contest<'a> {
         // Limits are there to bind tenants, also those whose rights do not come from RBAC.
         let kind = &self.template.key.kind;
         let is_limit = kind.is("", "ResourceQuota") || kind.is("", "LimitRange");
-        let yields = |policy: &Policy| !self.is_checked(policy) && (is_limit || tenants < Access::Write);
+        let needed = if self.is_bundled_grant() { Access::Full } else { Access::Write };
+        let yields = |policy: &Policy| !self.is_checked(policy) && (is_limit || tenants < needed);
         let mut selecting = Vec::from_iter(self.selecting());
         selecting.sort_by(|a, b| (yields(a), a.rank()).cmp(&(yields(b), b.rank())));
         selecting

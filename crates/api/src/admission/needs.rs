@@ -138,6 +138,10 @@ pub fn placements() -> Needs {
         rights(&["list"], "variables.dependencies"),
         rights(&["patch", "delete"], "variables.handedOver"),
         rights(&["patch"], "variables.excluded"),
+        // A Bundle may be an administrator's, and hold anything.
+        "(object != null && dyn(object).spec.?release.orValue(false) && 'bundles.muster.dev' in variables.present ? \
+         ['patch *.* '] : [])"
+            .to_owned(),
     ];
     Needs {
         resource: "placements",
@@ -154,8 +158,8 @@ pub fn placements() -> Needs {
             ("needed", needed.join(" + ")),
         ],
         rules: Vec::new(),
-        advice: "A Placement needs list, patch and delete on the kinds that it selects, patch on those that it \
-                 excludes, and list on its dependencies unless it sets dependencies: false. With Adopt, Orphan or \
-                 release, name your kinds or Bundles rather than kind '*'.",
+        advice: "Check each kind's spelling and apiVersion. A Placement needs list, patch and delete on what it selects, \
+                 patch on what it excludes, and list on its dependencies. Adopt, Orphan and release need them on every \
+                 kind (*.*), unless it names its kinds.",
     }
 }

@@ -100,6 +100,7 @@ impl Progress {
         for MemberProgress { name, stage, revision, task } in &self.clusters {
             let state = match (task, self.summary.phase) {
                 (Some(Task::Updating), Phase::Halted) => "Stopped".to_owned(),
+                (Some(Task::Done), Phase::Unproven) if *stage == self.summary.stage => "No proof".to_owned(),
                 (Some(task), _) => format!("{task:?}"),
                 (None, Phase::Complete) => "Done".to_owned(),
                 (None, Phase::Halted | Phase::RolledBack) => "Kept back".to_owned(),

@@ -214,7 +214,7 @@ impl Rules<'_> {
         let subject = policy::Subject { key, labels: &template.labels, home_labels: home.map(|home| &home.labels) };
         let contest = Contest { template: subject, holder, candidates: &self.policies };
         // Which of the two it is depends on the host's RBAC, which the user may not be allowed to read.
-        let [usual, among_tenants] = [Access::Write, Access::Read].map(|it| contest.ranked(it).first().copied());
+        let [usual, among_tenants] = [Access::Full, Access::Read].map(|it| contest.ranked(it).first().copied());
         match among_tenants.filter(|policy| self.recorded.get(key) == Some(&policy.id)).or(usual) {
             None => Err("no Placement selects it".into()),
             Some(policy) if policy.rules.release => Err(format!("{} has released it", policy.id)),

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::{CopyState, MemberName, ObjectKey, Propagation, RolloutSpec, Task};
 use muster_plan::{
-    health::Health,
+    health::{Health, Replicas},
     kinds::{Sizing, adapter},
     output::{TERMINATING, Verdict},
     policy::Policy,
@@ -136,7 +136,10 @@ pub fn of(
 
 /// Whether the object is meant to run pods somewhere.
 fn has_pods(engine: &Engine, key: &ObjectKey) -> bool {
-    let is_scaled_up = |record: Arc<Propagation>| record.spec.replicas.is_some_and(|replicas| replicas.total > 0);
+    let is_scaled_up = |record: Arc<Propagation>| {
+        record.spec.replicas.is_some_and(|replicas| replicas.total > 0)
+            || record.spec.clusters.iter().any(|entry| entry.replicas > Some(0))
+    };
     adapter(&key.kind).sizing == Sizing::Job
         || key.kind.is("apps", "DaemonSet")
         || engine.records.get(key).present().is_some_and(is_scaled_up)
@@ -146,7 +149,7 @@ fn has_run(report: &Report, member: &MemberName) -> bool {
     let state = report.status.cluster(member).map(|copy| copy.state);
     let replicas =
         report.sighting(member).filter(|it| it.current).and_then(|it| it.copy.as_ref()?.live.vitals.replicas);
-    state == Some(CopyState::Completed) || replicas.is_some_and(|replicas| replicas.desired > 0 && replicas.ready > 0)
+    state == Some(CopyState::Completed) || replicas.is_some_and(Replicas::has_ready_update)
 }
 
 fn severity(vitality: &Vitality) -> u8 {

@@ -50,12 +50,12 @@ impl Dispatcher<'_> {
             return;
         }
         if let Some(record) = record.filter(|_| step.action.desired().is_some())
-            && let Some(role) = order::own_role(self.key, self.gathered, &record.spec, &member.name)
+            && let Some(role) = order::own_role(self.engine, self.key, self.gathered, &record.spec, &member.name)
         {
             // First, so that a plan of the Role that ends meanwhile is not missed.
             board.wait_for(&role, self.key, self.priority);
             if !order::is_in_place(self.engine, &role, &record.spec, &member.name) {
-                step.status.message = format!("it goes after {role}, as its Bundle has it");
+                step.status.message = format!("it goes after {role}, which must be placed there from the same source");
                 return;
             }
         }

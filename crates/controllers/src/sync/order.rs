@@ -6,10 +6,15 @@
 use std::time::Duration;
 
 use muster_api::{CopyState, GroupKind, MemberName, ObjectKey, PropagationSpec};
-use muster_plan::{bundle::role_of, kinds::adapter, policy::Subject};
+use muster_plan::{
+    bundle::role_of,
+    kinds::adapter,
+    policy::Subject,
+    tenants::{Access, RBAC},
+};
 
 use super::gather::Gathered;
-use crate::engine::Engine;
+use crate::engine::{Engine, memo::Sighting};
 
 /// The longest that an object waits for others.
 pub const PATIENCE: Duration = Duration::from_secs(10);
@@ -37,24 +42,32 @@ pub fn groundwork(engine: &Engine, key: &ObjectKey, gathered: &Gathered) -> Vec<
     ahead
 }
 
-/// The Role that a RoleBinding from a Bundle must wait for, however long. The host let it in because the Bundle holds
-/// that Role too, so it must never bind another of that name.
+/// The Role that a RoleBinding must wait for, however long. The host let a tenant write it because of what that Role
+/// grants there, so it must never bind another of that name.
 pub fn own_role(
+    engine: &Engine,
     key: &ObjectKey,
     gathered: &Gathered,
     record: &PropagationSpec,
     member: &MemberName,
 ) -> Option<ObjectKey> {
-    record.source.as_ref().filter(|bundle| !bundle.namespace.is_empty())?;
     let role = role_of(key, gathered.template_in(key, member)?)?;
-    gathered.source.bundle.as_ref().is_none_or(|bundle| !bundle.was_checked_for_bind(key, &role)).then_some(role)
+    let is_trusted = match &record.source {
+        Some(bundle) if bundle.namespace.is_empty() => true,
+        Some(_) => gathered.source.bundle.as_ref().is_some_and(|bundle| bundle.was_checked_for_bind(key, &role)),
+        None => record.privileged || engine.rbac.least_access(&key.namespace, RBAC, "rolebindings") == Ok(Access::Full),
+    };
+    (!is_trusted).then_some(role)
 }
 
-/// Whether the member has the object as the same source gives it.
+/// Whether the member has the object as the same source gives it, in the same revision.
 pub fn is_in_place(engine: &Engine, key: &ObjectKey, beside: &PropagationSpec, member: &MemberName) -> bool {
-    let report = engine.board.memos.lock().report(key);
-    engine.records.get(key).present().is_some_and(|record| record.spec.source == beside.source)
-        && report.is_some_and(|report| report.sighting(member).is_some_and(|copy| copy.current))
+    let (Some(record), Some(report)) = (engine.records.get(key).present(), engine.board.memos.lock().report(key))
+    else {
+        return false;
+    };
+    let is_in_step = |copy: &Sighting| copy.current && (!copy.behind || record.spec.placement == beside.placement);
+    record.spec.source == beside.source && report.sighting(member).is_some_and(is_in_step)
 }
 
 pub fn dependencies<'a>(record: &'a PropagationSpec, member: &'a MemberName) -> impl Iterator<Item = ObjectKey> + 'a {

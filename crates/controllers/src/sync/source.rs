@@ -50,7 +50,7 @@ impl Source {
         };
         let mut policies =
             engine.policies.view(name).map_err(|why| format!("cannot read the Placements: {why}").into());
-        let (mut winner, mut implied, mut tenants, mut access) = (None, false, Access::Write, Access::Write);
+        let (mut winner, mut implied, mut tenants, mut access) = (None, false, Access::Full, Access::Full);
         if let (Ok(view), Some(template)) = (&policies, &present)
             && template.barred.is_none()
             && key.home() != Some(&engine.settings.namespace)

@@ -9,7 +9,7 @@ use muster_api::{
 use serde_json::Value;
 
 use super::{flatten, is_built_in_namespaced, unpack};
-use crate::{input::Holder, json::text, template::Template};
+use crate::{input::Holder, json::text, template::Template, tenants::RBAC};
 
 /// What stands for a bundled template's UID. It is the same in every Bundle, so that moving a Job does not run it again.
 /// A Secret has its Bundle's instead, which keeps its digest from being guessed.
@@ -39,7 +39,6 @@ pub fn is_bundle(kind: &GroupKind) -> bool {
 
 /// For a RoleBinding to a Role: that Role.
 pub fn role_of(key: &ObjectKey, template: &Template) -> Option<ObjectKey> {
-    const RBAC: &str = "rbac.authorization.k8s.io";
     let role = key.kind.is(RBAC, "RoleBinding").then(|| template.content.manifest()["roleRef"].take())?;
     (role["kind"] == "Role").then(|| ObjectKey::new(GroupKind::new(RBAC, "Role"), &key.namespace, text(&role["name"])))
 }

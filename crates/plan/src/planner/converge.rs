@@ -128,6 +128,10 @@ fn update(frame: &Frame, placed: Placed, seat: &Seat, copy: &Ours, intact: &mut 
     let message = drift.map(|path| format!("{path} was changed in the member{by}")).unwrap_or_default();
     let message = match copy.stamp {
         None => format!("muster's annotations were changed in the member{by}"),
+        Some(_) if is_anothers && seat.host.is_some_and(|own| own != copy.host) => format!(
+            "the host {} wrote it; if that one still runs, stop it or delete the ConfigMap muster-host-{} here",
+            copy.host, copy.host
+        ),
         Some(_) if is_anothers => {
             "it was written under another Propagation, perhaps by a second host with this --federation".into()
         }

@@ -60,7 +60,7 @@ fn decide<'a>(
                         template,
                         policy,
                         // Nobody's rights to it were looked up, since no policy selects it any more.
-                        access: if policy.id.is_cluster_wide() { Access::Write } else { Access::Read },
+                        access: if policy.id.is_cluster_wide() { Access::Full } else { Access::Read },
                         implied: frame.old.is_some_and(|old| old.implied),
                         is_remnant: true,
                     };

@@ -28,7 +28,7 @@ pub struct Terms {
 
 /// Remembers the policy's `onDelete`. Only a policy that governs the template, and says so, makes deletion more likely.
 pub fn note_on_delete(frame: &Frame, policy: &Policy, plan: &Plan, spec: &mut PropagationSpec) {
-    let given = policy.rules.on_delete;
+    let given = policy.rules.on_delete.filter(|given| *given != OnDelete::Orphan || !spec.orphan_refused);
     if plan.policy.is_some() {
         let is_successor = frame.old.and_then(|old| old.placement.as_ref()).is_some_and(|old| policy.id != old.into());
         let was_orphan = spec.on_delete == Some(OnDelete::Orphan) && (is_successor || spec.on_delete_inherited);

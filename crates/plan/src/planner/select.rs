@@ -24,7 +24,7 @@ const RETURN_GRACE: Duration = Duration::from_secs(30);
 pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), Verdict> {
     let rules = &placed.policy.rules;
     // The host lets only someone who may write every kind give Adopt to `kind: "*"`.
-    let may_adopt = placed.access == Access::Write || (frame.input.holder.is_none() && !placed.is_remnant);
+    let may_adopt = placed.access >= Access::Write || (frame.input.holder.is_none() && !placed.is_remnant);
     for seat in seats.iter_mut() {
         seat.adopts =
             (rules.conflict == ConflictPolicy::Adopt && may_adopt) || (placed.is_remnant && seat.was_released());

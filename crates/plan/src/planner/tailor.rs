@@ -106,13 +106,17 @@ pub fn remember_ordinals(seats: &[Seat], former: &mut BTreeMap<String, u32>) {
 /// `whenScaled: Delete` is for the replicas that the user scales away. From the write that moves some elsewhere until
 /// their pods have gone, the copy says `Retain`.
 fn retain_claims(placed: Placed, seat: &mut Seat, moving: bool) {
-    let Some((live, replicas)) = seat.live().zip(seat.replicas()) else { return };
     let content = seat.content.as_ref().unwrap_or(&placed.template.content);
-    let gives_up = (moving || seat.role == Role::Standby) && seat.command.is_some_and(|count| count < replicas.desired);
-    // A copy that was not written from the plain content may have been written from this one.
-    let is_plain = seat.ours().is_none_or(|copy| copy.stamp.is_some_and(|stamp| stamp.content == content.digest));
-    let is_shrinking = !live.vitals.observed || replicas.current > replicas.desired;
-    if (gives_up || (!is_plain && is_shrinking)) && deletes_claims(&content.manifest(), WHEN_SCALED) {
+    let is_giving_up = seat.live().zip(seat.replicas()).is_some_and(|(live, replicas)| {
+        // A copy that was not written from the plain content may have been written from this one.
+        let changed = seat.ours().filter(|copy| copy.stamp.is_none_or(|stamp| stamp.content != content.digest));
+        let is_unasked = moving || seat.role == Role::Standby || changed.is_some_and(|copy| copy.overrides.is_some());
+        let is_shrinking = !live.vitals.observed || replicas.current > replicas.desired;
+        (is_unasked && seat.command.is_some_and(|count| count < replicas.desired))
+            || (changed.is_some() && is_shrinking)
+    });
+    // A count that an Override sets can go with a label or an undo. That then shows as a change of the content.
+    if (is_giving_up || seat.fixed.is_some()) && deletes_claims(&content.manifest(), WHEN_SCALED) {
         seat.content = Some(content.with([(WHEN_SCALED, "Retain".into())]));
     }
 }

@@ -29,6 +29,11 @@ impl Revision {
         }
     }
 
+    pub(super) fn has_other_images(&self, before: Option<&Self>, key: &ObjectKey) -> bool {
+        let [new, old] = [Some(self), before].map(|it| Some(images(key, it?.objects.get(key)?)));
+        new != old
+    }
+
     /// Whether a pod of this object would not be what it was under `before`.
     pub fn alters(&self, before: Option<&Self>, key: &ObjectKey) -> bool {
         self.objects.get(key).is_some_and(|pinned| {

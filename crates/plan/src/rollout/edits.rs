@@ -18,6 +18,8 @@ const QUIET: Duration = Duration::from_secs(2);
 const LONGEST_BURST: Duration = Duration::from_secs(60);
 /// An object is busy from this many edits, until a rollout ends with none of its edits left over.
 const BUSY: u32 = 5;
+/// After this long without an edit, they are counted afresh.
+const REST: Duration = Duration::from_secs(3600);
 
 /// What has been seen of one policy's edits.
 #[derive(Default)]
@@ -47,9 +49,12 @@ pub enum Due {
 impl Edits {
     /// Takes note of what the policy places now. Call it at every look, with or without edits.
     pub fn due(&mut self, live: &Revision, Baseline { good, latest, phase }: Baseline, now: Time) -> Due {
-        for key in live.differences(self.last_seen.as_ref().or(latest)) {
+        let before = self.last_seen.as_ref().or(latest);
+        for key in live.differences(before) {
             let (count, at) = self.counts.entry(key.clone()).or_default();
-            (*count, *at) = (count.saturating_add(1), now);
+            // However many came before it, a new image must keep the one that it replaces from going further.
+            let goes_on = now < at.after(REST) && !live.has_other_images(before, key);
+            (*count, *at) = (if goes_on { count.saturating_add(1) } else { 1 }, now);
         }
         self.last_seen = Some(live.clone());
         let pending: BTreeSet<_> = live.differences(latest).collect();

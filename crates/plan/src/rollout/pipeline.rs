@@ -287,5 +287,9 @@ fn why_unproven(members: &[&Participant]) -> String {
         Vitality::Idle(workload) => format!("{name} runs no pod of {workload}"),
         _ => format!("{name} could not be reached"),
     });
-    if members.is_empty() { "it has no member with a copy".into() } else { Vec::from_iter(reasons).join(", ") }
+    if members.is_empty() {
+        "its clusters match no member that has a copy".into()
+    } else {
+        Vec::from_iter(reasons).join(", ")
+    }
 }

@@ -102,7 +102,7 @@ pub fn approve(state: &mut RolloutSpec) -> Result<String, String> {
 /// Lets the stage pass in which no member can prove the revision, and returns its name.
 pub fn skip_stage(state: &mut RolloutSpec) -> Result<String, String> {
     if state.phase != Phase::Unproven {
-        return Err(format!("no stage lacks a member that can prove the revision: {}", state.message));
+        return Err(format!("only a stage that is Unproven can be skipped: {}", state.message));
     }
     if !state.skipped.contains(&state.stage) {
         state.skipped.push(state.stage.clone());

@@ -21,11 +21,11 @@ fn grant(subject: &str, rule: &str) -> Grant {
 fn a_namespace_has_the_access_of_its_least_author() {
     let named = "{apiGroups: ['*'], resources: ['*'], resourceNames: [one], verbs: ['*']}";
     for (grants, expected) in [
-        (vec![], Access::Write),
-        (vec![("viewer", READER)], Access::Write),
+        (vec![], Access::Full),
+        (vec![("viewer", READER)], Access::Full),
         (vec![("a", AUTHOR), ("b", WRITER)], Access::None),
         (vec![("a", AUTHOR), ("a", READER)], Access::Read),
-        (vec![("a", AUTHOR), ("a", WRITER)], Access::Write),
+        (vec![("a", AUTHOR), ("a", WRITER)], Access::Full),
         (vec![("a", AUTHOR), ("a", WRITER), ("b", AUTHOR), ("b", READER)], Access::Read),
         (vec![("a", AUTHOR), ("system:authenticated", READER)], Access::Read),
         (vec![("a", named)], Access::None),
@@ -39,7 +39,7 @@ fn a_namespace_has_the_access_of_its_least_author() {
 fn only_a_cluster_wide_binding_makes_an_operator() {
     let all = "{apiGroups: [muster.dev], resources: ['*'], verbs: ['*']}";
     let access = |cluster_wide| least_access(&[Grant { cluster_wide, ..grant("a", all) }], "example.com", "widgets");
-    assert_eq!([access(false), access(true)], [Access::None, Access::Write]);
+    assert_eq!([access(false), access(true)], [Access::None, Access::Full]);
 }
 
 fn policy(name: &str, namespace: &str, resources: &str) -> Arc<Policy> {
@@ -54,10 +54,10 @@ fn policy(name: &str, namespace: &str, resources: &str) -> Arc<Policy> {
 fn a_wildcard_gives_way_on_what_tenants_may_not_write_and_always_on_limits() {
     let labels = Labels::new();
     for (version, kind, names, tenants, winner, asks) in [
-        ("example.com/v1", "Widget", false, Access::Write, "team", true),
+        ("example.com/v1", "Widget", false, Access::Full, "team", true),
         ("example.com/v1", "Widget", false, Access::Read, "fleet", true),
         ("example.com/v1", "Widget", true, Access::None, "team", false),
-        ("v1", "ResourceQuota", false, Access::Write, "fleet", true),
+        ("v1", "ResourceQuota", false, Access::Full, "fleet", true),
         ("v1", "ResourceQuota", true, Access::Read, "team", false),
         ("apps/v1", "Deployment", false, Access::None, "team", false),
     ] {
@@ -69,4 +69,22 @@ fn a_wildcard_gives_way_on_what_tenants_may_not_write_and_always_on_limits() {
         let contest = Contest { template, holder: None, candidates: &candidates };
         assert_eq!((&*contest.ranked(tenants)[0].id.name, contest.depends_on_tenants()), (winner, asks), "{kind}");
     }
+}
+
+#[test]
+fn a_team_takes_no_bundled_binding_from_a_cluster_placement_unless_it_may_grant_anything() {
+    let rule = |verbs| format!("{{apiGroups: [{RBAC}], resources: ['*'], verbs: [{verbs}]}}");
+    let access = |verbs| least_access(&[grant("a", AUTHOR), grant("a", &rule(verbs))], RBAC, "rolebindings");
+    let (owner, root) = (access("list, create, patch, delete"), access("'*'"));
+    assert_eq!([owner, root], [Access::Write, Access::Full]);
+
+    let bundles = "{apiVersion: muster.dev/v1alpha1, kind: Bundle}";
+    let named = format!("{bundles}, {{apiVersion: {RBAC}/v1, kind: RoleBinding}}");
+    let candidates = [policy("team", "shop", &named), policy("fleet", "", bundles)];
+    let [key, bundle] = [(RBAC, "RoleBinding"), (GROUP, "Bundle")]
+        .map(|(group, kind)| ObjectKey::new(GroupKind::new(group, kind), "shop", "one"));
+    let labels = &Labels::new();
+    let template = Subject { key: &key, labels, home_labels: None };
+    let contest = Contest { template, holder: Some(Holder { key: &bundle, labels }), candidates: &candidates };
+    assert_eq!([owner, root].map(|tenants| &*contest.ranked(tenants)[0].id.name), ["fleet", "team"]);
 }

@@ -147,3 +147,26 @@ fn what_owns_or_contains_a_claim_is_kept_on_deselection_and_released_on_unjoinin
     wait_released(a, "Namespace", "$ID");
     assert_eq!((claims(a), a.deletes().len()), (before, 1));
 }
+
+#[test]
+fn a_count_that_goes_with_an_override_takes_no_claim_along() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    add_volumes(a, 2);
+    let rules =
+        "[{images: [{tag: '2'}]}, {clusters: {selector: {matchLabels: {size: big}}}, patch: {spec: {replicas: 2}}}]";
+    hub.apply(&format!(
+        "{{apiVersion: muster.dev/v1alpha1, kind: Override, metadata: {{name: big}}, spec: {{resources: [{SETS}], rules: {rules}}}}}"
+    ));
+    let label = |size: &str| hub.patch("MemberCluster", "a", json!({"metadata": {"labels": {"size": size}}}));
+    label("big");
+    hub.apply(&stateful_set(1, "Delete"));
+    hub.apply(&placement_of("db", SETS, ""));
+    a.wait_for("StatefulSet", "db", "/status/readyReplicas", 2);
+    let before = claims(a);
+
+    label("bgi");
+    a.wait_absent("Pod", "db-1");
+    a.wait_for("StatefulSet", "db", "/spec/persistentVolumeClaimRetentionPolicy/whenScaled", "Delete");
+    stays(seconds(1), || claims(a), before);
+}

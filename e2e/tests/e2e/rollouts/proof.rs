@@ -121,6 +121,8 @@ fn a_busy_object_starves_neither_a_fix_nor_a_rollback() {
         });
         hub.apply(&deployment("web", 1, "web:2"));
         b.wait_for("Deployment", "web", IMAGE, "web:2");
+        let good = || hub.list("PlacementRollout")[0]["spec"]["good"].clone();
+        eventually(good, |good| *good != 1);
 
         hub.apply(&deployment("web", 1, "web:broken"));
         a.wait_for("Deployment", "web", IMAGE, "web:broken");

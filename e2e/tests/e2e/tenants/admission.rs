@@ -65,6 +65,7 @@ fn the_host_refuses_what_would_do_more_in_a_member_than_its_author_may() {
         (placement("own", "conflict: Adopt"), "patch *.*"),
         (placement("own", "onDelete: Orphan"), "patch *.*"),
         (placement("own", "release: true"), "patch *.*"),
+        (placement_of("own", BUNDLES, "release: true"), "patch *.*"),
     ] {
         owner.tries(&manifest).fails(1, words);
         let administrator = ["create", "--dry-run=server", "-f", &owner.file(&manifest)];
@@ -149,6 +150,15 @@ fn a_teams_application_is_placed_and_its_binding_never_meets_anothers_role() {
     assert_contains(&wait_for_state(hub, "RoleBinding", "app", "b", "Pending"), "it goes after Role");
     assert!(!b.has("RoleBinding", "app"));
 
+    // Nor does a plain one, which the host let in for a harmless Role of that name.
+    a.apply(&role("plain", "{apiGroups: ['*'], resources: ['*'], verbs: ['*']}"));
+    owner.apply(&role("plain", "")).success();
+    owner.apply(&role_binding("plain", "plain")).success();
+    owner.apply(&placement_of("plain", &format!("{{apiVersion: {RBAC}/v1, kind: '*', name: plain}}"), "")).success();
+    b.wait_present("RoleBinding", "plain");
+    assert_contains(&wait_for_state(hub, "RoleBinding", "plain", "a", "Pending"), "it goes after Role");
+    assert!(!a.has("RoleBinding", "plain"));
+
     // The team may write Roles, so it may take this one over, and then the binding gives what the team wrote.
     owner.apply(&placement_of("app", BUNDLES, "conflict: Adopt, onDelete: Orphan")).success();
     b.wait_present("RoleBinding", "app");
@@ -187,6 +197,13 @@ fn a_wildcard_neither_places_what_a_team_may_not_read_nor_takes_what_it_may_not_
     hub.apply(&bundle("base", &[limits]));
     owner.apply(&placement_of("adopt", BUNDLES, "priority: 2000, conflict: Adopt, clusters: {names: [a]}")).success();
     wait_for_reason(hub, "Placement", "adopt", "Synced", "Conflict");
+    a.delete("LimitRange", "limits");
+    owner.apply(&placement_of("adopt", BUNDLES, "priority: 2000, clusters: {names: [a]}")).success();
+    wait_ready(hub, "adopt");
+    owner.apply(&placement_of("adopt", BUNDLES, "priority: 2000, onDelete: Orphan, clusters: {names: [a]}")).success();
+    assert_contains(&wait_for_reason(hub, "Placement", "adopt", "Synced", "Refused"), "cannot orphan");
+    hub.delete("Bundle", "base");
+    a.wait_absent("LimitRange", "limits");
     assert_eq!(b.deletes(), []);
 }
 

@@ -17,7 +17,8 @@ impl Writer<'_> {
             copy.live.uid == target.uid && (!exact || replicas == desired.replicas)
         };
         // Its status may have changed while the write waited in its lane.
-        let cached = self.store().and_then(|store| store.get(&self.key.into()).present()).filter(|copy| fits(copy));
+        let cached = self.store().and_then(|store| store.get(&self.key.into()).present());
+        let cached = cached.filter(|copy| fits(copy) && copy.written_under(&self.job.record));
         let version = cached.as_ref().map_or(&target.resource_version, |copy| &copy.live.resource_version);
         match self.apply(desired, Some(&target.uid), version).await {
             Err(stop) if is_conflict(&stop) => Box::pin(self.update_again(desired, target, fits)).await,

@@ -160,7 +160,7 @@ impl World {
             namespace: presence(known(Doubt::Namespaces), self.namespace.as_ref()),
             policies: known(Doubt::Policies).map(|()| Policies {
                 candidates: &candidates,
-                tenants: crate::tenants::Access::Write,
+                tenants: crate::tenants::Access::Full,
                 previous,
                 placement_definition: self.placement_definition,
                 cluster_placement_definition: "clusterplacements-1",

@@ -77,3 +77,12 @@ fn a_busy_object_neither_restarts_a_rollout_nor_delays_another_edit() {
     });
     assert_eq!(dues.last(), Some(Due::At(at(12))));
 }
+
+#[test]
+fn a_new_image_always_corrects_the_one_before() {
+    let (good, latest, mut edits) = (revision("web:0", &[]), revision("web:1", &[]), Edits::default());
+    for push in 2..12 {
+        let baseline = Baseline { good: Some(&good), latest: Some(&latest), phase: Phase::Soaking };
+        assert_eq!(edits.due(&revision(&format!("web:{push}"), &[]), baseline, at(push)), Due::At(at(push + 2)));
+    }
+}

@@ -97,3 +97,11 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn pods_that_an_update_left_alone_prove_nothing() {
+    let proves = |current, ready, updated| {
+        crate::health::Replicas { desired: 3, current, ready, available: ready, updated }.has_ready_update()
+    };
+    assert_eq!([proves(3, 3, 0), proves(3, 2, 1), proves(3, 3, 1), proves(0, 0, 0)], [false, false, true, false]);
+}

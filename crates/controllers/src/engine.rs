@@ -13,6 +13,7 @@ pub mod archive;
 pub mod autoscalers;
 pub mod board;
 pub mod bundles;
+pub mod diagnoses;
 pub mod flaws;
 pub mod kind;
 pub mod kinds;
@@ -45,6 +46,7 @@ use self::{
     autoscalers::Autoscalers,
     board::{Board, Sweep},
     bundles::Bundles,
+    diagnoses::Diagnoses,
     kinds::Kinds,
     pressure::Pressures,
     rbac::Rbac,
@@ -72,6 +74,7 @@ pub struct Engine {
     pub kinds: Kinds,
     pub autoscalers: Autoscalers,
     pub pressures: Arc<Pressures>,
+    pub diagnoses: Diagnoses,
     pub started: Instant,
     pub namespaces: Informer<Namespace>,
 }
@@ -91,6 +94,7 @@ impl Engine {
             kinds: Kinds::start(host, fleet, &settings.federation, &board),
             autoscalers: Autoscalers::new(fleet, &board),
             pressures: Pressures::start(fleet, &board),
+            diagnoses: Diagnoses::new(fleet, &board),
             namespaces: watch_namespaces(host, &board),
             started: Instant::now(),
             host: host.clone(),

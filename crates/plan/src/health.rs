@@ -1,5 +1,6 @@
 //! What a copy's own status says about it.
 
+pub mod cause;
 pub(crate) mod condition;
 mod convention;
 mod summary;

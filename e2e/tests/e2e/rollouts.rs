@@ -1,5 +1,6 @@
 //! Changes go through stages, and a bad one never passes the canary.
 
+mod causes;
 mod proof;
 mod secrets;
 

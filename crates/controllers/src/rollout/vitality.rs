@@ -1,10 +1,17 @@
 //! How each member's copies of one policy are doing, as their last plans found.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use muster_api::{CopyState, MemberName, ObjectKey, Propagation, RolloutSpec, Task};
+use muster_api::{CopyState, MemberName, ObjectKey, Propagation, RolloutSpec, Task, Time};
 use muster_plan::{
-    health::Health,
+    health::{
+        Health,
+        cause::{has_cause, with_cause},
+    },
     kinds::{Sizing, adapter},
     output::{TERMINATING, Verdict},
     policy::Policy,
@@ -70,13 +77,26 @@ pub fn of(
     let mut all = HashMap::<MemberName, Vitality>::new();
     let reports = reports(engine, policy, staging)?;
     let earlier = std::mem::take(refusing);
+    let timeout = policy.rules.rollout.as_ref().and_then(|rules| rules.timeout);
+    let mut undiagnosed = HashSet::new();
     for (key, report) in &reports {
         for (status, sighting) in report.status.clusters.iter().zip(&report.copies) {
             // It came after the newest revision was taken, and waits for the next.
             if sighting.behind && !latest.objects.contains_key(key) && status.state == CopyState::Pending {
                 continue;
             }
-            let why = || format!("{key}: {}", if status.message.is_empty() { "not ready" } else { &status.message });
+            // A failure's message is all that outlasts a rollback, so it waits for the pods to be read. Under the
+            // default timeout they have been, many times.
+            let updating = state.member(&status.name).filter(|it| it.task == Some(Task::Updating));
+            let is_late = updating.zip(timeout).is_some_and(|(it, timeout)| it.since.after(timeout.0) <= Time::now());
+            let fails = is_late || (updating.is_some() && status.state == CopyState::Failed);
+            if fails && engine.diagnoses.refresh(key, &status.name) {
+                undiagnosed.insert(&status.name);
+            }
+            let why = || {
+                let why = format!("{key}: {}", if status.message.is_empty() { "not ready" } else { &status.message });
+                engine.diagnoses.cause(key, &status.name).map(|cause| with_cause(&why, &cause)).unwrap_or(why)
+            };
             let mut is_resizing = false;
             if let Some(replicas) = sighting.copy.as_ref().and_then(|copy| copy.live.vitals.replicas) {
                 let place = (key.clone(), status.name.clone());
@@ -115,9 +135,15 @@ pub fn of(
                 _ => Vitality::Progressing(why()),
             };
             let worst = all.entry(status.name.clone()).or_insert(Vitality::Ready);
-            if severity(&vitality) > severity(worst) {
+            // Of several late copies, one whose pods are in trouble may be what the others wait for.
+            if (severity(&vitality), has_cause(&status.message)) > (severity(worst), false) {
                 *worst = vitality;
             }
+        }
+    }
+    for (_, vitality) in all.iter_mut().filter(|(member, _)| undiagnosed.contains(member)) {
+        if matches!(vitality, Vitality::Progressing(_) | Vitality::Failed(_)) {
+            *vitality = Vitality::Unknown;
         }
     }
     for (key, report) in &reports {

@@ -66,6 +66,7 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     let sites = sites(engine, key, &gathered, &slots, &notes, last);
     let mut plan = muster_plan::plan(&gathered.input(engine, key, &sites, &intact, now));
     account(engine, key, &gathered, &plan);
+    engine.diagnoses.explain(key, &mut plan.steps, last);
 
     let mut dispatcher = Dispatcher {
         engine,
@@ -267,6 +268,7 @@ fn keep(engine: &Engine, key: &ObjectKey, plan: &Plan, report: Arc<Report>, now:
 
 fn forget(engine: &Engine, key: &ObjectKey) {
     engine.board.latency.end(key, || engine.board.keys.is_due(key));
+    engine.diagnoses.forget(key);
     let Some(report) = engine.board.memos.lock().remove(key) else { return };
     for member in engine.roster.members().iter().flat_map(|members| members.iter()) {
         enter(engine, member, key, Entry::default());

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, sync::Arc, time::Duration};
 
-use muster_api::{ClusterStatus, Labels, MemberName, ObjectKey, Presence, Propagation, PropagationSpec, Time};
+use muster_api::{ClusterStatus, Labels, Leaving, MemberName, ObjectKey, Presence, Propagation, PropagationSpec, Time};
 use serde_json::Value;
 
 use crate::{
@@ -220,6 +220,25 @@ pub struct Need {
     pub policy: Option<Arc<Policy>>,
     /// Only that object's earlier content does.
     pub former: bool,
+    /// Set if that object's copy is leaving, and the removal limit has held it.
+    pub hold: Option<Hold>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Hold {
+    AwaitsApproval,
+    Approved,
+}
+
+impl Hold {
+    pub fn of(leaving: &Leaving) -> Option<Self> {
+        match leaving.approved {
+            // It is kept for its data.
+            _ if !leaving.holds.is_empty() => None,
+            true => Some(Self::Approved),
+            false => leaving.held.then_some(Self::AwaitsApproval),
+        }
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq)]

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use muster_api::{MemberName, ObjectKey, PropagationSpec};
-use muster_plan::policy::PolicyId;
+use muster_plan::{input::Hold, policy::PolicyId};
 
-/// A member, the policy of what refers to the dependency there, and whether only its earlier content does.
-pub type Place = (MemberName, Option<PolicyId>, bool);
+/// A member, the policy of what refers to the dependency there, whether only its earlier content does, and its hold.
+pub type Place = (MemberName, Option<PolicyId>, bool, Option<Hold>);
 
 #[derive(Default)]
 pub struct Needs(HashMap<ObjectKey, Uses>);
@@ -34,10 +34,11 @@ impl Needs {
             let key = dependency.key(&user.namespace);
             let uses = self.0.entry(key.clone()).or_default();
             count(&mut uses.users, user.clone(), change);
-            let members = record.clusters.iter().map(|entry| &entry.name).filter(|member| dependency.is_in(member));
-            let moved = members
-                .filter(|member| {
-                    count(&mut uses.places, ((*member).clone(), policy.clone(), dependency.former), change)
+            let entries = record.clusters.iter().filter(|entry| dependency.is_in(&entry.name));
+            let moved = entries
+                .filter(|entry| {
+                    let hold = entry.leaving.as_deref().and_then(Hold::of);
+                    count(&mut uses.places, (entry.name.clone(), policy.clone(), dependency.former, hold), change)
                 })
                 .count();
             if uses.users.is_empty() {
@@ -59,7 +60,7 @@ impl Needs {
     /// The dependencies of this policy's objects, or of any policy's.
     pub fn dependencies(&self, policy: Option<&PolicyId>) -> BTreeSet<ObjectKey> {
         let is_under =
-            |uses: &Uses| policy.is_none() || uses.places.keys().any(|(_, other, _)| other.as_ref() == policy);
+            |uses: &Uses| policy.is_none() || uses.places.keys().any(|(_, other, ..)| other.as_ref() == policy);
         self.0.iter().filter(|(_, uses)| is_under(uses)).map(|(key, _)| key.clone()).collect()
     }
 }

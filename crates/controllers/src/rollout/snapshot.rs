@@ -28,7 +28,7 @@ pub async fn take(engine: &Engine, policy: &Arc<Policy>) -> Option<Revision> {
         ..Revision::default()
     };
     let mut keys: Vec<_> = selection.templates.into_iter().map(|(key, _)| (key, false)).collect();
-    let need = [Need { member: "".into(), policy: Some(policy.clone()), former: false }];
+    let need = [Need { member: "".into(), policy: Some(policy.clone()), former: false, hold: None }];
     while let Some((key, is_referred)) = keys.pop() {
         if revision.objects.contains_key(&key) {
             continue;

@@ -58,9 +58,10 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
     let members = engine.roster.members().ok_or(Halt::Unsynced)?;
     let discovery = engine.kinds.discovery().map_err(|_| Halt::Unsynced)?;
     let record = engine.records.get(key).known().map_err(|_| Halt::Unsynced)?;
-    let need = |(member, policy, former): (_, Option<PolicyId>, _)| Need {
+    let need = |(member, policy, former, hold): (_, Option<PolicyId>, _, _)| Need {
         member,
         former,
+        hold,
         policy: policy.and_then(|id| engine.policies.presence(&id).present()),
     };
     let places = engine.records.needs().places(key);

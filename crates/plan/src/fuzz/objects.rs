@@ -142,7 +142,7 @@ fn a_revision_that_is_read_can_be_stored_again_and_applied() {
     muster_fuzz::json(&Vec::from_iter(seeds), |stored| {
         let Some(revision) = Revision::decode(1, stored.to_string().as_bytes()) else { return false };
         let again = Revision::decode(1, &revision.encode()).unwrap();
-        assert_eq!((again.digest(), again.changes(Some(&revision))), (revision.digest(), String::new()));
+        assert_eq!((again.digest(), again.changes([Some(&revision)])), (revision.digest(), String::new()));
         revision.objects.values().for_each(|pinned| drop(sent(pinned.template.content.clone())));
         true
     });

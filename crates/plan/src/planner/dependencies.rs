@@ -6,6 +6,7 @@ use muster_api::{DependencyRecord, MemberName, OnDelete};
 
 use super::{Frame, Placed, seat::Seat, staged::Pin};
 use crate::{
+    input::Hold,
     output::Step,
     policy::{Policy, Subject},
 };
@@ -47,6 +48,13 @@ pub fn mark_needs(frame: &Frame, subject: Option<Subject>, exclusive: bool, seat
         }
         seat.entry.orphan = orphan;
     }
+}
+
+/// The hold on the copies that refer to it in this member, if all of them have one. It then leaves with them, so that
+/// one approval lists and covers both.
+pub fn hold_on_users(frame: &Frame, seat: &Seat) -> Option<Hold> {
+    let needs = frame.input.related.needs.iter().filter(|need| need.member == *seat.name());
+    needs.map(|need| need.hold).min().flatten().filter(|_| !seat.entry.kept)
 }
 
 /// A copy that no Placement selects any more is kept, even if it lives on as a dependency elsewhere. `implied` is `None`

@@ -7,13 +7,13 @@ use muster_api::{
 
 use super::{
     Frame, Placed,
-    dependencies::Wanted,
+    dependencies::{Wanted, hold_on_users},
     seat::{Role, Seat},
 };
 use crate::{
     copy::Ours,
     health::Health,
-    input::{Definition, Gate},
+    input::{Definition, Gate, Hold},
     output::{Action, Plan, Rejection, Step, Verdict},
     policy::Policy,
 };
@@ -173,12 +173,14 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         gate => gate,
     };
     let is_kept = !leaving.holds.is_empty();
+    let users = hold_on_users(frame, seat).filter(|_| unselected);
     (leaving.held, leaving.held_as_majority) = match gate {
         _ if exempt || is_kept => (false, false),
         Gate::Over => (true, false),
-        Gate::Majority if !leaving.held => (true, true),
-        _ => (leaving.held, leaving.held_as_majority),
+        Gate::Majority if !leaving.held || users.is_some() => (true, true),
+        _ => (leaving.held || users.is_some(), leaving.held_as_majority),
     };
+    leaving.approved |= users == Some(Hold::Approved);
     (seat.entry.leaving, seat.recorded) = (Some(leaving.clone().into()), true);
     if seat.ours().is_some_and(|copy| !vouches(frame, seat, copy)) && !seat.site.busy {
         seat.recorded = false;
@@ -189,8 +191,11 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         let message = format!("{cause}; it is kept, because deleting it would destroy {}", leaving.holds);
         return Some(seat.unknown().unwrap_or_else(|| kept(seat, &message)));
     }
-    let many =
-        if leaving.held_as_majority { "over half of its copies are deselected" } else { "too many copies are leaving" };
+    let many = match users {
+        Some(_) => "the copies that refer to it are held",
+        None if leaving.held_as_majority => "over half of its copies are deselected",
+        None => "too many copies are leaving",
+    };
     let removing = |detail: &str| seat.step(CopyState::Removing, format!("{cause}{detail}"));
     let step = match (seat.unknown(), seat.ours()) {
         _ if leaving.awaits_approval() => seat.step(
@@ -210,6 +215,7 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         _ if unselected && !frame.is_past(leaving.since.after(frame.input.removal_delay)) => {
             removing(&format!("; it stays until {}", leaving.since.after(frame.input.removal_delay)))
         }
+        _ if users.is_some() => removing("; it waits for the copies that refer to it to leave"),
         (_, Some(copy)) => match replacement(frame, seat, copy, &leaving, terms, awaited) {
             Some(reason) => removing(&format!("; it {reason}")),
             None if !exempt && !leaving.approved && gate != Gate::Open => removing(""),
@@ -286,7 +292,8 @@ fn is_unselected(cause: LeaveCause) -> bool {
 /// Whether a deselection takes the copy, now or once what refers to it has gone. A drain, a failover and a smaller
 /// `count` replace a member that still fits, so they are no slip of a label.
 pub fn is_deselected(frame: &Frame, placed: Option<Placed>, seat: &Seat, step: &Step) -> bool {
-    if let Some(leaving) = &seat.entry.leaving {
+    // A dependency that is held with what refers to it counts as it did before.
+    if let Some(leaving) = seat.entry.leaving.as_ref().filter(|it| it.cause != LeaveCause::Unreferenced) {
         return step.leaving && leaving.cause == LeaveCause::Deselected;
     }
     let member = seat.site.member;

@@ -6,7 +6,7 @@ use muster_api::{ConflictPolicy, Displacement, LeaveCause, ReplicaMode, Taint, T
 
 use super::{
     Frame, Placed,
-    dependencies::Wanted,
+    dependencies::{Wanted, hold_on_users},
     seat::{Role, Seat},
 };
 use crate::{
@@ -43,7 +43,9 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
     if let Some(count) = rules.clusters.count.filter(|_| has_own) {
         keep_picks(frame, placed, count as usize, seats)?;
     }
-    seats.iter_mut().for_each(follow);
+    // Under a policy that selects no member, a copy is kept when nothing refers to it any more.
+    let may_leave = has_own || placed.implied;
+    seats.iter_mut().filter(|seat| !may_leave || hold_on_users(frame, seat).is_none()).for_each(follow);
     for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
         let member = seat.site.member;
         seat.recorded |= member.is_ready() && !seat.is_suspended() && !rules.suspend;

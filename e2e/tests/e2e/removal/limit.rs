@@ -151,14 +151,21 @@ fn a_mistyped_label_is_held_with_the_dependencies_that_would_follow() {
     assert_contains(&plan.success(), "over half of its copies are deselected");
 
     hub.patch("MemberCluster", "a", json!({"metadata": {"labels": {"env": "prdo"}}}));
-    wait_held(hub, "a", 6);
+    wait_held(hub, "a", 12);
+    assert_contains(&wait_for_state(hub, "ConfigMap", "settings-0", "a", "Held"), "that refer to it are held");
     assert_contains(&wait_for_state(hub, "Deployment", "web-0", "a", "Held"), "over half of its copies");
     assert_contains(&fleet.cli(&["clusters"]).success(), "no longer selected for over half of its copies");
     fleet.muster.wait_for_log("over half of its copies are deselected");
     assert_eq!(a.deletes(), []);
 
-    fleet.cli(&["approve", "--removals", "a"]).success();
+    // Under this limit, the dependencies alone would be held once more.
+    fleet.muster.set_flags(&["--removal-limit=4"]);
+    fleet.muster.restart();
+    assert_row(&fleet.cli(&["approve", "--removals", "a"]).success(), "Approved 12 removals in a.");
     wait_for(|| copies(a, "ConfigMap").len() + copies(a, "Deployment").len(), 0);
+    let deletes = eventually(|| a.deletes(), |deletes| deletes.len() == 12);
+    let turn = |name: String| deletes.iter().position(|write| write.name == name).unwrap();
+    assert!((0..6).all(|index| turn(format!("web-{index}")) < turn(format!("settings-{index}"))), "{deletes:?}");
 }
 
 #[test]

@@ -8,7 +8,7 @@ use super::{
     world::{Doubt, REMOVAL_DELAY, World},
 };
 use crate::{
-    input::{Definition, Gate},
+    input::{Definition, Gate, Hold, Need},
     kinds::WHEN_SCALED,
     output::{Action, Verdict},
 };
@@ -424,4 +424,25 @@ fn a_stateful_set_takes_its_claims_along_only_if_its_template_was_deleted() {
     assert!(matches!(world.clone().delete_template().step("a").action, Action::Delete(_)));
     world["a"].member.spec.leave = Some(Leave::Remove);
     assert!(matches!(world.step("a").action, Action::DeleteKeepingData { or_release: true, .. }));
+}
+
+#[test]
+fn a_dependency_is_held_and_approved_with_what_refers_to_it_and_leaves_after_that() {
+    let mut world = World::placed("ab", config_map(), prod());
+    let policy = world.policies.first().cloned();
+    let user = |hold| Need { member: "a".into(), policy: policy.clone(), former: false, hold };
+    let (held, approved) = (user(Some(Hold::AwaitsApproval)), user(Some(Hold::Approved)));
+    world["a"].set_selected(false);
+    for (users, state) in [
+        (vec![held.clone()], CopyState::Held),
+        (vec![held.clone(), user(None)], CopyState::Ready),
+        (vec![held, approved.clone()], CopyState::Held),
+        (vec![approved], CopyState::Removing),
+    ] {
+        world.needs = users;
+        assert_eq!((world.run(2 * REMOVAL_DELAY).state("a"), world.copies()), (state, "a b".into()));
+    }
+    world.needs.clear();
+    world["a"].gate = Gate::Over;
+    assert_eq!(world.restart().settle().copies(), "b");
 }

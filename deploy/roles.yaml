@@ -49,6 +49,8 @@ rules:
     verbs: [get, list, watch]
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
+  # Whether muster is running.
+  - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [muster, muster-heartbeat], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

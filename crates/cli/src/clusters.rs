@@ -12,12 +12,16 @@ use serde::Serialize;
 
 use crate::{
     host::Target,
+    liveness::warn_if_stopped,
     output::{Format, Table, count, safe, say},
-    roster,
+    roster, usage,
 };
 
 #[derive(clap::Args)]
 pub struct Args {
+    /// The --namespace of `muster run`, where its Lease is looked for first
+    #[arg(long, default_value = "muster-system", value_name = "NAME", value_parser = usage::namespace)]
+    muster_namespace: String,
     /// Print this format in place of a table
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -54,6 +58,7 @@ struct Member {
 pub async fn run(target: &Target, args: Args) -> Result<()> {
     let host = target.connect().await?;
     let (members, propagations) = tokio::try_join!(host.list::<MemberCluster>(""), host.list::<Propagation>(""))?;
+    warn_if_stopped(&host.client, &args.muster_namespace).await;
     let mut copies = HashMap::<&str, usize>::new();
     for entry in propagations.iter().flat_map(|propagation| &propagation.spec.clusters) {
         *copies.entry(&entry.membership).or_default() += 1;

@@ -14,6 +14,7 @@ mod get;
 pub mod host;
 mod hub;
 mod join;
+mod liveness;
 mod manifests;
 mod member;
 pub mod output;

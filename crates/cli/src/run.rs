@@ -75,7 +75,11 @@ async fn control(target: &Target, args: &Args) -> Result<()> {
         let preparing = stop.run_until_cancelled(prepare(host, args, &readiness));
         let Some(context) = preparing.await.transpose()? else { return Ok(()) };
         tracing::info!(controllers = %names.join(","), "starting");
-        conclude(supervise(selected, context.clone(), readiness.running(context), stop.clone(), DRAIN).await)
+        let client = context.host.clone();
+        let running = async {
+            conclude(supervise(selected, context.clone(), readiness.running(context), stop.clone(), DRAIN).await)
+        };
+        if args.leader_elect { running.await } else { leader::unelected(client, args, running).await }
     };
     match for_lease.zip(fence) {
         Some((for_lease, fence)) => leader::elected(for_lease, fence, args, &readiness, &stop, work).await,

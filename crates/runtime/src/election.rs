@@ -8,6 +8,7 @@
 //! The leader counts from before it sent the renewal and a standby from after it saw it, each on its own monotonic
 //! clock. The times in the Lease are only for people, so the replicas' clocks need not agree.
 
+mod heartbeat;
 mod lease;
 #[cfg(test)]
 mod tests;
@@ -19,7 +20,10 @@ use tokio::{
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
 };
 
-pub use self::lease::{HostLease, Lease, LeaseStore};
+pub use self::{
+    heartbeat::with_heartbeat,
+    lease::{HostLease, Lease, LeaseStore},
+};
 use crate::client::{Fence, OVERRUN, RequestError};
 
 /// How long a Lease must stay unchanged before a standby takes it.

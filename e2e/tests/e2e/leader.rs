@@ -33,6 +33,46 @@ fn wait_to_lead(replica: &Muster) {
     assert_eq!(metric(replica, "muster_leader"), Some(1.0));
 }
 
+/// What `muster status` and `muster clusters` say beside their output.
+fn warnings(fleet: &Fleet) -> [String; 2] {
+    ["status", "clusters"].map(|command| {
+        let output = fleet.cli(&[command, "-o", "json"]);
+        let warning = output.stderr.clone();
+        assert!(output.json().is_object());
+        warning
+    })
+}
+
+#[test]
+fn commands_say_when_muster_is_not_running_and_a_heartbeat_stands_in_nobodys_way() {
+    let fleet = Fleet::builder().members(1).flag("--namespace=$ID-system").build();
+    let hub = fleet.hub();
+    let refusing = hub.proxy().answer(403, |request| request.resource == "leases");
+    fleet.muster.start();
+    fleet.muster.wait_for_log("cannot renew the Lease");
+    assert_eq!(warnings(&fleet), [""; 2], "without a Lease, nothing is known");
+    refusing.lift();
+
+    let heartbeat = format!("{LEASE}-heartbeat");
+    fleet.muster.restart();
+    hub.wait_present("Lease", &heartbeat);
+    assert_eq!(warnings(&fleet), [""; 2]);
+    assert_eq!(fleet.muster.terminate(), Some(0));
+    warnings(&fleet).iter().for_each(|warning| assert_contains(warning, "muster is not running, so this is "));
+
+    // A process that is killed leaves its Lease held, whatever its clock said. The term is cut short here.
+    let abandoned =
+        json!({"holderIdentity": "killed", "renewTime": "2999-01-01T00:00:00.000000Z", "leaseDurationSeconds": 1});
+    hub.patch("Lease", &heartbeat, json!({"spec": abandoned}));
+    eventually(|| warnings(&fleet), |all| all.iter().all(|it| it.contains("muster is not running")));
+
+    fleet.muster.set_flags(&["--leader-elect"]);
+    fleet.muster.start();
+    assert_eq!(warnings(&fleet), [""; 2]);
+    assert_eq!(fleet.muster.terminate(), Some(0));
+    warnings(&fleet).iter().for_each(|warning| assert_contains(warning, "muster is not running"));
+}
+
 #[test]
 fn a_clean_stop_hands_over_once_its_writes_have_ended_and_nothing_is_written_again() {
     let fleet = electing().start();

@@ -1,19 +1,20 @@
-//! `--leader-elect`: stand by, lead, and hand over.
+//! muster's Lease. With `--leader-elect`: stand by, lead, and hand over.
 
 use std::{env, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
 use muster_runtime::{
-    client::Fence,
-    election::{Election, HostLease, Wait},
+    client::{Client, Fence},
+    election::{Election, HostLease, Wait, with_heartbeat},
 };
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
 use super::{Args, health::Readiness};
-use crate::host::Host;
-
-const LEASE: &str = "muster";
+use crate::{
+    host::Host,
+    liveness::{HEARTBEAT_LEASE, LEADER_LEASE as LEASE},
+};
 
 /// Runs `work` once this replica has the Lease, and for no longer than it has. `host` is not behind `fence`.
 pub async fn elected(
@@ -66,6 +67,13 @@ pub async fn elected(
         Err(_) => {}
     }
     outcome
+}
+
+/// Runs `work` without an election, and shows meanwhile that muster is running.
+pub async fn unelected(client: Client, args: &Args, work: impl Future<Output = Result<()>>) -> Result<()> {
+    let lease =
+        HostLease { client, namespace: args.namespace.clone(), name: HEARTBEAT_LEASE, creates_namespace: false };
+    with_heartbeat(&lease, &identity(), work).await
 }
 
 /// The pod's name, and something that tells its restarts apart.

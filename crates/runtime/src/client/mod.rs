@@ -193,6 +193,20 @@ impl Client {
         }
     }
 
+    /// The server's time, to the second, if its replies carry it.
+    pub async fn clock(&self) -> Result<Option<jiff::Timestamp>, RequestError> {
+        let until = Instant::now() + self.deadline;
+        let grant = self.shared()?.auth.grant(until).await?;
+        let exchange = async {
+            let (response, lease) = self.send(Call::get("/version", JSON), Purpose::Call, &grant, None).await?;
+            let date = response.headers().get(header::DATE).cloned();
+            body::read(response, MAX_REPLY, &self.budget).await?;
+            self.shared()?.pool.release(lease);
+            Ok(date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()))
+        };
+        timeout_at(until, exchange).await.map_err(|_| RequestError::Timeout(self.deadline))?
+    }
+
     /// Posts an object to a collection.
     pub async fn create(&self, path: &str, body: Bytes) -> Result<Bytes, RequestError> {
         self.call(Call::write(Method::POST, &managed(path), JSON, body)).await

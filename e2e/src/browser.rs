@@ -88,6 +88,13 @@ impl Browser {
         call("POST", &format!("{}/window", self.session), &json!({"handle": tab["handle"]}));
     }
 
+    /// Makes the page this wide, as on a phone. A window cannot be made so narrow.
+    pub fn set_width(&self, pixels: u32) {
+        let params = json!({"width": pixels, "height": 844, "deviceScaleFactor": 1, "mobile": false});
+        let command = json!({"cmd": "Emulation.setDeviceMetricsOverride", "params": params});
+        call("POST", &format!("{}/goog/cdp/execute", self.session), &command);
+    }
+
     pub fn reload(&self) {
         call("POST", &format!("{}/refresh", self.session), &json!({}));
     }

@@ -1,7 +1,9 @@
 //! `muster dashboard`: a read-only page about the fleet, served on loopback with the operator's own credentials.
 
 mod fleet;
+mod freshness;
 mod grid;
+mod problems;
 mod routes;
 
 use std::{net::SocketAddr, path::PathBuf, sync::Arc};
@@ -47,16 +49,18 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     getrandom::fill(&mut random).map_err(|error| anyhow!("cannot make a token: {error}"))?;
     let token = URL_SAFE_NO_PAD.encode(random);
     say(format_args!("The dashboard is at http://{}/?token={token} until Ctrl-C.", listener.local_addr()?))?;
-    let site = Site {
+    let site = Arc::new(Site {
         token,
+        flags: target.flags(),
         fleet: Fleet::watch(&host.client),
         host,
         settings,
         inventory: args.inventory_db,
         explaining: Default::default(),
-    };
+    });
     tokio::select! {
-        served = axum::serve(listener, routes::router(Arc::new(site))) => Ok(served?),
+        served = axum::serve(listener, routes::router(site.clone())) => Ok(served?),
+        () = site.fleet.follow_freshness(&site.host.client, &site.settings.namespace) => Ok(()),
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
     }
 }

@@ -37,6 +37,18 @@ pub struct Target {
 }
 
 impl Target {
+    /// The same flags for another command line, each with a space before it.
+    pub fn flags(&self) -> String {
+        let kubeconfig = self.kubeconfig.as_ref().map(|path| std::path::absolute(path).unwrap_or(path.clone()));
+        let flags = [("kubeconfig", kubeconfig.map(|it| it.display().to_string())), ("context", self.context.clone())];
+        let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-:@".contains(c);
+        let written = flags.into_iter().filter_map(|(flag, value)| match value? {
+            value if value.chars().all(is_plain) => Some(format!(" --{flag} {value}")),
+            value => Some(format!(" --{flag} '{}'", value.replace('\'', r"'\''"))),
+        });
+        written.collect()
+    }
+
     /// The context's namespace, without connecting. Where no kubeconfig was named and none can be read, `default`.
     pub async fn default_namespace(&self) -> Result<String> {
         match host_config(self.kubeconfig.as_deref(), self.context.as_deref()).await {

@@ -1,11 +1,14 @@
 //! The dashboard, in a real browser.
 
+mod failures;
+
 use muster_e2e::*;
 use muster_sandbox::{Port, Process};
 
 use crate::{manifests::*, reports::*};
 
 const ARROW_DOWN: &str = "\u{e015}";
+const ESCAPE: &str = "\u{e00c}";
 const MARKUP: &str = "<img src=x onerror=document.title=1>";
 
 /// The token in the link that `muster dashboard` wrote to this file.
@@ -14,39 +17,50 @@ pub fn printed_token(log: &str) -> String {
     eventually(read, Option::is_some).unwrap()
 }
 
+/// Starts the dashboard on the hub, through its proxy. Returns it with its address and its token.
+fn serve(fleet: &Fleet, flags: &[&str]) -> ((Process, Port), String, String) {
+    let (port, log, mut command) = (Port::reserve().unwrap(), fleet.file("dashboard.log", ""), muster_command());
+    command.args(["dashboard", &format!("--listen={}", port.address()), &format!("--federation={}", fleet.id())]);
+    command.args(["--kubeconfig", &fleet.hub().kubeconfig()]).args(flags);
+    command.args(fleet.members().iter().map(|member| format!("--members={}", member.kubeconfig())));
+    let process = Process::spawn("muster dashboard", &mut command, log.as_ref()).unwrap();
+    let url = format!("http://{}/", port.address());
+    ((process, port), url, printed_token(&log))
+}
+
+/// Fails unless there are such elements, and each lies within the screen's width.
+#[track_caller]
+fn assert_in_sight(browser: &Browser, selector: &str) {
+    let is_seen = "it => { const box = it.getBoundingClientRect(); \
+        return box.width > 0 && box.left >= 0 && box.right <= document.documentElement.clientWidth }";
+    let seen = browser.read(&format!("[...new Set([...document.querySelectorAll({selector:?})].map({is_seen}))]"));
+    assert_eq!(seen, json!([true]), "{selector}");
+}
+
 #[test]
 fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
     let fleet = Fleet::builder().members(2).flag("--controllers=*,inventory").build();
-    let [hub, a, b] = fleet.clusters();
+    let [hub, _, b] = fleet.clusters();
     let inventory = format!("--inventory-db={}", fleet.file("placeholder", "").replace("placeholder", "inventory.db"));
     fleet.muster.set_flags(&[&inventory, "--removal-limit=1"]);
     fleet.muster.start();
     for yaml in [
         deployment("web", 4, "$ID/web:1"),
+        job("migrate-the-database-of-orders").replace("image: task", "image: '$ID/web:10'"),
         config_map("settings", "on"),
         config_map("old-1", "on"),
         config_map("old-2", "on"),
     ] {
         hub.apply(&yaml);
     }
+    hub.apply(&placement_of("jobs", "{apiVersion: batch/v1, kind: Job}", "priority: 1"));
     hub.apply(&placement("all", "replicas: {mode: Divide}"));
     hub.apply(&config_map("staged", "on"));
     let staged = "priority: 1, rollout: {stages: [{name: prod, approval: true}]}";
     hub.apply(&placement_of("careful", "{apiVersion: v1, kind: ConfigMap, name: staged}", staged));
     wait_ready(hub, "all");
 
-    let port = Port::reserve().unwrap();
-    let mut command = muster_command();
-    command.args([
-        "dashboard",
-        &inventory,
-        &format!("--listen={}", port.address()),
-        &format!("--federation={}", fleet.id()),
-    ]);
-    command.args(["--kubeconfig", &hub.kubeconfig(), "--members", &a.kubeconfig(), "--members", &b.kubeconfig()]);
-    let log = fleet.file("dashboard.log", "");
-    let _dashboard = Process::spawn("muster dashboard", &mut command, log.as_ref()).unwrap();
-    let (url, token) = (format!("http://{}/", port.address()), printed_token(&log));
+    let (_dashboard, url, token) = serve(&fleet, &[&inventory]);
     let status = |method, path: &str, headers: &[(&str, &str)]| {
         http(method, &format!("{url}{path}"), headers, "").map(|it| it.0)
     };
@@ -77,6 +91,8 @@ fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
     browser.wait_for_text(".totals", "2/2members ready");
     browser.wait_for_text(".grid", "✓ 2/2✓ 2/2");
     browser.wait_for_text(".card", "stage prod waits for `muster approve`");
+    let approve = format!("muster approve placement/careful -n {} --revision 1 --kubeconfig /", fleet.id());
+    browser.wait_for_text(".command", &approve);
 
     hub.delete("ConfigMap", "old-1");
     hub.delete("ConfigMap", "old-2");
@@ -104,10 +120,27 @@ fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
     assert_ne!(background(), light);
     browser.screenshot("object.png");
 
-    browser.open(&format!("{url}#/inventory?q=deployment+{}/web", fleet.id()));
-    wait_for(
-        || browser.read("[...document.querySelectorAll('tbody td:first-child')].map(it => it.textContent)"),
-        json!(["a", "b"]),
-    );
+    browser.press(&ESCAPE.repeat(2));
+    browser.wait_for_text(".grid", "✓ 3/3✓ 3/3");
+    assert_eq!(browser.read("[location.hash, search.value]"), json!(["#/?q=deployment", "deployment"]));
+    browser.read("getSelection().selectAllChildren(document.querySelector('a.object'))");
+    hub.kubectl(&["scale", "deployment/web", "--replicas=2"]).success();
+    browser.wait_for_text(".grid", "✓ 1/1✓ 1/1");
+    assert_contains(browser.read("getSelection().toString()").as_str().unwrap(), "/web");
+
+    let search = |words: &str, cells: &str, expected: Value| {
+        browser.open(&format!("{url}#/inventory?q={}/web{words}", fleet.id()));
+        let found = format!("[...document.querySelectorAll('tbody td:{cells}')].map(it => it.textContent)");
+        wait_for(|| browser.read(&found), expected);
+    };
+    search("+deployment", "first-child", json!(["a", "b"]));
     browser.screenshot("inventory.png");
+    search("+deployment+member:b", "first-child", json!(["b"]));
+    search("+pod+member:a", "last-child", json!(["10", "1"].map(|tag| format!("{}/web:{tag}", fleet.id()))));
+    browser.set_width(390);
+    browser.screenshot("inventory-narrow.png");
+    assert_in_sight(&browser, "tbody .pill");
+    let narrowest = "Math.min(...[...document.querySelectorAll('td:nth-child(3)')].map(it => it.offsetWidth))";
+    assert!(browser.read(narrowest).as_u64() > Some(150), "the pods' names are squeezed");
+    search(":1+pod+member:a", "last-child", json!([format!("{}/web:1", fleet.id())]));
 }

@@ -2,16 +2,16 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_api::{MemberCluster, PlacementRollout, Propagation};
+use muster_api::{ClusterPlacement, MemberCluster, Placement, PlacementRollout, Propagation};
 use muster_runtime::{
     client::Client,
-    informer::{Informer, Reader, Reading, Source, typed},
+    informer::{Informer, Reader, Reading, Source, Standing, typed},
     resource::ApiResource,
 };
 use serde::Deserialize;
 use tokio::{sync::watch, time::timeout};
 
-use super::grid::Row;
+use super::{freshness::Freshness, grid::Row, problems::Problem};
 
 /// How long a request for news may stay open.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
@@ -20,6 +20,9 @@ pub struct Fleet {
     pub members: Informer<MemberCluster>,
     pub rows: Informer<Row>,
     pub rollouts: Informer<PlacementRollout>,
+    /// Of Placements, and of ClusterPlacements.
+    pub problems: [Informer<Problem>; 2],
+    pub freshness: watch::Sender<Freshness>,
     version: watch::Sender<u64>,
 }
 
@@ -43,7 +46,11 @@ impl Fleet {
         let rows = Arc::new(|object| {
             Propagation::deserialize(object).map_or(Reading::Skip, |it| Reading::Keep(Row::from(it)))
         });
+        let problems: Reader<Problem> = Arc::new(|object| Problem::of(&object).map_or(Reading::Skip, Reading::Keep));
         Self {
+            problems: [ApiResource::of::<Placement>(), ApiResource::of::<ClusterPlacement>()]
+                .map(|resource| follow(host, resource, problems.clone(), &version)),
+            freshness: watch::Sender::default(),
             members: follow(host, ApiResource::of::<MemberCluster>(), typed(), &version),
             rows: follow(host, ApiResource::of::<Propagation>(), rows, &version),
             rollouts: follow(host, ApiResource::of::<PlacementRollout>(), typed(), &version),
@@ -59,6 +66,18 @@ impl Fleet {
 
     /// Why what it holds may be out of date.
     pub fn doubt(&self) -> Option<Arc<str>> {
-        [self.members.standing(), self.rows.standing(), self.rollouts.standing()].iter().find_map(|it| it.doubt())
+        self.standings().find_map(|it| it.doubt())
+    }
+
+    /// Never returns.
+    pub async fn follow_freshness(&self, host: &Client, namespace: &str) {
+        let failure =
+            || Some(self.standings().filter(|it| *it != Standing::Listing).find_map(|it| it.doubt())?.to_string());
+        Freshness::follow(&self.freshness, host, namespace, failure, || self.version.send_modify(|it| *it += 1)).await;
+    }
+
+    fn standings(&self) -> impl Iterator<Item = Standing> {
+        let policies = self.problems.iter().map(|it| it.standing());
+        [self.members.standing(), self.rows.standing(), self.rollouts.standing()].into_iter().chain(policies)
     }
 }

@@ -5,8 +5,8 @@ use std::{
     sync::Arc,
 };
 
-use muster_api::{Condition, CopyState, MemberName, Phase, Propagation, ResourceRef, RolloutSpec};
-use muster_plan::policy::PolicyId;
+use muster_api::{ClusterStatus, Condition, CopyState, MemberName, Phase, Propagation, ResourceRef, RolloutSpec, Task};
+use muster_plan::{health::cause::has_cause, policy::PolicyId};
 use serde::{Serialize, ser::SerializeTuple};
 
 /// Rows in a page. With 100 members that is 5,000 cells.
@@ -35,18 +35,35 @@ pub enum Mood {
     Ready,
 }
 
+/// Shown in place of `Applied` for a copy that is not on its way to being ready.
+const FAILING: &str = "Failing";
+
+#[derive(Clone)]
 pub struct Cell {
     pub member: MemberName,
-    pub state: CopyState,
+    state: CopyState,
+    /// Its pods are in trouble, or its rollout has given it up.
+    is_failing: bool,
     /// Ready, and asked for.
     replicas: Option<(u32, u32)>,
+}
+
+impl Cell {
+    fn is_trouble(&self) -> bool {
+        self.is_failing || self.state.is_trouble()
+    }
+
+    fn is(&self, state: &str) -> bool {
+        self.state.to_string().eq_ignore_ascii_case(state)
+            || (self.is_failing && ["failed", "failing"].contains(&state))
+    }
 }
 
 impl Serialize for Cell {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
         let mut tuple = serializer.serialize_tuple(3)?;
         tuple.serialize_element(&self.member)?;
-        tuple.serialize_element(&self.state)?;
+        if self.is_failing { tuple.serialize_element(FAILING) } else { tuple.serialize_element(&self.state) }?;
         tuple.serialize_element(&self.replicas)?;
         tuple.end()
     }
@@ -59,18 +76,27 @@ impl From<Propagation> for Row {
             .into_iter()
             .filter_map(|kind| status.conditions.get(kind))
             .find(|it| !it.holds());
-        let (reason, message) = match lack {
-            Some(lack) => (lack.reason.clone(), lack.message.clone()),
-            None => (if status.conditions.0.is_empty() { "Pending" } else { "Ready" }.to_owned(), String::new()),
+        let is_failing = |copy: &ClusterStatus| copy.state == CopyState::Applied && has_cause(&copy.message);
+        let late =
+            status.clusters.iter().filter(|copy| copy.state == CopyState::Applied).min_by_key(|it| !is_failing(it));
+        let (reason, message) = match (lack, late) {
+            // The condition names the first member that lacks something, which may be one that is well and waits.
+            (Some(lack), Some(late)) if ["RollingOut", "Progressing"].contains(&&*lack.reason) => {
+                let reason = if is_failing(late) { FAILING } else { &lack.reason };
+                (reason.to_owned(), format!("{}: {}", late.name, late.message))
+            }
+            (Some(lack), _) => (lack.reason.clone(), lack.message.clone()),
+            (None, _) => (if status.conditions.0.is_empty() { "Pending" } else { "Ready" }.to_owned(), String::new()),
         };
         let mood = match reason.as_str() {
-            _ if status.clusters.iter().any(|copy| copy.state.is_trouble()) => Mood::Trouble,
+            _ if status.clusters.iter().any(|copy| copy.state.is_trouble() || is_failing(copy)) => Mood::Trouble,
             "Frozen" | "Refused" | "NoRoom" | "NoClusters" | "Conflict" => Mood::Trouble,
             "NotPlaced" | "Suspended" => Mood::Idle,
             "Ready" => Mood::Ready,
             _ => Mood::Moving,
         };
         let cells = status.clusters.into_iter().map(|copy| Cell {
+            is_failing: is_failing(&copy),
             replicas: copy.replicas.map(|wanted| (copy.ready_replicas.unwrap_or(0), wanted)),
             member: copy.name,
             state: copy.state,
@@ -90,14 +116,21 @@ impl From<Propagation> for Row {
 impl Row {
     /// An object that waits for a rollout which has failed is not on its way.
     pub fn under(self: Arc<Self>, rollouts: &HashMap<PolicyId, &RolloutSpec>) -> Arc<Self> {
-        let rollout = self.policy.as_ref().filter(|_| self.reason == "RollingOut").and_then(|it| rollouts.get(it));
-        match rollout.filter(|it| matches!(it.phase, Phase::Halted | Phase::RolledBack)) {
-            Some(RolloutSpec { phase, message, .. }) => {
-                let (reason, message) = (phase.to_string(), message.clone());
-                Arc::new(Self { mood: Mood::Trouble, reason, message, ..Self::clone(&self) })
+        let Some(rollout) = self.policy.as_ref().and_then(|it| rollouts.get(it)) else { return self };
+        let mood = match (rollout.phase, &*self.reason) {
+            (Phase::Halted, "RollingOut" | "Progressing" | FAILING) | (Phase::RolledBack, "RollingOut") => {
+                Mood::Trouble
             }
-            None => self,
-        }
+            (Phase::AwaitingApproval | Phase::Unproven | Phase::Paused, "RollingOut") => self.mood,
+            _ => return self,
+        };
+        let is_given_up = |cell: &Cell| {
+            let is_updating = rollout.member(&cell.member).is_some_and(|it| it.task == Some(Task::Updating));
+            rollout.phase == Phase::Halted && cell.state == CopyState::Applied && is_updating
+        };
+        let cells = self.cells.iter().map(|it| Cell { is_failing: it.is_failing || is_given_up(it), ..it.clone() });
+        let (reason, message) = (rollout.phase.to_string(), rollout.message.clone());
+        Arc::new(Self { mood, reason, message, cells: cells.collect(), ..Self::clone(&self) })
     }
 
     /// `member:NAME` and `state:STATE` must hold of one copy. Any other word must be in its kind, name or reason.
@@ -106,11 +139,10 @@ impl Row {
         let text = format!("{kind} {namespace}/{name} {}", self.reason).to_lowercase();
         let given = |prefix| words.iter().find_map(|word| word.strip_prefix(prefix));
         let (member, state) = (given("member:"), given("state:"));
-        let is_meant = |cell: &Cell| {
-            member.is_none_or(|it| it == &*cell.member)
-                && state.is_none_or(|it| cell.state.to_string().eq_ignore_ascii_case(it))
-        };
-        (member.or(state).is_none() || self.cells.iter().any(is_meant))
+        let is_meant = |cell: &Cell| member.is_none_or(|it| it == &*cell.member) && state.is_none_or(|it| cell.is(it));
+        // A rollback leaves no copy that has failed, only the change.
+        let has_failed = (member, state) == (None, Some("failed")) && ["Halted", "RolledBack"].contains(&&*self.reason);
+        (member.or(state).is_none() || has_failed || self.cells.iter().any(is_meant))
             && words.iter().all(|word| word.starts_with("member:") || word.starts_with("state:") || text.contains(word))
     }
 }
@@ -134,11 +166,8 @@ impl Grid {
             *grid.moods.entry(row.mood).or_default() += 1;
             for cell in row.cells.iter() {
                 let [ready, troubled, all] = grid.copies.entry(cell.member.clone()).or_default();
-                (*ready, *troubled, *all) = (
-                    *ready + usize::from(cell.state.is_ready()),
-                    *troubled + usize::from(cell.state.is_trouble()),
-                    *all + 1,
-                );
+                (*ready, *troubled, *all) =
+                    (*ready + usize::from(cell.state.is_ready()), *troubled + usize::from(cell.is_trouble()), *all + 1);
             }
         }
         let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();
@@ -165,6 +194,7 @@ mod tests {
             let cells = members.iter().map(|member| Cell {
                 member: member.clone(),
                 state: state(member),
+                is_failing: false,
                 replicas: Some((1, 1)),
             });
             let resource =
@@ -202,6 +232,20 @@ mod tests {
         };
         assert_eq!(shown(Phase::RolledBack), (Mood::Trouble, "RolledBack".into()));
         assert_eq!(shown(Phase::Soaking), (Mood::Moving, "RollingOut".into()));
+    }
+
+    #[test]
+    fn a_failing_canary_is_named_and_found_although_the_condition_names_the_member_that_waits() {
+        let ready = serde_json::json!({"type": "Ready", "status": "False", "reason": "RollingOut",
+            "message": "the rollout has not brought this content to a", "lastTransitionTime": "2030-01-01T00:00:00Z"});
+        let record = serde_json::json!({"metadata": {}, "spec": muster_api::PropagationSpec::default(), "status": {
+            "conditions": [ready],
+            "clusters": [{"name": "a", "state": "Ready"}, {"name": "b", "state": "Applied", "message": "late; cause: X"}],
+        }});
+        let row = Arc::new(Row::from(serde_json::from_value::<Propagation>(record).unwrap()));
+        assert_eq!((row.mood, &*row.reason, &*row.message), (Mood::Trouble, FAILING, "b: late; cause: X"));
+        let found = |query| Grid::new(vec![row.clone()], query, 0).matches;
+        assert_eq!(["state:failed", "member:b state:failed", "member:a state:failed"].map(found), [1, 1, 0]);
     }
 
     #[test]

@@ -16,19 +16,25 @@ use muster_controllers::{Settings, preview::explain};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use super::{fleet::Fleet, grid::Grid};
+use super::{
+    fleet::Fleet,
+    grid::{Grid, Row},
+};
 use crate::{host::Host, preview::failure};
 
 /// Nothing runs or loads but the page's own files.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 const NO_TOKEN: &str = "open the link that `muster dashboard` printed, which has its token";
+const GONE: &str = "muster has no record of this object any more";
 const MOST_FOUND: usize = 200;
 
 pub struct Site {
     /// Random, and good until the command ends.
     pub token: String,
     pub host: Host,
+    /// Those that name the host, for the commands that the page suggests.
+    pub flags: String,
     pub fleet: Fleet,
     pub settings: Settings,
     pub inventory: Option<PathBuf>,
@@ -149,16 +155,28 @@ async fn fleet(site: &Site, query: Query) -> Value {
     });
     let records = fleet.rollouts.entries();
     let rollouts: Vec<_> = records.iter().map(|(_, rollout)| &rollout.spec).collect();
-    let by_policy = rollouts.iter().map(|rollout| ((&rollout.placement).into(), *rollout)).collect();
-    let rows = fleet.rows.entries().into_iter().map(|(_, row)| row.under(&by_policy)).collect();
+    let rows = as_shown(fleet, fleet.rows.entries().into_iter().map(|(_, row)| row));
+    let problems: Vec<_> = fleet.problems.iter().flat_map(|it| it.entries()).map(|(_, problem)| problem).collect();
+    let freshness = fleet.freshness.borrow().clone();
     json!({
         "version": version,
         "host": site.host.client.server(),
+        "flags": site.flags,
         "doubt": fleet.doubt(),
+        "running": freshness.is_running,
+        "stale": freshness.stale(),
+        "problems": problems,
         "members": members.collect::<Vec<_>>(),
         "rollouts": rollouts,
         "grid": Grid::new(rows, query.text("q"), query.text("offset").parse().unwrap_or(0)),
     })
+}
+
+/// Every page takes an object's status from here.
+fn as_shown(fleet: &Fleet, rows: impl IntoIterator<Item = Arc<Row>>) -> Vec<Arc<Row>> {
+    let rollouts = fleet.rollouts.entries();
+    let by_policy = rollouts.iter().map(|(_, it)| ((&it.spec.placement).into(), &it.spec)).collect();
+    rows.into_iter().map(|row| row.under(&by_policy)).collect()
 }
 
 fn without_strays(mut status: muster_api::MemberClusterStatus) -> muster_api::MemberClusterStatus {
@@ -166,18 +184,17 @@ fn without_strays(mut status: muster_api::MemberClusterStatus) -> muster_api::Me
     status
 }
 
-async fn record(site: &Site, query: &Query) -> Result<Propagation> {
-    site.host.get("", query.text("id")).await?.context("muster has no record of this object any more")
-}
-
 async fn object(site: &Site, query: Query) -> Result<Value> {
-    let record = record(site, &query).await?;
-    Ok(json!({"version": record.metadata.resource_version, "spec": record.spec, "status": record.status}))
+    let Some(record) = site.host.get::<Propagation>("", query.text("id")).await? else {
+        return Ok(json!({"gone": GONE}));
+    };
+    let row = as_shown(&site.fleet, [Arc::new(record.clone().into())]).pop();
+    Ok(json!({"version": record.metadata.resource_version, "row": row, "spec": record.spec, "status": record.status}))
 }
 
 async fn reasons(site: &Site, query: Query) -> Result<Value> {
     let _turn = site.explaining.lock().await;
-    let key = record(site, &query).await?.spec.resource.key();
+    let key = site.host.get::<Propagation>("", query.text("id")).await?.context(GONE)?.spec.resource.key();
     Ok(json!(
         explain(&site.host.client, site.settings.clone(), &key)
             .await

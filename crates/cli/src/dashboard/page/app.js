@@ -3,7 +3,7 @@
 import { el, href, show } from "./dom.js";
 import { fleetView, inventoryView, objectView } from "./views.js";
 
-const [view, search, live] = ["view", "search", "live"].map((id) => document.getElementById(id));
+const [view, search, live, banner, why, age] = ["view", "search", "live", "stale", "why", "age"].map((id) => document.getElementById(id));
 const pause = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 let visit = new AbortController();
 
@@ -30,9 +30,26 @@ async function ask(path, parameters, signal) {
   return body;
 }
 
-function say(problem) {
-  live.textContent = problem ? `Out of date: ${problem}` : "Live";
-  live.className = problem ? "trouble" : "ready";
+// When what is shown was last known to be current, on this page's clock. Null if it never was.
+let currentAt = null;
+
+function say({ stale, doubt, running }) {
+  if (!stale) currentAt = Date.now();
+  else if (stale.seconds !== undefined) currentAt = stale.seconds === null ? null : Date.now() - stale.seconds * 1000;
+  const [mood, text] = stale ? ["trouble", "Out of date"] : doubt ? ["idle", "Loading"] : running ? ["ready", "Live"] : ["idle", "Cannot tell if muster is running"];
+  live.className = mood;
+  show(live, [new Text(text)]);
+  show(why, [new Text(stale?.why ?? "")]);
+  banner.hidden = !stale;
+  view.classList.toggle("stale", !!stale);
+  document.title = stale ? "Out of date · muster" : "muster";
+  sayAge();
+}
+
+function sayAge() {
+  const seconds = Math.round((Date.now() - currentAt) / 1000);
+  const [size, unit] = [[86400, "d"], [3600, "h"], [60, "min"]].find(([size]) => seconds >= 2 * size) ?? [1, "s"];
+  age.textContent = currentAt === null ? "" : `This data is ${Math.floor(seconds / size)} ${unit} old.`;
 }
 
 // Calls `draw` now and after every change in the host, at most twice a second, until the page is left.
@@ -40,57 +57,88 @@ async function follow(parameters, signal, draw) {
   let after = 0;
   while (!signal.aborted) {
     try {
-      const fleet = await ask("fleet", { ...parameters, after }, signal);
-      if (fleet.version !== after) await draw(fleet);
+      // The server answers within 25 s, news or no news.
+      const fleet = await ask("fleet", { ...parameters, after }, AbortSignal.any([signal, AbortSignal.timeout(30_000)]));
+      say(fleet);
+      if (fleet.version !== after) draw(fleet);
       after = fleet.version;
-      say(fleet.doubt);
     } catch (error) {
       if (error instanceof Unauthorized) {
-        say("no valid token");
+        say({ stale: { why: "There is no valid token.", seconds: null } });
+        banner.hidden = true;
+        view.classList.remove("stale");
         show(view, [el("p.note", null, `To see the fleet, ${error.message}.`)]);
-      } else if (!signal.aborted) say("the dashboard does not answer");
+      } else if (!signal.aborted) say({ stale: { why: "`muster dashboard` does not answer." } });
       after = 0;
     }
     await pause(500);
   }
 }
 
-const pages = {
-  fleet: (parameters, signal) => follow(parameters, signal, (fleet) => show(view, fleetView(fleet, parameters))),
+// A search that matches no row, for the pages that show none.
+const NO_ROWS = { q: "member:" };
+const failed = (error) => ({ error: error.message });
 
-  object({ id }, signal) {
-    let record, reasons;
-    const draw = () => signal.aborted || show(view, objectView(record, reasons));
-    const failed = (error) => ({ error: error.message });
-    return follow({ q: "member:" }, signal, async () => {
+const pages = {
+  fleet: (parameters, signal, draw) => follow(parameters, signal, (fleet) => draw(fleetView(fleet, parameters))),
+
+  async object({ id }, signal, draw) {
+    let record, reasons, explained, isBehind;
+    follow(NO_ROWS, signal, () => (isBehind = true));
+    // An explanation may wait for a member, and the status does not wait with it.
+    (async () => {
+      for (; !signal.aborted; await pause(100)) {
+        if (record?.version === explained) continue;
+        explained = record.version;
+        reasons = await ask("explain", { id }, signal).catch(failed);
+        draw(objectView(record, reasons));
+      }
+    })();
+    for (; !signal.aborted; await pause(100)) {
+      if (!isBehind) continue;
+      isBehind = false;
       const latest = await ask("object", { id }, signal).catch(failed);
-      if (latest.version && latest.version === record?.version) return;
-      record = latest;
-      draw();
-      reasons = await ask("explain", { id }, signal).catch(failed);
-      draw();
-    });
+      // While the host is away the last answer stays, as on the other pages.
+      if (!latest.error || !record?.row) record = latest;
+      draw(objectView(record, reasons));
+      if (latest.error) isBehind = await pause(2000).then(() => true);
+    }
   },
 
   // The file sends no news, so it is read again every few seconds.
-  async inventory({ q = "" }, signal) {
-    while (!signal.aborted) {
-      const result = await ask("inventory", { q }, signal).catch((error) => ({ error: error.message }));
-      if (!signal.aborted) show(view, inventoryView(result));
-      await pause(3000);
+  async inventory({ q = "" }, signal, draw) {
+    follow(NO_ROWS, signal, () => {});
+    for (; !signal.aborted; await pause(3000)) {
+      const result = await ask("inventory", { q }, signal).catch(failed);
+      draw(inventoryView(result));
     }
   },
 };
+
+// The list, with its search and its page, that Escape goes back to.
+let list = "#/";
 
 function open() {
   const { page, parameters } = place();
   visit.abort();
   visit = new AbortController();
+  const { signal } = visit;
+  if (page === "fleet") list = location.hash || "#/";
   if (search.value !== (parameters.q ?? "")) search.value = parameters.q ?? "";
-  search.placeholder = page === "inventory" ? "Name, kind or image  ( / )" : "Name, member:eu-1, state:failed  ( / )";
+  search.placeholder = page === "inventory" ? "Name, kind, image, member:eu-1  ( / )" : "Name, member:eu-1, state:failed  ( / )";
   for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.dataset.page === page ? "page" : null;
-  if (Object.hasOwn(pages, page)) pages[page](parameters, visit.signal);
-  else show(view, [el("p.note", null, "There is no such page.")]);
+  let isFirst = true;
+  const draw = (children) => {
+    if (signal.aborted) return;
+    show(view, children);
+    if (!isFirst) return;
+    isFirst = false;
+    scrollTo(0, 0);
+    const rows = parameters.offset && view.querySelector(".grid")?.closest("section");
+    if (rows?.offsetTop > innerHeight / 2) rows.scrollIntoView();
+  };
+  if (Object.hasOwn(pages, page)) pages[page](parameters, signal, draw);
+  else follow(NO_ROWS, signal, () => draw([el("p.note", null, "There is no such page.")]));
 }
 
 search.addEventListener("input", () => {
@@ -104,7 +152,8 @@ document.addEventListener("keydown", (event) => {
   const step = { ArrowDown: 1, ArrowUp: -1, ...(typing ? {} : { j: 1, k: -1 }) }[event.key];
   const rows = [...view.querySelectorAll("a.object")];
   if (event.key === "/" && !typing) search.focus();
-  else if (event.key === "Escape") typing ? view.focus() : (location.hash = "#/");
+  else if (event.key === "Escape" && typing) view.focus({ preventScroll: true });
+  else if (event.key === "Escape" && place().page === "object") location.hash = list;
   else if (step && rows.length) (rows[rows.indexOf(document.activeElement) + step] ?? search).focus();
   else return;
   event.preventDefault();
@@ -117,5 +166,6 @@ document.getElementById("theme").addEventListener("click", () => {
   localStorage.theme = root.dataset.theme = isDark ? "light" : "dark";
 });
 
+setInterval(() => banner.hidden || sayAge(), 1000);
 addEventListener("hashchange", open);
 open();

@@ -18,24 +18,47 @@ export function href(page, parameters = {}) {
   return `#/${page}${query && "?"}${query}`;
 }
 
-export function table(headings, rows) {
+// A row is known by its first `keyed` cells. On a narrow screen each cell shows its heading.
+export function table(headings, rows, keyed = 1) {
   const head = el("tr", null, headings.map((heading) => el("th", { scope: "col" }, heading)));
-  const body = rows.map((cells) => el("tr", null, cells.map((cell) => el("td", null, cell))));
+  const cell = (content, index) => el("td", { "data-heading": headings[index] }, content);
+  const body = rows.map((cells) => el("tr", { "data-key": cells.slice(0, keyed).join(" ") }, cells.map(cell)));
   return el("div.panel.scroll", null, el("table.list", null, el("thead", null, head), el("tbody", null, body)));
 }
 
 export function section(title, ...children) {
-  return el("section", null, el("h2", null, title), children);
+  return el("section", { "data-key": title }, el("h2", null, title), children);
 }
 
-// Replaces the view, and keeps the keyboard's focus and the scrolling where they were.
+// Makes the view like `children`. What has not changed stays in place, and with it the focus, the selected text and the
+// scrolling. Among siblings, a node is known by its `data-key`, or else by its tag and turn.
 export function show(view, children) {
-  const links = () => [...view.querySelectorAll("a")];
-  const target = links().includes(document.activeElement) && document.activeElement.getAttribute("href");
-  const alike = () => links().filter((link) => link.getAttribute("href") === target);
-  const place = alike().indexOf(document.activeElement);
-  const scrolled = [...view.querySelectorAll(".scroll")].map((box) => box.scrollLeft);
-  view.replaceChildren(...children.filter(Boolean));
-  view.querySelectorAll(".scroll").forEach((box, index) => (box.scrollLeft = scrolled[index] ?? 0));
-  alike()[place]?.focus({ preventScroll: true });
+  const focused = document.activeElement;
+  update(view, children.flat().filter(Boolean));
+  if (focused !== document.activeElement && view.contains(focused)) focused.focus({ preventScroll: true });
+}
+
+function update(parent, children) {
+  const key = (node) => `${node.nodeName} ${node.dataset?.key}`;
+  const spare = Map.groupBy([...parent.childNodes], key);
+  const nodes = children.map((fresh) => revise(spare.get(key(fresh))?.shift(), fresh));
+  for (const node of [...spare.values()].flat()) node.remove();
+  let next = parent.firstChild;
+  for (const node of nodes) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+function revise(old, fresh) {
+  if (!old || old.isEqualNode(fresh)) return old ?? fresh;
+  if (old.nodeType === Node.TEXT_NODE) return Object.assign(old, { data: fresh.data });
+  for (const name of old.getAttributeNames()) if (!fresh.hasAttribute(name)) old.removeAttribute(name);
+  for (const { name, value } of fresh.attributes) {
+    // The page's policy refuses a style that is set as an attribute.
+    if (name === "style") old.style.flexGrow = fresh.style.flexGrow;
+    else old.setAttribute(name, value);
+  }
+  update(old, [...fresh.childNodes]);
+  return old;
 }

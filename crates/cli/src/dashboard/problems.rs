@@ -1,0 +1,36 @@
+//! What is wrong with a Placement itself, and so shows in no object's row.
+
+use muster_api::{Condition, Conditions, PlacementRef};
+use muster_plan::json::text;
+use serde::{Deserialize, Serialize};
+use serde_json::Value;
+
+#[derive(Serialize)]
+pub struct Problem {
+    placement: PlacementRef,
+    /// It cannot do what it says. Otherwise it only may not do what was meant.
+    broken: bool,
+    reason: String,
+    messages: Vec<String>,
+}
+
+impl Problem {
+    /// Reads only the status of a Placement or a ClusterPlacement, since its spec may be what is wrong.
+    pub fn of(policy: &Value) -> Option<Self> {
+        let conditions = Conditions::deserialize(&policy["status"]["conditions"]).ok()?;
+        let is_flaw = |it: &Condition| ["UnknownKind", "Invalid", "Frozen"].contains(&&*it.reason);
+        let own = conditions.0.iter().filter(|it| match &*it.kind {
+            Condition::SYNCED => is_flaw(it),
+            Condition::READY => it.reason == "NoObjects",
+            _ => it.holds(),
+        });
+        let first = own.clone().min_by_key(|it| !is_flaw(it))?;
+        let [namespace, name] = ["namespace", "name"].map(|field| text(&policy["metadata"][field]).to_owned());
+        Some(Self {
+            placement: PlacementRef { namespace, name, ..Default::default() },
+            broken: is_flaw(first),
+            reason: first.reason.clone(),
+            messages: own.map(|it| it.message.clone()).collect(),
+        })
+    }
+}

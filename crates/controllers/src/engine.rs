@@ -13,6 +13,7 @@ pub mod archive;
 pub mod autoscalers;
 pub mod board;
 pub mod bundles;
+pub mod diagnoses;
 pub mod flaws;
 pub mod identity;
 pub mod kind;
@@ -54,6 +55,7 @@ use self::{
     board::{Board, Sweep},
     bundles::Bundles,
     identity::HostIdentity,
+    diagnoses::Diagnoses,
     kinds::Kinds,
     pressure::Pressures,
     rbac::Rbac,
@@ -82,6 +84,7 @@ pub struct Engine {
     pub kinds: Kinds,
     pub autoscalers: Autoscalers,
     pub pressures: Arc<Pressures>,
+    pub diagnoses: Diagnoses,
     pub started: Instant,
     pub namespaces: Informer<Namespace>,
 }
@@ -102,6 +105,7 @@ impl Engine {
             kinds: Kinds::start(host, fleet, &settings.federation, &identity, &board),
             autoscalers: Autoscalers::new(fleet, &board),
             pressures: Pressures::start(fleet, &board),
+            diagnoses: Diagnoses::new(fleet, &board),
             namespaces: watch_namespaces(host, identity.clone(), &board),
             started: Instant::now(),
             host: host.clone(),

@@ -44,6 +44,8 @@ impl Condition {
     pub const DEPENDENCIES_MISSING: &str = "DependenciesMissing";
     /// A Placement names a cluster that is not a member.
     pub const CLUSTERS_MISSING: &str = "ClustersMissing";
+    /// A Placement or an Override names a stage, an object, a member or an image that matches nothing.
+    pub const UNMATCHED: &str = "Unmatched";
     /// The host's own controllers run a selected workload too.
     pub const HOST_RUNS_WORKLOADS: &str = "HostRunsWorkloads";
     /// A member's credential runs out soon.

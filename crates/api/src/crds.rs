@@ -22,6 +22,12 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
             }
             let Some(root) = version.schema.as_mut().and_then(|s| s.open_api_v3_schema.as_mut()) else { continue };
             tidy(root);
+            if kind.ends_with("Override")
+                && let Some(status) = root.properties.as_mut().and_then(|fields| fields.get_mut("status"))
+            {
+                // Helm and Flux take an object without an observedGeneration to be ready.
+                status.default = Some(JSON(json!({"observedGeneration": 0})));
+            }
             if kind == "MemberCluster" {
                 // A member from `--members` needs nothing but a name and labels.
                 root.required = None;

@@ -157,7 +157,8 @@ fn anything(_: &mut SchemaGenerator) -> Schema {
 pub struct OverrideStatus {
     /// The generation that this status describes.
     pub observed_generation: i64,
-    /// Ready: it is valid, and blocks no copy.
+    /// Ready: it is valid, and blocks no copy. Unmatched: present when it names an object, a member or an image that
+    /// matches nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// Placed objects that it selects.

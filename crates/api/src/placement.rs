@@ -216,7 +216,8 @@ pub struct PlacementStatus {
     /// The generation that this status describes.
     pub observed_generation: i64,
     /// Synced: every copy is as its template says. Ready: every copy is also healthy. HostRunsWorkloads: present when
-    /// the host's own controllers run a selected workload too.
+    /// the host's own controllers run a selected workload too. ClustersMissing and Unmatched: present when it names a
+    /// member, or an object or a stage, that matches nothing.
     #[serde(skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// Objects that it governs.

@@ -66,6 +66,18 @@ pub struct PropagationSpec {
     pub clusters: Vec<ClusterRecord>,
 }
 
+impl Propagation {
+    /// Annotation by which a command that waits asks for `status.inputsDigest`. muster does not rewrite a status only to
+    /// add that, or an upgrade would write to every object.
+    pub const AWAITED: &str = "muster.dev/awaited";
+
+    /// Whether its status has no `inputsDigest`, and nobody has asked for one.
+    pub fn omits_inputs_digest(&self) -> bool {
+        self.status.as_ref().is_some_and(|status| status.inputs_digest.is_empty())
+            && !self.metadata.annotations.as_ref().is_some_and(|it| it.contains_key(Self::AWAITED))
+    }
+}
+
 impl PropagationSpec {
     pub fn cluster(&self, name: &str) -> Option<&ClusterRecord> {
         named(&self.clusters, name, |entry| &entry.name)
@@ -322,6 +334,9 @@ pub struct PropagationStatus {
     /// A digest of the template's content that this status describes.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub template_digest: String,
+    /// A digest of what else it describes: the Placement's rules, the members that matter to it, and their Overrides.
+    #[serde(skip_serializing_if = "String::is_empty")]
+    pub inputs_digest: String,
     /// Replicas that no member has room for.
     #[serde(skip_serializing_if = "is_default")]
     pub unplaced_replicas: u32,

@@ -1,7 +1,7 @@
 //! `muster explain`: why one template is where it is.
 
 use anyhow::{Result, bail};
-use muster_api::ReplicaMode;
+use muster_api::{MemberName, ReplicaMode};
 use muster_controllers::preview::{Chosen, Division, Explanation, explain};
 
 use crate::{
@@ -50,6 +50,7 @@ fn render(it: &Explanation) -> String {
     head.extend(it.outranked.iter().map(|lost| format!("Not by {}: {}", lost.placement, lost.reason)));
     head.extend(it.reason.as_ref().map(|reason| format!("Not being placed: {reason}")));
     head.extend(it.replicas.as_ref().map(division));
+    head.extend(it.replicas.iter().flat_map(|it| &it.ignored).map(|words| format!("Note: {words}")));
     let mut blocks = vec![lines("", head)];
 
     if !it.clusters.is_empty() || !it.rejected.is_empty() {
@@ -65,13 +66,16 @@ fn render(it: &Explanation) -> String {
         blocks.push(table.to_string());
     }
     let overrides = it.overrides.iter().flat_map(|it| {
-        let applied = match it.clusters.iter().map(|name| &**name).collect::<Vec<_>>().join(", ") {
-            names if !names.is_empty() => Some(format!("{} applies in {names}", it.name)),
-            _ => it.failures.is_empty().then(|| format!("{} has no rule for these members", it.name)),
+        let said = |verb: &str, members: &[MemberName]| {
+            let names: Vec<_> = members.iter().map(|name| &**name).collect();
+            (!names.is_empty()).then(|| format!("{} {verb} in {}", it.name, names.join(", ")))
         };
+        let is_idle = it.clusters.is_empty() && it.unchanged.is_empty() && it.failures.is_empty();
+        let idle = is_idle.then(|| format!("{} has no rule for these members", it.name));
+        let applied = [said("applies", &it.clusters), said("changes nothing", &it.unchanged), idle];
         let failed =
             it.failures.iter().map(|failure| format!("{} fails in {}: {}", it.name, failure.name, failure.reason));
-        applied.into_iter().chain(failed)
+        applied.into_iter().flatten().chain(failed)
     });
     if !it.overrides.is_empty() {
         blocks.push(format!("Overrides, in order:\n{}", lines("  ", overrides.collect())));

@@ -10,8 +10,11 @@ mod survey;
 mod templates;
 mod view;
 
-use anyhow::{Result, bail};
+use std::{cell::Cell, time::Duration};
+
+use anyhow::{Result, bail, ensure};
 use muster_api::Span;
+use tokio::time::Instant;
 
 pub use self::subject::{Reference, Subject};
 use self::{report::Report, survey::Survey, templates::Hidden};
@@ -21,6 +24,9 @@ use crate::{
     output::{Format, safe, say},
     usage,
 };
+
+/// How long a dead end must last. An edit that mends it reaches the rollout's record, or discovery, a moment later.
+const SETTLE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -33,7 +39,7 @@ pub struct Args {
     /// Every namespace, and cluster-scoped objects
     #[arg(short = 'A', long)]
     all_namespaces: bool,
-    /// Wait until every copy is Ready, as its template and Placement are now
+    /// Wait until every copy is Ready, as the host has everything now
     #[arg(long)]
     wait: bool,
     /// How long to wait before failing
@@ -56,12 +62,24 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         None => Subject::Namespace(namespace),
     };
     let hidden = if args.wait { Hidden::Fail } else { Hidden::Believe };
-    let read =
-        async || Ok(Report::new(&subject, &Survey::take(&host, &subject, &args.muster_namespace, hidden).await?));
+    let stuck_since = Cell::new(None);
+    let read = async || {
+        let survey = Survey::take(&host, &subject, &args.muster_namespace, hidden).await?;
+        let report = Report::new(&subject, &survey);
+        // A ClusterBundle can place objects in a namespace that the host lacks.
+        ensure!(
+            !survey.lacks_namespace || !report.is_empty(),
+            "namespace {} does not exist in the host; check -n",
+            subject.namespace()
+        );
+        stuck_since.set(report.dead_end().map(|_| stuck_since.get().unwrap_or_else(Instant::now)));
+        Ok(report)
+    };
+    let is_stuck = || stuck_since.get().is_some_and(|since: Instant| since.elapsed() >= SETTLE);
 
     let mut report = read().await?;
     if args.wait {
-        report = follow(args.timeout, report, read, Report::awaited).await?;
+        report = follow(args.timeout, report, read, |report| report.awaited().filter(|_| !is_stuck())).await?;
     }
     if report.is_empty() {
         match &subject {
@@ -76,8 +94,9 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         Some(format) => format.print(&report)?,
         None => say(view::render(&subject, &report))?,
     }
-    match report.awaited() {
-        Some(awaited) if args.wait => bail!("not ready after {}: {awaited}", args.timeout),
+    match (report.awaited().filter(|_| args.wait), report.dead_end().filter(|_| is_stuck())) {
+        (Some(_), Some(why)) => bail!("it cannot become ready as it is: {why}"),
+        (Some(awaited), None) => bail!("not ready after {}: {awaited}", args.timeout),
         _ => Ok(()),
     }
 }

@@ -27,7 +27,7 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use self::limit::Limit;
-pub use self::news::{News, of_copies, of_holds, of_readiness, of_shares};
+pub use self::news::{News, of_copies, of_holds, of_readiness, of_scaling, of_shares};
 use crate::engine::Engine;
 
 const DEADLINE: Duration = Duration::from_secs(5);

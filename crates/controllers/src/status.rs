@@ -76,7 +76,12 @@ fn is_progressing(status: &PropagationStatus) -> bool {
 fn is_further_progress(stored: &PropagationStatus, new: &PropagationStatus) -> bool {
     let outline = |status: &PropagationStatus| {
         let conditions = status.conditions.0.iter().map(|it| (it.kind.clone(), it.observed_generation));
-        (is_progressing(status), status.template_digest.clone(), Vec::from_iter(conditions))
+        (
+            is_progressing(status),
+            status.template_digest.clone(),
+            status.inputs_digest.clone(),
+            Vec::from_iter(conditions),
+        )
     };
     let is_on_course = new.clusters.iter().all(|copy| copy.state == CopyState::Applied || copy.state.is_ready());
     is_progressing(new) && is_on_course && outline(stored) == outline(new) && stored.clusters != new.clusters

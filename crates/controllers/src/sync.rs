@@ -24,6 +24,7 @@ pub(crate) mod selection;
 pub(crate) mod sites;
 pub(crate) mod source;
 pub(crate) mod sweep;
+pub(crate) mod unmatched;
 mod write;
 
 use std::{sync::Arc, time::Duration};

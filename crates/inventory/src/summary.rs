@@ -169,7 +169,7 @@ impl Summary {
             (Some(true), _) => self.state("Failed", Some(false)),
             (_, Some((name, true))) => self.state(name, Some(true)),
             (_, Some((name, false))) => self.state(&format!("Not{name}"), Some(false)),
-            (_, None) => self.state(text(&status["phase"]), None),
+            (_, None) => self.state(text(&status["phase"]), (status["phase"] == "Failed").then_some(false)),
         }
     }
 }

@@ -1,12 +1,12 @@
 //! What is kept in memory of an object in a member.
 
-use muster_api::{GroupKind, marks};
+use muster_api::{GroupKind, Time, marks};
 use serde_json::Value;
 
 use crate::{
     content::Stamp,
     fields::{Manager, Owned, OwnedPool, managers},
-    health::{ScalePaths, Vitals, judge},
+    health::{ScalePaths, Vitals, is_built_in, judge},
     json::{controller, digest, items, number, text},
     template::replicas_at,
 };
@@ -20,6 +20,10 @@ pub struct Live {
     pub vitals: Vitals,
     /// A StatefulSet's first ordinal.
     pub ordinal: u32,
+    /// When it was created, if it is of a custom kind and has no status.
+    pub unreported_since: Option<Time>,
+    /// An autoscaler's minimum.
+    pub floor: u32,
     /// An autoscaler's maximum.
     pub ceiling: u32,
     /// A Job's completions.
@@ -121,7 +125,12 @@ impl CopyReader {
 
     fn live(&self, object: &Value) -> Live {
         let metadata = &object["metadata"];
+        let is_unreported =
+            object["status"].as_object().is_none_or(|it| it.is_empty()) && !is_built_in(&self.kind.group);
+        let created = metadata["creationTimestamp"].as_str().filter(|_| is_unreported);
         Live {
+            unreported_since: created.and_then(|created| created.parse().ok()).map(Time),
+            floor: number(&object["spec"]["minReplicas"]).unwrap_or(1),
             uid: text(&metadata["uid"]).into(),
             resource_version: text(&metadata["resourceVersion"]).into(),
             terminating: metadata["deletionTimestamp"].is_string(),

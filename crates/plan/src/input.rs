@@ -11,7 +11,7 @@ use crate::{
     overrides::Customiser,
     policy::{Policy, PolicyId},
     rollout::Staging,
-    template::{Template, is_tracking},
+    template::{Bounds, Template, is_tracking},
     tenants::Access,
 };
 
@@ -127,6 +127,8 @@ pub struct Site<'a> {
     pub autoscaled: Option<bool>,
     /// That autoscaler's maximum, if it is a copy too.
     pub ceiling: Option<u32>,
+    /// The member's kind has a status subresource. It matters only for a copy without a status.
+    pub serves_status: bool,
     pub pressure: Pressure,
     /// The last report on this copy.
     pub last: Option<&'a ClusterStatus>,
@@ -209,6 +211,8 @@ pub struct Related<'a> {
     pub target: Option<&'a PropagationSpec>,
     /// For a workload: the minimum of an autoscaler that is placed with it.
     pub autoscaler_min: Presence<u32>,
+    /// For a workload: the bounds of an autoscaler that its own policy places, and that so goes wherever it goes.
+    pub autoscaler_bounds: Option<Bounds>,
     /// For a dependency: where the copies that refer to it are.
     pub needs: &'a [Need],
 }

@@ -17,6 +17,7 @@ pub mod health;
 pub mod index;
 pub mod ingress_uid;
 pub mod input;
+pub mod inputs_digest;
 pub mod json;
 pub mod kinds;
 pub mod leavers;
@@ -36,6 +37,7 @@ pub mod room;
 pub mod template;
 pub mod tenants;
 mod tiebreak;
+pub mod unmatched;
 pub mod yaml;
 
 pub use planner::{bringer, plan};

@@ -1,6 +1,10 @@
 //! A template's plan: what to record, what to do in each member, and why.
 
-use std::{fmt, sync::Arc};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt,
+    sync::Arc,
+};
 
 use muster_api::{ClusterStatus, CopyState, MemberName, PropagationSpec, Stray, Taint, Time};
 
@@ -79,12 +83,31 @@ pub struct Overridden {
     pub id: CustomiserId,
     /// The members that one of its rules applies to.
     pub members: Vec<MemberName>,
+    /// Those of them whose copy it leaves as it was.
+    pub unchanged: Vec<MemberName>,
     pub failures: Vec<(MemberName, String)>,
+    /// For each image that those rules name.
+    pub images: BTreeMap<String, ImageMatch>,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct ImageMatch {
+    /// Some container has the image.
+    pub found: bool,
+    /// If none has, the images that they have.
+    pub others: BTreeSet<String>,
+}
+
+impl ImageMatch {
+    pub fn add(&mut self, more: &Self) {
+        self.found |= more.found;
+        if self.found { self.others.clear() } else { self.others.extend(more.others.iter().cloned()) }
+    }
 }
 
 impl Overridden {
     pub fn new(id: CustomiserId) -> Self {
-        Self { id, members: Vec::new(), failures: Vec::new() }
+        Self { id, members: Vec::new(), unchanged: Vec::new(), failures: Vec::new(), images: BTreeMap::new() }
     }
 }
 

@@ -11,9 +11,12 @@ mod settle;
 mod tests;
 mod variables;
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt::{self, Write},
+    sync::Arc,
+};
 
-use muster_api::{ClusterOverride, GroupKind, Labels, MemberName, Override, OverrideRule, OverrideStatus};
+use muster_api::{ClusterOverride, ClusterSet, GroupKind, Labels, MemberName, Override, OverrideRule, OverrideStatus};
 use serde_json::{Value, json};
 
 use self::{rule::Rule, variables::Variables};
@@ -21,7 +24,8 @@ use crate::{
     index::Selecting,
     input::Holder,
     json::{digest, text},
-    member::Relabel,
+    member::{Member, Relabel},
+    output::Overridden,
     policy::{PolicyId, Selector, Subject},
 };
 
@@ -112,7 +116,7 @@ impl Customiser {
 
     /// Whether the change can alter what it makes of a copy.
     pub fn minds(&self, relabel: &Relabel) -> bool {
-        self.rules.iter().flatten().any(|rule| relabel.crosses(&rule.clusters) || rule.reads_labels())
+        self.rules.iter().flatten().any(|rule| relabel.crosses(&rule.clusters) || !rule.label_keys.is_empty())
     }
 
     /// The lowest is applied first.
@@ -123,15 +127,49 @@ impl Customiser {
     /// Changes a manifest for one member, and says whether a rule matched. After an error the manifest is as it was,
     /// and must not be sent.
     pub fn apply(&self, manifest: &mut Value, member: &MemberName, labels: &Labels) -> Result<bool, String> {
+        self.apply_noting(manifest, member, labels, &mut Overridden::new(self.id.clone()))
+    }
+
+    /// The same, and notes in `outcome` what had no effect.
+    pub fn apply_noting(
+        &self,
+        manifest: &mut Value,
+        member: &MemberName,
+        labels: &Labels,
+        outcome: &mut Overridden,
+    ) -> Result<bool, String> {
         let rules = self.rules.as_ref().map_err(String::clone)?.iter().enumerate();
         let kind = GroupKind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]));
         let mut changed = None;
         for (index, rule) in rules.filter(|(_, rule)| rule.clusters.names(member) && rule.clusters.selects(labels)) {
             let before = changed.as_ref().unwrap_or(&*manifest);
-            let after = rule.apply(&kind, before, Variables::Of { member, labels });
+            let after = rule.apply(&kind, before, Variables::Of { member, labels }, &mut outcome.images);
             changed = Some(after.map_err(|problem| in_rule(index, &problem))?);
         }
+        outcome.unchanged.extend((changed.as_ref() == Some(manifest)).then(|| member.clone()));
         Ok(changed.map(|changed| *manifest = changed).is_some())
+    }
+
+    /// For each rule, its members and the images that it names.
+    pub(crate) fn rule_targets(&self) -> impl Iterator<Item = (&ClusterSet, impl Iterator<Item = &str>)> {
+        self.rules.iter().flatten().map(|rule| (&rule.clusters, rule.image_names()))
+    }
+
+    /// Adds text that changes whenever its effect in this member can. It holds nothing of a patch, which may be secret.
+    pub(crate) fn write_inputs(&self, member: &Member, text: &mut String) {
+        let Self { uid, generation, .. } = self;
+        if self.rules.is_err() {
+            let _ = write!(text, " {uid}/{generation}");
+        }
+        let rules = self.rules.iter().flatten().enumerate();
+        for (index, rule) in
+            rules.filter(|(_, it)| it.clusters.names(&member.name) && it.clusters.selects(&member.labels))
+        {
+            let _ = write!(text, " {uid}/{generation}/{index}");
+            for key in &rule.label_keys {
+                let _ = member.labels.get(key).map_or_else(|| Ok(()), |value| write!(text, "={value}"));
+            }
+        }
     }
 }
 

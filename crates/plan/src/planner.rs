@@ -9,6 +9,7 @@
 mod converge;
 mod customise;
 mod dependencies;
+mod first_status;
 mod govern;
 mod jobs;
 mod leave;
@@ -155,7 +156,9 @@ pub fn plan(input: &Input) -> Plan {
     let mut steps: Vec<_> = (seats.iter_mut().zip(&causes))
         .map(|(seat, cause)| match placed {
             _ if cause.is_some() => None,
-            Some(placed) if seat.is_selected() => Some(converge::step(&frame, placed, seat, &mut plan.intact)),
+            Some(placed) if seat.is_selected() => {
+                Some(first_status::hold(&frame, seat, converge::step(&frame, placed, seat, &mut plan.intact)))
+            }
             _ => leave::keep(seat, &plan.verdict),
         })
         .collect();

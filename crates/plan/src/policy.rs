@@ -109,6 +109,12 @@ impl Selector {
         if policy.is_cluster_wide() { self.given.namespace.as_deref() } else { Some(&policy.namespace) }
     }
 
+    /// Whether it would match the object, as part of this policy, if it named it and asked for no labels.
+    pub fn could_mean(&self, policy: &PolicyId, key: &ObjectKey) -> bool {
+        self.covers(&key.kind, !key.namespace.is_empty())
+            && self.namespace_under(policy).is_none_or(|namespace| key.home().is_none_or(|home| home == namespace))
+    }
+
     fn names_home(&self, key: &ObjectKey) -> bool {
         self.given.namespace.is_some() || (key.namespace.is_empty() && self.given.objects.name.is_some())
     }

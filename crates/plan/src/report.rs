@@ -4,7 +4,9 @@ mod placement;
 #[cfg(test)]
 mod tests;
 
-use muster_api::{ClusterStatus, Condition, Conditions, CopyState, ObjectKey, PropagationStatus, Time};
+use muster_api::{
+    ClusterStatus, Condition, Conditions, CopyState, ObjectKey, PropagationSpec, PropagationStatus, Time,
+};
 
 pub use self::placement::{Flaw, Tally};
 use crate::output::{Plan, Step, Verdict};
@@ -17,6 +19,8 @@ const LONGEST_MESSAGE: usize = 600;
 pub struct Basis<'a> {
     /// The template's digest. Empty if there is no template.
     pub digest: &'a str,
+    /// The digest of the other inputs. Empty if no policy governs it.
+    pub inputs: &'a str,
     /// The Propagation's generation.
     pub generation: i64,
     pub previous: Option<&'a PropagationStatus>,
@@ -27,9 +31,11 @@ pub struct Basis<'a> {
     pub now: Time,
 }
 
-/// For a member that has not been heard from yet, the previous report stands, unless the template has changed since.
+/// For a member that has not been heard from yet, the previous report stands, unless an input has changed since.
 pub fn propagation_status(plan: &Plan, basis: Basis) -> PropagationStatus {
-    let previous = basis.previous.filter(|previous| previous.template_digest == basis.digest);
+    let previous = basis.previous.filter(|previous| {
+        previous.template_digest == basis.digest && ["", basis.inputs].contains(&&*previous.inputs_digest)
+    });
     let earlier = |step: &Step| previous.filter(|_| step.provisional)?.cluster(&step.status.name);
     let clusters: Vec<_> = plan.steps.iter().map(|step| earlier(step).unwrap_or(&step.status)).map(shortened).collect();
     let unchanged = previous.filter(|previous| {
@@ -59,6 +65,11 @@ pub fn propagation_status(plan: &Plan, basis: Basis) -> PropagationStatus {
     PropagationStatus {
         conditions,
         template_digest: basis.digest.to_owned(),
+        // What is taken over from a report that does not name its inputs may be of others.
+        inputs_digest: previous
+            .filter(|_| plan.steps.iter().any(|step| earlier(step).is_some()))
+            .map_or(basis.inputs, |previous| &previous.inputs_digest)
+            .to_owned(),
         unplaced_replicas: plan.unplaced,
         clusters,
     }
@@ -70,6 +81,26 @@ pub fn as_stored(conditions: &Conditions, stored: Option<&Conditions>) -> Condit
     merged.0.retain(|old| conditions.get(&old.kind).is_some());
     conditions.0.iter().for_each(|condition| merged.set(condition.clone()));
     merged
+}
+
+/// Where scaling the template changes nothing, in words.
+pub fn ignored_count(record: &PropagationSpec, copies: &[ClusterStatus]) -> Option<String> {
+    record.replicas.filter(|replicas| !replicas.defaulted && replicas.total > 0)?;
+    let mut autoscaled = copies.iter().filter(|copy| copy.autoscaled && copy.replicas.is_some_and(|count| count > 0));
+    let (first, others) = (&autoscaled.next()?.name, and_others(autoscaled.count(), "member"));
+    Some(format!(
+        "its replica count has no effect in {first}{others}, where an autoscaler sizes the copy; change the \
+         autoscaler's minReplicas or maxReplicas"
+    ))
+}
+
+/// Sets the condition that lists what matches nothing, or removes it.
+pub fn note_unmatched(conditions: &mut Conditions, unmatched: &[String], generation: i64, now: Time) {
+    remark(conditions, Condition::UNMATCHED, "NoMatch", joined(unmatched), generation, now);
+}
+
+fn joined(remarks: &[String]) -> Option<String> {
+    (!remarks.is_empty()).then(|| remarks.join("; "))
 }
 
 struct Copy<'a> {

@@ -16,6 +16,9 @@ use crate::{
 
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
+/// Where an autoscaler has its minimum and its maximum.
+pub(crate) const BOUNDS: [&str; 2] = ["/spec/minReplicas", "/spec/maxReplicas"];
+
 /// Prefixes of the labels and annotations by which a tool or controller knows an object for its own.
 const TRACKING: [&str; 14] = [
     LAST_APPLIED,
@@ -86,7 +89,21 @@ pub enum Given {
 pub struct Target {
     pub kind: GroupKind,
     pub name: Box<str>,
+    pub bounds: Bounds,
+}
+
+/// The replicas that an autoscaler allows.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Bounds {
     pub min: u32,
+    pub max: u32,
+}
+
+impl Bounds {
+    /// The nearest count within them. Zero stays, since an autoscaler leaves a stopped workload alone.
+    pub fn fit(self, count: u32) -> u32 {
+        if count == 0 { 0 } else { count.min(self.max).max(self.min).max(1) }
+    }
 }
 
 impl Target {
@@ -96,7 +113,10 @@ impl Target {
         Self {
             kind: GroupKind::of(text(&target["apiVersion"]), text(&target["kind"])),
             name: text(&target["name"]).into(),
-            min: number(&autoscaler["spec"]["minReplicas"]).unwrap_or(1),
+            bounds: Bounds {
+                min: number(&autoscaler["spec"]["minReplicas"]).unwrap_or(1),
+                max: number(&autoscaler["spec"]["maxReplicas"]).unwrap_or(u32::MAX),
+            },
         }
     }
 }
@@ -172,6 +192,21 @@ impl Template {
             "{:016x}",
             digest(&format!("{}/{:x}/{:?}", self.uid, self.content.digest, self.count.map(|count| count.value)))
         )
+    }
+
+    /// Its content, which for an autoscaler takes the other's minimum and maximum.
+    pub fn content_with_bounds_of(&self, other: &Self) -> Content {
+        if self.scales.is_none() || self.content.digest == other.content.digest {
+            return self.content.clone();
+        }
+        let (mut manifest, other) = (self.content.manifest(), other.content.manifest());
+        for pointer in BOUNDS {
+            match other.pointer(pointer) {
+                Some(bound) => put(&mut manifest, pointer, bound.clone()),
+                None => drop(cut(&mut manifest, pointer)),
+            }
+        }
+        Content::new(&manifest, self.content.replicas_at.clone())
     }
 
     /// Whether the two would be planned alike.

@@ -102,3 +102,27 @@ fn a_placed_autoscaler_is_divided_and_makes_room_before_replicas_move_in() {
     wait_ready(hub, "web");
     assert_rests(&fleet);
 }
+
+#[test]
+fn an_autoscalers_bounds_are_never_staged_and_overrule_the_templates_count() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    hub.apply(&deployment("web", 20, "app:1"));
+    hub.apply(&autoscaler(1, 2));
+    hub.apply(&placement("web", "rollout: {}"));
+    assert_eq!(a.wait_present("Deployment", "web")["spec"]["replicas"], 2);
+    fleet.cli(&["status", "--wait"]).success();
+    wait_autoscaled(hub, "a");
+
+    hub.apply(&placement("web", "rollout: {stages: [{name: all, approval: true}]}"));
+    hub.apply(&autoscaler(3, 4));
+    scale(hub, "Deployment", "web", 30);
+    a.wait_for(AUTOSCALER, "web", "/spec/maxReplicas", 4);
+    let words = "its replica count has no effect in a";
+    assert_contains(&fleet.cli(&["status", "--wait"]).success(), words);
+    let members = format!("--members={}", fleet.file("a", &a.kubeconfig_text("a")));
+    assert_contains(&fleet.cli(&["explain", "deploy/web", &members, "--federation=$ID"]).success(), words);
+    eventually(|| hub.list("v1/Event"), |events| events.iter().any(|event| event["reason"] == "ReplicasIgnored"));
+    let rollout = &hub.list("PlacementRollout")[0]["spec"];
+    assert_eq!((rollout["revisions"].as_array().unwrap().len(), &rollout["settling"]), (1, &Value::Null));
+}

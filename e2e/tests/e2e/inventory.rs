@@ -162,6 +162,18 @@ fn a_kind_that_is_refused_or_missing_holds_up_neither_the_others_nor_propagation
 }
 
 #[test]
+fn a_deployment_whose_new_pods_never_start_is_not_healthy() {
+    let (fleet, db) = start("v1/ConfigMap");
+    let [_, a, _] = fleet.clusters();
+    let sql = "SELECT status, healthy FROM objects WHERE kind = 'Deployment' AND namespace = '$ID'";
+    let health = || lines(fleet.cli(&["query", sql, "--inventory-db", &db]))[1..].join("|");
+    a.apply(&deployment("web", 1, "web:1"));
+    wait_for(health, "1/1 ready 1");
+    a.apply(&deployment("web", 1, "web:broken"));
+    wait_for(health, "1/1 ready, updating 0");
+}
+
+#[test]
 fn flags_that_cannot_work_are_refused_before_any_cluster_is_asked() {
     let folder = tempfile::tempdir().unwrap();
     for (words, code, message) in [

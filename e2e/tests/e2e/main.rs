@@ -42,4 +42,5 @@ mod sandbox_command;
 mod schema;
 mod server_side_apply;
 mod tenants;
+mod waiting;
 mod workloads;

@@ -7,7 +7,7 @@ use crate::{manifests::*, reports::*};
 
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
-fn override_of(kind: &str, name: &str, resources: &str, rules: &str) -> String {
+pub fn override_of(kind: &str, name: &str, resources: &str, rules: &str) -> String {
     format!(
         "apiVersion: muster.dev/v1alpha1\nkind: {kind}\nmetadata: {{name: {name}}}\nspec: {{resources: [{resources}], rules: [{rules}]}}"
     )

@@ -5,8 +5,8 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{ClusterStatus, Condition, CopyState, PlacementRef, Propagation, ResourceRef};
-use muster_plan::policy::Policy;
+use muster_api::{ClusterStatus, Condition, Conditions, CopyState, Phase, PlacementRef, Propagation, ResourceRef};
+use muster_plan::{overrides::Customiser, policy::Policy, report::ignored_count};
 use serde::Serialize;
 
 use super::{
@@ -21,7 +21,12 @@ use crate::output::{count, safe};
 pub struct Report {
     /// Trouble first, then what is under way, then what is ready.
     pub objects: Vec<ObjectReport>,
+    /// What those refer to, where that is not among them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub dependencies: Vec<ObjectReport>,
     pub placements: Vec<PlacementReport>,
+    /// What matches nothing or has no effect. None of it keeps anything from being ready.
+    pub remarks: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -37,6 +42,11 @@ pub struct ObjectReport {
     /// Whether `--wait` waits for it. It does not for copies that are merely kept, unless they were asked about.
     #[serde(skip)]
     awaited: bool,
+    #[serde(skip)]
+    synced: bool,
+    /// Only an edit can make it ready.
+    #[serde(skip)]
+    is_stuck: bool,
 }
 
 #[derive(Serialize)]
@@ -54,6 +64,9 @@ pub struct PlacementReport {
     /// Whether `--wait` waits for it. It does not for trouble with objects that were not asked about.
     #[serde(skip)]
     awaited: bool,
+    /// Why its rollout has ended without success, if no edit is on its way to mend that.
+    #[serde(skip)]
+    failed_rollout: Option<String>,
 }
 
 const NOT_OBSERVED: &str = "NotObserved";
@@ -63,18 +76,32 @@ const NO_TEMPLATE: &str = "NoTemplate";
 impl Report {
     pub fn new(subject: &Subject, survey: &Survey) -> Self {
         let (policies, by_name) = (survey.policies(), matches!(subject, Subject::Object(_)));
-        let mut objects = BTreeMap::new();
+        let (mut objects, mut dependencies, mut remarks) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for propagation in &survey.propagations {
             let key = propagation.spec.resource.key();
             let mut object = ObjectReport::recorded(propagation, survey.templates.get(&key), &policies);
+            if !subject.covers(&key, object.placement.as_ref()) {
+                object.awaited = object.is_undelivered();
+                dependencies.insert(key, object);
+                continue;
+            }
+            // Its Placement's status says the same, but later.
+            object.awaited |= !object.synced && object.placement.as_ref().is_some_and(|it| subject.owns(it));
             object.awaited &= by_name || object.reason != NOT_PLACED;
+            remarks.extend(ignored_count(&propagation.spec, &object.clusters).map(|words| format!("{key}: {words}")));
             objects.insert(key, object);
         }
         for (key, template) in &survey.templates {
-            if by_name || template.placement.as_ref().is_ok_and(|placement| subject.covers(key, Some(placement))) {
+            let placement = template.placement.as_ref().ok();
+            if subject.covers(key, placement) && (by_name || placement.is_some()) {
+                dependencies.remove(key);
                 objects.entry(key.clone()).or_insert_with(|| ObjectReport::unrecorded(template));
+            } else if placement.is_some() && survey.dependencies.contains(key) && !objects.contains_key(key) {
+                dependencies.entry(key.clone()).or_insert_with(|| ObjectReport::unrecorded(template));
             }
         }
+        let shown = objects.keys().filter_map(|key| survey.templates.get(key));
+        let selecting: BTreeSet<_> = shown.flat_map(|template| &template.overrides).collect();
         let mut objects: Vec<_> = objects.into_values().collect();
         objects.sort_by_cached_key(|object| {
             let trouble = object.clusters.iter().any(|copy| copy.state.is_trouble());
@@ -84,9 +111,25 @@ impl Report {
         let governors: BTreeSet<_> =
             objects.iter().flat_map(|it| &it.placement).map(|it| (&it.namespace, &it.name)).collect();
         let governs = |it: &PlacementRef| governors.contains(&(&it.namespace, &it.name));
-        let placements = policies.iter().map(|policy| PlacementReport::new(policy, subject));
-        let placements = placements.filter(|it| subject.owns(&it.placement) || governs(&it.placement)).collect();
-        Self { objects, placements }
+        let mut placements = Vec::new();
+        for policy in &policies {
+            let report = PlacementReport::new(policy, subject, survey);
+            if subject.owns(&report.placement) || governs(&report.placement) {
+                let stored = policy.status.iter().flat_map(|status| unmatched(&status.conditions, policy.generation));
+                remarks.extend(stored.map(|words| format!("{}: {words}", policy.id)));
+                placements.push(report);
+            }
+        }
+        let is_shown = |it: &Customiser| match subject {
+            Subject::Everything => true,
+            Subject::Namespace(namespace) if **namespace == *it.id.namespace => true,
+            _ => selecting.contains(&it.id),
+        };
+        for it in survey.overrides.iter().flatten().filter(|it| is_shown(it)) {
+            let stored = it.status.iter().flat_map(|status| unmatched(&status.conditions, it.generation));
+            remarks.extend(stored.map(|words| format!("{}: {words}", it.id)));
+        }
+        Self { objects, dependencies: dependencies.into_values().collect(), placements, remarks }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -94,12 +137,34 @@ impl Report {
     }
 
     pub fn is_observed(&self) -> bool {
-        self.objects.iter().all(|object| object.reason != NOT_OBSERVED)
+        self.all_objects().all(|object| object.reason != NOT_OBSERVED)
+    }
+
+    fn all_objects(&self) -> impl Iterator<Item = &ObjectReport> {
+        self.objects.iter().chain(&self.dependencies)
+    }
+
+    /// Why no wait can succeed, unless someone edits something or steers a rollout.
+    pub fn dead_end(&self) -> Option<String> {
+        if !self.is_observed() || self.placements.iter().any(|it| it.reason == NOT_OBSERVED) {
+            return None;
+        }
+        let awaited = || self.all_objects().filter(|object| object.awaited);
+        let of_placement = self.placements.iter().find_map(|it| {
+            let holds_back =
+                || awaited().any(|object| !object.synced && object.placement.as_ref() == Some(&it.placement));
+            let mistake =
+                (it.awaited && ["Invalid", "UnknownKind"].contains(&it.reason.as_str())).then_some(&it.message);
+            let why = it.failed_rollout.as_ref().filter(|_| it.awaited || holds_back()).or(mistake)?;
+            Some(format!("{}: {why}", it.placement))
+        });
+        let of_object = || awaited().find(|it| it.is_stuck).map(|it| format!("{}: {}", it.resource.key(), it.holdup()));
+        of_placement.or_else(of_object).map(|why| safe(&why))
     }
 
     /// What keeps it all from being ready, in one line.
     pub fn awaited(&self) -> Option<String> {
-        let Some(object) = self.objects.iter().find(|object| object.awaited) else {
+        let Some(object) = self.all_objects().find(|object| object.awaited) else {
             let it = self.placements.iter().find(|placement| placement.awaited)?;
             return Some(safe(&format!("{}: {}", it.placement, it.message)));
         };
@@ -134,9 +199,22 @@ impl ObjectReport {
             (_, Some(ready), _) if Some(ready.observed_generation) != propagation.metadata.generation => {
                 unobserved("the latest change of its members")
             }
+            // A frozen plan has not read its inputs, and says so.
+            (Some(live), Some(ready), _) if ready.reason != "Frozen" && has_other_inputs(propagation, live) => {
+                unobserved("the latest change of its Overrides, members or dependencies")
+            }
             (_, Some(ready), _) => (ready.holds(), ready.reason.clone(), ready.message.clone()),
         };
 
+        let synced = reason != NOT_OBSERVED && status.conditions.holds(Condition::SYNCED);
+        // A Job runs once, and an Override fails in the same way each time.
+        let is_final = |copy: &ClusterStatus| {
+            let is_blocked =
+                template.iter().flat_map(|it| &it.overrides).any(|id| copy.message.starts_with(&format!("{id}:")));
+            copy.state == CopyState::Failed
+                && (is_blocked || spec.cluster(&copy.name).is_some_and(|it| it.outcome.is_some()))
+        };
+        let is_stuck = reason == "Refused" || (reason != NO_TEMPLATE && status.clusters.iter().any(is_final));
         let mut clusters = status.clusters;
         for entry in &spec.clusters {
             if clusters.iter().all(|copy| copy.name != entry.name) {
@@ -153,7 +231,18 @@ impl ObjectReport {
         }
         clusters.sort_by(|a, b| a.name.cmp(&b.name));
         let (resource, unplaced_replicas) = (spec.resource.clone(), status.unplaced_replicas);
-        Self { resource, placement, ready, reason, message, unplaced_replicas, clusters, awaited: !ready }
+        Self {
+            resource,
+            placement,
+            ready,
+            reason,
+            message,
+            unplaced_replicas,
+            clusters,
+            awaited: !ready,
+            synced,
+            is_stuck,
+        }
     }
 
     fn unrecorded(template: &LiveTemplate) -> Self {
@@ -171,6 +260,8 @@ impl ObjectReport {
             unplaced_replicas: 0,
             clusters: vec![],
             awaited: true,
+            synced: false,
+            is_stuck: false,
         }
     }
 
@@ -178,6 +269,17 @@ impl ObjectReport {
     pub fn copies_explain(&self) -> bool {
         let judged_here = [NOT_OBSERVED, NOT_PLACED, NO_TEMPLATE].contains(&self.reason.as_str());
         !judged_here && self.unplaced_replicas == 0 && self.clusters.iter().any(|copy| !copy.state.is_ready())
+    }
+
+    /// Whether muster has yet to write a copy. A dependency need be no more than written: a claim may stay unbound where
+    /// its workload has no replicas, and a member may have its own Secret.
+    fn is_undelivered(&self) -> bool {
+        let is_unwritten = |copy: &ClusterStatus| matches!(copy.state, CopyState::Pending | CopyState::Failed);
+        match self.reason.as_str() {
+            NOT_PLACED | NO_TEMPLATE => false,
+            NOT_OBSERVED | "RollingOut" => true,
+            _ => !self.synced && self.clusters.iter().any(is_unwritten),
+        }
     }
 
     fn holdup(&self) -> String {
@@ -198,7 +300,7 @@ impl ObjectReport {
 }
 
 impl PlacementReport {
-    fn new(policy: &Policy, subject: &Subject) -> Self {
+    fn new(policy: &Policy, subject: &Subject, survey: &Survey) -> Self {
         let (placement, status) = (policy.id.reference(""), policy.status.clone().unwrap_or_default());
         let (current, owned) = (is_observed(policy), subject.owns(&placement) && !policy.rules.release);
         let (synced, ready) = (status.conditions.get(Condition::SYNCED), status.conditions.get(Condition::READY));
@@ -210,7 +312,10 @@ impl PlacementReport {
             Some(condition) if current => (condition.reason.as_str(), condition.message.as_str()),
             _ => (NOT_OBSERVED, "muster has not yet handled its latest edit"),
         };
+        let rollout = survey.rollouts.iter().map(|it| &it.spec).find(|it| same(&it.placement, &placement));
+        let failed = rollout.filter(|it| matches!(it.phase, Phase::Halted | Phase::RolledBack) && !it.settling);
         Self {
+            failed_rollout: failed.map(|it| format!("its rollout is {}: {}", it.phase, it.message)),
             placement,
             synced: holds(synced),
             ready: holds(ready),
@@ -222,6 +327,17 @@ impl PlacementReport {
             awaited: !current || (owned && !(holds(synced) && holds(ready))),
         }
     }
+}
+
+fn has_other_inputs(propagation: &Propagation, live: &LiveTemplate) -> bool {
+    let both = live.inputs.as_ref().zip(propagation.status.as_ref());
+    !propagation.omits_inputs_digest() && both.is_some_and(|(now, stored)| *now != stored.inputs_digest)
+}
+
+fn unmatched(conditions: &Conditions, generation: i64) -> impl Iterator<Item = &String> {
+    let remarks =
+        [Condition::CLUSTERS_MISSING, Condition::UNMATCHED].into_iter().filter_map(|kind| conditions.get(kind));
+    remarks.filter(move |it| it.observed_generation == generation).map(|it| &it.message)
 }
 
 /// Whether its status describes its spec as it is now.

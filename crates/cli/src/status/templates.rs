@@ -1,16 +1,21 @@
 //! The templates as the host holds them now. A status can be older than they are, or not exist yet.
 
 use std::{
-    collections::{BTreeMap, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
 };
 
 use anyhow::Result;
-use muster_api::{Bundle, ClusterBundle, GroupKind, ObjectKey, PlacementRef, Propagation, ResourceRef};
+use muster_api::{
+    Bundle, ClusterBundle, GroupKind, ObjectKey, PlacementRef, Propagation, PropagationSpec, ResourceRef,
+};
 use muster_plan::{
+    bringer,
     bundle::{Packed, bundle_kind},
     input::{Holder, Namespace},
+    inputs_digest::Inputs,
     json::text,
+    overrides::{CustomiserId, selecting},
     policy::{self, Policy, PolicyId},
     template::Template,
     tenants::{Access, Contest},
@@ -31,15 +36,21 @@ pub type Templates = BTreeMap<ObjectKey, LiveTemplate>;
 pub struct LiveTemplate {
     pub resource: ResourceRef,
     pub digest: String,
+    /// The digest of its other inputs. `None` if they cannot be read, or it has no Propagation.
+    pub inputs: Option<String>,
+    /// Those that select it.
+    pub overrides: Vec<CustomiserId>,
     /// What governs it, or why nothing does.
     pub placement: Result<PlacementRef, String>,
 }
 
-/// What decides who governs a template.
+const UNSELECTED: &str = "no Placement selects it";
+
+/// What decides who governs a template, and what becomes of it.
 struct Rules<'a> {
+    survey: &'a Survey,
     policies: Vec<Arc<Policy>>,
-    /// The policy that muster last found to govern each template.
-    recorded: HashMap<ObjectKey, PolicyId>,
+    recorded: HashMap<ObjectKey, &'a PropagationSpec>,
     namespaces: HashMap<String, Namespace>,
     own_namespace: &'a str,
 }
@@ -53,23 +64,27 @@ pub enum Hidden {
     Believe,
 }
 
-/// Every template of the subject, and perhaps others of the same kinds.
+impl Hidden {
+    pub fn is_readable(self, host: &Host, resource: &ApiResource, outcome: Result<(), RequestError>) -> Result<bool> {
+        match outcome {
+            Err(error) if error.code() == Some(403) && self == Self::Believe => Ok(false),
+            outcome => outcome.map(|()| true).map_err(|it| host.failure(&format!("read {}", resource.plural), &it)),
+        }
+    }
+}
+
+/// Every template of the subject and its dependencies, and perhaps others. Then whether its namespace is missing.
 pub async fn read(
     host: &Host,
     subject: &Subject,
     survey: &Survey,
     own_namespace: &str,
     hidden: Hidden,
-) -> Result<Templates> {
-    let is_readable = |resource: &ApiResource, outcome: Result<(), RequestError>| match outcome {
-        Err(error) if error.code() == Some(403) && hidden == Hidden::Believe => Ok(false),
-        outcome => outcome.map(|()| true).map_err(|error| host.failure(&format!("read {}", resource.plural), &error)),
-    };
+) -> Result<(Templates, bool)> {
     let discovery = host.discover().await?;
-    let records = survey.propagations.iter().map(|it| &it.spec);
-    let recorded = records.filter_map(|it| Some((it.resource.key(), it.placement.as_ref()?.into()))).collect();
+    let recorded = survey.propagations.iter().map(|it| (it.spec.resource.key(), &it.spec)).collect();
     let policies = survey.policies().into_iter().map(Arc::new).collect();
-    let mut rules = Rules { policies, recorded, namespaces: HashMap::new(), own_namespace };
+    let mut rules = Rules { survey, policies, recorded, namespaces: HashMap::new(), own_namespace };
     let namespaces = ApiResource::namespaces();
     each(host, &namespaces, "", Some(subject.namespace()).filter(|name| !name.is_empty()), |object| {
         rules.namespaces.insert(text(&object["metadata"]["name"]).to_owned(), Namespace::read(object));
@@ -77,34 +92,40 @@ pub async fn read(
     .await
     .map_err(|error| host.failure("read namespaces", &error))?;
 
-    let (mut templates, mut unread) = (Templates::new(), Vec::new());
-    for (kind, resource) in kinds(subject, survey, &rules.policies, &discovery) {
-        let name = match subject {
-            Subject::Object(key) => Some(&*key.name),
-            _ if resource.namespaced || subject.namespace().is_empty() => None,
-            _ if kind.is("", "Namespace") => Some(subject.namespace()),
+    let (mut templates, mut unread, mut brought) = (Templates::new(), Vec::new(), Vec::new());
+    for (kind, resource, is_own) in kinds(subject, survey, &rules.policies, &discovery) {
+        let names = match subject {
+            Subject::Object(key) => {
+                let keys = survey.dependencies.iter().chain([key]).filter(|key| key.kind == kind);
+                keys.map(|key| Some(&*key.name)).collect()
+            }
+            _ if resource.namespaced || subject.namespace().is_empty() => vec![None],
+            _ if kind.is("", "Namespace") => vec![Some(subject.namespace())],
             _ => continue,
         };
         let scale = muster_controllers::scale_paths(&host.client, &resource).await?;
-        let outcome = each(host, &resource, subject.namespace(), name, |object| {
+        let mut take = |object: &Value| {
             let metadata = &object["metadata"];
             let key = ObjectKey::new(kind.clone(), text(&metadata["namespace"]), text(&metadata["name"]));
             let template = Template::read(object, scale.as_ref());
-            let (resource, placement) =
-                (ResourceRef::new(&template.api_version, &key), rules.govern(&key, &template, None));
-            templates.insert(key, LiveTemplate { resource, digest: template.digest(), placement });
-        })
-        .await;
-        unread.extend((!is_readable(&resource, outcome)?).then_some(kind));
+            brought.extend(rules.bringer(&key, &template).map(|placement| (key.clone(), placement)));
+            templates.insert(key.clone(), rules.describe(&key, &template, None));
+        };
+        for name in names {
+            let outcome = each(host, &resource, subject.namespace(), name, &mut take).await;
+            // Waiting for a workload does not take the right to read its Secrets.
+            let hidden = if is_own { hidden } else { Hidden::Believe };
+            unread.extend((!hidden.is_readable(host, &resource, outcome)?).then(|| kind.clone()));
+        }
     }
     let mut bundles = Vec::new();
     let (narrow, wide) = (ApiResource::of::<Bundle>(), ApiResource::of::<ClusterBundle>());
     let outcome =
         host.visit(&narrow.collection(subject.namespace()), |it: Bundle| bundles.push(Packed::from(it))).await;
-    unread.extend((!is_readable(&narrow, outcome)?).then(|| bundle_kind(false)));
+    unread.extend((!hidden.is_readable(host, &narrow, outcome)?).then(|| bundle_kind(false)));
     let outcome = host.visit(&wide.collection(""), |it: ClusterBundle| bundles.push(Packed::from(it))).await;
-    unread.extend((!is_readable(&wide, outcome)?).then(|| bundle_kind(true)));
-    let recorded: HashMap<_, _> = survey.propagations.iter().map(|it| (it.spec.resource.key(), &it.spec)).collect();
+    unread.extend((!hidden.is_readable(host, &wide, outcome)?).then(|| bundle_kind(true)));
+    let recorded = &rules.recorded;
     let source = |key: &ObjectKey| Some(recorded.get(key)?.source.as_ref()?.key());
     templates.retain(|key, live| source(key).is_none() || live.placement.is_ok());
     for bundle in bundles {
@@ -116,9 +137,8 @@ pub async fn read(
                     Served::Yes(resource) => muster_controllers::scale_paths(&host.client, &resource).await?,
                     Served::No | Served::Unknown(_) => None,
                 };
-                let digest = Template::rescaled(template, scale.as_ref()).digest();
-                let resource = ResourceRef::new(&template.api_version, key);
-                templates.insert(key.clone(), LiveTemplate { resource, digest, placement });
+                let template = template.rescaled(scale.as_ref());
+                templates.insert(key.clone(), rules.describe(key, &template, Some(bundle.holder())));
             }
         }
     }
@@ -126,26 +146,38 @@ pub async fn read(
         if unread.contains(&spec.source.as_ref().unwrap_or(&spec.resource).key().kind) {
             let digest = status.as_ref().map(|status| status.template_digest.clone()).unwrap_or_default();
             let placement = spec.placement.clone().map(|it| PlacementRef { definition: String::new(), ..it });
-            let placement = placement.ok_or_else(|| "no Placement selects it".to_owned());
-            templates.insert(spec.resource.key(), LiveTemplate { resource: spec.resource.clone(), digest, placement });
+            let placement = placement.ok_or_else(|| UNSELECTED.to_owned());
+            let resource = spec.resource.clone();
+            templates.insert(
+                resource.key(),
+                LiveTemplate { resource, digest, inputs: None, overrides: Vec::new(), placement },
+            );
         }
     }
-    // Only the records tell what is placed as a dependency.
+    for (key, placement) in brought.into_iter().filter(|(key, _)| source(key).is_none()) {
+        if let Some(live) =
+            templates.get_mut(&key).filter(|it| it.placement.as_ref().is_err_and(|why| why == UNSELECTED))
+        {
+            live.placement = Ok(placement);
+        }
+    }
+    // Only the records tell which policy has brought a dependency.
     for (key, spec) in recorded.iter().filter(|(_, spec)| spec.implied) {
         if let Some((live, placement)) = templates.get_mut(key).zip(spec.placement.clone()) {
             live.placement = Ok(PlacementRef { definition: String::new(), ..placement });
         }
     }
-    Ok(templates)
+    Ok((templates, !subject.namespace().is_empty() && rules.namespaces.is_empty()))
 }
 
-/// Each kind in the version that muster reads it in, since the digest depends on that.
+/// Each kind in the version that muster reads it in, since the digest depends on that. The flag is false for a kind
+/// that only its dependencies have.
 fn kinds(
     subject: &Subject,
     survey: &Survey,
     policies: &[Arc<Policy>],
     discovery: &Discovery,
-) -> BTreeMap<GroupKind, Arc<ApiResource>> {
+) -> Vec<(GroupKind, Arc<ApiResource>, bool)> {
     let mut versions = BTreeMap::new();
     match subject {
         Subject::Object(key) => _ = versions.insert(key.kind.clone(), None),
@@ -163,12 +195,16 @@ fn kinds(
             versions.extend(wanted.map(|(kind, _)| (kind, None)));
         }
     }
+    let records = survey.propagations.iter().map(|it| (it.spec.resource.key(), it.spec.placement.as_ref()));
+    let covered = records.filter(|(key, placement)| subject.covers(key, *placement)).map(|(key, _)| key.kind);
+    let own: BTreeSet<_> = covered.chain(versions.keys().cloned()).collect();
+    versions.extend(survey.dependencies.iter().map(|key| (key.kind.clone(), None)));
     let recorded = survey.propagations.iter().map(|propagation| &propagation.spec.resource);
     versions.extend(recorded.map(|resource| (resource.key().kind, Some(&resource.api_version))));
     let served = versions.into_iter().filter_map(|(kind, version)| {
         let exact = version.map(|version| discovery.exact(version, &kind.kind)).filter(|it| *it != Served::No);
         match exact.unwrap_or_else(|| discovery.preferred(&kind.group, &kind.kind)) {
-            Served::Yes(resource) if resource.allows("list") => Some((kind, resource)),
+            Served::Yes(resource) if resource.allows("list") => Some((kind.clone(), resource, own.contains(&kind))),
             // The Placement's own status says what is wrong with the kind.
             _ => None,
         }
@@ -202,6 +238,46 @@ async fn each(
 }
 
 impl Rules<'_> {
+    fn describe(&self, key: &ObjectKey, template: &Template, holder: Option<Holder>) -> LiveTemplate {
+        // What a ClusterBundle holds need not have a namespace in the host.
+        let home = key.home().map(|home| self.namespaces.get(home).cloned().unwrap_or_else(|| Namespace::named(home)));
+        let subject =
+            policy::Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|it| &it.labels) };
+        let policy = self.recorded_policy(key).and_then(|id| self.policies.iter().find(|policy| policy.id == id));
+        let overrides = self.survey.overrides.as_deref();
+        let inputs = || {
+            Some(Inputs {
+                template: subject,
+                holder,
+                policy: policy?,
+                overrides: overrides?,
+                members: self.survey.members.as_deref()?,
+                needs: self.survey.needs.get(key).map_or(&[], Vec::as_slice),
+                record: self.recorded.get(key)?,
+            })
+        };
+        let selecting = selecting(overrides.unwrap_or_default(), subject, holder, policy.is_some_and(|it| it.enforced));
+        LiveTemplate {
+            resource: ResourceRef::new(&template.api_version, key),
+            digest: template.digest(),
+            inputs: inputs().map(|inputs| inputs.digest()),
+            overrides: selecting.iter().map(|it| it.id.clone()).collect(),
+            placement: self.govern(key, template, holder),
+        }
+    }
+
+    /// The policy that muster last found to govern it.
+    fn recorded_policy(&self, key: &ObjectKey) -> Option<PolicyId> {
+        self.recorded.get(key)?.placement.as_ref().map(PolicyId::from)
+    }
+
+    /// The policy that brings it along, if something refers to it.
+    fn bringer(&self, key: &ObjectKey, template: &Template) -> Option<PlacementRef> {
+        let home_labels = key.home().and_then(|home| self.namespaces.get(home)).map(|home| &home.labels);
+        let subject = policy::Subject { key, labels: &template.labels, home_labels };
+        Some(bringer(self.survey.needs.get(key)?, subject)?.id.reference(""))
+    }
+
     fn govern(&self, key: &ObjectKey, template: &Template, holder: Option<Holder>) -> Result<PlacementRef, String> {
         let is_own = key.home() == Some(self.own_namespace);
         if let Some(reason) = template.barred.or(is_own.then_some("it is in muster's own namespace")) {
@@ -215,8 +291,8 @@ impl Rules<'_> {
         let contest = Contest { template: subject, holder, candidates: &self.policies };
         // Which of the two it is depends on the host's RBAC, which the user may not be allowed to read.
         let [usual, among_tenants] = [Access::Write, Access::Read].map(|it| contest.ranked(it).first().copied());
-        match among_tenants.filter(|policy| self.recorded.get(key) == Some(&policy.id)).or(usual) {
-            None => Err("no Placement selects it".into()),
+        match among_tenants.filter(|policy| self.recorded_policy(key).as_ref() == Some(&policy.id)).or(usual) {
+            None => Err(UNSELECTED.into()),
             Some(policy) if policy.rules.release => Err(format!("{} has released it", policy.id)),
             Some(policy) => Ok(policy.id.reference("")),
         }

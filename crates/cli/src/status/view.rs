@@ -15,7 +15,7 @@ const MOST_COLUMNS: usize = 8;
 
 pub fn render(subject: &Subject, report: &Report) -> String {
     let unsynced = report.placements.iter().filter_map(|placement| flaw(placement, &report.objects));
-    let parts = match (subject, report.objects.as_slice(), report.placements.as_slice()) {
+    let mut parts = match (subject, report.objects.as_slice(), report.placements.as_slice()) {
         (Subject::Object(..), [object], _) => vec![headline(object), by_member(object)],
         (Subject::Placement(_), objects, [placement]) => {
             let remarks = messages(objects).chain(unsynced.filter(|_| placement.ready));
@@ -26,6 +26,9 @@ pub fn render(subject: &Subject, report: &Report) -> String {
             vec![by_object(objects, subject.namespace().is_empty()), lines(messages(objects).chain(unsynced))]
         }
     };
+    let late = report.dependencies.iter().filter(|it| !it.ready);
+    parts.push(lines(late.map(|it| format!("Its dependency {} {}", it.resource.key(), verdict(false, &it.message)))));
+    parts.push(lines(report.remarks.iter().map(|remark| format!("Note: {remark}"))));
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 

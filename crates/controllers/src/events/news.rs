@@ -3,8 +3,10 @@
 use std::collections::BTreeMap;
 
 use muster_api::{
-    Condition, Conditions, CopyState, Displacement, HeldRemovals, MemberName, PropagationSpec, PropagationStatus,
+    Condition, Conditions, CopyState, Displacement, HeldRemovals, MemberName, Propagation, PropagationSpec,
+    PropagationStatus,
 };
+use muster_plan::report::ignored_count;
 
 /// The most members that a message names.
 const NAMED: usize = 5;
@@ -50,6 +52,13 @@ pub fn of_shares(old: &PropagationSpec, new: &PropagationSpec) -> impl Iterator<
     let failover = list(failed.map(|entry| entry.name.to_string()))
         .map(|members| warning("FailedOver", format!("{} fails over from {members}", new.resource.key())));
     failover.into_iter().chain(of_move(old, new))
+}
+
+/// A new replica count that autoscalers overrule. Zero stops their copies, and the count after it starts them.
+pub fn of_scaling(old: &Propagation, new: &PropagationSpec) -> Option<News> {
+    let (before, after) = (old.spec.replicas?.total, new.replicas?.total);
+    let ignored = ignored_count(new, &old.status.as_ref()?.clusters).filter(|_| before > 0 && before != after)?;
+    Some(warning("ReplicasIgnored", format!("{}: {ignored}", new.resource.key())))
 }
 
 fn of_move(old: &PropagationSpec, new: &PropagationSpec) -> Option<News> {

@@ -5,7 +5,7 @@ use muster_plan::{
     input::{Gate, Occupant, Seen},
     output::{Action, Step},
     policy::{Policy, Subject},
-    report::{Basis, propagation_status},
+    report::{Basis, ignored_count, propagation_status},
     template::Template,
 };
 use muster_runtime::{
@@ -65,6 +65,8 @@ pub struct Division {
     pub total: u32,
     pub rebalance: bool,
     pub unplaced: u32,
+    /// Where the template's count has no effect, in words.
+    pub ignored: Option<String>,
 }
 
 /// A member that has or should have a copy.
@@ -89,6 +91,8 @@ pub struct OverrideUse {
     pub name: String,
     /// The members whose copy it changes.
     pub clusters: Vec<MemberName>,
+    /// The members that one of its rules matches, and whose copy it leaves as it was.
+    pub unchanged: Vec<MemberName>,
     pub failures: Vec<MemberReason>,
 }
 
@@ -200,13 +204,14 @@ fn describe(engine: &Engine, key: &ObjectKey, look: &Look) -> Explanation {
     let conflict = gathered.source.conflict();
     let basis = Basis {
         digest: &digest,
+        inputs: "",
         generation: 0,
         previous: None,
         conflict: None,
         missing: &gathered.missing,
         now: Time::now(),
     };
-    let conditions = propagation_status(plan, basis).conditions;
+    let PropagationStatus { conditions, clusters: copies, .. } = propagation_status(plan, basis);
     let whole = [Condition::READY, Condition::DEPENDENCIES_MISSING].into_iter().filter_map(|kind| conditions.get(kind));
     let whole = whole.filter(|it| ["NoClusters", "NoRoom", "Moving", "NotInHost"].contains(&it.reason.as_str()));
     let lagging = clusters.iter().filter(|copy| !copy.state.is_ready()).map(|copy| match copy.message.as_str() {
@@ -218,7 +223,8 @@ fn describe(engine: &Engine, key: &ObjectKey, look: &Look) -> Explanation {
     let rollout = rollout.map(|it| format!("its rollout is {}: {}", it.spec.phase, it.spec.message));
     let overrides = plan.overrides.iter().map(|outcome| OverrideUse {
         name: outcome.id.to_string(),
-        clusters: outcome.members.clone(),
+        clusters: outcome.members.iter().filter(|it| !outcome.unchanged.contains(it)).cloned().collect(),
+        unchanged: outcome.unchanged.clone(),
         failures: outcome.failures.iter().cloned().map(|(name, reason)| MemberReason { name, reason }).collect(),
     });
     let replicas = record.and_then(|record| record.replicas).zip(winner.as_ref()).map(|(replicas, policy)| Division {
@@ -226,6 +232,7 @@ fn describe(engine: &Engine, key: &ObjectKey, look: &Look) -> Explanation {
         total: replicas.total,
         rebalance: policy.rules.replicas.rebalance,
         unplaced: plan.unplaced,
+        ignored: record.and_then(|record| ignored_count(record, &copies)),
     });
     Explanation {
         resource: ResourceRef::new(gathered.api_version(), key),

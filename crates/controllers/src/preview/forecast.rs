@@ -24,7 +24,7 @@ use super::{
 use crate::{
     Settings,
     engine::{Engine, flaws, shelf::id_of},
-    sync::{selection::selection, sweep},
+    sync::{selection::selection, sweep, unmatched},
 };
 
 const AT_ONCE: usize = 8;
@@ -129,6 +129,7 @@ pub async fn forecast(
     let keys = scope.keys(&stage, &mut warnings).await?;
     let rehearsal = Rehearsal::run(&stage, keys, |key| scope.holds(key)).await;
     warnings.extend(rehearsal.warnings.iter().cloned());
+    warnings.extend(scope.unmatched(&stage.engine, &rehearsal));
     let staged = rehearsal.courses.values().filter(|course| course.writes.values().any(|write| write.staged));
     let staged: BTreeSet<_> =
         staged.filter_map(|it| Some(&it.look.as_ref()?.gathered.staging.as_ref()?.policy)).collect();
@@ -237,6 +238,31 @@ impl<'a> Scope<'a> {
         let mut seen = BTreeSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
         Ok(keys)
+    }
+
+    /// What the Placements and Overrides in the files name in vain.
+    fn unmatched(&self, engine: &Engine, rehearsal: &Rehearsal) -> Vec<String> {
+        let Some(members) = engine.roster.members() else { return Vec::new() };
+        let mut all = Vec::new();
+        for key in self.proposal.items.keys().filter(|key| &*key.kind.group == GROUP) {
+            let (id, mut found) = (id_of(key.into()), Vec::new());
+            if key.kind.kind.ends_with("Placement")
+                && let Some(policy) = engine.policies.presence(&id).present()
+            {
+                found = muster_plan::unmatched::members(&policy, &members);
+                found.extend(unmatched::of_policy(engine, &policy, &selection(engine, &policy), &members));
+            } else if key.kind.kind.ends_with("Override")
+                && let Some(customiser) = engine.overrides.presence(&id).present()
+            {
+                let looks = rehearsal.courses.iter().filter_map(|(key, course)| Some((key, course.look.as_ref()?)));
+                let outcomes = looks.flat_map(|(key, look)| look.plan.overrides.iter().map(move |it| (key, it)));
+                let outcomes: Vec<_> = outcomes.filter(|(_, outcome)| outcome.id == customiser.id).collect();
+                found = unmatched::of_override(engine, &customiser, &outcomes, &members);
+            }
+            let title = ObjectKey::new(GroupKind::new("", &key.kind.kind), &key.namespace, &key.name);
+            all.extend(found.iter().map(|words| format!("{title}: {words}")));
+        }
+        all
     }
 
     /// An object is shown if the files speak of it, or if something would happen to it.

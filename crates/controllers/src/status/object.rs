@@ -64,7 +64,11 @@ async fn propagation(engine: &Engine, report: &Report, record: &Propagation) -> 
     // A record that has changed since the plan is about to be planned again.
     let is_current = conditions.0.iter().all(|condition| Some(condition.observed_generation) == metadata.generation);
     let status = PropagationStatus { conditions, ..report.status.clone() };
-    if !is_current || stored == Some(&status) {
+    let is_same = |stored: &PropagationStatus| match record.omits_inputs_digest() {
+        true => *stored == PropagationStatus { inputs_digest: String::new(), ..status.clone() },
+        false => *stored == status,
+    };
+    if !is_current || stored.is_some_and(is_same) {
         return Ok(false);
     }
     let path = engine.records.resource.object("", metadata.name.as_deref().unwrap_or_default());

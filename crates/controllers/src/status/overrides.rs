@@ -1,13 +1,19 @@
 //! The status of an Override or ClusterOverride.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
-use muster_api::{Condition, OverrideFailure, OverrideStatus, ResourceRef, Time};
-use muster_plan::overrides::{Customiser, CustomiserId};
+use muster_api::{Condition, ObjectKey, OverrideFailure, OverrideStatus, ResourceRef, Time};
+use muster_plan::{
+    overrides::{Customiser, CustomiserId},
+    report::note_unmatched,
+};
 use muster_runtime::client::RequestError;
 
 use super::{is_settled, replace};
-use crate::engine::{Engine, board::Reportable, flaws, shelf::name_of};
+use crate::{
+    engine::{Engine, board::Reportable, flaws, memo::Report, shelf::name_of},
+    sync::unmatched,
+};
 
 const LISTED_FAILURES: usize = 10;
 const RETRY: Duration = Duration::from_millis(300);
@@ -16,11 +22,15 @@ pub async fn write(engine: &Engine, id: &CustomiserId) -> Result<(), RequestErro
     let store = engine.overrides.store(id);
     let Some((customiser, resource)) = store.get(&name_of(id)).present().zip(store.resource()) else { return Ok(()) };
     let is_indexed = engine.overrides.get(id).is_some_and(|(indexed, _)| indexed.generation == customiser.generation);
-    if !is_indexed || !is_settled(engine, None) {
+    let is_settled = is_indexed && is_settled(engine, None);
+    let reports = if is_settled { reports(engine, id) } else { Vec::new() };
+    // Helm and `kubectl wait` go on once a new generation is observed, and must then find no earlier status.
+    let is_new = customiser.status.as_ref().is_none_or(|stored| stored.observed_generation != customiser.generation);
+    if !is_settled || (is_new && !reports.iter().all(|(key, report)| is_stored(engine, key, report))) {
         engine.board.report(Reportable::Override(id.clone()), RETRY);
         return Ok(());
     }
-    let status = status(engine, &customiser);
+    let status = status(engine, &customiser, &reports);
     if customiser.status.as_ref() != Some(&status) {
         let path = resource.object(&id.namespace, &id.name);
         store.wrote(&replace(&engine.host, &path, ("uid", &customiser.uid), &status).await?);
@@ -28,12 +38,25 @@ pub async fn write(engine: &Engine, id: &CustomiserId) -> Result<(), RequestErro
     Ok(())
 }
 
-fn status(engine: &Engine, customiser: &Customiser) -> OverrideStatus {
-    let mut status = OverrideStatus { observed_generation: customiser.generation, ..OverrideStatus::default() };
+fn reports(engine: &Engine, id: &CustomiserId) -> Vec<(ObjectKey, Arc<Report>)> {
     let memos = engine.board.memos.lock();
-    for key in memos.under(&Reportable::Override(customiser.id.clone())) {
-        let Some(report) = memos.report(key) else { continue };
+    memos.under(&Reportable::Override(id.clone())).filter_map(|key| Some((key.clone(), memos.report(key)?))).collect()
+}
+
+/// Whether the object's statuses are of the report's inputs. That of a template is written first.
+fn is_stored(engine: &Engine, key: &ObjectKey, report: &Report) -> bool {
+    let Some(record) = engine.records.get(key).present() else { return true };
+    let is_written = || engine.board.memos.lock().get(key).is_none_or(|memo| memo.dirty_since.is_none());
+    record.status.as_ref().is_some_and(|stored| stored.inputs_digest == report.status.inputs_digest)
+        || (record.omits_inputs_digest() && is_written())
+}
+
+fn status(engine: &Engine, customiser: &Customiser, reports: &[(ObjectKey, Arc<Report>)]) -> OverrideStatus {
+    let mut status = OverrideStatus { observed_generation: customiser.generation, ..OverrideStatus::default() };
+    let mut outcomes = Vec::new();
+    for (key, report) in reports {
         for outcome in report.overrides.iter().filter(|outcome| outcome.id == customiser.id) {
+            outcomes.push((key, outcome));
             status.objects += 1;
             status.copies += outcome.members.len() as u32;
             let failures = outcome.failures.iter().take(LISTED_FAILURES - status.failures.len());
@@ -44,7 +67,6 @@ fn status(engine: &Engine, customiser: &Customiser) -> OverrideStatus {
             }));
         }
     }
-    drop(memos);
     let misspelt = engine.kinds.discovery().ok().and_then(|discovery| {
         let selector =
             customiser.resources.iter().chain(&customiser.exclude).find(|it| flaws::is_misspelt(it, &discovery))?;
@@ -62,5 +84,9 @@ fn status(engine: &Engine, customiser: &Customiser) -> OverrideStatus {
     };
     status.conditions = customiser.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
     status.conditions.set(Condition::new(Condition::READY, holds, reason, message, customiser.generation, Time::now()));
+    if let Some(members) = engine.roster.members() {
+        let unmatched = unmatched::of_override(engine, customiser, &outcomes, &members);
+        note_unmatched(&mut status.conditions, &unmatched, customiser.generation, Time::now());
+    }
     status
 }

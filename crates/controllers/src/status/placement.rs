@@ -14,7 +14,7 @@ use muster_runtime::{client::RequestError, informer::Standing};
 use super::replace;
 use crate::{
     engine::{Engine, board::Reportable, flaws::flaws, shelf::name_of},
-    sync::selection::selection,
+    sync::{selection::selection, unmatched},
 };
 
 /// How soon a status that is waiting for its objects is tried again, at the latest.
@@ -70,7 +70,7 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
         return None;
     }
     can_plan &= selection.flaws.iter().all(|flaw| flaw.reason != "Frozen");
-    problems.extend(selection.flaws);
+    problems.extend(selection.flaws.iter().cloned());
 
     let memos = engine.board.memos.lock();
     let selected: Vec<_> = selection.templates.iter().map(|(key, _)| memos.report(key)).collect();
@@ -80,10 +80,10 @@ fn status(engine: &Engine, policy: &Policy, epoch: u64) -> Option<PlacementStatu
     drop(memos);
 
     let mut tally = Tally::default();
-    policy
-        .named_members()
-        .filter(|name| engine.roster.member(name).is_none())
-        .for_each(|name| tally.lacks_member(name));
+    if let Some(members) = engine.roster.members() {
+        let others = unmatched::of_policy(engine, policy, &selection, &members);
+        tally.unmatched(muster_plan::unmatched::members(policy, &members), others);
+    }
     for ((key, template), report) in selection.templates.iter().zip(selected) {
         let Some(report) = report.filter(|report| report.epoch >= epoch) else {
             if can_plan {

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use muster_api::{GroupKind, Labels, ObjectKey, Presence, Propagation, ReplicaMode};
 use muster_plan::{
     policy::{Policy, Subject},
-    template::Template,
+    template::{Bounds, Template},
 };
 use muster_runtime::informer::Standing;
 
@@ -15,7 +15,7 @@ use super::{
 };
 use crate::engine::{Engine, kind::Kind};
 
-pub fn divides(policy: &Policy) -> bool {
+fn divides(policy: &Policy) -> bool {
     policy.rules.replicas.mode != ReplicaMode::Duplicate
 }
 
@@ -67,28 +67,32 @@ fn authority(key: &ObjectKey, source: &Source, home_labels: Option<&Labels>) -> 
     (winner.enforced, winner.vouches_for(subject, source.bundle.as_ref().map(|bundle| bundle.holder())))
 }
 
-/// The highest minimum among the placed autoscalers of this workload. One with less authority than the workload has no
-/// say, or a tenant could resize what is enforced.
-pub async fn autoscaler_min(
+/// The highest minimum among the placed autoscalers of this workload, and the bounds of one that its own policy places.
+/// One with less authority than the workload has no say, or a tenant could resize what is enforced.
+pub async fn autoscaling(
     engine: &Engine,
     key: &ObjectKey,
     workload: &Source,
     home_labels: Option<&Labels>,
-) -> Result<Presence<u32>, Halt> {
+) -> Result<(Presence<u32>, Option<Bounds>), Halt> {
     if engine.policies.covers(&autoscaler_kind(), &key.namespace) {
         let store =
             listed(engine, &autoscaler_kind(), &key.namespace).await?.and_then(|kind| kind.templates(&key.namespace));
         if let Some(Standing::Failing { reason, .. }) = store.map(|store| store.standing()) {
-            return Ok(Presence::Unknown(reason));
+            return Ok((Presence::Unknown(reason), None));
         }
     }
-    let (mut least, needed) = (None, authority(key, workload, home_labels));
-    for autoscaler in autoscalers_of(engine, key) {
+    let (mut least, mut own, needed) = (None, None, authority(key, workload, home_labels));
+    let mut autoscalers = autoscalers_of(engine, key);
+    autoscalers.sort();
+    for autoscaler in autoscalers {
         let has_say = |it: &Source| authority(&autoscaler, it, home_labels) >= needed;
-        let template = selected(engine, &autoscaler).await?.filter(has_say).and_then(|it| it.template.present());
-        least = least.max(template.and_then(|template| Some(template.scales.as_ref()?.min)));
+        let Some(source) = selected(engine, &autoscaler).await?.filter(has_say) else { continue };
+        let is_own = source.winner.zip(workload.winner.as_ref()).is_some_and(|(one, other)| one.id == other.id);
+        let bounds = source.template.present().and_then(|template| Some(template.scales.as_ref()?.bounds));
+        (least, own) = (least.max(bounds.map(|bounds| bounds.min)), own.or(bounds.filter(|_| is_own)));
     }
-    Ok(least.map_or(Presence::Absent, Presence::Present))
+    Ok((least.map_or(Presence::Absent, Presence::Present), own))
 }
 
 /// The autoscaler templates that target this workload, among the plain ones and those bundled in its namespace.

@@ -64,7 +64,8 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     let last = previous.as_ref().map(|report| &report.status).or(stored.and_then(|record| record.status.as_ref()));
     let now = Time::now();
     let sites = sites(engine, key, &gathered, &slots, &notes, last);
-    let mut plan = muster_plan::plan(&gathered.input(engine, key, &sites, &intact, now));
+    let input = gathered.input(engine, key, &sites, &intact, now);
+    let mut plan = muster_plan::plan(&input);
     account(engine, key, &gathered, &plan);
 
     let mut dispatcher = Dispatcher {
@@ -124,7 +125,7 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     if is_unrelated && plan.strays.is_empty() && !is_busy {
         return forget(engine, key);
     }
-    let report = Report { writing: writing || waits, ..report(&gathered, &mut plan, record.as_deref(), last, now) };
+    let report = Report { writing: writing || waits, ..report(&gathered, &input, &mut plan, record.as_deref(), last) };
     keep(engine, key, &plan, Arc::new(report), now);
     if let Some(staging) = &gathered.staging {
         board.review_rollout(&staging.policy, Duration::from_millis(100));

@@ -46,7 +46,9 @@ pub async fn store(
         }
     };
     records.store().wrote(&reply);
-    old.zip(new).inspect(|(old, new)| events::on_template(engine, new, events::of_shares(&old.spec, new)));
+    if let Some((old, new)) = old.zip(new) {
+        events::on_template(engine, new, events::of_shares(&old.spec, new).chain(events::of_scaling(old, new)));
+    }
     decode(&reply).map(|record| Some(Arc::new(record)))
 }
 

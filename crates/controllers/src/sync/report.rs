@@ -1,10 +1,12 @@
 //! Reduces a plan to what the statuses and the next plan need of it.
 
-use muster_api::{Propagation, PropagationStatus, Time};
+use muster_api::{Propagation, PropagationStatus};
 use muster_plan::{
     fleet_status::Spread,
+    input::Input,
+    inputs_digest::Inputs,
     output::{Plan, Step},
-    policy::PolicyId,
+    policy::{PolicyId, Subject},
     report::{Basis, propagation_status},
 };
 
@@ -14,10 +16,10 @@ use crate::engine::memo::{Report, Sighting};
 /// `record` is the Propagation as it now is, and `last` the status that was last reported.
 pub fn report(
     gathered: &Gathered,
+    input: &Input,
     plan: &mut Plan,
     record: Option<&Propagation>,
     last: Option<&PropagationStatus>,
-    now: Time,
 ) -> Report {
     let template = gathered.source.template.clone().present();
     let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
@@ -29,11 +31,12 @@ pub fn report(
             plan,
             Basis {
                 digest: &digest,
+                inputs: &inputs_digest(gathered, input, plan, record).unwrap_or_default(),
                 generation,
                 previous: last,
                 conflict: conflict.as_deref(),
                 missing: &gathered.missing,
-                now,
+                now: input.now,
             },
         ),
         api_version: gathered.api_version().into(),
@@ -60,6 +63,22 @@ pub fn report(
         verdict: plan.verdict.clone(),
         writing: false,
     }
+}
+
+fn inputs_digest(gathered: &Gathered, input: &Input, plan: &Plan, record: Option<&Propagation>) -> Option<String> {
+    let needs = input.related.needs;
+    let mut policies = input.policies.as_ref().ok()?.candidates.iter().chain(needs.iter().flat_map(|it| &it.policy));
+    let (labels, home) = (&input.template.clone().present()?.labels, input.namespace.clone().present());
+    let inputs = Inputs {
+        template: Subject { key: input.key, labels, home_labels: home.map(|home| &home.labels) },
+        holder: input.holder,
+        policy: policies.find(|policy| Some(&policy.id) == plan.policy.as_ref())?,
+        overrides: input.overrides.as_ref().ok()?.candidates,
+        members: &gathered.members,
+        needs,
+        record: &record?.spec,
+    };
+    Some(inputs.digest())
 }
 
 fn sighting(step: &Step) -> Sighting {

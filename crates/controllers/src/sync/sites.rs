@@ -70,7 +70,10 @@ pub fn sites<'a>(
         } else {
             engine.pressures.outlook(&member.name, by_room)
         };
+        let resource = || gathered.kind.copies().informer.member(&member.name)?.resource();
+        let is_unreported = matches!(&seen, Seen::Ours(copy) if copy.live.unreported_since.is_some());
         Site {
+            serves_status: is_unreported && resource().is_some_and(|resource| resource.has_subresource("status")),
             member,
             seen,
             busy: matches!(slot, Slot::Running) || note.is_some_and(|note| note.unsure_until.is_some()),

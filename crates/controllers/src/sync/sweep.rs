@@ -84,13 +84,18 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
 
 pub fn members_changed(engine: &Engine, members: BTreeSet<MemberName>) {
     engine.board.sweep(if members.contains("") { Sweep::All } else { Sweep::Known });
-    let names_one = |policy: &Arc<Policy>| policy.named_members().any(|it| members.contains(it));
-    for policy in engine.policies.all().into_iter().filter(names_one) {
-        engine.board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
-    }
+    review_names(engine);
     for member in members {
         engine.board.report(Reportable::Member(member), Duration::from_secs(1));
     }
+}
+
+/// A member can be what a name or a selector lacked, or be more like it than any other, even where nothing is placed.
+fn review_names(engine: &Engine) {
+    let names_any = |it: &Arc<Policy>| it.rules.rollout.is_some() || it.named_members().next().is_some();
+    let policies = engine.policies.all().into_iter().filter(names_any).map(|it| Reportable::Policy(it.id.clone()));
+    let overrides = engine.overrides.all().into_iter().map(|it| Reportable::Override(it.id.clone()));
+    policies.chain(overrides).for_each(|what| engine.board.report(what, POLICY_STATUS));
 }
 
 /// Ends the watches of the kinds that no policy names and that have no object left.
@@ -170,6 +175,7 @@ async fn of_policy(engine: &Engine, id: &PolicyId) -> Vec<ObjectKey> {
 }
 
 fn of_relabel(engine: &Engine, relabel: &Relabel) -> Vec<ObjectKey> {
+    review_names(engine);
     let (policies, overrides) = (engine.policies.all(), engine.overrides.all());
     let policies = policies.iter().filter(|it| it.minds(relabel)).map(|it| Reportable::Policy(it.id.clone()));
     let overrides = overrides.iter().filter(|it| it.minds(relabel)).map(|it| Reportable::Override(it.id.clone()));

@@ -63,6 +63,14 @@ fn by_conditions(object: &Value) -> Verdict {
     if observed.is_some() && observed < generation(&object["metadata"]["generation"]) {
         return Verdict::Unobserved;
     }
+    let status = &object["status"];
+    if stalled.is_none() && status["phase"].as_str().is_some_and(|phase| phase.eq_ignore_ascii_case("Failed")) {
+        let words = ["message", "reason"].into_iter().find_map(|it| status[it].as_str().filter(|it| !it.is_empty()));
+        return Verdict::Failed(format!(
+            "its phase is Failed{}",
+            words.map(|it| format!(": {it}")).unwrap_or_default()
+        ));
+    }
     let unready = ready.filter(|ready| ready.0["status"] != "True");
     match (stalled, unready.or(conditions.with("Reconciling", "True"))) {
         (Some(stalled), _) => Verdict::Failed(stalled.explain()),

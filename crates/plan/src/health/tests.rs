@@ -102,6 +102,9 @@ fn each_other_kind_is_read_by_its_own_rules() {
         (custom, only("Ready", "Unknown", ""), Progressing),
         (custom, only("Reconciling", "True", ""), Progressing),
         (custom, only("Stalled", "True", ""), Failed),
+        (custom, json!({"phase": "Failed"}), Failed),
+        (custom, json!({"phase": "Failed", "observedGeneration": 1}), Progressing),
+        (custom, json!({"phase": "Running"}), Ready),
         (custom, stale_ready, Progressing),
         (custom, json!({"observedGeneration": "1"}), Progressing),
     ] {

@@ -6,7 +6,11 @@ use muster_api::{GroupKind, ImageChange};
 use serde_json::Value;
 
 use super::variables::Variables;
-use crate::pods::{self, CONTAINERS};
+use crate::{
+    json::items,
+    output::ImageMatch,
+    pods::{self, CONTAINERS},
+};
 
 /// A part that is not written is empty.
 #[derive(Clone, Copy)]
@@ -105,6 +109,21 @@ fn changed(image: Image, change: &ImageChange, variables: Variables) -> Result<O
         (new.tag, new.digest) = (tag.as_deref().unwrap_or_default(), digest.as_deref().unwrap_or_default());
     }
     Ok(Some(new.to_string()))
+}
+
+/// Whether a container has the image that an entry names.
+pub fn find(kind: &GroupKind, manifest: &Value, name: &str, variables: Variables) -> ImageMatch {
+    let name = variables.fill_text(name).unwrap_or_default();
+    let (pattern, specs) = (Image::parse(&name), pods::specs(kind, manifest));
+    let pods = specs.iter().filter_map(|pointer| manifest.pointer(pointer));
+    let containers = pods.flat_map(|pod| CONTAINERS.iter().flat_map(|list| items(&pod[list])));
+    let images: Vec<_> = containers.filter_map(|container| container["image"].as_str()).map(Image::parse).collect();
+    let found = images.iter().any(|image| image.is_meant_by(pattern));
+    // Each is spelt as fully as the name is, so that the two can be compared.
+    let like = |image: &Image| {
+        Image { tag: if pattern.tag.is_empty() { "" } else { image.tag }, digest: "", ..*image }.to_string()
+    };
+    ImageMatch { found, others: images.iter().filter(|_| !found).map(like).collect() }
 }
 
 pub fn change(

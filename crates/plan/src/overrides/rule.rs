@@ -1,11 +1,13 @@
 //! One rule: checked once, and then applied to each copy.
 
+use std::collections::{BTreeMap, BTreeSet};
+
 use json_patch::{PatchErrorKind, PatchOperation};
 use muster_api::{ClusterSet, GroupKind, ImageChange, OverrideRule, PatchStep, PatchVerb};
 use serde_json::{Value, json};
 
 use super::{guard, images, merge, settle, variables::Variables};
-use crate::{json::cut, yaml};
+use crate::{json::cut, output::ImageMatch, yaml};
 
 #[derive(Clone, PartialEq)]
 pub struct Rule {
@@ -13,8 +15,8 @@ pub struct Rule {
     patch: Option<Value>,
     steps: Vec<PatchStep>,
     images: Vec<ImageChange>,
-    /// Some text in it may be a variable that stands for a label.
-    reads_labels: bool,
+    /// The labels that its variables may stand for.
+    pub label_keys: BTreeSet<String>,
 }
 
 /// A `copy` can double an object, and no API server takes a larger one.
@@ -31,15 +33,22 @@ impl Rule {
             operation(step, Variables::Any).map_err(|problem| format!("jsonPatch[{index}]: {problem}"))?;
         }
         images::check(&images)?;
-        let reads_labels = json!([patch, steps, images]).to_string().contains("{cluster.labels.");
-        Ok(Self { clusters, patch, steps, images, reads_labels })
+        let text = json!([patch, steps, images]).to_string();
+        let keys = text.split("{cluster.labels.").skip(1).filter_map(|rest| rest.split('}').next());
+        Ok(Self { clusters, patch, steps, images, label_keys: keys.map(str::to_owned).collect() })
     }
 
-    pub fn reads_labels(&self) -> bool {
-        self.reads_labels
+    pub fn image_names(&self) -> impl Iterator<Item = &str> {
+        self.images.iter().filter_map(|change| change.name.as_deref())
     }
 
-    pub fn apply(&self, kind: &GroupKind, before: &Value, variables: Variables) -> Result<Value, String> {
+    pub fn apply(
+        &self,
+        kind: &GroupKind,
+        before: &Value,
+        variables: Variables,
+        matches: &mut BTreeMap<String, ImageMatch>,
+    ) -> Result<Value, String> {
         let mut manifest = before.clone();
         if let Some(patch) = &self.patch {
             let merged = variables.fill(patch).and_then(|patch| merge::merge(kind, &mut manifest, &patch));
@@ -47,6 +56,9 @@ impl Rule {
         }
         if !self.steps.is_empty() {
             self.run_steps(&mut manifest, variables)?;
+        }
+        for name in self.image_names() {
+            matches.entry(name.to_owned()).or_default().add(&images::find(kind, &manifest, name, variables));
         }
         images::change(kind, &mut manifest, &self.images, variables)?;
         guard::check(before, &manifest)?;

@@ -13,6 +13,7 @@ use crate::{
     output::{Overridden, Verdict},
     overrides::{Customiser, CustomiserId, selecting},
     references::references,
+    template::BOUNDS,
 };
 
 /// Returns what each Override that selects the template did.
@@ -30,14 +31,18 @@ pub fn customise<'a>(
         let (mut selecting, mut marks) = (&present, *overrides);
         if let Pin::At(revision, pinned) = seat.pin {
             seat.behind = placed.is_remnant || !pinned.is_like(&frame.input.key.kind, placed.template, &present);
-            (seat.content, seat.references) =
-                (Some(pinned.template.content.clone()), Some(pinned.template.references.to_vec()));
+            (seat.content, seat.references) = (Some(seat.base(placed)), Some(pinned.template.references.to_vec()));
             [marks.override_definition, marks.cluster_override_definition] =
                 revision.definitions.each_ref().map(String::as_str);
             selecting = &pinned.overrides;
         }
         if !selecting.is_empty() {
             seat.blocked = apply(frame, placed, &marks, selecting, seat, &mut outcomes).err();
+        }
+        // The bounds went with the template, and a revision's may be long out of date.
+        if let Some(live) = seat.live().filter(|_| placed.is_remnant && placed.template.scales.is_some()) {
+            let bounds = BOUNDS.into_iter().zip([live.floor, live.ceiling].map(Value::from));
+            seat.content = seat.content.as_ref().map(|content| content.with(bounds));
         }
         let earlier = seat.ours().and_then(|copy| copy.overrides.as_deref());
         if let Some(lost) = earlier.and_then(|earlier| lost(frame, overrides, selecting, earlier)) {
@@ -60,7 +65,7 @@ fn apply<'a>(
 ) -> Result<(), String> {
     let (template, member) = (seat.template(placed), seat.site.member);
     let replicas_at = template.content.replicas_at.as_deref();
-    let mut manifest = template.content.manifest();
+    let mut manifest = seat.base(placed).manifest();
     // A count that no one would write shows whether an Override sets it, even to what the template has.
     const UNSET: u32 = i32::MAX as u32;
     replicas_at.inspect(|pointer| put(&mut manifest, pointer, UNSET.into()));
@@ -70,7 +75,7 @@ fn apply<'a>(
         let mut unheard = Overridden::new(customiser.id.clone());
         let outcome = outcomes.iter_mut().find(|outcome| outcome.id == customiser.id).unwrap_or(&mut unheard);
         let changed =
-            customiser.apply(&mut manifest, &member.name, &member.labels).and_then(|changed| {
+            customiser.apply_noting(&mut manifest, &member.name, &member.labels, outcome).and_then(|changed| {
                 match replicas_at.and_then(|pointer| manifest.pointer(pointer)).map(number) {
                     None | Some(Some(UNSET)) => Ok(changed),
                     Some(None) => Err("it sets the replica count to something other than a whole number".to_owned()),

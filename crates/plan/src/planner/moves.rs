@@ -68,7 +68,10 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
         // An autoscaler would undo any step short of zero.
         let starts = must_start(seat) && !(record.moving && awaits_ceiling(frame, seat, record));
         let leave_alone = seat.yields && live.is_some() && (kept > 0 || (seat.share > 0 && !starts));
-        seat.command = (!leave_alone).then_some(need + kept);
+        // The autoscaler would take it there anyway. A divided total is within the bounds already.
+        let is_own_size = !record.divided && kept == 0 && seat.entry.carried.is_none();
+        let bounds = frame.input.related.autoscaler_bounds.filter(|_| is_own_size);
+        seat.command = (!leave_alone).then_some(bounds.map_or(need + kept, |bounds| bounds.fit(need)));
     }
     record.moving &= !settled;
     for seat in seats.iter_mut().filter(|seat| !record.moving && seat.site.autoscaled == Some(true)) {

@@ -150,9 +150,14 @@ impl<'a> Seat<'a> {
         if let Pin::At(_, pinned) = self.pin { &pinned.template } else { placed.template }
     }
 
+    /// Its content before any Override. An autoscaler's bounds are the present ones, since scaling is not staged.
+    pub fn base(&self, placed: Placed) -> Content {
+        self.template(placed).content_with_bounds_of(placed.template)
+    }
+
     /// Sets these fields of its content, except those that an Override has set.
     pub fn tailor<const N: usize>(&mut self, placed: Placed, fields: [(&str, Value); N]) {
-        let template = &self.template(placed).content;
+        let template = &self.base(placed);
         let both = self.content.as_ref().map(|own| (own.manifest(), template.manifest()));
         let is_free = |pointer: &str| {
             both.as_ref().is_none_or(|(own, template)| own.pointer(pointer) == template.pointer(pointer))

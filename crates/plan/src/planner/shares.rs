@@ -60,6 +60,7 @@ pub fn share(
         let least = frame.input.related.autoscaler_min.clone().known();
         let least = least.map_err(|reason| Verdict::Frozen(format!("cannot read the host's autoscalers: {reason}")))?;
         if record.total > 0 {
+            record.total = frame.input.related.autoscaler_bounds.map_or(record.total, |it| it.fit(record.total));
             record.total = record.total.max(least.unwrap_or(0));
         }
         left = divide_total(frame, placed, record.total, seats)?;

@@ -7,7 +7,7 @@ use muster_api::{
     RolloutSummary, Time,
 };
 
-use super::{Lack, and_others, condition, remark};
+use super::{Lack, and_others, condition, joined, note_unmatched, remark};
 use crate::policy::Policy;
 
 const LISTED_FAILURES: usize = 10;
@@ -35,7 +35,8 @@ pub struct Tally {
     ready: Lacks,
     host_runs: Option<String>,
     missing: Option<String>,
-    strangers: Option<String>,
+    strangers: Vec<String>,
+    unmatched: Vec<String>,
 }
 
 #[derive(Default)]
@@ -105,9 +106,9 @@ impl Tally {
         });
     }
 
-    /// A name in it that no member has.
-    pub fn lacks_member(&mut self, name: &str) {
-        self.strangers.get_or_insert_with(|| format!("it names {name}, which is not a member"));
+    /// The names in it that no member has, and whatever else in it matches nothing.
+    pub fn unmatched(&mut self, strangers: Vec<String>, others: Vec<String>) {
+        (self.strangers, self.unmatched) = (strangers, others);
     }
 
     pub fn finish(
@@ -141,7 +142,15 @@ impl Tally {
         ));
         remark(&mut status.conditions, Condition::HOST_RUNS_WORKLOADS, "OrdinaryHost", self.host_runs, generation, now);
         remark(&mut status.conditions, Condition::DEPENDENCIES_MISSING, "NotInHost", self.missing, generation, now);
-        remark(&mut status.conditions, Condition::CLUSTERS_MISSING, "NotAMember", self.strangers, generation, now);
+        remark(
+            &mut status.conditions,
+            Condition::CLUSTERS_MISSING,
+            "NotAMember",
+            joined(&self.strangers),
+            generation,
+            now,
+        );
+        note_unmatched(&mut status.conditions, &self.unmatched, generation, now);
         PlacementStatus { observed_generation: generation, clusters: self.clusters.len() as u32, rollout, ..status }
     }
 }

@@ -26,7 +26,7 @@ fn status(steps: Vec<Step>, digest: &str, previous: Option<&PropagationStatus>) 
     let plan = Plan { steps, ..Plan::new(Verdict::Placed) };
     propagation_status(
         &plan,
-        Basis { digest, generation: 1, previous, conflict: None, missing: &[], now: Time::default() },
+        Basis { digest, inputs: "", generation: 1, previous, conflict: None, missing: &[], now: Time::default() },
     )
 }
 
@@ -54,6 +54,24 @@ fn a_member_not_yet_heard_from_keeps_its_report_unless_the_template_changed() {
     let unheard = || vec![Step { provisional: true, ..step("a", CopyState::Pending, "") }];
     assert_eq!(status(unheard(), "1", Some(&before)), before);
     assert_eq!(read(&status(unheard(), "2", Some(&before)).conditions, "Ready"), "Pending: a: pending");
+}
+
+#[test]
+fn an_earlier_report_is_never_passed_off_as_one_of_other_inputs() {
+    let unheard = Plan {
+        steps: vec![Step { provisional: true, ..step("a", CopyState::Pending, "") }],
+        ..Plan::new(Verdict::Placed)
+    };
+    for (earlier, expected) in [("new", ("new", true)), ("old", ("new", false)), ("", ("", true))] {
+        let before = PropagationStatus {
+            inputs_digest: earlier.into(),
+            ..status(vec![step("a", CopyState::Ready, "")], "1", None)
+        };
+        let (previous, now) = (Some(&before), Time::default());
+        let basis = Basis { digest: "1", inputs: "new", generation: 1, previous, conflict: None, missing: &[], now };
+        let after = propagation_status(&unheard, basis);
+        assert_eq!((&*after.inputs_digest, after.conditions.holds("Ready")), expected);
+    }
 }
 
 #[test]

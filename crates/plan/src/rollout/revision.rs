@@ -62,9 +62,9 @@ pub(super) fn is_secret(key: &ObjectKey) -> bool {
 }
 
 impl Pinned {
-    /// Whether copies made from the two are alike.
+    /// Whether copies made from the two are alike. An autoscaler's bounds do not count, since they are not staged.
     pub fn is_like(&self, kind: &GroupKind, template: &Template, overrides: &[Arc<Customiser>]) -> bool {
-        self.template.content.digest == template.content.digest
+        self.template.content_with_bounds_of(template).digest == template.content.digest
             && self.is_same_run(kind, template)
             && self.overrides.iter().map(|it| it.digest()).eq(overrides.iter().map(|it| it.digest()))
     }
@@ -92,11 +92,17 @@ impl Revision {
     }
 
     pub fn digest(&self) -> String {
+        self.digest_beside(None)
+    }
+
+    /// Equal to the earlier one's own digest if nothing that is staged differs.
+    pub fn digest_beside(&self, earlier: Option<&Self>) -> String {
         let mut all = String::new();
         for (key, Pinned { template, overrides, .. }) in &self.objects {
             // A Secret's UID keeps its data from being guessed.
             let run = if adapter(&key.kind).sizing == Sizing::Job || is_secret(key) { &*template.uid } else { "" };
-            let _ = write!(all, "\n{:x} {run}", template.content.digest);
+            let earlier = earlier.and_then(|it| it.objects.get(key)).map_or(template, |it| &it.template);
+            let _ = write!(all, "\n{:x} {run}", template.content_with_bounds_of(earlier).digest);
             for customiser in overrides {
                 let _ = write!(
                     all,

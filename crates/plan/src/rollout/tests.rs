@@ -204,3 +204,21 @@ fn a_revision_is_a_stored_format() {
     assert_eq!((read.digest(), read.changes([Some(&revision)])), (revision.digest(), String::new()));
     assert_eq!(Revision::default().changes([Some(&read)]), "Deployment web removed");
 }
+
+#[test]
+fn an_autoscalers_bounds_make_no_new_revision_and_a_stored_one_keeps_its_digest() {
+    let revision = |spec: Value| {
+        let manifest = json!({"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "metadata": {"name": "web"}, "spec": spec});
+        let object = json!({"manifest": manifest, "uid": "", "overrides": [], "introduced": false});
+        let stored = json!({"objects": [object], "overrides": [], "definitions": ["", ""]});
+        let digest = crate::json::digest(&format!("\n{:x} ", crate::json::digest(&manifest.to_string())));
+        (Revision::decode(1, stored.to_string().as_bytes()).unwrap(), format!("{digest:016x}"))
+    };
+    let (old, recorded) = revision(json!({"maxReplicas": 5}));
+    let (wider, _) = revision(json!({"minReplicas": 2, "maxReplicas": 9}));
+    assert_eq!([old.digest(), wider.digest_beside(Some(&old))], [recorded.as_str(); 2]);
+    assert_eq!(wider.changes([Some(&old)]), "");
+    let (other, _) = revision(json!({"maxReplicas": 9, "behavior": {}}));
+    assert_ne!(other.digest_beside(Some(&old)), recorded);
+    assert_eq!(other.changes([Some(&old)]), "HorizontalPodAutoscaler web changed");
+}

@@ -28,19 +28,26 @@ fn settled() -> Survey {
     let propagation = json!({
         "metadata": {"generation": 1},
         "spec": {"resource": resource, "placement": placement("web")},
-        "status": {"conditions": conditions(true), "templateDigest": "one", "clusters": [copy("eu", 4), copy("us", 2)]},
+        "status": {"conditions": conditions(true), "templateDigest": "one", "inputsDigest": "one",
+            "clusters": [copy("eu", 4), copy("us", 2)]},
     });
     let governor = json!({
         "metadata": {"namespace": "shop", "name": "web", "generation": 1},
         "spec": {"resources": []},
         "status": {"observedGeneration": 1, "conditions": conditions(true), "objects": 1, "copies": 2, "readyCopies": 2},
     });
-    let template = LiveTemplate { resource, digest: "one".into(), placement: Ok(placement("web")) };
+    let template = LiveTemplate {
+        resource,
+        digest: "one".into(),
+        inputs: Some("one".into()),
+        overrides: Vec::new(),
+        placement: Ok(placement("web")),
+    };
     Survey {
         placements: vec![serde_json::from_value(governor).unwrap()],
-        cluster_placements: Vec::new(),
         propagations: vec![serde_json::from_value(propagation).unwrap()],
         templates: Templates::from([(key(), template)]),
+        ..Survey::default()
     }
 }
 
@@ -60,7 +67,8 @@ fn template(survey: &mut Survey) -> &mut LiveTemplate {
 #[test]
 fn a_ready_status_is_not_believed_once_anything_behind_it_has_changed() {
     type Change = fn(&mut Survey);
-    let changes: [(Change, &str); 6] = [
+    let changes: [(Change, &str); 7] = [
+        (|survey| template(survey).inputs = Some("two".into()), "its Overrides, members or dependencies"),
         (|survey| template(survey).digest = "two".into(), "its latest edit"),
         (|survey| template(survey).placement = Ok(placement("other")), "its move to Placement shop/other"),
         (|survey| survey.placements[0].metadata.generation = Some(2), "the latest edit of Placement shop/web"),
@@ -75,6 +83,51 @@ fn a_ready_status_is_not_believed_once_anything_behind_it_has_changed() {
             change(&mut survey);
             let awaited = Report::new(&subject, &survey).awaited().unwrap_or_default();
             assert!(awaited.contains(words), "{subject}: {awaited:?} lacks {words:?}");
+        }
+    }
+}
+
+#[test]
+fn a_status_that_names_no_inputs_is_believed_until_they_are_asked_for() {
+    let (mut survey, subject) = (settled(), Subject::Object(key()));
+    survey.propagations[0].status.as_mut().unwrap().inputs_digest.clear();
+    assert_eq!(Report::new(&subject, &survey).awaited(), None);
+    survey.propagations[0].metadata.annotations = Some([(Propagation::AWAITED.into(), "true".into())].into());
+    assert!(!Report::new(&subject, &survey).is_observed());
+}
+
+#[test]
+fn one_object_waits_for_its_dependencies_and_for_no_other_template() {
+    let (mut survey, other) = (settled(), ObjectKey::new(GroupKind::new("", "ConfigMap"), "shop", "settings"));
+    let (resource, placement) = (ResourceRef::new("v1", &other), Ok(placement("web")));
+    let live = LiveTemplate { resource, digest: String::new(), inputs: None, overrides: Vec::new(), placement };
+    survey.templates.insert(other.clone(), live);
+    let report = Report::new(&Subject::Object(key()), &survey);
+    assert_eq!((report.objects.len(), report.awaited()), (1, None));
+
+    survey.dependencies.insert(other);
+    let report = Report::new(&Subject::Object(key()), &survey);
+    assert_eq!(report.objects.len(), 1);
+    assert!(report.awaited().unwrap().starts_with("ConfigMap shop/settings"));
+}
+
+#[test]
+fn a_failed_rollout_is_a_dead_end_unless_an_edit_may_mend_it() {
+    for (phase, settling, digest, expected) in [
+        ("Halted", false, "one", true),
+        ("RolledBack", false, "one", true),
+        ("Halted", true, "one", false),
+        ("Halted", false, "two", false),
+        ("Unproven", false, "one", false),
+        ("AwaitingApproval", false, "one", false),
+    ] {
+        let mut survey = settled();
+        survey.propagations[0].status.as_mut().unwrap().conditions = serde_json::from_value(conditions(false)).unwrap();
+        template(&mut survey).digest = digest.into();
+        let spec = json!({"placement": placement("web"), "phase": phase, "settling": settling});
+        survey.rollouts.push(serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap());
+        for subject in subjects() {
+            assert_eq!(Report::new(&subject, &survey).dead_end().is_some(), expected, "{subject}: {spec} {digest}");
         }
     }
 }

@@ -3,6 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{manifests::*, world::World};
+use crate::template::Bounds;
 
 fn autoscale(world: &mut World, name: &str, replicas: u32) {
     world[name].autoscaled = true;
@@ -23,6 +24,18 @@ fn an_edit_never_resets_an_autoscaled_count() {
 
         world["a"].autoscaled = false;
         assert_eq!(world.settle().copies(), "a=3");
+    }
+}
+
+#[test]
+fn a_new_copy_starts_within_the_bounds_of_the_autoscaler_that_comes_with_it() {
+    for (rules, count, expected) in
+        [(prod(), 20, "a=6 b=6"), (prod(), 1, "a=2 b=2"), (prod(), 0, "a=0 b=0"), (prod().divided(), 20, "a=3 b=3")]
+    {
+        let mut world = World::new("ab", deployment(count));
+        world.autoscaler_bounds = Some(Bounds { min: 2, max: 6 });
+        assert_eq!(world.place(rules).settle().copies(), expected);
+        world.assert_quiet();
     }
 }
 

@@ -14,7 +14,11 @@ use muster_plan::{
 use serde_json::{Value, json};
 
 use crate::{
-    manifests::{Files, Manifest, is_stdin},
+    manifests::{
+        Files, Manifest,
+        built_in::{self, Unchecked},
+        is_stdin,
+    },
     output::{Format, count, note, safe, say},
     usage,
 };
@@ -71,6 +75,7 @@ fn wrap(args: &Args, mut manifests: Vec<Manifest>, warnings: &mut Vec<String>) -
         "exported from a cluster; remove the addresses, ports or volume that it was given",
     );
 
+    built_in::check(&manifests, Unchecked::All)?;
     let name = args.name.clone().unwrap_or_else(|| default_name(args, &manifests));
     let namespace = if args.cluster { None } else { args.namespace.clone().or_else(|| first_namespace(&manifests)) };
     let kind = if args.cluster { "ClusterBundle" } else { "Bundle" };

@@ -1,5 +1,6 @@
 //! Reads the manifests that `-f` names, as kubectl would. No error quotes their text: it may be a Secret.
 
+pub mod built_in;
 #[cfg(test)]
 mod fuzz;
 #[cfg(test)]

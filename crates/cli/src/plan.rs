@@ -14,7 +14,10 @@ use muster_controllers::preview::{CopyForecast, Proposed, forecast};
 
 use crate::{
     host::Target,
-    manifests::{Files, Manifest},
+    manifests::{
+        Files, Manifest,
+        built_in::{self, Unchecked},
+    },
     output::{Format, count, note, safe},
     preview::{RunFlags, failure},
     usage,
@@ -62,6 +65,7 @@ pub struct Args {
 pub async fn run(target: &Target, args: Args) -> Result<()> {
     let settings = args.run.settings(args.removal_limit)?;
     let mut manifests = args.files.read()?;
+    built_in::check(&manifests, if args.offline { Unchecked::All } else { Unchecked::InBundles })?;
     let host = if args.offline {
         schema::check(&mut manifests)?;
         None

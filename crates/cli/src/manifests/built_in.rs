@@ -1,0 +1,209 @@
+//! Checks Kubernetes' own kinds against their types, where no API server will see them before a member does.
+//!
+//! A field or a kind that these types lack passes, since a newer Kubernetes may have it. No fault quotes a value.
+
+use std::sync::LazyLock;
+
+use anyhow::{Result, ensure};
+use k8s_openapi::api::{
+    apps::v1 as apps, autoscaling::v2 as autoscaling, batch::v1 as batch, core::v1 as core,
+    networking::v1 as networking, policy::v1 as policy, rbac::v1 as rbac,
+};
+use muster_api::GroupKind;
+use muster_controllers::preview::built_in_kinds;
+use muster_plan::{
+    bundle::{flatten, is_bundle},
+    health::is_built_in,
+    json::{cut, items, text},
+};
+use muster_runtime::discovery::{Discovery, Served};
+use serde::de::DeserializeOwned;
+use serde_json::Value;
+
+use super::Manifest;
+use crate::output::safe;
+
+const FAULTS_SHOWN: usize = 50;
+
+/// An `apiVersion`, a kind, and what finds the first fault in an object of it.
+type Entry = (&'static str, &'static str, fn(&Value) -> Option<String>);
+
+const fn entry<K: k8s_openapi::Resource + DeserializeOwned>() -> Entry {
+    (K::API_VERSION, K::KIND, misfit::<K>)
+}
+
+/// Each adds to the binary, so these are only the kinds that applications are made of.
+const TYPES: [Entry; 23] = [
+    entry::<apps::DaemonSet>(),
+    entry::<apps::Deployment>(),
+    entry::<apps::ReplicaSet>(),
+    entry::<apps::StatefulSet>(),
+    entry::<autoscaling::HorizontalPodAutoscaler>(),
+    entry::<batch::CronJob>(),
+    entry::<batch::Job>(),
+    entry::<core::ConfigMap>(),
+    entry::<core::LimitRange>(),
+    entry::<core::Namespace>(),
+    entry::<core::PersistentVolumeClaim>(),
+    entry::<core::Pod>(),
+    entry::<core::ResourceQuota>(),
+    entry::<core::Secret>(),
+    entry::<core::Service>(),
+    entry::<core::ServiceAccount>(),
+    entry::<networking::Ingress>(),
+    entry::<networking::NetworkPolicy>(),
+    entry::<policy::PodDisruptionBudget>(),
+    entry::<rbac::ClusterRole>(),
+    entry::<rbac::ClusterRoleBinding>(),
+    entry::<rbac::Role>(),
+    entry::<rbac::RoleBinding>(),
+];
+
+/// Which of the files' objects no API server is going to check.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Unchecked {
+    All,
+    InBundles,
+}
+
+pub fn check(manifests: &[Manifest], unchecked: Unchecked) -> Result<()> {
+    let title = |object: &Value| format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"]));
+    let mut all = Vec::new();
+    for Manifest { place, object } in manifests {
+        let mut note = |fault: String| all.push(safe(&format!("{place}: {}: {fault}", title(object))));
+        if is_bundle(&kind_of(object)) {
+            for (index, manifest) in items(&object["spec"]["manifests"]).iter().enumerate() {
+                let faults = flatten(manifest).into_iter().filter_map(|it| Some((fault(&it)?, title(&it))));
+                faults.for_each(|(fault, title)| note(format!("spec.manifests[{index}] ({title}): {fault}")));
+            }
+        } else if unchecked == Unchecked::All {
+            fault(object).into_iter().for_each(note);
+        }
+    }
+    let more = (all.len() > FAULTS_SHOWN).then(|| format!("and {} more", all.len() - FAULTS_SHOWN));
+    ensure!(all.is_empty(), all.into_iter().take(FAULTS_SHOWN).chain(more).collect::<Vec<_>>().join("\n"));
+    Ok(())
+}
+
+fn kind_of(object: &Value) -> GroupKind {
+    GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]))
+}
+
+fn fault(object: &Value) -> Option<String> {
+    match TYPES.iter().find(|(version, kind, _)| object["apiVersion"] == *version && object["kind"] == *kind) {
+        Some((.., misfit)) => misfit(&as_go_reads_it(object.clone())),
+        None => misspelling(object),
+    }
+}
+
+fn misspelling(object: &Value) -> Option<String> {
+    static KNOWN: LazyLock<Discovery> =
+        LazyLock::new(|| built_in_kinds().into_iter().fold(Discovery::default(), Discovery::with));
+    let GroupKind { group, kind } = kind_of(object);
+    // The group of a custom kind has a dot.
+    let is_suspect = (is_built_in(&group) || !group.contains('.')) && KNOWN.preferred(&group, &kind) == Served::No;
+    let near = KNOWN.suggest(&kind).filter(|_| is_suspect)?;
+    let version = text(&object["apiVersion"]);
+    Some(format!("there is no kind {kind} in {version}; did you mean {} in {}?", near.kind, near.api_version()))
+}
+
+/// An API server ignores a manifest's status, takes a null anywhere, and lets base64 be broken into lines.
+fn as_go_reads_it(mut object: Value) -> Value {
+    fn drop_nulls(value: &mut Value) {
+        match value {
+            Value::Object(fields) => {
+                fields.retain(|_, field| !field.is_null());
+                fields.values_mut().for_each(drop_nulls);
+            }
+            Value::Array(list) => {
+                list.retain(|item| !item.is_null());
+                list.iter_mut().for_each(drop_nulls);
+            }
+            _ => {}
+        }
+    }
+    cut(&mut object, "/status");
+    drop_nulls(&mut object);
+    let encoded = if object["kind"] == "Secret" { "data" } else { "binaryData" };
+    for value in object.get_mut(encoded).and_then(Value::as_object_mut).into_iter().flat_map(|it| it.values_mut()) {
+        if let Value::String(base64) = value {
+            base64.retain(|c| !matches!(c, '\r' | '\n'));
+        }
+    }
+    object
+}
+
+fn misfit<K: DeserializeOwned>(object: &Value) -> Option<String> {
+    let error = serde_path_to_error::deserialize::<_, K>(object).err()?;
+    Some(format!("{}: {}", error.path(), requirement(&error.inner().to_string())))
+}
+
+/// Serde's own words quote the value, and end with what it expected.
+fn requirement(words: &str) -> &'static str {
+    let is_quoted = words.starts_with("invalid type: string");
+    match words.rsplit_once(", expected ").map(|(_, expected)| expected) {
+        Some("a string") if words.starts_with("invalid type: map") || words.starts_with("invalid type: seq") => {
+            "must be text"
+        }
+        Some("a string") => "must be text; put it in quotes",
+        Some("i32" | "i64") if is_quoted => "must be a whole number, without quotes",
+        Some("i32" | "i64") => "must be a whole number within the field's range",
+        Some("a boolean") => "must be true or false, without quotes",
+        Some("a sequence") => "must be a list",
+        Some("IntOrString") => "must be a whole number or text",
+        Some("Quantity") => "must be a quantity, such as 500m or 1Gi",
+        Some(expected) if expected.contains("base64") => "must be text in base64",
+        Some(_) if words.starts_with("invalid type") => "must be a mapping",
+        _ => "is not in the form that this field takes, such as base64 or a time",
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn fault_in(version: &str, kind: &str, body: &str) -> Option<String> {
+        let text = format!("{{apiVersion: {version}, kind: {kind}, metadata: {{name: a}}, {body}}}");
+        fault(&muster_plan::yaml::documents(&text).unwrap()[0].value)
+    }
+
+    #[test]
+    fn a_fault_names_the_field_and_never_the_value() {
+        let env = "spec: {containers: [{name: a, env: [{name: A, value: yes}]}]}";
+        for (version, kind, body, expected) in [
+            ("apps/v1", "Deployment", "spec: {replicas: '4'}", "spec.replicas: must be a whole number, without quotes"),
+            ("v1", "ConfigMap", "data: {PORT: 8080}", "data.PORT: must be text; put it in quotes"),
+            ("v1", "ConfigMap", "data: {VERSION: 1.10}", "data.VERSION: must be text; put it in quotes"),
+            ("v1", "Pod", env, "spec.containers[0].env[0].value: must be text; put it in quotes"),
+            ("v1", "Service", "spec: {ports: {port: 80}}", "spec.ports: must be a list"),
+            ("v1", "Secret", "stringData: 'hunter2, expected hunter2'", "stringData: must be a mapping"),
+            (
+                "v1",
+                "Secret",
+                "data: {key: hunter2!}",
+                "data.key: is not in the form that this field takes, such as base64 or a time",
+            ),
+            ("v1", "configmap", "", "there is no kind configmap in v1; did you mean ConfigMap in v1?"),
+            ("app/v1", "Deployment", "", "there is no kind Deployment in app/v1; did you mean Deployment in apps/v1?"),
+        ] {
+            assert_eq!(fault_in(version, kind, body).as_deref(), Some(expected));
+        }
+    }
+
+    #[test]
+    fn what_an_api_server_may_take_passes() {
+        let limits =
+            "spec: {containers: [{name: a, resources: {limits: {cpu: 0.5, pods: 2, memory: 1Gi}}, ports: null}]}";
+        for (version, kind, body) in [
+            ("v1", "Pod", limits),
+            ("apps/v1", "Deployment", "spec: {fieldOfTomorrow: 1, strategy: {rollingUpdate: {maxSurge: 25%}}}"),
+            ("v1", "ConfigMap", "data: {empty: null}, status: 7"),
+            ("v1", "Secret", r#"data: {key: "aHVu\ndGVy\n"}"#),
+            ("scheduling.k8s.io/v1alpha1", "Workload", ""),
+            ("autoscaling/v1", "HorizontalPodAutoscaler", ""),
+            ("serving.knative.dev/v1", "Service", "spec: {ports: 1}"),
+        ] {
+            assert_eq!(fault_in(version, kind, body), None, "{kind}");
+        }
+    }
+}

@@ -18,6 +18,7 @@ pub mod identity;
 pub mod index;
 pub mod ingress_uid;
 pub mod input;
+pub mod inputs_digest;
 pub mod json;
 pub mod kinds;
 pub mod leavers;
@@ -37,6 +38,7 @@ pub mod room;
 pub mod template;
 pub mod tenants;
 mod tiebreak;
+pub mod unmatched;
 pub mod yaml;
 
 pub use planner::{bringer, plan};

@@ -43,4 +43,5 @@ mod schema;
 mod server_side_apply;
 mod tenants;
 mod upgrade;
+mod waiting;
 mod workloads;

@@ -340,7 +340,7 @@ impl fmt::Display for LeaveCause {
             Self::TemplateDeleted => "the template was deleted",
             Self::Deselected => "the member is no longer selected",
             Self::Replaced => "another member was picked",
-            Self::Unreferenced => "nothing there refers to it any more",
+            Self::Unreferenced => "nothing that stays there refers to it",
             Self::NotInRevision => "the member's revision does not have it",
             Self::Unjoined => "the member is being unjoined",
             Self::Released => "the copy is being released",

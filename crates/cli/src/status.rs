@@ -78,6 +78,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     let is_stuck = || stuck_since.get().is_some_and(|since: Instant| since.elapsed() >= SETTLE);
 
     let mut report = read().await?;
+    crate::liveness::warn_if_stopped(&host.client, &args.muster_namespace).await;
     if args.wait {
         report = follow(args.timeout, report, read, |report| report.awaited().filter(|_| !is_stuck())).await?;
     }

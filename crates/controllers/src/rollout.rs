@@ -121,8 +121,8 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
         lose_good(&mut state);
     }
 
-    let digest = live.digest();
     let latest = state.latest().and_then(|latest| staging.revision(latest.number));
+    let digest = live.digest_beside(latest);
     let is_new = latest.is_none() || state.latest().is_some_and(|latest| latest.digest != digest);
     let (now, phase) =
         (Time::now(), if policy.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase });

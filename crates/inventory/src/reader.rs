@@ -77,10 +77,24 @@ impl Inventory {
     }
 
     /// The objects in which every word of `text` occurs, in any case: in the member's name, the kind,
-    /// `namespace/name`, the status, an image or a label's `key=value`. Unhealthy ones come first.
+    /// `namespace/name`, the status, an image or a label's `key=value`. `member:NAME` takes one member's, and an image's
+    /// tag must be whole. Unhealthy ones come first.
     pub fn search(&self, text: &str, limit: usize) -> Result<Vec<Found>, Error> {
-        let words: Vec<_> = text.split_whitespace().take(MOST_WORDS).map(str::to_lowercase).collect();
-        let tests = " AND instr(r.words, ?)".repeat(words.len());
+        let (mut tests, mut words) = (String::new(), Vec::new());
+        for word in text.split_whitespace().take(MOST_WORDS).map(str::to_lowercase) {
+            let (member, it) = (word.strip_prefix("member:"), format!("?{}", words.len() + 1));
+            let image = format!("SELECT 1 FROM container WHERE object = r.id AND instr(lower(image) || '@', {it}");
+            tests += &match member {
+                Some(_) => format!(" AND f.cluster = {it}"),
+                // A tag ends the image or comes before its digest, and a registry's port comes before a slash.
+                None if ends_in_tag(&word) => format!(
+                    " AND instr(r.words, {it})
+                    AND (NOT EXISTS ({image})) OR EXISTS ({image} || '@')) OR EXISTS ({image} || '/')))"
+                ),
+                None => format!(" AND instr(r.words, {it})"),
+            };
+            words.push(member.unwrap_or(&word).to_owned());
+        }
         let limit = i64::try_from(limit).unwrap_or(i64::MAX);
         let order = format!("ORDER BY r.healthy IS NOT 0, r.namespace, r.name, f.kind, f.cluster LIMIT {limit}");
         self.select(false, &format!("{tests} {order}"), &words)
@@ -188,6 +202,10 @@ impl KnownKind {
         let mut names = [&*self.kind.kind, &self.plural].into_iter().chain(self.short_names.iter().map(String::as_str));
         !name.is_empty() && self.kind.group.starts_with(group) && names.any(|known| known.eq_ignore_ascii_case(name))
     }
+}
+
+fn ends_in_tag(word: &str) -> bool {
+    word.rsplit_once(':').is_some_and(|(name, tag)| !tag.is_empty() && !tag.contains('/') && !name.ends_with("sha256"))
 }
 
 fn parsed<T: serde::de::DeserializeOwned>(row: &Row, column: usize) -> rusqlite::Result<T> {

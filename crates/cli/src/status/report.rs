@@ -66,7 +66,7 @@ pub struct PlacementReport {
     awaited: bool,
     /// Why its rollout has ended without success, if no edit is on its way to mend that.
     #[serde(skip)]
-    failed_rollout: Option<String>,
+    pub failed_rollout: Option<String>,
 }
 
 const NOT_OBSERVED: &str = "NotObserved";

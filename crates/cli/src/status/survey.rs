@@ -89,7 +89,12 @@ impl Survey {
                 let (key, former) = (dependency.key(&spec.resource.namespace), dependency.former);
                 self.dependencies.extend((is_covered(user) && !former).then(|| key.clone()));
                 let entries = spec.clusters.iter().filter(|entry| dependency.is_in(&entry.name));
-                let needs = entries.map(|entry| Need { member: entry.name.clone(), policy: policy.cloned(), former });
+                let needs = entries.map(|entry| Need {
+                    member: entry.name.clone(),
+                    policy: policy.cloned(),
+                    former,
+                    hold: None,
+                });
                 self.needs.entry(key).or_default().extend(needs);
             }
         }

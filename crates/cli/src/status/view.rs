@@ -29,6 +29,9 @@ pub fn render(subject: &Subject, report: &Report) -> String {
     let late = report.dependencies.iter().filter(|it| !it.ready);
     parts.push(lines(late.map(|it| format!("Its dependency {} {}", it.resource.key(), verdict(false, &it.message)))));
     parts.push(lines(report.remarks.iter().map(|remark| format!("Note: {remark}"))));
+    // After a rollback, no copy says any more what went wrong.
+    let failed = |it: &PlacementReport| Some(format!("{}: {}", it.placement, it.failed_rollout.as_ref()?));
+    parts.push(lines(report.placements.iter().filter_map(failed)));
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 

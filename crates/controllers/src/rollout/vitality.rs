@@ -8,7 +8,10 @@ use std::{
 
 use muster_api::{CopyState, MemberName, ObjectKey, Propagation, RolloutSpec, Task, Time};
 use muster_plan::{
-    health::{Health, Replicas, cause::{has_cause, with_cause}},
+    health::{
+        Health, Replicas,
+        cause::{has_cause, with_cause},
+    },
     kinds::{Sizing, adapter},
     output::{TERMINATING, Verdict},
     policy::Policy,

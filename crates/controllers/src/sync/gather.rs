@@ -10,12 +10,12 @@ use muster_plan::{
     overrides::Customiser,
     policy::{Policy, PolicyId},
     rollout::Staging,
-    template::Template,
+    template::{Bounds, Template},
 };
 use muster_runtime::informer::Standing;
 
 use super::{
-    neighbours::{autoscaler_min, divides, missing, target_record},
+    neighbours::{autoscaling, missing, target_record},
     source::{self, Source},
 };
 use crate::engine::{Engine, admission::Admission, flaws, kind::Kind, shelf::View};
@@ -48,6 +48,7 @@ pub struct Gathered {
     needs: Vec<Need>,
     target: Option<Arc<Propagation>>,
     autoscaler_min: Presence<u32>,
+    autoscaler_bounds: Option<Bounds>,
 }
 
 pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> {
@@ -132,15 +133,17 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
         needs,
         target: None,
         autoscaler_min: Presence::Absent,
+        autoscaler_bounds: None,
     };
     let Some((winner, template)) = winner.zip(template) else { return Ok(gathered) };
     gathered.picks.push((winner.id.clone(), engine.records.picks(&winner.id)));
     if winner.rules.dependencies != Some(false) {
         gathered.missing = missing(engine, key, &template).await?;
     }
-    if template.count.is_some() && divides(&winner) {
+    if template.count.is_some() {
         let home_labels = gathered.namespace.as_deref().present().map(|namespace| &namespace.labels);
-        gathered.autoscaler_min = autoscaler_min(engine, key, &gathered.source, home_labels).await?;
+        (gathered.autoscaler_min, gathered.autoscaler_bounds) =
+            autoscaling(engine, key, &gathered.source, home_labels).await?;
     }
     gathered.target = target_record(engine, key, &template).await?;
     Ok(gathered)
@@ -209,6 +212,7 @@ impl Gathered {
                 picks: &self.picks,
                 target: self.target.as_ref().map(|record| &record.spec),
                 autoscaler_min: self.autoscaler_min.clone(),
+                autoscaler_bounds: self.autoscaler_bounds,
                 needs: &self.needs,
             },
         }

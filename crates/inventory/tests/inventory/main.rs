@@ -117,6 +117,7 @@ fn a_search_needs_every_word_and_puts_trouble_first() {
     assert_eq!(search("APP=web shop/", 9), "a:web");
     assert_eq!(search("", 2), "a:db b:web");
     assert_eq!(search("%", 9), "");
+    assert_eq!(search("member:b web", 9), "b:web");
     assert_eq!(inventory.read().search("web:2", 1).unwrap()[0].images, ["web:2"]);
 }
 

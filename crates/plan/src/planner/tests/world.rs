@@ -62,6 +62,7 @@ pub struct World {
     pub needs: Vec<crate::input::Need>,
     pub target: Option<PropagationSpec>,
     pub autoscaler_min: Option<u32>,
+    pub autoscaler_bounds: Option<crate::template::Bounds>,
     pub record: Option<Propagation>,
     pub clusters: Vec<Cluster>,
     /// As `create a` or `record`, since the world was placed.
@@ -93,6 +94,7 @@ impl World {
             needs: Vec::new(),
             target: None,
             autoscaler_min: None,
+            autoscaler_bounds: None,
             record: None,
             clusters: members.chars().map(|name| Cluster::new(&name.to_string(), now)).collect(),
             writes: Vec::new(),
@@ -143,6 +145,7 @@ impl World {
                 holds: cluster.found.clone(),
                 autoscaled: cluster.view.is_none().then_some(cluster.autoscaled),
                 ceiling: cluster.ceiling,
+                serves_status: false,
                 pressure: cluster.pressure(),
                 last: cluster.last.as_ref(),
             })
@@ -160,13 +163,15 @@ impl World {
             overrides: Ok(Default::default()),
             definition: self.definition,
             namespace: presence(known(Doubt::Namespaces), self.namespace.as_ref()),
-            policies: known(Doubt::Policies).map(|()| Policies {
-                candidates: &candidates,
-                tenants: crate::tenants::Access::Full,
-                previous,
-                placement_definition: self.placement_definition,
-                cluster_placement_definition: "clusterplacements-1",
-            }),
+            policies: known(Doubt::Policies).map_err(|why| format!("cannot read the Placements: {why}").into()).map(
+                |()| Policies {
+                    candidates: &candidates,
+                    tenants: crate::tenants::Access::Full,
+                    previous,
+                    placement_definition: self.placement_definition,
+                    cluster_placement_definition: "clusterplacements-1",
+                },
+            ),
             record: self.record.as_ref(),
             sites: &sites,
             intact: &self.intact,
@@ -175,6 +180,7 @@ impl World {
                 picks: &picks,
                 target: self.target.as_ref(),
                 autoscaler_min: presence(known(Doubt::Autoscalers), self.autoscaler_min),
+                autoscaler_bounds: self.autoscaler_bounds,
             },
         })
     }

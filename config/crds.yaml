@@ -1208,7 +1208,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   annotations:
-    muster.dev/digest: 8ff7565fb3828884e1d6ea33b869b36e
+    muster.dev/digest: 048765ea9e0b46d328a34c9a0c76d528
     muster.dev/version: "0.1.0"
   labels:
     muster.dev/admission: "true"
@@ -1431,12 +1431,7 @@ spec:
     name: handsOver
   - expression: "variables.handsOver ? variables.present.filter(r, r.startsWith('*')) + variables.dependencies : []"
     name: handedOver
-  - expression: >-
-      variables.selected.map(r, 'list ' + r + ' ') + variables.selected.map(r, 'patch
-      ' + r + ' ') + variables.selected.map(r, 'delete ' + r + ' ') +
-      variables.dependencies.map(r, 'list ' + r + ' ') + variables.handedOver.map(r, 'patch ' + r + '
-      ') + variables.handedOver.map(r, 'delete ' + r + ' ') + variables.excluded.map(r,
-      'patch ' + r + ' ')
+  - expression: "variables.selected.map(r, 'list ' + r + ' ') + variables.selected.map(r, 'patch ' + r + ' ') + variables.selected.map(r, 'delete ' + r + ' ') + variables.dependencies.map(r, 'list ' + r + ' ') + variables.handedOver.map(r, 'patch ' + r + ' ') + variables.handedOver.map(r, 'delete ' + r + ' ') + variables.excluded.map(r, 'patch ' + r + ' ') + (object != null && dyn(object).spec.?release.orValue(false) && 'bundles.muster.dev' in variables.present ? ['patch *.* '] : [])"
     name: needed
   - expression: >-
       authorizer.group('rbac.authorization.k8s.io').resource('clusterroles').namespace(request.namespace).name('edit').check('bind').allowed()
@@ -1501,7 +1496,7 @@ spec:
     name: left23
   - expression: variables.left23.filter(r, r != variables.left23[0])
     name: left24
-  - expression: "\" in this namespace. A Placement needs list, patch and delete on the kinds that it selects, patch on those that it excludes, and list on its dependencies unless it sets dependencies: false. With Adopt, Orphan or release, name your kinds or Bundles rather than kind '*'.\""
+  - expression: "\" in this namespace. Check each kind's spelling and apiVersion. A Placement needs list, patch and delete on what it selects, patch on what it excludes, and list on its dependencies. Adopt, Orphan and release need them on every kind (*.*), unless it names its kinds.\""
     name: advice
 ---
 apiVersion: admissionregistration.k8s.io/v1
@@ -1933,7 +1928,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 6676faf973bee4bcf42ebbce2a08243c
+    muster.dev/digest: cfc192ef554d66b64e5e42d10a3da365
     muster.dev/version: "0.1.0"
   name: placements.muster.dev
 spec:
@@ -2497,7 +2492,7 @@ spec:
                 minimum: 0.0
                 type: integer
               conditions:
-                description: "Synced: every copy is as its template says. Ready: every copy is also healthy. HostRunsWorkloads: present when the host's own controllers run a selected workload too."
+                description: "Synced: every copy is as its template says. Ready: every copy is also healthy. HostRunsWorkloads: present when the host's own controllers run a selected workload too. ClustersMissing and Unmatched: present when it names a member, or an object or a stage, that matches nothing."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -2651,7 +2646,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: dc7f9ef903a3fa414f59575432661b1f
+    muster.dev/digest: 7ab67bd0c2cee2c83dad8515d642d618
     muster.dev/version: "0.1.0"
   name: clusterplacements.muster.dev
 spec:
@@ -3316,7 +3311,7 @@ spec:
                 minimum: 0.0
                 type: integer
               conditions:
-                description: "Synced: every copy is as its template says. Ready: every copy is also healthy. HostRunsWorkloads: present when the host's own controllers run a selected workload too."
+                description: "Synced: every copy is as its template says. Ready: every copy is also healthy. HostRunsWorkloads: present when the host's own controllers run a selected workload too. ClustersMissing and Unmatched: present when it names a member, or an object or a stage, that matches nothing."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -3470,7 +3465,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 5c60a0d6d6acfc488a71947c7343b32e
+    muster.dev/digest: 27694b4a47de01127e42fe3f27bded55
     muster.dev/version: "0.1.0"
   name: propagations.muster.dev
 spec:
@@ -3729,6 +3724,11 @@ spec:
                   True if that is the Orphan of an earlier Placement, which holds until a later
                   one says otherwise.
                 type: boolean
+              orphanRefused:
+                description: >-
+                  True if that Placement's Orphan does not count, since its author may not write
+                  this kind.
+                type: boolean
               placement:
                 description: The Placement or ClusterPlacement that last governed the template.
                 properties:
@@ -3905,6 +3905,9 @@ spec:
                   - type
                   type: object
                 type: array
+              inputsDigest:
+                description: "A digest of what else it describes: the Placement's rules, the members that matter to it, and their Overrides."
+                type: string
               templateDigest:
                 description: A digest of the template's content that this status describes.
                 type: string
@@ -3926,7 +3929,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 4b2df8107a031fb41a9a520e2fc3aa58
+    muster.dev/digest: 140d25fe6506284a6556cd8e3fedc45c
     muster.dev/version: "0.1.0"
   name: overrides.muster.dev
 spec:
@@ -4265,10 +4268,12 @@ spec:
             - rules
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What it changes, and where it cannot.
             properties:
               conditions:
-                description: "Ready: it is valid, and blocks no copy."
+                description: "Ready: it is valid, and blocks no copy. Unmatched: present when it names an object, a member or an image that matches nothing."
                 items:
                   description: One aspect of an object's state.
                   properties:
@@ -4365,7 +4370,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 7cfdd17d689c9f1f6b83bf33f46a3874
+    muster.dev/digest: 60fddf2defcb5424bcbe411a6d76c56c
     muster.dev/version: "0.1.0"
   name: clusteroverrides.muster.dev
 spec:
@@ -4800,10 +4805,12 @@ spec:
             - rules
             type: object
           status:
+            default:
+              observedGeneration: 0
             description: What it changes, and where it cannot.
             properties:
               conditions:
-                description: "Ready: it is valid, and blocks no copy."
+                description: "Ready: it is valid, and blocks no copy. Unmatched: present when it names an object, a member or an image that matches nothing."
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -24,7 +24,8 @@ fn digest_with(pointer: &str, value: Value) -> String {
         link: Default::default(),
     });
     let overrides = from_value::<Option<Override>>(host["override"].clone()).unwrap();
-    let need = host["neededIn"].as_str().map(|name| Need { member: name.into(), policy: None, former: false });
+    let need =
+        host["neededIn"].as_str().map(|name| Need { member: name.into(), policy: None, former: false, hold: None });
     let (key, labels) = (ObjectKey::new(GroupKind::new("apps", "Deployment"), "shop", "web"), Labels::new());
     let inputs = Inputs {
         template: Subject { key: &key, labels: &labels, home_labels: Some(&labels) },

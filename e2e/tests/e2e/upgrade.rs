@@ -67,7 +67,12 @@ fn what_format_1_stored_is_taken_over_without_a_write_to_any_copy() {
     assert_row(&images(), "member-2 web:1");
     let specs = || {
         let stored = [hub.list("Propagation"), hub.list("PlacementRollout")].concat();
-        Vec::from_iter(stored.into_iter().map(|object| object["spec"].clone()))
+        let mut specs = Vec::from_iter(stored.into_iter().map(|object| object["spec"].clone()));
+        // A rollout at its gate comes to say what an approval ships.
+        for spec in &mut specs {
+            spec.as_object_mut().unwrap().retain(|field, _| field != "message" && field != "changes");
+        }
+        specs
     };
     let lasting_pods = || [pods(one, "web"), pods(one, "db"), pods(two, "db")];
     let before = (specs(), lasting_pods(), pods(two, "web"));
@@ -84,6 +89,7 @@ fn what_format_1_stored_is_taken_over_without_a_write_to_any_copy() {
     assert_ne!(crd(), old_crd);
     assert_eq!((one.writes(), two.writes()), (vec![], vec![]));
     assert_eq!((specs(), lasting_pods(), pods(two, "web")), before);
+    assert_eq!(hub.list("PlacementRollout")[0]["spec"]["changes"], "Deployment web changed from web:1 to web:2");
     wait_held(hub, "member-1", 3);
     wait_ready(hub, "format-1/divided");
     wait_for_reason(hub, "ClusterPlacement", "format-1", "Ready", "Ready");

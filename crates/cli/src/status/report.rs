@@ -64,9 +64,12 @@ pub struct PlacementReport {
     /// Whether `--wait` waits for it. It does not for trouble with objects that were not asked about.
     #[serde(skip)]
     awaited: bool,
-    /// Why its rollout has ended without success, if no edit is on its way to mend that.
+    /// Why its rollout has ended without success, by its status, which a team may read.
     #[serde(skip)]
     pub failed_rollout: Option<String>,
+    /// The same by the rollout's record, if no edit is on its way to mend it.
+    #[serde(skip)]
+    dead_rollout: Option<String>,
 }
 
 const NOT_OBSERVED: &str = "NotObserved";
@@ -155,7 +158,7 @@ impl Report {
                 || awaited().any(|object| !object.synced && object.placement.as_ref() == Some(&it.placement));
             let mistake =
                 (it.awaited && ["Invalid", "UnknownKind"].contains(&it.reason.as_str())).then_some(&it.message);
-            let why = it.failed_rollout.as_ref().filter(|_| it.awaited || holds_back()).or(mistake)?;
+            let why = it.dead_rollout.as_ref().filter(|_| it.awaited || holds_back()).or(mistake)?;
             Some(format!("{}: {why}", it.placement))
         });
         let of_object = || awaited().find(|it| it.is_stuck).map(|it| format!("{}: {}", it.resource.key(), it.holdup()));
@@ -313,9 +316,12 @@ impl PlacementReport {
             _ => (NOT_OBSERVED, "muster has not yet handled its latest edit"),
         };
         let rollout = survey.rollouts.iter().map(|it| &it.spec).find(|it| same(&it.placement, &placement));
-        let failed = rollout.filter(|it| matches!(it.phase, Phase::Halted | Phase::RolledBack) && !it.settling);
+        let failure = |phase: Phase, message: &str| {
+            matches!(phase, Phase::Halted | Phase::RolledBack).then(|| format!("its rollout is {phase}: {message}"))
+        };
         Self {
-            failed_rollout: failed.map(|it| format!("its rollout is {}: {}", it.phase, it.message)),
+            failed_rollout: status.rollout.as_ref().and_then(|it| failure(it.phase, &it.message)),
+            dead_rollout: rollout.filter(|it| !it.settling).and_then(|it| failure(it.phase, &it.message)),
             placement,
             synced: holds(synced),
             ready: holds(ready),

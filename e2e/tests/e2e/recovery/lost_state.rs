@@ -40,7 +40,7 @@ fn deleting_musters_crds_and_namespace_deletes_no_copy_and_a_reinstall_takes_the
     assert!(fleet.muster.is_running());
 
     hub.kubectl(&["apply", "--server-side", "-f", &crds]).success();
-    hub.kubectl(&["wait", "--for=condition=Established", "-f", &crds]).success();
+    hub.kubectl(&["wait", "--for=condition=Established", "crds", "--all"]).success();
     for member in ["a", "b"] {
         hub.wait_for("MemberCluster", member, "/status/strays/count", 2);
     }

@@ -58,3 +58,32 @@ fn each_kind_of_workload_says_why_it_is_late_and_a_restart_writes_nothing() {
     fleet.muster.restart();
     fleet.assert_quiet(seconds(5));
 }
+
+#[test]
+fn a_revision_that_is_too_large_says_so_and_a_smaller_one_goes_out() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    hub.apply(&config_map("web", "one"));
+    hub.apply(&staged(CANARY, ""));
+    wait_for_phase(hub, 1, "Complete");
+
+    fleet.muster.kill();
+    // Random letters and digits shrink to three quarters.
+    let mut random = fastrand::Rng::with_seed(1);
+    let names: Vec<_> = (0..20).map(|index| format!("noise-{index}")).collect();
+    for name in &names {
+        let noise: String = (0..1_040_000).map(|_| random.alphanumeric()).collect();
+        hub.apply_json(
+            &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": noise}}),
+        );
+    }
+    fleet.muster.start();
+    assert_contains(&wait_for_reason(hub, "Placement", "app", "Ready", "Invalid"), "over 14 MiB compressed");
+    rollout(&fleet, &["status"]).fails(1, "over 14 MiB compressed");
+    assert!(!a.has("ConfigMap", "noise-0"));
+
+    names.iter().for_each(|name| hub.delete("ConfigMap", name));
+    hub.apply(&config_map("web", "two"));
+    a.wait_for("ConfigMap", "web", "/data/mode", "two");
+    wait_ready(hub, "app");
+}

@@ -23,7 +23,8 @@ fn holders(name: &str, word: &str) -> String {
     let own = kinds.map(|(kind, spec)| {
         format!("{{apiVersion: muster.dev/v1alpha1, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n---\n")
     });
-    own.concat() + &secret(format!("{{name: {name}}}, immutable: true"))
+    // kubectl 1.30 takes a file that starts with a brace for JSON.
+    format!("---\n{}{}", own.concat(), secret(format!("{{name: {name}}}, immutable: true")))
 }
 
 /// Each value in etcd, by its key.

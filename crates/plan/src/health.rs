@@ -107,7 +107,7 @@ pub fn judge(group: &str, kind: &str, object: &Value, scale: Option<&ScalePaths>
     }
     let refusal = Conditions::of(object).with("ReplicaFailure", "True");
     if let (Some(refusal), Verdict::Progressing(message) | Verdict::Failed(message)) = (refusal, &mut verdict) {
-        *message = format!("{message}: {}", refusal.explain());
+        *message = cause::with_cause(message, &refusal.explain());
     }
     let (health, message) = match &verdict {
         Verdict::Ready => (Health::Ready, ""),

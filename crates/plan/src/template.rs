@@ -129,6 +129,18 @@ pub fn replicas_at<'a>(kind: &GroupKind, scale: Option<&'a ScalePaths>) -> Optio
     }
 }
 
+/// An autoscaler's content, with the minimum and maximum of another's manifest.
+pub(crate) fn with_bounds_of(content: &Content, other: &Value) -> Content {
+    let mut manifest = content.manifest();
+    for pointer in BOUNDS {
+        match other.pointer(pointer) {
+            Some(bound) => put(&mut manifest, pointer, bound.clone()),
+            None => drop(cut(&mut manifest, pointer)),
+        }
+    }
+    Content::new(&manifest, content.replicas_at.clone())
+}
+
 impl Template {
     /// `scale` is a custom kind's scale subresource.
     pub fn read(object: &Value, scale: Option<&ScalePaths>) -> Self {
@@ -199,14 +211,7 @@ impl Template {
         if self.scales.is_none() || self.content.digest == other.content.digest {
             return self.content.clone();
         }
-        let (mut manifest, other) = (self.content.manifest(), other.content.manifest());
-        for pointer in BOUNDS {
-            match other.pointer(pointer) {
-                Some(bound) => put(&mut manifest, pointer, bound.clone()),
-                None => drop(cut(&mut manifest, pointer)),
-            }
-        }
-        Content::new(&manifest, self.content.replicas_at.clone())
+        with_bounds_of(&self.content, &other.content.manifest())
     }
 
     /// Whether the two would be planned alike.

@@ -125,4 +125,13 @@ fn an_autoscalers_bounds_are_never_staged_and_overrule_the_templates_count() {
     eventually(|| hub.list("v1/Event"), |events| events.iter().any(|event| event["reason"] == "ReplicasIgnored"));
     let rollout = &hub.list("PlacementRollout")[0]["spec"];
     assert_eq!((rollout["revisions"].as_array().unwrap().len(), &rollout["settling"]), (1, &Value::Null));
+
+    let higher = "{patch: {spec: {maxReplicas: 9}}}";
+    hub.apply(&crate::overrides::override_of(
+        "Override",
+        "higher",
+        "{apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}",
+        higher,
+    ));
+    a.wait_for(AUTOSCALER, "web", "/spec/maxReplicas", 9);
 }

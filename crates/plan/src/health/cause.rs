@@ -70,12 +70,14 @@ pub fn with_cause(message: &str, cause: &impl fmt::Display) -> String {
 
 impl Diagnosis {
     /// A copy's message with its cause. The words in the `last` one stand until the trouble is another, so that
-    /// neither a kubelet's retries nor muster's restart costs a write.
+    /// neither a kubelet's retries nor muster's restart costs a write. A scheduler's words are the trouble itself.
     pub fn explain(&self, message: &str, last: &str) -> String {
         let earlier = last.split_once(SEPARATOR).map(|(_, cause)| cause);
         match (self, earlier) {
             (Self::Unread, Some(earlier)) => with_cause(message, &earlier),
-            (Self::Read(Some(cause)), Some(earlier)) if earlier.starts_with(&cause.headline) => {
+            (Self::Read(Some(cause)), Some(earlier))
+                if earlier.starts_with(&cause.headline) && !earlier.starts_with("Unschedulable") =>
+            {
                 with_cause(message, &earlier)
             }
             (Self::Read(Some(cause)), _) if cause.is_trouble => with_cause(message, cause),
@@ -266,6 +268,13 @@ mod tests {
         let crashed = said(&[container(json!({"waiting": {"reason": "CrashLoopBackOff"}}), 1)], "");
         let running = [container(json!({"running": {}}), 2)];
         assert_eq!([said(&running, &crashed), said(&running, "")], [crashed, "late".into()]);
+    }
+
+    #[test]
+    fn a_scheduler_that_has_another_objection_is_quoted_anew() {
+        let refused =
+            |words| [pod(json!({"conditions": [{"type": "PodScheduled", "status": "False", "message": words}]}))];
+        assert!(said(&refused("Insufficient cpu"), &said(&refused("no such node"), "")).ends_with("Insufficient cpu"));
     }
 
     #[test]

@@ -64,7 +64,8 @@ fn by_conditions(object: &Value) -> Verdict {
         return Verdict::Unobserved;
     }
     let status = &object["status"];
-    if stalled.is_none() && status["phase"].as_str().is_some_and(|phase| phase.eq_ignore_ascii_case("Failed")) {
+    let is_in = |phase: &str| status["phase"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(phase));
+    if stalled.is_none() && is_in("Failed") {
         let words = ["message", "reason"].into_iter().find_map(|it| status[it].as_str().filter(|it| !it.is_empty()));
         return Verdict::Failed(format!(
             "its phase is Failed{}",
@@ -75,6 +76,7 @@ fn by_conditions(object: &Value) -> Verdict {
     match (stalled, unready.or(conditions.with("Reconciling", "True"))) {
         (Some(stalled), _) => Verdict::Failed(stalled.explain()),
         (None, Some(busy)) => Verdict::Progressing(busy.explain()),
+        (None, None) if ready.is_none() && is_in("Pending") => Verdict::Progressing("its phase is Pending".into()),
         (None, None) => Verdict::Ready,
     }
 }

@@ -52,7 +52,7 @@ fn a_missed_deadline_fails_a_deployment_and_a_quota_only_holds_it_up() {
     assert_eq!(vitals("apps/Deployment", json!({}), late).health, Failed);
     let refused = vitals("apps/ReplicaSet", json!({}), with(pods(0, 0, 0), "ReplicaFailure", "True", "over quota"));
     assert_eq!((refused.health, refused.refused), (Progressing, true));
-    assert_eq!(&*refused.message, "0 of 1 replicas are available: over quota");
+    assert_eq!(&*refused.message, "0 of 1 replicas are available; cause: over quota");
 }
 
 #[test]
@@ -104,6 +104,7 @@ fn each_other_kind_is_read_by_its_own_rules() {
         (custom, only("Stalled", "True", ""), Failed),
         (custom, json!({"phase": "Failed"}), Failed),
         (custom, json!({"phase": "Failed", "observedGeneration": 1}), Progressing),
+        (custom, json!({"phase": "Pending"}), Progressing),
         (custom, json!({"phase": "Running"}), Ready),
         (custom, stale_ready, Progressing),
         (custom, json!({"observedGeneration": "1"}), Progressing),

@@ -13,7 +13,7 @@ use crate::{
     output::{Overridden, Verdict},
     overrides::{Customiser, CustomiserId, selecting},
     references::references,
-    template::BOUNDS,
+    template::{BOUNDS, with_bounds_of},
 };
 
 /// Returns what each Override that selects the template did.
@@ -39,6 +39,9 @@ pub fn customise<'a>(
         if !selecting.is_empty() {
             seat.blocked = apply(frame, placed, &marks, selecting, seat, &mut outcomes).err();
         }
+        if matches!(seat.pin, Pin::At(..)) && !placed.is_remnant && placed.template.scales.is_some() {
+            take_present_bounds(placed, &present, seat);
+        }
         // The bounds went with the template, and a revision's may be long out of date.
         if let Some(live) = seat.live().filter(|_| placed.is_remnant && placed.template.scales.is_some()) {
             let bounds = BOUNDS.into_iter().zip([live.floor, live.ceiling].map(Value::from));
@@ -53,6 +56,14 @@ pub fn customise<'a>(
         }
     }
     Ok(outcomes)
+}
+
+/// An autoscaler's bounds are not staged, whether its template or an Override sets them.
+fn take_present_bounds(placed: Placed, present: &[Arc<Customiser>], seat: &mut Seat) {
+    let (member, mut now) = (seat.site.member, placed.template.content.manifest());
+    if present.iter().all(|it| it.apply(&mut now, &member.name, &member.labels).is_ok()) {
+        seat.content = seat.content.as_ref().map(|content| with_bounds_of(content, &now));
+    }
 }
 
 fn apply<'a>(

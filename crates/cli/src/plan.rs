@@ -75,7 +75,15 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     let namespace = args.namespace.as_deref().or(host.as_ref().map(|it| &*it.default_namespace)).unwrap_or("default");
     let proposed = manifests.into_iter().map(|Manifest { place, object }| Proposed { place, object }).collect();
     let forecast = forecast(host.as_ref().map(|host| &host.client), settings, namespace, proposed).await;
-    let forecast = forecast.map_err(|error| failure(host.as_ref(), error))?;
+    let mut forecast = forecast.map_err(|error| failure(host.as_ref(), error))?;
+    // An Override can break a sound template. A Secret's values are hidden by now, and so no longer base64.
+    for object in forecast.objects.iter().filter(|it| args.offline && it.resource.kind != "Secret") {
+        let fault =
+            object.clusters.iter().find_map(|copy| Some((&copy.name, built_in::fault(copy.manifest.as_ref()?)?)));
+        forecast
+            .warnings
+            .extend(fault.map(|(member, fault)| format!("{} in {member}: {fault}", object.resource.key())));
+    }
 
     match args.output {
         Some(format) => format.print(&forecast)?,

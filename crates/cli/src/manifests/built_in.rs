@@ -6,8 +6,8 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use k8s_openapi::api::{
-    apps::v1 as apps, autoscaling::v2 as autoscaling, batch::v1 as batch, core::v1 as core,
-    networking::v1 as networking, policy::v1 as policy, rbac::v1 as rbac,
+    apps::v1 as apps, autoscaling, batch::v1 as batch, core::v1 as core, networking::v1 as networking,
+    policy::v1 as policy, rbac::v1 as rbac,
 };
 use muster_api::GroupKind;
 use muster_controllers::preview::built_in_kinds;
@@ -33,12 +33,13 @@ const fn entry<K: k8s_openapi::Resource + DeserializeOwned>() -> Entry {
 }
 
 /// Each adds to the binary, so these are only the kinds that applications are made of.
-const TYPES: [Entry; 23] = [
+const TYPES: [Entry; 25] = [
     entry::<apps::DaemonSet>(),
     entry::<apps::Deployment>(),
     entry::<apps::ReplicaSet>(),
     entry::<apps::StatefulSet>(),
-    entry::<autoscaling::HorizontalPodAutoscaler>(),
+    entry::<autoscaling::v2::HorizontalPodAutoscaler>(),
+    entry::<autoscaling::v1::HorizontalPodAutoscaler>(),
     entry::<batch::CronJob>(),
     entry::<batch::Job>(),
     entry::<core::ConfigMap>(),
@@ -46,6 +47,7 @@ const TYPES: [Entry; 23] = [
     entry::<core::Namespace>(),
     entry::<core::PersistentVolumeClaim>(),
     entry::<core::Pod>(),
+    entry::<core::ReplicationController>(),
     entry::<core::ResourceQuota>(),
     entry::<core::Secret>(),
     entry::<core::Service>(),
@@ -89,11 +91,17 @@ fn kind_of(object: &Value) -> GroupKind {
     GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]))
 }
 
-fn fault(object: &Value) -> Option<String> {
-    match TYPES.iter().find(|(version, kind, _)| object["apiVersion"] == *version && object["kind"] == *kind) {
-        Some((.., misfit)) => misfit(&as_go_reads_it(object.clone())),
-        None => misspelling(object),
-    }
+pub fn fault(object: &Value) -> Option<String> {
+    let versions = || TYPES.iter().filter(|(version, kind, _)| GroupKind::of(version, kind) == kind_of(object));
+    let Some((.., misfit)) = versions().find(|(version, ..)| object["apiVersion"] == *version) else {
+        // No supported Kubernetes serves these kinds in any other version.
+        let gone = |(version, kind, _): &Entry| {
+            format!("there is no kind {kind} in {}; use {version}", text(&object["apiVersion"]))
+        };
+        return versions().next().map(gone).or_else(|| misspelling(object));
+    };
+    let is_negative = object["spec"]["replicas"].as_i64().is_some_and(i64::is_negative);
+    misfit(&as_go_reads_it(object.clone())).or(is_negative.then(|| "spec.replicas: must not be negative".into()))
 }
 
 fn misspelling(object: &Value) -> Option<String> {
@@ -183,6 +191,8 @@ mod tests {
                 "data: {key: hunter2!}",
                 "data.key: is not in the form that this field takes, such as base64 or a time",
             ),
+            ("apps/v1", "Deployment", "spec: {replicas: -1}", "spec.replicas: must not be negative"),
+            ("apps/v1beta1", "Deployment", "", "there is no kind Deployment in apps/v1beta1; use apps/v1"),
             ("v1", "configmap", "", "there is no kind configmap in v1; did you mean ConfigMap in v1?"),
             ("app/v1", "Deployment", "", "there is no kind Deployment in app/v1; did you mean Deployment in apps/v1?"),
         ] {

@@ -65,6 +65,10 @@ fn an_offline_plan_needs_only_files() {
     offline(&file(&fleet, &[&members, &misspelt]), &["--strict"]).fails(1, "did you mean Deployment");
     let old = deployment("web", 1, "web:1").replace("apps/v1", "extensions/v1beta1");
     offline(&file(&fleet, &[&members, &old]), &[]).fails(1, "did you mean Deployment in apps/v1");
+    let (web, everywhere) = (deployment("web", 1, "web:1"), placement_of("p", DEPLOYMENTS, ""));
+    let quoted = crate::overrides::override_of("Override", "o", DEPLOYMENTS, "{patch: {spec: {minReadySeconds: '4'}}}");
+    offline(&file(&fleet, &[&members, &web, &everywhere, &quoted]), &["--strict"])
+        .fails(1, "spec.minReadySeconds: must be a whole number");
 }
 
 #[test]

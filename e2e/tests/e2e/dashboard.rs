@@ -140,6 +140,8 @@ fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
     browser.set_width(390);
     browser.screenshot("inventory-narrow.png");
     assert_in_sight(&browser, "tbody .pill");
+    let spills = "[...document.querySelectorAll('td:not(:empty)')].some(it => it.scrollWidth > it.clientWidth || it.offsetWidth < 10)";
+    assert_eq!(browser.read(spills), false, "a cell runs into the next");
     let narrowest = "Math.min(...[...document.querySelectorAll('td:nth-child(3)')].map(it => it.offsetWidth))";
     assert!(browser.read(narrowest).as_u64() > Some(150), "the pods' names are squeezed");
     search(":1+pod+member:a", "last-child", json!([format!("{}/web:1", fleet.id())]));

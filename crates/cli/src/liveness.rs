@@ -81,14 +81,19 @@ async fn list(host: &Client, namespace: &str, name: &str) -> Result<Vec<Value>, 
     decode::<Page<Value>>(&host.get(&path).await?).map(|page| page.items)
 }
 
-/// Says on stderr if muster is not running, since what a command then shows is out of date.
+/// If muster is not running, the words for that: what a command then shows is out of date.
+pub async fn staleness(host: &Client, namespace: &str) -> Option<String> {
+    let Ok(Liveness::Stopped { lease, age }) = Liveness::read(host, namespace).await else { return None };
+    Some(format!(
+        "muster is not running, so this is {} old and nothing is kept in sync. Start `muster run`; it renews the \
+         Lease {lease}.",
+        Span(Duration::from_secs(age.as_secs()))
+    ))
+}
+
 pub async fn warn_if_stopped(host: &Client, namespace: &str) {
-    if let Ok(Liveness::Stopped { lease, age }) = Liveness::read(host, namespace).await {
-        note(format_args!(
-            "warning: muster is not running, so this is {} old and nothing is kept in sync. Start `muster run`; it \
-             renews the Lease {lease}.",
-            Span(Duration::from_secs(age.as_secs()))
-        ));
+    if let Some(words) = staleness(host, namespace).await {
+        note(format_args!("warning: {words}"));
     }
 }
 

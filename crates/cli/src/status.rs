@@ -21,7 +21,8 @@ use self::{report::Report, survey::Survey, templates::Hidden};
 use crate::{
     follow::follow,
     host::Target,
-    output::{Format, safe, say},
+    liveness::staleness,
+    output::{Format, note, safe, say},
     usage,
 };
 
@@ -65,7 +66,8 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     let stuck_since = Cell::new(None);
     let read = async || {
         let survey = Survey::take(&host, &subject, &args.muster_namespace, hidden).await?;
-        let report = Report::new(&subject, &survey);
+        let mut report = Report::new(&subject, &survey);
+        report.stale = staleness(&host.client, &args.muster_namespace).await;
         // A ClusterBundle can place objects in a namespace that the host lacks.
         ensure!(
             !survey.lacks_namespace || !report.is_empty(),
@@ -78,7 +80,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     let is_stuck = || stuck_since.get().is_some_and(|since: Instant| since.elapsed() >= SETTLE);
 
     let mut report = read().await?;
-    crate::liveness::warn_if_stopped(&host.client, &args.muster_namespace).await;
+    report.stale.iter().for_each(|words| note(format_args!("warning: {words}")));
     if args.wait {
         report = follow(args.timeout, report, read, |report| report.awaited().filter(|_| !is_stuck())).await?;
     }

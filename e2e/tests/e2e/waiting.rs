@@ -35,7 +35,7 @@ fn no_input_can_change_behind_a_ready_status() {
     member("a", json!({"spec": {"suspend": true}}));
     is_unhandled();
     member("a", json!({"metadata": {"labels": {"owner": "ops"}}, "spec": {"suspend": null}}));
-    at_once().success();
+    at_once().fails(1, "not ready after 0s: muster is not running");
     hub.apply(&config_map("settings", "fast"));
     at_once().fails(1, "settings: muster has not yet handled its latest edit");
     fleet.cli(&["uncordon", "b"]).success();
@@ -60,6 +60,12 @@ fn no_input_can_change_behind_a_ready_status() {
     assert_eq!([a, b].map(|member| member.field("Deployment", "web", IMAGE)), ["web:2"; 2]);
     assert!(propagation(hub, "ConfigMap", "packed")["status"]["inputsDigest"].is_string());
     wait(&fleet, &["-n", "no-$ID"]).fails(1, "does not exist in the host");
+
+    hub.apply(&override_of("Override", "typo", "{apiVersion: apps/v1, kind: Deploymnet}", "{images: [{tag: '3'}]}"));
+    wait(&fleet, &[]).fails(1, "Deploymnet");
+    hub.delete("Override", "typo");
+    hub.apply(&bundle("extra", &["{apiVersion: v1, kind: ConfigMap, metadata: {name: packed, namespace: other}}"]));
+    wait(&fleet, &[]).fails(1, "manifests[0]");
 }
 
 #[test]

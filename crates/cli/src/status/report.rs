@@ -5,7 +5,9 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{ClusterStatus, Condition, Conditions, CopyState, Phase, PlacementRef, Propagation, ResourceRef};
+use muster_api::{
+    ClusterStatus, Condition, Conditions, CopyState, Phase, PlacementRef, Propagation, ResourceRef, RolloutSummary,
+};
 use muster_plan::{overrides::Customiser, policy::Policy, report::ignored_count};
 use serde::Serialize;
 
@@ -27,6 +29,15 @@ pub struct Report {
     pub placements: Vec<PlacementReport>,
     /// What matches nothing or has no effect. None of it keeps anything from being ready.
     pub remarks: Vec<String>,
+    /// Present if muster is not running. No status proves anything then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub stale: Option<String>,
+    /// An Override that muster has yet to look at.
+    #[serde(skip)]
+    unread_override: Option<String>,
+    /// One that cannot work as it is written.
+    #[serde(skip)]
+    broken_override: Option<String>,
 }
 
 #[derive(Serialize)]
@@ -44,6 +55,9 @@ pub struct ObjectReport {
     awaited: bool,
     #[serde(skip)]
     synced: bool,
+    /// Why it is not synced.
+    #[serde(skip)]
+    lag: String,
     /// Only an edit can make it ready.
     #[serde(skip)]
     is_stuck: bool,
@@ -61,13 +75,12 @@ pub struct PlacementReport {
     pub objects: u32,
     pub copies: u32,
     pub ready_copies: u32,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rollout: Option<RolloutSummary>,
     /// Whether `--wait` waits for it. It does not for trouble with objects that were not asked about.
     #[serde(skip)]
     awaited: bool,
-    /// Why its rollout has ended without success, by its status, which a team may read.
-    #[serde(skip)]
-    pub failed_rollout: Option<String>,
-    /// The same by the rollout's record, if no edit is on its way to mend it.
+    /// Why its rollout has ended without success, if no edit is on its way to mend that.
     #[serde(skip)]
     dead_rollout: Option<String>,
 }
@@ -75,6 +88,8 @@ pub struct PlacementReport {
 const NOT_OBSERVED: &str = "NotObserved";
 const NOT_PLACED: &str = "NotPlaced";
 const NO_TEMPLATE: &str = "NoTemplate";
+/// The reasons that only an edit clears.
+const MISTAKES: [&str; 2] = ["Invalid", "UnknownKind"];
 
 impl Report {
     pub fn new(subject: &Subject, survey: &Survey) -> Self {
@@ -84,12 +99,13 @@ impl Report {
             let key = propagation.spec.resource.key();
             let mut object = ObjectReport::recorded(propagation, survey.templates.get(&key), &policies);
             if !subject.covers(&key, object.placement.as_ref()) {
-                object.awaited = object.is_undelivered();
+                object.awaited = object.is_undelivered() || object.is_suspended(propagation);
                 dependencies.insert(key, object);
                 continue;
             }
             // Its Placement's status says the same, but later.
             object.awaited |= !object.synced && object.placement.as_ref().is_some_and(|it| subject.owns(it));
+            object.awaited |= object.is_suspended(propagation);
             object.awaited &= by_name || object.reason != NOT_PLACED;
             remarks.extend(ignored_count(&propagation.spec, &object.clusters).map(|words| format!("{key}: {words}")));
             objects.insert(key, object);
@@ -128,11 +144,21 @@ impl Report {
             Subject::Namespace(namespace) if **namespace == *it.id.namespace => true,
             _ => selecting.contains(&it.id),
         };
+        let (mut unread_override, mut broken_override) = (None, None);
         for it in survey.overrides.iter().flatten().filter(|it| is_shown(it)) {
-            let stored = it.status.iter().flat_map(|status| unmatched(&status.conditions, it.generation));
-            remarks.extend(stored.map(|words| format!("{}: {words}", it.id)));
+            let Some(status) = it.status.as_ref().filter(|status| status.observed_generation == it.generation) else {
+                unread_override = Some(format!("{}: muster has not yet handled its latest edit", it.id));
+                continue;
+            };
+            let mistake = status.conditions.get(Condition::READY).filter(|it| MISTAKES.contains(&&*it.reason));
+            let mut notes: Vec<&str> = mistake.iter().map(|it| &*it.message).collect();
+            notes.extend(unmatched(&status.conditions, it.generation).map(String::as_str));
+            notes.extend((notes.is_empty() && status.objects == 0).then_some("it selects no placed object"));
+            remarks.extend(notes.iter().map(|words| format!("{}: {words}", it.id)));
+            broken_override = broken_override.or(mistake.map(|mistake| format!("{}: {}", it.id, mistake.message)));
         }
-        Self { objects, dependencies: dependencies.into_values().collect(), placements, remarks }
+        let dependencies = dependencies.into_values().collect();
+        Self { objects, dependencies, placements, remarks, stale: None, unread_override, broken_override }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -156,27 +182,31 @@ impl Report {
         let of_placement = self.placements.iter().find_map(|it| {
             let holds_back =
                 || awaited().any(|object| !object.synced && object.placement.as_ref() == Some(&it.placement));
-            let mistake =
-                (it.awaited && ["Invalid", "UnknownKind"].contains(&it.reason.as_str())).then_some(&it.message);
+            let mistake = (it.awaited && MISTAKES.contains(&it.reason.as_str())).then_some(&it.message);
             let why = it.dead_rollout.as_ref().filter(|_| it.awaited || holds_back()).or(mistake)?;
             Some(format!("{}: {why}", it.placement))
         });
         let of_object = || awaited().find(|it| it.is_stuck).map(|it| format!("{}: {}", it.resource.key(), it.holdup()));
-        of_placement.or_else(of_object).map(|why| safe(&why))
+        of_placement.or_else(of_object).or_else(|| self.broken_override.clone()).map(|why| safe(&why))
     }
 
     /// What keeps it all from being ready, in one line.
     pub fn awaited(&self) -> Option<String> {
         let Some(object) = self.all_objects().find(|object| object.awaited) else {
-            let it = self.placements.iter().find(|placement| placement.awaited)?;
-            return Some(safe(&format!("{}: {}", it.placement, it.message)));
+            let placement = self.placements.iter().find(|placement| placement.awaited);
+            let placement =
+                placement.map(|it| format!("{}: {}", it.placement, it.dead_rollout.as_ref().unwrap_or(&it.message)));
+            let others = [&self.unread_override, &self.broken_override, &self.stale];
+            return placement.as_ref().or(others.into_iter().find_map(Option::as_ref)).map(|why| safe(why));
         };
         let ready = self.objects.iter().filter(|object| object.ready).count();
         let progress = match self.objects.len() {
             1 => String::new(),
             all => format!("{ready} of {all} objects are ready; "),
         };
-        Some(safe(&format!("{progress}{}: {}", object.resource.key(), object.holdup())))
+        let governor = self.placements.iter().find(|it| object.placement.as_ref() == Some(&it.placement));
+        let stop = governor.filter(|_| object.reason == "RollingOut").and_then(PlacementReport::stopped_rollout);
+        Some(safe(&format!("{progress}{}: {}", object.resource.key(), stop.unwrap_or_else(|| object.holdup()))))
     }
 }
 
@@ -210,6 +240,7 @@ impl ObjectReport {
         };
 
         let synced = reason != NOT_OBSERVED && status.conditions.holds(Condition::SYNCED);
+        let lag = status.conditions.get(Condition::SYNCED).map(|it| it.message.clone()).unwrap_or_default();
         // A Job runs once, and an Override fails in the same way each time.
         let is_final = |copy: &ClusterStatus| {
             let is_blocked =
@@ -244,6 +275,7 @@ impl ObjectReport {
             clusters,
             awaited: !ready,
             synced,
+            lag,
             is_stuck,
         }
     }
@@ -264,6 +296,7 @@ impl ObjectReport {
             clusters: vec![],
             awaited: true,
             synced: false,
+            lag: String::new(),
             is_stuck: false,
         }
     }
@@ -285,10 +318,16 @@ impl ObjectReport {
         }
     }
 
+    /// Whether a suspension keeps a change from a member that should have it. `Ready` leaves such members out.
+    fn is_suspended(&self, propagation: &Propagation) -> bool {
+        let stays = |copy: &ClusterStatus| propagation.spec.cluster(&copy.name).is_some_and(|it| it.leaving.is_none());
+        !self.synced && self.clusters.iter().any(|copy| copy.state == CopyState::Suspended && stays(copy))
+    }
+
     fn holdup(&self) -> String {
         const NAMED: usize = 4;
         if !self.copies_explain() {
-            return self.message.clone();
+            return if self.ready { &self.lag } else { &self.message }.clone();
         }
         let mut late: Vec<_> = self.clusters.iter().filter(|copy| !copy.state.is_ready()).collect();
         late.sort_by_key(|copy| !copy.state.is_trouble());
@@ -307,8 +346,10 @@ impl PlacementReport {
         let (placement, status) = (policy.id.reference(""), policy.status.clone().unwrap_or_default());
         let (current, owned) = (is_observed(policy), subject.owns(&placement) && !policy.rules.release);
         let (synced, ready) = (status.conditions.get(Condition::SYNCED), status.conditions.get(Condition::READY));
-        let holds = |condition: Option<&Condition>| current && condition.is_some_and(Condition::holds);
+        let refusal = survey.refusals.iter().find(|(it, _)| same(it, &placement)).map(|(_, why)| why.as_str());
+        let holds = |it: Option<&Condition>| current && refusal.is_none() && it.is_some_and(Condition::holds);
         let (reason, message) = match if holds(synced) { ready } else { synced } {
+            Some(stored) if let Some(why) = refusal.filter(|_| stored.holds()) => ("Invalid", why),
             Some(_) if current && policy.rules.release && status.copies == 0 => {
                 ("Released", "it has released its copies, and places none until its spec.release is unset")
             }
@@ -316,12 +357,10 @@ impl PlacementReport {
             _ => (NOT_OBSERVED, "muster has not yet handled its latest edit"),
         };
         let rollout = survey.rollouts.iter().map(|it| &it.spec).find(|it| same(&it.placement, &placement));
-        let failure = |phase: Phase, message: &str| {
-            matches!(phase, Phase::Halted | Phase::RolledBack).then(|| format!("its rollout is {phase}: {message}"))
-        };
+        let failed = rollout.filter(|it| matches!(it.phase, Phase::Halted | Phase::RolledBack) && !it.settling);
         Self {
-            failed_rollout: status.rollout.as_ref().and_then(|it| failure(it.phase, &it.message)),
-            dead_rollout: rollout.filter(|it| !it.settling).and_then(|it| failure(it.phase, &it.message)),
+            dead_rollout: failed.map(|it| format!("its rollout is {}: {}", it.phase, it.message)),
+            rollout: status.rollout.clone(),
             placement,
             synced: holds(synced),
             ready: holds(ready),
@@ -330,8 +369,18 @@ impl PlacementReport {
             objects: status.objects,
             copies: status.copies,
             ready_copies: status.ready_copies,
-            awaited: !current || (owned && !(holds(synced) && holds(ready))),
+            awaited: !current || (owned && !(holds(synced) && holds(ready) && failed.is_none())),
         }
+    }
+
+    /// Why its rollout stands still, by its status, which a team may read.
+    pub fn stopped_rollout(&self) -> Option<String> {
+        let it = self.rollout.as_ref()?;
+        matches!(
+            it.phase,
+            Phase::Halted | Phase::RolledBack | Phase::AwaitingApproval | Phase::Unproven | Phase::Paused
+        )
+        .then(|| format!("its rollout is {}: {}", it.phase, it.message))
     }
 }
 
@@ -341,8 +390,9 @@ fn has_other_inputs(propagation: &Propagation, live: &LiveTemplate) -> bool {
 }
 
 fn unmatched(conditions: &Conditions, generation: i64) -> impl Iterator<Item = &String> {
-    let remarks =
-        [Condition::CLUSTERS_MISSING, Condition::UNMATCHED].into_iter().filter_map(|kind| conditions.get(kind));
+    let remarks = [Condition::CLUSTERS_MISSING, Condition::UNMATCHED, Condition::DEPENDENCIES_MISSING]
+        .into_iter()
+        .filter_map(|kind| conditions.get(kind));
     remarks.filter(move |it| it.observed_generation == generation).map(|it| &it.message)
 }
 

@@ -8,7 +8,8 @@ use std::{
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
 use muster_api::{
-    ClusterOverride, ClusterPlacement, MemberCluster, ObjectKey, Override, Placement, PlacementRollout, Propagation,
+    ClusterOverride, ClusterPlacement, MemberCluster, ObjectKey, Override, Placement, PlacementRef, PlacementRollout,
+    Propagation,
 };
 use muster_plan::{input::Need, member::Member, overrides::Customiser, policy::Policy};
 use muster_runtime::{
@@ -19,7 +20,7 @@ use serde_json::json;
 
 use super::{
     subject::Subject,
-    templates::{self, Hidden, Templates},
+    templates::{self, Hidden, Reading, Templates},
 };
 use crate::host::{AT_ONCE, Host, Typed};
 
@@ -40,6 +41,8 @@ pub struct Survey {
     pub members: Option<Vec<Arc<Member>>>,
     pub rollouts: Vec<PlacementRollout>,
     pub templates: Templates,
+    /// What is wrong with the Bundles that each Placement takes templates from, which its status says only later.
+    pub refusals: Vec<(PlacementRef, String)>,
     /// The subject's namespace is not in the host.
     pub lacks_namespace: bool,
 }
@@ -64,7 +67,7 @@ impl Survey {
                 .collect()
         });
         survey.members = members.map(members_by_name);
-        (survey.templates, survey.lacks_namespace) =
+        Reading { templates: survey.templates, refusals: survey.refusals, lacks_namespace: survey.lacks_namespace } =
             templates::read(host, subject, &survey, own_namespace, hidden).await?;
         if hidden == Hidden::Fail {
             survey.ask_for_digests(host).await?;

@@ -73,14 +73,20 @@ impl Hidden {
     }
 }
 
-/// Every template of the subject and its dependencies, and perhaps others. Then whether its namespace is missing.
+pub struct Reading {
+    /// Every template of the subject and its dependencies, and perhaps others.
+    pub templates: Templates,
+    pub refusals: Vec<(PlacementRef, String)>,
+    pub lacks_namespace: bool,
+}
+
 pub async fn read(
     host: &Host,
     subject: &Subject,
     survey: &Survey,
     own_namespace: &str,
     hidden: Hidden,
-) -> Result<(Templates, bool)> {
+) -> Result<Reading> {
     let discovery = host.discover().await?;
     let recorded = survey.propagations.iter().map(|it| (it.spec.resource.key(), &it.spec)).collect();
     let policies = survey.policies().into_iter().map(Arc::new).collect();
@@ -128,9 +134,21 @@ pub async fn read(
     let recorded = &rules.recorded;
     let source = |key: &ObjectKey| Some(recorded.get(key)?.source.as_ref()?.key());
     templates.retain(|key, live| source(key).is_none() || live.placement.is_ok());
+    let mut refusals = Vec::new();
     for bundle in bundles {
+        if let Some(refusal) = bundle.refusal() {
+            let home_labels = bundle.key.home().and_then(|home| rules.namespaces.get(home)).map(|home| &home.labels);
+            let subject = policy::Subject { key: &bundle.key, labels: &bundle.labels, home_labels };
+            let governors = rules.policies.iter().filter(|it| it.selects(subject)).map(|it| it.id.reference(""));
+            refusals.extend(governors.map(|placement| (placement, format!("{}: {refusal}", bundle.key))));
+        }
         for (key, template) in &bundle.templates {
             let placement = rules.govern(key, template, Some(bundle.holder()));
+            let other = templates.get(key).and_then(|other| other.placement.as_ref().ok());
+            if let Some(twice) = placement.as_ref().ok().filter(|it| other == Some(it)) {
+                refusals
+                    .push((twice.clone(), format!("{key} is in {} and elsewhere too; remove one of them", bundle.key)));
+            }
             let is_first = placement.is_ok() && templates.get(key).is_none_or(|other| other.placement.is_err());
             if is_first || source(key).as_ref() == Some(&bundle.key) {
                 let scale = match discovery.preferred(&key.kind.group, &key.kind.kind) {
@@ -167,7 +185,7 @@ pub async fn read(
             live.placement = Ok(PlacementRef { definition: String::new(), ..placement });
         }
     }
-    Ok((templates, !subject.namespace().is_empty() && rules.namespaces.is_empty()))
+    Ok(Reading { templates, refusals, lacks_namespace: !subject.namespace().is_empty() && rules.namespaces.is_empty() })
 }
 
 /// Each kind in the version that muster reads it in, since the digest depends on that. The flag is false for a kind

@@ -30,8 +30,8 @@ pub fn render(subject: &Subject, report: &Report) -> String {
     parts.push(lines(late.map(|it| format!("Its dependency {} {}", it.resource.key(), verdict(false, &it.message)))));
     parts.push(lines(report.remarks.iter().map(|remark| format!("Note: {remark}"))));
     // After a rollback, no copy says any more what went wrong.
-    let failed = |it: &PlacementReport| Some(format!("{}: {}", it.placement, it.failed_rollout.as_ref()?));
-    parts.push(lines(report.placements.iter().filter_map(failed)));
+    let stopped = |it: &PlacementReport| Some(format!("{}: {}", it.placement, it.stopped_rollout()?));
+    parts.push(lines(report.placements.iter().filter_map(stopped)));
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
 }
 

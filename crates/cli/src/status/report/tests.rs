@@ -173,3 +173,49 @@ Deployment   web    False   Ready 4/4   Failed 1/2
 Deployment shop/web in us: no\\u{1b}[2J";
     assert_eq!(namespace, expected);
 }
+
+#[test]
+fn a_wait_does_not_pass_on_a_ready_status_that_hides_something() {
+    fn suspend(survey: &mut Survey) {
+        let record = &mut survey.propagations[0];
+        record.spec.clusters = serde_json::from_value(
+            json!([{"name": "us", "id": "", "membership": "", "since": "1970-01-01T00:00:00Z"}]),
+        )
+        .unwrap();
+        let status = record.status.as_mut().unwrap();
+        status.clusters[1].state = CopyState::Suspended;
+        status.conditions.0[0] = serde_json::from_value(conditions(false)[0].clone()).unwrap();
+    }
+    fn roll_back(survey: &mut Survey) {
+        let spec = json!({"placement": placement("web"), "phase": "RolledBack"});
+        survey.rollouts.push(serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap());
+    }
+    let [object, _, namespace, _] = subjects();
+    type Change = fn(&mut Survey);
+    let changes: [(&Subject, Change, &str); 3] = [
+        (&object, suspend, "us is Suspended"),
+        (&namespace, roll_back, "its rollout is RolledBack"),
+        (&namespace, |survey| survey.refusals.push((placement("web"), "manifests[0]".into())), "manifests[0]"),
+    ];
+    for (subject, change, words) in changes {
+        let mut survey = settled();
+        change(&mut survey);
+        let awaited = Report::new(subject, &survey).awaited().unwrap_or_default();
+        assert!(awaited.contains(words), "{awaited:?} lacks {words:?}");
+    }
+}
+
+#[test]
+fn a_rollout_that_waits_for_somebody_says_so() {
+    let mut survey = settled();
+    let rollout = json!({"revision": 2, "phase": "AwaitingApproval", "message": "it waits for `muster approve`"});
+    survey.placements[0].status.as_mut().unwrap().rollout = serde_json::from_value(rollout).unwrap();
+    let stored = &mut survey.propagations[0].status.as_mut().unwrap().conditions;
+    *stored = serde_json::from_value(conditions(false)).unwrap();
+    stored.0.iter_mut().for_each(|it| it.reason = "RollingOut".into());
+    for subject in subjects() {
+        let report = Report::new(&subject, &survey);
+        assert!(report.awaited().unwrap().contains("muster approve"), "{subject}");
+        assert!(render(&subject, &report).contains("its rollout is AwaitingApproval"), "{subject}");
+    }
+}

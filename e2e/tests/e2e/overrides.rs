@@ -139,8 +139,8 @@ fn losing_the_crds_takes_no_copy_and_no_override_away() {
         hub.apply(yaml);
     }
     let copies = || {
-        ["plain", "bundled"]
-            .map(|name| (a.field("ConfigMap", name, "/metadata/uid"), a.field("ConfigMap", name, "/data/site")))
+        let read = |name| a.get("ConfigMap", name).unwrap_or_default();
+        ["plain", "bundled"].map(read).map(|copy| (copy["metadata"]["uid"].clone(), copy["data"]["site"].clone()))
     };
     let before = eventually(copies, |copies| copies.iter().all(|(_, site)| site == "a"));
     wait_ready(hub, "all");

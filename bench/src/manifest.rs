@@ -3,10 +3,7 @@
 use std::slice;
 
 use anyhow::{Context, Result};
-use muster_runtime::{
-    client::{Client, Patch},
-    resource::ApiResource,
-};
+use muster_client::{Client, Patch, resource::ApiResource};
 use muster_sandbox::{Access, kubeconfig};
 use serde_json::{Value, json};
 

@@ -10,7 +10,7 @@ use std::{
 
 use anyhow::{Result, ensure};
 use futures::{StreamExt, TryStreamExt, future::try_join_all, stream};
-use muster_runtime::{client::Client, kubeconfig::host_config};
+use muster_client::{Client, kubeconfig::host_config};
 use muster_sandbox::{Access, Binaries, Cluster, ClusterSpec, Flavour, Folder, Sandbox, kubeconfig};
 use tokio::time::{Instant, sleep};
 

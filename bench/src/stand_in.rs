@@ -143,7 +143,7 @@ fn provider() -> Arc<CryptoProvider> {
 
 #[cfg(test)]
 mod tests {
-    use muster_runtime::client::{Patch, decode};
+    use muster_client::{Patch, decode};
     use muster_sandbox::{Folder, kubeconfig};
     use serde_json::{Value, json};
 

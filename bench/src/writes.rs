@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, fmt, iter::Sum};
 
 use anyhow::{Context, Result, ensure};
-use muster_runtime::client::Client;
+use muster_client::Client;
 
 const VERBS: [&str; 6] = ["APPLY", "DELETE", "DELETECOLLECTION", "PATCH", "POST", "PUT"];
 

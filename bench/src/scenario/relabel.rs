@@ -1,7 +1,7 @@
 //! A new label on a member costs in proportion to the objects that it affects, and not to the others.
 
 use anyhow::Result;
-use muster_runtime::client::Patch;
+use muster_client::Patch;
 use serde_json::json;
 use tokio::time::Instant;
 

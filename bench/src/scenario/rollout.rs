@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use muster_runtime::client::decode;
+use muster_client::decode;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 

@@ -6,7 +6,7 @@ use std::{
 };
 
 use anyhow::{Context, Result, ensure};
-use muster_runtime::client::decode;
+use muster_client::decode;
 use serde_json::Value;
 use tokio::time::{Instant, sleep};
 

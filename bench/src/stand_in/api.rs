@@ -13,7 +13,7 @@ use futures::{Stream, StreamExt, stream};
 use http::{Method, Request, Response, StatusCode, header};
 use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
 use hyper::body::{Frame, Incoming};
-use muster_runtime::resource::split_api_version;
+use muster_client::resource::split_api_version;
 use muster_sandbox::KUBERNETES_VERSION;
 use serde_json::{Value, json};
 use tokio::time::sleep;

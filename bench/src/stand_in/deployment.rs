@@ -200,7 +200,7 @@ fn fill(value: &mut Value, defaults: Value) {
 
 #[cfg(test)]
 mod tests {
-    use muster_runtime::client::{Patch, decode};
+    use muster_client::{Patch, decode};
     use muster_sandbox::{Binaries, ClusterSpec, Flavour, Folder, Sandbox, kubeconfig};
 
     use super::*;

@@ -9,7 +9,7 @@ mod crds;
 #[cfg(test)]
 mod fuzz;
 mod key;
-pub mod marks;
+pub mod labels;
 mod member;
 mod overrides;
 mod placement;

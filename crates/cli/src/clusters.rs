@@ -6,7 +6,7 @@ use anyhow::Result;
 use kube::ResourceExt;
 use muster_api::{
     HeldRemovals, Labels, Leave, MemberCluster, Propagation, Taint, Time,
-    marks::{CORDON_TAINT, DRAIN_TAINT},
+    labels::{CORDON_TAINT, DRAIN_TAINT},
 };
 use serde::Serialize;
 

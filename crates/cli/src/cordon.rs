@@ -1,7 +1,7 @@
 //! `muster cordon`: keep new objects away from a member.
 
 use anyhow::Result;
-use muster_api::{Taint, TaintEffect, marks::CORDON_TAINT};
+use muster_api::{Taint, TaintEffect, labels::CORDON_TAINT};
 
 use crate::{
     host::Target,

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::{Result, bail, ensure};
 use muster_api::{
     ClusterChoice, ClusterPlacement, Condition, Displacement, Placement, Propagation, Span, Taint, TaintEffect,
-    marks::DRAIN_TAINT,
+    labels::DRAIN_TAINT,
 };
 
 use crate::{

@@ -3,14 +3,14 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
-use muster_runtime::{
-    backoff::Retry,
-    client::{Client, Oversight, Patch, RequestError, decode},
+use muster_client::{
+    Client, Oversight, Patch, RequestError, decode,
     discovery::Discovery,
     kubeconfig::host_config,
     pages::Pages,
     resource::{ApiResource, Scope},
 };
+use muster_runtime::backoff::Retry;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 

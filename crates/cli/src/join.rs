@@ -9,13 +9,13 @@ use std::{path::PathBuf, time::Duration};
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_api::{
     Condition, Impersonate, MemberCluster, MemberClusterSpec, SecretRef, Span, Taint,
-    marks::{DEFAULT_FEDERATION, JOINED_CLUSTER},
+    labels::{DEFAULT_FEDERATION, JOINED_CLUSTER},
 };
-use muster_controllers::members::cluster_id;
-use muster_runtime::{
-    client::Client,
+use muster_client::{
+    Client,
     kubeconfig::{self, Credentials},
 };
+use muster_controllers::members::cluster_id;
 use serde_json::json;
 
 use self::{account::Account, secret::Stored};

@@ -3,12 +3,12 @@
 use std::time::Duration;
 
 use muster_api::{Span, Time};
-use muster_plan::json::{items, text};
-use muster_runtime::{
-    client::{Client, RequestError, decode},
+use muster_client::{
+    Client, RequestError, decode,
     pages::{Page, named, with_query},
     resource::ApiResource,
 };
+use muster_plan::json::{items, text};
 use serde_json::Value;
 
 use crate::output::{note, safe};

@@ -3,8 +3,9 @@
 use std::{ffi::OsString, time::Duration};
 
 use anyhow::{Result, anyhow};
+use muster_client::kubeconfig::AllowedPlugin;
 use muster_controllers::{Settings, preview::PreviewError};
-use muster_runtime::{kubeconfig::AllowedPlugin, lane::LaneLimits};
+use muster_runtime::lane::LaneLimits;
 
 use crate::{host::Host, run::check_member_paths, usage};
 

@@ -11,7 +11,7 @@ use muster_api::{
     ClusterPlacement, MemberCluster, Phase, Placement, PlacementRef, PlacementRollout, RolloutSpec, Span,
 };
 use muster_plan::{
-    policy::Policy,
+    placement::ResolvedPlacement,
     rollout::{approve, resume, skip_stage},
 };
 use serde_json::{Value, json};
@@ -90,10 +90,10 @@ impl Named {
     }
 }
 
-async fn policy(host: &Host, placement: &PlacementRef) -> Result<Policy> {
+async fn policy(host: &Host, placement: &PlacementRef) -> Result<ResolvedPlacement> {
     let policy = match placement.namespace.as_str() {
-        "" => host.get::<ClusterPlacement>("", &placement.name).await?.map(Policy::from),
-        namespace => host.get::<Placement>(namespace, &placement.name).await?.map(Policy::from),
+        "" => host.get::<ClusterPlacement>("", &placement.name).await?.map(ResolvedPlacement::from),
+        namespace => host.get::<Placement>(namespace, &placement.name).await?.map(ResolvedPlacement::from),
     };
     let name = safe(&placement.to_string());
     let policy = policy.with_context(|| format!("{name} does not exist in the host"))?;

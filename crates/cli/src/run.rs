@@ -10,22 +10,21 @@ mod metrics;
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
+use muster_client::{Fence, Oversight, RequestError};
 use muster_controllers::{Context, registry};
-use muster_runtime::{
-    client::{Fence, Oversight, RequestError},
-    supervisor::{Exit, supervise},
-};
+use muster_runtime::supervisor::{Exit, supervise};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
 use self::health::Readiness;
-pub use self::{
-    flags::{Args, check_member_paths},
-    logs::LastEntry,
-};
 use crate::{
     host::{Host, Target},
     usage::WrongUsage,
+};
+
+pub use self::{
+    flags::{Args, check_member_paths},
+    logs::LastEntry,
 };
 
 /// Leaves a margin within the ten seconds that a stop may take.

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use muster_api::{
     Taint,
-    marks::{CORDON_TAINT, DRAIN_TAINT},
+    labels::{CORDON_TAINT, DRAIN_TAINT},
 };
 
 use crate::{

@@ -3,9 +3,9 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use muster_api::{Condition, Leave, MemberCluster, Propagation, Span, marks::DEFAULT_FEDERATION};
-use muster_runtime::{
-    client::Preconditions,
+use muster_api::{Condition, Leave, MemberCluster, Propagation, Span, labels::DEFAULT_FEDERATION};
+use muster_client::{
+    Preconditions,
     kubeconfig::{self, Credentials},
     resource::ApiResource,
 };

@@ -5,14 +5,10 @@ use std::{
 };
 
 use muster_api::MemberName;
-use muster_runtime::{
-    client::{Client, ConnectError, Oversight},
-    fleet::Fleet,
-    kubeconfig::AllowedPlugin,
-    lane::LaneLimits,
-};
+use muster_client::{Client, ConnectError, Oversight, kubeconfig::AllowedPlugin};
+use muster_runtime::{clients::MemberClients, lane::LaneLimits};
 
-use crate::{Roster, engine::Engine, events::Events, inventory::InventorySettings, metrics};
+use crate::{MemberRegistry, engine::Engine, events::Events, inventory::InventorySettings, metrics};
 
 /// The flags of `muster run` that the controllers read.
 #[derive(Clone, Debug)]
@@ -36,8 +32,8 @@ pub struct Context {
     pub host: Client,
     pub settings: Settings,
     /// A client for each ready member.
-    pub fleet: Arc<Fleet>,
-    pub roster: Arc<Roster>,
+    pub clients: Arc<MemberClients>,
+    pub roster: Arc<MemberRegistry>,
     pub(crate) enrolled: crate::members::Enrolled,
     pub(crate) events: Arc<Events>,
     pub(crate) metrics: metrics::Sources,
@@ -48,8 +44,8 @@ impl Context {
     /// Starts watching the host's MemberClusters. All else starts with the controller that first needs it.
     pub fn new(host: Client, settings: Settings) -> Arc<Self> {
         Arc::new(Self {
-            roster: Roster::start(&host),
-            fleet: Arc::default(),
+            roster: MemberRegistry::start(&host),
+            clients: Arc::default(),
             enrolled: Default::default(),
             events: Events::start(&host),
             metrics: Default::default(),
@@ -62,13 +58,14 @@ impl Context {
     /// Why the host's objects cannot be read yet, or any more. Empty when muster is ready.
     pub fn doubts(&self) -> Vec<String> {
         let engine = self.engine.get();
-        let standings = engine.into_iter().flat_map(|engine| engine.standings());
-        let caches = [("MemberClusters", self.roster.clusters().standing())].into_iter().chain(standings);
+        let statuses = engine.into_iter().flat_map(|engine| engine.statuses());
+        let caches = [("MemberClusters", self.roster.clusters().status())].into_iter().chain(statuses);
         let discovery = engine.map(|engine| ("discovery", engine.kinds.discovery().err()));
-        let doubts = caches.map(|(what, standing)| (what, standing.doubt())).chain(discovery);
+        let doubts = caches.map(|(what, status)| (what, status.unsynced_reason())).chain(discovery);
         let admission = engine.and_then(|engine| engine.admission.get());
-        let doubts = doubts.chain(admission.map(|admission| ("admission", admission.doubt().map(Into::into))));
-        doubts.filter_map(|(what, doubt)| Some(format!("{what}: {}", doubt?))).collect()
+        let doubts =
+            doubts.chain(admission.map(|admission| ("admission", admission.unsynced_reason().map(Into::into))));
+        doubts.filter_map(|(what, unsynced_reason)| Some(format!("{what}: {}", unsynced_reason?))).collect()
     }
 
     /// A client of the member, behind the same fence as the host's.

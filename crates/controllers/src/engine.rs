@@ -33,18 +33,17 @@ pub mod turns;
 use std::sync::{Arc, OnceLock};
 
 use muster_api::{ClusterOverride, ClusterPlacement, GroupKind, ObjectKey, Override, Placement, Presence};
+use muster_client::{Client, resource::ApiResource};
 use muster_plan::{
     copy::{is_ours, provenance},
     input::Namespace,
     json::text,
-    overrides::Customiser,
-    policy::Policy,
+    overrides::OverridePolicy,
+    placement::ResolvedPlacement,
 };
 use muster_runtime::{
-    client::Client,
-    fleet::Fleet,
-    informer::{Event, Informer, Name, Origin, Reading, Source, Standing},
-    resource::ApiResource,
+    clients::MemberClients,
+    informer::{CacheStatus, Event, Informer, Name, Origin, Reading, Source},
 };
 use serde_json::Value;
 use tokio::time::Instant;
@@ -63,18 +62,18 @@ use self::{
     rollouts::Rollouts,
     shelf::Shelf,
 };
-use crate::{Context, Roster, Settings, events::Events};
+use crate::{Context, MemberRegistry, Settings, events::Events};
 
 pub struct Engine {
     pub host: Client,
     pub settings: Settings,
     pub identity: Arc<HostIdentity>,
-    pub fleet: Arc<Fleet>,
-    pub roster: Arc<Roster>,
+    pub clients: Arc<MemberClients>,
+    pub roster: Arc<MemberRegistry>,
     pub board: Arc<Board>,
     pub events: Arc<Events>,
-    pub policies: Shelf<Policy>,
-    pub overrides: Shelf<Customiser>,
+    pub placements: Shelf<ResolvedPlacement>,
+    pub overrides: Shelf<OverridePolicy>,
     pub bundles: Bundles,
     /// Set by the controller that writes to members. A preview writes nothing, and its user may not read these.
     pub admission: OnceLock<Admission>,
@@ -91,26 +90,26 @@ pub struct Engine {
 
 impl Engine {
     pub fn start(context: &Context) -> Arc<Self> {
-        let Context { host, settings, fleet, roster, .. } = context;
+        let Context { host, settings, clients, roster, .. } = context;
         let board = Arc::new(Board::new(settings.removal_limit));
         let identity = HostIdentity::start(host, settings, &board);
         Arc::new(Self {
-            policies: Shelf::start::<Placement, ClusterPlacement>(host, &board),
+            placements: Shelf::start::<Placement, ClusterPlacement>(host, &board),
             overrides: Shelf::start::<Override, ClusterOverride>(host, &board),
             bundles: Bundles::start(host, &board),
             admission: OnceLock::new(),
             rbac: Rbac::new(host, &board),
             records: Records::start(host, &identity, &board),
             rollouts: Rollouts::start(host, &settings.namespace, &board),
-            kinds: Kinds::start(host, fleet, &settings.federation, &identity, &board),
-            autoscalers: Autoscalers::new(fleet, &board),
-            pressures: Pressures::start(fleet, &board),
-            diagnoses: Diagnoses::new(fleet, &board),
+            kinds: Kinds::start(host, clients, &settings.federation, &identity, &board),
+            autoscalers: Autoscalers::new(clients, &board),
+            pressures: Pressures::start(clients, &board),
+            diagnoses: Diagnoses::new(clients, &board),
             namespaces: watch_namespaces(host, identity.clone(), &board),
             started: Instant::now(),
             host: host.clone(),
             settings: settings.clone(),
-            fleet: fleet.clone(),
+            clients: clients.clone(),
             roster: roster.clone(),
             events: context.events.clone(),
             identity,
@@ -136,15 +135,15 @@ impl Engine {
 
     /// Whether the first list of some cache of the host, or one after a break, is under way.
     pub fn is_listing(&self) -> bool {
-        self.standings().iter().any(|(_, standing)| *standing == Standing::Listing)
+        self.statuses().iter().any(|(_, status)| *status == CacheStatus::Listing)
             || self.kinds.all_running().iter().any(|kind| kind.is_listing())
     }
 
     /// The caches of the host that every plan reads.
-    pub fn standings(&self) -> [(&'static str, Standing); 10] {
-        let [overrides, cluster_overrides] = self.overrides.standings();
-        let [bundles, cluster_bundles] = self.bundles.standings();
-        let [placements, cluster_placements] = self.policies.standings();
+    pub fn statuses(&self) -> [(&'static str, CacheStatus); 10] {
+        let [overrides, cluster_overrides] = self.overrides.statuses();
+        let [bundles, cluster_bundles] = self.bundles.statuses();
+        let [placements, cluster_placements] = self.placements.statuses();
         [
             ("Placements", placements),
             ("ClusterPlacements", cluster_placements),
@@ -152,10 +151,10 @@ impl Engine {
             ("ClusterOverrides", cluster_overrides),
             ("Bundles", bundles),
             ("ClusterBundles", cluster_bundles),
-            ("Propagations", self.records.store().standing()),
-            ("PlacementRollouts", self.rollouts.store().standing()),
-            ("Namespaces", self.namespaces.standing()),
-            ("identity", self.identity.standing()),
+            ("Propagations", self.records.store().status()),
+            ("PlacementRollouts", self.rollouts.store().status()),
+            ("Namespaces", self.namespaces.status()),
+            ("identity", self.identity.status()),
         ]
     }
 }
@@ -167,7 +166,7 @@ fn watch_namespaces(host: &Client, identity: Arc<HostIdentity>, board: &Arc<Boar
             board.sweep(Sweep::Namespace(name.name));
         }
         Event::Changed { .. } => {}
-        Event::Standing(standing) => board.host_stands("Namespaces", &standing, Sweep::All),
+        Event::Status(status) => board.host_stands("Namespaces", &status, Sweep::All),
     };
     let reader = Arc::new(move |object| {
         identity.saw_namespace(&object);

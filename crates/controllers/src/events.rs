@@ -16,8 +16,8 @@ use std::{
 };
 
 use muster_api::{API_VERSION, MemberCluster, PropagationSpec, Time};
-use muster_plan::policy::{Policy, PolicyId};
-use muster_runtime::{client::Client, resource::ApiResource};
+use muster_client::{Client, resource::ApiResource};
+use muster_plan::placement::{PlacementId, ResolvedPlacement};
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::{
@@ -27,8 +27,9 @@ use tokio::{
 use tokio_util::task::AbortOnDropHandle;
 
 use self::limit::Limit;
-pub use self::news::{News, of_copies, of_holds, of_readiness, of_scaling, of_shares};
 use crate::engine::Engine;
+
+pub use self::news::{News, of_copies, of_holds, of_readiness, of_scaling, of_shares};
 
 const DEADLINE: Duration = Duration::from_secs(5);
 const QUEUE: usize = 1024;
@@ -74,10 +75,10 @@ impl Events {
         Arc::new(Self { queue, limit: Mutex::default(), counts, _writer: AbortOnDropHandle::new(writer) })
     }
 
-    pub fn on_policy(&self, policy: &Policy, news: News) {
-        let id = &policy.id;
+    pub fn on_policy(&self, placement: &ResolvedPlacement, news: News) {
+        let id = &placement.id;
         let kind = if id.is_cluster_wide() { "ClusterPlacement" } else { "Placement" };
-        self.post(Subject::ours(kind, &id.namespace, &id.name, &policy.uid), news);
+        self.post(Subject::ours(kind, &id.namespace, &id.name, &placement.uid), news);
     }
 
     pub fn on_member(&self, cluster: &MemberCluster, news: Option<News>) {
@@ -122,8 +123,10 @@ impl Events {
 /// Tells of a template on the Placement that governs it, or without one on the template itself.
 pub fn on_template(engine: &Engine, record: &PropagationSpec, news: impl IntoIterator<Item = News>) {
     for news in news {
-        if let Some((policy, _)) = record.placement.as_ref().and_then(|it| engine.policies.get(&PolicyId::from(it))) {
-            engine.events.on_policy(&policy, news);
+        if let Some((placement, _)) =
+            record.placement.as_ref().and_then(|it| engine.placements.get(&PlacementId::from(it)))
+        {
+            engine.events.on_policy(&placement, news);
             continue;
         }
         let template = &record.resource;

@@ -11,6 +11,7 @@ use std::{
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use muster_api::{MemberName, Presence};
+use muster_client::{Patch, RequestError, resource::ApiResource};
 use muster_plan::{
     ingress_uid::{Holder, Uids, first_uid, provider_uid},
     json::text,
@@ -18,10 +19,8 @@ use muster_plan::{
 };
 use muster_runtime::{
     backoff::Retry,
-    client::{Patch, RequestError},
-    informer::{Event, Federated, Informer, Name, Reader, Reading, Source, Standing},
+    informer::{CacheStatus, Event, Federated, Informer, Name, Reader, Reading, Source},
     registry::{Failure, Registration},
-    resource::ApiResource,
 };
 use serde_json::{Value, json};
 use tokio::{
@@ -123,7 +122,7 @@ impl Controller {
         let on_member = move |_: &MemberName, _: Event<ConfigMap>| from_members.notify_one();
         Self {
             record: Informer::start(context.host.clone(), source(&context.settings.namespace), reader.clone(), on_host),
-            in_members: Federated::start(&context.fleet, source(SYSTEM), reader, on_member),
+            in_members: Federated::start(&context.clients, source(SYSTEM), reader, on_member),
             context,
         }
     }
@@ -161,7 +160,7 @@ impl Controller {
         match member.link.reach {
             Reach::Connecting => true,
             Reach::Ready { .. } => {
-                self.in_members.member(&member.name).is_none_or(|it| it.standing() == Standing::Listing)
+                self.in_members.member(&member.name).is_none_or(|it| it.status() == CacheStatus::Listing)
             }
             Reach::Down { .. } => false,
         }
@@ -186,7 +185,7 @@ impl Controller {
         let (context, store) = (self.context.clone(), self.in_members.member(&name));
         Box::pin(async move {
             let (Some(_pass), Some(client), Some(store)) =
-                (context.roster.pass(&name), context.fleet.client(&name), store)
+                (context.roster.pass(&name), context.clients.client(&name), store)
             else {
                 return Ok(false);
             };

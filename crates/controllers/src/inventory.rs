@@ -17,10 +17,10 @@ use std::{
 
 use futures::FutureExt;
 use muster_api::MemberName;
+use muster_client::Client;
 use muster_inventory::Change;
 use muster_runtime::{
-    client::Client,
-    fleet::Follower,
+    clients::Follower,
     registry::{Failure, Registration},
     supervisor::part,
 };
@@ -31,13 +31,14 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-pub use self::kinds::{MOST_KINDS, MirroredKind};
 use self::{
     feeds::{Origin, Origins},
     mirror::Turns,
     queue::Queue,
 };
 use crate::Context;
+
+pub use self::kinds::{MOST_KINDS, MirroredKind};
 
 pub const NAME: &str = "inventory";
 
@@ -92,7 +93,7 @@ async fn mirror(context: &Context, kinds: Vec<MirroredKind>, queue: Queue, worke
     let _parts: JoinSet<()> = kinds.iter().map(supervised).collect();
 
     let (mut edits, news) = (context.roster.edits(), Arc::<News>::default());
-    context.fleet.subscribe(news.clone());
+    context.clients.subscribe(news.clone());
     let fleet_turns = Arc::new(Semaphore::new(workers));
     let (mut clients, mut present) = (HashMap::new(), Origins::new());
     let mut enrolled: Option<Vec<MemberName>> = None;

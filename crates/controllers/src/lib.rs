@@ -18,7 +18,7 @@ mod sync;
 pub use context::{Context, Settings};
 pub use engine::{archive::Archive, identity, kinds::scale_paths};
 use muster_runtime::registry::Registry;
-pub use roster::{Roster, WritePass};
+pub use roster::{MemberRegistry, WritePass};
 
 /// Every controller that `muster run` can start.
 pub fn registry() -> Registry<Context> {

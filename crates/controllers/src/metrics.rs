@@ -11,15 +11,17 @@ use std::{
 };
 
 use muster_api::{Condition, CopyState, MemberName, Phase};
-use muster_runtime::{client::Meter, metrics::Sheet};
+use muster_client::Meter;
+use muster_runtime::metrics::Sheet;
 use parking_lot::Mutex;
 
-pub(crate) use self::latency::Latency;
 use crate::{
-    Context, Roster,
+    Context, MemberRegistry,
     engine::{Engine, shelf::name_of},
     sync::Lanes,
 };
+
+pub(crate) use self::latency::Latency;
 
 /// Each has a series even at zero, so that a sum or an alert over it always has a value.
 const STATES: [CopyState; 11] = {
@@ -41,7 +43,7 @@ pub(crate) struct Sources {
 
 impl Sources {
     /// The member's meter, which outlasts a change of its credentials.
-    pub fn meter(&self, member: &MemberName, roster: &Roster) -> Arc<Meter> {
+    pub fn meter(&self, member: &MemberName, roster: &MemberRegistry) -> Arc<Meter> {
         let mut meters = self.meters.lock();
         meters.retain(|name, meter| Arc::strong_count(meter) > 1 || roster.member(name).is_some());
         meters.entry(member.clone()).or_default().clone()
@@ -124,10 +126,11 @@ fn copies(engine: &Engine, members: &[MemberName], sheet: &mut Sheet) -> fmt::Re
     let rollouts = engine.rollouts.store().entries();
     let phases = rollouts.iter().map(|(_, rollout)| rollout.spec.phase);
     tally(sheet, ("muster_rollouts", "Placements with a rollout.", "phase"), &PHASES, phases)?;
-    let stored = engine.policies.all().into_iter();
-    let stored = stored.filter_map(|policy| engine.policies.store(&policy.id).get(&name_of(&policy.id)).present());
-    let frozen = stored.filter(|policy| {
-        let synced = policy.status.as_ref().and_then(|status| status.conditions.get(Condition::SYNCED));
+    let stored = engine.placements.all().into_iter();
+    let stored =
+        stored.filter_map(|placement| engine.placements.store(&placement.id).get(&name_of(&placement.id)).present());
+    let frozen = stored.filter(|placement| {
+        let synced = placement.status.as_ref().and_then(|status| status.conditions.get(Condition::SYNCED));
         synced.is_some_and(|synced| synced.reason == "Frozen")
     });
     sheet.gauge("muster_frozen_placements", "Placements that cannot read what they need.", frozen.count())?;

@@ -21,7 +21,7 @@ mod rehearsal;
 mod settled;
 mod stage;
 
-use muster_runtime::client::RequestError;
+use muster_client::RequestError;
 
 pub use self::{
     built_in::built_in_kinds,

@@ -13,17 +13,16 @@ use std::{
 
 use futures::FutureExt;
 use muster_api::{MemberName, Phase, PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
+use muster_client::{Patch, Preconditions, RequestError, resource::ApiResource};
 use muster_plan::{
-    policy::{Policy, PolicyId},
-    report::Flaw,
+    placement::{PlacementId, ResolvedPlacement},
+    report::Problem,
     rollout::{Baseline, Due, Edits, Participant, Revision, Staging, advance, begin, lose_good},
 };
 use muster_runtime::{
-    client::{Patch, Preconditions, RequestError},
     deliverer::run_workers,
-    informer::{Name, Standing},
+    informer::{CacheStatus, Name},
     registry::{Failure, Registration},
-    resource::ApiResource,
 };
 use parking_lot::Mutex;
 use serde_json::json;
@@ -54,7 +53,7 @@ const SHORTLY: Duration = Duration::from_millis(250);
 struct Watch {
     edits: Edits,
     /// The digest of what no revision can hold, and why. Compressing it again would only cost time.
-    unstorable: Option<(String, Flaw)>,
+    unstorable: Option<(String, Problem)>,
     history: vitality::History,
 }
 
@@ -62,11 +61,11 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
     let engine = context.engine().clone();
     engine.board.rolling.store(true, Ordering::Release);
     let recorded =
-        engine.rollouts.store().entries().into_iter().map(|(_, rollout)| PolicyId::from(&rollout.spec.placement));
-    for id in engine.policies.all().iter().map(|policy| policy.id.clone()).chain(recorded) {
+        engine.rollouts.store().entries().into_iter().map(|(_, rollout)| PlacementId::from(&rollout.spec.placement));
+    for id in engine.placements.all().iter().map(|placement| placement.id.clone()).chain(recorded) {
         engine.board.review_rollout(&id, Duration::ZERO);
     }
-    let watches = Arc::new(Mutex::new(HashMap::<PolicyId, Watch>::new()));
+    let watches = Arc::new(Mutex::new(HashMap::<PlacementId, Watch>::new()));
     run_workers(engine.board.rollouts.clone(), workers, stop, move |id, _| {
         let (engine, watches) = (engine.clone(), watches.clone());
         async move {
@@ -75,7 +74,7 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
             let mut problems = engine.rollouts.problems.lock();
             if problems.get(&id) != outcome.as_ref().err() {
                 outcome.as_ref().inspect_err(|problem| tracing::warn!("{id}: {}", problem.message)).ok();
-                engine.board.report(Reportable::Policy(id.clone()), Duration::from_secs(1));
+                engine.board.report(Reportable::ResolvedPlacement(id.clone()), Duration::from_secs(1));
             }
             problems.remove(&id);
             problems.extend(outcome.clone().err().map(|problem| (id.clone(), problem)));
@@ -89,17 +88,17 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
 }
 
 /// Returns when to look again.
-async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Option<Duration>, Flaw> {
-    if engine.standings().iter().any(|(_, standing)| *standing != Standing::Synced) {
+async fn review(engine: &Engine, id: &PlacementId, watch: &mut Watch) -> Result<Option<Duration>, Problem> {
+    if engine.statuses().iter().any(|(_, status)| *status != CacheStatus::Synced) {
         return Ok(Some(SHORTLY * 2));
     }
     let stored = engine
         .rollouts
         .get(id)
         .known()
-        .map_err(|why| Flaw::frozen(format!("cannot read its PlacementRollout: {why}")))?;
-    let policy = match engine.policies.presence(id) {
-        Presence::Present(policy) if policy.rules.rollout.is_some() => policy,
+        .map_err(|why| Problem::frozen(format!("cannot read its PlacementRollout: {why}")))?;
+    let placement = match engine.placements.presence(id) {
+        Presence::Present(placement) if placement.rules.rollout.is_some() => placement,
         _ if stored.is_none() => return Ok(None),
         Presence::Unknown(_) => return Ok(Some(POLL)),
         // It may come back, and its members should then be where they were.
@@ -109,8 +108,8 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
         }
         _ => return discard(engine, id, stored.as_deref()).await,
     };
-    let staging = engine.rollouts.staging(id).await.map_err(Flaw::frozen)?;
-    let Some(live) = snapshot::take(engine, &policy).await else { return Ok(Some(SHORTLY)) };
+    let staging = engine.rollouts.staging(id).await.map_err(Problem::frozen)?;
+    let Some(live) = snapshot::take(engine, &placement).await else { return Ok(Some(SHORTLY)) };
     let new = || RolloutSpec { placement: id.reference(""), ..RolloutSpec::default() };
     let mut state = stored.as_ref().map_or_else(new, |stored| stored.spec.clone());
 
@@ -125,7 +124,7 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
     let digest = live.digest_beside(latest);
     let is_new = latest.is_none() || state.latest().is_some_and(|latest| latest.digest != digest);
     let (now, phase) =
-        (Time::now(), if policy.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase });
+        (Time::now(), if placement.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase });
     let due = watch.edits.due(&live, Baseline { good: staging.good.as_deref(), latest, phase }, now);
     let (mut wait, mut is_recorded) = (None, false);
     state.settling = is_new;
@@ -139,28 +138,31 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
         }
         Due::At(_) if is_new && live.objects.is_empty() => return discard(engine, id, stored.as_deref()).await,
         Due::At(_) if is_new => {
-            if let Some((_, flaw)) = watch.unstorable.as_ref().filter(|(refused, _)| *refused == digest) {
-                return Err(flaw.clone());
+            if let Some((_, problem)) = watch.unstorable.as_ref().filter(|(refused, _)| *refused == digest) {
+                return Err(problem.clone());
             }
-            let outcome = record(engine, &policy, &staging, live, &mut state).await;
-            watch.unstorable = outcome.clone().err().filter(|flaw| flaw.reason == "Invalid").map(|flaw| (digest, flaw));
+            let outcome = record(engine, &placement, &staging, live, &mut state).await;
+            watch.unstorable =
+                outcome.clone().err().filter(|problem| problem.reason == "Invalid").map(|problem| (digest, problem));
             if !outcome? {
                 return Ok(Some(SHORTLY));
             }
             (state.settling, is_recorded) = (false, true);
         }
-        _ if policy.rules.suspend || state.phase.has_ended() => {}
+        _ if placement.rules.suspend || state.phase.has_ended() => {}
         _ => {
-            let (Some(members), Some(rules), Some(latest)) = (engine.roster.members(), &policy.rules.rollout, latest)
+            let (Some(members), Some(rules), Some(latest)) =
+                (engine.roster.members(), &placement.rules.rollout, latest)
             else {
                 return Ok(Some(POLL));
             };
-            let Some(vitalities) = vitality::of(engine, &policy, &staging, latest, &state, &mut watch.history) else {
+            let Some(vitalities) = vitality::of(engine, &placement, &staging, latest, &state, &mut watch.history)
+            else {
                 return Ok(Some(SHORTLY));
             };
             let participants = members.iter().filter_map(|member| {
                 let vitality = vitalities.get(&member.name)?.clone();
-                Some(Participant { name: &member.name, labels: &member.labels, vitality })
+                Some(Participant { name: &member.name, labels: &member.labels, health: vitality })
             });
             let describe = |members: &[&MemberName]| {
                 let revisions = members.iter().map(|member| staging.revision_of(member));
@@ -173,9 +175,9 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
     }
     if stored.as_ref().is_none_or(|stored| stored.spec != state) {
         match store(engine, stored.as_deref(), &state).await {
-            Ok(()) => tell(engine, &policy, stored.as_deref().map(|stored| &stored.spec), &state),
+            Ok(()) => tell(engine, &placement, stored.as_deref().map(|stored| &stored.spec), &state),
             Err(error) if crate::sync::is_overtaken(&error) => return Ok(Some(SHORTLY)),
-            Err(error) => return Err(Flaw::frozen(format!("cannot write its PlacementRollout: {error}"))),
+            Err(error) => return Err(Problem::frozen(format!("cannot write its PlacementRollout: {error}"))),
         }
         if is_recorded && let Err(error) = engine.rollouts.archive.prune(id, &state.revisions).await {
             tracing::warn!("{id}: cannot delete its old revisions: {error}");
@@ -187,19 +189,19 @@ async fn review(engine: &Engine, id: &PolicyId, watch: &mut Watch) -> Result<Opt
 /// Stores `live` and makes it the newest revision. Returns false if it is too early to say what it introduces.
 async fn record(
     engine: &Engine,
-    policy: &Policy,
+    placement: &ResolvedPlacement,
     staging: &Staging,
     mut live: Revision,
     state: &mut RolloutSpec,
-) -> Result<bool, Flaw> {
-    let Some(in_place) = vitality::is_in_place(engine, policy, staging) else { return Ok(false) };
+) -> Result<bool, Problem> {
+    let Some(in_place) = vitality::is_in_place(engine, placement, staging) else { return Ok(false) };
     live.number = state.latest().map_or(1, |latest| latest.number + 1);
     snapshot::mark_introduced(engine, staging, &mut live);
     let revision = RevisionRecord {
         number: live.number,
         digest: live.digest(),
         created: Time::now().to_second(),
-        secrets: engine.rollouts.archive.store(&policy.id, &live).await?,
+        secrets: engine.rollouts.archive.store(&placement.id, &live).await?,
         changes: live.changes([staging.good.as_deref()]),
         outcome: None,
     };
@@ -226,21 +228,25 @@ async fn store(engine: &Engine, old: Option<&PlacementRollout>, state: &RolloutS
     Ok(())
 }
 
-fn tell(engine: &Engine, policy: &Policy, old: Option<&RolloutSpec>, new: &RolloutSpec) {
+fn tell(engine: &Engine, placement: &ResolvedPlacement, old: Option<&RolloutSpec>, new: &RolloutSpec) {
     let story = |state: &RolloutSpec| (state.phase, state.stage.clone(), state.latest().map(|latest| latest.number));
     if old.map(story) != Some(story(new)) && (new.phase.has_ended() || !new.stage.is_empty()) {
         let is_warning = matches!(new.phase, Phase::Halted | Phase::RolledBack | Phase::Unproven);
         let begins = new.phase == Phase::Progressing && !new.changes.is_empty();
         let message = if begins { format!("{} with: {}", new.message, new.changes) } else { new.message.clone() };
-        tracing::info!("{}: {}", policy.id, new.message);
+        tracing::info!("{}: {}", placement.id, new.message);
         let reason = format!("Rollout{}", new.phase);
-        engine.events.on_policy(policy, News { is_warning, reason, message });
+        engine.events.on_policy(placement, News { is_warning, reason, message });
     }
 }
 
 /// Forgets the revisions of a policy that has no rollout, or nothing to roll out, any more.
-async fn discard(engine: &Engine, id: &PolicyId, stored: Option<&PlacementRollout>) -> Result<Option<Duration>, Flaw> {
-    let failed = |error| Flaw::frozen(format!("cannot delete its revisions: {error}"));
+async fn discard(
+    engine: &Engine,
+    id: &PlacementId,
+    stored: Option<&PlacementRollout>,
+) -> Result<Option<Duration>, Problem> {
+    let failed = |error| Problem::frozen(format!("cannot delete its revisions: {error}"));
     engine.rollouts.archive.prune(id, &[]).await.map_err(failed)?;
     if let Some(metadata) = stored.map(|stored| &stored.metadata) {
         let [name, uid, version] =

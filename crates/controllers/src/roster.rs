@@ -3,12 +3,11 @@
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use muster_api::{MemberCluster, MemberName};
+use muster_client::{Client, resource::ApiResource};
 use muster_plan::member::{Link, Member, Relabel};
 use muster_runtime::{
-    client::Client,
     deliverer::ClusterDeliverer,
-    informer::{Event, Informer, Source, Standing, Store, typed},
-    resource::ApiResource,
+    informer::{CacheStatus, Event, Informer, Source, Store, typed},
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -16,7 +15,7 @@ use tokio::sync::watch;
 /// How long a burst of member changes may take and still cause one sweep.
 const SETTLE: Duration = Duration::from_millis(50);
 
-pub struct Roster {
+pub struct MemberRegistry {
     clusters: Informer<MemberCluster>,
     shared: Arc<Shared>,
 }
@@ -43,7 +42,7 @@ pub struct WritePass {
     _count: Arc<()>,
 }
 
-impl Roster {
+impl MemberRegistry {
     pub(crate) fn start(host: &Client) -> Arc<Self> {
         let shared = Arc::new(Shared {
             state: Mutex::default(),
@@ -79,7 +78,7 @@ impl Roster {
 
     /// Every member, by name. `None` while the MemberClusters cannot be read.
     pub fn members(&self) -> Option<Arc<[Arc<Member>]>> {
-        if self.clusters.standing() != Standing::Synced {
+        if self.clusters.status() != CacheStatus::Synced {
             return None;
         }
         let state = &mut *self.shared.state.lock();
@@ -102,7 +101,7 @@ impl Roster {
 
     /// Asked just before each write. `None` if the member is suspended, gone or not ready, or if that is not known.
     pub fn pass(&self, name: &MemberName) -> Option<WritePass> {
-        if self.clusters.standing() != Standing::Synced {
+        if self.clusters.status() != CacheStatus::Synced {
             return None;
         }
         let mut state = self.shared.state.lock();
@@ -136,7 +135,7 @@ impl Shared {
                 self.put(&mut state, &name, member);
             }
             // The empty name stands for the roster as a whole, which may have no member to name.
-            Event::Standing(_) => self.changes.deliver(MemberName::from("")),
+            Event::Status(_) => self.changes.deliver(MemberName::from("")),
         }
         drop(state);
         self.edits.send_replace(());

@@ -16,11 +16,11 @@ use std::{
 
 use futures::FutureExt;
 use muster_api::{Condition, CopyState, MemberName, PropagationStatus};
+use muster_client::{Client, Patch, RequestError};
 use muster_plan::output::Verdict;
 use muster_runtime::{
-    client::{Client, Patch, RequestError},
     deliverer::run_workers,
-    informer::Standing,
+    informer::CacheStatus,
     registry::{Failure, Registration},
 };
 use serde::Serialize;
@@ -120,7 +120,7 @@ async fn write(engine: &Engine, what: Reportable) {
     }
     let written = match &what {
         Reportable::Object(key) => object::write(engine, key).await,
-        Reportable::Policy(id) => placement::write(engine, id).await,
+        Reportable::ResolvedPlacement(id) => placement::write(engine, id).await,
         Reportable::Override(id) => overrides::write(engine, id).await,
         Reportable::Bundle(key) => bundle::write(engine, key).await,
         Reportable::Member(name) => member::write(engine, name).await,
@@ -142,9 +142,9 @@ async fn write(engine: &Engine, what: Reportable) {
 fn is_settled(engine: &Engine, member: Option<&MemberName>) -> bool {
     let is_listing = engine.kinds.all_running().iter().any(|kind| {
         let copies = kind.watched_copies().zip(member).and_then(|(copies, member)| copies.member(member));
-        kind.is_listing() || copies.is_some_and(|store| store.standing() == Standing::Listing)
+        kind.is_listing() || copies.is_some_and(|store| store.status() == CacheStatus::Listing)
     });
-    let can_plan = engine.standings().iter().all(|(_, standing)| *standing == Standing::Synced);
+    let can_plan = engine.statuses().iter().all(|(_, status)| *status == CacheStatus::Synced);
     can_plan && engine.kinds.discovery().is_ok() && !is_listing && engine.board.is_idle()
 }
 

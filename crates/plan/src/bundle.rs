@@ -1,6 +1,6 @@
 //! The templates that a Bundle or ClusterBundle holds.
 
-mod packed;
+mod parsed;
 #[cfg(test)]
 mod tests;
 
@@ -12,7 +12,7 @@ use std::{
 use muster_api::{GroupKind, ObjectKey, ResourceRef};
 use serde_json::Value;
 
-pub use self::packed::{Packed, bundle_kind, is_bundle, role_of};
+pub use self::parsed::{ParsedBundle, bundle_kind, is_bundle, role_of};
 use crate::{
     json::{cut, text},
     kinds,
@@ -75,7 +75,7 @@ pub fn unpack(
     let definitions = objects.iter().filter(|_| bundle_namespace.is_none());
     let defined: HashMap<_, _> = definitions.filter_map(|(_, object)| defined_kind(object)).collect();
     let scope = |kind: &GroupKind| defined.get(kind).copied().or_else(|| is_namespaced(&kind.group, &kind.kind));
-    let mut seen = HashSet::new();
+    let mut observed = HashSet::new();
     let items = objects.into_iter().map(|(index, object)| {
         let (api_version, metadata) = (text(&object["apiVersion"]), &object["metadata"]);
         let kind = GroupKind::of(api_version, text(&object["kind"]));
@@ -90,7 +90,7 @@ pub fn unpack(
         let resource = ResourceRef::new(api_version, &key);
         let manifest = check_form(&object)
             .and_then(|()| check_place(&key, namespaced, bundle_namespace))
-            .and_then(|()| seen.insert(key).then_some(()).ok_or(Refusal::Duplicate))
+            .and_then(|()| observed.insert(key).then_some(()).ok_or(Refusal::Duplicate))
             .map(|()| bare(object, &resource.namespace));
         Item { index, resource, manifest }
     });

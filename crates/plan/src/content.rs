@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use muster_api::marks;
+use muster_api::labels;
 use serde_json::Value;
 
 use crate::{
@@ -112,14 +112,14 @@ impl Desired {
         }
         // A stored revision has passed no API server, so its metadata may be of any shape.
         let mut mark = |map, key, value: &str| put(&mut manifest, &child(map, key), value.into());
-        mark("/metadata/labels", marks::FEDERATION, federation);
-        mark("/metadata/annotations", marks::APPLIED, &self.stamp.to_string());
-        mark("/metadata/annotations", marks::PROPAGATION, propagation);
+        mark("/metadata/labels", labels::FEDERATION, federation);
+        mark("/metadata/annotations", labels::APPLIED, &self.stamp.to_string());
+        mark("/metadata/annotations", labels::PROPAGATION, propagation);
         if let Some(host) = self.host {
-            mark("/metadata/annotations", marks::HOST, &host.to_string());
+            mark("/metadata/annotations", labels::HOST, &host.to_string());
         }
         if self.adopted {
-            mark("/metadata/annotations", marks::ADOPTED, "true");
+            mark("/metadata/annotations", labels::ADOPTED, "true");
         }
         manifest
     }

@@ -1,6 +1,6 @@
 //! What is kept in memory of an object in a member.
 
-use muster_api::{GroupKind, Time, marks};
+use muster_api::{GroupKind, Time, labels};
 use serde_json::Value;
 
 use crate::{
@@ -33,7 +33,7 @@ pub struct Live {
 
 /// An object to which muster itself applied this federation's label. Under the default one, `host` tells whose it is.
 #[derive(Clone, Debug, PartialEq)]
-pub struct Ours {
+pub struct ManagedCopy {
     pub live: Live,
     pub stamp: Option<Stamp>,
     propagation: u64,
@@ -53,13 +53,13 @@ pub struct Ours {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Foreign {
     pub live: Live,
-    pub claim: Claim,
+    pub claim: Ownership,
     /// Of a namespace that a host of the default federation made to put copies in: that host.
     pub created_by: Option<HostId>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Claim {
+pub enum Ownership {
     /// It can be adopted. These field managers wrote it.
     Open(String),
     /// It cannot be adopted, because of this.
@@ -79,17 +79,17 @@ pub struct CopyReader {
 }
 
 fn applier(object: &Value) -> Option<Manager<'_>> {
-    managers(object).find(|manager| manager.is_ours() && manager.owns(["metadata", "labels", marks::FEDERATION]))
+    managers(object).find(|manager| manager.is_ours() && manager.owns(["metadata", "labels", labels::FEDERATION]))
 }
 
 /// Whether muster labelled the object for this federation. The label alone is no proof: controllers copy labels.
 pub fn is_ours(object: &Value, federation: &str) -> bool {
-    object["metadata"]["labels"][marks::FEDERATION] == federation && applier(object).is_some()
+    object["metadata"]["labels"][labels::FEDERATION] == federation && applier(object).is_some()
 }
 
-/// The same as [`Ours::provenance`].
+/// The same as [`ManagedCopy::provenance`].
 pub fn provenance(object: &Value, propagation: Option<&str>) -> Provenance {
-    let named = text(&object["metadata"]["annotations"][marks::PROPAGATION]);
+    let named = text(&object["metadata"]["annotations"][labels::PROPAGATION]);
     Provenance { host: HostId::of(object), under_record: propagation == Some(named), stripped: named.is_empty() }
 }
 
@@ -102,17 +102,17 @@ impl CopyReader {
         replicas_at(&self.kind, self.scale.as_ref())
     }
 
-    pub fn ours(&self, object: &Value) -> Option<Ours> {
+    pub fn ours(&self, object: &Value) -> Option<ManagedCopy> {
         let applier = applier(object).filter(|_| is_ours(object, &self.federation))?;
         let annotations = &object["metadata"]["annotations"];
-        let others = managers(object).filter(|m| m.name() != marks::MANAGER && m.subresource() != "status");
-        Some(Ours {
+        let others = managers(object).filter(|m| m.name() != labels::MANAGER && m.subresource() != "status");
+        Some(ManagedCopy {
             live: self.live(object),
-            stamp: Stamp::parse(text(&annotations[marks::APPLIED])),
-            propagation: digest(text(&annotations[marks::PROPAGATION])),
+            stamp: Stamp::parse(text(&annotations[labels::APPLIED])),
+            propagation: digest(text(&annotations[labels::PROPAGATION])),
             host: HostId::of(object),
-            adopted: annotations[marks::ADOPTED].is_string(),
-            overrides: annotations[marks::OVERRIDES].as_str().map(Into::into),
+            adopted: annotations[labels::ADOPTED].is_string(),
+            overrides: annotations[labels::OVERRIDES].as_str().map(Into::into),
             pull_secrets: items(&object["imagePullSecrets"]).iter().map(|it| text(&it["name"]).into()).collect(),
             owned: self.pool.read(object, applier),
             owns_replicas: self.replicas_at().is_some_and(|pointer| applier.owns_at(pointer)),
@@ -124,20 +124,20 @@ impl CopyReader {
     pub fn foreign(&self, object: &Value) -> Foreign {
         let metadata = &object["metadata"];
         let created_for =
-            metadata["annotations"][marks::CREATED_FOR].as_str().filter(|_| self.kind.is("", "Namespace"));
-        let is_default = self.federation == marks::DEFAULT_FEDERATION;
+            metadata["annotations"][labels::CREATED_FOR].as_str().filter(|_| self.kind.is("", "Namespace"));
+        let is_default = self.federation == labels::DEFAULT_FEDERATION;
         let claim = if let Some(owner) = controller(object) {
-            Claim::Taken(format!("it belongs to {owner}"))
+            Ownership::Taken(format!("it belongs to {owner}"))
         } else if applier(object).is_some() {
-            Claim::Taken(format!("it is a copy of federation {}", metadata["labels"][marks::FEDERATION]))
+            Ownership::Taken(format!("it is a copy of federation {}", metadata["labels"][labels::FEDERATION]))
         } else if !is_default && created_for == Some(&self.federation) {
-            Claim::MadeForCopies
+            Ownership::MadeForCopies
         } else {
             let writers = managers(object).filter(|m| m.subresource().is_empty() && !m.is_system());
-            Claim::Open(writers.map(Manager::name).take(3).collect::<Vec<_>>().join(", "))
+            Ownership::Open(writers.map(Manager::name).take(3).collect::<Vec<_>>().join(", "))
         };
-        let created_by = match created_for.filter(|_| is_default && matches!(claim, Claim::Open(_))) {
-            Some(marks::DEFAULT_FEDERATION) => Some(HostId::UNMARKED),
+        let created_by = match created_for.filter(|_| is_default && matches!(claim, Ownership::Open(_))) {
+            Some(labels::DEFAULT_FEDERATION) => Some(HostId::UNMARKED),
             id => id.and_then(|id| id.parse().ok()),
         };
         Foreign { live: self.live(object), claim, created_by }
@@ -162,7 +162,7 @@ impl CopyReader {
     }
 }
 
-impl Ours {
+impl ManagedCopy {
     /// `propagation` is the UID of this host's Propagation of that name.
     pub fn provenance(&self, propagation: Option<&str>) -> Provenance {
         let under_record = propagation.is_some_and(|uid| self.written_under(uid));

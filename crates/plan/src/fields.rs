@@ -8,7 +8,7 @@ use std::{
     sync::{Arc, Mutex, PoisonError, Weak},
 };
 
-use muster_api::marks;
+use muster_api::labels;
 use serde_json::Value;
 
 use crate::json::{digest, items, text};
@@ -40,7 +40,7 @@ impl<'a> Manager<'a> {
 
     /// Whether this is the entry that muster's applies make.
     pub fn is_ours(self) -> bool {
-        self.name() == marks::MANAGER && self.applied() && self.subresource().is_empty()
+        self.name() == labels::MANAGER && self.applied() && self.subresource().is_empty()
     }
 
     /// Whether it is one of Kubernetes' own controllers.

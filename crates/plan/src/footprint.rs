@@ -3,7 +3,7 @@
 use muster_api::MemberClusterSpec;
 
 use crate::{
-    copy::{Claim, Foreign, Live, Ours},
+    copy::{Foreign, Live, ManagedCopy, Ownership},
     quantity,
 };
 
@@ -17,13 +17,13 @@ pub fn budget(member: &MemberClusterSpec) -> usize {
     given.and_then(|bytes| bytes.try_into().ok()).unwrap_or(DEFAULT_BUDGET)
 }
 
-pub fn of_copy(copy: &Ours) -> usize {
+pub fn of_copy(copy: &ManagedCopy) -> usize {
     let texts = copy.pull_secrets.iter().chain(&copy.overrides).chain(&copy.rival);
     of_live(&copy.live) + copy.owned.bytes() + texts.map(|text| size_of_val(text) + text.len()).sum::<usize>()
 }
 
 pub fn of_foreign(foreign: &Foreign) -> usize {
-    let words = if let Claim::Open(words) | Claim::Taken(words) = &foreign.claim { words.len() } else { 0 };
+    let words = if let Ownership::Open(words) | Ownership::Taken(words) = &foreign.claim { words.len() } else { 0 };
     of_live(&foreign.live) + words
 }
 

@@ -5,7 +5,7 @@ mod objects;
 use muster_api::Labels;
 use serde_json::{Value, json};
 
-use crate::{content::Stamp, overrides::Customiser, quantity, yaml};
+use crate::{content::Stamp, overrides::OverridePolicy, quantity, yaml};
 
 /// The same quantity, worked out with floats.
 fn roughly(text: &str) -> Option<f64> {
@@ -67,7 +67,7 @@ fn overridden(rule: Value, mut object: Value) -> Option<Value> {
     let spec = json!({"resources": [{"kind": "*"}], "rules": [rule]});
     let given = json!({"kind": "Override", "metadata": {"name": "o", "namespace": "shop"}, "spec": spec});
     let labels = Labels::from([("region".into(), "eu".into())]);
-    Customiser::read(given)?.apply(&mut object, &"eu-1".into(), &labels).ok().map(|_| object)
+    OverridePolicy::read(given)?.apply(&mut object, &"eu-1".into(), &labels).ok().map(|_| object)
 }
 
 #[test]

@@ -1,6 +1,6 @@
 //! The changes of field ownership that adopt an object and release a copy. Neither changes what runs.
 
-use muster_api::marks;
+use muster_api::labels;
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -49,19 +49,19 @@ pub fn take_over(live: &Value, manifest: &Value, replicas_at: Option<&str>) -> O
     if taken == json!({}) {
         return None;
     }
-    entries.push(entry(marks::MANAGER, "Apply", &manifest["apiVersion"], taken));
+    entries.push(entry(labels::MANAGER, "Apply", &manifest["apiVersion"], taken));
     Some(json!({"metadata": guarded(live, json!({"managedFields": entries}))}))
 }
 
 /// A merge patch that takes muster's label, annotations and field ownership off a copy.
 pub fn release(live: &Value) -> Value {
-    let mut entries: Vec<_> = managers(live).filter(|m| m.name() != marks::MANAGER).map(|m| m.0.clone()).collect();
+    let mut entries: Vec<_> = managers(live).filter(|m| m.name() != labels::MANAGER).map(|m| m.0.clone()).collect();
     if entries.is_empty() {
         // On an object without any manager, the next apply finds every field owned by "before-first-apply".
         entries.push(entry("released", "Update", &live["apiVersion"], json!({"f:metadata": {"f:name": {}}})));
     }
-    let annotations: Map<_, _> = marks::COPY_ANNOTATIONS.iter().map(|key| ((*key).to_owned(), Value::Null)).collect();
-    let metadata = json!({"labels": {marks::FEDERATION: null}, "annotations": annotations, "managedFields": entries});
+    let annotations: Map<_, _> = labels::COPY_ANNOTATIONS.iter().map(|key| ((*key).to_owned(), Value::Null)).collect();
+    let metadata = json!({"labels": {labels::FEDERATION: null}, "annotations": annotations, "managedFields": entries});
     json!({"metadata": guarded(live, metadata)})
 }
 

@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc, time::Duration};
 
-use muster_api::{PropagationSpec, Time, marks};
+use muster_api::{PropagationSpec, Time, labels};
 use serde_json::Value;
 
 use crate::json::text;
@@ -20,7 +20,7 @@ impl HostId {
 
     /// The host that a copy names.
     pub fn of(copy: &Value) -> Self {
-        text(&copy["metadata"]["annotations"][marks::HOST]).parse().unwrap_or(Self::UNMARKED)
+        text(&copy["metadata"]["annotations"][labels::HOST]).parse().unwrap_or(Self::UNMARKED)
     }
 
     /// Why this host's copy is left alone, and what to do about it.
@@ -68,7 +68,7 @@ pub struct Identity {
     /// It has Propagations from before copies named their host.
     pub upgraded: bool,
     /// Why there may be more predecessors.
-    pub doubt: Option<Arc<str>>,
+    pub unsynced_reason: Option<Arc<str>>,
 }
 
 /// What a copy says of where it came from.
@@ -88,12 +88,13 @@ impl Identity {
 
     /// Whether a copy with this federation's label is this host's. One that names no host is known by its Propagation.
     /// Without `member`, the Propagation's entry for any member counts.
-    pub fn owns(&self, copy: Provenance, record: Option<&PropagationSpec>, member: Option<&str>) -> bool {
-        let vouches = |record: &PropagationSpec| {
-            let mut entries = record.clusters.iter().filter(|entry| member.is_none_or(|member| *entry.name == *member));
-            copy.under_record || entries.any(|entry| copy.stripped || (entry.restored && record.host.is_empty()))
+    pub fn owns(&self, copy: Provenance, propagation: Option<&PropagationSpec>, member: Option<&str>) -> bool {
+        let vouches = |propagation: &PropagationSpec| {
+            let mut entries =
+                propagation.clusters.iter().filter(|entry| member.is_none_or(|member| *entry.name == *member));
+            copy.under_record || entries.any(|entry| copy.stripped || (entry.restored && propagation.host.is_empty()))
         };
-        self.answers_for(copy.host) || (copy.host == HostId::UNMARKED && record.is_some_and(vouches))
+        self.answers_for(copy.host) || (copy.host == HostId::UNMARKED && propagation.is_some_and(vouches))
     }
 
     /// Whether a namespace that `host` created for its copies counts as created by this one.
@@ -101,7 +102,7 @@ impl Identity {
         self.answers_for(host) || (host == HostId::UNMARKED && self.upgraded)
     }
 
-    /// The value of [`marks::CREATED_FOR`].
+    /// The value of [`labels::CREATED_FOR`].
     pub fn created_for(&self, federation: &str) -> String {
         self.own.map_or_else(|| federation.to_owned(), |own| own.to_string())
     }

@@ -6,11 +6,11 @@ use muster_api::{ClusterStatus, Labels, Leaving, MemberName, ObjectKey, Presence
 use serde_json::Value;
 
 use crate::{
-    copy::{Foreign, Ours},
+    copy::{Foreign, ManagedCopy},
     identity::Identity,
     member::Member,
-    overrides::Customiser,
-    policy::{Policy, PolicyId},
+    overrides::OverridePolicy,
+    placement::{PlacementId, ResolvedPlacement},
     rollout::Staging,
     template::{Bounds, Template, is_tracking},
     tenants::Access,
@@ -29,21 +29,21 @@ pub struct Input<'a> {
     /// The Bundle that holds the template. Placements select that in its place.
     pub holder: Option<Holder<'a>>,
     /// Of a bundled template, the Bundle's.
-    pub definition: Definition<'a>,
+    pub definition: CrdIdentity<'a>,
     /// The host namespace that is the key's home. Absent for most cluster-scoped objects.
     pub namespace: Presence<&'a Namespace>,
     /// `Err` says why the Placements cannot be relied on.
-    pub policies: Result<Policies<'a>, Arc<str>>,
+    pub placements: Result<Placements<'a>, Arc<str>>,
     /// `Err` while they cannot be read.
     pub overrides: Result<Overrides<'a>, Arc<str>>,
     /// The members' revisions, if its policy has a rollout.
     pub staging: Option<&'a Staging>,
     /// Nothing is planned while the Propagations cannot be read, so `None` means that there is none.
-    pub record: Option<&'a Propagation>,
+    pub propagation: Option<&'a Propagation>,
     /// Every member, by name.
-    pub sites: &'a [Site<'a>],
+    pub sites: &'a [MemberObservation<'a>],
     /// Field sets that are known to hold all of a content.
-    pub intact: &'a [Intact],
+    pub intact: &'a [IntactFields],
     pub related: Related<'a>,
 }
 
@@ -56,7 +56,7 @@ pub struct Holder<'a> {
 #[derive(Clone, Copy, Default)]
 pub struct Overrides<'a> {
     /// At least every one that selects the template.
-    pub candidates: &'a [Arc<Customiser>],
+    pub candidates: &'a [Arc<OverridePolicy>],
     /// The UIDs of the two CRDs.
     pub override_definition: &'a str,
     pub cluster_override_definition: &'a str,
@@ -64,7 +64,7 @@ pub struct Overrides<'a> {
 
 /// What defines the template's kind in the host.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Definition<'a> {
+pub enum CrdIdentity<'a> {
     BuiltIn,
     /// The CRD with this UID.
     Custom(&'a str),
@@ -94,9 +94,9 @@ impl Namespace {
 }
 
 #[derive(Clone, Copy)]
-pub struct Policies<'a> {
+pub struct Placements<'a> {
     /// At least every policy that selects the template.
-    pub candidates: &'a [Arc<Policy>],
+    pub candidates: &'a [Arc<ResolvedPlacement>],
     /// What the tenants of its namespace may do with its kind, where that matters.
     pub tenants: Access,
     /// The policy that the record names.
@@ -109,20 +109,20 @@ pub struct Policies<'a> {
 #[derive(Clone, Copy)]
 pub enum Previous<'a> {
     Absent,
-    Sound(&'a Policy),
+    Sound(&'a ResolvedPlacement),
     /// It names a kind that the host does not serve, so it may not select what its author meant.
-    Flawed(&'a Policy),
+    Flawed(&'a ResolvedPlacement),
     Unreadable,
 }
 
 /// One member, and what is known of this object there.
 #[derive(Clone)]
-pub struct Site<'a> {
+pub struct MemberObservation<'a> {
     pub member: &'a Member,
-    pub seen: Seen,
+    pub observed: ObservedCopy,
     /// A write is under way, so `seen` may be about to change.
     pub busy: bool,
-    pub gate: Gate,
+    pub removal: RemovalDecision,
     /// The claim, volume or snapshot that deleting the copy was found to destroy.
     pub holds: Option<Arc<str>>,
     /// Whether an autoscaler there targets the copy. `None` if they cannot be read.
@@ -131,13 +131,13 @@ pub struct Site<'a> {
     pub ceiling: Option<u32>,
     /// The member's kind has a status subresource. It matters only for a copy without a status.
     pub serves_status: bool,
-    pub pressure: Pressure,
+    pub capacity: ObservedCapacity,
     /// The last report on this copy.
     pub last: Option<&'a ClusterStatus>,
 }
 
 #[derive(Clone, Debug)]
-pub enum Seen {
+pub enum ObservedCopy {
     /// The first list is under way. `patient` turns false once it has taken too long to wait for.
     Listing {
         patient: bool,
@@ -149,13 +149,13 @@ pub enum Seen {
     },
     NotServed,
     /// There is no copy of ours.
-    Absent(Occupant),
-    Ours(Arc<Ours>),
+    Absent(ExistingObject),
+    Managed(Arc<ManagedCopy>),
 }
 
 /// What else has the copy's name. The watch shows only our copies, so this comes from asking.
 #[derive(Clone, Debug, Default)]
-pub enum Occupant {
+pub enum ExistingObject {
     #[default]
     Unchecked,
     /// The stored status reports a conflict.
@@ -166,7 +166,7 @@ pub enum Occupant {
 
 /// The removal limit's word on taking this copy from this member.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Gate {
+pub enum RemovalDecision {
     Open,
     /// It may be the start of a burst that is not counted yet.
     Settling,
@@ -177,7 +177,7 @@ pub enum Gate {
 
 /// What a member's pods, nodes and quotas say of this workload.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub enum Pressure {
+pub enum ObservedCapacity {
     #[default]
     Unknown,
     /// They are being listed, and that is worth waiting for.
@@ -199,7 +199,7 @@ pub struct Fit {
 
 /// A content, and a field set that holds all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Intact {
+pub struct IntactFields {
     pub content: u64,
     pub owned: u64,
 }
@@ -208,7 +208,7 @@ pub struct Intact {
 #[derive(Clone)]
 pub struct Related<'a> {
     /// For the policy that is expected to govern it: where its objects are.
-    pub picks: &'a [(PolicyId, Picks)],
+    pub picks: &'a [(PlacementId, Picks)],
     /// For an autoscaler: the record of the workload that it scales.
     pub target: Option<&'a PropagationSpec>,
     /// For a workload: the minimum of an autoscaler that is placed with it.
@@ -216,14 +216,14 @@ pub struct Related<'a> {
     /// For a workload: the bounds of an autoscaler that its own policy places, and that so goes wherever it goes.
     pub autoscaler_bounds: Option<Bounds>,
     /// For a dependency: where the copies that refer to it are.
-    pub needs: &'a [Need],
+    pub dependents: &'a [Dependent],
 }
 
 #[derive(Clone, Debug)]
-pub struct Need {
+pub struct Dependent {
     pub member: MemberName,
     /// The policy of the object that refers to it, if that still exists.
-    pub policy: Option<Arc<Policy>>,
+    pub placement: Option<Arc<ResolvedPlacement>>,
     /// Only that object's earlier content does.
     pub former: bool,
     /// Set if that object's copy is leaving, and the removal limit has held it.

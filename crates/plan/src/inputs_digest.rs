@@ -12,26 +12,26 @@ use muster_api::{ClusterChoice, ClusterRecord, ClusterSet, PlacementRules, Propa
 use serde_json::json;
 
 use crate::{
-    input::{Holder, Need},
+    input::{Dependent, Holder},
     json::digest,
-    kinds::adapter,
+    kinds::kind_rules,
     member::Member,
-    overrides::{Customiser, selecting},
-    policy::{Policy, Subject},
+    overrides::{OverridePolicy, selecting},
+    placement::{ResolvedPlacement, Subject},
 };
 
 pub struct Inputs<'a> {
     pub template: Subject<'a>,
     pub holder: Option<Holder<'a>>,
     /// The one that governs it.
-    pub policy: &'a Policy,
+    pub placement: &'a ResolvedPlacement,
     /// At least every one that selects the template.
-    pub overrides: &'a [Arc<Customiser>],
+    pub overrides: &'a [Arc<OverridePolicy>],
     /// Every member, by name. Their links are not read.
     pub members: &'a [Arc<Member>],
     /// Where other objects refer to it.
-    pub needs: &'a [Need],
-    pub record: &'a PropagationSpec,
+    pub dependents: &'a [Dependent],
+    pub propagation: &'a PropagationSpec,
 }
 
 fn contains(set: &ClusterSet, member: &Member) -> bool {
@@ -45,16 +45,16 @@ fn is_settled(entry: &ClusterRecord) -> bool {
 impl Inputs<'_> {
     /// A stored format: if the same inputs give another digest, an upgrade rewrites every status.
     pub fn digest(&self) -> String {
-        let choice = &self.policy.rules.clusters;
-        let overrides = selecting(self.overrides, self.template, self.holder, self.policy.enforced);
+        let choice = &self.placement.rules.clusters;
+        let overrides = selecting(self.overrides, self.template, self.holder, self.placement.enforced);
         let is_picked =
-            |it: &&Arc<Member>| self.is_candidate(it) && self.record.cluster(&it.name).is_some_and(is_settled);
+            |it: &&Arc<Member>| self.is_candidate(it) && self.propagation.cluster(&it.name).is_some_and(is_settled);
         let is_full = choice.count.is_some_and(|count| self.members.iter().filter(is_picked).count() >= count as usize);
 
         let mut all = self.rules();
         for member in self.members {
-            let (entry, taint) = (self.record.cluster(&member.name), self.taint(member));
-            let is_needed = self.needs.iter().any(|need| need.member == member.name);
+            let (entry, taint) = (self.propagation.cluster(&member.name), self.taint(member));
+            let is_needed = self.dependents.iter().any(|need| need.member == member.name);
             let is_open = entry.is_some() || (taint.is_none() && member.spec.leave.is_none());
             let role = match () {
                 _ if !self.is_admitted(member) => None,
@@ -84,10 +84,10 @@ impl Inputs<'_> {
 
     /// The policy's rules, without those that show in the members' roles, or that change no copy's state.
     fn rules(&self) -> String {
-        let given = &self.policy.rules;
+        let given = &self.placement.rules;
         let rules = PlacementRules {
             clusters: ClusterChoice { count: given.clusters.count, ..ClusterChoice::default() },
-            replicas: self.record.replicas.map(|_| given.replicas.clone()).unwrap_or_default(),
+            replicas: self.propagation.replicas.map(|_| given.replicas.clone()).unwrap_or_default(),
             rollout: given.rollout.as_ref().map(|_| Default::default()),
             dependencies: given.dependencies,
             conflict: given.conflict,
@@ -103,24 +103,25 @@ impl Inputs<'_> {
     }
 
     fn is_standby(&self, member: &Member) -> bool {
-        !self.record.implied && self.policy.rules.clusters.standby.as_ref().is_some_and(|set| contains(set, member))
+        !self.propagation.implied
+            && self.placement.rules.clusters.standby.as_ref().is_some_and(|set| contains(set, member))
     }
 
     fn is_candidate(&self, member: &Member) -> bool {
-        !self.record.implied && !self.is_standby(member) && contains(&self.policy.rules.clusters.among, member)
+        !self.propagation.implied && !self.is_standby(member) && contains(&self.placement.rules.clusters.among, member)
     }
 
     /// The strongest that the policy does not tolerate.
     fn taint(&self, member: &Member) -> Option<TaintEffect> {
-        let tolerations = &self.policy.rules.clusters.tolerations;
+        let tolerations = &self.placement.rules.clusters.tolerations;
         let taints = member.spec.taints.iter().filter(|taint| !tolerations.iter().any(|it| it.tolerates(taint)));
         taints.map(|taint| taint.effect).max()
     }
 
     /// Whether a drain moves it.
     fn is_movable(&self) -> bool {
-        let replicas = self.record.replicas;
-        let is_workload = replicas.is_some() || adapter(&self.template.key.kind).pod_spec.is_some();
-        replicas.is_some_and(|it| it.divided) || (is_workload && self.policy.rules.clusters.count.is_some())
+        let replicas = self.propagation.replicas;
+        let is_workload = replicas.is_some() || kind_rules(&self.template.key.kind).pod_spec.is_some();
+        replicas.is_some_and(|it| it.divided) || (is_workload && self.placement.rules.clusters.count.is_some())
     }
 }

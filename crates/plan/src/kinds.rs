@@ -1,4 +1,4 @@
-//! What differs by kind. A kind without an entry in [`adapter`] is copied as it is.
+//! What differs by kind. A kind without an entry in [`kind_rules`] is copied as it is.
 
 mod injected;
 mod job;
@@ -33,7 +33,7 @@ pub enum Sizing {
     Autoscaler,
 }
 
-pub struct Adapter {
+pub struct KindRules {
     /// Removes from a manifest what the host allocated or one of its controllers added.
     clean: fn(&mut Value, &Authors),
     /// Why this object is the cluster's own, and so never a template.
@@ -47,7 +47,7 @@ pub struct Adapter {
     pub is_data: bool,
 }
 
-const PLAIN: Adapter = Adapter {
+const PLAIN: KindRules = KindRules {
     clean: |_, _| (),
     generated: made_by_kubernetes,
     pod_spec: None,
@@ -55,18 +55,18 @@ const PLAIN: Adapter = Adapter {
     kept: false,
     is_data: false,
 };
-const WORKLOAD: Adapter = Adapter { pod_spec: Some("/spec/template/spec"), ..PLAIN };
+const WORKLOAD: KindRules = KindRules { pod_spec: Some("/spec/template/spec"), ..PLAIN };
 
-pub fn adapter(kind: &GroupKind) -> &'static Adapter {
+pub fn kind_rules(kind: &GroupKind) -> &'static KindRules {
     match (&*kind.group, &*kind.kind) {
         ("apps", "Deployment" | "ReplicaSet") | ("", "ReplicationController") => {
-            &Adapter { sizing: Sizing::Replicas, ..WORKLOAD }
+            &KindRules { sizing: Sizing::Replicas, ..WORKLOAD }
         }
-        ("apps", "StatefulSet") => &Adapter { sizing: Sizing::Ordinals, ..WORKLOAD },
+        ("apps", "StatefulSet") => &KindRules { sizing: Sizing::Ordinals, ..WORKLOAD },
         ("apps", "DaemonSet") => &WORKLOAD,
         ("batch", "Job") => &job::JOB,
-        ("batch", "CronJob") => &Adapter { pod_spec: Some("/spec/jobTemplate/spec/template/spec"), ..PLAIN },
-        ("", "PodTemplate") => &Adapter { pod_spec: Some("/template/spec"), ..PLAIN },
+        ("batch", "CronJob") => &KindRules { pod_spec: Some("/spec/jobTemplate/spec/template/spec"), ..PLAIN },
+        ("", "PodTemplate") => &KindRules { pod_spec: Some("/template/spec"), ..PLAIN },
         ("autoscaling", "HorizontalPodAutoscaler") => &system::AUTOSCALER,
         ("", "Service") => &service::SERVICE,
         ("", "Endpoints") => &service::ENDPOINTS,
@@ -74,7 +74,7 @@ pub fn adapter(kind: &GroupKind) -> &'static Adapter {
         ("", "PersistentVolume") => &storage::VOLUME,
         ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent")
         | ("groupsnapshot.storage.k8s.io", "VolumeGroupSnapshot" | "VolumeGroupSnapshotContent") => {
-            &Adapter { is_data: true, ..PLAIN }
+            &KindRules { is_data: true, ..PLAIN }
         }
         ("", "Pod") => &system::POD,
         ("", "Namespace") => &system::NAMESPACE,
@@ -91,7 +91,7 @@ pub fn adapter(kind: &GroupKind) -> &'static Adapter {
     }
 }
 
-impl Adapter {
+impl KindRules {
     /// Makes `manifest`, which was taken from the host's `object`, fit to be applied to a member.
     pub fn clean(&self, manifest: &mut Value, object: &Value) {
         let authors = Authors::of(object);

@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc};
 
 use muster_api::ObjectKey;
 
-use crate::input::Gate;
+use crate::input::RemovalDecision;
 
 /// A deselection of no more copies than this is never a majority.
 const FEW: usize = 10;
@@ -61,7 +61,7 @@ pub struct Limits {
 
 impl Tally {
     /// `unlisted` removals count too, but are not in the tally.
-    pub fn gate(&self, key: &ObjectKey, unlisted: usize, limits: Limits) -> Gate {
+    pub fn removal(&self, key: &ObjectKey, unlisted: usize, limits: Limits) -> RemovalDecision {
         // Finding the excused takes a pass over the namespaces, so it is done only when it can matter.
         let exceeds = |leavers: &Leavers, is_many: &dyn Fn(usize) -> bool| {
             is_many(0) && (!limits.has_tenants || is_many(leavers.excused(key)))
@@ -72,11 +72,11 @@ impl Tally {
             taken > FEW && 2 * taken > limits.copies.saturating_sub(excused)
         };
         if exceeds(&self.leaving, &|excused| leaving - excused > limits.removal_limit) {
-            Gate::Over
+            RemovalDecision::Over
         } else if exceeds(&self.deselected, &is_majority) {
-            Gate::Majority
+            RemovalDecision::Majority
         } else {
-            Gate::Open
+            RemovalDecision::Open
         }
     }
 }
@@ -88,25 +88,37 @@ mod tests {
     use super::*;
 
     /// The word on a copy in the first namespace, when so many are deselected in each.
-    fn gate(deselected: &[usize], copies: usize, has_tenants: bool) -> Gate {
+    fn removal(deselected: &[usize], copies: usize, has_tenants: bool) -> RemovalDecision {
         let key = |namespace: usize| ObjectKey::new(GroupKind::new("", "Secret"), &namespace.to_string(), "web");
         let mut tally = Tally::default();
         for key in deselected.iter().enumerate().flat_map(|(namespace, count)| vec![key(namespace); *count]) {
             tally.leaving.add(&key);
             tally.deselected.add(&key);
         }
-        tally.gate(&key(0), 0, Limits { removal_limit: 50, copies, has_tenants })
+        tally.removal(&key(0), 0, Limits { removal_limit: 50, copies, has_tenants })
     }
 
     #[test]
     fn a_deselection_is_held_if_it_takes_over_ten_copies_and_over_half() {
-        let gates = [(10, 10), (11, 22), (11, 21), (30, 30), (51, 51)].map(|(taken, of)| gate(&[taken], of, false));
-        assert_eq!(gates, [Gate::Open, Gate::Open, Gate::Majority, Gate::Majority, Gate::Over]);
+        let gates = [(10, 10), (11, 22), (11, 21), (30, 30), (51, 51)].map(|(taken, of)| removal(&[taken], of, false));
+        assert_eq!(
+            gates,
+            [
+                RemovalDecision::Open,
+                RemovalDecision::Open,
+                RemovalDecision::Majority,
+                RemovalDecision::Majority,
+                RemovalDecision::Over
+            ]
+        );
     }
 
     #[test]
     fn one_tenants_deselection_holds_no_others_but_a_mistyped_label_holds_all() {
-        assert_eq!([gate(&[1, 30], 32, true), gate(&[30, 1], 32, true)], [Gate::Open, Gate::Majority]);
-        assert_eq!(gate(&[15, 15], 30, true), Gate::Majority);
+        assert_eq!(
+            [removal(&[1, 30], 32, true), removal(&[30, 1], 32, true)],
+            [RemovalDecision::Open, RemovalDecision::Majority]
+        );
+        assert_eq!(removal(&[15, 15], 30, true), RemovalDecision::Majority);
     }
 }

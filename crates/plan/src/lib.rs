@@ -4,6 +4,7 @@
 //! crate may depend on `api` alone.
 
 pub mod bundle;
+pub mod capacity;
 pub mod content;
 pub mod copy;
 pub mod divide;
@@ -15,7 +16,6 @@ mod fuzz;
 pub mod handover;
 pub mod health;
 pub mod identity;
-pub mod index;
 pub mod ingress_uid;
 pub mod input;
 pub mod inputs_digest;
@@ -27,18 +27,18 @@ pub mod output;
 pub mod overrides;
 pub mod patch;
 pub mod pick;
+pub mod placement;
 mod planner;
 mod pods;
-pub mod policy;
 pub mod quantity;
 pub mod references;
 pub mod report;
 pub mod rollout;
-pub mod room;
+pub mod selector_index;
 pub mod template;
 pub mod tenants;
 mod tiebreak;
 pub mod unmatched;
 pub mod yaml;
 
-pub use planner::{bringer, plan};
+pub use planner::{dependency_placement, plan};

@@ -8,7 +8,7 @@ use std::{
 
 use muster_api::{ClusterStatus, CopyState, MemberName, PropagationSpec, Stray, Taint, Time};
 
-use crate::{content::Desired, copy::Ours, input::Intact, overrides::CustomiserId, policy::PolicyId};
+use crate::{content::Desired, copy::ManagedCopy, input::IntactFields, overrides::OverrideId, placement::PlacementId};
 
 /// Why a template on its way out is frozen.
 pub const TERMINATING: &str = "it or its namespace is being deleted";
@@ -17,11 +17,11 @@ pub const TERMINATING: &str = "it or its namespace is being deleted";
 pub struct Plan {
     pub verdict: Verdict,
     /// The policy that governs the template now.
-    pub policy: Option<PolicyId>,
+    pub placement: Option<PlacementId>,
     /// The others that select it, best first.
-    pub outranked: Vec<PolicyId>,
+    pub outranked: Vec<PlacementId>,
     /// What the Propagation should say. `None` if there should be none.
-    pub record: Option<PropagationSpec>,
+    pub propagation: Option<PropagationSpec>,
     /// The members that have or should have a copy, by name.
     pub steps: Vec<Step>,
     pub rejected: Vec<(MemberName, Rejection)>,
@@ -29,13 +29,13 @@ pub struct Plan {
     /// The members in which a deselection takes the copy, now or once what refers to it has gone.
     pub deselected: Vec<MemberName>,
     /// Each Override that selects the template, in the order in which they apply.
-    pub overrides: Vec<Overridden>,
+    pub overrides: Vec<OverrideOutcome>,
     /// Replicas that no member has room for.
     pub unplaced: u32,
     /// When the same input would give another plan.
     pub wake: Option<Time>,
     /// The field sets that were found to hold all of their content.
-    pub intact: Vec<Intact>,
+    pub intact: Vec<IntactFields>,
 }
 
 impl Plan {
@@ -47,9 +47,9 @@ impl Plan {
     pub fn new(verdict: Verdict) -> Self {
         Self {
             verdict,
-            policy: None,
+            placement: None,
             outranked: Vec::new(),
-            record: None,
+            propagation: None,
             steps: Vec::new(),
             rejected: Vec::new(),
             strays: Vec::new(),
@@ -79,8 +79,8 @@ pub enum Verdict {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Overridden {
-    pub id: CustomiserId,
+pub struct OverrideOutcome {
+    pub id: OverrideId,
     /// The members that one of its rules applies to.
     pub members: Vec<MemberName>,
     /// Those of them whose copy it leaves as it was.
@@ -105,8 +105,8 @@ impl ImageMatch {
     }
 }
 
-impl Overridden {
-    pub fn new(id: CustomiserId) -> Self {
+impl OverrideOutcome {
+    pub fn new(id: OverrideId) -> Self {
         Self { id, members: Vec::new(), unchanged: Vec::new(), failures: Vec::new(), images: BTreeMap::new() }
     }
 }
@@ -118,7 +118,7 @@ pub struct Step {
     /// No namespace's owner has a say in the action, so it has muster's rights even in a member that impersonates.
     pub privileged: bool,
     /// The action must wait until the record is stored.
-    pub needs_record: bool,
+    pub needs_propagation: bool,
     /// The copy is as the template says.
     pub current: bool,
     /// The template is not ready unless this copy is.
@@ -132,10 +132,10 @@ pub struct Step {
     /// It counts toward the member's removal limit.
     pub leaving: bool,
     /// The member's pods, nodes and quotas should be watched for it.
-    pub wants_pressure: bool,
+    pub wants_capacity: bool,
     /// Its controller seems unable to create pods.
     pub starved: bool,
-    pub copy: Option<Arc<Ours>>,
+    pub copy: Option<Arc<ManagedCopy>>,
 }
 
 impl Step {
@@ -154,32 +154,32 @@ pub enum Action {
     /// `exact` says that it repeats the live replica count, which must not have changed. `repair` is set where it undoes drift.
     Update {
         desired: Desired,
-        target: Target,
+        target: ObjectVersion,
         exact: bool,
         repair: bool,
     },
     Adopt {
         desired: Desired,
-        target: Target,
+        target: ObjectVersion,
     },
     /// It takes along what it owns.
-    Delete(Target),
+    Delete(ObjectVersion),
     /// Deletes it without destroying a claim, volume or snapshot. If that cannot be done it is left as it is, or with
     /// `or_release` released.
     DeleteKeepingData {
-        target: Target,
+        target: ObjectVersion,
         or_release: bool,
     },
     /// `stop` scales it to zero first.
     Release {
-        target: Target,
+        target: ObjectVersion,
         stop: bool,
     },
 }
 
 /// The one object that a write may touch.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Target {
+pub struct ObjectVersion {
     pub uid: Box<str>,
     pub resource_version: Box<str>,
 }

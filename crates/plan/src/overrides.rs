@@ -21,34 +21,34 @@ use serde_json::{Value, json};
 
 use self::{rule::Rule, variables::Variables};
 use crate::{
-    index::Selecting,
     input::Holder,
     json::{digest, text},
     member::{Member, Relabel},
-    output::Overridden,
-    policy::{PolicyId, Selector, Subject},
+    output::OverrideOutcome,
+    placement::{PlacementId, Selector, Subject},
+    selector_index::Selecting,
 };
 
 /// Names a customiser. The namespace is empty for a ClusterOverride.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct CustomiserId(pub PolicyId);
+pub struct OverrideId(pub PlacementId);
 
-impl CustomiserId {
+impl OverrideId {
     pub fn new(namespace: Arc<str>, name: Arc<str>) -> Self {
-        Self(PolicyId { namespace, name })
+        Self(PlacementId { namespace, name })
     }
 }
 
-impl std::ops::Deref for CustomiserId {
-    type Target = PolicyId;
+impl std::ops::Deref for OverrideId {
+    type Target = PlacementId;
 
-    fn deref(&self) -> &PolicyId {
+    fn deref(&self) -> &PlacementId {
         &self.0
     }
 }
 
-impl Selecting for Customiser {
-    fn id(&self) -> &PolicyId {
+impl Selecting for OverridePolicy {
+    fn id(&self) -> &PlacementId {
         &self.id
     }
 
@@ -57,7 +57,7 @@ impl Selecting for Customiser {
     }
 }
 
-impl fmt::Display for CustomiserId {
+impl fmt::Display for OverrideId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match &*self.namespace {
             "" => write!(f, "ClusterOverride {}", self.name),
@@ -68,8 +68,8 @@ impl fmt::Display for CustomiserId {
 
 /// An Override or a ClusterOverride. `Debug` leaves out its rules.
 #[derive(Clone, PartialEq)]
-pub struct Customiser {
-    pub id: CustomiserId,
+pub struct OverridePolicy {
+    pub id: OverrideId,
     pub uid: String,
     pub generation: i64,
     pub resources: Vec<Selector>,
@@ -81,7 +81,7 @@ pub struct Customiser {
     digest: u64,
 }
 
-impl Customiser {
+impl OverridePolicy {
     /// From what [`Self::manifest`] gives.
     pub fn read(mut manifest: Value) -> Option<Self> {
         manifest.as_object_mut()?.insert("apiVersion".into(), muster_api::API_VERSION.into());
@@ -102,7 +102,7 @@ impl Customiser {
     }
 
     /// Why it cannot be used on any object. [`Self::apply`] then fails with these words.
-    pub fn flaw(&self) -> Option<&str> {
+    pub fn problem(&self) -> Option<&str> {
         self.rules.as_ref().err().map(String::as_str)
     }
 
@@ -127,7 +127,7 @@ impl Customiser {
     /// Changes a manifest for one member, and says whether a rule matched. After an error the manifest is as it was,
     /// and must not be sent.
     pub fn apply(&self, manifest: &mut Value, member: &MemberName, labels: &Labels) -> Result<bool, String> {
-        self.apply_noting(manifest, member, labels, &mut Overridden::new(self.id.clone()))
+        self.apply_noting(manifest, member, labels, &mut OverrideOutcome::new(self.id.clone()))
     }
 
     /// The same, and notes in `outcome` what had no effect.
@@ -136,7 +136,7 @@ impl Customiser {
         manifest: &mut Value,
         member: &MemberName,
         labels: &Labels,
-        outcome: &mut Overridden,
+        outcome: &mut OverrideOutcome,
     ) -> Result<bool, String> {
         let rules = self.rules.as_ref().map_err(String::clone)?.iter().enumerate();
         let kind = GroupKind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]));
@@ -173,7 +173,7 @@ impl Customiser {
     }
 }
 
-impl fmt::Debug for Customiser {
+impl fmt::Debug for OverridePolicy {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} at generation {}", self.id, self.generation)
     }
@@ -181,13 +181,13 @@ impl fmt::Debug for Customiser {
 
 /// Those that select a template, in the order in which they apply. A bundled one goes by its Bundle's name too.
 pub fn selecting(
-    candidates: &[Arc<Customiser>],
+    candidates: &[Arc<OverridePolicy>],
     own: Subject,
     holder: Option<Holder>,
     enforced: bool,
-) -> Vec<Arc<Customiser>> {
+) -> Vec<Arc<OverridePolicy>> {
     let holder = holder.map(|holder| Subject { key: holder.key, labels: holder.labels, ..own });
-    let selects = |it: &&Arc<Customiser>| {
+    let selects = |it: &&Arc<OverridePolicy>| {
         it.selects(own, enforced)
             || (holder.is_some_and(|holder| it.selects(holder, enforced))
                 && !it.exclude.iter().any(|selector| selector.matches(own)))
@@ -208,14 +208,14 @@ fn read_rules(given: Vec<OverrideRule>) -> Result<Vec<Rule>, String> {
 
 macro_rules! customiser_from {
     ($kind:ty) => {
-        impl From<$kind> for Customiser {
+        impl From<$kind> for OverridePolicy {
             fn from(object: $kind) -> Self {
                 let metadata = json!({"name": object.metadata.name, "namespace": object.metadata.namespace});
                 let json = json!({"kind": stringify!($kind), "metadata": metadata, "spec": object.spec}).to_string();
                 Self {
                     digest: digest(&json),
                     json: json.into(),
-                    id: CustomiserId::new(
+                    id: OverrideId::new(
                         object.metadata.namespace.unwrap_or_default().into(),
                         object.metadata.name.unwrap_or_default().into(),
                     ),

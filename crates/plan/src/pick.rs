@@ -25,11 +25,11 @@ pub fn pick(object: &str, count: usize, candidates: &[Candidate]) -> Vec<bool> {
     let mut order: Vec<_> = candidates.iter().enumerate().map(unranked).collect();
     order.sort_unstable();
     // Having no domain is as good as having one that is covered already.
-    let mut seen = HashMap::from([(None, 1usize)]);
+    let mut observed = HashMap::from([(None, 1usize)]);
     for (_, ahead_in_domain, _, index) in &mut order {
-        let seen = seen.entry(candidates[*index].domain).or_default();
-        *ahead_in_domain = *seen;
-        *seen += 1;
+        let observed = observed.entry(candidates[*index].domain).or_default();
+        *ahead_in_domain = *observed;
+        *observed += 1;
     }
     order.sort_unstable();
     let mut picks = vec![false; candidates.len()];

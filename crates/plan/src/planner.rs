@@ -4,18 +4,18 @@
 //! govern ─► select ─► customise ─► shares ─► moves ─► tailor ─► converge, leave or keep, for each member
 //! ```
 //!
-//! Each stage fills in part of a [`Seat`] per member. Any stage may stop the plan, and then every copy stays as it is.
+//! Each stage fills in part of a [`MemberPlan`] per member. Any stage may stop the plan, and then every copy stays as it is.
 
 mod converge;
 mod customise;
 mod dependencies;
 mod first_status;
-mod govern;
 mod hosts;
 mod jobs;
 mod leave;
 mod limits;
 mod moves;
+mod resolve;
 mod restore;
 mod seat;
 mod select;
@@ -29,25 +29,25 @@ use std::cell::Cell;
 
 use muster_api::{Leave, LeaveCause, OnDelete, Presence, PropagationSpec, ResourceRef, Time};
 
-pub use self::govern::bringer;
+pub use self::resolve::dependency_placement;
 use self::{
     dependencies::Wanted,
-    govern::Governance,
-    seat::{Role, Seat},
+    resolve::Governance,
+    seat::{MemberPlan, Role},
 };
 use crate::{
-    input::{Definition, Input},
-    kinds::{Adapter, Sizing, adapter},
-    output::{Overridden, Plan, Rejection, Step, Verdict},
-    policy::{Policy, Subject},
+    input::{CrdIdentity, Input},
+    kinds::{KindRules, Sizing, kind_rules},
+    output::{OverrideOutcome, Plan, Rejection, Step, Verdict},
+    placement::{ResolvedPlacement, Subject},
     template::Template,
     tenants::Access,
 };
 
 /// What every stage reads.
-struct Frame<'a> {
+struct PlanContext<'a> {
     input: &'a Input<'a>,
-    adapter: &'static Adapter,
+    kind_rules: &'static KindRules,
     old: Option<&'a PropagationSpec>,
     wake: Cell<Option<Time>>,
 }
@@ -56,7 +56,7 @@ struct Frame<'a> {
 #[derive(Clone, Copy)]
 struct Placed<'a> {
     template: &'a Template,
-    policy: &'a Policy,
+    placement: &'a ResolvedPlacement,
     /// What the policy's author is known to be allowed to do with it.
     access: Access,
     /// The policy does not select the template, but something that refers to it.
@@ -65,7 +65,7 @@ struct Placed<'a> {
     is_remnant: bool,
 }
 
-impl<'a> Frame<'a> {
+impl<'a> PlanContext<'a> {
     fn subject(&self, template: &'a Template) -> Subject<'a> {
         let home_labels = self.input.namespace.clone().present().map(|namespace| &namespace.labels);
         Subject { key: self.input.key, labels: &template.labels, home_labels }
@@ -80,21 +80,21 @@ impl<'a> Frame<'a> {
     }
 
     fn record_uid(&self) -> &str {
-        self.input.record.and_then(|record| record.metadata.uid.as_deref()).unwrap_or("none")
+        self.input.propagation.and_then(|propagation| propagation.metadata.uid.as_deref()).unwrap_or("none")
     }
 
     fn is_workload(&self, template: &Template) -> bool {
-        self.adapter.pod_spec.is_some() || template.count.is_some()
+        self.kind_rules.pod_spec.is_some() || template.count.is_some()
     }
 }
 
 pub fn plan(input: &Input) -> Plan {
     let restored = restore::recognise(input);
-    let old = restored.as_ref().or(input.record.map(|record| &record.spec));
+    let old = restored.as_ref().or(input.propagation.map(|propagation| &propagation.spec));
     let sites = hosts::sites(input, old);
     let input = &Input { sites: &sites, ..input.clone() };
-    let frame = Frame { input, adapter: adapter(&input.key.kind), old, wake: Cell::new(None) };
-    let (governance, outranked) = govern::govern(&frame);
+    let frame = PlanContext { input, kind_rules: kind_rules(&input.key.kind), old, wake: Cell::new(None) };
+    let (governance, outranked) = resolve::govern(&frame);
     let governance = restore::governance(&frame, governance);
     let mut spec = old.cloned().unwrap_or_else(|| PropagationSpec {
         resource: ResourceRef::new(input.api_version, input.key),
@@ -103,14 +103,14 @@ pub fn plan(input: &Input) -> Plan {
     spec.host = hosts::stamp(input, old);
     let mut sites: Vec<_> = input.sites.iter().collect();
     sites.sort_by_key(|site| &site.member.name);
-    let exclusive = matches!(governance, Governance::Placed(placed, _) if placed.policy.enforced);
+    let exclusive = matches!(governance, Governance::Placed(placed, _) if placed.placement.enforced);
     let template = match &governance {
         Governance::Placed(placed, _) => Some(placed.template),
         _ => input.template.clone().present(),
     };
     let implied = if let Governance::Placed(placed, _) = &governance { Some(placed.implied) } else { None };
     let fresh_seats = || {
-        let mut seats: Vec<_> = sites.iter().map(|site| Seat::new(&frame, site)).collect();
+        let mut seats: Vec<_> = sites.iter().map(|site| MemberPlan::new(&frame, site)).collect();
         dependencies::mark_needs(&frame, template.map(|it| frame.subject(it)), exclusive, &mut seats);
         dependencies::mark_kept(&frame, implied, &mut seats);
         seats
@@ -119,18 +119,18 @@ pub fn plan(input: &Input) -> Plan {
     let mut plan = Plan { outranked, ..Plan::new(Verdict::Placed) };
 
     let mut placed = None;
-    let policy;
+    let placement;
     match governance {
-        Governance::Kept(verdict, previous) => (plan.verdict, policy) = (verdict, previous),
-        Governance::Deleted(previous) => (plan.verdict, policy) = (Verdict::Deleted, previous),
+        Governance::Kept(verdict, previous) => (plan.verdict, placement) = (verdict, previous),
+        Governance::Deleted(previous) => (plan.verdict, placement) = (Verdict::Deleted, previous),
         Governance::Placed(governed, reference) => {
-            (plan.policy, policy) = (Some(governed.policy.id.clone()), Some(governed.policy));
+            (plan.placement, placement) = (Some(governed.placement.id.clone()), Some(governed.placement));
             spec.placement = Some(reference);
             spec.resource = ResourceRef::new(&governed.template.api_version, input.key);
-            spec.definition = if let Definition::Custom(uid) = input.definition { uid.into() } else { String::new() };
+            spec.definition = if let CrdIdentity::Custom(uid) = input.definition { uid.into() } else { String::new() };
             if !governed.is_remnant {
                 spec.source = input.holder.map(|holder| ResourceRef::new(muster_api::API_VERSION, holder.key));
-                spec.privileged = governed.policy.vouches_for(frame.subject(governed.template), input.holder);
+                spec.privileged = governed.placement.vouches_for(frame.subject(governed.template), input.holder);
             }
             spec.implied = governed.implied;
             let outcome = place(&frame, governed, &mut seats, &mut spec, &mut plan.overrides);
@@ -140,7 +140,7 @@ pub fn plan(input: &Input) -> Plan {
                 Err(verdict) => {
                     let undone = std::mem::replace(&mut seats, fresh_seats());
                     for (seat, undone) in seats.iter_mut().zip(undone) {
-                        seat.wants_pressure = undone.wants_pressure;
+                        seat.wants_capacity = undone.wants_capacity;
                         seat.inspects = undone.is_selected() && undone.is_uninspected();
                     }
                     plan.verdict = verdict;
@@ -149,16 +149,16 @@ pub fn plan(input: &Input) -> Plan {
             }
         }
     }
-    if let Some(policy) = policy {
-        leave::note_on_delete(&frame, policy, &plan, &mut spec);
+    if let Some(placement) = placement {
+        leave::note_on_delete(&frame, placement, &plan, &mut spec);
     }
 
     let terms = leave::Terms {
         on_delete: spec.on_delete,
-        suspended: policy.is_some_and(|policy| policy.rules.suspend),
+        suspended: placement.is_some_and(|placement| placement.rules.suspend),
         divided: spec.replicas.is_some_and(|replicas| replicas.divided),
     };
-    let causes: Vec<_> = seats.iter().map(|seat| cause(seat, &plan.verdict, policy)).collect();
+    let causes: Vec<_> = seats.iter().map(|seat| cause(seat, &plan.verdict, placement)).collect();
     // Those that stay come first, since a copy leaves only once they are ready.
     let mut steps: Vec<_> = (seats.iter_mut().zip(&causes))
         .map(|(seat, cause)| match placed {
@@ -172,7 +172,7 @@ pub fn plan(input: &Input) -> Plan {
     if let Some(placed) = placed {
         select::direct_traffic(placed, &seats, &mut steps);
     }
-    let awaited = leave::Awaited::new(&frame, &seats, &steps, terms, policy);
+    let awaited = leave::Awaited::new(&frame, &seats, &steps, terms, placement);
     for ((seat, cause), step) in seats.iter_mut().zip(&causes).zip(&mut steps) {
         if let Some(cause) = *cause {
             *step = leave::leave(&frame, seat, cause, terms, &awaited);
@@ -181,19 +181,19 @@ pub fn plan(input: &Input) -> Plan {
 
     hosts::leave_unrecorded(&frame, &mut seats);
     let mut waiting = restore::waiting_entries(&frame, &mut seats, &spec, &plan.verdict);
-    waiting.retain(|_| !policy.is_some_and(|policy| policy.rules.release));
-    spec.dependencies = dependencies::record(&frame, placed, &seats, &steps);
+    waiting.retain(|_| !placement.is_some_and(|placement| placement.rules.release));
+    spec.dependencies = dependencies::propagation(&frame, placed, &seats, &steps);
     // A dependency goes ahead of the copy that refers to it, and it is the record that calls for it.
     let needs_more = old.is_none_or(|old| old.dependencies != spec.dependencies);
-    if frame.adapter.sizing == Sizing::Ordinals {
+    if frame.kind_rules.sizing == Sizing::Ordinals {
         tailor::remember_ordinals(&seats, &mut spec.former_ordinals);
     }
     spec.clusters.clear();
     for (seat, step) in seats.into_iter().zip(steps) {
         plan.strays.extend(leave::stray(&frame, &seat, &plan.verdict).map(|stray| (seat.name().clone(), stray)));
         if let Some(mut step) = step {
-            step.needs_record = needs_more || seat.stored != Some(&seat.entry);
-            step.wants_pressure = seat.wants_pressure;
+            step.needs_propagation = needs_more || seat.stored != Some(&seat.entry);
+            step.wants_capacity = seat.wants_capacity;
             step.privileged = is_privileged(&seat, &step, spec.privileged);
             plan.deselected.extend(leave::is_deselected(&frame, placed, &seat, &step).then(|| seat.name().clone()));
             plan.steps.push(step);
@@ -204,48 +204,48 @@ pub fn plan(input: &Input) -> Plan {
     let is_frozen = matches!(plan.verdict, Verdict::Frozen(_));
     let has_run = matches!(input.template, Presence::Present(template) if spec.run_of(&template.uid) == spec.ended_run);
     let has_run = !spec.ended_run.is_empty() && (has_run || (spec.restored && restore::is_awaited(&frame, &spec)));
-    let wanted = !spec.clusters.is_empty() || plan.policy.is_some() || (is_frozen && old.is_some()) || has_run;
+    let wanted = !spec.clusters.is_empty() || plan.placement.is_some() || (is_frozen && old.is_some()) || has_run;
     // A record without members is worth keeping, but the first one can wait until there is a member to put in it.
     let early = old.is_none() && plan.verdict == Verdict::Waiting;
-    plan.record =
-        (wanted && !early && (!policy.is_some_and(|p| p.rules.release) || !spec.clusters.is_empty())).then_some(spec);
+    plan.propagation = (wanted && !early && (!placement.is_some_and(|p| p.rules.release) || !spec.clusters.is_empty()))
+        .then_some(spec);
     plan.wake = frame.wake.get();
     plan
 }
 
 /// Decides who is selected and at what size. Returns the replicas that found no place.
 fn place<'a>(
-    frame: &Frame<'a>,
+    frame: &PlanContext<'a>,
     placed: Placed<'a>,
-    seats: &mut [Seat<'a>],
+    seats: &mut [MemberPlan<'a>],
     spec: &mut PropagationSpec,
-    overrides: &mut Vec<Overridden>,
+    overrides: &mut Vec<OverrideOutcome>,
 ) -> Result<u32, Verdict> {
-    if placed.policy.rules.release {
-        return Err(Verdict::Unplaced(format!("{} has released it", placed.policy.id)));
+    if placed.placement.rules.release {
+        return Err(Verdict::Unplaced(format!("{} has released it", placed.placement.id)));
     }
     if placed.access == Access::None {
         return Err(Verdict::Unplaced(format!(
             "someone who may write {} may not read {} objects, so kind \"*\" does not place them; name the kinds in its \
              resources",
-            placed.policy.id, frame.input.key.kind
+            placed.placement.id, frame.input.key.kind
         )));
     }
     if !placed.is_remnant {
         let orphans =
-            placed.policy.rules.on_delete == Some(OnDelete::Orphan) && spec.on_delete != Some(OnDelete::Orphan);
+            placed.placement.rules.on_delete == Some(OnDelete::Orphan) && spec.on_delete != Some(OnDelete::Orphan);
         spec.orphan_refused = orphans && frame.input.holder.is_some() && placed.access < Access::Write;
     }
     if spec.orphan_refused && !placed.is_remnant {
         return Err(Verdict::Refused(format!(
             "someone who may write {} may not write {} objects, so it cannot orphan them; use a ClusterPlacement",
-            placed.policy.id, frame.input.key.kind
+            placed.placement.id, frame.input.key.kind
         )));
     }
     staged::pin(frame, placed, seats);
     let resumes = spec.restored && !placed.is_remnant;
     spec.restored &= !resumes;
-    if frame.adapter.sizing == Sizing::Job {
+    if frame.kind_rules.sizing == Sizing::Job {
         if resumes {
             jobs::resume(frame, placed, spec);
         }
@@ -255,13 +255,13 @@ fn place<'a>(
     select::select(frame, placed, seats)?;
     *overrides = customise::customise(frame, placed, seats)?;
     let mut unplaced = 0;
-    if frame.adapter.sizing == Sizing::Job {
+    if frame.kind_rules.sizing == Sizing::Job {
         (spec.replicas, unplaced) = jobs::share(frame, placed, spec.run_of(&placed.template.uid), seats)?;
     } else if let Some(count) = staged::count(frame, placed) {
-        let (mut record, left) = shares::share(frame, placed, count, seats)?;
-        moves::pace(frame, count, seats, &mut record, left.over_maximums);
-        staged::add_trial_pods(frame, placed, seats, record);
-        (spec.replicas, unplaced) = (Some(record), left.unplaced);
+        let (mut propagation, left) = shares::share(frame, placed, count, seats)?;
+        moves::pace(frame, count, seats, &mut propagation, left.over_maximums);
+        staged::add_trial_pods(frame, placed, seats, propagation);
+        (spec.replicas, unplaced) = (Some(propagation), left.unplaced);
     }
     tailor::tailor(frame, placed, seats, spec.replicas)?;
     staged::drop_copies(seats);
@@ -269,7 +269,7 @@ fn place<'a>(
 }
 
 /// `vouched` is what the record says of the present template, or of the last one.
-fn is_privileged(seat: &Seat, step: &Step, vouched: bool) -> bool {
+fn is_privileged(seat: &MemberPlan, step: &Step, vouched: bool) -> bool {
     match seat.pin {
         // An earlier revision may hold what a tenant wrote.
         staged::Pin::At(_, pinned) if step.action.desired().is_some() => pinned.privileged || (vouched && !seat.behind),
@@ -283,12 +283,14 @@ fn is_privileged(seat: &Seat, step: &Step, vouched: bool) -> bool {
 }
 
 /// Why the member's copy should go, if it should. No cause ever comes from something unknown.
-fn cause(seat: &Seat, verdict: &Verdict, policy: Option<&Policy>) -> Option<LeaveCause> {
+fn cause(seat: &MemberPlan, verdict: &Verdict, placement: Option<&ResolvedPlacement>) -> Option<LeaveCause> {
     let pruned = seat.old.and_then(|old| old.leaving.as_ref()).is_some_and(|old| old.cause == LeaveCause::Pruned);
     let undecided = matches!(verdict, Verdict::Frozen(_) | Verdict::Waiting);
     match (seat.site.member.spec.leave, &seat.role) {
         (Some(Leave::Release), _) => Some(LeaveCause::Released),
-        _ if policy.is_some_and(|policy| policy.rules.release) && seat.old.is_some() => Some(LeaveCause::Released),
+        _ if placement.is_some_and(|placement| placement.rules.release) && seat.old.is_some() => {
+            Some(LeaveCause::Released)
+        }
         // Even a removal that was asked for needs to know its replacement, and its onDelete.
         _ if undecided => None,
         (Some(Leave::Remove), _) => Some(LeaveCause::Unjoined),

@@ -11,7 +11,7 @@ pub const CONTAINERS: [&str; 3] = ["containers", "initContainers", "ephemeralCon
 /// A JSON pointer to each pod spec. In a custom kind, that is any map with a list of `containers`.
 pub fn specs(kind: &GroupKind, object: &Value) -> Vec<String> {
     if is_built_in(&kind.group) {
-        return kinds::adapter(kind).pod_spec.map(str::to_owned).into_iter().collect();
+        return kinds::kind_rules(kind).pod_spec.map(str::to_owned).into_iter().collect();
     }
     let mut found = Vec::new();
     let body = object.as_object().into_iter().flatten().filter(|(name, _)| !matches!(&***name, "metadata" | "status"));

@@ -75,7 +75,7 @@ pub fn references(kind: &GroupKind, object: &Value) -> Vec<Reference> {
 }
 
 fn is_generated(reference: &Reference) -> bool {
-    (kinds::adapter(&reference.kind.kind()).generated)(&json!({"metadata": {"name": reference.name}})).is_some()
+    (kinds::kind_rules(&reference.kind.kind()).generated)(&json!({"metadata": {"name": reference.name}})).is_some()
 }
 
 #[derive(Default)]

@@ -8,7 +8,7 @@ use muster_api::{
     ClusterStatus, Condition, Conditions, CopyState, ObjectKey, PropagationSpec, PropagationStatus, Time,
 };
 
-pub use self::placement::{Flaw, Tally};
+pub use self::placement::{Problem, Tally};
 use crate::output::{Plan, Step, Verdict};
 
 /// The longest message in a status. A Propagation holds one for each member.
@@ -84,8 +84,8 @@ pub fn as_stored(conditions: &Conditions, stored: Option<&Conditions>) -> Condit
 }
 
 /// Where scaling the template changes nothing, in words.
-pub fn ignored_count(record: &PropagationSpec, copies: &[ClusterStatus]) -> Option<String> {
-    record.replicas.filter(|replicas| !replicas.defaulted && replicas.total > 0)?;
+pub fn ignored_count(propagation: &PropagationSpec, copies: &[ClusterStatus]) -> Option<String> {
+    propagation.replicas.filter(|replicas| !replicas.defaulted && replicas.total > 0)?;
     let mut autoscaled = copies.iter().filter(|copy| copy.autoscaled && copy.replicas.is_some_and(|count| count > 0));
     let (first, others) = (&autoscaled.next()?.name, and_others(autoscaled.count(), "member"));
     Some(format!(
@@ -147,7 +147,8 @@ fn unsynced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
 fn unready(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
     let any_counted = copies.iter().any(|copy| copy.counted);
     let lagging = copies.iter().filter(|copy| (!copy.ready || copy.behind) && (copy.counted || !any_counted));
-    let moving = plan.record.as_ref().and_then(|record| record.replicas).is_some_and(|replicas| replicas.moving);
+    let moving =
+        plan.propagation.as_ref().and_then(|propagation| propagation.replicas).is_some_and(|replicas| replicas.moving);
     (unplaced(plan, copies).or_else(|| worst(lagging)).or_else(|| no_room(plan)))
         .or_else(|| moving.then(|| ("Moving".into(), "replicas are moving between members".into())))
 }

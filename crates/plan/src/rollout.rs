@@ -18,12 +18,12 @@ use muster_api::{MemberName, ObjectKey, RolloutSpec};
 
 pub use self::{
     edits::{Baseline, Due, Edits},
-    pipeline::{Participant, Vitality, advance, stage_of},
+    pipeline::{MemberHealth, Participant, advance, stage_of},
     revision::{Pinned, Revision},
     steering::{approve, begin, lose_good, resume, skip_stage},
     undo::{Change, Secrets, Undo, undo, undo_reads},
 };
-use crate::policy::PolicyId;
+use crate::placement::PlacementId;
 
 /// Ends the message of a policy whose objects do not fit in a revision.
 pub const TOO_LARGE: &str = "which a revision cannot hold; split the Placement";
@@ -31,7 +31,7 @@ pub const TOO_LARGE: &str = "which a revision cannot hold; split the Placement";
 /// The revision that each member of one policy is on.
 #[derive(Debug)]
 pub struct Staging {
-    pub policy: PolicyId,
+    pub placement: PlacementId,
     /// That of every member that is not listed. `None` before the first has succeeded, or if it was lost.
     pub good: Option<Arc<Revision>>,
     pub members: HashMap<MemberName, Option<Arc<Revision>>>,
@@ -45,9 +45,9 @@ pub struct Staging {
 
 impl Staging {
     /// Before any revision.
-    pub fn empty(policy: PolicyId) -> Self {
+    pub fn empty(placement: PlacementId) -> Self {
         Self {
-            policy,
+            placement,
             good: None,
             members: HashMap::new(),
             revisions: Vec::new(),
@@ -57,7 +57,7 @@ impl Staging {
     }
 
     /// Gives each member its revision, out of those that are at hand.
-    pub fn new(policy: PolicyId, state: &RolloutSpec, revisions: Vec<Arc<Revision>>, signature: u64) -> Self {
+    pub fn new(placement: PlacementId, state: &RolloutSpec, revisions: Vec<Arc<Revision>>, signature: u64) -> Self {
         let find = |number: u32| revisions.iter().find(|revision| revision.number == number);
         let mut mixed = HashMap::new();
         let mut good_of = |member: &str| {
@@ -76,7 +76,7 @@ impl Staging {
         let members = members.collect();
         let good = good_of(RolloutSpec::OTHERS);
         let on_trial = state.members.iter().filter(|it| it.on_trial).map(|it| it.name.clone()).collect();
-        Self { policy, good, members, revisions, on_trial, signature }
+        Self { placement, good, members, revisions, on_trial, signature }
     }
 
     /// Those that some member may be on.

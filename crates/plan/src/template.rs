@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_api::{GroupKind, Labels, marks};
+use muster_api::{GroupKind, Labels, labels};
 use serde_json::{Value, json};
 
 use crate::{
@@ -56,7 +56,7 @@ pub struct Template {
     /// A Job's `ttlSecondsAfterFinished`.
     pub ttl: Option<Duration>,
     /// For an autoscaler: what it scales.
-    pub scales: Option<Box<Target>>,
+    pub scales: Option<Box<ScaleTarget>>,
     pub host: HostState,
 }
 
@@ -86,7 +86,7 @@ pub enum Given {
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Target {
+pub struct ScaleTarget {
     pub kind: GroupKind,
     pub name: Box<str>,
     pub bounds: Bounds,
@@ -106,7 +106,7 @@ impl Bounds {
     }
 }
 
-impl Target {
+impl ScaleTarget {
     /// From a HorizontalPodAutoscaler.
     pub fn read(autoscaler: &Value) -> Self {
         let target = &autoscaler["spec"]["scaleTargetRef"];
@@ -123,7 +123,7 @@ impl Target {
 
 /// Where the kind keeps its replica count, if it has one.
 pub fn replicas_at<'a>(kind: &GroupKind, scale: Option<&'a ScalePaths>) -> Option<&'a str> {
-    match kinds::adapter(kind).sizing {
+    match kinds::kind_rules(kind).sizing {
         Sizing::Replicas | Sizing::Ordinals => Some("/spec/replicas"),
         Sizing::None | Sizing::Job | Sizing::Autoscaler => scale.map(|scale| scale.spec_replicas.as_str()),
     }
@@ -145,7 +145,7 @@ impl Template {
     /// `scale` is a custom kind's scale subresource.
     pub fn read(object: &Value, scale: Option<&ScalePaths>) -> Self {
         let kind = GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]));
-        let adapter = kinds::adapter(&kind);
+        let kind_rules = kinds::kind_rules(&kind);
         let metadata = &object["metadata"];
         let replicas_at = replicas_at(&kind, scale);
         let barred = kinds::barred(&kind)
@@ -156,13 +156,13 @@ impl Template {
                 let count = object.pointer(replicas_at?).filter(|count| !count.is_null())?;
                 number(count).is_none().then_some("its replica count is not a whole number, without quotes")
             })
-            .or_else(|| (adapter.generated)(object));
+            .or_else(|| (kind_rules.generated)(object));
         let mut manifest = if barred.is_some() { Value::Null } else { portable(object) };
-        adapter.clean(&mut manifest, object);
+        kind_rules.clean(&mut manifest, object);
         replicas_at.and_then(|pointer| cut(&mut manifest, pointer));
         let mut volumes =
-            adapter.pod_spec.and_then(|at| object.pointer(at)).into_iter().flat_map(|s| items(&s["volumes"]));
-        let status_writer = managers(object).find(|m| m.subresource() == "status" && m.name() != marks::MANAGER);
+            kind_rules.pod_spec.and_then(|at| object.pointer(at)).into_iter().flat_map(|s| items(&s["volumes"]));
+        let status_writer = managers(object).find(|m| m.subresource() == "status" && m.name() != labels::MANAGER);
         Self {
             api_version: text(&object["apiVersion"]).into(),
             uid: text(&metadata["uid"]).into(),
@@ -174,9 +174,9 @@ impl Template {
             references: references(&kind, &manifest).into(),
             mounts_claim: volumes.any(|volume| volume.get("persistentVolumeClaim").is_some()),
             ttl: number(&object["spec"]["ttlSecondsAfterFinished"])
-                .filter(|_| adapter.sizing == Sizing::Job)
+                .filter(|_| kind_rules.sizing == Sizing::Job)
                 .map(|seconds| Duration::from_secs(seconds.into())),
-            scales: (adapter.sizing == Sizing::Autoscaler).then(|| Box::new(Target::read(object))),
+            scales: (kind_rules.sizing == Sizing::Autoscaler).then(|| Box::new(ScaleTarget::read(object))),
             host: HostState {
                 resource_version: text(&metadata["resourceVersion"]).into(),
                 generation: metadata["generation"].as_i64().unwrap_or_default(),
@@ -234,7 +234,7 @@ impl Template {
 }
 
 fn is_copy(object: &Value) -> bool {
-    managers(object).any(|manager| manager.is_ours() && manager.owns(["metadata", "labels", marks::FEDERATION]))
+    managers(object).any(|manager| manager.is_ours() && manager.owns(["metadata", "labels", labels::FEDERATION]))
 }
 
 /// Without its status, and without the metadata that belongs to the host.

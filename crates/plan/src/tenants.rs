@@ -17,7 +17,7 @@ use serde::Deserialize;
 
 use crate::{
     input::Holder,
-    policy::{Policy, Subject},
+    placement::{ResolvedPlacement, Subject},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -130,18 +130,18 @@ fn is_ordinary(kind: &GroupKind) -> bool {
 pub struct Contest<'a> {
     pub template: Subject<'a>,
     pub holder: Option<Holder<'a>>,
-    pub candidates: &'a [Arc<Policy>],
+    pub candidates: &'a [Arc<ResolvedPlacement>],
 }
 
 impl<'a> Contest<'a> {
-    fn selecting(&self) -> impl Iterator<Item = &'a Arc<Policy>> {
-        self.candidates.iter().filter(|policy| policy.takes(self.template, self.holder))
+    fn selecting(&self) -> impl Iterator<Item = &'a Arc<ResolvedPlacement>> {
+        self.candidates.iter().filter(|placement| placement.takes(self.template, self.holder))
     }
 
     /// Whether the host's admission has checked this policy's author against the template's kind.
-    pub fn is_checked(&self, policy: &Policy) -> bool {
-        let names = || policy.resources.iter().any(|it| !it.is_wildcard() && it.matches(self.template));
-        policy.id.is_cluster_wide() || is_ordinary(&self.template.key.kind) || (names() && !self.is_bundled_grant())
+    pub fn is_checked(&self, placement: &ResolvedPlacement) -> bool {
+        let names = || placement.resources.iter().any(|it| !it.is_wildcard() && it.matches(self.template));
+        placement.id.is_cluster_wide() || is_ordinary(&self.template.key.kind) || (names() && !self.is_bundled_grant())
     }
 
     /// A plain Role or RoleBinding is in force in the host. One in a Bundle may grant what nobody has there.
@@ -151,30 +151,30 @@ impl<'a> Contest<'a> {
 
     /// Whether anything depends on [`least_access`]. Whoever may read a Bundle has read what it holds.
     pub fn depends_on_tenants(&self) -> bool {
-        let matters = |policy: &Policy| {
-            let hands_over =
-                policy.rules.conflict == ConflictPolicy::Adopt || policy.rules.on_delete == Some(OnDelete::Orphan);
+        let matters = |placement: &ResolvedPlacement| {
+            let hands_over = placement.rules.conflict == ConflictPolicy::Adopt
+                || placement.rules.on_delete == Some(OnDelete::Orphan);
             self.holder.is_none() || hands_over || self.selecting().count() > 1
         };
-        self.selecting().any(|policy| !self.is_checked(policy) && matters(policy))
+        self.selecting().any(|placement| !self.is_checked(placement) && matters(placement))
     }
 
     /// `tenants` is [`least_access`] to the template's kind.
-    pub fn access(&self, policy: &Policy, tenants: Access) -> Access {
+    pub fn access(&self, placement: &ResolvedPlacement, tenants: Access) -> Access {
         match self.holder {
-            _ if self.is_checked(policy) => Access::Full,
+            _ if self.is_checked(placement) => Access::Full,
             Some(_) => tenants.max(Access::Read),
             None => tenants,
         }
     }
 
     /// Those that select the template, best first.
-    pub fn ranked(&self, tenants: Access) -> Vec<&'a Arc<Policy>> {
+    pub fn ranked(&self, tenants: Access) -> Vec<&'a Arc<ResolvedPlacement>> {
         // Limits are there to bind tenants, also those whose rights do not come from RBAC.
         let kind = &self.template.key.kind;
         let is_limit = kind.is("", "ResourceQuota") || kind.is("", "LimitRange");
         let needed = if self.is_bundled_grant() { Access::Full } else { Access::Write };
-        let yields = |policy: &Policy| !self.is_checked(policy) && (is_limit || tenants < needed);
+        let yields = |placement: &ResolvedPlacement| !self.is_checked(placement) && (is_limit || tenants < needed);
         let mut selecting = Vec::from_iter(self.selecting());
         selecting.sort_by(|a, b| (yields(a), a.rank()).cmp(&(yields(b), b.rank())));
         selecting

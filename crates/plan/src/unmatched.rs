@@ -14,9 +14,9 @@ use muster_api::{ClusterSet, ObjectKey};
 
 use crate::{
     member::Member,
-    output::{ImageMatch, Overridden},
-    overrides::Customiser,
-    policy::{Policy, PolicyId, Selector},
+    output::{ImageMatch, OverrideOutcome},
+    overrides::OverridePolicy,
+    placement::{PlacementId, ResolvedPlacement, Selector},
     rollout::stage_of,
 };
 
@@ -65,8 +65,8 @@ fn in_set(field: &str, set: &ClusterSet, members: &[Arc<Member>]) -> Vec<String>
 }
 
 /// The names in a policy's `clusters` and `replicas.preferences` that no member has.
-pub fn members(policy: &Policy, members: &[Arc<Member>]) -> Vec<String> {
-    let rules = &policy.rules;
+pub fn members(placement: &ResolvedPlacement, members: &[Arc<Member>]) -> Vec<String> {
+    let rules = &placement.rules;
     let mut found = strangers("clusters", &rules.clusters.among, members);
     found.extend(rules.clusters.standby.iter().flat_map(|set| strangers("clusters.standby", set, members)));
     let preferred = rules.replicas.preferences.keys().filter(|name| &***name != "*");
@@ -75,9 +75,9 @@ pub fn members(policy: &Policy, members: &[Arc<Member>]) -> Vec<String> {
 }
 
 /// The stages that name a stranger, or that no selected member is in.
-pub fn stages(policy: &Policy, members: &[Arc<Member>]) -> Vec<String> {
-    let Some(rollout) = &policy.rules.rollout else { return Vec::new() };
-    let choice = &policy.rules.clusters;
+pub fn stages(placement: &ResolvedPlacement, members: &[Arc<Member>]) -> Vec<String> {
+    let Some(rollout) = &placement.rules.rollout else { return Vec::new() };
+    let choice = &placement.rules.clusters;
     let sets = || [&choice.among].into_iter().chain(&choice.standby);
     let selected = members.iter().filter(|it| sets().any(|set| set.names(&it.name) && set.selects(&it.labels)));
     let filled: BTreeSet<_> = selected.map(|it| stage_of(rollout, &it.name, &it.labels)).collect();
@@ -96,7 +96,7 @@ pub fn stages(policy: &Policy, members: &[Arc<Member>]) -> Vec<String> {
 /// The entries of `resources` and `exclude` whose `name` no object has. `known` gives at least the objects that one
 /// could mean, and `noun` says which those are.
 pub fn objects(
-    id: &PolicyId,
+    id: &PlacementId,
     [resources, exclude]: [&[Selector]; 2],
     noun: &str,
     known: impl Fn(&Selector) -> Vec<ObjectKey>,
@@ -121,16 +121,16 @@ pub fn objects(
 
 /// The members and images in an Override's rules that match nothing. `outcomes` are what it did to each of its objects.
 pub fn rules<'a>(
-    customiser: &Customiser,
+    override_policy: &OverridePolicy,
     members: &[Arc<Member>],
-    outcomes: impl IntoIterator<Item = &'a Overridden>,
+    outcomes: impl IntoIterator<Item = &'a OverrideOutcome>,
 ) -> Vec<String> {
     let mut images = BTreeMap::<&str, ImageMatch>::new();
     for (name, outcome) in outcomes.into_iter().flat_map(|outcome| &outcome.images) {
         images.entry(name).or_default().add(outcome);
     }
     let mut all = Vec::new();
-    for (index, (clusters, names)) in customiser.rule_targets().enumerate() {
+    for (index, (clusters, names)) in override_policy.rule_targets().enumerate() {
         if *clusters != ClusterSet::default() {
             all.extend(in_set(&format!("rules[{index}].clusters"), clusters, members));
         }

@@ -18,19 +18,21 @@ use tokio::time::{Instant, timeout_at};
 pub use self::cluster::ClusterDeliverer;
 pub use self::workers::run_workers;
 use crate::bounds::{after, shrink};
-pub use crate::line::Priority;
-use crate::line::{Line, Place};
+pub use crate::priority_queue::Priority;
+use crate::priority_queue::{Place, PriorityQueue};
 
 /// A queue with one entry per key, in which the earlier time and the higher priority win. A clone is another handle.
 ///
 /// Due keys are served by priority and then in order of arrival, except that a lower priority gets an occasional
 /// turn. A key never runs twice at once: delivered while it runs, it runs again afterwards.
-pub struct Deliverer<K> {
-    shared: Arc<Shared<K>>,
+///
+/// Each delivery comes with a trigger `T`, which says why the key is queued and gives its priority.
+pub struct Deliverer<K, T = Priority> {
+    shared: Arc<Shared<K, T>>,
 }
 
-struct Shared<K> {
-    state: Mutex<State<K>>,
+struct Shared<K, T> {
+    state: Mutex<State<K, T>>,
     changed: Notify,
 }
 
@@ -38,53 +40,60 @@ struct Shared<K> {
 type Timer = (Instant, u64);
 
 #[derive(Clone, Copy)]
-enum Entry {
-    Delayed(Timer, Priority),
-    /// In the line, unless the key is running.
-    Due(Place),
+enum Entry<T> {
+    Delayed(Timer, T),
+    /// In the queue, unless the key is running.
+    Due(Place, T),
 }
 
-struct State<K> {
-    entries: HashMap<K, Entry>,
+struct State<K, T> {
+    entries: HashMap<K, Entry<T>>,
     timers: BTreeMap<Timer, K>,
     timers_set: u64,
-    line: Line<K>,
+    queue: PriorityQueue<K>,
     running: HashSet<K>,
 }
 
-impl<K: Clone + Eq + Hash> State<K> {
-    fn make_due(&mut self, key: K, priority: Priority) {
-        let place = match self.entries.get(&key).copied() {
-            None => self.line.issue(priority, None),
-            Some(Entry::Delayed(timer, earlier)) => {
+/// The trigger with the higher priority, or of two equal ones the one that is due `sooner`.
+fn prevailing<T: Copy + Into<Priority>>(sooner: T, later: T) -> T {
+    if later.into() > sooner.into() { later } else { sooner }
+}
+
+impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> State<K, T> {
+    fn make_due(&mut self, key: K, trigger: T) {
+        let (trigger, inherited) = match self.entries.get(&key).copied() {
+            None => (trigger, None),
+            Some(Entry::Delayed(timer, delayed)) => {
                 self.timers.remove(&timer);
-                self.line.issue(priority.max(earlier), None)
+                (prevailing(trigger, delayed), None)
             }
-            Some(Entry::Due(place)) if place.priority >= priority => return,
-            Some(Entry::Due(place)) => {
-                self.line.remove(place);
-                self.line.issue(priority, Some(place))
+            Some(Entry::Due(place, _)) if place.priority >= trigger.into() => return,
+            Some(Entry::Due(place, _)) => {
+                self.queue.remove(place);
+                (trigger, Some(place))
             }
         };
+        let place = self.queue.issue(trigger.into(), inherited);
         if !self.running.contains(&key) {
-            self.line.insert(place, key.clone());
+            self.queue.insert(place, key.clone());
         }
-        self.entries.insert(key, Entry::Due(place));
+        self.entries.insert(key, Entry::Due(place, trigger));
     }
 
-    fn delay(&mut self, key: K, due: Instant, priority: Priority) {
+    fn delay(&mut self, key: K, due: Instant, trigger: T) {
         self.timers_set += 1;
         let timer = (due, self.timers_set);
-        let (timer, priority) = match self.entries.get(&key).copied() {
-            None => (timer, priority),
-            Some(Entry::Due(_)) => return self.make_due(key, priority),
-            Some(Entry::Delayed(old_timer, old_priority)) => {
-                self.timers.remove(&old_timer);
-                (timer.min(old_timer), priority.max(old_priority))
+        let (timer, trigger) = match self.entries.get(&key).copied() {
+            None => (timer, trigger),
+            Some(Entry::Due(..)) => return self.make_due(key, trigger),
+            Some(Entry::Delayed(sooner, old)) if sooner < timer => (sooner, prevailing(old, trigger)),
+            Some(Entry::Delayed(later, old)) => {
+                self.timers.remove(&later);
+                (timer, prevailing(trigger, old))
             }
         };
         self.timers.insert(timer, key.clone());
-        self.entries.insert(key, Entry::Delayed(timer, priority));
+        self.entries.insert(key, Entry::Delayed(timer, trigger));
     }
 
     fn first_timer(&self) -> Option<Instant> {
@@ -95,53 +104,55 @@ impl<K: Clone + Eq + Hash> State<K> {
         while self.first_timer().is_some_and(|due| due <= Instant::now())
             && let Some((_, key)) = self.timers.pop_first()
         {
-            self.make_due(key, Priority::Sweep);
+            if let Some(&Entry::Delayed(_, trigger)) = self.entries.get(&key) {
+                self.make_due(key, trigger);
+            }
         }
     }
 
-    fn start_next(&mut self) -> Option<(K, Priority)> {
+    fn start_next(&mut self) -> Option<(K, T)> {
         self.fire_timers();
-        let key = self.line.pop()?;
-        let (Entry::Due(Place { priority, .. }) | Entry::Delayed(_, priority)) = self.entries.remove(&key)?;
+        let key = self.queue.pop()?;
+        let (Entry::Due(_, trigger) | Entry::Delayed(_, trigger)) = self.entries.remove(&key)?;
         shrink(&mut self.entries);
         self.running.insert(key.clone());
-        Some((key, priority))
+        Some((key, trigger))
     }
 }
 
-impl<K: Clone + Eq + Hash> Deliverer<K> {
+impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> Deliverer<K, T> {
     /// An empty queue.
     pub fn new() -> Self {
         let state = State {
             entries: HashMap::new(),
             timers: BTreeMap::new(),
             timers_set: 0,
-            line: Line::new(),
+            queue: PriorityQueue::new(),
             running: HashSet::new(),
         };
         Self { shared: Arc::new(Shared { state: Mutex::new(state), changed: Notify::new() }) }
     }
 
     /// Makes `key` due now.
-    pub fn deliver(&self, key: K, priority: Priority) {
+    pub fn deliver(&self, key: K, trigger: T) {
         let mut state = self.shared.state.lock();
         // Keys whose time has come arrived before this one, even if no consumer has looked since.
         state.fire_timers();
-        state.make_due(key, priority);
+        state.make_due(key, trigger);
         drop(state);
         self.shared.changed.notify_one();
     }
 
     /// Makes `key` due after `delay`, unless it is due sooner. An earlier run replaces this one, so a run that
     /// still needs the later one asks for it again.
-    pub fn deliver_after(&self, key: K, delay: Duration, priority: Priority) {
+    pub fn deliver_after(&self, key: K, delay: Duration, trigger: T) {
         if delay.is_zero() {
-            return self.deliver(key, priority);
+            return self.deliver(key, trigger);
         }
         let due = after(delay);
         let mut state = self.shared.state.lock();
         let is_first = state.first_timer().is_none_or(|first| due < first);
-        state.delay(key, due, priority);
+        state.delay(key, due, trigger);
         drop(state);
         if is_first {
             // Every idle consumer sets its alarm, since any one of them may be busy or gone by then.
@@ -150,14 +161,14 @@ impl<K: Clone + Eq + Hash> Deliverer<K> {
     }
 
     /// Waits for a due key that is not running, and starts its run. Cancel-safe, for any number of consumers.
-    pub async fn next(&self) -> Delivery<K> {
+    pub async fn next(&self) -> Delivery<K, T> {
         loop {
             let mut changed = pin!(self.shared.changed.notified());
             changed.as_mut().enable();
             let alarm = {
                 let mut state = self.shared.state.lock();
-                if let Some((key, priority)) = state.start_next() {
-                    return Delivery { shared: self.shared.clone(), key, priority };
+                if let Some((key, trigger)) = state.start_next() {
+                    return Delivery { shared: self.shared.clone(), key, trigger };
                 }
                 state.first_timer()
             };
@@ -185,19 +196,19 @@ impl<K: Clone + Eq + Hash> Deliverer<K> {
     }
 
     pub fn is_due(&self, key: &K) -> bool {
-        matches!(self.shared.state.lock().entries.get(key), Some(Entry::Due(_)))
+        matches!(self.shared.state.lock().entries.get(key), Some(Entry::Due(..)))
     }
 
     /// Whether this key is due or running.
     pub fn is_active(&self, key: &K) -> bool {
         let state = self.shared.state.lock();
-        state.running.contains(key) || matches!(state.entries.get(key), Some(Entry::Due(_)))
+        state.running.contains(key) || matches!(state.entries.get(key), Some(Entry::Due(..)))
     }
 
     /// Whether no key is due or running. Some may be waiting for their time.
     pub fn is_idle(&self) -> bool {
         let state = self.shared.state.lock();
-        state.line.is_empty() && state.running.is_empty()
+        state.queue.is_empty() && state.running.is_empty()
     }
 
     pub fn running_keys(&self) -> Vec<K> {
@@ -210,43 +221,43 @@ impl<K: Clone + Eq + Hash> Deliverer<K> {
     }
 }
 
-impl<K: Clone + Eq + Hash> Default for Deliverer<K> {
+impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> Default for Deliverer<K, T> {
     fn default() -> Self {
         Self::new()
     }
 }
 
-impl<K> Clone for Deliverer<K> {
+impl<K, T> Clone for Deliverer<K, T> {
     fn clone(&self) -> Self {
         Self { shared: self.shared.clone() }
     }
 }
 
 /// One run of a key. Dropping it ends the run.
-pub struct Delivery<K: Clone + Eq + Hash> {
-    shared: Arc<Shared<K>>,
+pub struct Delivery<K: Clone + Eq + Hash, T = Priority> {
+    shared: Arc<Shared<K, T>>,
     key: K,
-    priority: Priority,
+    trigger: T,
 }
 
-impl<K: Clone + Eq + Hash> Delivery<K> {
+impl<K: Clone + Eq + Hash, T: Copy> Delivery<K, T> {
     /// The key to work on.
     pub fn key(&self) -> &K {
         &self.key
     }
 
-    /// The highest priority among the deliveries that this run answers.
-    pub fn priority(&self) -> Priority {
-        self.priority
+    /// Of the deliveries that this run answers, the one with the highest priority.
+    pub fn trigger(&self) -> T {
+        self.trigger
     }
 }
 
-impl<K: Clone + Eq + Hash> Drop for Delivery<K> {
+impl<K: Clone + Eq + Hash, T> Drop for Delivery<K, T> {
     fn drop(&mut self) {
         let mut state = self.shared.state.lock();
         state.running.remove(&self.key);
-        if let Some(&Entry::Due(place)) = state.entries.get(&self.key) {
-            state.line.insert(place, self.key.clone());
+        if let Some(&Entry::Due(place, _)) = state.entries.get(&self.key) {
+            state.queue.insert(place, self.key.clone());
             drop(state);
             self.shared.changed.notify_one();
         }

@@ -15,6 +15,7 @@ mod tests;
 
 use std::time::Duration;
 
+use muster_client::{Fence, OVERRUN, RequestError};
 use tokio::{
     sync::Notify,
     time::{Instant, sleep, sleep_until, timeout, timeout_at},
@@ -24,7 +25,6 @@ pub use self::{
     heartbeat::with_heartbeat,
     lease::{HostLease, Lease, LeaseStore},
 };
-use crate::client::{Fence, OVERRUN, RequestError};
 
 /// How long a Lease must stay unchanged before a standby takes it.
 const TERM: Duration = Duration::from_secs(15);

@@ -11,15 +11,15 @@ mod store;
 
 use std::{ops::Deref, sync::Arc};
 
-pub use federated::Federated;
-pub use follow::follow;
+use muster_client::{Client, intake::Extent, resource::ApiResource};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-pub use sink::Sink;
-pub use store::{Event, Head, Name, Origin, Reading, Standing, Store};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{client::Client, intake::Extent, resource::ApiResource};
+pub use federated::Federated;
+pub use follow::follow;
+pub use sink::Sink;
+pub use store::{CacheStatus, Event, Head, Name, Origin, Reading, Store};
 
 /// Turns an object into the compact entry that the cache keeps.
 pub type Reader<T> = Arc<dyn Fn(Value) -> Reading<T> + Send + Sync>;

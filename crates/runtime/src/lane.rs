@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::bucket::Bucket;
 use crate::bounds::shrink;
-use crate::line::{Line, Place, Priority};
+use crate::priority_queue::{Place, Priority, PriorityQueue};
 
 /// How hard a lane may press its member.
 #[derive(Clone, Copy, Debug)]
@@ -58,7 +58,7 @@ struct Shared<K, J> {
 struct State<K, J> {
     /// A queued job's key is in the line, unless that key is running.
     queued: HashMap<K, (Place, J)>,
-    line: Line<K>,
+    queue: PriorityQueue<K>,
     running: HashMap<K, Running>,
     bucket: Bucket,
     /// Until then, only an edit starts a job.
@@ -72,7 +72,7 @@ struct Running {
 impl<K: Clone + Eq + Hash, J> State<K, J> {
     fn dequeue(&mut self, key: &K) -> Option<(Place, J)> {
         let (place, job) = self.queued.remove(key)?;
-        self.line.remove(place);
+        self.queue.remove(place);
         shrink(&mut self.queued);
         Some((place, job))
     }
@@ -84,16 +84,16 @@ impl<K: Clone + Eq + Hash, J> State<K, J> {
 
     /// Starts the best job, or else says how long it is until a token, if that is all that is missing.
     fn start_next(&mut self, concurrency: usize) -> Result<(K, J), Option<Duration>> {
-        if self.running.len() >= concurrency || self.line.is_empty() {
+        if self.running.len() >= concurrency || self.queue.is_empty() {
             return Err(None);
         }
         let now = Instant::now();
-        let gathering = self.gathers_until.filter(|_| !self.line.has(Priority::Edit));
+        let gathering = self.gathers_until.filter(|_| !self.queue.has(Priority::Edit));
         let wait = self.bucket.wait(now).max(gathering.map_or(Duration::ZERO, |until| until.duration_since(now)));
         if !wait.is_zero() {
             return Err(Some(wait));
         }
-        let key = self.line.pop().ok_or(None)?;
+        let key = self.queue.pop().ok_or(None)?;
         let (_, job) = self.dequeue(&key).ok_or(None)?;
         self.bucket.take(now);
         self.running.insert(key.clone(), Running { superseded: false });
@@ -107,7 +107,7 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
         let bucket = Bucket::new(limits.qps, limits.burst);
         let state = Mutex::new(State {
             queued: HashMap::new(),
-            line: Line::new(),
+            queue: PriorityQueue::new(),
             running: HashMap::new(),
             bucket,
             gathers_until: None,
@@ -130,9 +130,9 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
     pub fn submit(&self, key: K, job: J, priority: Priority, ticket: Ticket) {
         let mut state = self.shared.state.lock();
         let replaced = state.dequeue(&key);
-        let place = state.line.issue(priority, replaced.iter().map(|(place, _)| *place).chain(ticket.0));
+        let place = state.queue.issue(priority, replaced.iter().map(|(place, _)| *place).chain(ticket.0));
         if !state.supersede(&key) {
-            state.line.insert(place, key.clone());
+            state.queue.insert(place, key.clone());
         }
         state.queued.insert(key, (place, job));
         drop(state);
@@ -166,7 +166,7 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
     pub fn clear(&self) -> Vec<K> {
         let mut state = self.shared.state.lock();
         let queued = std::mem::take(&mut state.queued);
-        queued.values().for_each(|(place, _)| state.line.remove(*place));
+        queued.values().for_each(|(place, _)| state.queue.remove(*place));
         drop(state);
         queued.into_keys().collect()
     }
@@ -224,7 +224,7 @@ impl<K: Clone + Eq + Hash, J> Turn<K, J> {
         let mut state = self.shared.state.lock();
         let superseded = state.running.remove(&self.key).is_some_and(|running| running.superseded);
         if let Some(&(place, _)) = state.queued.get(&self.key) {
-            state.line.insert(place, self.key.clone());
+            state.queue.insert(place, self.key.clone());
         }
         drop(state);
         self.shared.changed.notify_waiters();

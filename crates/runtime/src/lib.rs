@@ -1,20 +1,15 @@
-//! Queues, supervision, clients and informers.
+//! What every controller is built from: informers, queues, backoff, the election and supervision.
+//!
+//! It may depend on `api` and `client`, and holds no federation policy.
 
 pub mod backoff;
 mod bounds;
-pub mod budget;
-pub mod client;
+pub mod clients;
 pub mod deliverer;
-pub mod discovery;
 pub mod election;
-pub mod fleet;
 pub mod informer;
-pub mod intake;
-pub mod kubeconfig;
 pub mod lane;
-mod line;
 pub mod metrics;
-pub mod pages;
+mod priority_queue;
 pub mod registry;
-pub mod resource;
 pub mod supervisor;

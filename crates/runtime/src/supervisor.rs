@@ -39,9 +39,9 @@ pub struct ControllerState {
 
 /// The controllers' states, for `/readyz`. A clone is another handle.
 #[derive(Clone, Default)]
-pub struct Vitality(Arc<Mutex<BTreeMap<String, ControllerState>>>);
+pub struct Liveness(Arc<Mutex<BTreeMap<String, ControllerState>>>);
 
-impl Vitality {
+impl Liveness {
     /// Every supervised controller, by name. Empty until [`supervise`] runs.
     pub fn snapshot(&self) -> Vec<ControllerState> {
         self.0.lock().values().cloned().collect()
@@ -71,7 +71,7 @@ pub enum Exit {
 pub async fn supervise<C: Send + Sync + 'static>(
     selected: Vec<Selected<C>>,
     context: Arc<C>,
-    vitality: Vitality,
+    vitality: Liveness,
     stop: CancellationToken,
     deadline: Duration,
 ) -> Exit {
@@ -128,14 +128,14 @@ struct Whole {
 
 #[derive(Clone)]
 struct Supervision {
-    vitality: Vitality,
+    vitality: Liveness,
     stop: CancellationToken,
     /// The first fatal failure, which is the likely cause of any others.
     fatal: Arc<OnceLock<Exit>>,
 }
 
 /// Shows something as running for as long as it lives.
-struct Running<'a>(&'a Vitality, &'a str);
+struct Running<'a>(&'a Liveness, &'a str);
 
 impl Drop for Running<'_> {
     fn drop(&mut self) {

@@ -10,13 +10,13 @@ use std::{
 
 use http::Version;
 use muster_api::Presence;
-use muster_e2e::*;
-use muster_runtime::{
-    client::{Client, Lines, RequestError, decode},
+use muster_client::{
+    Client, Lines, RequestError, decode,
     discovery::{Discovery, Served},
-    informer::{Informer, Name, Source, Standing, typed},
     kubeconfig::from_secret,
 };
+use muster_e2e::*;
+use muster_runtime::informer::{CacheStatus, Informer, Name, Source, typed};
 use serde::Deserialize;
 use tokio::time::{Instant, timeout};
 
@@ -181,7 +181,7 @@ fn an_informer_knows_nothing_during_an_outage_and_sees_what_went_meanwhile() {
     a.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: odd}}");
     let informer = follow_settings(&a);
     let mode = |name| informer.get(&Name::new(a.namespace(), name)).map(|settings| settings.data.mode.clone());
-    wait_for(|| informer.standing(), Standing::Synced);
+    wait_for(|| informer.status(), CacheStatus::Synced);
     assert_eq!([mode("goes"), mode("never")], [Presence::Present("slow".into()), Presence::Absent]);
     assert_eq!(mode("odd"), Presence::Unknown(Arc::from("it does not fit its schema")), "and it spoils no other");
 
@@ -209,7 +209,7 @@ fn an_informer_backs_off_from_failing_lists_and_lists_again_when_its_watch_is_to
     let informer = follow_settings(&a);
     too_old.wait_for_hits(1);
     too_old.lift();
-    wait_for(|| informer.standing(), Standing::Synced);
+    wait_for(|| informer.status(), CacheStatus::Synced);
     assert!(a.proxy().count(|request| request.verb == Verb::List) >= failing.hits() + 2);
 }
 

@@ -8,13 +8,9 @@ use std::{
     },
 };
 
+use muster_client::{MAX_LINE, MAX_REPLY, intake::Extent, resource::ApiResource};
 use muster_e2e::*;
-use muster_runtime::{
-    client::{MAX_LINE, MAX_REPLY},
-    informer::{Informer, Source, Standing, typed},
-    intake::Extent,
-    resource::ApiResource,
-};
+use muster_runtime::informer::{CacheStatus, Informer, Source, typed};
 
 use crate::{client::client, manifests::*, reports::*};
 
@@ -147,9 +143,10 @@ fn endless_objects_are_cut_off(member: &Cluster) {
     for (objects, padding, limit) in [(0, 0, "20 pages"), (200, 0, "500 objects"), (1, 1 << 18, "1 MiB")] {
         let fault = member.proxy().reply(is_the_informers(Verb::List), page(objects, padding));
         let informer = follow();
-        let is_cut_off =
-            |it: &Standing| it.doubt().is_some_and(|it| it.contains(&format!("did not end after {limit}")));
-        eventually(|| informer.standing(), is_cut_off);
+        let is_cut_off = |it: &CacheStatus| {
+            it.unsynced_reason().is_some_and(|it| it.contains(&format!("did not end after {limit}")))
+        };
+        eventually(|| informer.status(), is_cut_off);
         assert_eq!(informer.entries().len(), 0);
         fault.lift();
     }
@@ -158,7 +155,7 @@ fn endless_objects_are_cut_off(member: &Cluster) {
     fault.wait_for_hits(3);
     assert!(informer.entries().len() <= 2 * most.objects, "{} objects are held", informer.entries().len());
     fault.lift();
-    wait_for(|| (informer.standing(), informer.entries().len()), (Standing::Synced, member.list("ConfigMap").len()));
+    wait_for(|| (informer.status(), informer.entries().len()), (CacheStatus::Synced, member.list("ConfigMap").len()));
 }
 
 #[test]

@@ -3,7 +3,7 @@
 use kube::CustomResourceExt;
 use muster_api::{ClusterOverride, Override};
 use muster_e2e::*;
-use muster_plan::overrides::Customiser;
+use muster_plan::overrides::OverridePolicy;
 use serde_json::json;
 
 #[test]
@@ -34,7 +34,7 @@ fn every_form_of_rule_is_stored_whole_and_a_malformed_one_is_refused() {
     ]))
     .unwrap();
     stored["apiVersion"] = "muster.dev/v1alpha1".into();
-    let customiser = Customiser::from(serde_json::from_value::<Override>(stored).unwrap());
+    let customiser = OverridePolicy::from(serde_json::from_value::<Override>(stored).unwrap());
     let mut settings = json!({"data": {"a": "1", "c": "3"}});
     assert_eq!(customiser.apply(&mut settings, &"eu-1".into(), &Default::default()), Ok(true));
     assert_eq!(settings, json!({"data": {"b": "eu-1"}, "immutable": true}));

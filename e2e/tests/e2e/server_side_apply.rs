@@ -1,9 +1,8 @@
 //! Behaviour of the API server on which muster's preconditions rest. Some of it is observed rather than documented.
 
 use http::Method;
+use muster_client::{Patch, resource::ApiResource};
 use muster_e2e::*;
-
-use muster_runtime::{client::Patch, resource::ApiResource};
 
 use crate::{
     client::client,

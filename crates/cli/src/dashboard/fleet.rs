@@ -3,11 +3,8 @@
 use std::{sync::Arc, time::Duration};
 
 use muster_api::{ClusterPlacement, MemberCluster, Placement, PlacementRollout, Propagation};
-use muster_runtime::{
-    client::Client,
-    informer::{Informer, Reader, Reading, Source, Standing, typed},
-    resource::ApiResource,
-};
+use muster_client::{Client, resource::ApiResource};
+use muster_runtime::informer::{CacheStatus, Informer, Reader, Reading, Source, typed};
 use serde::Deserialize;
 use tokio::{sync::watch, time::timeout};
 
@@ -66,18 +63,24 @@ impl Fleet {
 
     /// Why what it holds may be out of date.
     pub fn doubt(&self) -> Option<Arc<str>> {
-        self.standings().find_map(|it| it.doubt())
+        self.standings().find_map(|it| it.unsynced_reason())
     }
 
     /// Never returns.
     pub async fn follow_freshness(&self, host: &Client, namespace: &str) {
-        let failure =
-            || Some(self.standings().filter(|it| *it != Standing::Listing).find_map(|it| it.doubt())?.to_string());
+        let failure = || {
+            Some(
+                self.standings()
+                    .filter(|it| *it != CacheStatus::Listing)
+                    .find_map(|it| it.unsynced_reason())?
+                    .to_string(),
+            )
+        };
         Freshness::follow(&self.freshness, host, namespace, failure, || self.version.send_modify(|it| *it += 1)).await;
     }
 
-    fn standings(&self) -> impl Iterator<Item = Standing> {
-        let policies = self.problems.iter().map(|it| it.standing());
-        [self.members.standing(), self.rows.standing(), self.rollouts.standing()].into_iter().chain(policies)
+    fn standings(&self) -> impl Iterator<Item = CacheStatus> {
+        let policies = self.problems.iter().map(|it| it.status());
+        [self.members.status(), self.rows.status(), self.rollouts.status()].into_iter().chain(policies)
     }
 }

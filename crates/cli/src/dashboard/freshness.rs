@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_runtime::client::Client;
+use muster_client::Client;
 use serde::Serialize;
 use tokio::{
     sync::watch,

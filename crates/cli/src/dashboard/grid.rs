@@ -6,7 +6,7 @@ use std::{
 };
 
 use muster_api::{ClusterStatus, Condition, CopyState, MemberName, Phase, Propagation, ResourceRef, RolloutSpec, Task};
-use muster_plan::{health::cause::has_cause, policy::PolicyId};
+use muster_plan::{health::cause::has_cause, placement::PlacementId};
 use serde::{Serialize, ser::SerializeTuple};
 
 /// Rows in a page. With 100 members that is 5,000 cells.
@@ -22,7 +22,7 @@ pub struct Row {
     pub message: String,
     pub cells: Arc<[Cell]>,
     #[serde(skip)]
-    policy: Option<PolicyId>,
+    policy: Option<PlacementId>,
 }
 
 /// In the order in which rows are shown.
@@ -103,7 +103,7 @@ impl From<Propagation> for Row {
         });
         Self {
             id: record.metadata.name.unwrap_or_default(),
-            policy: record.spec.placement.as_ref().map(PolicyId::from),
+            policy: record.spec.placement.as_ref().map(PlacementId::from),
             resource: record.spec.resource,
             mood,
             reason,
@@ -115,7 +115,7 @@ impl From<Propagation> for Row {
 
 impl Row {
     /// An object that waits for a rollout which has failed is not on its way.
-    pub fn under(self: Arc<Self>, rollouts: &HashMap<PolicyId, &RolloutSpec>) -> Arc<Self> {
+    pub fn under(self: Arc<Self>, rollouts: &HashMap<PlacementId, &RolloutSpec>) -> Arc<Self> {
         let Some(rollout) = self.policy.as_ref().and_then(|it| rollouts.get(it)) else { return self };
         let mood = match (rollout.phase, &*self.reason) {
             (Phase::Halted, "RollingOut" | "Progressing" | FAILING) | (Phase::RolledBack, "RollingOut") => {
@@ -222,7 +222,7 @@ mod tests {
 
     #[test]
     fn an_object_behind_a_failed_rollout_is_in_trouble() {
-        let policy = PolicyId { namespace: "shop".into(), name: "web".into() };
+        let policy = PlacementId { namespace: "shop".into(), name: "web".into() };
         let waiting = Row { mood: Mood::Moving, reason: "RollingOut".into(), ..Row::clone(&fleet(1, 1)[0]) };
         let waiting = Arc::new(Row { policy: Some(policy.clone()), ..waiting });
         let shown = |phase| {

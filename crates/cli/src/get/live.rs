@@ -4,16 +4,16 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::future::join_all;
 use kube::ResourceExt;
 use muster_api::{GroupKind, MemberCluster, Span};
-use muster_controllers::{Settings, preview::member_client};
-use muster_inventory::{Filter, Found, Gap, Summary, redact};
-use muster_plan::json::text;
-use muster_runtime::{
-    client::Client,
+use muster_client::{
+    Client,
     discovery::Discovery,
     kubeconfig::read_members,
     pages::{Pages, named},
     resource::ApiResource,
 };
+use muster_controllers::{Settings, preview::member_client};
+use muster_inventory::{Filter, Found, Gap, Summary, redact};
+use muster_plan::json::text;
 use serde_json::Value;
 
 use super::{Listing, check_clusters};

@@ -4,11 +4,8 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
+use muster_client::{Patch, decode, resource::ApiResource};
 use muster_plan::json::text;
-use muster_runtime::{
-    client::{Patch, decode},
-    resource::ApiResource,
-};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 

@@ -5,12 +5,8 @@ use std::time::Duration;
 
 use anyhow::Result;
 use futures::{StreamExt, TryStreamExt, stream};
+use muster_client::{Oversight, Patch, pages::Pages, resource::ApiResource};
 use muster_plan::json::text;
-use muster_runtime::{
-    client::{Oversight, Patch},
-    pages::Pages,
-    resource::ApiResource,
-};
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 

@@ -5,9 +5,9 @@
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
-use muster_api::marks::JOINED_FOR;
-use muster_runtime::{
-    client::{Client, Patch, Preconditions, RequestError, decode},
+use muster_api::labels::JOINED_FOR;
+use muster_client::{
+    Client, Patch, Preconditions, RequestError, decode,
     kubeconfig::{Credentials, member_name},
     resource::ApiResource,
 };

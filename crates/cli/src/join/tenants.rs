@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use muster_api::{Impersonate, MemberCluster};
-use muster_runtime::client::Client;
+use muster_client::Client;
 use serde_json::{Value, json};
 
 use crate::{

@@ -10,13 +10,13 @@ use k8s_openapi::api::{
     policy::v1 as policy, rbac::v1 as rbac,
 };
 use muster_api::GroupKind;
+use muster_client::discovery::{Discovery, Served};
 use muster_controllers::preview::built_in_kinds;
 use muster_plan::{
     bundle::{flatten, is_bundle},
     health::is_built_in,
     json::{cut, items, text},
 };
-use muster_runtime::discovery::{Discovery, Served};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 

@@ -1,7 +1,8 @@
 //! Fuzz tests of the files and the arguments that commands take.
 
+use muster_client::kubeconfig::AllowedPlugin;
 use muster_controllers::inventory::MirroredKind;
-use muster_runtime::{kubeconfig::AllowedPlugin, registry::WorkerCount};
+use muster_runtime::registry::WorkerCount;
 
 use super::*;
 use crate::{output::safe, status::Reference};

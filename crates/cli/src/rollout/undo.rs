@@ -4,14 +4,11 @@ use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
 use muster_api::{Labels, MemberCluster, MemberName, PlacementRollout, RolloutSpec};
+use muster_client::{Patch, decode, resource::ApiResource};
 use muster_controllers::Archive;
 use muster_plan::{
-    policy::Policy,
+    placement::ResolvedPlacement,
     rollout::{Change, Revision, Secrets, Undo, undo, undo_reads},
-};
-use muster_runtime::{
-    client::{Patch, decode},
-    resource::ApiResource,
 };
 use serde_json::json;
 
@@ -120,7 +117,7 @@ async fn require_kept_secrets(host: &Host, rollout: &PlacementRollout) -> Result
     Ok(())
 }
 
-fn listing(undo: &Undo, policy: &Policy, members: &[(MemberName, Labels)]) -> String {
+fn listing(undo: &Undo, policy: &ResolvedPlacement, members: &[(MemberName, Labels)]) -> String {
     let Some(changes) = &undo.changes else { return "What changes cannot be listed without the revisions.".into() };
     let chosen: Vec<_> = members.iter().filter(|(name, labels)| is_chosen(policy, name, labels)).collect();
     let (mut table, mut is_empty) = (Table::new(["OBJECT", "CHANGE", "MEMBERS"]), true);

@@ -2,7 +2,7 @@
 
 use muster_api::{Condition, Labels, MemberCluster, MemberName, Phase, RolloutSpec, RolloutSummary, Task};
 use muster_plan::{
-    policy::Policy,
+    placement::ResolvedPlacement,
     rollout::{TOO_LARGE, stage_of},
 };
 use serde::Serialize;
@@ -35,7 +35,7 @@ struct MemberProgress {
 }
 
 /// Whether the policy can place anything in the member.
-pub fn is_chosen(policy: &Policy, name: &MemberName, labels: &Labels) -> bool {
+pub fn is_chosen(policy: &ResolvedPlacement, name: &MemberName, labels: &Labels) -> bool {
     let choice = &policy.rules.clusters;
     [&choice.among].into_iter().chain(&choice.standby).any(|set| set.names(name) && set.selects(labels))
 }
@@ -43,7 +43,7 @@ pub fn is_chosen(policy: &Policy, name: &MemberName, labels: &Labels) -> bool {
 impl Progress {
     /// `wanted` is a revision that is known to hold the edits in question.
     pub fn new(
-        policy: &Policy,
+        policy: &ResolvedPlacement,
         spec: RolloutSpec,
         members: &[MemberCluster],
         current: bool,

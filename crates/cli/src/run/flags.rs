@@ -11,12 +11,13 @@ use std::{
 use anyhow::{Result, bail};
 use clap::ArgAction;
 use muster_api::Span;
+use muster_client::kubeconfig::AllowedPlugin;
 use muster_controllers::{
     Settings,
     inventory::{self, InventorySettings, MOST_KINDS, MirroredKind},
     registry,
 };
-use muster_runtime::{kubeconfig::AllowedPlugin, lane::LaneLimits, registry::WorkerCount};
+use muster_runtime::{lane::LaneLimits, registry::WorkerCount};
 
 use super::logs::{Format, Level};
 use crate::usage;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow};
 use axum::{Router, extract::State, http::StatusCode, routing::get};
 use muster_controllers::Context;
-use muster_runtime::supervisor::{ControllerState, Vitality};
+use muster_runtime::supervisor::{ControllerState, Liveness};
 use parking_lot::Mutex;
 use tokio::net::TcpListener;
 
@@ -16,7 +16,7 @@ use crate::output::safe;
 #[derive(Default)]
 pub struct Readiness {
     phase: Mutex<Phase>,
-    pub(super) vitality: Vitality,
+    pub(super) vitality: Liveness,
 }
 
 #[derive(Clone, Default)]
@@ -41,7 +41,7 @@ impl Readiness {
     }
 
     /// Ends start-up, and returns the handle for the supervisor to report through.
-    pub fn running(&self, context: Arc<Context>) -> Vitality {
+    pub fn running(&self, context: Arc<Context>) -> Liveness {
         *self.phase.lock() = Phase::Running(context);
         self.vitality.clone()
     }

@@ -5,12 +5,12 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use futures::future::try_join_all;
 use kube::core::GroupVersionKind;
-use muster_plan::json::{items, text};
-use muster_runtime::{
-    client::{Patch, RequestError, decode},
+use muster_client::{
+    Patch, RequestError, decode,
     discovery::{Served, resolve},
     resource::ApiResource,
 };
+use muster_plan::json::{items, text};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
 

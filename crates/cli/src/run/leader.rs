@@ -3,10 +3,8 @@
 use std::{env, sync::Arc};
 
 use anyhow::{Result, anyhow, bail};
-use muster_runtime::{
-    client::{Client, Fence},
-    election::{Election, HostLease, Wait, with_heartbeat},
-};
+use muster_client::{Client, Fence};
+use muster_runtime::election::{Election, HostLease, Wait, with_heartbeat};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 

@@ -70,7 +70,7 @@ impl Fleet {
 
     /// Waits until muster finds every member ready, but not for long: its flags may rule that out.
     pub async fn await_members(&self) {
-        let path = muster_runtime::resource::ApiResource::of::<muster_api::MemberCluster>().collection("");
+        let path = muster_client::resource::ApiResource::of::<muster_api::MemberCluster>().collection("");
         let is_ready = |member: &&Value| {
             items(&member["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
         };

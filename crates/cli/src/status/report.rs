@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_api::{
     ClusterStatus, Condition, Conditions, CopyState, Phase, PlacementRef, Propagation, ResourceRef, RolloutSummary,
 };
-use muster_plan::{overrides::Customiser, policy::Policy, report::ignored_count};
+use muster_plan::{overrides::OverridePolicy, placement::ResolvedPlacement, report::ignored_count};
 use serde::Serialize;
 
 use super::{
@@ -139,7 +139,7 @@ impl Report {
                 placements.push(report);
             }
         }
-        let is_shown = |it: &Customiser| match subject {
+        let is_shown = |it: &OverridePolicy| match subject {
             Subject::Everything => true,
             Subject::Namespace(namespace) if **namespace == *it.id.namespace => true,
             _ => selecting.contains(&it.id),
@@ -211,7 +211,7 @@ impl Report {
 }
 
 impl ObjectReport {
-    fn recorded(propagation: &Propagation, template: Option<&LiveTemplate>, policies: &[Policy]) -> Self {
+    fn recorded(propagation: &Propagation, template: Option<&LiveTemplate>, policies: &[ResolvedPlacement]) -> Self {
         let (spec, status) = (&propagation.spec, propagation.status.clone().unwrap_or_default());
         let placement = spec.placement.clone().map(|it| PlacementRef { definition: String::new(), ..it });
         let unobserved = |what: &str| (false, NOT_OBSERVED.to_owned(), format!("muster has not yet handled {what}"));
@@ -342,7 +342,7 @@ impl ObjectReport {
 }
 
 impl PlacementReport {
-    fn new(policy: &Policy, subject: &Subject, survey: &Survey) -> Self {
+    fn new(policy: &ResolvedPlacement, subject: &Subject, survey: &Survey) -> Self {
         let (placement, status) = (policy.id.reference(""), policy.status.clone().unwrap_or_default());
         let (current, owned) = (is_observed(policy), subject.owns(&placement) && !policy.rules.release);
         let (synced, ready) = (status.conditions.get(Condition::SYNCED), status.conditions.get(Condition::READY));
@@ -397,7 +397,7 @@ fn unmatched(conditions: &Conditions, generation: i64) -> impl Iterator<Item = &
 }
 
 /// Whether its status describes its spec as it is now.
-fn is_observed(policy: &Policy) -> bool {
+fn is_observed(policy: &ResolvedPlacement) -> bool {
     policy.status.as_ref().is_some_and(|status| status.observed_generation == policy.generation)
 }
 

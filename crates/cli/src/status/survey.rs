@@ -11,11 +11,8 @@ use muster_api::{
     ClusterOverride, ClusterPlacement, MemberCluster, ObjectKey, Override, Placement, PlacementRef, PlacementRollout,
     Propagation,
 };
-use muster_plan::{input::Need, member::Member, overrides::Customiser, policy::Policy};
-use muster_runtime::{
-    client::{Patch, decode},
-    resource::ApiResource,
-};
+use muster_client::{Patch, decode, resource::ApiResource};
+use muster_plan::{input::Dependent, member::Member, overrides::OverridePolicy, placement::ResolvedPlacement};
 use serde_json::json;
 
 use super::{
@@ -34,9 +31,9 @@ pub struct Survey {
     /// What the subject's copies refer to.
     pub dependencies: BTreeSet<ObjectKey>,
     /// Where each object is referred to, by the subject or by anything else.
-    pub needs: HashMap<ObjectKey, Vec<Need>>,
+    pub needs: HashMap<ObjectKey, Vec<Dependent>>,
     /// `None` if the user may not read them, as for the next field.
-    pub overrides: Option<Vec<Arc<Customiser>>>,
+    pub overrides: Option<Vec<Arc<OverridePolicy>>>,
     /// By name.
     pub members: Option<Vec<Arc<Member>>>,
     pub rollouts: Vec<PlacementRollout>,
@@ -61,8 +58,8 @@ impl Survey {
         survey.overrides = narrow.zip(wide).map(|(narrow, wide)| {
             narrow
                 .into_iter()
-                .map(Customiser::from)
-                .chain(wide.into_iter().map(Customiser::from))
+                .map(OverridePolicy::from)
+                .chain(wide.into_iter().map(OverridePolicy::from))
                 .map(Arc::new)
                 .collect()
         });
@@ -78,9 +75,9 @@ impl Survey {
         Ok(survey)
     }
 
-    pub fn policies(&self) -> Vec<Policy> {
-        let placements = self.placements.iter().cloned().map(Policy::from);
-        placements.chain(self.cluster_placements.iter().cloned().map(Policy::from)).collect()
+    pub fn policies(&self) -> Vec<ResolvedPlacement> {
+        let placements = self.placements.iter().cloned().map(ResolvedPlacement::from);
+        placements.chain(self.cluster_placements.iter().cloned().map(ResolvedPlacement::from)).collect()
     }
 
     fn keep_records(&mut self, subject: &Subject, mut all: Vec<Propagation>) {
@@ -92,9 +89,9 @@ impl Survey {
                 let (key, former) = (dependency.key(&spec.resource.namespace), dependency.former);
                 self.dependencies.extend((is_covered(user) && !former).then(|| key.clone()));
                 let entries = spec.clusters.iter().filter(|entry| dependency.is_in(&entry.name));
-                let needs = entries.map(|entry| Need {
+                let needs = entries.map(|entry| Dependent {
                     member: entry.name.clone(),
-                    policy: policy.cloned(),
+                    placement: policy.cloned(),
                     former,
                     hold: None,
                 });

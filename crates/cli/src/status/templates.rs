@@ -9,22 +9,22 @@ use anyhow::Result;
 use muster_api::{
     Bundle, ClusterBundle, GroupKind, ObjectKey, PlacementRef, Propagation, PropagationSpec, ResourceRef,
 };
-use muster_plan::{
-    bringer,
-    bundle::{Packed, bundle_kind},
-    input::{Holder, Namespace},
-    inputs_digest::Inputs,
-    json::text,
-    overrides::{CustomiserId, selecting},
-    policy::{self, Policy, PolicyId},
-    template::Template,
-    tenants::{Access, Contest},
-};
-use muster_runtime::{
-    client::{RequestError, decode},
+use muster_client::{
+    RequestError, decode,
     discovery::{Discovery, Served},
     pages::Page,
     resource::ApiResource,
+};
+use muster_plan::{
+    bundle::{ParsedBundle, bundle_kind},
+    dependency_placement,
+    input::{Holder, Namespace},
+    inputs_digest::Inputs,
+    json::text,
+    overrides::{OverrideId, selecting},
+    placement::{self, PlacementId, ResolvedPlacement},
+    template::Template,
+    tenants::{Access, Contest},
 };
 use serde_json::Value;
 
@@ -39,7 +39,7 @@ pub struct LiveTemplate {
     /// The digest of its other inputs. `None` if they cannot be read, or it has no Propagation.
     pub inputs: Option<String>,
     /// Those that select it.
-    pub overrides: Vec<CustomiserId>,
+    pub overrides: Vec<OverrideId>,
     /// What governs it, or why nothing does.
     pub placement: Result<PlacementRef, String>,
 }
@@ -49,7 +49,7 @@ const UNSELECTED: &str = "no Placement selects it";
 /// What decides who governs a template, and what becomes of it.
 struct Rules<'a> {
     survey: &'a Survey,
-    policies: Vec<Arc<Policy>>,
+    policies: Vec<Arc<ResolvedPlacement>>,
     recorded: HashMap<ObjectKey, &'a PropagationSpec>,
     namespaces: HashMap<String, Namespace>,
     own_namespace: &'a str,
@@ -114,7 +114,7 @@ pub async fn read(
             let metadata = &object["metadata"];
             let key = ObjectKey::new(kind.clone(), text(&metadata["namespace"]), text(&metadata["name"]));
             let template = Template::read(object, scale.as_ref());
-            brought.extend(rules.bringer(&key, &template).map(|placement| (key.clone(), placement)));
+            brought.extend(rules.dependency_placement(&key, &template).map(|placement| (key.clone(), placement)));
             templates.insert(key.clone(), rules.describe(&key, &template, None));
         };
         for name in names {
@@ -127,9 +127,9 @@ pub async fn read(
     let mut bundles = Vec::new();
     let (narrow, wide) = (ApiResource::of::<Bundle>(), ApiResource::of::<ClusterBundle>());
     let outcome =
-        host.visit(&narrow.collection(subject.namespace()), |it: Bundle| bundles.push(Packed::from(it))).await;
+        host.visit(&narrow.collection(subject.namespace()), |it: Bundle| bundles.push(ParsedBundle::from(it))).await;
     unread.extend((!hidden.is_readable(host, &narrow, outcome)?).then(|| bundle_kind(false)));
-    let outcome = host.visit(&wide.collection(""), |it: ClusterBundle| bundles.push(Packed::from(it))).await;
+    let outcome = host.visit(&wide.collection(""), |it: ClusterBundle| bundles.push(ParsedBundle::from(it))).await;
     unread.extend((!hidden.is_readable(host, &wide, outcome)?).then(|| bundle_kind(true)));
     let recorded = &rules.recorded;
     let source = |key: &ObjectKey| Some(recorded.get(key)?.source.as_ref()?.key());
@@ -138,7 +138,7 @@ pub async fn read(
     for bundle in bundles {
         if let Some(refusal) = bundle.refusal() {
             let home_labels = bundle.key.home().and_then(|home| rules.namespaces.get(home)).map(|home| &home.labels);
-            let subject = policy::Subject { key: &bundle.key, labels: &bundle.labels, home_labels };
+            let subject = placement::Subject { key: &bundle.key, labels: &bundle.labels, home_labels };
             let governors = rules.policies.iter().filter(|it| it.selects(subject)).map(|it| it.id.reference(""));
             refusals.extend(governors.map(|placement| (placement, format!("{}: {refusal}", bundle.key))));
         }
@@ -193,14 +193,14 @@ pub async fn read(
 fn kinds(
     subject: &Subject,
     survey: &Survey,
-    policies: &[Arc<Policy>],
+    policies: &[Arc<ResolvedPlacement>],
     discovery: &Discovery,
 ) -> Vec<(GroupKind, Arc<ApiResource>, bool)> {
     let mut versions = BTreeMap::new();
     match subject {
         Subject::Object(key) => _ = versions.insert(key.kind.clone(), None),
         _ => {
-            let relevant = |policy: &&Arc<Policy>| match subject {
+            let relevant = |policy: &&Arc<ResolvedPlacement>| match subject {
                 Subject::Placement(placement) => policy.id == placement.into(),
                 _ => true,
             };
@@ -260,18 +260,18 @@ impl Rules<'_> {
         // What a ClusterBundle holds need not have a namespace in the host.
         let home = key.home().map(|home| self.namespaces.get(home).cloned().unwrap_or_else(|| Namespace::named(home)));
         let subject =
-            policy::Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|it| &it.labels) };
+            placement::Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|it| &it.labels) };
         let policy = self.recorded_policy(key).and_then(|id| self.policies.iter().find(|policy| policy.id == id));
         let overrides = self.survey.overrides.as_deref();
         let inputs = || {
             Some(Inputs {
                 template: subject,
                 holder,
-                policy: policy?,
+                placement: policy?,
                 overrides: overrides?,
                 members: self.survey.members.as_deref()?,
-                needs: self.survey.needs.get(key).map_or(&[], Vec::as_slice),
-                record: self.recorded.get(key)?,
+                dependents: self.survey.needs.get(key).map_or(&[], Vec::as_slice),
+                propagation: self.recorded.get(key)?,
             })
         };
         let selecting = selecting(overrides.unwrap_or_default(), subject, holder, policy.is_some_and(|it| it.enforced));
@@ -285,15 +285,15 @@ impl Rules<'_> {
     }
 
     /// The policy that muster last found to govern it.
-    fn recorded_policy(&self, key: &ObjectKey) -> Option<PolicyId> {
-        self.recorded.get(key)?.placement.as_ref().map(PolicyId::from)
+    fn recorded_policy(&self, key: &ObjectKey) -> Option<PlacementId> {
+        self.recorded.get(key)?.placement.as_ref().map(PlacementId::from)
     }
 
     /// The policy that brings it along, if something refers to it.
-    fn bringer(&self, key: &ObjectKey, template: &Template) -> Option<PlacementRef> {
+    fn dependency_placement(&self, key: &ObjectKey, template: &Template) -> Option<PlacementRef> {
         let home_labels = key.home().and_then(|home| self.namespaces.get(home)).map(|home| &home.labels);
-        let subject = policy::Subject { key, labels: &template.labels, home_labels };
-        Some(bringer(self.survey.needs.get(key)?, subject)?.id.reference(""))
+        let subject = placement::Subject { key, labels: &template.labels, home_labels };
+        Some(dependency_placement(self.survey.needs.get(key)?, subject)?.id.reference(""))
     }
 
     fn govern(&self, key: &ObjectKey, template: &Template, holder: Option<Holder>) -> Result<PlacementRef, String> {
@@ -305,7 +305,7 @@ impl Rules<'_> {
         if template.terminating || home.is_some_and(|home| home.terminating) {
             return Err("it or its namespace is being deleted".into());
         }
-        let subject = policy::Subject { key, labels: &template.labels, home_labels: home.map(|home| &home.labels) };
+        let subject = placement::Subject { key, labels: &template.labels, home_labels: home.map(|home| &home.labels) };
         let contest = Contest { template: subject, holder, candidates: &self.policies };
         // Which of the two it is depends on the host's RBAC, which the user may not be allowed to read.
         let [usual, among_tenants] = [Access::Full, Access::Read].map(|it| contest.ranked(it).first().copied());

@@ -7,11 +7,8 @@ use muster_api::{
     Presence,
     admission::{LABEL, NAMES, is_enforcing},
 };
-use muster_runtime::{
-    client::Client,
-    informer::{Event, Informer, Name, Origin, Reading, Source, Standing},
-    resource::ApiResource,
-};
+use muster_client::{Client, resource::ApiResource};
+use muster_runtime::informer::{CacheStatus, Event, Informer, Name, Origin, Reading, Source};
 
 use super::board::{Board, Sweep};
 
@@ -30,7 +27,7 @@ impl Admission {
                     board.sweep(Sweep::All);
                 }
                 Event::Changed { .. } => {}
-                Event::Standing(standing) => board.host_stands(&what, &standing, Sweep::All),
+                Event::Status(status) => board.host_stands(&what, &status, Sweep::All),
             };
             let reader = Arc::new(|object| Reading::Keep(is_enforcing(&object)));
             (kind, Informer::start(host.clone(), Source::known(resource).labels(LABEL), reader, Box::new(handler)))
@@ -38,11 +35,11 @@ impl Admission {
     }
 
     pub fn is_listing(&self) -> bool {
-        self.0.iter().any(|(_, informer)| informer.standing() == Standing::Listing)
+        self.0.iter().any(|(_, informer)| informer.status() == CacheStatus::Listing)
     }
 
     /// Why the host cannot be trusted to check who writes what, if it cannot.
-    pub fn doubt(&self) -> Option<String> {
+    pub fn unsynced_reason(&self) -> Option<String> {
         let mut all = self.0.iter().flat_map(|(kind, informer)| NAMES.map(|name| (kind, name, informer)));
         all.find_map(|(kind, name, informer)| match informer.get(&Name::new("", name)) {
             Presence::Present(enforcing) if *enforcing => None,

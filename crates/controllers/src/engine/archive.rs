@@ -7,17 +7,17 @@ use std::{
 
 use base64::{Engine as _, engine::general_purpose::STANDARD};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use muster_api::{PlacementRollout, RevisionRecord, marks};
-use muster_plan::{
-    json::{digest, text},
-    policy::PolicyId,
-    report::Flaw,
-    rollout::{Revision, TOO_LARGE},
-};
-use muster_runtime::{
-    client::{Client, Preconditions, RequestError, decode},
+use muster_api::{PlacementRollout, RevisionRecord, labels};
+use muster_client::{
+    Client, Preconditions, RequestError, decode,
     pages::{METADATA_LIST, Page, with_query},
     resource::ApiResource,
+};
+use muster_plan::{
+    json::{digest, text},
+    placement::PlacementId,
+    report::Problem,
+    rollout::{Revision, TOO_LARGE},
 };
 use serde_json::{Value, json};
 
@@ -33,8 +33,8 @@ pub struct Archive {
     secrets: ApiResource,
 }
 
-fn owner(policy: &PolicyId) -> String {
-    PlacementRollout::name_for(&policy.reference("")).rsplit('-').next().unwrap_or_default().to_owned()
+fn owner(placement: &PlacementId) -> String {
+    PlacementRollout::name_for(&placement.reference("")).rsplit('-').next().unwrap_or_default().to_owned()
 }
 
 impl Archive {
@@ -47,22 +47,22 @@ impl Archive {
     }
 
     /// Returns the names of the Secrets. They depend on the content, so that storing it twice does no harm.
-    pub async fn store(&self, policy: &PolicyId, revision: &Revision) -> Result<Vec<String>, Flaw> {
+    pub async fn store(&self, placement: &PlacementId, revision: &Revision) -> Result<Vec<String>, Problem> {
         let (json, mut encoder) = (revision.encode(), GzEncoder::new(Vec::new(), Compression::default()));
-        let packed = encoder.write_all(&json).and_then(|()| encoder.finish()).map_err(Flaw::frozen)?;
+        let packed = encoder.write_all(&json).and_then(|()| encoder.finish()).map_err(Problem::frozen)?;
         if packed.len() > PART * MOST_PARTS || json.len() > LARGEST_UNPACKED {
             let most = (PART * MOST_PARTS) >> 20;
             let message = format!("what it selects is over {most} MiB compressed, {TOO_LARGE}");
-            return Err(Flaw { reason: "Invalid", message });
+            return Err(Problem { reason: "Invalid", message });
         }
-        let (owner, content) = (owner(policy), digest(&String::from_utf8_lossy(&json)) as u32);
+        let (owner, content) = (owner(placement), digest(&String::from_utf8_lossy(&json)) as u32);
         let mut names = Vec::new();
         for (index, part) in packed.chunks(PART).enumerate() {
             let name = format!("revision-{owner}-{}-{content:08x}-{index}", revision.number);
             let secret = json!({
                 "apiVersion": "v1",
                 "kind": "Secret",
-                "metadata": {"name": name, "labels": {marks::REVISION_OF: owner}},
+                "metadata": {"name": name, "labels": {labels::REVISION_OF: owner}},
                 "type": "muster.dev/revision",
                 "immutable": true,
                 "data": {KEY: STANDARD.encode(part)},
@@ -73,7 +73,7 @@ impl Archive {
                     let why = error
                         .status()
                         .map_or_else(|| error.to_string(), |it| format!("the host answered {} {}", it.code, it.reason));
-                    return Err(Flaw::frozen(format!(
+                    return Err(Problem::frozen(format!(
                         "cannot store revision {} in a Secret in {}: {why}",
                         revision.number, self.namespace
                     )));
@@ -103,8 +103,8 @@ impl Archive {
     }
 
     /// Deletes the policy's Secrets that hold none of these revisions.
-    pub async fn prune(&self, policy: &PolicyId, kept: &[RevisionRecord]) -> Result<(), RequestError> {
-        let label = format!("{}={}", marks::REVISION_OF, owner(policy));
+    pub async fn prune(&self, placement: &PlacementId, kept: &[RevisionRecord]) -> Result<(), RequestError> {
+        let label = format!("{}={}", labels::REVISION_OF, owner(placement));
         let path = with_query(&self.secrets.collection(&self.namespace), [("labelSelector", &*label)]);
         let list: Page<Value> = decode(&self.host.get_as(&path, METADATA_LIST).await?)?;
         for metadata in list.items.iter().map(|secret| &secret["metadata"]) {

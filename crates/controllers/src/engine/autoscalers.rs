@@ -5,15 +5,15 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use muster_api::{MemberName, ObjectKey, marks};
+use muster_api::{MemberName, ObjectKey, labels};
 use muster_plan::{
     json::{number, text},
-    template::Target,
+    template::ScaleTarget,
 };
 use muster_runtime::{
+    clients::MemberClients,
     deliverer::Priority,
-    fleet::Fleet,
-    informer::{Event, Federated, Origin, Reading, Source, Standing},
+    informer::{CacheStatus, Event, Federated, Origin, Reading, Source},
 };
 use parking_lot::Mutex;
 use serde_json::Value;
@@ -21,7 +21,7 @@ use serde_json::Value;
 use super::board::{Board, Sweep};
 
 pub struct Autoscalers {
-    fleet: Arc<Fleet>,
+    clients: Arc<MemberClients>,
     board: Arc<Board>,
     /// Each entry has an autoscaler's target.
     informer: OnceLock<Arc<Federated<(ObjectKey, Autoscaler)>>>,
@@ -36,21 +36,21 @@ pub struct Autoscaler {
 }
 
 impl Autoscalers {
-    pub fn new(fleet: &Arc<Fleet>, board: &Arc<Board>) -> Self {
-        Self { fleet: fleet.clone(), board: board.clone(), informer: OnceLock::new(), targets: Arc::default() }
+    pub fn new(clients: &Arc<MemberClients>, board: &Arc<Board>) -> Self {
+        Self { clients: clients.clone(), board: board.clone(), informer: OnceLock::new(), targets: Arc::default() }
     }
 
     /// `Err` holds the standing of a cache that cannot say. The first call starts the watches.
-    pub fn target(&self, member: &MemberName, key: &ObjectKey) -> Result<Option<Autoscaler>, Standing> {
-        let store = self.informer.get_or_init(|| self.watch()).member(member).ok_or(Standing::Listing)?;
+    pub fn target(&self, member: &MemberName, key: &ObjectKey) -> Result<Option<Autoscaler>, CacheStatus> {
+        let store = self.informer.get_or_init(|| self.watch()).member(member).ok_or(CacheStatus::Listing)?;
         let mut targets = self.targets.lock();
-        match store.standing() {
-            Standing::Synced => {
+        match store.status() {
+            CacheStatus::Synced => {
                 let read = || store.entries().iter().map(|(_, entry)| (entry.0.clone(), entry.1)).collect();
                 Ok(targets.entry(member.clone()).or_insert_with(read).get(key).copied())
             }
-            Standing::NotServed => Ok(None),
-            standing => Err(standing),
+            CacheStatus::NotServed => Ok(None),
+            status => Err(status),
         }
     }
 
@@ -66,16 +66,16 @@ impl Autoscalers {
                 Event::Changed { old, new, .. } => {
                     old.iter().chain(&new).for_each(|entry| board.keys.deliver(entry.0.clone(), Priority::New));
                 }
-                Event::Standing(_) => board.sweep(Sweep::Known),
+                Event::Status(_) => board.sweep(Sweep::Known),
             }
         };
         let reader = Arc::new(|autoscaler: Value| {
-            let Target { kind, name, .. } = Target::read(&autoscaler);
+            let ScaleTarget { kind, name, .. } = ScaleTarget::read(&autoscaler);
             let metadata = &autoscaler["metadata"];
-            let is_copy = metadata["labels"][marks::FEDERATION].is_string();
+            let is_copy = metadata["labels"][labels::FEDERATION].is_string();
             let ceiling = number(&autoscaler["spec"]["maxReplicas"]).filter(|_| is_copy);
             Reading::Keep((ObjectKey::new(kind, text(&metadata["namespace"]), &name), Autoscaler { ceiling }))
         });
-        Federated::start(&self.fleet, Source::named("autoscaling/v2", "HorizontalPodAutoscaler"), reader, handler)
+        Federated::start(&self.clients, Source::named("autoscaling/v2", "HorizontalPodAutoscaler"), reader, handler)
     }
 }

@@ -10,11 +10,11 @@ use std::{
 };
 
 use muster_api::{GroupKind, MemberName, ObjectKey};
-use muster_plan::{member::Relabel, overrides::CustomiserId, policy::PolicyId};
+use muster_plan::{member::Relabel, overrides::OverrideId, placement::PlacementId};
 use muster_runtime::{
     backoff::Backoff,
     deliverer::{Deliverer, Priority},
-    informer::Standing,
+    informer::CacheStatus,
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -29,10 +29,10 @@ pub enum Sweep {
     All,
     /// Every object that has a memo.
     Known,
-    Policy(PolicyId),
-    Override(CustomiserId),
+    Placement(PlacementId),
+    Override(OverrideId),
     /// The members that a policy's objects are in have changed.
-    Picks(PolicyId),
+    Picks(PlacementId),
     /// The templates of a kind in one namespace, or with an empty name in all.
     Templates(GroupKind, Arc<str>),
     Copies(GroupKind, MemberName),
@@ -44,7 +44,7 @@ pub enum Sweep {
     /// The objects that refer to this one.
     Users(ObjectKey),
     Leaving(MemberName),
-    Pressure(MemberName),
+    ObservedCapacity(MemberName),
 }
 
 /// Something whose status muster writes.
@@ -52,8 +52,8 @@ pub enum Sweep {
 pub enum Reportable {
     /// A Propagation, and its template.
     Object(ObjectKey),
-    Policy(PolicyId),
-    Override(CustomiserId),
+    ResolvedPlacement(PlacementId),
+    Override(OverrideId),
     Bundle(ObjectKey),
     Member(MemberName),
 }
@@ -63,7 +63,7 @@ impl std::fmt::Display for Reportable {
         match self {
             Self::Object(key) | Self::Bundle(key) => key.fmt(f),
             Self::Override(id) => id.fmt(f),
-            Self::Policy(id) => id.fmt(f),
+            Self::ResolvedPlacement(id) => id.fmt(f),
             Self::Member(name) => write!(f, "MemberCluster {name}"),
         }
     }
@@ -75,7 +75,7 @@ pub struct Board {
     pub statuses: Deliverer<Reportable>,
     /// Whether the status controller runs. Without it, its queue would only grow.
     pub reporting: AtomicBool,
-    pub rollouts: Deliverer<PolicyId>,
+    pub rollouts: Deliverer<PlacementId>,
     /// The same, of the rollout controller.
     pub rolling: AtomicBool,
     pub memos: Mutex<Memos>,
@@ -117,31 +117,31 @@ impl Board {
     }
 
     pub fn sweep(&self, sweep: Sweep) {
-        self.sweeps.deliver(sweep, Priority::Sweep);
+        self.sweeps.deliver(sweep, Priority::Resync);
     }
 
     pub fn report(&self, what: Reportable, delay: Duration) {
         if self.reporting.load(Ordering::Acquire) {
-            let priority = if matches!(what, Reportable::Object(_)) { Priority::Sweep } else { Priority::New };
+            let priority = if matches!(what, Reportable::Object(_)) { Priority::Resync } else { Priority::New };
             self.statuses.deliver_after(what, delay, priority);
         }
     }
 
-    pub fn review_rollout(&self, policy: &PolicyId, delay: Duration) {
+    pub fn review_rollout(&self, placement: &PlacementId, delay: Duration) {
         if self.rolling.load(Ordering::Acquire) {
-            self.rollouts.deliver_after(policy.clone(), delay, Priority::New);
+            self.rollouts.deliver_after(placement.clone(), delay, Priority::New);
         }
     }
 
     /// A cache of the host has become trustworthy, or has stopped being so.
-    pub fn host_stands(&self, what: &str, standing: &Standing, sweep: Sweep) {
-        if let Standing::Failing { reason, .. } = standing {
+    pub fn host_stands(&self, what: &str, status: &CacheStatus, sweep: Sweep) {
+        if let CacheStatus::Failing { reason, .. } = status {
             tracing::warn!("cannot read the host's {what}, so what depends on them stays as it is: {reason}");
         }
-        if *standing == Standing::Synced {
+        if *status == CacheStatus::Synced {
             self.ledger.lock().listed(Instant::now());
         }
-        if *standing != Standing::Listing {
+        if *status != CacheStatus::Listing {
             self.sweep(sweep);
         }
     }
@@ -149,7 +149,7 @@ impl Board {
     /// Has `key` planned again after the next plan of `ahead`, and lends that its priority.
     pub fn wait_for(&self, ahead: &ObjectKey, key: &ObjectKey, priority: Priority) {
         self.waiting.lock().entry(ahead.clone()).or_default().insert(key.clone(), priority);
-        if self.traffic.stop_gathering(ahead) || (priority > Priority::Sweep && self.keys.is_due(ahead)) {
+        if self.traffic.stop_gathering(ahead) || (priority > Priority::Resync && self.keys.is_due(ahead)) {
             self.keys.deliver(ahead.clone(), priority);
         }
     }
@@ -159,7 +159,7 @@ impl Board {
         let waiting = self.waiting.lock();
         let delay = if waiting.contains_key(&key) { Duration::ZERO } else { self.traffic.gather(&key, Instant::now()) };
         drop(waiting);
-        self.keys.deliver_after(key, delay, Priority::Sweep);
+        self.keys.deliver_after(key, delay, Priority::Resync);
     }
 
     /// Wakes whatever waits for `key`, a moment after its run has ended.

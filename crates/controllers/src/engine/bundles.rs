@@ -3,12 +3,9 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::{Bundle, ClusterBundle, ObjectKey};
-use muster_plan::bundle::Packed;
-use muster_runtime::{
-    client::Client,
-    informer::{Event, Informer, Origin, Source, Standing, Store},
-    resource::ApiResource,
-};
+use muster_client::{Client, resource::ApiResource};
+use muster_plan::bundle::ParsedBundle;
+use muster_runtime::informer::{CacheStatus, Event, Informer, Origin, Source, Store};
 use parking_lot::RwLock;
 
 use super::{
@@ -17,11 +14,11 @@ use super::{
     shelf::converting,
 };
 
-type Holders = HashMap<ObjectKey, Vec<Arc<Packed>>>;
+type Holders = HashMap<ObjectKey, Vec<Arc<ParsedBundle>>>;
 
 pub struct Bundles {
     /// Bundles, then ClusterBundles.
-    informers: [Informer<Packed>; 2],
+    informers: [Informer<ParsedBundle>; 2],
     holders: Arc<RwLock<Holders>>,
 }
 
@@ -32,7 +29,7 @@ impl Bundles {
             let (holders, board, what) = (holders.clone(), board.clone(), format!("{}s", resource.kind));
             let handler = move |event| match event {
                 Event::Changed { old, new, origin, .. } => take(&board, &mut holders.write(), old, new, origin),
-                Event::Standing(standing) => board.host_stands(&what, &standing, Sweep::All),
+                Event::Status(status) => board.host_stands(&what, &status, Sweep::All),
             };
             Informer::start(host.clone(), Source::known(resource).checking_definition(), reader, Box::new(handler))
         };
@@ -43,25 +40,31 @@ impl Bundles {
         Self { informers, holders }
     }
 
-    pub fn standings(&self) -> [Standing; 2] {
-        self.informers.each_ref().map(|informer| informer.standing())
+    pub fn statuses(&self) -> [CacheStatus; 2] {
+        self.informers.each_ref().map(|informer| informer.status())
     }
 
-    pub fn store(&self, cluster_wide: bool) -> &Store<Packed> {
+    pub fn store(&self, cluster_wide: bool) -> &Store<ParsedBundle> {
         &self.informers[usize::from(cluster_wide)]
     }
 
-    pub fn all(&self) -> Vec<Arc<Packed>> {
+    pub fn all(&self) -> Vec<Arc<ParsedBundle>> {
         self.informers.iter().flat_map(|informer| informer.entries()).map(|(_, bundle)| bundle).collect()
     }
 
     /// Those that last held this template, whatever the standing.
-    pub fn holding(&self, key: &ObjectKey) -> Vec<Arc<Packed>> {
+    pub fn holding(&self, key: &ObjectKey) -> Vec<Arc<ParsedBundle>> {
         self.holders.read().get(key).cloned().unwrap_or_default()
     }
 }
 
-fn take(board: &Board, holders: &mut Holders, old: Option<Arc<Packed>>, new: Option<Arc<Packed>>, origin: Origin) {
+fn take(
+    board: &Board,
+    holders: &mut Holders,
+    old: Option<Arc<ParsedBundle>>,
+    new: Option<Arc<ParsedBundle>>,
+    origin: Origin,
+) {
     for (key, old) in old.iter().flat_map(|old| old.templates.keys().map(move |key| (key, old))) {
         let others: Vec<_> = holders.remove(key).into_iter().flatten().filter(|other| other.key != old.key).collect();
         holders.extend((!others.is_empty()).then(|| (key.clone(), others)));

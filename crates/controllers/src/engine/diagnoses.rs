@@ -7,22 +7,17 @@ use std::{
 };
 
 use muster_api::{MemberName, ObjectKey, PropagationStatus};
+use muster_client::{Client, RequestError, decode, pages::Pages, resource::ApiResource};
 use muster_plan::{
     content::Stamp,
-    copy::Ours,
+    copy::ManagedCopy,
     health::{
         Health,
         cause::{Cause, Diagnosis, Workload, needs_diagnosis, refuses_in_events},
     },
     output::Step,
 };
-use muster_runtime::{
-    client::{Client, RequestError, decode},
-    deliverer::Priority,
-    fleet::Fleet,
-    pages::Pages,
-    resource::ApiResource,
-};
+use muster_runtime::{clients::MemberClients, deliverer::Priority};
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::{
@@ -47,7 +42,7 @@ const PAGE: usize = 100;
 const MOST_PODS: usize = 500;
 
 pub struct Diagnoses {
-    fleet: Arc<Fleet>,
+    clients: Arc<MemberClients>,
     board: Arc<Board>,
     /// Empty at rest.
     slow: Mutex<HashMap<ObjectKey, HashMap<MemberName, SlowCopy>>>,
@@ -84,8 +79,8 @@ struct ReadLimit {
 }
 
 impl Diagnoses {
-    pub fn new(fleet: &Arc<Fleet>, board: &Arc<Board>) -> Self {
-        Self { fleet: fleet.clone(), board: board.clone(), slow: Mutex::default(), limits: Mutex::default() }
+    pub fn new(clients: &Arc<MemberClients>, board: &Arc<Board>) -> Self {
+        Self { clients: clients.clone(), board: board.clone(), slow: Mutex::default(), limits: Mutex::default() }
     }
 
     /// Follows the copies that these steps show to be late, and no others, and adds each known cause to its message.
@@ -135,7 +130,7 @@ impl Diagnoses {
         Some(self.slow.lock().get(key)?.get(member)?.findings.clone())
     }
 
-    fn follow(&self, key: &ObjectKey, member: &MemberName, copy: &Ours) -> SlowCopy {
+    fn follow(&self, key: &ObjectKey, member: &MemberName, copy: &ManagedCopy) -> SlowCopy {
         let mut limits = self.limits.lock();
         let limit = limits.get(member).and_then(Weak::upgrade).unwrap_or_else(|| {
             let limit = Arc::new(ReadLimit { routine: Default::default(), at_once: Semaphore::new(READS_AT_ONCE) });
@@ -145,7 +140,7 @@ impl Diagnoses {
         });
         let (findings, has_failed) = (Arc::<Findings>::default(), copy.live.vitals.health == Health::Failed);
         let reader = Reader {
-            fleet: self.fleet.clone(),
+            clients: self.clients.clone(),
             board: self.board.clone(),
             key: key.clone(),
             member: member.clone(),
@@ -157,12 +152,12 @@ impl Diagnoses {
     }
 }
 
-fn version(copy: &Ours) -> (Box<str>, Option<Stamp>, bool) {
+fn version(copy: &ManagedCopy) -> (Box<str>, Option<Stamp>, bool) {
     (copy.live.uid.clone(), copy.stamp, copy.live.vitals.health == Health::Failed)
 }
 
 struct Reader {
-    fleet: Arc<Fleet>,
+    clients: Arc<MemberClients>,
     board: Arc<Board>,
     key: ObjectKey,
     member: MemberName,
@@ -183,7 +178,7 @@ impl Reader {
                 () = self.findings.wanted_now.notified() => None,
             };
             let permit = limit.at_once.acquire().await;
-            let reading = match self.fleet.client(&self.member) {
+            let reading = match self.clients.client(&self.member) {
                 Some(client) => timeout(DEADLINE, self.read(&client)).await,
                 None => Ok(Err(RequestError::Unreachable("it is not connected".into()))),
             };
@@ -212,7 +207,7 @@ impl Reader {
             }
         };
         if diagnosis != state.diagnosis || state.awaited_since > state.read_at {
-            self.board.keys.deliver(self.key.clone(), Priority::Sweep);
+            self.board.keys.deliver(self.key.clone(), Priority::Resync);
         }
         (state.diagnosis, state.read_at, state.is_final) = (diagnosis, Some(Instant::now()), is_final);
     }

@@ -3,15 +3,15 @@
 use std::sync::Arc;
 
 use muster_api::GroupKind;
+use muster_client::{
+    discovery::{Discovery, Served},
+    resource::ApiResource,
+};
 use muster_plan::{
     bundle::is_bundle,
     kinds::barred,
-    policy::{Policy, PolicyId, Selector},
-    report::Flaw,
-};
-use muster_runtime::{
-    discovery::{Discovery, Served},
-    resource::ApiResource,
+    placement::{PlacementId, ResolvedPlacement, Selector},
+    report::Problem,
 };
 
 pub fn kind_of(resource: &ApiResource) -> GroupKind {
@@ -23,7 +23,7 @@ pub fn can_propagate(resource: &ApiResource) -> bool {
 }
 
 /// The kinds that a selector of this policy can match.
-pub fn kinds_of(selector: &Selector, policy: &PolicyId, discovery: &Discovery) -> Vec<Arc<ApiResource>> {
+pub fn kinds_of(selector: &Selector, placement: &PlacementId, discovery: &Discovery) -> Vec<Arc<ApiResource>> {
     let mut kinds = match discovery.preferred(&selector.kind.group, &selector.kind.kind) {
         _ if selector.is_wildcard() => {
             discovery.resources().filter(|it| selector.covers(&kind_of(it), it.namespaced)).cloned().collect()
@@ -31,7 +31,7 @@ pub fn kinds_of(selector: &Selector, policy: &PolicyId, discovery: &Discovery) -
         Served::Yes(resource) => vec![resource],
         Served::No | Served::Unknown(_) => Vec::new(),
     };
-    kinds.retain(|resource| can_propagate(resource) && (resource.namespaced || policy.is_cluster_wide()));
+    kinds.retain(|resource| can_propagate(resource) && (resource.namespaced || placement.is_cluster_wide()));
     kinds
 }
 
@@ -44,45 +44,53 @@ pub fn is_misspelt(selector: &Selector, discovery: &Discovery) -> bool {
     is_unserved(selector, discovery) && discovery.suggest(&selector.kind.kind).is_some()
 }
 
-pub fn names_unserved_kind(policy: &Policy, discovery: &Discovery) -> bool {
-    policy.resources.iter().any(|selector| is_unserved(selector, discovery))
+pub fn names_unserved_kind(placement: &ResolvedPlacement, discovery: &Discovery) -> bool {
+    placement.resources.iter().any(|selector| is_unserved(selector, discovery))
 }
 
 /// Why nothing of this kind may be sent under the policy: an `exclude` that is misspelt would let through what its
 /// author meant to keep back.
-pub fn blocks(policy: &Policy, kind: &GroupKind, discovery: &Discovery) -> Option<String> {
+pub fn blocks(placement: &ResolvedPlacement, kind: &GroupKind, discovery: &Discovery) -> Option<String> {
     let meant = |selector: &&Selector| discovery.suggest(&selector.kind.kind).is_some_and(|it| kind_of(&it) == *kind);
-    let selector = policy.exclude.iter().filter(|selector| is_unserved(selector, discovery)).find(meant)?;
-    Some(format!("{} excludes {}, which the host does not serve, and may mean {kind}", policy.id, selector.kind))
+    let selector = placement.exclude.iter().filter(|selector| is_unserved(selector, discovery)).find(meant)?;
+    Some(format!("{} excludes {}, which the host does not serve, and may mean {kind}", placement.id, selector.kind))
 }
 
-pub fn flaws(policy: &Policy, discovery: &Discovery, own_namespace: &str) -> Vec<Flaw> {
-    let resources = policy.resources.iter().filter_map(|it| flaw(it, &policy.id, discovery, own_namespace));
-    let exclude =
-        policy.exclude.iter().filter(|it| is_misspelt(it, discovery)).map(|selector| unknown_kind(selector, discovery));
+pub fn flaws(placement: &ResolvedPlacement, discovery: &Discovery, own_namespace: &str) -> Vec<Problem> {
+    let resources = placement.resources.iter().filter_map(|it| problem(it, &placement.id, discovery, own_namespace));
+    let exclude = placement
+        .exclude
+        .iter()
+        .filter(|it| is_misspelt(it, discovery))
+        .map(|selector| unknown_kind(selector, discovery));
     let mut flaws: Vec<_> = resources.chain(exclude).collect();
     flaws.dedup();
     flaws
 }
 
-pub fn unknown_kind(selector: &Selector, discovery: &Discovery) -> Flaw {
+pub fn unknown_kind(selector: &Selector, discovery: &Discovery) -> Problem {
     let given = &selector.given.objects;
     let hint = match discovery.suggest(&given.kind) {
         Some(resource) => format!("did you mean {} in {}?", resource.kind, resource.api_version()),
         None => "check its spelling, or install its CRD in the host".to_owned(),
     };
     let message = format!("the host serves no kind {:?} in {:?}: {hint}", given.kind, given.api_version);
-    Flaw { reason: "UnknownKind", message }
+    Problem { reason: "UnknownKind", message }
 }
 
-fn flaw(selector: &Selector, policy: &PolicyId, discovery: &Discovery, own_namespace: &str) -> Option<Flaw> {
-    let invalid = |message: String| Some(Flaw { reason: "Invalid", message });
+fn problem(
+    selector: &Selector,
+    placement: &PlacementId,
+    discovery: &Discovery,
+    own_namespace: &str,
+) -> Option<Problem> {
+    let invalid = |message: String| Some(Problem { reason: "Invalid", message });
     let (kind, given) = (&selector.kind, &selector.given);
-    match selector.namespace_under(policy) {
+    match selector.namespace_under(placement) {
         Some(namespace) if namespace == own_namespace => {
             return invalid(format!("nothing is propagated from {namespace}, which is muster's own namespace"));
         }
-        Some(namespace) if namespace.starts_with("kube-") && !policy.is_cluster_wide() => {
+        Some(namespace) if namespace.starts_with("kube-") && !placement.is_cluster_wide() => {
             return invalid(format!("objects in {namespace} need a ClusterPlacement that names that namespace"));
         }
         _ if selector.is_wildcard() => return None,
@@ -91,7 +99,7 @@ fn flaw(selector: &Selector, policy: &PolicyId, discovery: &Discovery, own_names
     let resource = match discovery.exact(&given.objects.api_version, &kind.kind) {
         Served::Yes(resource) => resource,
         Served::No => return Some(unknown_kind(selector, discovery)),
-        Served::Unknown(message) => return Some(Flaw { reason: "Frozen", message }),
+        Served::Unknown(message) => return Some(Problem { reason: "Frozen", message }),
     };
     let names_namespaces = given.namespace.is_some() || given.namespace_selector.is_some();
     match barred(kind).filter(|_| !is_bundle(kind)) {
@@ -100,7 +108,9 @@ fn flaw(selector: &Selector, policy: &PolicyId, discovery: &Discovery, own_names
             invalid(format!("{kind} cannot be watched and applied"))
         }
         None if resource.namespaced => None,
-        None if !policy.is_cluster_wide() => invalid(format!("{kind} is cluster-scoped, and needs a ClusterPlacement")),
+        None if !placement.is_cluster_wide() => {
+            invalid(format!("{kind} is cluster-scoped, and needs a ClusterPlacement"))
+        }
         None if names_namespaces && !kind.is("", "Namespace") => {
             invalid(format!("{kind} is cluster-scoped, so namespace and namespaceSelector match none"))
         }

@@ -8,16 +8,15 @@ use std::{
     time::Duration,
 };
 
-use muster_api::{PropagationSpec, Time, marks};
+use muster_api::{PropagationSpec, Time, labels};
+use muster_client::{Client, RequestError, resource::ApiResource};
 use muster_plan::{
     identity::{HostId, Identity},
     json::text,
 };
 use muster_runtime::{
     backoff::Retry,
-    client::{Client, RequestError},
-    informer::{Event, Informer, Reading, Source, Standing},
-    resource::ApiResource,
+    informer::{CacheStatus, Event, Informer, Reading, Source},
 };
 use parking_lot::RwLock;
 use serde_json::{Value, json};
@@ -48,7 +47,7 @@ pub async fn reclaim(host: &Client, namespace: &str, id: HostId) -> Result<(), R
 }
 
 async fn store(host: &Client, namespace: &str, id: HostId, label: &str) -> Result<(), RequestError> {
-    let metadata = json!({"name": format!("{PREFIX}{id}"), "labels": {marks::HOST: label}});
+    let metadata = json!({"name": format!("{PREFIX}{id}"), "labels": {labels::HOST: label}});
     let body = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": metadata});
     match host.create(&config_maps().collection(namespace), body.to_string().into()).await {
         Err(error) if error.code() != Some(409) => Err(error),
@@ -105,22 +104,23 @@ impl HostIdentity {
                 identity.predecessors.extend(new.as_deref().map(|(id, _)| id));
                 stored.extend(new.as_deref().copied());
             }),
-            Event::Standing(standing) => {
-                let failure = standing.doubt().filter(|_| standing != Standing::Listing);
-                let doubt = failure.map(|reason| format!("cannot read the host's identity: {reason}").into());
-                told.update(|identity, _| identity.doubt = doubt);
-                told.board.host_stands("identity ConfigMaps", &standing, Sweep::All);
+            Event::Status(status) => {
+                let failure = status.unsynced_reason().filter(|_| status != CacheStatus::Listing);
+                let unsynced_reason = failure.map(|reason| format!("cannot read the host's identity: {reason}").into());
+                told.update(|identity, _| identity.unsynced_reason = unsynced_reason);
+                told.board.host_stands("identity ConfigMaps", &status, Sweep::All);
             }
         };
         let reader = Arc::new(|object: Value| {
             let metadata = &object["metadata"];
             let created = text(&metadata["creationTimestamp"]).parse().ok().map(Time);
-            let created = created.filter(|_| metadata["labels"][marks::HOST] != RECLAIMED);
+            let created = created.filter(|_| metadata["labels"][labels::HOST] != RECLAIMED);
             let id = text(&metadata["name"]).strip_prefix(PREFIX).and_then(|id| id.parse().ok());
             id.map_or(Reading::Skip, |id| Reading::Keep((id, created)))
         });
-        let source = Source::known(config_maps()).in_namespace(&settings.namespace).labels(marks::HOST).metadata_only();
-        let is_needed = settings.federation == marks::DEFAULT_FEDERATION && !host.is_detached();
+        let source =
+            Source::known(config_maps()).in_namespace(&settings.namespace).labels(labels::HOST).metadata_only();
+        let is_needed = settings.federation == labels::DEFAULT_FEDERATION && !host.is_detached();
         let informer = is_needed.then(|| Informer::start(host.clone(), source, reader, Box::new(handler)));
         Arc::new(Self { shared, informer })
     }
@@ -132,9 +132,9 @@ impl HostIdentity {
     }
 
     /// A failure holds up only the copies that name another host.
-    pub fn standing(&self) -> Standing {
-        let standing = self.informer.as_ref().map(|informer| informer.standing());
-        standing.filter(|standing| *standing == Standing::Listing).unwrap_or(Standing::Synced)
+    pub fn status(&self) -> CacheStatus {
+        let status = self.informer.as_ref().map(|informer| informer.status());
+        status.filter(|status| *status == CacheStatus::Listing).unwrap_or(CacheStatus::Synced)
     }
 
     /// Is shown each of the host's namespaces.
@@ -173,7 +173,7 @@ impl HostIdentity {
     }
 
     async fn store_missing(&self, engine: &Engine) -> Result<(), RequestError> {
-        if self.informer.as_ref().is_none_or(|informer| informer.standing() != Standing::Synced) {
+        if self.informer.as_ref().is_none_or(|informer| informer.status() != CacheStatus::Synced) {
             return Ok(());
         }
         let missing: BTreeSet<_> = {

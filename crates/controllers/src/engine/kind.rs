@@ -6,20 +6,18 @@ use std::{
     time::Duration,
 };
 
-use muster_api::{GroupKind, MemberName, ObjectKey, Presence, marks};
+use muster_api::{GroupKind, MemberName, ObjectKey, Presence, labels};
+use muster_client::{Client, discovery::Served, resource::ApiResource};
 use muster_plan::{
-    copy::{CopyReader, Ours},
+    copy::{CopyReader, ManagedCopy},
     footprint,
     health::ScalePaths,
     template::Template,
 };
 use muster_runtime::{
-    client::Client,
+    clients::MemberClients,
     deliverer::Priority,
-    discovery::Served,
-    fleet::Fleet,
-    informer::{Event, Federated, Informer, Name, Origin, Reading, Source, Standing, Store},
-    resource::ApiResource,
+    informer::{CacheStatus, Event, Federated, Informer, Name, Origin, Reading, Source, Store},
 };
 use parking_lot::RwLock;
 use tokio::time::Instant;
@@ -39,7 +37,7 @@ const OTHER_HOSTS_DELAY: Duration = Duration::from_secs(2);
 /// What every kind needs to start its watches.
 pub struct Wiring {
     pub host: Client,
-    pub fleet: Arc<Fleet>,
+    pub clients: Arc<MemberClients>,
     pub federation: String,
     pub identity: Arc<HostIdentity>,
     pub board: Arc<Board>,
@@ -59,7 +57,7 @@ pub struct Kind {
 }
 
 pub struct Copies {
-    pub informer: Arc<Federated<Ours>>,
+    pub informer: Arc<Federated<ManagedCopy>>,
     pub started: Instant,
 }
 
@@ -117,7 +115,7 @@ impl Kind {
     }
 
     pub fn is_listing(&self) -> bool {
-        self.templates.read().values().any(|watch| watch.standing() == Standing::Listing)
+        self.templates.read().values().any(|watch| watch.status() == CacheStatus::Listing)
     }
 
     pub fn template(&self, key: &ObjectKey) -> Presence<Arc<Template>> {
@@ -133,7 +131,7 @@ impl Kind {
         self.copies.get_or_init(|| Copies { informer: self.watch_copies(), started: Instant::now() })
     }
 
-    pub fn watched_copies(&self) -> Option<&Federated<Ours>> {
+    pub fn watched_copies(&self) -> Option<&Federated<ManagedCopy>> {
         self.copies.get().map(|copies| &*copies.informer)
     }
 
@@ -151,10 +149,10 @@ impl Kind {
                 template_changed(&board, key_of(&kind, name), old.as_deref(), new.as_deref(), origin);
             }
             Event::Changed { .. } => {}
-            Event::Standing(standing) => {
+            Event::Status(status) => {
                 board.host_stands(
                     &format!("{kind} objects"),
-                    &standing,
+                    &status,
                     Sweep::Templates(kind.clone(), namespace.clone()),
                 );
             }
@@ -163,12 +161,12 @@ impl Kind {
         Informer::start(self.wiring.host.clone(), source, reader, Box::new(handler))
     }
 
-    fn watch_copies(&self) -> Arc<Federated<Ours>> {
+    fn watch_copies(&self) -> Arc<Federated<ManagedCopy>> {
         let (board, kind, reader) = (self.wiring.board.clone(), self.kind.clone(), self.reader.clone());
-        let label = format!("{}={}", marks::FEDERATION, self.wiring.federation);
+        let label = format!("{}={}", labels::FEDERATION, self.wiring.federation);
         let source = Source::named(&self.api_version, &kind.kind).likely(self.resource().cloned()).labels(&label);
         let wiring = self.wiring.clone();
-        let handler = move |member: &MemberName, event: Event<Ours>| match event {
+        let handler = move |member: &MemberName, event: Event<ManagedCopy>| match event {
             // A list is followed by a sweep, and a write by its own report.
             Event::Changed { name, old, new, origin: Origin::Watch } => {
                 let key = key_of(&kind, name);
@@ -183,17 +181,17 @@ impl Kind {
                 }
                 let is_drift = new.is_none_or(|new| {
                     // The watch can tell of a write of ours before its reply does.
-                    let is_ours = |old: &Ours| new.stamp != old.stamp && board.traffic.is_writing(&key);
+                    let is_ours = |old: &ManagedCopy| new.stamp != old.stamp && board.traffic.is_writing(&key);
                     old.is_some_and(|old| old.owned.digest != new.owned.digest && !is_ours(&old))
                 });
                 if is_drift { board.keys.deliver(key, Priority::Edit) } else { board.take_note(key) }
             }
             Event::Changed { .. } => {}
-            Event::Standing(standing) => {
-                if let Standing::Failing { reason, refused: true } = &standing {
+            Event::Status(status) => {
+                if let CacheStatus::Failing { reason, refused: true } = &status {
                     tracing::warn!(%member, "cannot watch the copies of {kind}: {reason}");
                 }
-                if standing != Standing::Listing && wiring.federation == marks::DEFAULT_FEDERATION {
+                if status != CacheStatus::Listing && wiring.federation == labels::DEFAULT_FEDERATION {
                     board.report(Reportable::Member(member.clone()), Duration::from_millis(200));
                 }
                 board.sweep(Sweep::Copies(kind.clone(), member.clone()));
@@ -204,7 +202,7 @@ impl Kind {
             let bytes = footprint::of_copy(&copy);
             Reading::Summary(copy, bytes)
         });
-        Federated::start(&self.wiring.fleet, source, reader, handler)
+        Federated::start(&self.wiring.clients, source, reader, handler)
     }
 }
 

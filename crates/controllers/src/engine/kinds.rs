@@ -3,17 +3,19 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::GroupKind;
+use muster_client::{
+    Client, RequestError, decode,
+    discovery::{Discovery, Served},
+    resource::ApiResource,
+};
 use muster_plan::{
     health::ScalePaths,
     json::{items, text},
 };
 use muster_runtime::{
     backoff::Retry,
-    client::{Client, RequestError, decode},
-    discovery::{Discovery, Served},
-    fleet::Fleet,
+    clients::MemberClients,
     informer::{Informer, Reading, Source},
-    resource::ApiResource,
 };
 use parking_lot::RwLock;
 use serde_json::Value;
@@ -47,7 +49,7 @@ pub struct Kinds {
 impl Kinds {
     pub fn start(
         host: &Client,
-        fleet: &Arc<Fleet>,
+        clients: &Arc<MemberClients>,
         federation: &str,
         identity: &Arc<HostIdentity>,
         board: &Arc<Board>,
@@ -60,7 +62,7 @@ impl Kinds {
             _definitions: Informer::start(host.clone(), source, reader, Box::new(move |_| changed.notify_one())),
             wiring: Arc::new(Wiring {
                 host: host.clone(),
-                fleet: fleet.clone(),
+                clients: clients.clone(),
                 federation: federation.into(),
                 identity: identity.clone(),
                 board: board.clone(),

@@ -8,7 +8,7 @@ use std::{
 
 use muster_api::{HeldRemovals, LeaveCause, MemberName, ObjectKey, RecentRemoval, RecentRemovals, Stray, Strays, Time};
 use muster_plan::{
-    input::Gate,
+    input::RemovalDecision,
     leavers::{Limits, Tally},
 };
 use tokio::time::Instant;
@@ -76,7 +76,7 @@ pub struct Holdings {
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct News {
     /// The copies that are leaving have just become too many, by this rule.
-    pub over: Option<Gate>,
+    pub over: Option<RemovalDecision>,
     /// The member's status is out of date.
     pub status: bool,
 }
@@ -103,9 +103,9 @@ impl Account {
         more: usize,
         removal_limit: usize,
         Holdings { copies, has_tenants }: Holdings,
-    ) -> Gate {
+    ) -> RemovalDecision {
         let unlisted = more + self.unlisted.map_or(0, |(count, _)| count);
-        self.tally.gate(key, unlisted, Limits { removal_limit, copies, has_tenants })
+        self.tally.removal(key, unlisted, Limits { removal_limit, copies, has_tenants })
     }
 
     fn remove(&mut self, key: &ObjectKey, until: Instant) {
@@ -149,17 +149,17 @@ impl Ledger {
     }
 
     /// The limit's word on this copy, were it to leave. Among tenants, no one namespace holds up the others.
-    pub fn gate(&mut self, member: &MemberName, key: &ObjectKey, holdings: Holdings, now: Instant) -> Gate {
+    pub fn gate(&mut self, member: &MemberName, key: &ObjectKey, holdings: Holdings, now: Instant) -> RemovalDecision {
         let account = self.accounts.entry(member.clone()).or_default();
         account.expire(now);
         let gate = account.gate(key, usize::from(!account.counts(key)), self.limit, holdings);
         let in_burst = account.last_added.is_some_and(|last| now < last + SETTLE);
         match account.leaving.get(key) {
-            _ if gate == Gate::Over => gate,
-            Some(_) if gate == Gate::Majority && account.deselected.contains(key) => gate,
-            _ if self.last_list.is_some_and(|last| now < last + SETTLE) => Gate::Settling,
-            Some(departure) if !in_burst || now >= departure.since + LONGEST_SETTLE => Gate::Open,
-            _ => Gate::Settling,
+            _ if gate == RemovalDecision::Over => gate,
+            Some(_) if gate == RemovalDecision::Majority && account.deselected.contains(key) => gate,
+            _ if self.last_list.is_some_and(|last| now < last + SETTLE) => RemovalDecision::Settling,
+            Some(departure) if !in_burst || now >= departure.since + LONGEST_SETTLE => RemovalDecision::Open,
+            _ => RemovalDecision::Settling,
         }
     }
 
@@ -203,7 +203,8 @@ impl Ledger {
             Some(stray) => account.strays.insert(key.clone(), stray.clone()),
             None => account.strays.remove(key),
         };
-        let over = Some(overall(account)).filter(|gate| ![Gate::Open, before].contains(gate) && before != Gate::Over);
+        let over = Some(overall(account))
+            .filter(|gate| ![RemovalDecision::Open, before].contains(gate) && before != RemovalDecision::Over);
         News { over, status: held != entry.held || stray != entry.stray }
     }
 
@@ -321,16 +322,16 @@ mod tests {
     #[test]
     fn a_copy_waits_for_its_burst_to_end_but_not_for_ever() {
         let (mut ledger, a, start) = (Ledger::new(100), "a".into(), Instant::now());
-        assert_eq!(ledger.gate(&a, &key(0), ALONE, start), Gate::Settling);
+        assert_eq!(ledger.gate(&a, &key(0), ALONE, start), RemovalDecision::Settling);
         for index in 0..=10 {
             ledger.enter(&a, &key(index), leaving(), ALONE, start + SETTLE / 2 * index as u32);
         }
         let now = start + LONGEST_SETTLE;
         assert_eq!(
             [ledger.gate(&a, &key(0), ALONE, now), ledger.gate(&a, &key(1), ALONE, now)],
-            [Gate::Open, Gate::Settling]
+            [RemovalDecision::Open, RemovalDecision::Settling]
         );
-        assert_eq!(ledger.gate(&a, &key(10), ALONE, now + SETTLE), Gate::Open);
+        assert_eq!(ledger.gate(&a, &key(10), ALONE, now + SETTLE), RemovalDecision::Open);
     }
 
     #[test]
@@ -347,7 +348,7 @@ mod tests {
 
         assert_eq!(
             [ledger.gate(&a, &key(2), ALONE, now), ledger.gate(&a, &key(2), ALONE, now + WINDOW)],
-            [Gate::Over, Gate::Settling]
+            [RemovalDecision::Over, RemovalDecision::Settling]
         );
     }
 
@@ -356,12 +357,15 @@ mod tests {
         let (mut ledger, a, now) = (Ledger::new(3), "a".into(), Instant::now());
         let of = |namespace: &str, index| ObjectKey { namespace: namespace.into(), ..key(index) };
         let over = |ledger: &mut Ledger, at| {
-            ["big", "small"].map(|namespace| ledger.gate(&a, &of(namespace, 0), TENANTS, at) == Gate::Over)
+            ["big", "small"].map(|namespace| ledger.gate(&a, &of(namespace, 0), TENANTS, at) == RemovalDecision::Over)
         };
         for key in (0..9).map(|index| of("big", index)).chain((0..3).map(|index| of("small", index))) {
             ledger.enter(&a, &key, leaving(), ALONE, now);
         }
-        assert_eq!((over(&mut ledger, now), ledger.gate(&a, &of("small", 0), ALONE, now)), ([true, false], Gate::Over));
+        assert_eq!(
+            (over(&mut ledger, now), ledger.gate(&a, &of("small", 0), ALONE, now)),
+            ([true, false], RemovalDecision::Over)
+        );
         ledger.enter(&a, &of("third", 0), leaving(), ALONE, now);
         assert_eq!(over(&mut ledger, now), [true, true]);
 
@@ -379,16 +383,16 @@ mod tests {
             assert_eq!(ledger.enter(&a, &key(index), leaving(), ALONE, now).over, None);
         }
         ledger.removed(&a, &key(0), now);
-        assert_eq!(ledger.gate(&a, &key(2), ALONE, now), Gate::Over);
-        assert_eq!(ledger.gate(&"b".into(), &key(2), ALONE, now), Gate::Settling);
-        assert_eq!(ledger.enter(&a, &key(2), leaving(), ALONE, now).over, Some(Gate::Over));
+        assert_eq!(ledger.gate(&a, &key(2), ALONE, now), RemovalDecision::Over);
+        assert_eq!(ledger.gate(&"b".into(), &key(2), ALONE, now), RemovalDecision::Settling);
+        assert_eq!(ledger.enter(&a, &key(2), leaving(), ALONE, now).over, Some(RemovalDecision::Over));
 
         ledger.enter(&a, &key(1), Entry::default(), ALONE, now);
         assert_eq!(
             [ledger.gate(&a, &key(2), ALONE, now + SETTLE), ledger.gate(&a, &key(3), ALONE, now)],
-            [Gate::Open, Gate::Over]
+            [RemovalDecision::Open, RemovalDecision::Over]
         );
-        assert_eq!(ledger.gate(&a, &key(3), ALONE, now + WINDOW), Gate::Settling);
+        assert_eq!(ledger.gate(&a, &key(3), ALONE, now + WINDOW), RemovalDecision::Settling);
     }
 
     #[test]
@@ -408,8 +412,8 @@ mod tests {
             next.enter(&a, &unfinished, leaving(), ALONE, now);
             next.enter(&a, &key(size), leaving(), ALONE, now);
             let mut gate = |index, after| next.gate(&a, &key(index), ALONE, now + after);
-            assert_eq!([gate(size, SETTLE), gate(size + 1, WINDOW)], [Gate::Open, Gate::Over]);
-            assert_eq!(gate(size + 1, WINDOW + NOTICE), Gate::Settling);
+            assert_eq!([gate(size, SETTLE), gate(size + 1, WINDOW)], [RemovalDecision::Open, RemovalDecision::Over]);
+            assert_eq!(gate(size + 1, WINDOW + NOTICE), RemovalDecision::Settling);
         }
     }
 }

@@ -8,11 +8,11 @@ use std::{
 
 use muster_api::{CopyState, GroupKind, MemberName, ObjectKey, PropagationStatus, Time};
 use muster_plan::{
-    copy::Ours,
+    copy::ManagedCopy,
     fleet_status::Spread,
-    input::{Intact, Occupant},
-    output::{Overridden, Verdict},
-    policy::PolicyId,
+    input::{ExistingObject, IntactFields},
+    output::{OverrideOutcome, Verdict},
+    placement::PlacementId,
 };
 use muster_runtime::deliverer::Priority;
 use tokio::time::Instant;
@@ -30,7 +30,7 @@ pub struct Memos {
 #[derive(Default)]
 pub struct Memo {
     pub report: Option<Arc<Report>>,
-    pub intact: Vec<Intact>,
+    pub intact: Vec<IntactFields>,
     /// Empty at rest.
     pub notes: Notes,
     /// The priority of an action that had to wait for a running one.
@@ -54,14 +54,14 @@ pub struct Report {
     /// The UID of the template that was planned.
     pub template: Box<str>,
     /// The policy that governs it, or else the one that last did.
-    pub policy: Option<PolicyId>,
-    pub outranked: Box<[PolicyId]>,
+    pub placement: Option<PlacementId>,
+    pub outranked: Box<[PlacementId]>,
     pub governed: bool,
     /// It is placed only because other objects refer to it.
     pub implied: bool,
     /// It has a second source.
     pub contested: bool,
-    pub overrides: Box<[Overridden]>,
+    pub overrides: Box<[OverrideOutcome]>,
     /// The policies' epoch when it was planned.
     pub epoch: u64,
     /// The signature of the members' revisions that it was planned with.
@@ -75,7 +75,7 @@ pub struct Report {
 }
 
 pub struct Sighting {
-    pub copy: Option<Arc<Ours>>,
+    pub copy: Option<Arc<ManagedCopy>>,
     pub current: bool,
     pub counted: bool,
     pub serves: bool,
@@ -86,7 +86,7 @@ pub struct Sighting {
 /// What writing to one member has shown.
 #[derive(Clone, Default)]
 pub struct Note {
-    pub occupant: Occupant,
+    pub existing: ExistingObject,
     pub failure: Option<Failure>,
     /// A write got no answer, and until then it may still be carried out.
     pub unsure_until: Option<Instant>,
@@ -140,8 +140,8 @@ impl Note {
     pub fn age(&mut self, now: Instant) -> bool {
         self.unsure_until.take_if(|until| *until <= now);
         self.fight.take_if(|fight| fight.is_over(now));
-        let Self { occupant, failure, unsure_until, starved_since, fight, holds } = self;
-        !matches!(occupant, Occupant::Unchecked)
+        let Self { existing, failure, unsure_until, starved_since, fight, holds } = self;
+        !matches!(existing, ExistingObject::Unchecked)
             || failure.is_some()
             || unsure_until.is_some()
             || starved_since.is_some()
@@ -207,8 +207,8 @@ impl Memos {
         self.memos.range(ObjectKey::new(kind.clone(), namespace, "")..).map(|(key, _)| key).take_while(within)
     }
 
-    pub fn under<'a>(&'a self, policy: &Reportable) -> impl Iterator<Item = &'a ObjectKey> + use<'a> {
-        self.filed.get(policy).into_iter().flatten()
+    pub fn under<'a>(&'a self, placement: &Reportable) -> impl Iterator<Item = &'a ObjectKey> + use<'a> {
+        self.filed.get(placement).into_iter().flatten()
     }
 }
 
@@ -219,12 +219,12 @@ impl Report {
 
     fn files(&self) -> impl Iterator<Item = Reportable> {
         let overrides = self.overrides.iter().map(|outcome| Reportable::Override(outcome.id.clone()));
-        self.policy.clone().map(Reportable::Policy).into_iter().chain(overrides)
+        self.placement.clone().map(Reportable::ResolvedPlacement).into_iter().chain(overrides)
     }
 
     /// The policies whose status it has a part in.
     pub fn audience(&self) -> impl Iterator<Item = Reportable> {
-        self.files().chain(self.outranked.iter().cloned().map(Reportable::Policy))
+        self.files().chain(self.outranked.iter().cloned().map(Reportable::ResolvedPlacement))
     }
 }
 

@@ -3,10 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use muster_api::{MemberName, ObjectKey, PropagationSpec};
-use muster_plan::{input::Hold, policy::PolicyId};
+use muster_plan::{input::Hold, placement::PlacementId};
 
 /// A member, the policy of what refers to the dependency there, whether only its earlier content does, and its hold.
-pub type Place = (MemberName, Option<PolicyId>, bool, Option<Hold>);
+pub type Place = (MemberName, Option<PlacementId>, bool, Option<Hold>);
 
 #[derive(Default)]
 pub struct Needs(HashMap<ObjectKey, Uses>);
@@ -28,7 +28,7 @@ pub fn count<K: Ord>(counts: &mut BTreeMap<K, usize>, key: K, change: isize) -> 
 impl Needs {
     /// Counts a record in, or with a negative change out. Returns the dependencies whose places changed.
     pub fn add(&mut self, record: &PropagationSpec, change: isize) -> Vec<ObjectKey> {
-        let (user, policy) = (record.resource.key(), record.placement.as_ref().map(PolicyId::from));
+        let (user, placement) = (record.resource.key(), record.placement.as_ref().map(PlacementId::from));
         let mut changed = Vec::new();
         for dependency in &record.dependencies {
             let key = dependency.key(&user.namespace);
@@ -38,7 +38,7 @@ impl Needs {
             let moved = entries
                 .filter(|entry| {
                     let hold = entry.leaving.as_deref().and_then(Hold::of);
-                    count(&mut uses.places, (entry.name.clone(), policy.clone(), dependency.former, hold), change)
+                    count(&mut uses.places, (entry.name.clone(), placement.clone(), dependency.former, hold), change)
                 })
                 .count();
             if uses.users.is_empty() {
@@ -58,9 +58,9 @@ impl Needs {
     }
 
     /// The dependencies of this policy's objects, or of any policy's.
-    pub fn dependencies(&self, policy: Option<&PolicyId>) -> BTreeSet<ObjectKey> {
+    pub fn dependencies(&self, placement: Option<&PlacementId>) -> BTreeSet<ObjectKey> {
         let is_under =
-            |uses: &Uses| policy.is_none() || uses.places.keys().any(|(_, other, ..)| other.as_ref() == policy);
+            |uses: &Uses| placement.is_none() || uses.places.keys().any(|(_, other, ..)| other.as_ref() == placement);
         self.0.iter().filter(|(_, uses)| is_under(uses)).map(|(key, _)| key.clone()).collect()
     }
 }

@@ -10,21 +10,20 @@ use std::{
 };
 
 use muster_api::{MemberName, ObjectKey};
+use muster_client::{Client, budget::footprint, resource::ApiResource};
 use muster_runtime::{
-    budget::footprint,
-    client::Client,
+    clients::{Follower, MemberClients},
     deliverer::Priority,
-    fleet::{Fleet, Follower},
-    informer::{Event, Handler, Informer, Reading, Source, Standing},
-    resource::ApiResource,
+    informer::{CacheStatus, Event, Handler, Informer, Reading, Source},
 };
 use parking_lot::Mutex;
 use serde_json::Value;
 use tokio::time::Instant;
 
 use self::survey::Pod;
-pub use self::survey::Survey;
 use super::board::{Board, Sweep};
+
+pub use self::survey::Survey;
 
 /// Most workloads that are short of pods are only starting. The watches wait this long for them.
 const HESITATION: Duration = Duration::from_secs(3);
@@ -36,7 +35,7 @@ const COALESCE: Duration = Duration::from_millis(500);
 const PATIENCE: Duration = Duration::from_secs(10);
 
 pub struct Pressures {
-    fleet: Arc<Fleet>,
+    clients: Arc<MemberClients>,
     board: Arc<Board>,
     members: Mutex<HashMap<MemberName, Demand>>,
 }
@@ -52,8 +51,8 @@ struct Demand {
 struct Watches {
     started: Instant,
     pods: Informer<Pod>,
-    nodes: Informer<muster_plan::room::Node>,
-    quotas: Informer<muster_plan::room::Quota>,
+    nodes: Informer<muster_plan::capacity::Node>,
+    quotas: Informer<muster_plan::capacity::Quota>,
 }
 
 pub enum Outlook {
@@ -63,9 +62,9 @@ pub enum Outlook {
 }
 
 impl Pressures {
-    pub fn start(fleet: &Arc<Fleet>, board: &Arc<Board>) -> Arc<Self> {
-        let pressures = Arc::new(Self { fleet: fleet.clone(), board: board.clone(), members: Mutex::default() });
-        fleet.subscribe(pressures.clone());
+    pub fn start(clients: &Arc<MemberClients>, board: &Arc<Board>) -> Arc<Self> {
+        let pressures = Arc::new(Self { clients: clients.clone(), board: board.clone(), members: Mutex::default() });
+        clients.subscribe(pressures.clone());
         pressures
     }
 
@@ -123,22 +122,22 @@ impl Pressures {
     }
 
     fn review_after(&self, member: &MemberName, delay: Duration) {
-        self.board.sweeps.deliver_after(Sweep::Pressure(member.clone()), delay, Priority::Sweep);
+        self.board.sweeps.deliver_after(Sweep::ObservedCapacity(member.clone()), delay, Priority::Resync);
     }
 
     fn watch(&self, member: &MemberName, demand: &mut Demand) {
-        let Some(client) = self.fleet.client(member).filter(|_| demand.watches.is_none()) else { return };
+        let Some(client) = self.clients.client(member).filter(|_| demand.watches.is_none()) else { return };
         let source = |kind, plural, namespaced| Source::known(ApiResource::new("v1", kind, plural, namespaced));
         let running = source("Pod", "pods", true).fields("status.phase!=Succeeded,status.phase!=Failed");
         demand.watches = Some(Arc::new(Watches {
             started: Instant::now(),
             pods: self.informer(member, &client, running, Pod::read),
-            nodes: self.informer(member, &client, source("Node", "nodes", false), muster_plan::room::Node::read),
+            nodes: self.informer(member, &client, source("Node", "nodes", false), muster_plan::capacity::Node::read),
             quotas: self.informer(
                 member,
                 &client,
                 source("ResourceQuota", "resourcequotas", true),
-                muster_plan::room::Quota::read,
+                muster_plan::capacity::Quota::read,
             ),
         }));
     }
@@ -152,13 +151,13 @@ impl Pressures {
             let delay = match event {
                 Event::Changed { old, new, .. } if old == new => return,
                 Event::Changed { .. } => COALESCE,
-                Event::Standing(Standing::Failing { reason, refused: true }) => {
+                Event::Status(CacheStatus::Failing { reason, refused: true }) => {
                     tracing::warn!(%member, "cannot tell how much room the member has: {reason}");
                     Duration::ZERO
                 }
-                Event::Standing(_) => Duration::ZERO,
+                Event::Status(_) => Duration::ZERO,
             };
-            sweeps.deliver_after(Sweep::Pressure(member.clone()), delay, Priority::Sweep);
+            sweeps.deliver_after(Sweep::ObservedCapacity(member.clone()), delay, Priority::Resync);
         });
         let reader = Arc::new(move |object| {
             let summary = read(&object);
@@ -185,17 +184,17 @@ impl Demand {
 }
 
 impl Watches {
-    fn standings(&self) -> [Standing; 3] {
-        [self.pods.standing(), self.nodes.standing(), self.quotas.standing()]
+    fn statuses(&self) -> [CacheStatus; 3] {
+        [self.pods.status(), self.nodes.status(), self.quotas.status()]
     }
 
     fn is_awaited(&self) -> bool {
-        let is_failing = self.standings().iter().any(|standing| matches!(standing, Standing::Failing { .. }));
+        let is_failing = self.statuses().iter().any(|status| matches!(status, CacheStatus::Failing { .. }));
         !is_failing && self.started.elapsed() < PATIENCE
     }
 
     fn survey(&self) -> Option<Survey> {
-        let is_synced = self.standings().iter().all(|standing| *standing == Standing::Synced);
+        let is_synced = self.statuses().iter().all(|status| *status == CacheStatus::Synced);
         is_synced.then(|| Survey::new(self.pods.entries(), self.nodes.entries(), self.quotas.entries()))
     }
 }

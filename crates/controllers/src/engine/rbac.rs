@@ -3,12 +3,9 @@
 use std::sync::{Arc, OnceLock};
 
 use k8s_openapi::api::rbac::v1 as rbac;
+use muster_client::{Client, resource::ApiResource};
 use muster_plan::tenants::{Access, Binding, Grant, Role, least_access};
-use muster_runtime::{
-    client::Client,
-    informer::{Event, Informer, Name, Origin, Source, Standing, typed},
-    resource::ApiResource,
-};
+use muster_runtime::informer::{CacheStatus, Event, Informer, Name, Origin, Source, typed};
 use serde::de::DeserializeOwned;
 
 use super::board::{Board, Sweep};
@@ -33,16 +30,16 @@ impl Rbac {
 
     /// The least access that a Placement's author in this namespace may have. `Err` is the standing of a cache that
     /// cannot say.
-    pub fn least_access(&self, namespace: &str, group: &str, resource: &str) -> Result<Access, Standing> {
+    pub fn least_access(&self, namespace: &str, group: &str, resource: &str) -> Result<Access, CacheStatus> {
         let Watches { roles, cluster_roles, bindings, cluster_bindings } = self.watches.get_or_init(|| Watches {
             roles: self.watch(ApiResource::of::<rbac::Role>()),
             cluster_roles: self.watch(ApiResource::of::<rbac::ClusterRole>()),
             bindings: self.watch(ApiResource::of::<rbac::RoleBinding>()),
             cluster_bindings: self.watch(ApiResource::of::<rbac::ClusterRoleBinding>()),
         });
-        let standings = [roles.standing(), cluster_roles.standing(), bindings.standing(), cluster_bindings.standing()];
-        if let Some(standing) = standings.into_iter().find(|standing| *standing != Standing::Synced) {
-            return Err(standing);
+        let statuses = [roles.status(), cluster_roles.status(), bindings.status(), cluster_bindings.status()];
+        if let Some(status) = statuses.into_iter().find(|status| *status != CacheStatus::Synced) {
+            return Err(status);
         }
         let grant = |(name, binding): (Name, Arc<Binding>)| {
             let role = match &*binding.role_ref.kind {
@@ -62,7 +59,7 @@ impl Rbac {
                 board.sweep(if name.namespace.is_empty() { Sweep::Known } else { Sweep::Namespace(name.namespace) });
             }
             Event::Changed { .. } => {}
-            Event::Standing(standing) => board.host_stands(&what, &standing, Sweep::All),
+            Event::Status(status) => board.host_stands(&what, &status, Sweep::All),
         };
         Informer::start(self.host.clone(), Source::known(resource), typed(), Box::new(handler))
     }

@@ -7,12 +7,11 @@ use std::{
 };
 
 use muster_api::{Displacement, GroupKind, MemberName, ObjectKey, Presence, Propagation, PropagationSpec};
-use muster_plan::{input::Picks, kinds::adapter, policy::PolicyId};
+use muster_client::{Client, resource::ApiResource};
+use muster_plan::{input::Picks, kinds::kind_rules, placement::PlacementId};
 use muster_runtime::{
-    client::Client,
     deliverer::Priority,
     informer::{Event, Informer, Name, Origin, Reader, Reading, Source, Store, typed},
-    resource::ApiResource,
 };
 use parking_lot::{Mutex, MutexGuard};
 
@@ -32,7 +31,7 @@ pub struct Records {
 
 /// For each policy: how many of its workloads (`true`) and other objects each member has. Then each member's sum.
 #[derive(Default)]
-struct Whereabouts(HashMap<PolicyId, BTreeMap<(bool, MemberName), usize>>, BTreeMap<MemberName, usize>);
+struct Whereabouts(HashMap<PlacementId, BTreeMap<(bool, MemberName), usize>>, BTreeMap<MemberName, usize>);
 
 impl Records {
     pub fn start(host: &Client, identity: &Arc<HostIdentity>, board: &Arc<Board>) -> Self {
@@ -44,7 +43,7 @@ impl Records {
             Event::Changed { old, new, origin, .. } => {
                 take(&board, &counts, &uses, old.as_deref(), new.as_deref(), origin)
             }
-            Event::Standing(standing) => board.host_stands("Propagations", &standing, Sweep::All),
+            Event::Status(status) => board.host_stands("Propagations", &status, Sweep::All),
         };
         let source = Source::known(resource.clone()).checking_definition();
         Self {
@@ -73,8 +72,8 @@ impl Records {
     }
 
     /// Whether some record has copies that this policy placed.
-    pub fn names_policy(&self, policy: &PolicyId) -> bool {
-        self.whereabouts.lock().0.contains_key(policy)
+    pub fn names_policy(&self, placement: &PlacementId) -> bool {
+        self.whereabouts.lock().0.contains_key(placement)
     }
 
     /// How many copies the member has, by the records.
@@ -83,9 +82,9 @@ impl Records {
     }
 
     /// Where the policy's objects are.
-    pub fn picks(&self, policy: &PolicyId) -> Picks {
+    pub fn picks(&self, placement: &PlacementId) -> Picks {
         let mut picks = Picks::default();
-        for (is_workload, member) in self.whereabouts.lock().0.get(policy).into_iter().flat_map(BTreeMap::keys) {
+        for (is_workload, member) in self.whereabouts.lock().0.get(placement).into_iter().flat_map(BTreeMap::keys) {
             (if *is_workload { &mut picks.workloads } else { &mut picks.others }).insert(member.clone());
         }
         picks
@@ -142,7 +141,7 @@ fn take(
     drop(needs);
     if origin != Origin::List {
         needed.into_iter().flatten().flatten().for_each(|key| board.keys.deliver(key, Priority::New));
-        moved.into_iter().flatten().for_each(|policy| board.sweep(Sweep::Picks(policy)));
+        moved.into_iter().flatten().for_each(|placement| board.sweep(Sweep::Picks(placement)));
     }
     if origin == Origin::Watch {
         board.keys.deliver(key, Priority::New);
@@ -151,10 +150,10 @@ fn take(
 
 impl Whereabouts {
     /// Returns the record's policy if the set of its members changed.
-    fn add(&mut self, record: &PropagationSpec, change: isize) -> Option<PolicyId> {
-        let policy = PolicyId::from(record.placement.as_ref()?);
-        let is_workload = record.replicas.is_some() || adapter(&record.resource.key().kind).pod_spec.is_some();
-        let counts = self.0.entry(policy.clone()).or_default();
+    fn add(&mut self, record: &PropagationSpec, change: isize) -> Option<PlacementId> {
+        let placement = PlacementId::from(record.placement.as_ref()?);
+        let is_workload = record.replicas.is_some() || kind_rules(&record.resource.key().kind).pod_spec.is_some();
+        let counts = self.0.entry(placement.clone()).or_default();
         let before = counts.len();
         for entry in &record.clusters {
             let is_reminder =
@@ -165,8 +164,8 @@ impl Whereabouts {
         }
         let after = counts.len();
         if after == 0 {
-            self.0.remove(&policy);
+            self.0.remove(&placement);
         }
-        (before != after).then_some(policy)
+        (before != after).then_some(placement)
     }
 }

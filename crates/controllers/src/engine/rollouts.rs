@@ -8,17 +8,16 @@ use std::{
 };
 
 use muster_api::{ObjectKey, PlacementRollout, Presence, RolloutSpec, Time};
+use muster_client::{Client, resource::ApiResource};
 use muster_plan::{
     identity::RESTORE_WAIT,
-    policy::PolicyId,
-    report::Flaw,
+    placement::PlacementId,
+    report::Problem,
     rollout::{Revision, Staging},
 };
 use muster_runtime::{
-    client::Client,
     deliverer::Priority,
     informer::{Event, Informer, Name, Origin, Source, Store, typed},
-    resource::ApiResource,
 };
 use parking_lot::Mutex;
 use tokio::time::Instant;
@@ -31,11 +30,11 @@ use super::{
 pub struct Rollouts {
     informer: Informer<PlacementRollout>,
     pub archive: Archive,
-    stagings: Mutex<HashMap<PolicyId, Arc<Staging>>>,
+    stagings: Mutex<HashMap<PlacementId, Arc<Staging>>>,
     /// Held while revisions are read, so that each is read once. It holds the reads that have just failed.
-    loading: tokio::sync::Mutex<HashMap<PolicyId, (Instant, Arc<str>)>>,
+    loading: tokio::sync::Mutex<HashMap<PlacementId, (Instant, Arc<str>)>>,
     /// What keeps each policy's rollout from going on, for its status.
-    pub problems: Mutex<HashMap<PolicyId, Flaw>>,
+    pub problems: Mutex<HashMap<PlacementId, Problem>>,
 }
 
 impl Rollouts {
@@ -43,17 +42,17 @@ impl Rollouts {
         let board = board.clone();
         let handler = move |event: Event<PlacementRollout>| match event {
             Event::Changed { old, new, origin, .. } => {
-                let Some(id) = new.as_ref().or(old.as_ref()).map(|it| PolicyId::from(&it.spec.placement)) else {
+                let Some(id) = new.as_ref().or(old.as_ref()).map(|it| PlacementId::from(&it.spec.placement)) else {
                     return;
                 };
                 let [old, new] = [old, new].map(|rollout| rollout.map(|rollout| signature(&rollout.spec)));
                 if old != new && origin != Origin::List {
-                    board.sweeps.deliver(Sweep::Policy(id.clone()), Priority::Edit);
+                    board.sweeps.deliver(Sweep::Placement(id.clone()), Priority::Edit);
                 }
                 board.review_rollout(&id, Duration::ZERO);
-                board.report(Reportable::Policy(id), Duration::from_millis(100));
+                board.report(Reportable::ResolvedPlacement(id), Duration::from_millis(100));
             }
-            Event::Standing(standing) => board.host_stands("PlacementRollouts", &standing, Sweep::All),
+            Event::Status(status) => board.host_stands("PlacementRollouts", &status, Sweep::All),
         };
         let source = Source::known(ApiResource::of::<PlacementRollout>()).checking_definition();
         Self {
@@ -69,12 +68,12 @@ impl Rollouts {
         &self.informer
     }
 
-    pub fn get(&self, id: &PolicyId) -> Presence<Arc<PlacementRollout>> {
+    pub fn get(&self, id: &PlacementId) -> Presence<Arc<PlacementRollout>> {
         self.informer.get(&Name::new("", &PlacementRollout::name_for(&id.reference(""))))
     }
 
     /// The revision that each member of this policy is on.
-    pub async fn staging(&self, id: &PolicyId) -> Result<Arc<Staging>, Arc<str>> {
+    pub async fn staging(&self, id: &PlacementId) -> Result<Arc<Staging>, Arc<str>> {
         let Some(rollout) = self.get(id).known()? else { return Ok(Arc::new(Staging::empty(id.clone()))) };
         let (spec, signature) = (&rollout.spec, signature(&rollout.spec));
         let cached = || self.stagings.lock().get(id).cloned();
@@ -106,23 +105,23 @@ impl Rollouts {
     }
 
     /// A policy with a member on a revision that has this object.
-    pub fn holder(&self, key: &ObjectKey) -> Option<PolicyId> {
+    pub fn holder(&self, key: &ObjectKey) -> Option<PlacementId> {
         let stagings = self.stagings.lock();
         stagings
             .values()
             .find(|it| it.in_use().any(|revision| revision.objects.contains_key(key)))
-            .map(|it| it.policy.clone())
+            .map(|it| it.placement.clone())
     }
 
     /// Whether it may have come from a backup ahead of its policy: it is new, and muster has not worked on it.
-    pub fn awaits_policy(&self, id: &PolicyId, rollout: &PlacementRollout) -> bool {
+    pub fn awaits_policy(&self, id: &PlacementId, rollout: &PlacementRollout) -> bool {
         let age = rollout.metadata.creation_timestamp.as_ref().map(|created| Time::now().since(Time(created.0)));
         rollout.metadata.generation == Some(1)
             && age.is_some_and(|age| age < RESTORE_WAIT)
             && !self.stagings.lock().contains_key(id)
     }
 
-    pub fn forget(&self, id: &PolicyId) {
+    pub fn forget(&self, id: &PlacementId) {
         self.stagings.lock().remove(id);
         self.problems.lock().remove(id);
     }

@@ -3,16 +3,18 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::{GroupKind, Labels, ObjectKey, Presence};
+use muster_client::{
+    Client,
+    resource::{ApiResource, Scope},
+};
 use muster_plan::{
-    index::{Index, Selecting},
-    overrides::{Customiser, CustomiserId},
-    policy::{Policy, PolicyId},
+    overrides::{OverrideId, OverridePolicy},
+    placement::{PlacementId, ResolvedPlacement},
+    selector_index::{Selecting, SelectorIndex},
 };
 use muster_runtime::{
-    client::Client,
     deliverer::Priority,
-    informer::{Event, Informer, Name, Origin, Reader, Reading, Source, Standing, Store, typed},
-    resource::{ApiResource, Scope},
+    informer::{CacheStatus, Event, Informer, Name, Origin, Reader, Reading, Source, Store, typed},
 };
 use parking_lot::RwLock;
 use serde::de::DeserializeOwned;
@@ -24,24 +26,24 @@ pub trait Shelved: Selecting + Send + Sync + 'static {
     /// Its UID and generation.
     fn spec(&self) -> (&str, i64);
     /// What follows a change of its spec.
-    fn sweep(id: PolicyId) -> Sweep;
-    fn reportable(id: PolicyId) -> Reportable;
+    fn sweep(id: PlacementId) -> Sweep;
+    fn reportable(id: PlacementId) -> Reportable;
     fn is_enforced(&self) -> bool {
         false
     }
 }
 
-impl Shelved for Policy {
+impl Shelved for ResolvedPlacement {
     fn spec(&self) -> (&str, i64) {
         (&self.uid, self.generation)
     }
 
-    fn sweep(id: PolicyId) -> Sweep {
-        Sweep::Policy(id)
+    fn sweep(id: PlacementId) -> Sweep {
+        Sweep::Placement(id)
     }
 
-    fn reportable(id: PolicyId) -> Reportable {
-        Reportable::Policy(id)
+    fn reportable(id: PlacementId) -> Reportable {
+        Reportable::ResolvedPlacement(id)
     }
 
     fn is_enforced(&self) -> bool {
@@ -49,17 +51,17 @@ impl Shelved for Policy {
     }
 }
 
-impl Shelved for Customiser {
+impl Shelved for OverridePolicy {
     fn spec(&self) -> (&str, i64) {
         (&self.uid, self.generation)
     }
 
-    fn sweep(id: PolicyId) -> Sweep {
-        Sweep::Override(CustomiserId(id))
+    fn sweep(id: PlacementId) -> Sweep {
+        Sweep::Override(OverrideId(id))
     }
 
-    fn reportable(id: PolicyId) -> Reportable {
-        Reportable::Override(CustomiserId(id))
+    fn reportable(id: PlacementId) -> Reportable {
+        Reportable::Override(OverrideId(id))
     }
 }
 
@@ -70,12 +72,12 @@ pub struct Shelf<T> {
 }
 
 struct State<T> {
-    index: Index<T>,
+    index: SelectorIndex<T>,
     enforced: Vec<Arc<T>>,
     /// Counts the changes of any spec.
     epoch: u64,
     /// The epoch of each one's last change.
-    changed: HashMap<PolicyId, u64>,
+    changed: HashMap<PlacementId, u64>,
 }
 
 /// Those that may select one object, at one moment.
@@ -92,13 +94,13 @@ impl<T: Shelved> Shelf<T> {
         Namespaced: kube::Resource<DynamicType = (), Scope: Scope> + DeserializeOwned + Into<T> + 'static,
         Cluster: kube::Resource<DynamicType = (), Scope: Scope> + DeserializeOwned + Into<T> + 'static,
     {
-        let state = State { index: Index::default(), enforced: Vec::new(), epoch: 0, changed: HashMap::new() };
+        let state = State { index: SelectorIndex::default(), enforced: Vec::new(), epoch: 0, changed: HashMap::new() };
         let state = Arc::new(RwLock::new(state));
         let watch = |resource: ApiResource, reader| {
             let (state, board, what) = (state.clone(), board.clone(), format!("{}s", resource.kind));
             let handler = move |event| match event {
                 Event::Changed { name, new, origin, .. } => state.write().take(&board, id_of(name), new, origin),
-                Event::Standing(standing) => board.host_stands(&what, &standing, Sweep::All),
+                Event::Status(status) => board.host_stands(&what, &status, Sweep::All),
             };
             Informer::start(host.clone(), Source::known(resource).checking_definition(), reader, Box::new(handler))
         };
@@ -109,18 +111,18 @@ impl<T: Shelved> Shelf<T> {
         Self { informers, state }
     }
 
-    pub fn standings(&self) -> [Standing; 2] {
-        self.informers.each_ref().map(|informer| informer.standing())
+    pub fn statuses(&self) -> [CacheStatus; 2] {
+        self.informers.each_ref().map(|informer| informer.status())
     }
 
     /// The cache that holds this one, with its latest status.
-    pub fn store(&self, id: &PolicyId) -> &Store<T> {
+    pub fn store(&self, id: &PlacementId) -> &Store<T> {
         &self.informers[usize::from(id.is_cluster_wide())]
     }
 
     /// For each name and labels that the object goes by.
     pub fn view<'a>(&self, names: impl IntoIterator<Item = (&'a ObjectKey, &'a Labels)>) -> Result<View<T>, Arc<str>> {
-        self.standings().iter().find_map(Standing::doubt).map_or(Ok(()), Err)?;
+        self.statuses().iter().find_map(CacheStatus::unsynced_reason).map_or(Ok(()), Err)?;
         let definitions = self.informers.each_ref().map(|informer| informer.definition().unwrap_or_default());
         let state = self.state.read();
         let mut candidates: Vec<_> =
@@ -131,14 +133,14 @@ impl<T: Shelved> Shelf<T> {
     }
 
     /// As indexed, with the epoch since which it has had this spec.
-    pub fn get(&self, id: &PolicyId) -> Option<(Arc<T>, u64)> {
+    pub fn get(&self, id: &PlacementId) -> Option<(Arc<T>, u64)> {
         let state = self.state.read();
         Some((state.index.get(id)?.clone(), *state.changed.get(id)?))
     }
 
-    pub fn presence(&self, id: &PolicyId) -> Presence<Arc<T>> {
+    pub fn presence(&self, id: &PlacementId) -> Presence<Arc<T>> {
         // The index is a moment behind the cache, and holds nothing that is unreadable.
-        self.get(id).map_or_else(|| self.store(id).get(&name_of(id)), |(policy, _)| Presence::Present(policy))
+        self.get(id).map_or_else(|| self.store(id).get(&name_of(id)), |(placement, _)| Presence::Present(placement))
     }
 
     pub fn all(&self) -> Vec<Arc<T>> {
@@ -155,11 +157,11 @@ impl<T: Shelved> Shelf<T> {
     }
 }
 
-pub fn id_of(name: Name) -> PolicyId {
-    PolicyId { namespace: name.namespace, name: name.name }
+pub fn id_of(name: Name) -> PlacementId {
+    PlacementId { namespace: name.namespace, name: name.name }
 }
 
-pub fn name_of(id: &PolicyId) -> Name {
+pub fn name_of(id: &PlacementId) -> Name {
     Name { namespace: id.namespace.clone(), name: id.name.clone() }
 }
 
@@ -174,7 +176,7 @@ pub fn converting<K: DeserializeOwned + Into<T> + 'static, T>() -> Reader<T> {
 }
 
 impl<T: Shelved> State<T> {
-    fn take(&mut self, board: &Board, id: PolicyId, new: Option<Arc<T>>, origin: Origin) {
+    fn take(&mut self, board: &Board, id: PlacementId, new: Option<Arc<T>>, origin: Origin) {
         if self.index.get(&id).map(|old| old.spec()) == new.as_ref().map(|new| new.spec()) {
             if origin == Origin::Watch {
                 board.report(T::reportable(id), Duration::from_secs(1));

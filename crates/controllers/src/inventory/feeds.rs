@@ -6,8 +6,9 @@ use std::{
 };
 
 use muster_api::MemberName;
+use muster_client::Client;
 use muster_inventory::{Change, Feed, FeedState};
-use muster_runtime::{client::Client, informer::follow, registry::Failure};
+use muster_runtime::{informer::follow, registry::Failure};
 use tokio::{
     sync::watch,
     task::{AbortHandle, JoinSet},

@@ -2,11 +2,9 @@
 
 use std::sync::Arc;
 
+use muster_client::resource::ApiResource;
 use muster_inventory::{Change, Feed, FeedState, Served};
-use muster_runtime::{
-    informer::{Head, Name, Sink, Standing},
-    resource::ApiResource,
-};
+use muster_runtime::informer::{CacheStatus, Head, Name, Sink};
 use parking_lot::Mutex;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
@@ -16,12 +14,12 @@ use super::queue::Queue;
 #[derive(Clone)]
 pub struct Turns {
     member: Arc<Semaphore>,
-    fleet: Arc<Semaphore>,
+    clients: Arc<Semaphore>,
 }
 
 impl Turns {
-    pub fn new(fleet: Arc<Semaphore>) -> Self {
-        Self { member: Arc::new(Semaphore::new(1)), fleet }
+    pub fn new(clients: Arc<Semaphore>) -> Self {
+        Self { member: Arc::new(Semaphore::new(1)), clients }
     }
 }
 
@@ -29,37 +27,37 @@ pub struct Mirror {
     feed: Arc<Feed>,
     queue: Queue,
     turns: Turns,
-    standing: Mutex<Standing>,
+    status: Mutex<CacheStatus>,
     /// As the member served the kind at the last list.
     api_version: Mutex<Arc<str>>,
 }
 
 impl Mirror {
     pub fn new(feed: Arc<Feed>, queue: Queue, turns: Turns) -> Self {
-        Self { feed, queue, turns, standing: Mutex::new(Standing::Listing), api_version: Mutex::new("".into()) }
+        Self { feed, queue, turns, status: Mutex::new(CacheStatus::Listing), api_version: Mutex::new("".into()) }
     }
 }
 
 impl Sink for Mirror {
     type Listing = [Option<OwnedSemaphorePermit>; 2];
 
-    fn standing(&self) -> Standing {
-        self.standing.lock().clone()
+    fn status(&self) -> CacheStatus {
+        self.status.lock().clone()
     }
 
-    async fn stand(&self, standing: Standing) {
-        if std::mem::replace(&mut *self.standing.lock(), standing.clone()) == standing {
+    async fn stand(&self, status: CacheStatus) {
+        if std::mem::replace(&mut *self.status.lock(), status.clone()) == status {
             return;
         }
         let Feed { member, kind } = &*self.feed;
-        let state = match standing {
-            Standing::Listing => FeedState::Listing,
-            Standing::Synced => FeedState::Synced,
-            Standing::NotServed => {
+        let state = match status {
+            CacheStatus::Listing => FeedState::Listing,
+            CacheStatus::Synced => FeedState::Synced,
+            CacheStatus::NotServed => {
                 tracing::info!(%member, %kind, "the inventory finds no such kind");
                 FeedState::NotServed
             }
-            Standing::Failing { reason, refused } => {
+            CacheStatus::Failing { reason, refused } => {
                 // A member that cannot be reached is reported once, by its probe.
                 if refused {
                     tracing::warn!(%member, %kind, "the inventory is stale: {reason}");
@@ -71,8 +69,8 @@ impl Sink for Mirror {
     }
 
     async fn begin_list(&self, resource: Arc<ApiResource>) -> Self::Listing {
-        let Turns { member, fleet } = self.turns.clone();
-        let turns = [member.acquire_owned().await.ok(), fleet.acquire_owned().await.ok()];
+        let Turns { member, clients } = self.turns.clone();
+        let turns = [member.acquire_owned().await.ok(), clients.acquire_owned().await.ok()];
         *self.api_version.lock() = resource.api_version().into();
         let ApiResource { plural, short_names, namespaced, .. } = Arc::unwrap_or_clone(resource);
         self.queue.push(Change::BeginList(self.feed.clone(), Served { plural, short_names, namespaced })).await;

@@ -2,7 +2,8 @@
 
 use std::time::Duration;
 
-use muster_runtime::{backoff::Retry, budget::Budget};
+use muster_client::budget::Budget;
+use muster_runtime::backoff::Retry;
 use tokio::time::Instant;
 
 use super::verdict::{Cause, Reason};

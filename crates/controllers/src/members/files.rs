@@ -7,11 +7,11 @@ use std::{
 };
 
 use muster_api::{MemberCluster, MemberName, Presence};
-use muster_runtime::{
-    informer::Name,
+use muster_client::{
     kubeconfig::{MemberFiles, read_members},
     resource::ApiResource,
 };
+use muster_runtime::informer::Name;
 use parking_lot::Mutex;
 use serde_json::json;
 use tokio::time::sleep;

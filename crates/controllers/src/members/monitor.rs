@@ -5,11 +5,12 @@
 use std::sync::Arc;
 
 use muster_api::{Condition, MemberCluster, MemberName, Time};
+use muster_client::Client;
 use muster_plan::{
     footprint,
     member::{Link, Reach},
 };
-use muster_runtime::{client::Client, informer::Name};
+use muster_runtime::informer::Name;
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
@@ -218,7 +219,7 @@ impl Monitor<'_> {
         self.findings.send_modify(|findings| findings.surveying = true);
         self.connection.send_replace(Some(client.clone()));
         self.publish();
-        context.fleet.connect(&self.name, client);
+        context.clients.connect(&self.name, client);
     }
 
     fn rule_ready(&mut self) {
@@ -233,7 +234,7 @@ impl Monitor<'_> {
     }
 
     fn disconnect(&self) {
-        self.shared.context.fleet.disconnect(&self.name);
+        self.shared.context.clients.disconnect(&self.name);
         self.connection.send_if_modified(|client| client.take().is_some());
     }
 

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_runtime::client::{Client, RequestError, decode};
+use muster_client::{Client, RequestError, decode};
 use serde::Deserialize;
 
 use super::verdict::{Cause, Reason};

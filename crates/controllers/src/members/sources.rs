@@ -4,11 +4,11 @@ use std::sync::{Arc, OnceLock};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_api::{MemberCluster, Presence};
-use muster_runtime::{
-    informer::{Informer, Name, Reading, Source, Standing},
+use muster_client::{
     kubeconfig::{self, AllowedPlugin, Credentials},
     resource::ApiResource,
 };
+use muster_runtime::informer::{CacheStatus, Informer, Name, Reading, Source};
 use serde_json::Value;
 use tokio::sync::watch;
 
@@ -80,7 +80,7 @@ impl Sources {
             Presence::Absent => {
                 Lookup::Lacking(about(Reason::NoCredentials, " does not exist; create it, or run `muster join`"))
             }
-            Presence::Unknown(_) if matches!(secrets.standing(), Standing::Listing | Standing::Synced) => {
+            Presence::Unknown(_) if matches!(secrets.status(), CacheStatus::Listing | CacheStatus::Synced) => {
                 Lookup::Pending
             }
             Presence::Unknown(why) => Lookup::Unknown(about(Reason::NoCredentials, &format!(" cannot be read: {why}"))),

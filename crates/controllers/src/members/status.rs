@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use muster_api::{Condition, MemberCluster, MemberClusterStatus, MemberName, Time};
-use muster_runtime::{backoff::Retry, client::Patch, informer::Name, kubeconfig::Credentials, resource::ApiResource};
+use muster_client::{Patch, kubeconfig::Credentials, resource::ApiResource};
+use muster_runtime::{backoff::Retry, informer::Name};
 use serde_json::{Value, json};
 use tokio::{
     sync::watch,

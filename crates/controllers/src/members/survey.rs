@@ -6,11 +6,8 @@ use std::{
 };
 
 use muster_api::MemberName;
+use muster_client::{Client, RequestError, decode, pages::Pages};
 use muster_plan::quantity;
-use muster_runtime::{
-    client::{Client, RequestError, decode},
-    pages::Pages,
-};
 use serde::Deserialize;
 use serde_json::Value;
 use tokio::{sync::watch, time::sleep};

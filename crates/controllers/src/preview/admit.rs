@@ -1,13 +1,10 @@
 //! Asks the host what it would store for a manifest: its defaults, its admission, and who would own which field.
 
+use muster_client::{Client, Patch, RequestError, decode, resource::ApiResource};
 use muster_plan::{
     bundle::is_built_in_namespaced,
     fields::{Manager, managers},
     json::{cut, put, text},
-};
-use muster_runtime::{
-    client::{Client, Patch, RequestError, decode},
-    resource::ApiResource,
 };
 use serde_json::Value;
 

@@ -1,10 +1,10 @@
 //! The kinds of a host that cannot be asked.
 
+use muster_client::resource::{ApiResource, split_api_version};
 use muster_plan::{
     bundle::is_built_in_namespaced,
     json::{items, text},
 };
-use muster_runtime::resource::{ApiResource, split_api_version};
 use serde_json::Value;
 
 /// Each group's preferred version comes first.

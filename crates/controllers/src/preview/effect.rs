@@ -1,6 +1,7 @@
 //! What a write would do to an object that a member already has, by a dry run there.
 
-use muster_api::{ObjectKey, marks};
+use muster_api::{ObjectKey, labels};
+use muster_client::{Patch, RequestError, decode};
 use muster_plan::{
     content::Desired,
     fields::managers,
@@ -8,7 +9,6 @@ use muster_plan::{
     json::{cut_keys, number, text},
     member::Member,
 };
-use muster_runtime::client::{Patch, RequestError, decode};
 use serde_json::Value;
 
 use super::{
@@ -78,7 +78,7 @@ pub fn manifest(desired: &Desired, federation: &str) -> Value {
 /// The stamp is a digest of the content, from which a short secret could be guessed.
 fn shown(object: &Value) -> Value {
     let mut object = body(object);
-    cut_keys(&mut object, "/metadata/annotations", |key, _| key == marks::APPLIED || key == marks::PROPAGATION);
+    cut_keys(&mut object, "/metadata/annotations", |key, _| key == labels::APPLIED || key == labels::PROPAGATION);
     object
 }
 

@@ -1,17 +1,13 @@
 //! Why one template is where it is.
 
 use muster_api::{Condition, CopyState, MemberName, ObjectKey, PropagationStatus, ReplicaMode, ResourceRef, Time};
+use muster_client::{Client, decode, discovery::Served, pages::Page};
 use muster_plan::{
-    input::{Gate, Occupant, Seen},
+    input::{ExistingObject, ObservedCopy, RemovalDecision},
     output::{Action, Step},
-    policy::{Policy, Subject},
+    placement::{ResolvedPlacement, Subject},
     report::{Basis, ignored_count, propagation_status},
     template::Template,
-};
-use muster_runtime::{
-    client::{Client, decode},
-    discovery::Served,
-    pages::Page,
 };
 use serde::Serialize;
 use serde_json::Value;
@@ -112,7 +108,7 @@ async fn look_into(host: &Client, settings: Settings, key: &ObjectKey) -> Result
     let (mut notes, since) = (Notes::new(), Instant::now());
     loop {
         // The record says what is held. Nothing here has counted the removals.
-        match stage.look(key, &notes, |site| site.gate = Gate::Open).await {
+        match stage.look(key, &notes, |site| site.removal = RemovalDecision::Open).await {
             Ok(look) if inspect(&stage, key, &look, &mut notes).await => {}
             Ok(look) => return Ok(Explanation { warnings, ..describe(&stage.engine, key, &look) }),
             Err(Halt::Unrelated) => return unplaced(&stage.engine, key).await,
@@ -130,13 +126,13 @@ async fn look_into(host: &Client, settings: Settings, key: &ObjectKey) -> Result
 /// Looks for others' objects where there is no copy. Returns whether there was anywhere new to look.
 async fn inspect(stage: &Stage, key: &ObjectKey, look: &Look, notes: &mut Notes) -> bool {
     let members = look.plan.steps.iter().map(|step| &step.status.name).filter(|member| {
-        matches!(look.seen(member), Ok(Seen::Absent(Occupant::Unchecked | Occupant::Suspected)))
+        matches!(look.seen(member), Ok(ObservedCopy::Absent(ExistingObject::Unchecked | ExistingObject::Suspected)))
             && !notes.contains_key(*member)
     });
     let asked = members.map(async |member| (member, stage.inspect(member, key, &look.gathered).await));
     let found = futures::future::join_all(asked).await;
-    for (member, occupant) in &found {
-        notes.entry((*member).clone()).or_default().occupant = occupant.clone().unwrap_or_default();
+    for (member, existing) in &found {
+        notes.entry((*member).clone()).or_default().existing = existing.clone().unwrap_or_default();
     }
     !found.is_empty()
 }
@@ -178,10 +174,13 @@ async fn unplaced(engine: &Engine, key: &ObjectKey) -> Result<Explanation, Previ
 fn excluding(engine: &Engine, key: &ObjectKey, template: &Template) -> Vec<Outranked> {
     let home = key.home().and_then(|home| engine.namespace(home).present());
     let subject = Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|home| &home.labels) };
-    let mut policies = engine.policies.all();
-    policies.retain(|it| !it.selects(subject) && Policy { exclude: Vec::new(), ..Policy::clone(it) }.selects(subject));
-    policies.sort_by(|a, b| a.id.cmp(&b.id));
-    policies
+    let mut placements = engine.placements.all();
+    placements.retain(|it| {
+        !it.selects(subject)
+            && ResolvedPlacement { exclude: Vec::new(), ..ResolvedPlacement::clone(it) }.selects(subject)
+    });
+    placements.sort_by(|a, b| a.id.cmp(&b.id));
+    placements
         .iter()
         .map(|it| Outranked { placement: it.id.to_string(), reason: "it excludes this object".into() })
         .collect()
@@ -189,9 +188,9 @@ fn excluding(engine: &Engine, key: &ObjectKey, template: &Template) -> Vec<Outra
 
 fn describe(engine: &Engine, key: &ObjectKey, look: &Look) -> Explanation {
     let Look { gathered, plan, .. } = look;
-    let (template, record) = (gathered.source.template.clone().present(), plan.record.as_ref());
-    let winner = plan.policy.as_ref().and_then(|id| engine.policies.presence(id).present());
-    let losers = plan.outranked.iter().filter_map(|id| engine.policies.presence(id).present());
+    let (template, record) = (gathered.source.template.clone().present(), plan.propagation.as_ref());
+    let winner = plan.placement.as_ref().and_then(|id| engine.placements.presence(id).present());
+    let losers = plan.outranked.iter().filter_map(|id| engine.placements.presence(id).present());
     let outranked = losers.filter_map(|loser| {
         Some(Outranked { placement: loser.id.to_string(), reason: reasons::outranked(winner.as_ref()?, &loser) })
     });
@@ -219,7 +218,7 @@ fn describe(engine: &Engine, key: &ObjectKey, look: &Look) -> Explanation {
         message => format!("{} is {}: {message}", copy.name, copy.state),
     });
     let staging = gathered.staging.as_ref().filter(|_| !look.behind.is_empty());
-    let rollout = staging.and_then(|staging| engine.rollouts.get(&staging.policy).present());
+    let rollout = staging.and_then(|staging| engine.rollouts.get(&staging.placement).present());
     let rollout = rollout.map(|it| format!("its rollout is {}: {}", it.spec.phase, it.spec.message));
     let overrides = plan.overrides.iter().map(|outcome| OverrideUse {
         name: outcome.id.to_string(),
@@ -227,18 +226,19 @@ fn describe(engine: &Engine, key: &ObjectKey, look: &Look) -> Explanation {
         unchanged: outcome.unchanged.clone(),
         failures: outcome.failures.iter().cloned().map(|(name, reason)| MemberReason { name, reason }).collect(),
     });
-    let replicas = record.and_then(|record| record.replicas).zip(winner.as_ref()).map(|(replicas, policy)| Division {
-        mode: policy.rules.replicas.mode,
-        total: replicas.total,
-        rebalance: policy.rules.replicas.rebalance,
-        unplaced: plan.unplaced,
-        ignored: record.and_then(|record| ignored_count(record, &copies)),
-    });
+    let replicas =
+        record.and_then(|record| record.replicas).zip(winner.as_ref()).map(|(replicas, placement)| Division {
+            mode: placement.rules.replicas.mode,
+            total: replicas.total,
+            rebalance: placement.rules.replicas.rebalance,
+            unplaced: plan.unplaced,
+            ignored: record.and_then(|record| ignored_count(record, &copies)),
+        });
     Explanation {
         resource: ResourceRef::new(gathered.api_version(), key),
         source: gathered.source.bundle.as_ref().map(|it| ResourceRef::new(muster_api::API_VERSION, &it.key)),
-        placement: plan.policy.as_ref().map(ToString::to_string),
-        dependency: plan.policy.is_some() && record.is_some_and(|record| record.implied),
+        placement: plan.placement.as_ref().map(ToString::to_string),
+        dependency: plan.placement.is_some() && record.is_some_and(|record| record.implied),
         reason: reasons::verdict(plan),
         outranked: outranked.chain(template.iter().flat_map(|template| excluding(engine, key, template))).collect(),
         waiting_for: lagging.chain(whole.map(|it| it.message.clone())).chain(rollout).chain(conflict).collect(),
@@ -269,9 +269,9 @@ fn chosen(
     });
     let status = reported.unwrap_or(&step.status);
     let counts = if unknown { status } else { &step.status };
-    let record = look.plan.record.as_ref();
+    let record = look.plan.propagation.as_ref();
     let (replicas, entry) = (record.and_then(|it| it.replicas), record.and_then(|it| it.cluster(name)));
-    let policy = look.plan.policy.as_ref().and_then(|id| engine.policies.presence(id).present());
+    let placement = look.plan.placement.as_ref().and_then(|id| engine.placements.presence(id).present());
     let divided = entry.filter(|entry| entry.leaving.is_none() && replicas.is_some_and(|it| it.divided));
     Some(Chosen {
         name: name.clone(),
@@ -279,7 +279,7 @@ fn chosen(
         state: status.state,
         message: status.message.clone(),
         share: entry.and_then(|entry| entry.replicas.or(replicas.filter(|it| !it.divided).map(|it| it.total))),
-        share_reason: policy.zip(divided).map(|(policy, entry)| reasons::share(&policy, entry)),
+        share_reason: placement.zip(divided).map(|(placement, entry)| reasons::share(&placement, entry)),
         replicas: counts.replicas,
         ready_replicas: counts.ready_replicas,
         autoscaled: counts.autoscaled,

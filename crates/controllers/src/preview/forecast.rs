@@ -4,10 +4,10 @@ use std::{collections::BTreeSet, sync::Arc};
 
 use futures::{StreamExt, future::join_all, stream};
 use muster_api::{CopyState, GROUP, GroupKind, MemberName, ObjectKey, Phase, ResourceRef};
+use muster_client::{Client, discovery::Discovery};
 use muster_plan::{
-    bundle::is_bundle, kinds::adapter, member::Member, output::Step, policy::PolicyId, rollout::stage_of,
+    bundle::is_bundle, kinds::kind_rules, member::Member, output::Step, placement::PlacementId, rollout::stage_of,
 };
-use muster_runtime::{client::Client, discovery::Discovery};
 use serde::Serialize;
 use serde_json::Value;
 
@@ -132,8 +132,8 @@ pub async fn forecast(
     warnings.extend(scope.unmatched(&stage.engine, &rehearsal));
     let staged = rehearsal.courses.values().filter(|course| course.writes.values().any(|write| write.staged));
     let staged: BTreeSet<_> =
-        staged.filter_map(|it| Some(&it.look.as_ref()?.gathered.staging.as_ref()?.policy)).collect();
-    warnings.extend(staged.into_iter().filter_map(|policy| stalled(&stage.engine, policy)));
+        staged.filter_map(|it| Some(&it.look.as_ref()?.gathered.staging.as_ref()?.placement)).collect();
+    warnings.extend(staged.into_iter().filter_map(|placement| stalled(&stage.engine, placement)));
     let courses = rehearsal.courses.iter().filter(|(key, course)| scope.shows(key, course));
     let objects = stream::iter(courses).map(|(key, course)| object(&stage, &scope, key, course));
     let described: Vec<_> = objects.buffered(AT_ONCE).collect().await;
@@ -146,12 +146,12 @@ pub async fn forecast(
 }
 
 /// Why the members may never reach the end state of this policy's rollout.
-fn stalled(engine: &Engine, policy: &PolicyId) -> Option<String> {
-    let state = &engine.rollouts.get(policy).present()?.spec;
+fn stalled(engine: &Engine, placement: &PlacementId) -> Option<String> {
+    let state = &engine.rollouts.get(placement).present()?.spec;
     match state.phase {
-        _ if state.paused => Some(format!("{policy}: its rollout is paused until `muster rollout resume`")),
+        _ if state.paused => Some(format!("{placement}: its rollout is paused until `muster rollout resume`")),
         Phase::Halted | Phase::RolledBack => Some(format!(
-            "{policy}: its last rollout is {}, so it takes a new revision or `muster rollout resume` to get there",
+            "{placement}: its last rollout is {}, so it takes a new revision or `muster rollout resume` to get there",
             state.phase
         )),
         _ => None,
@@ -182,7 +182,7 @@ impl<'a> Scope<'a> {
         self.namespaces.as_ref().is_none_or(|namespaces| key.home().is_some_and(|home| namespaces.contains(home)))
     }
 
-    fn proposes(&self, kind: &str, id: &PolicyId) -> bool {
+    fn proposes(&self, kind: &str, id: &PlacementId) -> bool {
         let kind = if id.is_cluster_wide() { format!("Cluster{kind}") } else { kind.to_owned() };
         self.proposal.items.contains_key(&ObjectKey::new(GroupKind::new(GROUP, &kind), &id.namespace, &id.name))
     }
@@ -190,32 +190,32 @@ impl<'a> Scope<'a> {
     /// The objects to plan. Those that are leaving anywhere count toward the removal limit.
     async fn keys(&self, stage: &Stage, warnings: &mut Vec<String>) -> Result<BTreeSet<ObjectKey>, PreviewError> {
         let (engine, discovery) = (&stage.engine, &self.proposal.discovery);
-        let mut policies = engine.policies.all();
-        policies.retain(|it| {
+        let mut placements = engine.placements.all();
+        placements.retain(|it| {
             it.id.is_cluster_wide() || self.namespaces.as_ref().is_none_or(|all| all.contains(&*it.id.namespace))
         });
-        policies.sort_by(|a, b| a.id.cmp(&b.id));
-        for policy in &policies {
-            sweep::watch(engine, policy).await;
-            if policy.rules.rollout.is_some() {
+        placements.sort_by(|a, b| a.id.cmp(&b.id));
+        for placement in &placements {
+            sweep::watch(engine, placement).await;
+            if placement.rules.rollout.is_some() {
                 let unreadable = |reason: Arc<str>| PreviewError::Unreadable {
-                    what: format!("revisions of {}", policy.id),
+                    what: format!("revisions of {}", placement.id),
                     reason: reason.to_string(),
                 };
-                engine.rollouts.staging(&policy.id).await.map_err(unreadable)?;
+                engine.rollouts.staging(&placement.id).await.map_err(unreadable)?;
             }
         }
         stage.listed().await;
         let mut keys = self.named.clone();
-        for policy in &policies {
-            let mut selection = selection(engine, policy);
+        for placement in &placements {
+            let mut selection = selection(engine, placement);
             keys.extend(selection.templates.into_iter().map(|(key, _)| key).filter(|key| self.holds(key)));
-            if self.proposes("Placement", &policy.id) {
-                selection.flaws.extend(flaws::flaws(policy, discovery, &engine.settings.namespace));
+            if self.proposes("Placement", &placement.id) {
+                selection.flaws.extend(flaws::flaws(placement, discovery, &engine.settings.namespace));
             } else {
-                selection.flaws.retain(|flaw| flaw.reason == "Frozen");
+                selection.flaws.retain(|problem| problem.reason == "Frozen");
             }
-            warnings.extend(selection.flaws.iter().map(|flaw| format!("{}: {}", policy.id, flaw.message)));
+            warnings.extend(selection.flaws.iter().map(|problem| format!("{}: {}", placement.id, problem.message)));
         }
         for (_, record) in engine.records.store().entries() {
             let (key, is_leaving) =
@@ -223,17 +223,17 @@ impl<'a> Scope<'a> {
             keys.extend((is_leaving || self.holds(&key)).then_some(key));
         }
         for key in self.proposal.items.keys().filter(|key| &*key.kind.group == GROUP) {
-            let flaw = if is_bundle(&key.kind) {
+            let problem = if is_bundle(&key.kind) {
                 engine.bundles.store(key.namespace.is_empty()).get(&key.into()).present().and_then(|it| it.refusal())
             } else if key.kind.kind.ends_with("Override") {
                 engine.overrides.presence(&id_of(key.into())).present().and_then(|it| {
                     let misspelt = it.resources.iter().chain(&it.exclude).find(|it| flaws::is_misspelt(it, discovery));
-                    it.flaw().map(str::to_owned).or(misspelt.map(|it| flaws::unknown_kind(it, discovery).message))
+                    it.problem().map(str::to_owned).or(misspelt.map(|it| flaws::unknown_kind(it, discovery).message))
                 })
             } else {
                 None
             };
-            warnings.extend(flaw.map(|flaw| format!("{key}: {flaw}")));
+            warnings.extend(problem.map(|problem| format!("{key}: {problem}")));
         }
         let mut seen = BTreeSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));
@@ -247,17 +247,17 @@ impl<'a> Scope<'a> {
         for key in self.proposal.items.keys().filter(|key| &*key.kind.group == GROUP) {
             let (id, mut found) = (id_of(key.into()), Vec::new());
             if key.kind.kind.ends_with("Placement")
-                && let Some(policy) = engine.policies.presence(&id).present()
+                && let Some(placement) = engine.placements.presence(&id).present()
             {
-                found = muster_plan::unmatched::members(&policy, &members);
-                found.extend(unmatched::of_policy(engine, &policy, &selection(engine, &policy), &members));
+                found = muster_plan::unmatched::members(&placement, &members);
+                found.extend(unmatched::of_policy(engine, &placement, &selection(engine, &placement), &members));
             } else if key.kind.kind.ends_with("Override")
-                && let Some(customiser) = engine.overrides.presence(&id).present()
+                && let Some(override_policy) = engine.overrides.presence(&id).present()
             {
                 let looks = rehearsal.courses.iter().filter_map(|(key, course)| Some((key, course.look.as_ref()?)));
                 let outcomes = looks.flat_map(|(key, look)| look.plan.overrides.iter().map(move |it| (key, it)));
-                let outcomes: Vec<_> = outcomes.filter(|(_, outcome)| outcome.id == customiser.id).collect();
-                found = unmatched::of_override(engine, &customiser, &outcomes, &members);
+                let outcomes: Vec<_> = outcomes.filter(|(_, outcome)| outcome.id == override_policy.id).collect();
+                found = unmatched::of_override(engine, &override_policy, &outcomes, &members);
             }
             let title = ObjectKey::new(GroupKind::new("", &key.kind.kind), &key.namespace, &key.name);
             all.extend(found.iter().map(|words| format!("{title}: {words}")));
@@ -268,8 +268,9 @@ impl<'a> Scope<'a> {
     /// An object is shown if the files speak of it, or if something would happen to it.
     fn shows(&self, key: &ObjectKey, course: &Course) -> bool {
         let is_touched = course.look.as_ref().is_some_and(|Look { plan, .. }| {
-            let before = course.stored.as_ref().and_then(|record| record.spec.placement.as_ref()).map(PolicyId::from);
-            plan.policy.iter().chain(&before).any(|id| self.proposes("Placement", id))
+            let before =
+                course.stored.as_ref().and_then(|record| record.spec.placement.as_ref()).map(PlacementId::from);
+            plan.placement.iter().chain(&before).any(|id| self.proposes("Placement", id))
                 || plan.overrides.iter().any(|it| self.proposes("Override", &it.id))
         });
         self.named.contains(key)
@@ -303,7 +304,7 @@ async fn object(
     let copies = join_all(look.gathered.members.iter().map(|member| copy(stage, key, course, look, member))).await;
     let object = ObjectForecast {
         resource: ResourceRef::new(look.gathered.api_version(), key),
-        placement: look.plan.policy.as_ref().map(ToString::to_string),
+        placement: look.plan.placement.as_ref().map(ToString::to_string),
         reason: reasons::verdict(&look.plan),
         clusters: copies.into_iter().flatten().collect(),
         rejected: reasons::rejected(&look.plan),
@@ -364,9 +365,10 @@ async fn copy(
                 copy.waits = is_stalled && !current;
                 copy.action = if status.state == CopyState::Conflict { Change::Conflict } else { Change::None };
                 if look.plan.rejected.iter().any(|(member, _)| member == name) {
-                    let leaving = look.plan.record.as_ref().and_then(|record| record.cluster(name)?.leaving.as_ref());
+                    let leaving =
+                        look.plan.propagation.as_ref().and_then(|record| record.cluster(name)?.leaving.as_ref());
                     let holds = leaving.map(|leaving| leaving.holds.clone()).filter(|holds| !holds.is_empty());
-                    copy.keeps = holds.or(adapter(&key.kind).is_data.then(|| "its data".into()));
+                    copy.keeps = holds.or(kind_rules(&key.kind).is_data.then(|| "its data".into()));
                 }
                 if !status.message.is_empty() && !current {
                     copy.reason.clone_from(&status.message);
@@ -377,8 +379,8 @@ async fn copy(
     };
     (copy.action, copy.held, copy.previous_replicas) = (write.change, write.held, write.replicas_before);
     let staging = look.gathered.staging.as_ref().filter(|_| write.staged);
-    let policy = staging.and_then(|staging| stage.engine.policies.presence(&staging.policy).present());
-    copy.stage = policy.and_then(|it| Some(stage_of(it.rules.rollout.as_ref()?, name, &member.labels).to_owned()));
+    let placement = staging.and_then(|staging| stage.engine.placements.presence(&staging.placement).present());
+    copy.stage = placement.and_then(|it| Some(stage_of(it.rules.rollout.as_ref()?, name, &member.labels).to_owned()));
     if !write.message.is_empty() {
         copy.reason.clone_from(&write.message);
     }

@@ -4,6 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use muster_api::{GROUP, GroupKind, ObjectKey, Presence};
+use muster_client::{
+    Client,
+    discovery::{Discovery, Served},
+    resource::ApiResource,
+};
 use muster_plan::{
     bundle::is_built_in_namespaced,
     content::Content,
@@ -11,12 +16,7 @@ use muster_plan::{
     json::{cut, put, text},
     template::Template,
 };
-use muster_runtime::{
-    client::Client,
-    discovery::{Discovery, Served},
-    informer::{Name, Standing},
-    resource::ApiResource,
-};
+use muster_runtime::informer::{CacheStatus, Name};
 use serde_json::Value;
 
 use super::{
@@ -197,7 +197,7 @@ impl Proposal {
             }
             let (object, id) = (&item.object, id_of(name.clone()));
             match (&*key.kind.group, &*key.kind.kind) {
-                (GROUP, "Placement" | "ClusterPlacement") => engine.policies.store(&id).suppose_object(name, object),
+                (GROUP, "Placement" | "ClusterPlacement") => engine.placements.store(&id).suppose_object(name, object),
                 (GROUP, "Override" | "ClusterOverride") => engine.overrides.store(&id).suppose_object(name, object),
                 (GROUP, "Bundle" | "ClusterBundle") => {
                     engine.bundles.store(id.is_cluster_wide()).suppose_object(name, object)
@@ -217,10 +217,10 @@ impl Proposal {
         }
         stage.listed().await;
         for (key, store, object) in templates {
-            match store.standing() {
-                Standing::Synced => store.suppose_object(key.into(), object),
-                standing => {
-                    let reason = standing.doubt().unwrap_or_default().to_string();
+            match store.status() {
+                CacheStatus::Synced => store.suppose_object(key.into(), object),
+                status => {
+                    let reason = status.unsynced_reason().unwrap_or_default().to_string();
                     return Err(PreviewError::Unreadable { what: format!("{} objects", key.kind), reason });
                 }
             }

@@ -4,13 +4,14 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use muster_api::{Condition, MemberCluster, MemberName, Time};
-use muster_plan::member::{Link, Reach};
-use muster_runtime::{
+use muster_client::{
+    Client,
     budget::Budget,
-    client::{Client, decode},
+    decode,
     kubeconfig::{Credentials, MemberFiles, read_members},
     resource::ApiResource,
 };
+use muster_plan::member::{Link, Reach};
 
 use super::PreviewError;
 use crate::{
@@ -32,7 +33,7 @@ pub async fn members(engine: &Engine) -> Result<Vec<String>, PreviewError> {
         for (name, cluster) in clusters {
             let (id, name) = (name.name.to_string(), MemberName::from(&*name.name));
             tell(&name, &cluster, Link { reach: Reach::Ready { since: Time::default() }, id, ..Link::default() });
-            engine.fleet.connect(&name, Client::detached());
+            engine.clients.connect(&name, Client::detached());
         }
         return Ok(warnings);
     }
@@ -62,7 +63,7 @@ pub async fn members(engine: &Engine) -> Result<Vec<String>, PreviewError> {
                 Reach::Down { since: since(false), unreachable: false, message: duplicate_message(first).into() }
             }
             (None, Ok((client, _))) => {
-                engine.fleet.connect(&name, client);
+                engine.clients.connect(&name, client);
                 Reach::Ready { since: since(true) }
             }
             (None, Err(why)) => {

@@ -4,7 +4,7 @@ use muster_api::{ClusterRecord, Displacement, LeaveCause, MemberName, ObjectKey,
 use muster_plan::{
     member::Member,
     output::{Plan, Verdict},
-    policy::Policy,
+    placement::ResolvedPlacement,
 };
 use serde::Serialize;
 
@@ -33,7 +33,7 @@ pub fn verdict(plan: &Plan) -> Option<String> {
 }
 
 /// Why `loser` does not govern what `winner` does.
-pub fn outranked(winner: &Policy, loser: &Policy) -> String {
+pub fn outranked(winner: &ResolvedPlacement, loser: &ResolvedPlacement) -> String {
     let (won, lost) = (winner.rules.priority, loser.rules.priority);
     if loser.rank() < winner.rank() && !winner.enforced && !loser.id.is_cluster_wide() {
         "it does not name this kind, which its namespace's tenants may not write".into()
@@ -50,7 +50,7 @@ pub fn outranked(winner: &Policy, loser: &Policy) -> String {
 
 /// Why the member has a copy, or is to have one.
 pub fn chosen(engine: &Engine, key: &ObjectKey, look: &Look, member: &Member) -> String {
-    let record = look.plan.record.as_ref();
+    let record = look.plan.propagation.as_ref();
     let entry = record.and_then(|record| record.cluster(&member.name));
     let rejection = look.plan.rejected.iter().find(|(name, _)| *name == member.name);
     if let Some(leaving) = entry.and_then(|entry| entry.leaving.as_ref()) {
@@ -59,11 +59,11 @@ pub fn chosen(engine: &Engine, key: &ObjectKey, look: &Look, member: &Member) ->
             None => leaving.cause.to_string(),
         };
     }
-    let policy = look.plan.policy.as_ref().and_then(|id| engine.policies.presence(id).present());
-    let Some(policy) = policy.filter(|_| look.plan.verdict == Verdict::Placed && rejection.is_none()) else {
+    let placement = look.plan.placement.as_ref().and_then(|id| engine.placements.presence(id).present());
+    let Some(placement) = placement.filter(|_| look.plan.verdict == Verdict::Placed && rejection.is_none()) else {
         return "its copy is kept as it is".into();
     };
-    let choice = &policy.rules.clusters;
+    let choice = &placement.rules.clusters;
     let fits = choice.among.names(&member.name) && choice.among.selects(&member.labels);
     let on_standby = choice.standby.as_ref().is_some_and(|set| set.names(&member.name) && set.selects(&member.labels));
     if (record.is_some_and(|record| record.implied) || !(fits || on_standby))
@@ -102,8 +102,8 @@ fn user_in(engine: &Engine, dependency: &ObjectKey, member: &MemberName) -> Opti
 }
 
 /// What went into the member's share of divided replicas.
-pub fn share(policy: &Policy, entry: &ClusterRecord) -> String {
-    let rules = &policy.rules.replicas;
+pub fn share(placement: &ResolvedPlacement, entry: &ClusterRecord) -> String {
+    let rules = &placement.rules.replicas;
     let mut terms = Vec::new();
     match rules.preferences.get(&*entry.name).or_else(|| rules.preferences.get("*")) {
         None if !rules.preferences.is_empty() => terms.push("not in replicas.preferences".to_owned()),

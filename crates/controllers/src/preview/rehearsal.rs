@@ -9,21 +9,19 @@ use std::{
 
 use futures::{StreamExt, stream};
 use muster_api::{CopyState, GroupKind, MemberName, ObjectKey, Propagation, PropagationSpec};
+use muster_client::resource::ApiResource;
 use muster_plan::{
     content::Desired,
-    copy::Ours,
-    input::{Gate, Occupant, Seen, Site},
+    copy::ManagedCopy,
+    input::{ExistingObject, MemberObservation, ObservedCopy, RemovalDecision},
     json::items,
-    kinds::{Sizing, WHEN_SCALED, adapter, deletes_claims},
+    kinds::{Sizing, WHEN_SCALED, deletes_claims, kind_rules},
     leavers::{Limits, Tally},
     member::Member,
     output::{Action, Step},
-    template::Target,
+    template::ScaleTarget,
 };
-use muster_runtime::{
-    informer::{Name, Standing},
-    resource::ApiResource,
-};
+use muster_runtime::informer::{CacheStatus, Name};
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -162,14 +160,14 @@ impl<'a> Rehearsal<'a> {
     async fn round(&mut self, since: Instant) -> (bool, bool) {
         let (stage, mut moved, mut waits) = (self.stage, false, false);
         for (key, course) in self.courses.iter_mut().filter(|(_, course)| !course.is_abandoned) {
-            let adjust = |site: &mut Site| {
+            let adjust = |site: &mut MemberObservation| {
                 let name = &site.member.name;
-                site.gate = Gate::Open;
+                site.removal = RemovalDecision::Open;
                 if let Some(ceiling) = self.ceilings.get(&(name.clone(), key.clone())) {
                     (site.autoscaled, site.ceiling) = (Some(true), Some(*ceiling));
                 }
                 if let Some(reason) = course.doubts.get(name) {
-                    site.seen = Seen::Failing { reason: reason.clone(), refused: true };
+                    site.observed = ObservedCopy::Failing { reason: reason.clone(), refused: true };
                 }
             };
             let look = match stage.look(key, &course.notes, adjust).await {
@@ -186,17 +184,17 @@ impl<'a> Rehearsal<'a> {
                     continue;
                 }
             };
-            if record(stage, key, look.gathered.record.as_deref(), look.plan.record.as_ref()) {
+            if record(stage, key, look.gathered.record.as_deref(), look.plan.propagation.as_ref()) {
                 (course.is_rerecorded, moved) = (true, true);
             }
             for step in &look.plan.steps {
                 let member = &step.status.name;
                 let store = look.gathered.kind.copies().informer.member(member);
-                if let Some(store) = store.filter(|store| store.standing() == Standing::NotServed)
+                if let Some(store) = store.filter(|store| store.status() == CacheStatus::NotServed)
                     && self.defined.contains(&(member.clone(), key.kind.clone()))
                 {
                     store.stop_following();
-                    course.notes.entry(member.clone()).or_default().occupant = Occupant::Nobody;
+                    course.notes.entry(member.clone()).or_default().existing = ExistingObject::Nobody;
                     moved = true;
                 }
                 let Some(desired) = step.action.desired().filter(|_| !is_unchecked(&look, step)) else { continue };
@@ -206,7 +204,7 @@ impl<'a> Rehearsal<'a> {
                 }
                 let written = write(stage, key, &look, step, desired, course);
                 if let Some(copy) = written.filter(|_| key.kind.is("autoscaling", "HorizontalPodAutoscaler")) {
-                    let Target { kind, name, .. } = Target::read(&manifest);
+                    let ScaleTarget { kind, name, .. } = ScaleTarget::read(&manifest);
                     self.ceilings
                         .insert((member.clone(), ObjectKey::new(kind, &key.namespace, &name)), copy.live.ceiling);
                 }
@@ -233,7 +231,7 @@ impl<'a> Rehearsal<'a> {
             is_news |= !course.notes.contains_key(&member);
             let note = course.notes.entry(member.clone()).or_default();
             match answer {
-                Ok(occupant) => note.occupant = occupant,
+                Ok(existing) => note.existing = existing,
                 Err(reason) => drop(course.doubts.insert(member, reason.into())),
             }
         }
@@ -269,9 +267,9 @@ impl<'a> Rehearsal<'a> {
                     continue;
                 }
                 let marked = course.stored.as_ref().and_then(|it| it.spec.cluster(member)?.leaving.as_ref());
-                let gate = self.left.get(member).map(|left| left.tally.gate(key, left.unlisted, left.limits));
-                let is_majority = gate == Some(Gate::Majority) && look.plan.deselected.contains(member);
-                let is_over = is_majority || gate == Some(Gate::Over);
+                let gate = self.left.get(member).map(|left| left.tally.removal(key, left.unlisted, left.limits));
+                let is_majority = gate == Some(RemovalDecision::Majority) && look.plan.deselected.contains(member);
+                let is_over = is_majority || gate == Some(RemovalDecision::Over);
                 let held = step.leaving && marked.map_or(is_over, |it| !it.approved && (it.held || is_over));
                 if held && is_majority {
                     message += "; over half of its copies are deselected";
@@ -296,7 +294,7 @@ impl<'a> Rehearsal<'a> {
                         course.writes.insert(member.clone(), write);
                     }
                 }
-                course.notes.entry(member.clone()).or_default().occupant = Occupant::Nobody;
+                course.notes.entry(member.clone()).or_default().existing = ExistingObject::Nobody;
                 look.gathered.kind.copies().informer.member(member).inspect(|store| store.suppose(key.into(), None));
                 removed = true;
             }
@@ -312,10 +310,10 @@ async fn removal(engine: &Engine, key: &ObjectKey, step: &Step, message: &mut St
         Action::DeleteKeepingData { target, or_release } => (target, Some(*or_release)),
         _ => return (Change::Release, None),
     };
-    let Some(client) = engine.fleet.client(&step.status.name) else { return (Change::Release, None) };
+    let Some(client) = engine.clients.client(&step.status.name) else { return (Change::Release, None) };
     let held = data::held_by(&client, key, &target.uid, false).await;
     let fate = match held.as_deref() {
-        _ if adapter(&key.kind).is_data => Some(DataFate::Destroyed("its data".into())),
+        _ if kind_rules(&key.kind).is_data => Some(DataFate::Destroyed("its data".into())),
         Err(error) => Some(DataFate::Unknown(error.to_string())),
         Ok([]) => None,
         Ok(held @ [first, rest @ ..]) => {
@@ -337,7 +335,10 @@ async fn removal(engine: &Engine, key: &ObjectKey, step: &Step, message: &mut St
 
 /// Whether another's object may have the name, unseen.
 fn is_unchecked(look: &Look, step: &Step) -> bool {
-    matches!(look.seen(&step.status.name), Ok(Seen::Absent(Occupant::Unchecked | Occupant::Suspected)))
+    matches!(
+        look.seen(&step.status.name),
+        Ok(ObservedCopy::Absent(ExistingObject::Unchecked | ExistingObject::Suspected))
+    )
 }
 
 /// Supposes the record stored. Returns whether it differs from the old one.
@@ -364,11 +365,11 @@ fn write(
     step: &Step,
     desired: &Desired,
     course: &mut Course,
-) -> Option<Ours> {
+) -> Option<ManagedCopy> {
     let (engine, member, kind) = (&stage.engine, &step.status.name, &look.gathered.kind);
     let before = match look.seen(member) {
-        Ok(Seen::Ours(copy)) => Some(&copy.live),
-        Ok(Seen::Absent(Occupant::Foreign(foreign))) => Some(&foreign.live),
+        Ok(ObservedCopy::Managed(copy)) => Some(&copy.live),
+        Ok(ObservedCopy::Absent(ExistingObject::Foreign(foreign))) => Some(&foreign.live),
         _ => None,
     };
     let change = match step.action {
@@ -392,7 +393,7 @@ fn write(
     }
     (write.desired, write.privileged) = (Some(desired.clone()), step.privileged);
     let had = before.and_then(|live| live.vitals.replicas).map_or(0, |replicas| replicas.desired);
-    if adapter(&key.kind).sizing == Sizing::Ordinals && desired.replicas.is_some_and(|replicas| replicas < had) {
+    if kind_rules(&key.kind).sizing == Sizing::Ordinals && desired.replicas.is_some_and(|replicas| replicas < had) {
         let (manifest, claims) = (desired.content.manifest(), "the claims of the replicas that stop".to_owned());
         if !items(&manifest["spec"]["volumeClaimTemplates"]).is_empty() {
             let fate = if deletes_claims(&manifest, WHEN_SCALED) { DataFate::Destroyed } else { DataFate::Kept };

@@ -2,15 +2,20 @@
 
 use muster_plan::{
     content::Desired,
-    copy::{CopyReader, Live, Ours},
+    copy::{CopyReader, Live, ManagedCopy},
     health::{Health, Replicas},
 };
 use serde_json::{Value, json};
 
 /// `manifest` is that of `desired`, and `before` what had the name until then.
-pub fn settled(reader: &CopyReader, mut manifest: Value, desired: &Desired, before: Option<&Live>) -> Option<Ours> {
+pub fn settled(
+    reader: &CopyReader,
+    mut manifest: Value,
+    desired: &Desired,
+    before: Option<&Live>,
+) -> Option<ManagedCopy> {
     let is_job = manifest["kind"] == "Job" && manifest["apiVersion"] == "batch/v1";
-    let applier = json!({"manager": muster_api::marks::MANAGER, "operation": "Apply", "fieldsV1": fields(&manifest)});
+    let applier = json!({"manager": muster_api::labels::MANAGER, "operation": "Apply", "fieldsV1": fields(&manifest)});
     manifest["metadata"]["managedFields"] = json!([applier]);
     manifest["metadata"]["uid"] = before.map_or("proposed", |live| &live.uid).into();
     let mut copy = reader.ours(&manifest)?;

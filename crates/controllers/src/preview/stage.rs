@@ -3,15 +3,14 @@
 use std::{sync::Arc, time::Duration};
 
 use muster_api::{GROUP, MemberName, ObjectKey, Time};
+use muster_client::{Client, decode, discovery::Discovery};
 use muster_plan::{
-    input::{Input, Occupant, Pressure, Seen, Site},
+    input::{ExistingObject, Input, MemberObservation, ObservedCapacity, ObservedCopy},
     member::{Member, Reach},
     output::Plan,
 };
 use muster_runtime::{
-    client::{Client, decode},
-    discovery::Discovery,
-    informer::Standing,
+    informer::CacheStatus,
     lane::{Slot, Ticket},
 };
 use serde_json::Value;
@@ -47,7 +46,7 @@ pub struct Look {
     /// The members whose revision has the object otherwise than the host does.
     pub behind: Vec<MemberName>,
     /// What is known of it in each member, in their order. `Err` says why nothing is.
-    seen: Vec<Result<Seen, String>>,
+    seen: Vec<Result<ObservedCopy, String>>,
 }
 
 /// The kinds that a host with muster in it serves.
@@ -68,10 +67,9 @@ impl Stage {
     ) -> Result<Self, PreviewError> {
         let engine = Context::new(host.clone(), settings).engine().clone();
         engine.kinds.suppose(discovery, definitions);
-        let standings =
-            || engine.standings().into_iter().chain([("MemberClusters", engine.roster.clusters().standing())]);
-        until(|| standings().all(|(_, standing)| standing != Standing::Listing)).await;
-        if let Some((what, reason)) = standings().find_map(|(what, standing)| Some((what, standing.doubt()?))) {
+        let statuses = || engine.statuses().into_iter().chain([("MemberClusters", engine.roster.clusters().status())]);
+        until(|| statuses().all(|(_, status)| status != CacheStatus::Listing)).await;
+        if let Some((what, reason)) = statuses().find_map(|(what, status)| Some((what, status.unsynced_reason()?))) {
             return Err(PreviewError::Unreadable { what: what.into(), reason: reason.to_string() });
         }
         // A running muster goes on writing these.
@@ -88,7 +86,12 @@ impl Stage {
 
     /// Plans as the controller would. `adjust` has the last word on each site. [`Halt::Early`] also stands for a member
     /// that is still being listed.
-    pub async fn look(&self, key: &ObjectKey, notes: &Notes, adjust: impl Fn(&mut Site)) -> Result<Look, Halt> {
+    pub async fn look(
+        &self,
+        key: &ObjectKey,
+        notes: &Notes,
+        adjust: impl Fn(&mut MemberObservation),
+    ) -> Result<Look, Halt> {
         let engine = &*self.engine;
         let gathered = gather(engine, key).await?;
         let slots = vec![Slot::Free(Ticket::default()); gathered.members.len()];
@@ -96,11 +99,11 @@ impl Stage {
         let mut sites = sites(engine, key, &gathered, &slots, notes, last);
         let mut is_early = false;
         for site in sites.iter_mut() {
-            if let Seen::Listing { patient } = &mut site.seen {
+            if let ObservedCopy::Listing { patient } = &mut site.observed {
                 *patient = false;
                 is_early |= site.member.is_ready() && gathered.kind.copies().started.elapsed() < MEMBER_PATIENCE;
             }
-            if site.pressure == Pressure::Listing {
+            if site.capacity == ObservedCapacity::Listing {
                 engine.pressures.review(&site.member.name);
                 is_early = true;
             }
@@ -115,16 +118,16 @@ impl Stage {
         if self.past_rollouts && input.staging.is_some() {
             plan = muster_plan::plan(&Input { staging: None, ..input });
         }
-        let seen = sites.into_iter().map(|site| known(site.member, site.seen)).collect();
+        let seen = sites.into_iter().map(|site| known(site.member, site.observed)).collect();
         Ok(Look { gathered, plan, behind, seen })
     }
 
     /// Why an object that could not be planned is not worth waiting for, having waited since `since`.
     pub fn hopeless(&self, key: &ObjectKey, since: Instant) -> Option<String> {
         let store = self.engine.kinds.running(&key.kind).and_then(|kind| kind.templates(&key.namespace));
-        let failure = store.map(|store| store.standing()).filter(|standing| *standing != Standing::Listing);
+        let failure = store.map(|store| store.status()).filter(|status| *status != CacheStatus::Listing);
         let late = || (since.elapsed() > MEMBER_PATIENCE * 2).then(|| "what it depends on cannot be read".into());
-        failure.and_then(|standing| standing.doubt()).or_else(late).map(|reason| reason.to_string())
+        failure.and_then(|status| status.unsynced_reason()).or_else(late).map(|reason| reason.to_string())
     }
 
     /// Where the object is in a member, if there is a cluster there that serves its kind.
@@ -133,35 +136,35 @@ impl Stage {
         let mut resource =
             (*self.engine.kinds.running(&key.kind)?.watched_copies()?.member(&member)?.resource()?).clone();
         api_version.rsplit('/').next()?.clone_into(&mut resource.version);
-        Some((self.engine.fleet.client(&member)?, resource.object(&key.namespace, &key.name)))
+        Some((self.engine.clients.client(&member)?, resource.object(&key.namespace, &key.name)))
     }
 
     /// What has the object's name in a member that has no copy of it.
-    pub async fn inspect(&self, member: &str, key: &ObjectKey, gathered: &Gathered) -> Result<Occupant, String> {
+    pub async fn inspect(&self, member: &str, key: &ObjectKey, gathered: &Gathered) -> Result<ExistingObject, String> {
         let Some((client, path)) = self.address(member, key, gathered.api_version()) else {
-            return Ok(Occupant::Nobody);
+            return Ok(ExistingObject::Nobody);
         };
         let found = client.find(&path).await.and_then(|body| body.map(|body| decode::<Value>(&body)).transpose());
         let found = found.map_err(|error| format!("cannot read it there: {error}"))?;
         let reader = &gathered.kind.reader;
         // One of ours is newer than the list, and the plan is of the time of the list.
         let foreign = found.filter(|object| reader.ours(object).is_none());
-        Ok(foreign.map_or(Occupant::Nobody, |object| Occupant::Foreign(Arc::new(reader.foreign(&object)))))
+        Ok(foreign.map_or(ExistingObject::Nobody, |object| ExistingObject::Foreign(Arc::new(reader.foreign(&object)))))
     }
 }
 
 impl Look {
-    pub fn seen(&self, member: &str) -> Result<&Seen, &str> {
+    pub fn seen(&self, member: &str) -> Result<&ObservedCopy, &str> {
         let index = self.gathered.members.iter().position(|it| *it.name == *member).ok_or("it is not a member")?;
         self.seen[index].as_ref().map_err(String::as_str)
     }
 }
 
-fn known(member: &Member, seen: Seen) -> Result<Seen, String> {
+fn known(member: &Member, seen: ObservedCopy) -> Result<ObservedCopy, String> {
     match (&member.link.reach, seen) {
         (Reach::Down { message, .. }, _) => Err(message.to_string()),
-        (_, Seen::Failing { reason, .. }) => Err(reason.to_string()),
-        (_, Seen::Listing { .. }) => Err(format!("it did not list its copies within {MEMBER_PATIENCE:?}")),
+        (_, ObservedCopy::Failing { reason, .. }) => Err(reason.to_string()),
+        (_, ObservedCopy::Listing { .. }) => Err(format!("it did not list its copies within {MEMBER_PATIENCE:?}")),
         (_, seen) => Ok(seen),
     }
 }

@@ -4,13 +4,13 @@ use std::sync::Arc;
 
 use muster_api::{ObjectKey, Presence};
 use muster_plan::{
-    input::Need,
+    input::Dependent,
     overrides::selecting,
-    policy::{Policy, Subject},
+    placement::{ResolvedPlacement, Subject},
     rollout::{Pinned, Revision, Staging},
     tenants::Access,
 };
-use muster_runtime::informer::Standing;
+use muster_runtime::informer::CacheStatus;
 
 use crate::{
     engine::Engine,
@@ -18,9 +18,9 @@ use crate::{
 };
 
 /// The templates that the policy governs, what those refer to, and the Overrides of each. `None` while any is unknown.
-pub async fn take(engine: &Engine, policy: &Arc<Policy>) -> Option<Revision> {
-    let selection = selection(engine, policy);
-    if selection.partial || selection.flaws.iter().any(|flaw| flaw.reason == "Frozen") {
+pub async fn take(engine: &Engine, placement: &Arc<ResolvedPlacement>) -> Option<Revision> {
+    let selection = selection(engine, placement);
+    if selection.partial || selection.flaws.iter().any(|problem| problem.reason == "Frozen") {
         return None;
     }
     let mut revision = Revision {
@@ -28,7 +28,7 @@ pub async fn take(engine: &Engine, policy: &Arc<Policy>) -> Option<Revision> {
         ..Revision::default()
     };
     let mut keys: Vec<_> = selection.templates.into_iter().map(|(key, _)| (key, false)).collect();
-    let need = [Need { member: "".into(), policy: Some(policy.clone()), former: false, hold: None }];
+    let need = [Dependent { member: "".into(), placement: Some(placement.clone()), former: false, hold: None }];
     while let Some((key, is_referred)) = keys.pop() {
         if revision.objects.contains_key(&key) {
             continue;
@@ -43,9 +43,9 @@ pub async fn take(engine: &Engine, policy: &Arc<Policy>) -> Option<Revision> {
             Err(Halt::Unsynced | Halt::Early) => return None,
         };
         let template = match &source.template {
-            _ if source.policies.is_err() => return None,
+            _ if source.placements.is_err() => return None,
             _ if source.access == Access::None => continue,
-            Presence::Present(template) if source.winner.as_ref().is_some_and(|winner| winner.id == policy.id) => {
+            Presence::Present(template) if source.winner.as_ref().is_some_and(|winner| winner.id == placement.id) => {
                 template.clone()
             }
             Presence::Present(_) | Presence::Absent => continue,
@@ -56,9 +56,9 @@ pub async fn take(engine: &Engine, policy: &Arc<Policy>) -> Option<Revision> {
         let home = key.home().and_then(|home| engine.namespace(home).present());
         let subject =
             Subject { key: &key, labels: &template.labels, home_labels: home.as_ref().map(|home| &home.labels) };
-        let overrides = selecting(&engine.overrides.view(names).ok()?.candidates, subject, holder, policy.enforced);
+        let overrides = selecting(&engine.overrides.view(names).ok()?.candidates, subject, holder, placement.enforced);
         keys.extend(template.references.iter().map(|reference| (reference.key(&key.namespace), true)));
-        let privileged = policy.vouches_for(subject, holder);
+        let privileged = placement.vouches_for(subject, holder);
         revision.objects.insert(key, Pinned { template, overrides, introduced: false, privileged });
     }
     Some(revision)
@@ -80,7 +80,7 @@ fn is_nowhere(engine: &Engine, key: &ObjectKey) -> bool {
     let is_known = |member| {
         kind.watched_copies()
             .and_then(|it| it.member(member))
-            .is_some_and(|it| matches!(it.standing(), Standing::Synced | Standing::NotServed))
+            .is_some_and(|it| matches!(it.status(), CacheStatus::Synced | CacheStatus::NotServed))
     };
     !kind.has_copy(key) && record.iter().flat_map(|record| &record.spec.clusters).all(|entry| is_known(&entry.name))
 }

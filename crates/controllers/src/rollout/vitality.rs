@@ -12,10 +12,10 @@ use muster_plan::{
         Health, Replicas,
         cause::{has_cause, with_cause},
     },
-    kinds::{Sizing, adapter},
+    kinds::{Sizing, kind_rules},
     output::{TERMINATING, Verdict},
-    policy::Policy,
-    rollout::{Revision, Staging, Vitality},
+    placement::ResolvedPlacement,
+    rollout::{MemberHealth, Revision, Staging},
 };
 use tokio::time::Instant;
 
@@ -28,24 +28,25 @@ use crate::{
 const LASTING: Duration = Duration::from_secs(20);
 
 /// The reports of the policy's objects. `None` until each has been planned with this assignment of revisions.
-fn reports(engine: &Engine, policy: &Policy, staging: &Staging) -> Option<Vec<(ObjectKey, Arc<Report>)>> {
-    let (selected, (_, epoch)) = (selection(engine, policy).templates, engine.policies.get(&policy.id)?);
-    let needed = engine.records.needs().dependencies(Some(&policy.id));
+fn reports(engine: &Engine, placement: &ResolvedPlacement, staging: &Staging) -> Option<Vec<(ObjectKey, Arc<Report>)>> {
+    let (selected, (_, epoch)) = (selection(engine, placement).templates, engine.placements.get(&placement.id)?);
+    let needed = engine.records.needs().dependencies(Some(&placement.id));
     let memos = engine.board.memos.lock();
     let is_planned = |key| memos.report(key).is_some_and(|report| report.epoch >= epoch);
     let is_awaited = |key| memos.report(key).is_none() && engine.board.keys.is_active(key);
     if !selected.iter().all(|(key, _)| is_planned(key)) || needed.iter().any(is_awaited) {
         return None;
     }
-    let own =
-        memos.under(&Reportable::Policy(policy.id.clone())).filter_map(|key| Some((key.clone(), memos.report(key)?)));
+    let own = memos
+        .under(&Reportable::ResolvedPlacement(placement.id.clone()))
+        .filter_map(|key| Some((key.clone(), memos.report(key)?)));
     let own: Vec<_> = own.collect();
     own.iter().all(|(_, report)| report.staging.is_none_or(|it| it == staging.signature)).then_some(own)
 }
 
 /// Whether every copy is as its template says already. `None` while that is not known.
-pub fn is_in_place(engine: &Engine, policy: &Policy, staging: &Staging) -> Option<bool> {
-    let reports = reports(engine, policy, staging)?;
+pub fn is_in_place(engine: &Engine, placement: &ResolvedPlacement, staging: &Staging) -> Option<bool> {
+    let reports = reports(engine, placement, staging)?;
     let mut copies = reports.iter().flat_map(|(_, report)| &report.copies).peekable();
     if copies.clone().any(|copy| copy.provisional) && staging.revisions.is_empty() {
         return None;
@@ -68,16 +69,16 @@ pub struct History {
 
 pub fn of(
     engine: &Engine,
-    policy: &Policy,
+    placement: &ResolvedPlacement,
     staging: &Staging,
     latest: &Revision,
     state: &RolloutSpec,
     History { refusing, sizes }: &mut History,
-) -> Option<HashMap<MemberName, Vitality>> {
-    let mut all = HashMap::<MemberName, Vitality>::new();
-    let reports = reports(engine, policy, staging)?;
+) -> Option<HashMap<MemberName, MemberHealth>> {
+    let mut all = HashMap::<MemberName, MemberHealth>::new();
+    let reports = reports(engine, placement, staging)?;
     let earlier = std::mem::take(refusing);
-    let timeout = policy.rules.rollout.as_ref().and_then(|rules| rules.timeout);
+    let timeout = placement.rules.rollout.as_ref().and_then(|rules| rules.timeout);
     let mut undiagnosed = HashSet::new();
     for (key, report) in &reports {
         for (status, sighting) in report.status.clusters.iter().zip(&report.copies) {
@@ -111,16 +112,16 @@ pub fn of(
             let vitality = match (&report.verdict, status.state) {
                 (Verdict::Frozen(why), _) if why == TERMINATING => continue,
                 (Verdict::Unplaced(_) | Verdict::Unneeded, _) => continue,
-                (_, CopyState::Unreachable) => Vitality::Unreachable,
-                (_, CopyState::Suspended) => Vitality::Suspended,
-                (Verdict::Waiting, _) => Vitality::Unknown,
-                (Verdict::Frozen(why) | Verdict::Refused(why), _) => Vitality::Progressing(format!("{key}: {why}")),
-                _ if sighting.provisional => Vitality::Unknown,
+                (_, CopyState::Unreachable) => MemberHealth::Unreachable,
+                (_, CopyState::Suspended) => MemberHealth::Suspended,
+                (Verdict::Waiting, _) => MemberHealth::Unknown,
+                (Verdict::Frozen(why) | Verdict::Refused(why), _) => MemberHealth::Progressing(format!("{key}: {why}")),
+                _ if sighting.provisional => MemberHealth::Unknown,
                 // Removals have their own pace, and a member that only has those is not part of the rollout.
                 (_, CopyState::Removing | CopyState::Held) => continue,
-                (_, CopyState::Ready | CopyState::Completed) => Vitality::Ready,
+                (_, CopyState::Ready | CopyState::Completed) => MemberHealth::Ready,
                 // Growing or shrinking is no relapse, as long as the pods that it had stay ready.
-                (_, CopyState::Pending | CopyState::Applied) if is_resizing => Vitality::Ready,
+                (_, CopyState::Pending | CopyState::Applied) if is_resizing => MemberHealth::Ready,
                 (_, CopyState::Failed) => {
                     let since = *refusing
                         .entry(status.name.clone())
@@ -128,14 +129,14 @@ pub fn of(
                     let has_failed = sighting.current
                         && sighting.copy.as_ref().is_none_or(|it| it.live.vitals.health == Health::Failed);
                     if has_failed || since.elapsed() >= LASTING {
-                        Vitality::Failed(why())
+                        MemberHealth::Failed(why())
                     } else {
-                        Vitality::Progressing(why())
+                        MemberHealth::Progressing(why())
                     }
                 }
-                _ => Vitality::Progressing(why()),
+                _ => MemberHealth::Progressing(why()),
             };
-            let worst = all.entry(status.name.clone()).or_insert(Vitality::Ready);
+            let worst = all.entry(status.name.clone()).or_insert(MemberHealth::Ready);
             // Of several late copies, one whose pods are in trouble may be what the others wait for.
             if (severity(&vitality), has_cause(&status.message)) > (severity(worst), false) {
                 *worst = vitality;
@@ -143,16 +144,18 @@ pub fn of(
         }
     }
     for (_, vitality) in all.iter_mut().filter(|(member, _)| undiagnosed.contains(member)) {
-        if matches!(vitality, Vitality::Progressing(_) | Vitality::Failed(_)) {
-            *vitality = Vitality::Unknown;
+        if matches!(vitality, MemberHealth::Progressing(_) | MemberHealth::Failed(_)) {
+            *vitality = MemberHealth::Unknown;
         }
     }
     for (key, report) in &reports {
         if report.verdict == Verdict::Placed && has_pods(engine, key) && latest.alters(staging.good.as_deref(), key) {
             let has_it = |member: &MemberName| state.revision_of(member) == Some(latest.number);
-            for (member, vitality) in all.iter_mut().filter(|(member, it)| **it == Vitality::Ready && has_it(member)) {
+            for (member, vitality) in
+                all.iter_mut().filter(|(member, it)| **it == MemberHealth::Ready && has_it(member))
+            {
                 if !has_run(report, member) {
-                    *vitality = Vitality::Idle(key.to_string());
+                    *vitality = MemberHealth::Idle(key.to_string());
                 }
             }
         }
@@ -166,7 +169,7 @@ fn has_pods(engine: &Engine, key: &ObjectKey) -> bool {
         record.spec.replicas.is_some_and(|replicas| replicas.total > 0)
             || record.spec.clusters.iter().any(|entry| entry.replicas > Some(0))
     };
-    adapter(&key.kind).sizing == Sizing::Job
+    kind_rules(&key.kind).sizing == Sizing::Job
         || key.kind.is("apps", "DaemonSet")
         || engine.records.get(key).present().is_some_and(is_scaled_up)
 }
@@ -178,13 +181,13 @@ fn has_run(report: &Report, member: &MemberName) -> bool {
     state == Some(CopyState::Completed) || replicas.is_some_and(Replicas::has_ready_update)
 }
 
-fn severity(vitality: &Vitality) -> u8 {
+fn severity(vitality: &MemberHealth) -> u8 {
     match vitality {
-        Vitality::Ready | Vitality::Idle(_) => 0,
-        Vitality::Unknown => 1,
-        Vitality::Progressing(_) => 2,
-        Vitality::Failed(_) => 3,
-        Vitality::Unreachable => 4,
-        Vitality::Suspended => 5,
+        MemberHealth::Ready | MemberHealth::Idle(_) => 0,
+        MemberHealth::Unknown => 1,
+        MemberHealth::Progressing(_) => 2,
+        MemberHealth::Failed(_) => 3,
+        MemberHealth::Unreachable => 4,
+        MemberHealth::Suspended => 5,
     }
 }

@@ -1,7 +1,7 @@
 //! The status of a Bundle or ClusterBundle.
 
 use muster_api::{ObjectKey, Time};
-use muster_runtime::client::RequestError;
+use muster_client::RequestError;
 
 use super::replace;
 use crate::engine::Engine;

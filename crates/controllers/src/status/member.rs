@@ -3,11 +3,8 @@
 use std::time::Duration;
 
 use muster_api::{MemberCluster, MemberName};
-use muster_runtime::{
-    client::{Patch, RequestError},
-    informer::Name,
-    resource::ApiResource,
-};
+use muster_client::{Patch, RequestError, resource::ApiResource};
+use muster_runtime::informer::Name;
 use serde_json::json;
 
 use super::{is_settled, other_hosts};

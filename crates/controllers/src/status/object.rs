@@ -3,13 +3,13 @@
 use std::time::Duration;
 
 use muster_api::{Condition, CopyState, ObjectKey, Propagation, PropagationStatus, Time};
+use muster_client::RequestError;
 use muster_plan::{
     fleet_status::{CopyStatus, for_older_host, template_status, withdrawn_status},
     health::{Health, Vitals},
     output::Verdict,
     report::as_stored,
 };
-use muster_runtime::client::RequestError;
 use serde_json::Value;
 use tokio::time::Instant;
 

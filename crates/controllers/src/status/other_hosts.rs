@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::{MemberName, OtherHost};
-use muster_runtime::informer::Standing;
+use muster_runtime::informer::CacheStatus;
 
 use crate::engine::{Engine, kind::key_of};
 
@@ -13,14 +13,14 @@ const MOST_NAMESPACES: usize = 5;
 
 /// `None` while that is not known, and under a chosen federation name.
 pub fn of(engine: &Engine, member: &MemberName) -> Option<Vec<OtherHost>> {
-    let identity = engine.identity.get().filter(|it| it.own.is_some() && it.doubt.is_none())?;
+    let identity = engine.identity.get().filter(|it| it.own.is_some() && it.unsynced_reason.is_none())?;
     if !engine.board.ledger.lock().is_scanned(member) {
         return None;
     }
     let mut hosts = BTreeMap::<_, (u32, BTreeSet<_>)>::new();
     for kind in engine.kinds.all_running() {
         let Some(copies) = kind.watched_copies() else { continue };
-        let store = copies.member(member).filter(|store| store.standing() != Standing::Listing)?;
+        let store = copies.member(member).filter(|store| store.status() != CacheStatus::Listing)?;
         for (name, copy) in store.entries().into_iter().filter(|(_, copy)| !identity.answers_for(copy.host)) {
             let key = key_of(&kind.kind, name);
             let record = engine.records.get(&key).known().ok()?;

@@ -1,15 +1,10 @@
 //! What deleting a Namespace or a CRD in a member would take along.
 
 use muster_api::{GroupKind, ObjectKey};
+use muster_client::{Client, RequestError, decode, discovery::Discovery, pages::Pages, resource::ApiResource};
 use muster_plan::{
     json::{items, text},
-    kinds::adapter,
-};
-use muster_runtime::{
-    client::{Client, RequestError, decode},
-    discovery::Discovery,
-    pages::Pages,
-    resource::ApiResource,
+    kinds::kind_rules,
 };
 use serde_json::Value;
 
@@ -23,7 +18,7 @@ const MOST_PAGES: usize = 40;
 pub enum Contents {
     Nothing,
     /// Copies, or what they own. They are on their own way out.
-    Ours(String),
+    Managed(String),
     Foreign(String),
     Unknown(String),
 }
@@ -96,7 +91,7 @@ async fn of_kind(
             let is_inside = |owner: &Value| !namespace.is_empty() && outside.iter().all(|kind| owner["kind"] != **kind);
             let is_owned = !owners.is_empty() && owners.iter().all(is_inside);
             if engine.owns(&kind_of(resource), object) || is_owned {
-                contents = Contents::Ours(name);
+                contents = Contents::Managed(name);
             } else if !is_furniture(resource, object) {
                 return Ok(Contents::Foreign(name));
             }
@@ -108,5 +103,5 @@ async fn of_kind(
 fn is_furniture(resource: &ApiResource, object: &Value) -> bool {
     resource.kind != "Secret"
         && !text(&object["metadata"]["name"]).starts_with("sh.helm.release.")
-        && (adapter(&kind_of(resource)).generated)(object).is_some()
+        && (kind_rules(&kind_of(resource)).generated)(object).is_some()
 }

@@ -3,14 +3,14 @@
 use std::collections::{HashMap, HashSet};
 
 use muster_api::{GroupKind, ObjectKey};
-use muster_plan::health::is_built_in;
-use muster_runtime::{
+use muster_client::{
+    Client, RequestError,
     budget::{Charge, footprint},
-    client::{Client, RequestError},
     discovery::{self, Served},
     pages::Pages,
     resource::ApiResource,
 };
+use muster_plan::health::is_built_in;
 use serde::Deserialize;
 
 const PAGE: usize = 250;

@@ -96,7 +96,7 @@ impl Dispatcher<'_> {
             (Some(pause), _) => return self.wake_after(pause),
             (None, Slot::Running) => {
                 // A plan that only reports finds the very write that is running, and owes nothing.
-                memo.owed = memo.owed.max(Some(self.priority).filter(|priority| *priority > Priority::Sweep));
+                memo.owed = memo.owed.max(Some(self.priority).filter(|priority| *priority > Priority::Resync));
                 self.writing |= !has_failed;
                 return;
             }

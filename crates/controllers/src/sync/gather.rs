@@ -5,14 +5,16 @@ use std::sync::Arc;
 use muster_api::{MemberName, ObjectKey, Presence, Propagation, Time};
 use muster_plan::{
     identity::Identity,
-    input::{Input, Intact, Namespace, Need, Overrides, Picks, Policies, Previous, Related, Site},
+    input::{
+        Dependent, Input, IntactFields, MemberObservation, Namespace, Overrides, Picks, Placements, Previous, Related,
+    },
     member::Member,
-    overrides::Customiser,
-    policy::{Policy, PolicyId},
+    overrides::OverridePolicy,
+    placement::{PlacementId, ResolvedPlacement},
     rollout::Staging,
     template::{Bounds, Template},
 };
-use muster_runtime::informer::Standing;
+use muster_runtime::informer::CacheStatus;
 
 use super::{
     neighbours::{autoscaling, missing, target_record},
@@ -37,15 +39,15 @@ pub struct Gathered {
     pub namespace: Presence<Arc<Namespace>>,
     pub record: Option<Arc<Propagation>>,
     pub members: Arc<[Arc<Member>]>,
-    pub overrides: Result<View<Customiser>, Arc<str>>,
+    pub overrides: Result<View<OverridePolicy>, Arc<str>>,
     pub staging: Option<Arc<Staging>>,
     /// The dependencies that the host lacks.
     pub missing: Vec<ObjectKey>,
     identity: Arc<Identity>,
-    previous: Presence<Arc<Policy>>,
+    previous: Presence<Arc<ResolvedPlacement>>,
     previous_is_flawed: bool,
-    picks: Vec<(PolicyId, Picks)>,
-    needs: Vec<Need>,
+    picks: Vec<(PlacementId, Picks)>,
+    needs: Vec<Dependent>,
     target: Option<Arc<Propagation>>,
     autoscaler_min: Presence<u32>,
     autoscaler_bounds: Option<Bounds>,
@@ -53,7 +55,7 @@ pub struct Gathered {
 
 pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> {
     let admission = engine.admission.get();
-    if engine.standings().iter().any(|(_, standing)| *standing == Standing::Listing)
+    if engine.statuses().iter().any(|(_, status)| *status == CacheStatus::Listing)
         || admission.is_some_and(Admission::is_listing)
     {
         return Err(Halt::Unsynced);
@@ -61,11 +63,11 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
     let members = engine.roster.members().ok_or(Halt::Unsynced)?;
     let discovery = engine.kinds.discovery().map_err(|_| Halt::Unsynced)?;
     let record = engine.records.get(key).known().map_err(|_| Halt::Unsynced)?;
-    let need = |(member, policy, former, hold): (_, Option<PolicyId>, _, _)| Need {
+    let need = |(member, placement, former, hold): (_, Option<PlacementId>, _, _)| Dependent {
         member,
         former,
         hold,
-        policy: policy.and_then(|id| engine.policies.presence(&id).present()),
+        placement: placement.and_then(|id| engine.placements.presence(&id).present()),
     };
     let places = engine.records.needs().places(key);
     let needs: Vec<_> = places.into_iter().map(need).collect();
@@ -77,7 +79,7 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
     };
     if needs.is_empty()
         && bundled.is_none()
-        && !engine.policies.covers(&key.kind, key.home().unwrap_or_default())
+        && !engine.placements.covers(&key.kind, key.home().unwrap_or_default())
         && !has_trace()
     {
         return Err(Halt::Unrelated);
@@ -99,22 +101,22 @@ pub async fn gather(engine: &Engine, key: &ObjectKey) -> Result<Gathered, Halt> 
     };
 
     let (winner, template) = (source.winner.clone(), source.template.clone().present());
-    let previous = record.as_ref().and_then(|record| record.spec.placement.as_ref()).map(PolicyId::from);
+    let previous = record.as_ref().and_then(|record| record.spec.placement.as_ref()).map(PlacementId::from);
     let previous = previous.or(archived.filter(|_| template.is_none()));
-    let previous = previous.map_or(Presence::Absent, |previous| engine.policies.presence(&previous));
+    let previous = previous.map_or(Presence::Absent, |previous| engine.placements.presence(&previous));
     let previous_is_flawed = (previous.clone().present().zip(winner.as_ref())).is_some_and(|(previous, winner)| {
         winner.id != previous.id && flaws::names_unserved_kind(&previous, &discovery)
     });
     let blocked = winner.as_ref().and_then(|winner| flaws::blocks(winner, &key.kind, &discovery));
-    if let Some(reason) = blocked.or_else(|| admission.filter(|_| source.policies.is_ok())?.doubt()) {
-        source.policies = Err(reason.into());
+    if let Some(reason) = blocked.or_else(|| admission.filter(|_| source.placements.is_ok())?.unsynced_reason()) {
+        source.placements = Err(reason.into());
     }
     let own = template.as_ref().map(|template| (key, &template.labels));
     let overrides =
         engine.overrides.view(own.into_iter().chain(source.bundle.as_ref().map(|it| (&it.key, &it.labels))));
     let governor = winner.clone().or(previous.clone().present().filter(|_| template.is_none()));
-    let staging = match governor.filter(|policy| policy.rules.rollout.is_some()) {
-        Some(policy) => Some(engine.rollouts.staging(&policy.id).await.map_err(|_| Halt::Early)?),
+    let staging = match governor.filter(|placement| placement.rules.rollout.is_some()) {
+        Some(placement) => Some(engine.rollouts.staging(&placement.id).await.map_err(|_| Halt::Early)?),
         None => None,
     };
     let mut gathered = Gathered {
@@ -170,16 +172,16 @@ impl Gathered {
         &'a self,
         engine: &'a Engine,
         key: &'a ObjectKey,
-        sites: &'a [Site<'a>],
-        intact: &'a [Intact],
+        sites: &'a [MemberObservation<'a>],
+        intact: &'a [IntactFields],
         now: Time,
     ) -> Input<'a> {
-        let policies = self.source.policies.as_ref().map_err(Arc::clone).map(|view| Policies {
+        let placements = self.source.placements.as_ref().map_err(Arc::clone).map(|view| Placements {
             candidates: &view.candidates,
             tenants: self.source.tenants,
             previous: match &self.previous {
-                Presence::Present(policy) if self.previous_is_flawed => Previous::Flawed(policy),
-                Presence::Present(policy) => Previous::Sound(policy),
+                Presence::Present(placement) if self.previous_is_flawed => Previous::Flawed(placement),
+                Presence::Present(placement) => Previous::Sound(placement),
                 Presence::Absent => Previous::Absent,
                 Presence::Unknown(_) => Previous::Unreadable,
             },
@@ -202,10 +204,10 @@ impl Gathered {
             holder: self.source.bundle.as_ref().map(|bundle| bundle.holder()),
             definition: self.source.definition(),
             namespace: self.namespace.as_deref(),
-            policies,
+            placements,
             overrides,
             staging: self.staging.as_deref(),
-            record: self.record.as_deref(),
+            propagation: self.record.as_deref(),
             sites,
             intact,
             related: Related {
@@ -213,7 +215,7 @@ impl Gathered {
                 target: self.target.as_ref().map(|record| &record.spec),
                 autoscaler_min: self.autoscaler_min.clone(),
                 autoscaler_bounds: self.autoscaler_bounds,
-                needs: &self.needs,
+                dependents: &self.needs,
             },
         }
     }

@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::{CopyState, MemberName, ObjectKey};
 use muster_plan::{
-    input::{Namespace, Occupant},
+    input::{ExistingObject, Namespace},
     member::Member,
     output::Action,
 };
@@ -131,7 +131,7 @@ async fn drive(engine: Arc<Engine>, member: MemberName, lane: Lane<ObjectKey, Bo
                 Ok((id, ())) => drop(keys.remove(&id)),
                 Err(error) => {
                     tracing::error!(%member, "a write ended early: {error}");
-                    let retry = |key| engine.board.keys.deliver_after(key, UNSURE, Priority::Sweep);
+                    let retry = |key| engine.board.keys.deliver_after(key, UNSURE, Priority::Resync);
                     keys.remove(&error.id()).into_iter().for_each(retry);
                 }
             },
@@ -152,7 +152,7 @@ async fn carry_out(engine: Arc<Engine>, member: MemberName, turn: Turn<ObjectKey
     let note = memo.notes.entry(member.clone()).or_default();
     match outcome {
         Outcome::Done => {
-            (note.failure, note.occupant) = (None, Occupant::Unchecked);
+            (note.failure, note.existing) = (None, ExistingObject::Unchecked);
             note.fight = job.repair.then(|| Fight::after_repair(note.fight, now));
             board.member_backoff.clear(&backoff_key);
             job.changed.inspect(|changed| board.latency.arrived(*changed));
@@ -161,12 +161,12 @@ async fn carry_out(engine: Arc<Engine>, member: MemberName, turn: Turn<ObjectKey
                 board.ledger.lock().removed(&member, &key, now);
             }
         }
-        Outcome::Found(occupant) => {
-            if matches!(occupant, Occupant::Foreign(_)) {
+        Outcome::Found(existing) => {
+            if matches!(existing, ExistingObject::Foreign(_)) {
                 // Nothing tells when it goes, so it is looked at again, less and less often.
                 board.member_backoff.fail(backoff_key, write::attempt(&Action::Inspect), None);
             }
-            (note.failure, note.occupant) = (None, occupant);
+            (note.failure, note.existing) = (None, existing);
         }
         Outcome::Holds(data) => (note.failure, note.holds) = (None, Some(data.into())),
         // Whatever stopped it is about to cause a sweep.
@@ -189,7 +189,7 @@ async fn carry_out(engine: Arc<Engine>, member: MemberName, turn: Turn<ObjectKey
     if is_done && owed.is_none() && board.memos.lock().get(&key).is_none_or(|memo| memo.owed.is_none()) {
         return board.take_note(key);
     }
-    let priority = owed.unwrap_or(Priority::Sweep);
+    let priority = owed.unwrap_or(Priority::Resync);
     // What only looked is followed by the write that it was for.
     board.keys.deliver_after(
         key,

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use muster_api::{GroupKind, Labels, ObjectKey, Presence, Propagation, ReplicaMode};
 use muster_plan::{
-    policy::{Policy, Subject},
+    placement::{ResolvedPlacement, Subject},
     template::{Bounds, Template},
 };
-use muster_runtime::informer::Standing;
+use muster_runtime::informer::CacheStatus;
 
 use super::{
     gather::Halt,
@@ -15,8 +15,8 @@ use super::{
 };
 use crate::engine::{Engine, kind::Kind};
 
-fn divides(policy: &Policy) -> bool {
-    policy.rules.replicas.mode != ReplicaMode::Duplicate
+fn divides(placement: &ResolvedPlacement) -> bool {
+    placement.rules.replicas.mode != ReplicaMode::Duplicate
 }
 
 fn autoscaler_kind() -> GroupKind {
@@ -27,12 +27,12 @@ fn autoscaler_kind() -> GroupKind {
 async fn listed(engine: &Engine, kind: &GroupKind, namespace: &str) -> Result<Option<Arc<Kind>>, Halt> {
     let kind = engine.kinds.get(kind, None).await.map_err(|_| Halt::Early)?;
     let store = kind.as_ref().and_then(|kind| kind.templates(namespace));
-    if store.is_some_and(|store| store.standing() == Standing::Listing) { Err(Halt::Early) } else { Ok(kind) }
+    if store.is_some_and(|store| store.status() == CacheStatus::Listing) { Err(Halt::Early) } else { Ok(kind) }
 }
 
 /// Another object's source, if a policy selects it.
 async fn selected(engine: &Engine, key: &ObjectKey) -> Result<Option<Source>, Halt> {
-    if !engine.policies.covers(&key.kind, &key.namespace) && engine.bundles.holding(key).is_empty() {
+    if !engine.placements.covers(&key.kind, &key.namespace) && engine.bundles.holding(key).is_empty() {
         return Ok(None);
     }
     let Some(kind) = engine.kinds.get(&key.kind, None).await.map_err(|_| Halt::Early)? else { return Ok(None) };
@@ -75,10 +75,10 @@ pub async fn autoscaling(
     workload: &Source,
     home_labels: Option<&Labels>,
 ) -> Result<(Presence<u32>, Option<Bounds>), Halt> {
-    if engine.policies.covers(&autoscaler_kind(), &key.namespace) {
+    if engine.placements.covers(&autoscaler_kind(), &key.namespace) {
         let store =
             listed(engine, &autoscaler_kind(), &key.namespace).await?.and_then(|kind| kind.templates(&key.namespace));
-        if let Some(Standing::Failing { reason, .. }) = store.map(|store| store.standing()) {
+        if let Some(CacheStatus::Failing { reason, .. }) = store.map(|store| store.status()) {
             return Ok((Presence::Unknown(reason), None));
         }
     }

@@ -8,8 +8,8 @@ use std::time::Duration;
 use muster_api::{CopyState, GroupKind, MemberName, ObjectKey, PropagationSpec};
 use muster_plan::{
     bundle::role_of,
-    kinds::adapter,
-    policy::Subject,
+    kinds::kind_rules,
+    placement::Subject,
     tenants::{Access, RBAC},
 };
 
@@ -25,16 +25,17 @@ pub fn groundwork(engine: &Engine, key: &ObjectKey, gathered: &Gathered) -> Vec<
         return Vec::new();
     }
     let mut ahead = vec![ObjectKey::new(GroupKind::new("", "Namespace"), "", &key.namespace)];
-    let is_workload = |kind: &GroupKind| adapter(kind).pod_spec.is_some();
-    let enforced = if is_workload(&key.kind) { engine.policies.enforced() } else { Vec::new() };
+    let is_workload = |kind: &GroupKind| kind_rules(kind).pod_spec.is_some();
+    let enforced = if is_workload(&key.kind) { engine.placements.enforced() } else { Vec::new() };
     let home_labels = gathered.namespace.as_deref().present().map(|namespace| &namespace.labels);
-    for policy in enforced {
-        let is_named = |kind: &GroupKind| !is_workload(kind) && policy.resources.iter().any(|it| it.covers(kind, true));
+    for placement in enforced {
+        let is_named =
+            |kind: &GroupKind| !is_workload(kind) && placement.resources.iter().any(|it| it.covers(kind, true));
         for kind in engine.kinds.all_running().into_iter().filter(|kind| is_named(&kind.kind)) {
             let templates = kind.watched(&key.namespace).into_iter();
             ahead.extend(
                 templates
-                    .filter(|(key, it)| policy.selects(Subject { key, labels: &it.labels, home_labels }))
+                    .filter(|(key, it)| placement.selects(Subject { key, labels: &it.labels, home_labels }))
                     .map(|(key, _)| key),
             );
         }

@@ -3,17 +3,13 @@
 use std::{sync::Arc, time::Duration};
 
 use muster_api::{LeaveCause, MemberName, ObjectKey, Propagation, Time};
+use muster_client::{RequestError, decode, pages::Page};
 use muster_plan::{
-    input::{Gate, Occupant, Site},
+    input::{ExistingObject, MemberObservation, RemovalDecision},
     member::Member,
     output::{Action, Plan, Step, Verdict},
 };
-use muster_runtime::{
-    client::{RequestError, decode},
-    deliverer::Priority,
-    lane::Slot,
-    pages::Page,
-};
+use muster_runtime::{deliverer::Priority, lane::Slot};
 use serde::de::IgnoredAny;
 use tokio::time::Instant;
 
@@ -44,7 +40,7 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     // First, so that nothing of an earlier plan is carried out, and no write ends unseen after the caches are read.
     let withdrawn = lanes.withdraw(key);
     // If it has to wait for a list, the sweep after that finds it by its memo.
-    board.memos.lock().entry(key).held_up |= priority > Priority::Sweep;
+    board.memos.lock().entry(key).held_up |= priority > Priority::Resync;
     let gathered = match gather(engine, key).await {
         Ok(gathered) => gathered,
         Err(Halt::Unrelated) => return forget(engine, key),
@@ -84,8 +80,9 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
         texts: Default::default(),
         may_wait: waiting_since.is_none_or(|since| since.elapsed() < order::PATIENCE),
     };
-    let (mut record, changes) = (gathered.record.clone(), plan.record.as_ref() != stored.map(|record| &record.spec));
-    let waits = |step: &Step| changes && step.needs_record && step.action != Action::Inspect;
+    let (mut record, changes) =
+        (gathered.record.clone(), plan.propagation.as_ref() != stored.map(|record| &record.spec));
+    let waits = |step: &Step| changes && step.needs_propagation && step.action != Action::Inspect;
     plan.steps.iter_mut().filter(|step| !waits(step)).for_each(|step| dispatcher.dispatch(step, stored));
     if changes {
         match remember(engine, key, &gathered, &plan).await {
@@ -104,8 +101,9 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
         }
     }
 
-    let is_settling =
-        |site: &Site| site.gate == Gate::Settling && plan.step(&site.member.name).is_some_and(|step| step.leaving);
+    let is_settling = |site: &MemberObservation| {
+        site.removal == RemovalDecision::Settling && plan.step(&site.member.name).is_some_and(|step| step.leaving)
+    };
     if plan.verdict == Verdict::Waiting {
         dispatcher.wake_after(SHORTLY);
     } else if sites.iter().any(is_settling) {
@@ -115,7 +113,7 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     unsure.into_iter().for_each(|until| dispatcher.wake_after(until.saturating_duration_since(Instant::now())));
     let Dispatcher { wake, writing, waits, .. } = dispatcher;
     if let Some(wake) = wake {
-        board.keys.deliver_after(key.clone(), wake, if waits { priority } else { Priority::Sweep });
+        board.keys.deliver_after(key.clone(), wake, if waits { priority } else { Priority::Resync });
     }
     if waits != waiting_since.is_some() && (waits || !writing) {
         board.memos.lock().entry(key).waiting_since = waits.then(Instant::now);
@@ -129,12 +127,12 @@ pub async fn reconcile(engine: &Engine, lanes: &Lanes, key: &ObjectKey, priority
     let report = Report { writing: writing || waits, ..report(&gathered, &input, &mut plan, record.as_deref(), last) };
     keep(engine, key, &plan, Arc::new(report), now);
     if let Some(staging) = &gathered.staging {
-        board.review_rollout(&staging.policy, Duration::from_millis(100));
+        board.review_rollout(&staging.placement, Duration::from_millis(100));
     }
     if let Some(target) = gathered.source.template.as_deref().present().and_then(|template| template.scales.as_ref())
-        && previous.as_ref().is_none_or(|previous| previous.governed != plan.policy.is_some())
+        && previous.as_ref().is_none_or(|previous| previous.governed != plan.placement.is_some())
     {
-        board.keys.deliver(ObjectKey::new(target.kind.clone(), &key.namespace, &target.name), Priority::Sweep);
+        board.keys.deliver(ObjectKey::new(target.kind.clone(), &key.namespace, &target.name), Priority::Resync);
     }
 }
 
@@ -154,7 +152,7 @@ async fn remember(
         {
             return Ok(None);
         }
-        record::store(engine, key, stored, plan.record.as_ref()).await.map(Some)
+        record::store(engine, key, stored, plan.propagation.as_ref()).await.map(Some)
     };
     match attempt.await {
         Ok(Some(record)) => {
@@ -201,7 +199,7 @@ fn account(engine: &Engine, key: &ObjectKey, gathered: &Gathered, plan: &Plan) {
     for cluster in gathered.members.iter() {
         let member = &cluster.name;
         let step = plan.step(member);
-        let leaving = plan.record.as_ref().and_then(|record| record.cluster(member)?.leaving.as_ref());
+        let leaving = plan.propagation.as_ref().and_then(|record| record.cluster(member)?.leaving.as_ref());
         let entry = Entry {
             leaving: step.is_some_and(|step| step.leaving),
             deselected: plan.deselected.binary_search(member).is_ok(),
@@ -209,7 +207,7 @@ fn account(engine: &Engine, key: &ObjectKey, gathered: &Gathered, plan: &Plan) {
             stray: plan.strays.iter().find(|(name, _)| name == member).map(|(_, stray)| stray.clone()),
         };
         enter(engine, cluster, key, entry);
-        engine.pressures.want(member, key, step.is_some_and(|step| step.wants_pressure));
+        engine.pressures.want(member, key, step.is_some_and(|step| step.wants_capacity));
     }
 }
 
@@ -218,7 +216,7 @@ fn enter(engine: &Engine, member: &Member, key: &ObjectKey, entry: Entry) {
     let news = board.ledger.lock().enter(member, key, entry, holdings, Instant::now());
     if let Some(rule) = news.over {
         let many = match rule {
-            Gate::Majority => "over half of its copies are deselected",
+            RemovalDecision::Majority => "over half of its copies are deselected",
             _ => "more copies are leaving than --removal-limit allows",
         };
         tracing::warn!(%member, "{many}; they are held until `muster approve --removals {member}`");
@@ -248,7 +246,7 @@ fn keep(engine: &Engine, key: &ObjectKey, plan: &Plan, report: Arc<Report>, now:
             note.fight.iter_mut().for_each(|fight| fight.lost = false);
         }
         if step.is_none_or(|step| step.copy.is_some()) && plan.verdict != Verdict::Waiting {
-            note.occupant = Occupant::Unchecked;
+            note.existing = ExistingObject::Unchecked;
         }
         note.age(Instant::now())
     });
@@ -262,8 +260,8 @@ fn keep(engine: &Engine, key: &ObjectKey, plan: &Plan, report: Arc<Report>, now:
     engine.board.report(Reportable::Object(key.clone()), delay.saturating_sub(waited));
     let is_burst = engine.board.traffic.is_burst(Instant::now());
     let policy_delay = status::policy_delay(old.as_deref(), &report, delay.saturating_sub(waited), is_burst);
-    for policy in old.iter().chain([&report]).flat_map(|report| report.audience()) {
-        engine.board.report(policy, policy_delay);
+    for placement in old.iter().chain([&report]).flat_map(|report| report.audience()) {
+        engine.board.report(placement, policy_delay);
     }
 }
 
@@ -275,6 +273,10 @@ fn forget(engine: &Engine, key: &ObjectKey) {
         enter(engine, member, key, Entry::default());
         engine.pressures.want(&member.name, key, false);
     }
-    report.policy.iter().filter(|_| report.staging.is_some()).for_each(|it| engine.board.review_rollout(it, SHORTLY));
-    report.audience().for_each(|policy| engine.board.report(policy, status::POLICY_DELAY));
+    report
+        .placement
+        .iter()
+        .filter(|_| report.staging.is_some())
+        .for_each(|it| engine.board.review_rollout(it, SHORTLY));
+    report.audience().for_each(|placement| engine.board.report(placement, status::POLICY_DELAY));
 }

@@ -3,10 +3,8 @@
 use std::sync::Arc;
 
 use muster_api::{ObjectKey, Propagation, PropagationSpec};
-use muster_runtime::{
-    client::{Patch, Preconditions, RequestError, decode},
-    informer::Name,
-};
+use muster_client::{Patch, Preconditions, RequestError, decode};
+use muster_runtime::informer::Name;
 use serde_json::json;
 
 use crate::{engine::Engine, events};

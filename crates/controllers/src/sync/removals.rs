@@ -1,10 +1,7 @@
 //! Stores a member's removals in the host before they are made, so that the limit's count outlives the process.
 
 use muster_api::{MemberCluster, MemberName, ObjectKey, Time};
-use muster_runtime::{
-    client::{Patch, RequestError},
-    resource::ApiResource,
-};
+use muster_client::{Patch, RequestError, resource::ApiResource};
 use serde_json::json;
 use tokio::time::Instant;
 

@@ -6,7 +6,7 @@ use muster_plan::{
     input::Input,
     inputs_digest::Inputs,
     output::{Plan, Step},
-    policy::{PolicyId, Subject},
+    placement::{PlacementId, Subject},
     report::{Basis, propagation_status},
 };
 
@@ -24,7 +24,7 @@ pub fn report(
     let template = gathered.source.template.clone().present();
     let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
     let generation = record.and_then(|record| record.metadata.generation).unwrap_or_default();
-    let former = || record?.spec.placement.as_ref().map(PolicyId::from);
+    let former = || record?.spec.placement.as_ref().map(PlacementId::from);
     let conflict = gathered.source.conflict();
     Report {
         status: propagation_status(
@@ -41,22 +41,22 @@ pub fn report(
         ),
         api_version: gathered.api_version().into(),
         template: template.as_ref().map(|template| template.uid.clone()).unwrap_or_default(),
-        policy: plan
-            .policy
+        placement: plan
+            .placement
             .clone()
             .or_else(|| gathered.source.winner.as_ref().map(|winner| winner.id.clone()))
             .or_else(former),
         outranked: plan
             .outranked
             .iter()
-            .chain(gathered.source.rivals.iter().map(|(_, policy)| policy))
+            .chain(gathered.source.rivals.iter().map(|(_, placement)| placement))
             .cloned()
             .collect(),
-        implied: plan.record.as_ref().is_some_and(|record| record.implied),
+        implied: plan.propagation.as_ref().is_some_and(|record| record.implied),
         contested: conflict.is_some(),
         overrides: std::mem::take(&mut plan.overrides).into(),
-        governed: plan.policy.is_some(),
-        epoch: gathered.source.policies.as_ref().map_or(u64::MAX, |view| view.epoch),
+        governed: plan.placement.is_some(),
+        epoch: gathered.source.placements.as_ref().map_or(u64::MAX, |view| view.epoch),
         staging: gathered.staging.as_ref().map(|staging| staging.signature),
         copies: plan.steps.iter().map(sighting).collect(),
         spread: spread(plan),
@@ -66,17 +66,18 @@ pub fn report(
 }
 
 fn inputs_digest(gathered: &Gathered, input: &Input, plan: &Plan, record: Option<&Propagation>) -> Option<String> {
-    let needs = input.related.needs;
-    let mut policies = input.policies.as_ref().ok()?.candidates.iter().chain(needs.iter().flat_map(|it| &it.policy));
+    let needs = input.related.dependents;
+    let mut placements =
+        input.placements.as_ref().ok()?.candidates.iter().chain(needs.iter().flat_map(|it| &it.placement));
     let (labels, home) = (&input.template.clone().present()?.labels, input.namespace.clone().present());
     let inputs = Inputs {
         template: Subject { key: input.key, labels, home_labels: home.map(|home| &home.labels) },
         holder: input.holder,
-        policy: policies.find(|policy| Some(&policy.id) == plan.policy.as_ref())?,
+        placement: placements.find(|placement| Some(&placement.id) == plan.placement.as_ref())?,
         overrides: input.overrides.as_ref().ok()?.candidates,
         members: &gathered.members,
-        needs,
-        record: &record?.spec,
+        dependents: needs,
+        propagation: &record?.spec,
     };
     Some(inputs.digest())
 }
@@ -93,7 +94,7 @@ fn sighting(step: &Step) -> Sighting {
 }
 
 fn spread(plan: &Plan) -> Spread {
-    match plan.record.as_ref().and_then(|record| record.replicas).is_some_and(|replicas| replicas.divided) {
+    match plan.propagation.as_ref().and_then(|record| record.replicas).is_some_and(|replicas| replicas.divided) {
         _ if plan.unplaced > 0 => Spread::PartlyDivided { unplaced: plan.unplaced },
         true => Spread::Divided,
         false => Spread::Duplicated,

@@ -1,8 +1,8 @@
 //! With whose rights a write to a member is made.
 
 use muster_api::ObjectKey;
+use muster_client::Client;
 use muster_plan::member::Member;
-use muster_runtime::client::Client;
 
 /// A client for writes of `key`. Unless they are `privileged`, a member with `spec.impersonate` takes them from the
 /// account in the object's namespace.

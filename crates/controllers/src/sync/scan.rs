@@ -6,15 +6,14 @@ use std::{
     time::Duration,
 };
 
-use muster_api::{MemberName, marks};
-use muster_plan::copy::is_ours;
-use muster_runtime::{
-    backoff::Retry,
-    client::{Client, RequestError, decode},
+use muster_api::{MemberName, labels};
+use muster_client::{
+    Client, RequestError, decode,
     discovery::Discovery,
-    fleet::Follower,
     pages::{METADATA_LIST, Page, with_query},
 };
+use muster_plan::copy::is_ours;
+use muster_runtime::{backoff::Retry, clients::Follower};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::time::sleep;
@@ -39,7 +38,7 @@ pub struct Scanner {
 impl Scanner {
     pub fn start(engine: &Arc<Engine>) -> Arc<Self> {
         let scanner = Arc::new(Self { engine: Arc::downgrade(engine), scans: Mutex::default() });
-        engine.fleet.subscribe(scanner.clone());
+        engine.clients.subscribe(scanner.clone());
         scanner
     }
 }
@@ -77,7 +76,7 @@ async fn until_done(engine: Arc<Engine>, member: MemberName, client: Client) {
 async fn scan(engine: &Engine, client: &Client) -> Result<(), Arc<str>> {
     let federation = &engine.settings.federation;
     let discovery = Discovery::fetch(client).await.map_err(|error| error.to_string())?;
-    let label = format!("{}={federation}", marks::FEDERATION);
+    let label = format!("{}={federation}", labels::FEDERATION);
     // Version 0 is answered from the server's cache.
     let query = [("resourceVersion", "0"), ("labelSelector", &label)];
     let mut charges = Vec::new();

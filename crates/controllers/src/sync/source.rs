@@ -4,31 +4,32 @@ use std::sync::Arc;
 
 use kube::core::GroupVersionKind;
 use muster_api::{ObjectKey, Presence, Propagation};
+use muster_client::discovery::Served;
 use muster_plan::{
-    bringer,
-    bundle::Packed,
-    input::{Definition, Need},
-    policy::{Policy, PolicyId, Subject},
+    bundle::ParsedBundle,
+    dependency_placement,
+    input::{CrdIdentity, Dependent},
+    placement::{PlacementId, ResolvedPlacement, Subject},
     template::Template,
     tenants::{Access, Contest},
 };
-use muster_runtime::{discovery::Served, informer::Standing};
+use muster_runtime::informer::CacheStatus;
 
 use super::gather::Halt;
 use crate::engine::{Engine, kind::Kind, shelf::View};
 
 pub struct Source {
     pub template: Presence<Arc<Template>>,
-    pub bundle: Option<Arc<Packed>>,
-    pub policies: Result<View<Policy>, Arc<str>>,
+    pub bundle: Option<Arc<ParsedBundle>>,
+    pub placements: Result<View<ResolvedPlacement>, Arc<str>>,
     /// The policy that is expected to govern it.
-    pub winner: Option<Arc<Policy>>,
+    pub winner: Option<Arc<ResolvedPlacement>>,
     /// What the tenants of its namespace may do with its kind, where that matters.
     pub tenants: Access,
     /// What the winner's author is known to be allowed to do with it.
     pub access: Access,
     /// The other sources that a policy selects, in words, each with that policy.
-    pub rivals: Vec<(String, PolicyId)>,
+    pub rivals: Vec<(String, PlacementId)>,
     implied: bool,
     /// The UID of the CRD of its kind, or of its Bundle's. `Err` if the host no longer has it.
     definition: Result<Option<Arc<str>>, ()>,
@@ -40,18 +41,18 @@ impl Source {
         key: &ObjectKey,
         kind: &Kind,
         template: Presence<Arc<Template>>,
-        bundle: Option<Arc<Packed>>,
-        needs: &[Need],
+        bundle: Option<Arc<ParsedBundle>>,
+        needs: &[Dependent],
     ) -> Result<Self, Halt> {
         let present = template.clone().present();
         let name = match &bundle {
             Some(bundle) => Some((&bundle.key, &bundle.labels)),
             None => present.as_ref().map(|template| (key, &template.labels)),
         };
-        let mut policies =
-            engine.policies.view(name).map_err(|why| format!("cannot read the Placements: {why}").into());
+        let mut placements =
+            engine.placements.view(name).map_err(|why| format!("cannot read the Placements: {why}").into());
         let (mut winner, mut implied, mut tenants, mut access) = (None, false, Access::Full, Access::Full);
-        if let (Ok(view), Some(template)) = (&policies, &present)
+        if let (Ok(view), Some(template)) = (&placements, &present)
             && template.barred.is_none()
             && key.home() != Some(&engine.settings.namespace)
         {
@@ -60,27 +61,27 @@ impl Source {
                 Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|home| &home.labels) };
             let holder = bundle.as_ref().map(|it| it.holder());
             let contest = Contest { template: subject, holder, candidates: &view.candidates };
-            let mut doubt = None;
+            let mut unsynced_reason = None;
             if contest.depends_on_tenants() {
                 match engine.rbac.least_access(&key.namespace, &key.kind.group, &plural(kind)) {
                     Ok(least) => tenants = least,
-                    Err(Standing::Listing) => return Err(Halt::Unsynced),
-                    Err(standing) => (tenants, doubt) = (Access::None, standing.doubt()),
+                    Err(CacheStatus::Listing) => return Err(Halt::Unsynced),
+                    Err(status) => (tenants, unsynced_reason) = (Access::None, status.unsynced_reason()),
                 }
             }
             let direct = contest.ranked(tenants).first().copied();
-            let brought = bringer(needs, subject)
+            let brought = dependency_placement(needs, subject)
                 .filter(|it| bundle.is_none() && direct.is_none_or(|direct| it.enforced && !direct.enforced));
             (winner, implied) = (brought.or(direct).cloned(), brought.is_some());
             access = winner.as_ref().map_or(access, |winner| contest.access(winner, tenants));
-            if let Some(reason) = doubt {
-                policies = Err(format!("cannot read the host's roles and bindings: {reason}").into());
+            if let Some(reason) = unsynced_reason {
+                placements = Err(format!("cannot read the host's roles and bindings: {reason}").into());
             }
         }
         Ok(Self {
             template,
             bundle,
-            policies,
+            placements,
             winner,
             tenants,
             access,
@@ -90,11 +91,11 @@ impl Source {
         })
     }
 
-    pub fn definition(&self) -> Definition<'_> {
+    pub fn definition(&self) -> CrdIdentity<'_> {
         match &self.definition {
-            Ok(Some(uid)) => Definition::Custom(uid),
-            Ok(None) => Definition::BuiltIn,
-            Err(()) => Definition::Gone,
+            Ok(Some(uid)) => CrdIdentity::Custom(uid),
+            Ok(None) => CrdIdentity::BuiltIn,
+            Err(()) => CrdIdentity::Gone,
         }
     }
 
@@ -116,14 +117,14 @@ pub fn find(
     key: &ObjectKey,
     kind: &Kind,
     record: Option<&Propagation>,
-    needs: &[Need],
+    needs: &[Dependent],
 ) -> Result<Source, Halt> {
     let recorded = record.and_then(|record| record.spec.source.as_ref()).map(|source| source.key());
     let holders = engine.bundles.holding(key);
     let sources = holders.iter().map(|bundle| bundled(engine, key, kind, &bundle.key, needs));
     let mut sources = sources.collect::<Result<Vec<_>, _>>()?;
     sources.retain(|source| source.winner.is_some());
-    let may_be_plain = !needs.is_empty() || engine.policies.covers(&key.kind, key.home().unwrap_or_default());
+    let may_be_plain = !needs.is_empty() || engine.placements.covers(&key.kind, key.home().unwrap_or_default());
     let was_plain = recorded.is_none() && (record.is_some() || sources.is_empty());
     let plain = (may_be_plain || was_plain).then(|| plain(engine, key, kind, needs)).transpose()?;
     let (selected, unselected) = match plain {
@@ -150,8 +151,8 @@ pub fn find(
                 !is_enforced(best) && record.is_some() && matches!(fallback.template, Presence::Unknown(_))
             }) =>
         {
-            let doubt = engine.bundles.standings().iter().find_map(Standing::doubt);
-            match (&fallback.template, doubt) {
+            let unsynced_reason = engine.bundles.statuses().iter().find_map(CacheStatus::unsynced_reason);
+            match (&fallback.template, unsynced_reason) {
                 (Presence::Absent, Some(reason)) => Ok(Source { template: Presence::Unknown(reason), ..fallback }),
                 _ => Ok(fallback),
             }
@@ -164,10 +165,11 @@ pub fn find(
     }
 }
 
-fn plain(engine: &Engine, key: &ObjectKey, kind: &Kind, needs: &[Need]) -> Result<Source, Halt> {
+fn plain(engine: &Engine, key: &ObjectKey, kind: &Kind, needs: &[Dependent]) -> Result<Source, Halt> {
     let store = kind.templates(&key.namespace);
     let template = kind.template(key);
-    if matches!(template, Presence::Unknown(_)) && store.as_ref().is_some_and(|it| it.standing() == Standing::Listing) {
+    if matches!(template, Presence::Unknown(_)) && store.as_ref().is_some_and(|it| it.status() == CacheStatus::Listing)
+    {
         return Err(Halt::Unsynced);
     }
     // After the template, so that an absence is never paired with the CRD of an earlier list.
@@ -175,7 +177,13 @@ fn plain(engine: &Engine, key: &ObjectKey, kind: &Kind, needs: &[Need]) -> Resul
     Ok(Source { definition, ..Source::new(engine, key, kind, template, None, needs)? })
 }
 
-fn bundled(engine: &Engine, key: &ObjectKey, kind: &Kind, bundle: &ObjectKey, needs: &[Need]) -> Result<Source, Halt> {
+fn bundled(
+    engine: &Engine,
+    key: &ObjectKey,
+    kind: &Kind,
+    bundle: &ObjectKey,
+    needs: &[Dependent],
+) -> Result<Source, Halt> {
     let store = engine.bundles.store(bundle.namespace.is_empty());
     let (template, bundle) = match store.get(&bundle.into()) {
         Presence::Present(bundle) => (bundle.template(key), Some(bundle)),

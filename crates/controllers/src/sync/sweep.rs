@@ -10,10 +10,10 @@ use muster_api::{GroupKind, MemberName, ObjectKey};
 use muster_plan::{
     bundle::is_bundle,
     member::Relabel,
-    overrides::CustomiserId,
-    policy::{Policy, PolicyId},
+    overrides::OverrideId,
+    placement::{PlacementId, ResolvedPlacement},
 };
-use muster_runtime::{deliverer::Priority, informer::Standing};
+use muster_runtime::{deliverer::Priority, informer::CacheStatus};
 
 use super::selection::selection;
 use crate::engine::{
@@ -32,16 +32,17 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
     let keys = match &sweep {
         Sweep::All => everything(engine).await,
         Sweep::Known => board.memos.lock().keys(),
-        Sweep::Policy(id) => of_policy(engine, id).await,
-        Sweep::Picks(id) => board.memos.lock().under(&Reportable::Policy(id.clone())).cloned().collect(),
+        Sweep::Placement(id) => of_policy(engine, id).await,
+        Sweep::Picks(id) => board.memos.lock().under(&Reportable::ResolvedPlacement(id.clone())).cloned().collect(),
         Sweep::Templates(kind, namespace) => {
-            let waiting = |policy: &Arc<Policy>| {
-                policy.resources.iter().any(|it| {
-                    it.covers(kind, true) && (namespace.is_empty() || it.namespace_under(&policy.id) == Some(namespace))
+            let waiting = |placement: &Arc<ResolvedPlacement>| {
+                placement.resources.iter().any(|it| {
+                    it.covers(kind, true)
+                        && (namespace.is_empty() || it.namespace_under(&placement.id) == Some(namespace))
                 })
             };
-            for policy in engine.policies.all().into_iter().filter(waiting) {
-                board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
+            for placement in engine.placements.all().into_iter().filter(waiting) {
+                board.report(Reportable::ResolvedPlacement(placement.id.clone()), POLICY_STATUS);
             }
             [of_kind(engine, kind, namespace), traces(engine, kind, namespace)].concat()
         }
@@ -71,7 +72,7 @@ pub async fn run(engine: &Engine, sweep: Sweep, priority: Priority) {
         Sweep::Override(id) => of_override(engine, id),
         Sweep::Users(key) => engine.records.needs().users(key),
         Sweep::Leaving(member) => board.ledger.lock().leaving(member),
-        Sweep::Pressure(member) => engine.pressures.review(member),
+        Sweep::ObservedCapacity(member) => engine.pressures.review(member),
     };
     let held_up: Vec<_> = {
         let memos = board.memos.lock();
@@ -92,18 +93,20 @@ pub fn members_changed(engine: &Engine, members: BTreeSet<MemberName>) {
 
 /// A member can be what a name or a selector lacked, or be more like it than any other, even where nothing is placed.
 fn review_names(engine: &Engine) {
-    let names_any = |it: &Arc<Policy>| it.rules.rollout.is_some() || it.named_members().next().is_some();
-    let policies = engine.policies.all().into_iter().filter(names_any).map(|it| Reportable::Policy(it.id.clone()));
+    let names_any = |it: &Arc<ResolvedPlacement>| it.rules.rollout.is_some() || it.named_members().next().is_some();
+    let placements =
+        engine.placements.all().into_iter().filter(names_any).map(|it| Reportable::ResolvedPlacement(it.id.clone()));
     let overrides = engine.overrides.all().into_iter().map(|it| Reportable::Override(it.id.clone()));
-    policies.chain(overrides).for_each(|what| engine.board.report(what, POLICY_STATUS));
+    placements.chain(overrides).for_each(|what| engine.board.report(what, POLICY_STATUS));
 }
 
 /// Ends the watches of the kinds that no policy names and that have no object left.
 pub fn retire(engine: &Engine) {
-    let (policies, Ok(discovery)) = (engine.policies.all(), engine.kinds.discovery()) else { return };
-    let selectors = policies.iter().flat_map(|policy| policy.resources.iter().map(move |it| (it, &policy.id)));
+    let (placements, Ok(discovery)) = (engine.placements.all(), engine.kinds.discovery()) else { return };
+    let selectors =
+        placements.iter().flat_map(|placement| placement.resources.iter().map(move |it| (it, &placement.id)));
     let mut named: HashSet<_> = selectors
-        .flat_map(|(it, policy)| flaws::kinds_of(it, policy, &discovery))
+        .flat_map(|(it, placement)| flaws::kinds_of(it, placement, &discovery))
         .map(|it| flaws::kind_of(&it))
         .collect();
     named.extend(engine.records.needs().dependencies(None).into_iter().map(|key| key.kind));
@@ -111,20 +114,20 @@ pub fn retire(engine: &Engine) {
         let stores = kind.watched_copies().map(|copies| copies.members()).unwrap_or_default();
         named.contains(&kind.kind)
             || engine.board.memos.lock().keys_in(&kind.kind, "").next().is_some()
-            || stores.iter().any(|(_, store)| store.standing() == Standing::Listing)
+            || stores.iter().any(|(_, store)| store.status() == CacheStatus::Listing)
     });
 }
 
 async fn everything(engine: &Engine) -> Vec<ObjectKey> {
-    for policy in engine.policies.all() {
-        watch(engine, &policy).await;
-        engine.board.report(Reportable::Policy(policy.id.clone()), POLICY_STATUS);
-        if policy.rules.rollout.is_some() {
-            engine.board.sweep(Sweep::Policy(policy.id.clone()));
+    for placement in engine.placements.all() {
+        watch(engine, &placement).await;
+        engine.board.report(Reportable::ResolvedPlacement(placement.id.clone()), POLICY_STATUS);
+        if placement.rules.rollout.is_some() {
+            engine.board.sweep(Sweep::Placement(placement.id.clone()));
         }
     }
-    for customiser in engine.overrides.all() {
-        engine.board.report(Reportable::Override(customiser.id.clone()), POLICY_STATUS);
+    for override_policy in engine.overrides.all() {
+        engine.board.report(Reportable::Override(override_policy.id.clone()), POLICY_STATUS);
     }
     let mut keys = engine.board.memos.lock().keys();
     for bundle in engine.bundles.all() {
@@ -157,41 +160,43 @@ fn of_kind(engine: &Engine, kind: &GroupKind, namespace: &str) -> Vec<ObjectKey>
     keys
 }
 
-async fn of_policy(engine: &Engine, id: &PolicyId) -> Vec<ObjectKey> {
-    let mut keys: Vec<_> = engine.board.memos.lock().under(&Reportable::Policy(id.clone())).cloned().collect();
+async fn of_policy(engine: &Engine, id: &PlacementId) -> Vec<ObjectKey> {
+    let mut keys: Vec<_> =
+        engine.board.memos.lock().under(&Reportable::ResolvedPlacement(id.clone())).cloned().collect();
     keys.extend(engine.records.needs().dependencies(Some(id)));
     engine.board.review_rollout(id, POLICY_STATUS);
-    if let Some((policy, _)) = engine.policies.get(id) {
-        watch(engine, &policy).await;
-        if policy.rules.rollout.is_some()
+    if let Some((placement, _)) = engine.placements.get(id) {
+        watch(engine, &placement).await;
+        if placement.rules.rollout.is_some()
             && let Ok(staging) = engine.rollouts.staging(id).await
         {
             keys.extend(staging.in_use().flat_map(|revision| revision.objects.keys().cloned()));
         }
-        keys.extend(selection(engine, &policy).templates.into_iter().map(|(key, _)| key));
-        engine.board.report(Reportable::Policy(id.clone()), POLICY_STATUS);
+        keys.extend(selection(engine, &placement).templates.into_iter().map(|(key, _)| key));
+        engine.board.report(Reportable::ResolvedPlacement(id.clone()), POLICY_STATUS);
     }
     keys
 }
 
 fn of_relabel(engine: &Engine, relabel: &Relabel) -> Vec<ObjectKey> {
     review_names(engine);
-    let (policies, overrides) = (engine.policies.all(), engine.overrides.all());
-    let policies = policies.iter().filter(|it| it.minds(relabel)).map(|it| Reportable::Policy(it.id.clone()));
+    let (placements, overrides) = (engine.placements.all(), engine.overrides.all());
+    let placements =
+        placements.iter().filter(|it| it.minds(relabel)).map(|it| Reportable::ResolvedPlacement(it.id.clone()));
     let overrides = overrides.iter().filter(|it| it.minds(relabel)).map(|it| Reportable::Override(it.id.clone()));
     let memos = engine.board.memos.lock();
     // An object whose first plan is under way is filed under nothing yet, and may have read the old labels.
     let mut keys = engine.board.keys.running_keys();
-    keys.extend(policies.chain(overrides).flat_map(|file| memos.under(&file).cloned()));
+    keys.extend(placements.chain(overrides).flat_map(|file| memos.under(&file).cloned()));
     keys
 }
 
-fn of_override(engine: &Engine, id: &CustomiserId) -> Vec<ObjectKey> {
+fn of_override(engine: &Engine, id: &OverrideId) -> Vec<ObjectKey> {
     let reportable = Reportable::Override(id.clone());
-    let (customiser, kinds) = (engine.overrides.get(id), engine.kinds.all_running());
+    let (override_policy, kinds) = (engine.overrides.get(id), engine.kinds.all_running());
     let memos = engine.board.memos.lock();
     let mut keys: Vec<_> = memos.under(&reportable).cloned().collect();
-    for selector in customiser.iter().flat_map(|(customiser, _)| &customiser.resources) {
+    for selector in override_policy.iter().flat_map(|(override_policy, _)| &override_policy.resources) {
         for kind in
             kinds.iter().map(|kind| &kind.kind).filter(|kind| is_bundle(&selector.kind) || selector.covers(kind, true))
         {
@@ -204,18 +209,20 @@ fn of_override(engine: &Engine, id: &CustomiserId) -> Vec<ObjectKey> {
 }
 
 /// Starts the watches of whatever the policy may select.
-pub async fn watch(engine: &Engine, policy: &Policy) {
+pub async fn watch(engine: &Engine, placement: &ResolvedPlacement) {
     let Ok(discovery) = engine.kinds.discovery() else { return };
-    for selector in &policy.resources {
-        for resource in flaws::kinds_of(selector, &policy.id, &discovery) {
+    for selector in &placement.resources {
+        for resource in flaws::kinds_of(selector, &placement.id, &discovery) {
             match engine.kinds.get(&flaws::kind_of(&resource), None).await {
-                Ok(kind) => drop(kind.map(|kind| kind.templates(selector.namespace_under(&policy.id).unwrap_or("")))),
+                Ok(kind) => {
+                    drop(kind.map(|kind| kind.templates(selector.namespace_under(&placement.id).unwrap_or(""))))
+                }
                 Err(reason) => {
-                    tracing::warn!("{}: {reason}", policy.id);
+                    tracing::warn!("{}: {reason}", placement.id);
                     engine.board.sweeps.deliver_after(
-                        Sweep::Policy(policy.id.clone()),
+                        Sweep::Placement(placement.id.clone()),
                         Duration::from_secs(5),
-                        Priority::Sweep,
+                        Priority::Resync,
                     );
                 }
             }

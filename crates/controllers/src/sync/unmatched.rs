@@ -5,9 +5,9 @@ use std::{cell::LazyCell, sync::Arc};
 use muster_api::ObjectKey;
 use muster_plan::{
     member::Member,
-    output::Overridden,
-    overrides::Customiser,
-    policy::{Policy, PolicyId, Selector},
+    output::OverrideOutcome,
+    overrides::OverridePolicy,
+    placement::{PlacementId, ResolvedPlacement, Selector},
     unmatched,
 };
 
@@ -17,7 +17,7 @@ use crate::engine::Engine;
 /// The object that the selector names, if it is among these. That saves reading every other name.
 fn named<'a>(
     selector: &Selector,
-    id: &PolicyId,
+    id: &PlacementId,
     mut keys: impl Iterator<Item = &'a ObjectKey>,
 ) -> Option<Vec<ObjectKey>> {
     let name = selector.given.objects.name.as_deref()?;
@@ -25,23 +25,34 @@ fn named<'a>(
 }
 
 /// Its objects and stages. [`unmatched::members`] has the rest.
-pub fn of_policy(engine: &Engine, policy: &Policy, selection: &Selection, members: &[Arc<Member>]) -> Vec<String> {
+pub fn of_policy(
+    engine: &Engine,
+    placement: &ResolvedPlacement,
+    selection: &Selection,
+    members: &[Arc<Member>],
+) -> Vec<String> {
     let in_host = |selector: &Selector| {
-        let namespace = selector.namespace_under(&policy.id).filter(|_| !selector.kind.is("", "Namespace"));
+        let namespace = selector.namespace_under(&placement.id).filter(|_| !selector.kind.is("", "Namespace"));
         let kinds = engine.kinds.all_running().into_iter().filter(|kind| selector.covers(&kind.kind, true));
         let plain = kinds.flat_map(|kind| kind.watched(namespace.unwrap_or(""))).map(|(key, _)| key);
         let bundles = engine.bundles.all();
         // Only `exclude` looks into a Bundle.
-        let packed = bundles.iter().filter(|_| policy.exclude.contains(selector)).flat_map(|it| it.templates.keys());
+        let packed = bundles.iter().filter(|_| placement.exclude.contains(selector)).flat_map(|it| it.templates.keys());
         plain.chain(bundles.iter().map(|bundle| &bundle.key).chain(packed).cloned()).collect()
     };
     let known = |selector: &Selector| {
-        named(selector, &policy.id, selection.templates.iter().map(|(key, _)| key)).unwrap_or_else(|| in_host(selector))
+        named(selector, &placement.id, selection.templates.iter().map(|(key, _)| key))
+            .unwrap_or_else(|| in_host(selector))
     };
-    let mut found = unmatched::stages(policy, members);
+    let mut found = unmatched::stages(placement, members);
     // Unknown is not absent.
-    if selection.flaws.iter().all(|flaw| flaw.reason != "Frozen") {
-        found.extend(unmatched::objects(&policy.id, [&policy.resources, &policy.exclude], "in the host", known));
+    if selection.flaws.iter().all(|problem| problem.reason != "Frozen") {
+        found.extend(unmatched::objects(
+            &placement.id,
+            [&placement.resources, &placement.exclude],
+            "in the host",
+            known,
+        ));
     }
     found
 }
@@ -49,8 +60,8 @@ pub fn of_policy(engine: &Engine, policy: &Policy, selection: &Selection, member
 /// `outcomes` are the placed objects that it selects, with what it did to each.
 pub fn of_override(
     engine: &Engine,
-    customiser: &Customiser,
-    outcomes: &[(&ObjectKey, &Overridden)],
+    override_policy: &OverridePolicy,
+    outcomes: &[(&ObjectKey, &OverrideOutcome)],
     members: &[Arc<Member>],
 ) -> Vec<String> {
     let placed = LazyCell::new(|| {
@@ -59,9 +70,15 @@ pub fn of_override(
         Vec::from_iter(resources.map(|resource| resource.key()))
     });
     let known = |selector: &Selector| {
-        named(selector, &customiser.id, outcomes.iter().map(|(key, _)| *key)).unwrap_or_else(|| Vec::clone(&placed))
+        named(selector, &override_policy.id, outcomes.iter().map(|(key, _)| *key))
+            .unwrap_or_else(|| Vec::clone(&placed))
     };
-    let mut found = unmatched::objects(&customiser.id, [&customiser.resources, &customiser.exclude], "placed", known);
-    found.extend(unmatched::rules(customiser, members, outcomes.iter().map(|(_, outcome)| *outcome)));
+    let mut found = unmatched::objects(
+        &override_policy.id,
+        [&override_policy.resources, &override_policy.exclude],
+        "placed",
+        known,
+    );
+    found.extend(unmatched::rules(override_policy, members, outcomes.iter().map(|(_, outcome)| *outcome)));
     found
 }

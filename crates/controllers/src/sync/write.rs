@@ -10,21 +10,20 @@ use std::{
 };
 
 use bytes::Bytes;
-use muster_api::{CopyState, MemberName, ObjectKey, marks};
+use muster_api::{CopyState, MemberName, ObjectKey, labels};
+use muster_client::{Client, Patch, RequestError, decode, resource::ApiResource};
 use muster_plan::{
     content::Desired,
-    copy::{Claim, Ours, is_ours},
+    copy::{ManagedCopy, Ownership, is_ours},
     footprint,
     handover::take_over,
-    input::Occupant,
+    input::ExistingObject,
     json::text,
-    output::{Action, Target},
+    output::{Action, ObjectVersion},
 };
 use muster_runtime::{
-    client::{Client, Patch, RequestError, decode},
-    informer::{Standing, Store},
+    informer::{CacheStatus, Store},
     lane::Turn,
-    resource::ApiResource,
 };
 use serde_json::{Value, json};
 
@@ -39,7 +38,7 @@ const LARGEST_FOREIGN: usize = 16 << 10;
 pub enum Outcome {
     Done,
     /// There is no copy, and this has its name.
-    Found(Occupant),
+    Found(ExistingObject),
     /// The copy was left, because deleting it would destroy this.
     Holds(String),
     /// The member may not be written to now.
@@ -94,8 +93,8 @@ fn refusal(state: CopyState, message: impl Into<String>) -> Stop {
 
 pub async fn carry_out(engine: &Engine, member: &MemberName, turn: &Turn<ObjectKey, Box<Job>>, job: &Job) -> Outcome {
     let key = turn.key();
-    let store = job.kind.copies().informer.member(member).filter(|store| store.standing() == Standing::Synced);
-    let Some((client, resource)) = engine.fleet.client(member).zip(store.and_then(|store| store.resource())) else {
+    let store = job.kind.copies().informer.member(member).filter(|store| store.status() == CacheStatus::Synced);
+    let Some((client, resource)) = engine.clients.client(member).zip(store.and_then(|store| store.resource())) else {
         return Outcome::Skipped;
     };
     if resource.namespaced == key.namespace.is_empty() {
@@ -201,7 +200,7 @@ impl Writer<'_> {
     }
 
     /// The cache of the moment, which may be a newer one than the action was planned from.
-    fn store(&self) -> Option<Arc<Store<Ours>>> {
+    fn store(&self) -> Option<Arc<Store<ManagedCopy>>> {
         self.engine.kinds.running(&self.key.kind)?.watched_copies()?.member(self.member)
     }
 
@@ -224,7 +223,7 @@ impl Writer<'_> {
     fn applied(&self, desired: &Desired, reply: &[u8]) -> Result<(), Stop> {
         self.saw(reply);
         let cached = self.store().and_then(|store| store.get(&self.key.into()).present());
-        let is_stamped = |copy: &Ours| copy.stamp == Some(desired.stamp) && copy.written_under(&self.job.record);
+        let is_stamped = |copy: &ManagedCopy| copy.stamp == Some(desired.stamp) && copy.written_under(&self.job.record);
         if !cached.is_some_and(|copy| is_stamped(&copy))
             && !self.job.kind.reader.ours(&decode(reply)?).is_some_and(|it| is_stamped(&it))
         {
@@ -247,7 +246,7 @@ impl Writer<'_> {
             // The server may find fault with a change to another's object before it compares the versions.
             Err(Stop::Request(error)) if matches!(error.code(), Some(409 | 422)) => {
                 return match self.inspect().await? {
-                    Outcome::Found(Occupant::Nobody) => Err(error.into()),
+                    Outcome::Found(ExistingObject::Nobody) => Err(error.into()),
                     found => Ok(found),
                 };
             }
@@ -261,7 +260,7 @@ impl Writer<'_> {
         let metadata = json!({
             "name": self.key.namespace,
             "labels": self.job.namespace.as_ref().map(|namespace| namespace.portable_labels()),
-            "annotations": {marks::CREATED_FOR: identity.created_for(&self.engine.settings.federation)},
+            "annotations": {labels::CREATED_FOR: identity.created_for(&self.engine.settings.federation)},
         });
         let body = json!({"apiVersion": "v1", "kind": "Namespace", "metadata": metadata});
         self.turn.token().await;
@@ -274,27 +273,27 @@ impl Writer<'_> {
     }
 
     async fn inspect(&self) -> Result<Outcome, Stop> {
-        let Some(body) = self.client.find(&self.path).await? else { return Ok(Outcome::Found(Occupant::Nobody)) };
+        let Some(body) = self.client.find(&self.path).await? else { return Ok(Outcome::Found(ExistingObject::Nobody)) };
         let object = decode(&body)?;
         if is_ours(&object, &self.engine.settings.federation) {
             self.saw(&body);
-            return Ok(Outcome::Found(Occupant::Unchecked));
+            return Ok(Outcome::Found(ExistingObject::Unchecked));
         }
         let foreign = self.job.kind.reader.foreign(&object);
         if footprint::of_foreign(&foreign) > LARGEST_FOREIGN {
             return Err(refusal(CopyState::Failed, "the member has an object of this name with oversized metadata"));
         }
-        Ok(Outcome::Found(Occupant::Foreign(Arc::new(foreign))))
+        Ok(Outcome::Found(ExistingObject::Foreign(Arc::new(foreign))))
     }
 
     /// The object as it is now, unless it is not the one that was planned for.
-    async fn live(&self, target: &Target) -> Result<Option<Value>, Stop> {
+    async fn live(&self, target: &ObjectVersion) -> Result<Option<Value>, Stop> {
         let live: Option<Value> = self.client.find(&self.path).await?.map(|body| decode(&body)).transpose()?;
         Ok(live.filter(|live| live["metadata"]["uid"] == *target.uid))
     }
 
     /// The copy as it is now. The action ends if that is no longer ours, or is another object.
-    async fn still_ours(&self, target: &Target) -> Result<(Value, Ours), Stop> {
+    async fn still_ours(&self, target: &ObjectVersion) -> Result<(Value, ManagedCopy), Stop> {
         let state = if self.job.action.removes() { CopyState::Removing } else { CopyState::Pending };
         let live = self.live(target).await?.ok_or_else(|| refusal(state, "the copy was deleted in the member"))?;
         let Some(copy) = self.job.kind.reader.ours(&live) else {
@@ -308,18 +307,18 @@ impl Writer<'_> {
         Ok((live, copy))
     }
 
-    async fn adopt(&self, desired: &Desired, target: &Target) -> Result<(), Stop> {
+    async fn adopt(&self, desired: &Desired, target: &ObjectVersion) -> Result<(), Stop> {
         let reader = &self.job.kind.reader;
         let Some(mut live) = self.live(target).await? else { return Err(Stop::With(self.inspect().await?)) };
         let foreign = reader.foreign(&live);
         let planned = self.engine.board.memos.lock().get(self.key).and_then(|memo| {
-            match &memo.notes.get(self.member)?.occupant {
-                Occupant::Foreign(planned) => Some(planned.live.vitals.replicas.map(|replicas| replicas.desired)),
+            match &memo.notes.get(self.member)?.existing {
+                ExistingObject::Foreign(planned) => Some(planned.live.vitals.replicas.map(|replicas| replicas.desired)),
                 _ => None,
             }
         });
         let resized = planned != Some(foreign.live.vitals.replicas.map(|replicas| replicas.desired));
-        if resized || foreign.live.terminating || matches!(foreign.claim, Claim::Taken(_)) {
+        if resized || foreign.live.terminating || matches!(foreign.claim, Ownership::Taken(_)) {
             return Err(Stop::With(self.inspect().await?));
         }
         if let Some(patch) = take_over(&live, &desired.content.manifest(), reader.replicas_at()) {

@@ -51,7 +51,7 @@ fn a_binding_was_checked_only_if_its_bundle_has_no_role_of_that_name() {
     ] {
         let manifests = format!("[{binding}, {{{RBAC}, kind: Role, metadata: {{{beside}}}}}]");
         let bundle = object(&format!("{{metadata: {{name: app, namespace: shop}}, spec: {{manifests: {manifests}}}}}"));
-        let packed = Packed::from(serde_json::from_value::<muster_api::Bundle>(bundle).unwrap());
+        let packed = ParsedBundle::from(serde_json::from_value::<muster_api::Bundle>(bundle).unwrap());
         assert_eq!(packed.was_checked_for_bind(&key("RoleBinding", "b"), &key("Role", role)), checked, "{beside}");
     }
 }

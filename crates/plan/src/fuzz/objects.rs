@@ -6,14 +6,14 @@ use muster_api::{Bundle, BundleSpec, GroupKind, Labels, ObjectKey};
 use serde_json::{Value, json};
 
 use crate::{
-    bundle::Packed,
+    bundle::ParsedBundle,
+    capacity::PodShape,
     content::{Content, Desired, Stamp},
     copy::{CopyReader, is_ours},
     handover::{release, take_over},
     json::text,
-    overrides::Customiser,
+    overrides::OverridePolicy,
     rollout::{Pinned, Revision},
-    room::PodShape,
     template::Template,
     yaml::tests::object,
 };
@@ -56,7 +56,7 @@ fn a_bundle_yields_only_templates_of_its_namespace() {
     muster_fuzz::json(&seeds, |manifest| {
         let mut bundle = Bundle::new("app", BundleSpec { manifests: vec![manifest.clone()] });
         bundle.metadata.namespace = Some("shop".into());
-        let packed = Packed::from(bundle);
+        let packed = ParsedBundle::from(bundle);
         for (key, template) in packed.templates.iter().filter(|(_, template)| template.barred.is_none()) {
             let sent = sent(template.content.clone());
             assert_eq!((&*key.namespace, &key_of(&sent)), ("shop", key));
@@ -81,10 +81,10 @@ fn an_override_fails_or_keeps_what_an_object_is() {
     muster_fuzz::json(&rules.map(|rule| object(&rule.replace('\n', " "))), |rule| {
         let spec = json!({"resources": [{"kind": "*"}], "rules": [rule]});
         let given = json!({"kind": "Override", "metadata": {"name": "o", "namespace": "shop"}, "spec": spec});
-        let Some(customiser) = Customiser::read(given) else { return false };
+        let Some(override_policy) = OverridePolicy::read(given) else { return false };
         let applies = |before: &&Value| {
             let mut after = (*before).clone();
-            let outcome = customiser.apply(&mut after, &"eu-1".into(), &Labels::new());
+            let outcome = override_policy.apply(&mut after, &"eu-1".into(), &Labels::new());
             assert!(outcome == Ok(true) || after == **before);
             assert_eq!(key_of(&sent(Content::new(&after, None))), key_of(before));
             outcome.is_ok()
@@ -129,8 +129,8 @@ fn any_object_in_a_member_can_be_read_adopted_and_released() {
 #[test]
 fn a_revision_that_is_read_can_be_stored_again_and_applied() {
     let spec = json!({"resources": [{"kind": "*"}], "rules": [{"images": [{"tag": "2"}]}]});
-    let customiser = json!({"kind": "Override", "metadata": {"name": "tag", "namespace": "shop"}, "spec": spec});
-    let overrides = vec![Arc::new(Customiser::read(customiser).unwrap())];
+    let override_policy = json!({"kind": "Override", "metadata": {"name": "tag", "namespace": "shop"}, "spec": spec});
+    let overrides = vec![Arc::new(OverridePolicy::read(override_policy).unwrap())];
     let seeds = manifests().into_iter().map(|manifest| {
         let template = Arc::new(Template::read(&manifest, None));
         let pinned = Pinned { template, overrides: overrides.clone(), introduced: true, privileged: true };

@@ -24,17 +24,21 @@ fn digest_with(pointer: &str, value: Value) -> String {
         link: Default::default(),
     });
     let overrides = from_value::<Option<Override>>(host["override"].clone()).unwrap();
-    let need =
-        host["neededIn"].as_str().map(|name| Need { member: name.into(), policy: None, former: false, hold: None });
+    let need = host["neededIn"].as_str().map(|name| Dependent {
+        member: name.into(),
+        placement: None,
+        former: false,
+        hold: None,
+    });
     let (key, labels) = (ObjectKey::new(GroupKind::new("apps", "Deployment"), "shop", "web"), Labels::new());
     let inputs = Inputs {
         template: Subject { key: &key, labels: &labels, home_labels: Some(&labels) },
         holder: None,
-        policy: &Placement::new("web", from_value(host["rules"].clone()).unwrap()).into(),
+        placement: &Placement::new("web", from_value(host["rules"].clone()).unwrap()).into(),
         overrides: &Vec::from_iter(overrides.map(|it| Arc::new(it.into()))),
         members: &Vec::from_iter(members.map(Arc::new)),
-        needs: need.as_slice(),
-        record: &PropagationSpec {
+        dependents: need.as_slice(),
+        propagation: &PropagationSpec {
             replicas: Some(ReplicaRecord { total: 2, divided: true, ..ReplicaRecord::default() }),
             clusters: vec![ClusterRecord::new("a".into(), "", "a", Time::default())],
             ..PropagationSpec::default()

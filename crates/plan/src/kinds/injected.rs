@@ -2,19 +2,19 @@
 
 use serde_json::{Value, json};
 
-use super::{Adapter, Authors, PLAIN};
+use super::{Authors, KindRules, PLAIN};
 use crate::{
     fields::item_entry,
     json::{cut, text},
 };
 
-pub const DEFINITION: Adapter = Adapter {
+pub const DEFINITION: KindRules = KindRules {
     clean: |manifest, authors| clean_spec(manifest, authors, "/spec/conversion/webhook/clientConfig/caBundle"),
     kept: true,
     ..PLAIN
 };
 
-pub const API_SERVICE: Adapter = Adapter {
+pub const API_SERVICE: KindRules = KindRules {
     clean: |manifest, authors| clean_spec(manifest, authors, "/spec/caBundle"),
     generated: |service| {
         let managed = service["metadata"]["labels"]["kube-aggregator.kubernetes.io/automanaged"].is_string();
@@ -23,7 +23,7 @@ pub const API_SERVICE: Adapter = Adapter {
     ..PLAIN
 };
 
-pub const WEBHOOKS: Adapter = Adapter { clean: clean_webhooks, ..PLAIN };
+pub const WEBHOOKS: KindRules = KindRules { clean: clean_webhooks, ..PLAIN };
 
 fn clean_spec(manifest: &mut Value, authors: &Authors, bundle_at: &str) {
     let written = authors.wrote(|it| it.owns_at(bundle_at) && (it.owns_at("/spec/group") || is_by_hand(it.name())));

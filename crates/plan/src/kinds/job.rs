@@ -1,9 +1,9 @@
 use serde_json::Value;
 
-use super::{Adapter, Authors, Sizing, WORKLOAD};
+use super::{Authors, KindRules, Sizing, WORKLOAD};
 use crate::json::{cut, cut_keys};
 
-pub const JOB: Adapter = Adapter { clean, sizing: Sizing::Job, ..WORKLOAD };
+pub const JOB: KindRules = KindRules { clean, sizing: Sizing::Job, ..WORKLOAD };
 
 /// Labels that tie pods to one Job's UID. Each member makes its own.
 const GENERATED: [&str; 4] =

@@ -1,12 +1,12 @@
 use serde_json::Value;
 
-use super::{Adapter, Authors, PLAIN};
+use super::{Authors, KindRules, PLAIN};
 use crate::{
     fields::{item_entry, managers},
     json::{cut, cut_if_empty},
 };
 
-pub const SERVICE: Adapter = Adapter {
+pub const SERVICE: KindRules = KindRules {
     clean,
     generated: |service| {
         let is_api = service["metadata"]["namespace"] == "default" && service["metadata"]["name"] == "kubernetes";
@@ -15,7 +15,7 @@ pub const SERVICE: Adapter = Adapter {
     ..PLAIN
 };
 
-pub const ENDPOINTS: Adapter = Adapter {
+pub const ENDPOINTS: KindRules = KindRules {
     generated: |endpoints| managers(endpoints).any(|m| m.is_system()).then_some("a controller generates it"),
     ..PLAIN
 };

@@ -1,6 +1,6 @@
 use serde_json::Value;
 
-use super::{Adapter, Authors, PLAIN};
+use super::{Authors, KindRules, PLAIN};
 use crate::json::{cut, cut_if_empty, cut_keys};
 
 /// A StatefulSet's fields that say whether its claims are deleted with it, and with the pods that it scales away.
@@ -9,10 +9,10 @@ pub const WHEN_SCALED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenSc
 
 /// `when` is one of those two fields.
 pub fn deletes_claims(object: &Value, when: &str) -> bool {
-    object.pointer(when).is_some_and(|policy| policy == "Delete")
+    object.pointer(when).is_some_and(|placement| placement == "Delete")
 }
 
-pub const CLAIM: Adapter = Adapter {
+pub const CLAIM: KindRules = KindRules {
     clean: |manifest, authors| {
         // The host's default class and its choice of volume mean nothing in a member.
         authors.keep_if_written(manifest, &["/spec/volumeName", "/spec/storageClassName"]);
@@ -28,7 +28,7 @@ pub const CLAIM: Adapter = Adapter {
     ..PLAIN
 };
 
-pub const VOLUME: Adapter = Adapter {
+pub const VOLUME: KindRules = KindRules {
     clean: clean_volume,
     generated: |volume| {
         let provisioned = volume["metadata"]["annotations"]["pv.kubernetes.io/provisioned-by"].is_string();

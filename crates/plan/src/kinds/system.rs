@@ -3,14 +3,14 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
-use super::{Adapter, Authors, PLAIN, Sizing, made_by_kubernetes};
+use super::{Authors, KindRules, PLAIN, Sizing, made_by_kubernetes};
 use crate::{
     fields::{item_entry, managers},
     json::{cut, cut_if_empty, cut_keys, put, text},
     pods::child,
 };
 
-pub const NAMESPACE: Adapter = Adapter {
+pub const NAMESPACE: KindRules = KindRules {
     clean: |manifest, _| {
         cut(manifest, "/spec");
         cut_keys(manifest, "/metadata/labels", |key, _| key == "kubernetes.io/metadata.name");
@@ -21,7 +21,7 @@ pub const NAMESPACE: Adapter = Adapter {
     ..PLAIN
 };
 
-pub const CONFIG_MAP: Adapter = Adapter {
+pub const CONFIG_MAP: KindRules = KindRules {
     generated: |map| match text(&map["metadata"]["name"]) {
         "kube-root-ca.crt" | "openshift-service-ca.crt" | "istio-ca-root-cert" => Some("every cluster makes its own"),
         name if name.starts_with("sh.helm.release.") => Some("it is a Helm release record"),
@@ -30,7 +30,7 @@ pub const CONFIG_MAP: Adapter = Adapter {
     ..PLAIN
 };
 
-pub const SECRET: Adapter = Adapter {
+pub const SECRET: KindRules = KindRules {
     clean: |manifest, _| encode_string_data(manifest),
     generated: |secret| match text(&secret["type"]) {
         "kubernetes.io/service-account-token" => Some("it is a service-account token"),
@@ -52,7 +52,7 @@ pub fn encode_string_data(secret: &mut Value) {
     }
 }
 
-pub const SERVICE_ACCOUNT: Adapter = Adapter {
+pub const SERVICE_ACCOUNT: KindRules = KindRules {
     clean: |manifest, authors| {
         if let Some(Value::Array(secrets)) = manifest.get_mut("secrets") {
             secrets.retain(|secret| authors.wrote(|it| item_entry(&it.fields()["f:secrets"], secret).is_some()));
@@ -70,7 +70,7 @@ pub const SERVICE_ACCOUNT: Adapter = Adapter {
     ..PLAIN
 };
 
-pub const CLUSTER_ROLE: Adapter = Adapter {
+pub const CLUSTER_ROLE: KindRules = KindRules {
     clean: |manifest, _| {
         if manifest["aggregationRule"].is_object() {
             cut(manifest, "/rules");
@@ -79,7 +79,7 @@ pub const CLUSTER_ROLE: Adapter = Adapter {
     ..PLAIN
 };
 
-pub const AUTOSCALER: Adapter = Adapter {
+pub const AUTOSCALER: KindRules = KindRules {
     // In autoscaling/v1, these hold a part of the status.
     clean: |manifest, _| {
         cut_keys(manifest, "/metadata/annotations", |key, _| {
@@ -90,7 +90,7 @@ pub const AUTOSCALER: Adapter = Adapter {
     ..PLAIN
 };
 
-pub const POD: Adapter = Adapter { clean: clean_pod, pod_spec: Some("/spec"), ..PLAIN };
+pub const POD: KindRules = KindRules { clean: clean_pod, pod_spec: Some("/spec"), ..PLAIN };
 
 /// Admission and the scheduler fill these in again in the member.
 fn clean_pod(manifest: &mut Value, authors: &Authors) {

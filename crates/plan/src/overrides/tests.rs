@@ -8,7 +8,7 @@ use serde_json::json;
 use super::*;
 use crate::yaml::tests::object;
 
-fn named(namespace: &str, name: &str, rules: &str) -> Customiser {
+fn named(namespace: &str, name: &str, rules: &str) -> OverridePolicy {
     let spec = json!({"resources": [{"apiVersion": "apps/v1", "kind": "Deployment"}], "rules": object(rules),
         "exclude": [{"apiVersion": "apps/v1", "kind": "Deployment", "name": "spared"}]});
     let given = json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec});
@@ -44,9 +44,9 @@ fn settings() -> Value {
 
 #[test]
 fn an_override_selects_in_its_namespace_and_never_what_is_enforced() {
-    let selects = |customiser: &Customiser, namespace, name, enforced| {
+    let selects = |override_policy: &OverridePolicy, namespace, name, enforced| {
         let key = ObjectKey::new(GroupKind::new("apps", "Deployment"), namespace, name);
-        customiser.selects(Subject { key: &key, labels: &Labels::new(), home_labels: None }, enforced)
+        override_policy.selects(Subject { key: &key, labels: &Labels::new(), home_labels: None }, enforced)
     };
     let (tenant, admin) = (named("shop", "z", "[]"), named("", "a", "[]"));
     assert!(selects(&tenant, "shop", "web", false) && selects(&admin, "kube-system", "web", true));
@@ -59,7 +59,7 @@ fn overrides_go_by_name_and_cluster_overrides_last() {
     let mut all = [("", "b"), ("shop", "z"), ("", "a"), ("shop", "c")].map(|(space, name)| named(space, name, "[]"));
     all.sort_by(|one, other| one.rank().cmp(&other.rank()));
     let expected = ["Override shop/c", "Override shop/z", "ClusterOverride a", "ClusterOverride b"];
-    assert_eq!(all.map(|customiser| customiser.id.to_string()), expected);
+    assert_eq!(all.map(|override_policy| override_policy.id.to_string()), expected);
 }
 
 #[test]
@@ -107,10 +107,13 @@ fn a_flaw_is_found_without_an_object_and_blocks_every_member() {
         ("{images: [{repository: 'web:2'}]}", "repository must be"),
         ("{images: [{digest: abc}]}", "digest must be"),
     ] {
-        let customiser = named("shop", "o", &format!("[{{clusters: {{names: []}}, patch: {{}}}}, {rule}]"));
-        let flaw = customiser.flaw().unwrap_or_default();
-        assert!(flaw.starts_with("rules[1]: ") && flaw.contains(words) && !flaw.contains("hunter2"), "{rule}: {flaw}");
-        assert_eq!(customiser.apply(&mut settings(), &"eu-1".into(), &labels()), Err(flaw.to_owned()));
+        let override_policy = named("shop", "o", &format!("[{{clusters: {{names: []}}, patch: {{}}}}, {rule}]"));
+        let problem = override_policy.problem().unwrap_or_default();
+        assert!(
+            problem.starts_with("rules[1]: ") && problem.contains(words) && !problem.contains("hunter2"),
+            "{rule}: {problem}"
+        );
+        assert_eq!(override_policy.apply(&mut settings(), &"eu-1".into(), &labels()), Err(problem.to_owned()));
     }
 }
 

@@ -6,22 +6,22 @@ use muster_api::{CopyState, Displacement, DriftPolicy, Outcome};
 use serde_json::{Value, json};
 
 use super::{
-    Frame, Placed, limits,
-    seat::{Role, Seat},
+    Placed, PlanContext, limits,
+    seat::{MemberPlan, Role},
     staged,
 };
 use crate::{
     content::{Desired, Stamp},
-    copy::{Claim, Ours},
+    copy::{ManagedCopy, Ownership},
     health::Health,
-    input::{Intact, Occupant, Seen},
+    input::{ExistingObject, IntactFields, ObservedCopy},
     json::{cut, items},
     output::{Action, Step},
 };
 
 const PULL_SECRETS: &str = "/imagePullSecrets";
 
-pub fn step(frame: &Frame, placed: Placed, seat: &Seat, intact: &mut Vec<Intact>) -> Step {
+pub fn step(frame: &PlanContext, placed: Placed, seat: &MemberPlan, intact: &mut Vec<IntactFields>) -> Step {
     let mut step = match (&seat.entry.outcome, seat.unknown().or_else(|| staged::withheld(placed, seat)), seat.ours()) {
         // A copy that has not been listed yet may tell more about a failure than the record does.
         (Some(outcome), unknown, None) => {
@@ -42,25 +42,25 @@ pub fn step(frame: &Frame, placed: Placed, seat: &Seat, intact: &mut Vec<Intact>
     let moved_away = placed.template.count.is_some() && seat.share == 0;
     let idle = moved_away && (seat.role != Role::Active || !seat.is_known());
     step.counted = !idle && !seat.is_suspended() && (seat.role != Role::Standby || seat.share > 0 || seat.is_known());
-    step.starved = seat.wants_pressure && limits::is_starved(seat);
+    step.starved = seat.wants_capacity && limits::is_starved(seat);
     if seat.role == Role::Lost(Displacement::Failover) && moved_away {
         step.status.message = format!("failed over: {}", step.status.message);
     }
-    if seat.is_suspended() || placed.policy.rules.suspend {
-        let who = if seat.is_suspended() { "the member".to_owned() } else { placed.policy.id.to_string() };
+    if seat.is_suspended() || placed.placement.rules.suspend {
+        let who = if seat.is_suspended() { "the member".to_owned() } else { placed.placement.id.to_string() };
         step.action = Action::None;
         (step.status.state, step.status.message) = (CopyState::Suspended, format!("{who} is suspended"));
     }
     step
 }
 
-fn finished(seat: &Seat, outcome: &Outcome) -> Step {
+fn finished(seat: &MemberPlan, outcome: &Outcome) -> Step {
     let (state, message) =
         if outcome.succeeded { (CopyState::Completed, "") } else { (CopyState::Failed, "the Job failed") };
     Step { current: true, ..seat.step(state, message) }
 }
 
-fn desired(placed: Placed, seat: &Seat, adopted: bool) -> Desired {
+fn desired(placed: Placed, seat: &MemberPlan, adopted: bool) -> Desired {
     let content = seat.content.as_ref().unwrap_or(&placed.template.content).clone();
     let replicas = seat.command.or_else(|| seat.ours()?.stamp?.replicas);
     Desired {
@@ -72,44 +72,50 @@ fn desired(placed: Placed, seat: &Seat, adopted: bool) -> Desired {
     }
 }
 
-fn create(frame: &Frame, placed: Placed, seat: &Seat) -> Step {
+fn create(frame: &PlanContext, placed: Placed, seat: &MemberPlan) -> Step {
     let act = |state, message: &str, action| Step { action, ..seat.step(state, message) };
-    let Seen::Absent(occupant) = &seat.site.seen else {
+    let ObservedCopy::Absent(existing) = &seat.site.observed else {
         let message = format!("the member does not serve {} {}", frame.input.api_version, frame.input.key.kind.kind);
         return seat.step(CopyState::Failed, message);
     };
-    match occupant {
-        Occupant::Suspected => Step { provisional: true, ..act(CopyState::Pending, "", Action::Inspect) },
-        Occupant::Unchecked if seat.adopts => act(CopyState::Pending, "", Action::Inspect),
-        Occupant::Unchecked | Occupant::Nobody => {
+    match existing {
+        ExistingObject::Suspected => Step { provisional: true, ..act(CopyState::Pending, "", Action::Inspect) },
+        ExistingObject::Unchecked if seat.adopts => act(CopyState::Pending, "", Action::Inspect),
+        ExistingObject::Unchecked | ExistingObject::Nobody => {
             act(CopyState::Pending, "", Action::Create(desired(placed, seat, false)))
         }
-        Occupant::Foreign(foreign) if foreign.live.terminating && seat.other_host().is_none() => {
+        ExistingObject::Foreign(foreign) if foreign.live.terminating && seat.other_host().is_none() => {
             act(CopyState::Pending, "an object of this name is being deleted", Action::Inspect)
         }
-        Occupant::Foreign(foreign) => {
+        ExistingObject::Foreign(foreign) => {
             let why = match &foreign.claim {
                 _ if !seat.is_blocked() => {
-                    let desired = desired(placed, seat, foreign.claim != Claim::MadeForCopies);
+                    let desired = desired(placed, seat, foreign.claim != Ownership::MadeForCopies);
                     return act(CopyState::Pending, "", Action::Adopt { desired, target: (&foreign.live).into() });
                 }
-                Claim::Open(writers) if writers == "released" => {
+                Ownership::Open(writers) if writers == "released" => {
                     "muster released it; conflict: Adopt takes it back".into()
                 }
-                Claim::Open(writers) if !writers.is_empty() => {
+                Ownership::Open(writers) if !writers.is_empty() => {
                     format!("written by {writers}; conflict: Adopt takes it over")
                 }
                 // The watch shows it, so there is no need to look again.
-                Claim::OtherHost(host) => return seat.step(CopyState::Conflict, host.conflict()),
-                Claim::Taken(reason) => reason.clone(),
-                Claim::Open(_) | Claim::MadeForCopies => "conflict: Adopt takes it over".to_owned(),
+                Ownership::OtherHost(host) => return seat.step(CopyState::Conflict, host.conflict()),
+                Ownership::Taken(reason) => reason.clone(),
+                Ownership::Open(_) | Ownership::MadeForCopies => "conflict: Adopt takes it over".to_owned(),
             };
             act(CopyState::Conflict, &format!("the member has its own object of this name ({why})"), Action::Inspect)
         }
     }
 }
 
-fn update(frame: &Frame, placed: Placed, seat: &Seat, copy: &Ours, intact: &mut Vec<Intact>) -> Step {
+fn update(
+    frame: &PlanContext,
+    placed: Placed,
+    seat: &MemberPlan,
+    copy: &ManagedCopy,
+    intact: &mut Vec<IntactFields>,
+) -> Step {
     if copy.live.terminating {
         return seat.step(CopyState::Pending, "the copy is being deleted, and will be created again");
     }
@@ -137,7 +143,7 @@ fn update(frame: &Frame, placed: Placed, seat: &Seat, copy: &Ours, intact: &mut 
         }
         Some(_) => message,
     };
-    if (!outdated || copy.stamp.is_none()) && placed.policy.rules.drift == DriftPolicy::Report {
+    if (!outdated || copy.stamp.is_none()) && placed.placement.rules.drift == DriftPolicy::Report {
         return seat.step(CopyState::Drifted, message);
     }
     // An apply that omits a field of its own removes it, and the member would fall back to one replica.
@@ -158,7 +164,7 @@ fn update(frame: &Frame, placed: Placed, seat: &Seat, copy: &Ours, intact: &mut 
 }
 
 /// A ServiceAccount's pull secrets, followed by those that someone in the member has appended.
-fn with_appended(frame: &Frame, desired: &Desired, copy: &Ours) -> Option<Vec<Value>> {
+fn with_appended(frame: &PlanContext, desired: &Desired, copy: &ManagedCopy) -> Option<Vec<Value>> {
     let manifest = frame.input.key.kind.is("", "ServiceAccount").then(|| desired.content.manifest())?;
     let wanted = manifest.pointer(PULL_SECRETS)?;
     copy.owned.first_lost(json!({"imagePullSecrets": wanted}))?;
@@ -167,7 +173,13 @@ fn with_appended(frame: &Frame, desired: &Desired, copy: &Ours) -> Option<Vec<Va
 }
 
 /// The first field that someone else has changed.
-fn drift(frame: &Frame, desired: &Desired, copy: &Ours, live: Option<u32>, intact: &mut Vec<Intact>) -> Option<String> {
+fn drift(
+    frame: &PlanContext,
+    desired: &Desired,
+    copy: &ManagedCopy,
+    live: Option<u32>,
+    intact: &mut Vec<IntactFields>,
+) -> Option<String> {
     // The list can only be owned whole, so whoever appends to it takes it all.
     let mut manifest = LazyCell::new(|| desired.content.manifest());
     if frame.input.key.kind.is("", "ServiceAccount") {
@@ -176,7 +188,7 @@ fn drift(frame: &Frame, desired: &Desired, copy: &Ours, live: Option<u32>, intac
             return Some(PULL_SECRETS[1..].to_owned());
         }
     }
-    let pair = Intact { content: desired.content.digest, owned: copy.owned.digest };
+    let pair = IntactFields { content: desired.content.digest, owned: copy.owned.digest };
     if !intact.contains(&pair) {
         if !frame.input.intact.contains(&pair)
             && let Some(path) = copy.owned.first_lost(LazyCell::force_mut(&mut manifest).take())
@@ -190,7 +202,7 @@ fn drift(frame: &Frame, desired: &Desired, copy: &Ours, live: Option<u32>, intac
     rescaled.then(|| "the replica count".to_owned())
 }
 
-fn healthy(seat: &Seat, copy: &Ours) -> Step {
+fn healthy(seat: &MemberPlan, copy: &ManagedCopy) -> Step {
     let vitals = &copy.live.vitals;
     let waits =
         seat.deficit > 0 && seat.command.map_or(seat.yields && seat.share == 0, |command| command > seat.size());

@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use muster_api::{DependencyRecord, MemberName, OnDelete};
 
-use super::{Frame, Placed, seat::Seat, staged::Pin};
+use super::{Placed, PlanContext, seat::MemberPlan, staged::Pin};
 use crate::{
     input::Hold,
     output::Step,
-    policy::{Policy, Subject},
+    placement::{ResolvedPlacement, Subject},
 };
 
 /// What the objects that refer to a template ask of one member.
@@ -22,29 +22,29 @@ pub enum Wanted {
 }
 
 /// Whether the dependencies of this policy's objects include this one.
-pub fn brings(policy: &Policy, subject: Subject) -> bool {
-    policy.rules.dependencies != Some(false)
-        && !policy.rules.release
-        && !policy.exclude.iter().any(|selector| selector.matches(subject))
+pub fn brings(placement: &ResolvedPlacement, subject: Subject) -> bool {
+    placement.rules.dependencies != Some(false)
+        && !placement.rules.release
+        && !placement.exclude.iter().any(|selector| selector.matches(subject))
 }
 
 /// `subject` is the template, if there is one. Under `exclusive`, no one else's policy adds a member.
-pub fn mark_needs(frame: &Frame, subject: Option<Subject>, exclusive: bool, seats: &mut [Seat]) {
+pub fn mark_needs(frame: &PlanContext, subject: Option<Subject>, exclusive: bool, seats: &mut [MemberPlan]) {
     for seat in seats {
         let name = seat.name();
-        let mut needs = frame.input.related.needs.iter().filter(|need| need.member == *name).peekable();
-        if needs.peek().is_none() {
+        let mut dependents = frame.input.related.dependents.iter().filter(|need| need.member == *name).peekable();
+        if dependents.peek().is_none() {
             continue;
         }
-        seat.lingers = needs.clone().any(|need| need.former);
+        seat.lingers = dependents.clone().any(|need| need.former);
         // What refers to it may be handed over, still running, and must not lose it then.
         let mut orphan = false;
-        for policy in needs.map(|need| need.policy.as_deref()) {
+        for placement in dependents.map(|need| need.placement.as_deref()) {
             let follows =
-                policy.zip(subject).is_some_and(|(it, subject)| brings(it, subject) && (it.enforced || !exclusive));
+                placement.zip(subject).is_some_and(|(it, subject)| brings(it, subject) && (it.enforced || !exclusive));
             seat.wanted = seat.wanted.max(if follows { Wanted::Follows } else { Wanted::Kept });
-            orphan |=
-                policy.map_or(seat.entry.orphan, |it| it.rules.release || it.rules.on_delete == Some(OnDelete::Orphan));
+            orphan |= placement
+                .map_or(seat.entry.orphan, |it| it.rules.release || it.rules.on_delete == Some(OnDelete::Orphan));
         }
         seat.entry.orphan = orphan;
     }
@@ -52,14 +52,14 @@ pub fn mark_needs(frame: &Frame, subject: Option<Subject>, exclusive: bool, seat
 
 /// The hold on the copies that refer to it in this member, if all of them have one. It then leaves with them, so that
 /// one approval lists and covers both.
-pub fn hold_on_users(frame: &Frame, seat: &Seat) -> Option<Hold> {
-    let needs = frame.input.related.needs.iter().filter(|need| need.member == *seat.name());
-    needs.map(|need| need.hold).min().flatten().filter(|_| !seat.entry.kept)
+pub fn hold_on_users(frame: &PlanContext, seat: &MemberPlan) -> Option<Hold> {
+    let dependents = frame.input.related.dependents.iter().filter(|need| need.member == *seat.name());
+    dependents.map(|need| need.hold).min().flatten().filter(|_| !seat.entry.kept)
 }
 
 /// A copy that no Placement selects any more is kept, even if it lives on as a dependency elsewhere. `implied` is `None`
 /// if nothing places the template.
-pub fn mark_kept(frame: &Frame, implied: Option<bool>, seats: &mut [Seat]) {
+pub fn mark_kept(frame: &PlanContext, implied: Option<bool>, seats: &mut [MemberPlan]) {
     for seat in seats {
         let was_selected = frame.old.is_some_and(|old| !old.implied) && seat.is_incumbent();
         seat.entry.kept = implied.map_or(seat.entry.kept, |implied| implied && (seat.entry.kept || was_selected));
@@ -70,7 +70,12 @@ pub fn mark_kept(frame: &Frame, implied: Option<bool>, seats: &mut [Seat]) {
 }
 
 /// A copy goes on needing what its earlier content referred to, until it has rolled over to the present one.
-pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Option<Step>]) -> Vec<DependencyRecord> {
+pub fn propagation(
+    frame: &PlanContext,
+    placed: Option<Placed>,
+    seats: &[MemberPlan],
+    steps: &[Option<Step>],
+) -> Vec<DependencyRecord> {
     let old = frame.old.map_or(&[][..], |old| &old.dependencies);
     let mut needed = BTreeMap::<(String, String, bool), Vec<MemberName>>::new();
     let mut recorded = 0;
@@ -91,7 +96,7 @@ pub fn record(frame: &Frame, placed: Option<Placed>, seats: &[Seat], steps: &[Op
             .filter(|it| seat.old.is_some() && it.is_in(seat.name()))
             .map(|it| (it.kind.clone(), it.name.clone(), it.former))
             .collect();
-        let present: Vec<_> = match placed.is_some_and(|it| it.policy.rules.dependencies == Some(false)) {
+        let present: Vec<_> = match placed.is_some_and(|it| it.placement.rules.dependencies == Some(false)) {
             true => present.filter(|it| earlier.contains(it)).collect(),
             false => present.collect(),
         };

@@ -4,14 +4,14 @@ use std::{sync::Arc, time::Duration};
 
 use muster_api::CopyState;
 
-use super::{Frame, seat::Seat};
+use super::{PlanContext, seat::MemberPlan};
 use crate::{health::Health, output::Step};
 
 /// After this, the kind is taken to have no controller that reports.
 const FIRST_STATUS: Duration = Duration::from_secs(10);
 const WAITING: &str = "its controller has not written a status yet";
 
-pub fn hold(frame: &Frame, seat: &Seat, mut step: Step) -> Step {
+pub fn hold(frame: &PlanContext, seat: &MemberPlan, mut step: Step) -> Step {
     let is_ready = step.status.state == CopyState::Ready && seat.site.serves_status;
     let since = step.copy.as_ref().and_then(|copy| copy.live.unreported_since).filter(|_| is_ready);
     if let Some((copy, since)) = step.copy.as_mut().zip(since)

@@ -5,21 +5,21 @@ use std::cmp::Reverse;
 use muster_api::{ClusterRecord, Outcome, PropagationSpec, ReplicaMode, ReplicaRecord};
 
 use super::{
-    Frame, Placed, limits,
-    seat::{Role, Seat},
+    Placed, PlanContext, limits,
+    seat::{MemberPlan, Role},
     shares::preference,
     staged::Pin,
 };
 use crate::{
     divide::{Claim, divide},
     health::Health,
-    input::Pressure,
+    input::ObservedCapacity,
     json::number,
     output::{Rejection, Verdict},
 };
 
 /// Has a template that came from a backup, with a new UID, go on with the run that it had there.
-pub fn resume(frame: &Frame, placed: Placed, spec: &mut PropagationSpec) {
+pub fn resume(frame: &PlanContext, placed: Placed, spec: &mut PropagationSpec) {
     let uid = &*placed.template.uid;
     let newest_first = || {
         let mut entries: Vec<_> = spec.clusters.iter().collect();
@@ -39,7 +39,7 @@ pub fn resume(frame: &Frame, placed: Placed, spec: &mut PropagationSpec) {
 }
 
 /// Forgets the runs of an earlier template of this name, once their copies are gone, and notes how this one's ended.
-pub fn restart(frame: &Frame, placed: Placed, spec: &PropagationSpec, seats: &mut [Seat]) {
+pub fn restart(frame: &PlanContext, placed: Placed, spec: &PropagationSpec, seats: &mut [MemberPlan]) {
     for seat in seats {
         if let Some(saved) = seat.backed_up() {
             seat.entry = ClusterRecord { membership: seat.entry.membership.clone(), ..saved.clone() };
@@ -77,28 +77,28 @@ pub fn restart(frame: &Frame, placed: Placed, spec: &PropagationSpec, seats: &mu
 }
 
 /// The template's `run` once it has ended in any member, and else nothing.
-pub fn ended_run(frame: &Frame, run: &str, seats: &[Seat]) -> String {
+pub fn ended_run(frame: &PlanContext, run: &str, seats: &[MemberPlan]) -> String {
     let ended = seats.iter().any(|seat| !seat.superseded && seat.entry.outcome.is_some() && seat.entry.run == run);
     if ended || has_ended(frame, run) { run.to_owned() } else { String::new() }
 }
 
-fn has_ended(frame: &Frame, run: &str) -> bool {
+fn has_ended(frame: &PlanContext, run: &str) -> bool {
     frame.old.is_some_and(|old| !old.ended_run.is_empty() && old.ended_run == run)
 }
 
 /// Returns what to record of a division, and the completions that found no place.
 pub fn share(
-    frame: &Frame,
+    frame: &PlanContext,
     placed: Placed,
     run: &str,
-    seats: &mut [Seat],
+    seats: &mut [MemberPlan],
 ) -> Result<(Option<ReplicaRecord>, u32), Verdict> {
     for seat in seats.iter_mut().filter(|seat| seat.may_have_run) {
         let why = "it had started when the backup was taken and its copy is gone, so it may have finished; create the \
                    Job anew to run it again";
         seat.blocked = Some(why.into());
     }
-    let started = |seat: &Seat| seat.old.is_some() && !seat.superseded;
+    let started = |seat: &MemberPlan| seat.old.is_some() && !seat.superseded;
     let was = frame.old.and_then(|old| old.replicas);
     let mut restored = frame.old.iter().flat_map(|old| &old.clusters).filter(|entry| entry.restored);
     let absent = restored.find(|entry| seats.iter().all(|seat| *seat.name() != entry.name));
@@ -130,9 +130,13 @@ pub fn share(
             }
         }
         let why = "this Job has already run, in members that are no longer joined; create it anew to run it again";
-        return if seats.iter().any(Seat::is_selected) { Ok((was, 0)) } else { Err(Verdict::Unplaced(why.into())) };
+        return if seats.iter().any(MemberPlan::is_selected) {
+            Ok((was, 0))
+        } else {
+            Err(Verdict::Unplaced(why.into()))
+        };
     }
-    let rules = &placed.policy.rules.replicas;
+    let rules = &placed.placement.rules.replicas;
     if rules.mode == ReplicaMode::Duplicate {
         return Ok((None, 0));
     }
@@ -154,15 +158,16 @@ pub fn share(
         return Ok((Some(divided(total)), 0));
     }
     let by_room = rules.mode == ReplicaMode::Capacity;
-    seats.iter_mut().for_each(|seat| seat.wants_pressure = by_room && seat.is_selected() && seat.is_open());
-    if seats.iter().any(|seat| seat.wants_pressure && seat.site.pressure == Pressure::Listing) {
+    seats.iter_mut().for_each(|seat| seat.wants_capacity = by_room && seat.is_selected() && seat.is_open());
+    if seats.iter().any(|seat| seat.wants_capacity && seat.site.capacity == ObservedCapacity::Listing) {
         return Err(Verdict::Waiting);
     }
     // Completions can wait for room, so it sets their weights but no bound, and where there is none it sets nothing.
-    let rooms: Vec<_> = seats.iter().filter(|seat| seat.wants_pressure).filter_map(limits::room).collect();
+    let rooms: Vec<_> = seats.iter().filter(|seat| seat.wants_capacity).filter_map(limits::room).collect();
     let usual_room = limits::usual(&rooms);
-    let room =
-        |seat: &Seat| if rooms.iter().any(|room| *room > 0) { limits::room(seat).unwrap_or(usual_room) } else { 1 };
+    let room = |seat: &MemberPlan| {
+        if rooms.iter().any(|room| *room > 0) { limits::room(seat).unwrap_or(usual_room) } else { 1 }
+    };
     let hold = seats.iter().any(|seat| seat.superseded && seat.is_known());
     let mut takers: Vec<_> = seats.iter_mut().filter(|seat| seat.is_selected()).collect();
     let mut claims: Vec<_> = (takers.iter())
@@ -188,7 +193,7 @@ pub fn share(
     Ok((whole.then_some(divided(total)), if whole { 0 } else { total }))
 }
 
-fn assign(seat: &mut Seat, share: u32) {
+fn assign(seat: &mut MemberPlan, share: u32) {
     (seat.share, seat.entry.replicas) = (share, Some(share));
     if share == 0 {
         (seat.role, seat.recorded) = (Role::Out(Rejection::JobElsewhere), false);

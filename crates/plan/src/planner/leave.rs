@@ -6,16 +6,16 @@ use muster_api::{
 };
 
 use super::{
-    Frame, Placed,
+    Placed, PlanContext,
     dependencies::{Wanted, hold_on_users},
-    seat::{Role, Seat},
+    seat::{MemberPlan, Role},
 };
 use crate::{
-    copy::Ours,
+    copy::ManagedCopy,
     health::Health,
-    input::{Definition, Gate, Hold},
+    input::{CrdIdentity, Hold, RemovalDecision},
     output::{Action, Plan, Rejection, Step, Verdict},
-    policy::Policy,
+    placement::ResolvedPlacement,
 };
 
 #[derive(Clone, Copy)]
@@ -27,10 +27,11 @@ pub struct Terms {
 }
 
 /// Remembers the policy's `onDelete`. Only a policy that governs the template, and says so, makes deletion more likely.
-pub fn note_on_delete(frame: &Frame, policy: &Policy, plan: &Plan, spec: &mut PropagationSpec) {
-    let given = policy.rules.on_delete.filter(|given| *given != OnDelete::Orphan || !spec.orphan_refused);
-    if plan.policy.is_some() {
-        let is_successor = frame.old.and_then(|old| old.placement.as_ref()).is_some_and(|old| policy.id != old.into());
+pub fn note_on_delete(frame: &PlanContext, placement: &ResolvedPlacement, plan: &Plan, spec: &mut PropagationSpec) {
+    let given = placement.rules.on_delete.filter(|given| *given != OnDelete::Orphan || !spec.orphan_refused);
+    if plan.placement.is_some() {
+        let is_successor =
+            frame.old.and_then(|old| old.placement.as_ref()).is_some_and(|old| placement.id != old.into());
         let was_orphan = spec.on_delete == Some(OnDelete::Orphan) && (is_successor || spec.on_delete_inherited);
         spec.on_delete_inherited = given.is_none() && was_orphan;
         spec.on_delete = given.or(spec.on_delete.filter(|_| was_orphan));
@@ -52,16 +53,22 @@ pub struct Awaited {
 }
 
 impl Awaited {
-    pub fn new(frame: &Frame, seats: &[Seat], steps: &[Option<Step>], terms: Terms, policy: Option<&Policy>) -> Self {
-        let serves = |seat: &Seat| seat.is_selected() && (seat.role != Role::Standby || seat.share > 0);
-        let is_ready = |seat: &Seat, step: &Step| step.is_ready() && !seat.site.busy;
+    pub fn new(
+        frame: &PlanContext,
+        seats: &[MemberPlan],
+        steps: &[Option<Step>],
+        terms: Terms,
+        placement: Option<&ResolvedPlacement>,
+    ) -> Self {
+        let serves = |seat: &MemberPlan| seat.is_selected() && (seat.role != Role::Standby || seat.share > 0);
+        let is_ready = |seat: &MemberPlan, step: &Step| step.is_ready() && !seat.site.busy;
         let staying = seats.iter().zip(steps).filter(|(seat, _)| serves(seat) && !terms.divided);
         let staying: Vec<_> = staying.filter_map(|(seat, step)| Some((seat, step.as_ref()?))).collect();
-        let since = |seat: &Seat| seat.old.map_or(frame.input.now, |old| old.since);
+        let since = |seat: &MemberPlan| seat.old.map_or(frame.input.now, |old| old.since);
         let unready =
             staying.iter().filter(|(seat, step)| !is_ready(seat, step) && (step.counted || seat.is_suspended()));
         Self {
-            stranger: policy
+            stranger: placement
                 .and_then(|it| it.strangers(|name| seats.iter().any(|seat| seat.name() == name)).next())
                 .map(|it| it.to_string()),
             any_ready: staying.iter().any(|(seat, step)| is_ready(seat, step) && step.counted),
@@ -71,7 +78,7 @@ impl Awaited {
 
     /// A member that was selected well before this one was deselected is no replacement, unless nothing else is ready.
     /// A pick may have given way to one that is returning, so it waits for all.
-    fn reason(&self, frame: &Frame, leaving: &Leaving) -> Option<String> {
+    fn reason(&self, frame: &PlanContext, leaving: &Leaving) -> Option<String> {
         let is_new = |since: Time| {
             leaving.cause == LeaveCause::Replaced || since.after(frame.input.removal_delay) >= leaving.since
         };
@@ -81,12 +88,12 @@ impl Awaited {
 }
 
 /// The step for a copy about which nothing was decided.
-pub fn keep(seat: &mut Seat, verdict: &Verdict) -> Option<Step> {
+pub fn keep(seat: &mut MemberPlan, verdict: &Verdict) -> Option<Step> {
     if *verdict == Verdict::Waiting {
         let inspects = seat.old.is_none_or(|old| old.replicas.is_none()) && seat.inspects;
         let step = seat.step(CopyState::Pending, "waiting to hear from every member");
         let action = if inspects { Action::Inspect } else { Action::None };
-        return (seat.recorded || inspects || seat.wants_pressure).then_some(Step {
+        return (seat.recorded || inspects || seat.wants_capacity).then_some(Step {
             action,
             provisional: true,
             leaving: seat.entry.leaving.is_some(),
@@ -110,7 +117,7 @@ pub fn keep(seat: &mut Seat, verdict: &Verdict) -> Option<Step> {
     Some(step)
 }
 
-fn kept(seat: &Seat, message: &str) -> Step {
+fn kept(seat: &MemberPlan, message: &str) -> Step {
     match seat.ours().map(|copy| copy.live.vitals.health) {
         None => seat.step(CopyState::Pending, "there is no copy"),
         Some(Health::Ready) => seat.step(CopyState::Ready, message),
@@ -120,12 +127,18 @@ fn kept(seat: &Seat, message: &str) -> Step {
 }
 
 /// Whether the record answers for this copy. One that was restored from a backup does not.
-fn vouches(frame: &Frame, seat: &Seat, copy: &Ours) -> bool {
+fn vouches(frame: &PlanContext, seat: &MemberPlan, copy: &ManagedCopy) -> bool {
     let named = seat.entry.leaving.as_ref().is_some_and(|leaving| *leaving.copy == *copy.live.uid);
     named || copy.written_under(frame.record_uid())
 }
 
-pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, awaited: &Awaited) -> Option<Step> {
+pub fn leave(
+    frame: &PlanContext,
+    seat: &mut MemberPlan,
+    cause: LeaveCause,
+    terms: Terms,
+    awaited: &Awaited,
+) -> Option<Step> {
     let unselected = is_unselected(cause);
     if seat.is_empty() || (seat.old.is_none() && seat.ours().is_none()) {
         // These two must be remembered without a copy: to go back after a drain, and never to run a Job twice.
@@ -142,12 +155,13 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
     if unselected && is_reminder && !seat.is_known() {
         return None;
     }
-    if unselected && frame.adapter.is_data && !seat.entry.orphan {
+    if unselected && frame.kind_rules.is_data && !seat.entry.orphan {
         seat.entry.leaving = None;
         return Some(seat.unknown().unwrap_or_else(|| kept(seat, "kept for when the member is selected again")));
     }
     // The next revision, or a rollback, may want it again, and would meet a released copy as a conflict.
-    let is_released = |copy: &Ours| matches!(removal(frame, seat, copy, cause, terms), Action::Release { .. });
+    let is_released =
+        |copy: &ManagedCopy| matches!(removal_action(frame, seat, copy, cause, terms), Action::Release { .. });
     if cause == LeaveCause::NotInRevision && seat.ours().is_some_and(|copy| is_released(copy)) {
         seat.entry.leaving = None;
         return Some(Step { behind: true, ..kept(seat, "kept, although the member's revision does not have it") });
@@ -174,16 +188,16 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
     if let Some(data) = seat.site.holds.as_deref().filter(|_| may_return(cause)) {
         data.clone_into(&mut leaving.holds);
     }
-    let gate = match seat.site.gate {
-        Gate::Majority if cause != LeaveCause::Deselected => Gate::Open,
-        gate => gate,
+    let removal = match seat.site.removal {
+        RemovalDecision::Majority if cause != LeaveCause::Deselected => RemovalDecision::Open,
+        removal => removal,
     };
     let is_kept = !leaving.holds.is_empty();
     let users = hold_on_users(frame, seat).filter(|_| unselected);
-    (leaving.held, leaving.held_as_majority) = match gate {
+    (leaving.held, leaving.held_as_majority) = match removal {
         _ if exempt || is_kept => (false, false),
-        Gate::Over => (true, false),
-        Gate::Majority if !leaving.held || users.is_some() => (true, true),
+        RemovalDecision::Over => (true, false),
+        RemovalDecision::Majority if !leaving.held || users.is_some() => (true, true),
         _ => (leaving.held || users.is_some(), leaving.held_as_majority),
     };
     leaving.approved |= users == Some(Hold::Approved);
@@ -224,9 +238,9 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
         _ if users.is_some() => removing("; it waits for the copies that refer to it to leave"),
         (_, Some(copy)) => match replacement(frame, seat, copy, &leaving, terms, awaited) {
             Some(reason) => removing(&format!("; it {reason}")),
-            None if !exempt && !leaving.approved && gate != Gate::Open => removing(""),
+            None if !exempt && !leaving.approved && removal != RemovalDecision::Open => removing(""),
             None if !vouches(frame, seat, copy) => removing(""),
-            None => Step { action: removal(frame, seat, copy, cause, terms), ..removing("") },
+            None => Step { action: removal_action(frame, seat, copy, cause, terms), ..removing("") },
         },
     };
     let serves = accompanies(frame, seat, &leaving);
@@ -235,9 +249,9 @@ pub fn leave(frame: &Frame, seat: &mut Seat, cause: LeaveCause, terms: Terms, aw
 
 /// What a copy that serves still waits for.
 fn replacement(
-    frame: &Frame,
-    seat: &Seat,
-    copy: &Ours,
+    frame: &PlanContext,
+    seat: &MemberPlan,
+    copy: &ManagedCopy,
     leaving: &Leaving,
     terms: Terms,
     awaited: &Awaited,
@@ -261,23 +275,29 @@ fn replacement(
 }
 
 /// Whether workloads that it was placed with are still in the deselected member. They may need it, as they do a Service.
-fn accompanies(frame: &Frame, seat: &Seat, leaving: &Leaving) -> bool {
+fn accompanies(frame: &PlanContext, seat: &MemberPlan, leaving: &Leaving) -> bool {
     let is_workload = frame.input.template.clone().present().is_none_or(|template| frame.is_workload(template));
     let has_workloads = frame.input.related.picks.iter().any(|(_, picks)| picks.workloads.contains(seat.name()));
     leaving.cause == LeaveCause::Deselected && !is_workload && has_workloads
 }
 
-fn removal(frame: &Frame, seat: &Seat, copy: &Ours, cause: LeaveCause, terms: Terms) -> Action {
+fn removal_action(
+    frame: &PlanContext,
+    seat: &MemberPlan,
+    copy: &ManagedCopy,
+    cause: LeaveCause,
+    terms: Terms,
+) -> Action {
     let target = (&copy.live).into();
     // Under a rollout, a deleted template leaves each member's revision. So does one that is merely rolled back.
     let was_deleted = cause == LeaveCause::TemplateDeleted
         || (cause == LeaveCause::NotInRevision && matches!(frame.input.template, Presence::Absent));
     let releases = match terms.on_delete {
         _ if cause == LeaveCause::Released => return Action::Release { target, stop: false },
-        _ if frame.adapter.is_data && !was_deleted => true,
+        _ if frame.kind_rules.is_data && !was_deleted => true,
         _ if seat.entry.orphan && cause != LeaveCause::TemplateDeleted => true,
         Some(on_delete) => on_delete == OnDelete::Orphan,
-        None => frame.adapter.kept || copy.adopted,
+        None => frame.kind_rules.kept || copy.adopted,
     };
     let moved = cause == LeaveCause::Replaced || (terms.divided && matches!(seat.role, Role::Out(_)));
     let running = copy.live.vitals.replicas.is_some_and(|replicas| replicas.desired > 0);
@@ -302,26 +322,26 @@ fn may_return(cause: LeaveCause) -> bool {
 
 /// Whether a deselection takes the copy, now or once what refers to it has gone. A drain, a failover and a smaller
 /// `count` replace a member that still fits, so they are no slip of a label.
-pub fn is_deselected(frame: &Frame, placed: Option<Placed>, seat: &Seat, step: &Step) -> bool {
+pub fn is_deselected(frame: &PlanContext, placed: Option<Placed>, seat: &MemberPlan, step: &Step) -> bool {
     // A dependency that is held with what refers to it counts as it did before.
     if let Some(leaving) = seat.entry.leaving.as_ref().filter(|it| it.cause != LeaveCause::Unreferenced) {
         return step.leaving && leaving.cause == LeaveCause::Deselected;
     }
     let member = seat.site.member;
-    let fits = |policy: &Policy| {
-        let choice = &policy.rules.clusters;
+    let fits = |placement: &ResolvedPlacement| {
+        let choice = &placement.rules.clusters;
         choice.standby.iter().chain([&choice.among]).any(|set| set.names(&member.name) && set.selects(&member.labels))
     };
-    let mut needs = frame.input.related.needs.iter().filter(|need| need.member == member.name);
-    let only_follows = seat.wanted == Wanted::Follows && placed.is_some_and(|it| it.implied || !fits(it.policy));
+    let mut dependents = frame.input.related.dependents.iter().filter(|need| need.member == member.name);
+    let only_follows = seat.wanted == Wanted::Follows && placed.is_some_and(|it| it.implied || !fits(it.placement));
     only_follows
-        && !frame.adapter.is_data
+        && !frame.kind_rules.is_data
         && !seat.entry.kept
-        && needs.all(|need| need.policy.as_deref().is_some_and(|policy| !fits(policy)))
+        && dependents.all(|need| need.placement.as_deref().is_some_and(|placement| !fits(placement)))
 }
 
 /// A copy that the record does not answer for, and that this plan does not take back.
-pub fn stray(frame: &Frame, seat: &Seat, verdict: &Verdict) -> Option<Stray> {
+pub fn stray(frame: &PlanContext, seat: &MemberPlan, verdict: &Verdict) -> Option<Stray> {
     let copy = seat.ours().filter(|copy| !copy.live.terminating)?;
     let decided = !matches!(verdict, Verdict::Frozen(_) | Verdict::Waiting | Verdict::Refused(_));
     let input = frame.input;
@@ -329,6 +349,6 @@ pub fn stray(frame: &Frame, seat: &Seat, verdict: &Verdict) -> Option<Stray> {
     (decided && !seat.recorded && !seat.is_selected()).then(|| Stray {
         resource: ResourceRef::new(input.api_version, input.key),
         uid: copy.live.uid.to_string(),
-        has_template: has_template && input.definition != Definition::Gone,
+        has_template: has_template && input.definition != CrdIdentity::Gone,
     })
 }

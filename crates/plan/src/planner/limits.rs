@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use muster_api::{Limit, ReplicaMode, ReplicaRules};
 
-use super::{Frame, seat::Seat};
-use crate::input::Pressure;
+use super::{PlanContext, seat::MemberPlan};
+use crate::input::ObservedCapacity;
 
 const UNSCHEDULABLE_AFTER: Duration = Duration::from_secs(60);
 
 /// How many of the workload's pods the member seems able to run in all.
-pub fn room(seat: &Seat) -> Option<u32> {
-    let Pressure::Known(fit) = &seat.site.pressure else { return None };
+pub fn room(seat: &MemberPlan) -> Option<u32> {
+    let ObservedCapacity::Known(fit) = &seat.site.capacity else { return None };
     Some(fit.scheduled.saturating_add(fit.free?))
 }
 
@@ -21,7 +21,7 @@ pub fn usual(rooms: &[u32]) -> u32 {
 }
 
 /// Whether its controller should have made more pods than it has. Pods that start one at a time are not late.
-pub fn is_starved(seat: &Seat) -> bool {
+pub fn is_starved(seat: &MemberPlan) -> bool {
     seat.ours().is_some_and(|copy| {
         let vitals = &copy.live.vitals;
         let short = vitals.replicas.is_some_and(|r| r.current < r.desired && (vitals.refused || r.ready == r.current));
@@ -30,13 +30,14 @@ pub fn is_starved(seat: &Seat) -> bool {
 }
 
 /// Sets, raises or lifts the member's limit.
-pub fn review(frame: &Frame, rules: &ReplicaRules, total: u32, seat: &mut Seat) {
+pub fn review(frame: &PlanContext, rules: &ReplicaRules, total: u32, seat: &mut MemberPlan) {
     let live = seat.ours().and_then(|copy| copy.live.vitals.replicas);
     let is_short = live.is_some_and(|live| live.ready < live.desired);
-    seat.wants_pressure =
+    seat.wants_capacity =
         seat.is_open() && (rules.mode == ReplicaMode::Capacity || seat.entry.limit.is_some() || is_short);
     // Where an autoscaler decides the size, the share says nothing about the pods.
-    let (Pressure::Known(fit), Some(live), false) = (&seat.site.pressure, live, seat.site.autoscaled == Some(true))
+    let (ObservedCapacity::Known(fit), Some(live), false) =
+        (&seat.site.capacity, live, seat.site.autoscaled == Some(true))
     else {
         return;
     };

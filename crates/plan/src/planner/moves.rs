@@ -4,47 +4,55 @@
 use muster_api::{Displacement, Presence, ReplicaRecord};
 
 use super::{
-    Frame,
-    seat::{Role, Seat},
+    PlanContext,
+    seat::{MemberPlan, Role},
     shares::is_restoring,
 };
 use crate::template::{Count, Given};
 
 const FAILED_OVER: Option<Displacement> = Some(Displacement::Failover);
 
-pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut ReplicaRecord, over_maximums: u32) {
+pub fn pace(
+    frame: &PlanContext,
+    count: Count,
+    seats: &mut [MemberPlan],
+    propagation: &mut ReplicaRecord,
+    over_maximums: u32,
+) {
     for seat in seats.iter_mut() {
-        seat.yields = yields(seat, count, record);
+        seat.yields = yields(seat, count, propagation);
     }
-    let was = frame.old.and_then(|old| old.replicas).map_or(record.total, |was| was.total);
+    let was = frame.old.and_then(|old| old.replicas).map_or(propagation.total, |was| was.total);
     let lost: u64 = seats.iter().map(|seat| u64::from(seat.before.saturating_sub(seat.share))).sum();
     let gained: u64 = seats.iter().map(|seat| u64::from(seat.share.saturating_sub(seat.before))).sum();
     // A smaller count is the user's wish, and is carried out at once.
-    let is_move = if record.divided {
-        (lost > 0 && gained > 0) || lost > was.saturating_sub(record.total).into()
+    let is_move = if propagation.divided {
+        (lost > 0 && gained > 0) || lost > was.saturating_sub(propagation.total).into()
     } else {
-        record.total > 0 && seats.iter().any(|seat| seat.before > 0 && seat.share == 0 && seat.fixed != Some(0))
+        propagation.total > 0 && seats.iter().any(|seat| seat.before > 0 && seat.share == 0 && seat.fixed != Some(0))
     };
-    if was != record.total {
+    if was != propagation.total {
         seats.iter_mut().for_each(|seat| seat.entry.carried = None);
     }
     if is_move && gained > 0 {
         carry(seats, lost.max(gained));
     }
     // A member that returns from a failover still runs its old share, and gives that up like any other.
-    let returns = |seat: &Seat| seat.old.is_some_and(|old| old.displaced == FAILED_OVER) && !is_written_off(seat);
-    record.moving |= is_move || seats.iter().any(returns);
+    let returns = |seat: &MemberPlan| seat.old.is_some_and(|old| old.displaced == FAILED_OVER) && !is_written_off(seat);
+    propagation.moving |= is_move || seats.iter().any(returns);
     seats.iter_mut().filter(|seat| seat.share == 0).for_each(|seat| seat.entry.carried = None);
 
     let selected = || seats.iter().filter(|seat| seat.is_selected());
-    let needs = selected().map(|seat| u64::from(need(seat)));
+    let dependents = selected().map(|seat| u64::from(need(seat)));
     let is_fixed = selected().any(|seat| seat.fixed.is_some() && seat.share > 0);
-    let homeless = selected().map(|seat| seat.share).fold(if is_fixed { 0 } else { record.total }, u32::saturating_sub);
-    let required = if record.divided { needs.sum() } else { needs.max().unwrap_or(0) } + u64::from(homeless);
+    let homeless =
+        selected().map(|seat| seat.share).fold(if is_fixed { 0 } else { propagation.total }, u32::saturating_sub);
+    let required =
+        if propagation.divided { dependents.sum() } else { dependents.max().unwrap_or(0) } + u64::from(homeless);
     let ready: u64 = selected().map(|seat| u64::from(arrived(seat))).sum();
     let deficit = u32::try_from(required.saturating_sub(ready)).unwrap_or(u32::MAX);
 
-    let mut uncovered = if record.moving { deficit } else { 0 };
+    let mut uncovered = if propagation.moving { deficit } else { 0 };
     let mut settled = true;
     for seat in seats.iter_mut() {
         seat.deficit = deficit;
@@ -54,27 +62,27 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
         let is_replaced = is_written_off(seat) && deficit == 0;
         let may_be_larger =
             if is_certain { live.is_some_and(|l| l.desired > need) } else { seat.recorded && !is_replaced };
-        settled &= !(may_be_larger && (record.divided || seat.share == 0) && !(is_out && seat.old.is_none()));
+        settled &= !(may_be_larger && (propagation.divided || seat.share == 0) && !(is_out && seat.old.is_none()));
         if is_out {
             continue;
         }
         let spare = live
-            .filter(|_| record.divided || seat.share == 0)
+            .filter(|_| propagation.divided || seat.share == 0)
             .map_or(0, |l| l.ready.min(l.desired).saturating_sub(need));
         // No member stays above its maximum for replicas that the maximums rule out.
         let forgone = if seat.role == Role::Active { over_maximums.min(homeless) } else { 0 };
         let kept = spare.min(uncovered.saturating_sub(forgone));
         uncovered -= if is_certain { kept } else { 0 };
         // An autoscaler would undo any step short of zero.
-        let starts = must_start(seat) && !(record.moving && awaits_ceiling(frame, seat, record));
+        let starts = must_start(seat) && !(propagation.moving && awaits_ceiling(frame, seat, propagation));
         let leave_alone = seat.yields && live.is_some() && (kept > 0 || (seat.share > 0 && !starts));
         // The autoscaler would take it there anyway. A divided total is within the bounds already.
-        let is_own_size = !record.divided && kept == 0 && seat.entry.carried.is_none();
+        let is_own_size = !propagation.divided && kept == 0 && seat.entry.carried.is_none();
         let bounds = frame.input.related.autoscaler_bounds.filter(|_| is_own_size);
         seat.command = (!leave_alone).then_some(bounds.map_or(need + kept, |bounds| bounds.fit(need)));
     }
-    record.moving &= !settled;
-    for seat in seats.iter_mut().filter(|seat| !record.moving && seat.site.autoscaled == Some(true)) {
+    propagation.moving &= !settled;
+    for seat in seats.iter_mut().filter(|seat| !propagation.moving && seat.site.autoscaled == Some(true)) {
         if seat.command.is_none() && !must_start(seat) {
             seat.entry.carried = None;
         }
@@ -82,17 +90,17 @@ pub fn pace(frame: &Frame, count: Count, seats: &mut [Seat], record: &mut Replic
 }
 
 /// Whether it has failed over and is still away. Nothing can be done about its replicas until it returns.
-fn is_written_off(seat: &Seat) -> bool {
+fn is_written_off(seat: &MemberPlan) -> bool {
     seat.entry.displaced == FAILED_OVER && !seat.is_known()
 }
 
 /// Whether its part of a divided autoscaler is still too small for what moves in, and would scale that away again.
-fn awaits_ceiling(frame: &Frame, seat: &Seat, record: &ReplicaRecord) -> bool {
-    let is_divided = record.divided && matches!(frame.input.related.autoscaler_min, Presence::Present(_));
+fn awaits_ceiling(frame: &PlanContext, seat: &MemberPlan, propagation: &ReplicaRecord) -> bool {
+    let is_divided = propagation.divided && matches!(frame.input.related.autoscaler_min, Presence::Present(_));
     is_divided && seat.site.ceiling.is_some_and(|ceiling| ceiling < seat.size())
 }
 
-fn yields(seat: &Seat, count: Count, record: &ReplicaRecord) -> bool {
+fn yields(seat: &MemberPlan, count: Count, propagation: &ReplicaRecord) -> bool {
     let copy = seat.ours();
     let autoscaled = match seat.site.autoscaled {
         _ if !seat.is_known() => seat.site.last.is_some_and(|last| last.autoscaled),
@@ -100,18 +108,22 @@ fn yields(seat: &Seat, count: Count, record: &ReplicaRecord) -> bool {
         None => seat.live().is_some() && !copy.is_some_and(|copy| copy.owns_replicas),
     };
     let adopted = copy.map_or(seat.live().is_some(), |copy| copy.adopted);
-    autoscaled || (!record.divided && seat.fixed.is_none() && record.defaulted && (count.given == Given::No || adopted))
+    autoscaled
+        || (!propagation.divided
+            && seat.fixed.is_none()
+            && propagation.defaulted
+            && (count.given == Given::No || adopted))
 }
 
 /// Whether muster must raise a count that it otherwise yields: it stopped the copy itself, or replicas are moving in.
-fn must_start(seat: &Seat) -> bool {
+fn must_start(seat: &MemberPlan) -> bool {
     let (stamped, live) = (seat.ours().and_then(|copy| copy.stamp?.replicas), seat.replicas().map_or(0, |l| l.desired));
     (stamped == Some(0) && live == 0)
         || (seat.entry.carried.is_some() && stamped != Some(seat.size()) && live < seat.size())
 }
 
 /// The replicas that it should have ready in the end.
-fn need(seat: &Seat) -> u32 {
+fn need(seat: &MemberPlan) -> u32 {
     match seat.replicas() {
         _ if !seat.is_selected() => 0,
         Some(live) if seat.yields && seat.share > 0 && !must_start(seat) => live.desired,
@@ -121,20 +133,20 @@ fn need(seat: &Seat) -> u32 {
 }
 
 /// A write that is under way may be an earlier plan's, and about to stop what looks ready.
-fn arrived(seat: &Seat) -> u32 {
+fn arrived(seat: &MemberPlan) -> u32 {
     let observed = !seat.site.busy && seat.live().is_some_and(|live| live.vitals.observed && !live.terminating);
     seat.replicas().filter(|_| observed).map_or(0, |live| live.available.min(live.desired).min(need(seat)))
 }
 
 /// The size that its last share really ran at.
-fn real_size(seat: &Seat) -> u32 {
+fn real_size(seat: &MemberPlan) -> u32 {
     let live = seat.replicas().map(|live| live.desired).or(seat.site.last.and_then(|last| last.replicas));
     let set = seat.entry.carried.unwrap_or(0).max(seat.before);
     if seat.before == 0 { 0 } else { live.filter(|_| seat.yields).unwrap_or(set) }
 }
 
 /// Hands on the real size of what moves, where an autoscaler has made that differ from the shares.
-fn carry(seats: &mut [Seat], shares_moved: u64) {
+fn carry(seats: &mut [MemberPlan], shares_moved: u64) {
     let part =
         |size: u64, part: u32, whole: u64| u32::try_from((size * u64::from(part)).div_ceil(whole)).unwrap_or(u32::MAX);
     let restoring = is_restoring(seats);

@@ -7,11 +7,11 @@ use std::time::Duration;
 
 use muster_api::{ClusterRecord, Presence, Propagation, PropagationSpec, Time};
 
-use super::{Frame, govern::Governance, seat::Seat};
+use super::{PlanContext, resolve::Governance, seat::MemberPlan};
 use crate::{
     identity::RESTORE_WAIT,
     input::Input,
-    kinds::{Sizing, adapter},
+    kinds::{Sizing, kind_rules},
     output::Verdict,
 };
 
@@ -22,9 +22,10 @@ const JOB_GRACE: Duration = Duration::from_secs(30);
 
 /// The record with its entries marked as restored, if this is the first plan since it came from a backup.
 pub fn recognise(input: &Input) -> Option<PropagationSpec> {
-    let record = input.record.filter(|record| is_from_backup(input, record))?;
-    let mut spec = PropagationSpec { restored: true, uid: record.metadata.uid.clone()?, ..record.spec.clone() };
-    let is_job = adapter(&input.key.kind).sizing == Sizing::Job;
+    let propagation = input.propagation.filter(|propagation| is_from_backup(input, propagation))?;
+    let mut spec =
+        PropagationSpec { restored: true, uid: propagation.metadata.uid.clone()?, ..propagation.spec.clone() };
+    let is_job = kind_rules(&input.key.kind).sizing == Sizing::Job;
     for entry in spec.clusters.iter_mut().filter(|entry| is_job || !has_member(input, entry)) {
         // A backup is never a reason to delete.
         (entry.restored, entry.membership, entry.leaving) = (true, "".into(), None);
@@ -33,17 +34,18 @@ pub fn recognise(input: &Input) -> Option<PropagationSpec> {
 }
 
 /// Most Propagations are written once, and cannot hold their own UID. Those tell by the host or the CRD that they name.
-fn is_from_backup(input: &Input, record: &Propagation) -> bool {
-    let spec = &record.spec;
+fn is_from_backup(input: &Input, propagation: &Propagation) -> bool {
+    let spec = &propagation.spec;
     if !spec.uid.is_empty() {
-        return record.metadata.uid.as_ref() != Some(&spec.uid);
+        return propagation.metadata.uid.as_ref() != Some(&spec.uid);
     }
     let other_host = input.identity.own.zip(spec.host.parse().ok()).is_some_and(|(own, host)| own != host);
-    let other_crd = spec.placement.as_ref().zip(input.policies.as_ref().ok()).is_some_and(|(placement, policies)| {
-        let is_namespaced = !placement.namespace.is_empty();
-        placement.definition
-            != if is_namespaced { policies.placement_definition } else { policies.cluster_placement_definition }
-    });
+    let other_crd =
+        spec.placement.as_ref().zip(input.placements.as_ref().ok()).is_some_and(|(placement, placements)| {
+            let is_namespaced = !placement.namespace.is_empty();
+            placement.definition
+                != if is_namespaced { placements.placement_definition } else { placements.cluster_placement_definition }
+        });
     other_host || (other_crd && !spec.clusters.iter().any(|entry| has_member(input, entry)))
 }
 
@@ -52,16 +54,16 @@ fn has_member(input: &Input, entry: &ClusterRecord) -> bool {
 }
 
 /// Whether what the backup remembers may still be needed.
-pub fn is_awaited(frame: &Frame, spec: &PropagationSpec) -> bool {
-    let created = frame.input.record.and_then(|record| record.metadata.creation_timestamp.as_ref());
+pub fn is_awaited(frame: &PlanContext, spec: &PropagationSpec) -> bool {
+    let created = frame.input.propagation.and_then(|propagation| propagation.metadata.creation_timestamp.as_ref());
     let lacks_only_placement = spec.restored && !matches!(frame.input.template, Presence::Absent);
     lacks_only_placement || created.is_none_or(|created| !frame.is_past(Time(created.0).after(RESTORE_WAIT)))
 }
 
 /// The entries that no seat has taken over, and that stay as they are for a later plan.
 pub fn waiting_entries(
-    frame: &Frame,
-    seats: &mut [Seat],
+    frame: &PlanContext,
+    seats: &mut [MemberPlan],
     spec: &PropagationSpec,
     verdict: &Verdict,
 ) -> Vec<ClusterRecord> {
@@ -74,7 +76,7 @@ pub fn waiting_entries(
     let vouches_for_unmarked = frame.input.identity.own.is_some() && spec.host.is_empty();
     let waits = |entry: &&ClusterRecord| {
         // Until the Placements can be read, a backup cannot be told from a member that was unjoined.
-        if !entry.restored && frame.input.policies.is_ok() {
+        if !entry.restored && frame.input.placements.is_ok() {
             return false;
         }
         let tells = entry.ordinal.is_some() || entry.orphan || entry.kept || !entry.run.is_empty();
@@ -92,28 +94,28 @@ pub fn waiting_entries(
 }
 
 /// Adds the waiting entries. A Job's record gains its own UID with its next change, which costs no further write.
-pub fn finish(frame: &Frame, waiting: Vec<ClusterRecord>, spec: &mut PropagationSpec) {
+pub fn finish(frame: &PlanContext, waiting: Vec<ClusterRecord>, spec: &mut PropagationSpec) {
     if !waiting.is_empty() {
         spec.clusters.extend(waiting);
         spec.clusters.sort_by(|a, b| a.name.cmp(&b.name));
     }
-    let can_tell = frame.input.policies.is_ok();
-    if frame.adapter.sizing == Sizing::Job && can_tell && frame.old.is_some_and(|old| old != spec) {
+    let can_tell = frame.input.placements.is_ok();
+    if frame.kind_rules.sizing == Sizing::Job && can_tell && frame.old.is_some_and(|old| old != spec) {
         frame.record_uid().clone_into(&mut spec.uid);
     }
 }
 
 /// Keeps a Job from being placed while a part of it may still be on its way.
-pub fn governance<'a>(frame: &Frame, governance: Governance<'a>) -> Governance<'a> {
+pub fn governance<'a>(frame: &PlanContext, governance: Governance<'a>) -> Governance<'a> {
     let Governance::Placed(placed, _) = &governance else { return governance };
     let came_with_backup =
         |created: &Time| frame.input.identity.restored_at.is_some_and(|at| created.since(at) < LONGEST_RESTORE);
     match frame.old {
-        _ if frame.adapter.sizing != Sizing::Job => governance,
+        _ if frame.kind_rules.sizing != Sizing::Job => governance,
         // Its restored revision has it and the host has not, which must not be rolled out as a deletion.
-        Some(old) if old.restored && placed.is_remnant => Governance::Deleted(Some(placed.policy)),
+        Some(old) if old.restored && placed.is_remnant => Governance::Deleted(Some(placed.placement)),
         None if placed
-            .policy
+            .placement
             .created
             .filter(came_with_backup)
             .is_some_and(|it| !frame.is_past(it.after(JOB_GRACE))) =>

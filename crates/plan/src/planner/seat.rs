@@ -3,22 +3,22 @@ use std::sync::Arc;
 use muster_api::{ClusterRecord, ClusterStatus, CopyState, Displacement, LeaveCause, MemberName};
 use serde_json::Value;
 
-use super::{Frame, Placed, dependencies::Wanted, staged::Pin};
+use super::{Placed, PlanContext, dependencies::Wanted, staged::Pin};
 use crate::{
     content::Content,
-    copy::{Claim, Live, Ours},
+    copy::{Live, ManagedCopy, Ownership},
     health::Replicas,
     identity::HostId,
-    input::{Occupant, Seen, Site},
+    input::{ExistingObject, MemberObservation, ObservedCopy},
     member::Reach,
-    output::{Action, Rejection, Step, Target},
+    output::{Action, ObjectVersion, Rejection, Step},
     references::Reference,
     template::Template,
 };
 
 /// One member's part in the plan that is being made.
-pub struct Seat<'a> {
-    pub site: &'a Site<'a>,
+pub struct MemberPlan<'a> {
+    pub site: &'a MemberObservation<'a>,
     /// The host that its copy is to name.
     pub host: Option<HostId>,
     /// Its entry as the record holds it.
@@ -62,7 +62,7 @@ pub struct Seat<'a> {
     pub on_trial: bool,
     /// Its copy is left as it is for now, because of this.
     pub held_back: Option<&'static str>,
-    pub wants_pressure: bool,
+    pub wants_capacity: bool,
     /// The plan waits to learn what has the name there.
     pub inspects: bool,
 }
@@ -78,8 +78,8 @@ pub enum Role {
     Out(Rejection),
 }
 
-impl<'a> Seat<'a> {
-    pub fn new(frame: &Frame<'a>, site: &'a Site<'a>) -> Self {
+impl<'a> MemberPlan<'a> {
+    pub fn new(frame: &PlanContext<'a>, site: &'a MemberObservation<'a>) -> Self {
         let member = site.member;
         let stored = frame.old.and_then(|old| old.cluster(&member.name));
         let old = stored.filter(|entry| *entry.membership == member.uid);
@@ -116,7 +116,7 @@ impl<'a> Seat<'a> {
             behind: false,
             on_trial: false,
             held_back: None,
-            wants_pressure: false,
+            wants_capacity: false,
             inspects: false,
         }
     }
@@ -179,17 +179,17 @@ impl<'a> Seat<'a> {
             Some(self.content.as_ref().unwrap_or(template).with(fields.into_iter().filter(|(at, _)| is_free(at))));
     }
 
-    pub fn ours(&self) -> Option<&'a Arc<Ours>> {
-        match &self.site.seen {
-            Seen::Ours(copy) if self.site.member.is_ready() => Some(copy),
+    pub fn ours(&self) -> Option<&'a Arc<ManagedCopy>> {
+        match &self.site.observed {
+            ObservedCopy::Managed(copy) if self.site.member.is_ready() => Some(copy),
             _ => None,
         }
     }
 
     /// Our copy, or the object that is about to become it.
     pub fn live(&self) -> Option<&'a Live> {
-        match &self.site.seen {
-            Seen::Absent(Occupant::Foreign(foreign)) if !self.is_blocked() => Some(&foreign.live),
+        match &self.site.observed {
+            ObservedCopy::Absent(ExistingObject::Foreign(foreign)) if !self.is_blocked() => Some(&foreign.live),
             _ => self.ours().map(|copy| &copy.live),
         }
     }
@@ -200,24 +200,24 @@ impl<'a> Seat<'a> {
 
     /// Whether an object that is not ours has the name, and keeps it.
     pub fn is_blocked(&self) -> bool {
-        let Seen::Absent(Occupant::Foreign(foreign)) = &self.site.seen else { return false };
+        let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = &self.site.observed else { return false };
         match foreign.claim {
-            Claim::Open(_) => !self.adopts,
-            Claim::Taken(_) | Claim::OtherHost(_) => true,
-            Claim::MadeForCopies => false,
+            Ownership::Open(_) => !self.adopts,
+            Ownership::Taken(_) | Ownership::OtherHost(_) => true,
+            Ownership::MadeForCopies => false,
         }
     }
 
     /// Whether an object has the name that no user's tool has written, as only muster's release leaves one.
     pub fn was_released(&self) -> bool {
-        let Seen::Absent(Occupant::Foreign(foreign)) = &self.site.seen else { return false };
-        matches!(&foreign.claim, Claim::Open(writers) if writers.is_empty() || writers == "released")
+        let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = &self.site.observed else { return false };
+        matches!(&foreign.claim, Ownership::Open(writers) if writers.is_empty() || writers == "released")
     }
 
     /// The other host whose copy has the name.
     pub fn other_host(&self) -> Option<HostId> {
-        let Seen::Absent(Occupant::Foreign(foreign)) = &self.site.seen else { return None };
-        if let Claim::OtherHost(host) = foreign.claim { Some(host) } else { None }
+        let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = &self.site.observed else { return None };
+        if let Ownership::OtherHost(host) = foreign.claim { Some(host) } else { None }
     }
 
     /// Its entry from a backup, until it has one of its own.
@@ -227,7 +227,8 @@ impl<'a> Seat<'a> {
 
     /// Whether it is certain that the member has our copy, or that it has not.
     pub fn is_known(&self) -> bool {
-        self.site.member.is_ready() && !matches!(self.site.seen, Seen::Listing { .. } | Seen::Failing { .. })
+        self.site.member.is_ready()
+            && !matches!(self.site.observed, ObservedCopy::Listing { .. } | ObservedCopy::Failing { .. })
     }
 
     pub fn is_empty(&self) -> bool {
@@ -236,19 +237,21 @@ impl<'a> Seat<'a> {
 
     /// Whether more work can start there now.
     pub fn is_open(&self) -> bool {
-        let usable = !matches!(self.site.seen, Seen::NotServed | Seen::Absent(Occupant::Suspected));
+        let usable =
+            !matches!(self.site.observed, ObservedCopy::NotServed | ObservedCopy::Absent(ExistingObject::Suspected));
         self.is_known() && usable && self.blocked.is_none() && !self.is_suspended() && !self.is_blocked()
     }
 
     /// Whether an answer is expected from it at any moment.
     pub fn is_awaited(&self) -> bool {
-        let listing = matches!(self.site.seen, Seen::Listing { patient: true });
+        let listing = matches!(self.site.observed, ObservedCopy::Listing { patient: true });
         listing && !matches!(self.site.member.link.reach, Reach::Down { .. })
     }
 
     /// Whether what has the name must be read before it can be adopted.
     pub fn is_uninspected(&self) -> bool {
-        let unchecked = matches!(self.site.seen, Seen::Absent(Occupant::Unchecked | Occupant::Suspected));
+        let unchecked =
+            matches!(self.site.observed, ObservedCopy::Absent(ExistingObject::Unchecked | ExistingObject::Suspected));
         self.adopts && unchecked && self.site.member.is_ready() && !self.is_suspended()
     }
 
@@ -267,14 +270,14 @@ impl<'a> Seat<'a> {
         Step {
             status,
             action: Action::None,
-            needs_record: false,
+            needs_propagation: false,
             current: false,
             counted: false,
             serves: false,
             behind: self.behind,
             provisional: false,
             leaving: false,
-            wants_pressure: false,
+            wants_capacity: false,
             starved: false,
             privileged: false,
             copy: self.ours().cloned(),
@@ -283,12 +286,12 @@ impl<'a> Seat<'a> {
 
     /// The step for a member whose copy cannot be seen.
     pub fn unknown(&self) -> Option<Step> {
-        Some(match (&self.site.member.link.reach, &self.site.seen) {
+        Some(match (&self.site.member.link.reach, &self.site.observed) {
             (Reach::Down { message, .. }, _) => self.step(CopyState::Unreachable, &**message),
-            (Reach::Connecting, _) | (_, Seen::Listing { .. }) => {
+            (Reach::Connecting, _) | (_, ObservedCopy::Listing { .. }) => {
                 Step { provisional: true, ..self.step(CopyState::Pending, "waiting to hear from the member") }
             }
-            (_, Seen::Failing { reason, refused }) => {
+            (_, ObservedCopy::Failing { reason, refused }) => {
                 let state = if *refused { CopyState::Failed } else { CopyState::Unreachable };
                 self.step(state, format!("cannot watch the member's copies: {reason}"))
             }
@@ -297,7 +300,7 @@ impl<'a> Seat<'a> {
     }
 }
 
-impl From<&Live> for Target {
+impl From<&Live> for ObjectVersion {
     fn from(live: &Live) -> Self {
         Self { uid: live.uid.clone(), resource_version: live.resource_version.clone() }
     }

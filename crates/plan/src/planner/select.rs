@@ -5,9 +5,9 @@ use std::time::Duration;
 use muster_api::{ConflictPolicy, Displacement, LeaveCause, ReplicaMode, Taint, TaintEffect};
 
 use super::{
-    Frame, Placed,
+    Placed, PlanContext,
     dependencies::{Wanted, hold_on_users},
-    seat::{Role, Seat},
+    seat::{MemberPlan, Role},
 };
 use crate::{
     kinds::Sizing,
@@ -21,8 +21,8 @@ const FAILOVER_AFTER: Duration = Duration::from_secs(300);
 /// When it is muster that was cut off, the members return one by one. The first must not be given the others' work.
 const RETURN_GRACE: Duration = Duration::from_secs(30);
 
-pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), Verdict> {
-    let rules = &placed.policy.rules;
+pub fn select(frame: &PlanContext, placed: Placed, seats: &mut [MemberPlan]) -> Result<(), Verdict> {
+    let rules = &placed.placement.rules;
     // The host lets only someone who may write every kind give Adopt to `kind: "*"`.
     let may_adopt = placed.access >= Access::Write || (frame.input.holder.is_none() && !placed.is_remnant);
     for seat in seats.iter_mut() {
@@ -33,7 +33,7 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
     let has_own = seats.iter().any(|seat| seat.role == Role::Active);
     if !has_own && seats.iter().all(|seat| seat.wanted != Wanted::Follows) {
         let but = if seats.iter().any(|seat| seat.role == Role::Standby) { " but its standby" } else { "" };
-        return Err(Verdict::Unplaced(format!("{} selects no member{but}", placed.policy.id)));
+        return Err(Verdict::Unplaced(format!("{} selects no member{but}", placed.placement.id)));
     }
     for seat in seats.iter_mut().filter(|seat| seat.is_suspended() && seat.is_incumbent()) {
         if matches!(&seat.role, Role::Out(rejection) if *rejection != Rejection::Leaving) {
@@ -63,7 +63,7 @@ pub fn select(frame: &Frame, placed: Placed, seats: &mut [Seat]) -> Result<(), V
 }
 
 /// A dependency goes, and stays, wherever something refers to it, if the member admits it at all.
-fn follow(seat: &mut Seat) {
+fn follow(seat: &mut MemberPlan) {
     use Rejection::{Labels, NotNamed, NotNeeded, NotPicked, Tainted};
     if matches!(seat.role, Role::Out(NotNamed | Labels | Tainted(_) | NotPicked | NotNeeded)) {
         match seat.wanted {
@@ -74,8 +74,8 @@ fn follow(seat: &mut Seat) {
     }
 }
 
-fn role(frame: &Frame, placed: Placed, seat: &Seat) -> Role {
-    let (member, choice) = (seat.site.member, &placed.policy.rules.clusters);
+fn role(frame: &PlanContext, placed: Placed, seat: &MemberPlan) -> Role {
+    let (member, choice) = (seat.site.member, &placed.placement.rules.clusters);
     let home = frame.input.namespace.clone().present().filter(|_| frame.input.key.home().is_some());
     let admitted = home.zip(member.spec.namespaces.as_ref()).is_none_or(|(home, only)| only.matches(&home.labels));
     let standby = choice.standby.as_ref().is_some_and(|set| set.names(&member.name) && set.selects(&member.labels));
@@ -89,24 +89,24 @@ fn role(frame: &Frame, placed: Placed, seat: &Seat) -> Role {
         _ if !standby && !choice.among.names(&member.name) => Rejection::NotNamed,
         _ if !standby && !choice.among.selects(&member.labels) => Rejection::Labels,
         (_, Some(taint)) if !is_there => Rejection::Tainted(taint.clone()),
-        _ if standby && frame.adapter.sizing == Sizing::Job => Rejection::JobInStandby,
+        _ if standby && frame.kind_rules.sizing == Sizing::Job => Rejection::JobInStandby,
         _ => return if standby { Role::Standby } else { Role::Active },
     })
 }
 
 /// The strongest taint that the policy does not tolerate.
-fn untolerated<'a>(placed: Placed, seat: &Seat<'a>) -> Option<&'a Taint> {
-    let tolerations = &placed.policy.rules.clusters.tolerations;
+fn untolerated<'a>(placed: Placed, seat: &MemberPlan<'a>) -> Option<&'a Taint> {
+    let tolerations = &placed.placement.rules.clusters.tolerations;
     let taints = seat.site.member.spec.taints.iter();
     taints.filter(|taint| !tolerations.iter().any(|t| t.tolerates(taint))).max_by_key(|taint| taint.effect)
 }
 
 /// Traffic goes to the members that are not being drained, and to those on standby only while none of them can take it.
-pub fn direct_traffic(placed: Placed, seats: &[Seat], steps: &mut [Option<Step>]) {
-    let takes = |seat: &Seat, role: &Role| {
+pub fn direct_traffic(placed: Placed, seats: &[MemberPlan], steps: &mut [Option<Step>]) {
+    let takes = |seat: &MemberPlan, role: &Role| {
         seat.role == *role && untolerated(placed, seat).is_none_or(|taint| taint.effect != TaintEffect::NoExecute)
     };
-    let is_up = |seat: &Seat| !matches!(seat.site.member.link.reach, Reach::Down { .. });
+    let is_up = |seat: &MemberPlan| !matches!(seat.site.member.link.reach, Reach::Down { .. });
     let role =
         if seats.iter().any(|seat| takes(seat, &Role::Active) && is_up(seat)) { Role::Active } else { Role::Standby };
     for (seat, step) in seats.iter().zip(steps) {
@@ -114,9 +114,9 @@ pub fn direct_traffic(placed: Placed, seats: &[Seat], steps: &mut [Option<Step>]
     }
 }
 
-fn failover_after(frame: &Frame, placed: Placed) -> Option<Duration> {
+fn failover_after(frame: &PlanContext, placed: Placed) -> Option<Duration> {
     let kind = &frame.input.key.kind;
-    match placed.policy.rules.failover {
+    match placed.placement.rules.failover {
         Some(failover) if failover.enabled == Some(false) => None,
         Some(failover) => Some(failover.after.map_or(FAILOVER_AFTER, |after| after.0)),
         None => {
@@ -127,8 +127,8 @@ fn failover_after(frame: &Frame, placed: Placed) -> Option<Duration> {
     }
 }
 
-fn mark_lost(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
-    let rules = &placed.policy.rules;
+fn mark_lost(frame: &PlanContext, placed: Placed, seats: &mut [MemberPlan]) {
+    let rules = &placed.placement.rules;
     let divided = rules.replicas.mode != ReplicaMode::Duplicate && placed.template.count.is_some();
     let movable = divided || (rules.clusters.count.is_some() && frame.is_workload(placed.template));
     // A duplicate that is everywhere already has nowhere to go.
@@ -156,9 +156,9 @@ fn mark_lost(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
 }
 
 /// Narrows the selection to `count` members. The objects of one policy pick alike, so that they stay together.
-fn keep_picks(frame: &Frame, placed: Placed, count: usize, seats: &mut [Seat]) -> Result<(), Verdict> {
-    let rules = &placed.policy.rules;
-    let related = frame.input.related.picks.iter().find(|(id, _)| *id == placed.policy.id).map(|(_, picks)| picks);
+fn keep_picks(frame: &PlanContext, placed: Placed, count: usize, seats: &mut [MemberPlan]) -> Result<(), Verdict> {
+    let rules = &placed.placement.rules;
+    let related = frame.input.related.picks.iter().find(|(id, _)| *id == placed.placement.id).map(|(_, picks)| picks);
     let mut pool: Vec<_> = seats.iter_mut().filter(|seat| matches!(seat.role, Role::Active | Role::Lost(_))).collect();
     let in_use = |picks: &&std::collections::BTreeSet<_>| pool.iter().any(|seat| picks.contains(seat.name()));
     let workloads = related.map(|picks| &picks.workloads).filter(in_use);
@@ -168,15 +168,15 @@ fn keep_picks(frame: &Frame, placed: Placed, count: usize, seats: &mut [Seat]) -
         return Ok(());
     }
 
-    let may_return = |seat: &Seat| {
+    let may_return = |seat: &MemberPlan| {
         seat.old.is_some_and(|old| match (old.displaced, &old.leaving) {
             (Some(Displacement::Drain), _) => untolerated(placed, seat).is_none(),
             (Some(Displacement::Failover), _) => rules.replicas.rebalance,
             (None, leaving) => leaving.as_ref().is_some_and(|leaving| leaving.cause == LeaveCause::Deselected),
         })
     };
-    let returns = |seat: &Seat| may_return(seat) && seat.is_open();
-    let holds = |seat: &Seat| seat.is_incumbent() || (seat.old.is_none() && seat.ours().is_some());
+    let returns = |seat: &MemberPlan| may_return(seat) && seat.is_open();
+    let holds = |seat: &MemberPlan| seat.is_incumbent() || (seat.old.is_none() && seat.ours().is_some());
     let active = |index: &usize| pool[*index].role == Role::Active;
     let mut holders: Vec<_> =
         (0..pool.len()).filter(active).filter(|i| holds(pool[*i]) && !returns(pool[*i])).collect();
@@ -187,7 +187,7 @@ fn keep_picks(frame: &Frame, placed: Placed, count: usize, seats: &mut [Seat]) -
         holders.extend(returning);
     }
     let matters =
-        |seat: &Seat| !holds(seat) && (holders.len() < count || (seat.role == Role::Active && may_return(seat)));
+        |seat: &MemberPlan| !holds(seat) && (holders.len() < count || (seat.role == Role::Active && may_return(seat)));
     if pool.iter().any(|seat| seat.is_awaited() && matters(seat)) {
         return Err(Verdict::Waiting);
     }
@@ -197,7 +197,7 @@ fn keep_picks(frame: &Frame, placed: Placed, count: usize, seats: &mut [Seat]) -
             .filter(|i| companions.contains(pool[*i].name()) && pool[*i].is_open())
             .collect();
     }
-    let can_start = |seat: &Seat| seat.is_open() && untolerated(placed, seat).is_none();
+    let can_start = |seat: &MemberPlan| seat.is_open() && untolerated(placed, seat).is_none();
     let eligible: Vec<_> =
         (0..pool.len()).filter(active).filter(|i| holders.contains(i) || can_start(pool[*i])).collect();
     let candidates: Vec<_> = (eligible.iter())
@@ -212,19 +212,19 @@ fn keep_picks(frame: &Frame, placed: Placed, count: usize, seats: &mut [Seat]) -
             picked: holders.contains(i),
         })
         .collect();
-    let chosen = pick(&placed.policy.id.to_string(), count, &candidates);
+    let chosen = pick(&placed.placement.id.to_string(), count, &candidates);
     let mut picks: Vec<_> = eligible.into_iter().zip(chosen).filter_map(|(i, chosen)| chosen.then_some(i)).collect();
     // With nowhere to go, nothing changes.
     let stuck: Vec<_> = (0..pool.len()).filter(|i| !active(i) && holds(pool[*i])).collect();
     picks.extend(stuck.into_iter().take(count.saturating_sub(picks.len())));
     pool.iter_mut().enumerate().filter(|(i, _)| !picks.contains(i)).for_each(|(_, seat)| unpick(seat));
     if picks.is_empty() {
-        return Err(Verdict::Unplaced(format!("no member that {} selects can take it now", placed.policy.id)));
+        return Err(Verdict::Unplaced(format!("no member that {} selects can take it now", placed.placement.id)));
     }
     Ok(())
 }
 
-fn unpick(seat: &mut Seat) {
+fn unpick(seat: &mut MemberPlan) {
     if seat.is_suspended() && seat.is_incumbent() {
         return;
     }

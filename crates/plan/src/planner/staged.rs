@@ -4,14 +4,14 @@
 use muster_api::{CopyState, LeaveCause, ReplicaRecord};
 
 use super::{
-    Frame, Placed,
-    seat::{Role, Seat},
+    Placed, PlanContext,
+    seat::{MemberPlan, Role},
 };
 use crate::{
     input::Input,
     kinds::Sizing,
     output::Step,
-    policy::Policy,
+    placement::ResolvedPlacement,
     rollout::{Pinned, Revision, Staging},
     template::{Count, Given, Template},
 };
@@ -29,13 +29,13 @@ pub enum Pin<'a> {
     Dropped,
 }
 
-fn staging<'a>(input: &Input<'a>, policy: &Policy) -> Option<&'a Staging> {
-    input.staging.filter(|staging| staging.policy == policy.id && policy.rules.rollout.is_some())
+fn staging<'a>(input: &Input<'a>, placement: &ResolvedPlacement) -> Option<&'a Staging> {
+    input.staging.filter(|staging| staging.placement == placement.id && placement.rules.rollout.is_some())
 }
 
 /// A deleted template, as the newest revision that some member is still on has it.
-pub fn remnant<'a>(input: &Input<'a>, policy: &Policy) -> Option<&'a Template> {
-    let staging = staging(input, policy)?;
+pub fn remnant<'a>(input: &Input<'a>, placement: &ResolvedPlacement) -> Option<&'a Template> {
+    let staging = staging(input, placement)?;
     let in_use = input.sites.iter().filter_map(|site| staging.revision_of(&site.member.name));
     let (_, pinned) =
         in_use.filter_map(|it| Some((it.number, it.objects.get(input.key)?))).max_by_key(|(number, _)| *number)?;
@@ -43,23 +43,23 @@ pub fn remnant<'a>(input: &Input<'a>, policy: &Policy) -> Option<&'a Template> {
 }
 
 /// The template's replica count. A remnant keeps the one that it last had.
-pub fn count(frame: &Frame, placed: Placed) -> Option<Count> {
+pub fn count(frame: &PlanContext, placed: Placed) -> Option<Count> {
     let last = frame.old.and_then(|old| old.replicas).filter(|_| placed.is_remnant);
     let last = last.map(|it| Count { value: it.total, given: if it.defaulted { Given::No } else { Given::Yes } });
     placed.template.count.map(|count| last.unwrap_or(count))
 }
 
-pub fn pin<'a>(frame: &Frame<'a>, placed: Placed, seats: &mut [Seat<'a>]) {
-    let Some(staging) = staging(frame.input, placed.policy) else { return };
+pub fn pin<'a>(frame: &PlanContext<'a>, placed: Placed, seats: &mut [MemberPlan<'a>]) {
+    let Some(staging) = staging(frame.input, placed.placement) else { return };
     let key = frame.input.key;
     for seat in seats {
         let revision = staging.revision_of(seat.name());
         let is_later = |other: &Revision| revision.is_some_and(|revision| other.number > revision.number);
         let came_later =
             staging.revisions.iter().any(|it| is_later(it) && it.objects.get(key).is_some_and(|it| it.introduced));
-        let mut needs = frame.input.related.needs.iter().filter(|need| need.member == *seat.name());
+        let mut dependents = frame.input.related.dependents.iter().filter(|need| need.member == *seat.name());
         let is_in_use =
-            needs.any(|need| need.former || need.policy.as_ref().is_none_or(|it| it.id != placed.policy.id));
+            dependents.any(|need| need.former || need.placement.as_ref().is_none_or(|it| it.id != placed.placement.id));
         seat.pin = match revision.and_then(|revision| Some((revision, revision.objects.get(key)?))) {
             Some((revision, pinned)) => Pin::At(revision, pinned),
             // What brings it along is staged, or is an Override, whose references no revision holds.
@@ -75,12 +75,12 @@ pub fn pin<'a>(frame: &Frame<'a>, placed: Placed, seats: &mut [Seat<'a>]) {
 
 /// Has a member on trial run one pod beside the shares, where it has none of them. What keeps state is never started
 /// for that, so its stage needs a member with a share.
-pub fn add_trial_pods(frame: &Frame, placed: Placed, seats: &mut [Seat], replicas: ReplicaRecord) {
-    let is_stateless = frame.adapter.sizing == Sizing::Replicas && !placed.template.mounts_claim;
+pub fn add_trial_pods(frame: &PlanContext, placed: Placed, seats: &mut [MemberPlan], replicas: ReplicaRecord) {
+    let is_stateless = frame.kind_rules.sizing == Sizing::Replicas && !placed.template.mounts_claim;
     let staging =
-        staging(frame.input, placed.policy).filter(|_| is_stateless && replicas.divided && replicas.total > 0);
+        staging(frame.input, placed.placement).filter(|_| is_stateless && replicas.divided && replicas.total > 0);
     let Some(staging) = staging else { return };
-    let preferences = &placed.policy.rules.replicas.preferences;
+    let preferences = &placed.placement.rules.replicas.preferences;
     for seat in seats.iter_mut().filter(|seat| seat.role == Role::Active && seat.share == 0) {
         let is_barred = preferences.get(&**seat.name()).or(preferences.get("*")).is_some_and(|it| it.max == Some(0));
         if seat.command == Some(0) && !is_barred && staging.tries(seat.name(), frame.input.key) {
@@ -91,7 +91,7 @@ pub fn add_trial_pods(frame: &Frame, placed: Placed, seats: &mut [Seat], replica
 }
 
 /// Sends off the copies that their member's revision does not have. Their members keep their shares.
-pub fn drop_copies(seats: &mut [Seat]) {
+pub fn drop_copies(seats: &mut [MemberPlan]) {
     for seat in seats.iter_mut().filter(|seat| matches!(seat.pin, Pin::Dropped) && seat.is_selected()) {
         let was_leaving =
             seat.old.and_then(|old| old.leaving.clone()).filter(|it| it.cause == LeaveCause::NotInRevision);
@@ -102,7 +102,7 @@ pub fn drop_copies(seats: &mut [Seat]) {
 }
 
 /// The step for a copy that waits for its stage, if this one does. One that is as the template says need not wait.
-pub fn withheld(placed: Placed, seat: &Seat) -> Option<Step> {
+pub fn withheld(placed: Placed, seat: &MemberPlan) -> Option<Step> {
     let digest = seat.content.as_ref().unwrap_or(&placed.template.content).digest;
     let is_in_place =
         !placed.is_remnant && seat.ours().and_then(|copy| copy.stamp).is_some_and(|it| it.content == digest);

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use muster_api::ReplicaRecord;
 
 use super::{
-    Frame, Placed,
-    seat::{Role, Seat},
+    Placed, PlanContext,
+    seat::{MemberPlan, Role},
     shares::standby_runs,
 };
 use crate::{
@@ -20,13 +20,13 @@ use crate::{
 pub const ORDINAL_BLOCK: u32 = 1_000;
 
 pub fn tailor(
-    frame: &Frame,
+    frame: &PlanContext,
     placed: Placed,
-    seats: &mut [Seat],
+    seats: &mut [MemberPlan],
     replicas: Option<ReplicaRecord>,
 ) -> Result<(), Verdict> {
     let divided = replicas.is_some_and(|replicas| replicas.divided);
-    match frame.adapter.sizing {
+    match frame.kind_rules.sizing {
         Sizing::Ordinals => {
             ordinals(frame, placed, seats, divided)?;
             let moving = replicas.is_some_and(|replicas| replicas.moving);
@@ -45,10 +45,10 @@ pub fn tailor(
 }
 
 /// A member's first ordinal is chosen once. Changing it would replace every pod, and part each from its volume.
-fn ordinals(frame: &Frame, placed: Placed, seats: &mut [Seat], divided: bool) -> Result<(), Verdict> {
+fn ordinals(frame: &PlanContext, placed: Placed, seats: &mut [MemberPlan], divided: bool) -> Result<(), Verdict> {
     let base = number(&placed.template.content.manifest()["spec"]["ordinals"]["start"]).unwrap_or(0);
-    let saved = |seat: &Seat| seat.backed_up().and_then(|entry| entry.ordinal);
-    let lacks_block = |seat: &Seat| (divided || saved(seat).is_some()) && seat.entry.ordinal.is_none();
+    let saved = |seat: &MemberPlan| seat.backed_up().and_then(|entry| entry.ordinal);
+    let lacks_block = |seat: &MemberPlan| (divided || saved(seat).is_some()) && seat.entry.ordinal.is_none();
     for seat in seats.iter_mut().filter(|seat| seat.is_selected() && lacks_block(seat)) {
         // A copy that cannot be seen may be running at the template's ordinals.
         let unseen = seat.old.is_some() && !seat.is_known() && seat.before > 0;
@@ -92,7 +92,7 @@ fn ordinals(frame: &Frame, placed: Placed, seats: &mut [Seat], divided: bool) ->
 }
 
 /// A member that has left gets its ordinals back when it returns, and with them its claims.
-pub fn remember_ordinals(seats: &[Seat], former: &mut BTreeMap<String, u32>) {
+pub fn remember_ordinals(seats: &[MemberPlan], former: &mut BTreeMap<String, u32>) {
     former.retain(|member, _| seats.iter().any(|seat| **seat.name() == **member));
     for (seat, start) in seats.iter().filter_map(|seat| Some((seat, seat.entry.ordinal?))) {
         if seat.recorded {
@@ -105,7 +105,7 @@ pub fn remember_ordinals(seats: &[Seat], former: &mut BTreeMap<String, u32>) {
 
 /// `whenScaled: Delete` is for the replicas that the user scales away. From the write that moves some elsewhere until
 /// their pods have gone, the copy says `Retain`.
-fn retain_claims(placed: Placed, seat: &mut Seat, moving: bool) {
+fn retain_claims(placed: Placed, seat: &mut MemberPlan, moving: bool) {
     let content = seat.content.as_ref().unwrap_or(&placed.template.content);
     let is_giving_up = seat.live().zip(seat.replicas()).is_some_and(|(live, replicas)| {
         // A copy that was not written from the plain content may have been written from this one.
@@ -122,7 +122,7 @@ fn retain_claims(placed: Placed, seat: &mut Seat, moving: bool) {
 }
 
 /// Splits `total` as the shares are split, giving each member that has a share at least its `least`.
-fn in_proportion(frame: &Frame, total: u32, shares: &[(&str, u32)], least: impl Fn(usize) -> u32) -> Vec<u32> {
+fn in_proportion(frame: &PlanContext, total: u32, shares: &[(&str, u32)], least: impl Fn(usize) -> u32) -> Vec<u32> {
     let claims: Vec<_> = (shares.iter().enumerate())
         .map(|(index, (member, share))| Claim {
             member,
@@ -137,7 +137,7 @@ fn in_proportion(frame: &Frame, total: u32, shares: &[(&str, u32)], least: impl 
     parts.into_iter().enumerate().map(|(index, part)| part.max(least(index))).collect()
 }
 
-fn parallelism(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
+fn parallelism(frame: &PlanContext, placed: Placed, seats: &mut [MemberPlan]) {
     let total = number(&placed.template.content.manifest()["spec"]["parallelism"]).unwrap_or(1);
     let shares: Vec<_> = seats.iter().map(|seat| (&**seat.name(), seat.share)).collect();
     let parts = in_proportion(frame, total, &shares, |_| total.min(1));
@@ -148,12 +148,12 @@ fn parallelism(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
 }
 
 /// An autoscaler's bounds are divided as its workload is. One whose workload is at zero replicas does nothing.
-fn bounds(frame: &Frame, placed: Placed, seats: &mut [Seat]) {
+fn bounds(frame: &PlanContext, placed: Placed, seats: &mut [MemberPlan]) {
     let Some(target) = frame.input.related.target else { return };
     let Some(replicas) = target.replicas.filter(|replicas| replicas.divided) else { return };
     let spec = &placed.template.content.manifest()["spec"];
     let (min, max) = (number(&spec["minReplicas"]).unwrap_or(1), number(&spec["maxReplicas"]).unwrap_or(1));
-    let share = |seat: &Seat| target.cluster(seat.name()).and_then(|entry| entry.replicas).unwrap_or(0);
+    let share = |seat: &MemberPlan| target.cluster(seat.name()).and_then(|entry| entry.replicas).unwrap_or(0);
     let shares: Vec<_> = seats.iter().map(|seat| (&**seat.name(), share(seat))).collect();
     let mins = in_proportion(frame, min, &shares, |_| min.min(1));
     let maxes = in_proportion(frame, max, &shares, |index| mins[index].max(1));

@@ -8,18 +8,18 @@ use muster_api::{
 };
 
 use super::{Lack, and_others, condition, joined, note_unmatched, remark};
-use crate::policy::Policy;
+use crate::placement::ResolvedPlacement;
 
 const LISTED_FAILURES: usize = 10;
 
 /// Something wrong with a policy itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Flaw {
+pub struct Problem {
     pub reason: &'static str,
     pub message: String,
 }
 
-impl Flaw {
+impl Problem {
     /// Something cannot be read or written for now.
     pub fn frozen(message: impl ToString) -> Self {
         Self { reason: "Frozen", message: message.to_string() }
@@ -113,14 +113,14 @@ impl Tally {
 
     pub fn finish(
         self,
-        policy: &Policy,
-        flaws: &[Flaw],
+        placement: &ResolvedPlacement,
+        problems: &[Problem],
         rollout: Option<RolloutSummary>,
         now: Time,
     ) -> PlacementStatus {
         let mut status = self.status;
-        let flawed = flaws.first().map(|first| {
-            let messages: Vec<_> = flaws.iter().map(|flaw| flaw.message.as_str()).collect();
+        let flawed = problems.first().map(|first| {
+            let messages: Vec<_> = problems.iter().map(|problem| problem.message.as_str()).collect();
             (first.reason.to_owned(), messages.join("; "))
         });
         let rolling = rollout
@@ -131,8 +131,8 @@ impl Tally {
             0 => ("NoObjects".to_owned(), "it selects no object".to_owned()),
             _ => ("NoObjects".to_owned(), "another Placement governs every object that it selects".to_owned()),
         });
-        status.conditions = policy.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
-        let generation = policy.generation;
+        status.conditions = placement.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
+        let generation = placement.generation;
         status.conditions.set(condition(Condition::SYNCED, flawed.clone().or(self.synced.lack()), generation, now));
         status.conditions.set(condition(
             Condition::READY,

@@ -1,21 +1,21 @@
 use muster_api::{GroupKind, ObjectKey, Placement};
 
 use super::*;
-use crate::{output::Action, policy::Policy};
+use crate::{output::Action, placement::ResolvedPlacement};
 
 fn step(member: &str, state: CopyState, message: &str) -> Step {
     let (replicas, ready_replicas, message) = (None, None, message.to_owned());
     Step {
         status: ClusterStatus { name: member.into(), state, replicas, ready_replicas, autoscaled: false, message },
         action: Action::None,
-        needs_record: false,
+        needs_propagation: false,
         current: false,
         counted: state != CopyState::Removing,
         serves: false,
         behind: false,
         provisional: false,
         leaving: false,
-        wants_pressure: false,
+        wants_capacity: false,
         starved: false,
         privileged: false,
         copy: None,
@@ -82,7 +82,8 @@ fn a_placement_counts_copies_and_lists_ten_failures() {
         let key = ObjectKey::new(GroupKind::new("", "Secret"), "shop", &format!("s{index}"));
         tally.governs(&key, "v1", &status(copies, "1", None));
     }
-    let status = tally.finish(&Policy::from(Placement::new("all", Default::default())), &[], None, Time::default());
+    let status =
+        tally.finish(&ResolvedPlacement::from(Placement::new("all", Default::default())), &[], None, Time::default());
     assert_eq!((status.objects, status.clusters, status.copies, status.ready_copies), (12, 2, 24, 12));
     assert_eq!(status.failures.len(), 10);
     assert_eq!(read(&status.conditions, "Ready"), "Conflict: Secret shop/s0: b: taken (and 11 other objects)");

@@ -7,7 +7,7 @@ use muster_api::ObjectKey;
 use super::{Pinned, Revision};
 use crate::{
     json::{items, text},
-    kinds::adapter,
+    kinds::kind_rules,
     pods::{self, CONTAINERS},
 };
 
@@ -61,7 +61,7 @@ impl Revision {
                     (Some(_), None) => "added".to_owned(),
                     (Some(new), Some(old)) => format!("changed{}", how_changed(key, old, new)),
                 };
-                all.entry((adapter(&key.kind).pod_spec.is_none(), key.clone())).or_insert(how);
+                all.entry((kind_rules(&key.kind).pod_spec.is_none(), key.clone())).or_insert(how);
             }
         }
         let named = all.iter().take(NAMED).map(|((_, key), how)| format!("{} {} {how}", key.kind.kind, key.name));

@@ -68,7 +68,7 @@ impl Edits {
         let stands = !matches!(phase, Phase::Progressing | Phase::Soaking);
         let edits = || pending.iter().filter_map(|key| Some((*key, *self.counts.get(key)?)));
         let is_deliberate = |(count, at): (u32, Time)| count < BUSY || (stands && at.after(LONGEST_BURST) <= now);
-        let deliberate = || edits().filter(|(_, seen)| is_deliberate(*seen));
+        let deliberate = || edits().filter(|(_, observed)| is_deliberate(*observed));
         let is_wanted = match latest.filter(|_| is_under_way) {
             None => true,
             Some(_) if live.objects.is_empty() || (good.is_some() && live.differences(good).next().is_none()) => true,

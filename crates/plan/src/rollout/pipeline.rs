@@ -21,12 +21,12 @@ const REST: &str = "(rest)";
 pub struct Participant<'a> {
     pub name: &'a MemberName,
     pub labels: &'a Labels,
-    pub vitality: Vitality,
+    pub health: MemberHealth,
 }
 
 /// How a member's copies are doing, on the revision that it is on.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Vitality {
+pub enum MemberHealth {
     /// They have not all been looked at yet.
     Unknown,
     Ready,
@@ -116,19 +116,19 @@ impl Pipeline<'_> {
 
     /// Looks at every member that has the revision, in whichever stage.
     fn judge(&mut self) -> Result<(), String> {
-        for member @ Participant { name, vitality, .. } in self.members {
+        for member @ Participant { name, health, .. } in self.members {
             let Some(since) = self.state.member(name).map(|known| known.since) else { continue };
-            match (self.task(member), vitality) {
-                (None | Some(Task::Skipped), _) | (_, Vitality::Unknown) => {}
-                (_, Vitality::Failed(why)) => return Err(format!("{name}: {why}")),
-                (Some(Task::Updating), Vitality::Ready | Vitality::Idle(_)) => _ = self.set(name, Task::Done),
-                (Some(Task::Updating), Vitality::Suspended) => self.set(name, Task::Skipped).revision = None,
+            match (self.task(member), health) {
+                (None | Some(Task::Skipped), _) | (_, MemberHealth::Unknown) => {}
+                (_, MemberHealth::Failed(why)) => return Err(format!("{name}: {why}")),
+                (Some(Task::Updating), MemberHealth::Ready | MemberHealth::Idle(_)) => _ = self.set(name, Task::Done),
+                (Some(Task::Updating), MemberHealth::Suspended) => self.set(name, Task::Skipped).revision = None,
                 (Some(Task::Updating), _) if !self.is_past(since.after(self.timeout)) => {}
-                (Some(Task::Updating), Vitality::Unreachable) => self.set(name, Task::Skipped).revision = None,
-                (Some(Task::Updating), Vitality::Progressing(why)) => {
+                (Some(Task::Updating), MemberHealth::Unreachable) => self.set(name, Task::Skipped).revision = None,
+                (Some(Task::Updating), MemberHealth::Progressing(why)) => {
                     return Err(format!("{name} was not ready within {}: {why}", Span(self.timeout)));
                 }
-                (Some(Task::Done), Vitality::Progressing(why)) => {
+                (Some(Task::Done), MemberHealth::Progressing(why)) => {
                     self.state.soak_since = None;
                     let member = self.set(name, Task::Updating);
                     member.relapses += 1;
@@ -137,7 +137,7 @@ impl Pipeline<'_> {
                     }
                 }
                 // A soak that nobody can watch proves nothing.
-                (Some(Task::Done), Vitality::Unreachable)
+                (Some(Task::Done), MemberHealth::Unreachable)
                     if self.state.stage == stage_of(self.rules, name, member.labels) =>
                 {
                     self.state.soak_since = None;
@@ -209,9 +209,9 @@ impl Pipeline<'_> {
             return false;
         }
         let may_start = self.start(stage, members);
-        let is_done = |it: &Participant, vitality| self.task(it) == Some(Task::Done) && it.vitality == vitality;
-        let is_proved = members.iter().any(|it| is_done(it, Vitality::Ready));
-        let is_unknown = members.iter().any(|it| is_done(it, Vitality::Unknown));
+        let is_done = |it: &Participant, health| self.task(it) == Some(Task::Done) && it.health == health;
+        let is_proved = members.iter().any(|it| is_done(it, MemberHealth::Ready));
+        let is_unknown = members.iter().any(|it| is_done(it, MemberHealth::Unknown));
         if needs_proof && !is_proved && !is_unknown {
             let has_begun = |it: &&mut RolloutMember| matches!(it.task, Some(Task::Updating | Task::Done));
             let begun = self.state.members.iter_mut().filter(has_begun);
@@ -255,20 +255,20 @@ impl Pipeline<'_> {
         let earlier = |it: &Participant| {
             stage_of(self.rules, it.name, it.labels) != stage.name && self.task(it) == Some(Task::Updating)
         };
-        let is_unknown = |it: &Participant| it.vitality == Vitality::Unknown && self.task(it) == Some(Task::Done);
+        let is_unknown = |it: &Participant| it.health == MemberHealth::Unknown && self.task(it) == Some(Task::Done);
         let may_start = !self.members.iter().any(|it| earlier(it) || is_unknown(it));
         let is_running =
-            |it: &&&Participant| self.task(it) == Some(Task::Updating) && it.vitality != Vitality::Unreachable;
+            |it: &&&Participant| self.task(it) == Some(Task::Updating) && it.health != MemberHealth::Unreachable;
         let mut room =
             (stage.max_parallel.unwrap_or(1) as usize).saturating_sub(members.iter().filter(is_running).count());
         for member in members {
-            match (self.task(member), &member.vitality) {
+            match (self.task(member), &member.health) {
                 (Some(Task::Updating | Task::Done), _) => {}
-                (None, Vitality::Suspended) => _ = self.set(member.name, Task::Skipped),
-                (None, Vitality::Unreachable) if self.is_past(started.after(self.timeout)) => {
+                (None, MemberHealth::Suspended) => _ = self.set(member.name, Task::Skipped),
+                (None, MemberHealth::Unreachable) if self.is_past(started.after(self.timeout)) => {
                     _ = self.set(member.name, Task::Skipped)
                 }
-                (_, Vitality::Suspended | Vitality::Unreachable | Vitality::Unknown) => {}
+                (_, MemberHealth::Suspended | MemberHealth::Unreachable | MemberHealth::Unknown) => {}
                 // One that was passed over gets its turn if it is back while its stage lasts.
                 _ if room > 0 && may_start => {
                     self.set(member.name, Task::Updating);
@@ -282,9 +282,9 @@ impl Pipeline<'_> {
 }
 
 fn why_unproven(members: &[&Participant]) -> String {
-    let reasons = members.iter().take(3).map(|Participant { name, vitality, .. }| match vitality {
-        Vitality::Suspended => format!("{name} is suspended"),
-        Vitality::Idle(workload) => format!("{name} runs no pod of {workload}"),
+    let reasons = members.iter().take(3).map(|Participant { name, health, .. }| match health {
+        MemberHealth::Suspended => format!("{name} is suspended"),
+        MemberHealth::Idle(workload) => format!("{name} runs no pod of {workload}"),
         _ => format!("{name} could not be reached"),
     });
     if members.is_empty() {

@@ -9,8 +9,8 @@ use serde_json::Value;
 use crate::{
     content::Content,
     json::{digest, text},
-    kinds::{Sizing, adapter},
-    overrides::Customiser,
+    kinds::{Sizing, kind_rules},
+    overrides::OverridePolicy,
     template::{Count, Given, Template},
 };
 
@@ -27,7 +27,7 @@ pub struct Pinned {
     /// Scaling is not staged, so its replica count matters only if the template and its record have both gone.
     pub template: Arc<Template>,
     /// In the order in which they apply.
-    pub overrides: Vec<Arc<Customiser>>,
+    pub overrides: Vec<Arc<OverridePolicy>>,
     /// No member had a copy before a rollout brought it, so going back takes it away again.
     pub introduced: bool,
     /// It was the operator's own when the revision was taken.
@@ -63,7 +63,7 @@ pub(super) fn is_secret(key: &ObjectKey) -> bool {
 
 impl Pinned {
     /// Whether copies made from the two are alike. An autoscaler's bounds do not count, since they are not staged.
-    pub fn is_like(&self, kind: &GroupKind, template: &Template, overrides: &[Arc<Customiser>]) -> bool {
+    pub fn is_like(&self, kind: &GroupKind, template: &Template, overrides: &[Arc<OverridePolicy>]) -> bool {
         self.template.content_with_bounds_of(template).digest == template.content.digest
             && self.is_same_run(kind, template)
             && self.overrides.iter().map(|it| it.digest()).eq(overrides.iter().map(|it| it.digest()))
@@ -71,7 +71,7 @@ impl Pinned {
 
     /// A Job is run again for a template that was made again.
     pub(super) fn is_same_run(&self, kind: &GroupKind, template: &Template) -> bool {
-        adapter(kind).sizing != Sizing::Job || self.template.uid == template.uid
+        kind_rules(kind).sizing != Sizing::Job || self.template.uid == template.uid
     }
 
     /// The template with its Overrides applied for one member. `None` if one of them fails.
@@ -100,15 +100,15 @@ impl Revision {
         let mut all = String::new();
         for (key, Pinned { template, overrides, .. }) in &self.objects {
             // A Secret's UID keeps its data from being guessed.
-            let run = if adapter(&key.kind).sizing == Sizing::Job || is_secret(key) { &*template.uid } else { "" };
+            let run = if kind_rules(&key.kind).sizing == Sizing::Job || is_secret(key) { &*template.uid } else { "" };
             let earlier = earlier.and_then(|it| it.objects.get(key)).map_or(template, |it| &it.template);
             let _ = write!(all, "\n{:x} {run}", template.content_with_bounds_of(earlier).digest);
-            for customiser in overrides {
+            for override_policy in overrides {
                 let _ = write!(
                     all,
                     " {:x} {}",
-                    customiser.digest(),
-                    self.definitions[usize::from(customiser.id.is_cluster_wide())]
+                    override_policy.digest(),
+                    self.definitions[usize::from(override_policy.id.is_cluster_wide())]
                 );
             }
         }
@@ -125,12 +125,12 @@ impl Revision {
 
     /// As JSON. It holds Secret data.
     pub fn encode(&self) -> Vec<u8> {
-        let mut overrides: Vec<&Arc<Customiser>> = Vec::new();
+        let mut overrides: Vec<&Arc<OverridePolicy>> = Vec::new();
         let mut objects = Vec::new();
         for Pinned { template, overrides: own, introduced, privileged } in self.objects.values() {
-            let places = own.iter().map(|customiser| {
-                overrides.iter().position(|known| known.id == customiser.id).unwrap_or_else(|| {
-                    overrides.push(customiser);
+            let places = own.iter().map(|override_policy| {
+                overrides.iter().position(|known| known.id == override_policy.id).unwrap_or_else(|| {
+                    overrides.push(override_policy);
                     overrides.len() - 1
                 })
             });
@@ -144,7 +144,7 @@ impl Revision {
                 privileged: *privileged,
             });
         }
-        let overrides = overrides.iter().map(|customiser| customiser.manifest()).collect();
+        let overrides = overrides.iter().map(|override_policy| override_policy.manifest()).collect();
         serde_json::to_vec(&Stored { objects, overrides, definitions: self.definitions.clone() }).unwrap_or_default()
     }
 
@@ -152,7 +152,7 @@ impl Revision {
     pub fn decode(number: u32, json: &[u8]) -> Option<Self> {
         let Stored { objects, overrides, definitions } = serde_json::from_slice(json).ok()?;
         let overrides: Vec<_> =
-            overrides.into_iter().map(|it| Customiser::read(it).map(Arc::new)).collect::<Option<_>>()?;
+            overrides.into_iter().map(|it| OverridePolicy::read(it).map(Arc::new)).collect::<Option<_>>()?;
         let objects = objects.into_iter().map(|stored| {
             let (manifest, metadata) = (&stored.manifest, &stored.manifest["metadata"]);
             let kind = GroupKind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]));

@@ -8,13 +8,13 @@ use muster_api::{GroupKind, Labels, MemberName, ObjectKey, Phase, RevisionRecord
 use serde_json::{Value, json};
 
 use super::*;
-use crate::{overrides::Customiser, template::Template};
+use crate::{overrides::OverridePolicy, template::Template};
 
 /// Members a to d, on a good first revision.
 struct Fleet {
     state: RolloutSpec,
     rules: RolloutRules,
-    vitality: BTreeMap<MemberName, Vitality>,
+    health: BTreeMap<MemberName, MemberHealth>,
     /// The revision on which pods never start.
     bad: Option<u32>,
     now: Time,
@@ -22,9 +22,9 @@ struct Fleet {
 
 impl Fleet {
     fn new(rules: Value) -> Self {
-        let vitality = ["a", "b", "c", "d"].map(|name| (name.into(), Vitality::Ready)).into();
+        let health = ["a", "b", "c", "d"].map(|name| (name.into(), MemberHealth::Ready)).into();
         let rules = serde_json::from_value(rules).unwrap();
-        let mut fleet = Self { state: RolloutSpec::default(), rules, vitality, bad: None, now: Time::default() };
+        let mut fleet = Self { state: RolloutSpec::default(), rules, health, bad: None, now: Time::default() };
         begin(&mut fleet.state, record(1, "1"), true);
         fleet
     }
@@ -42,8 +42,8 @@ impl Fleet {
         self
     }
 
-    fn set(&mut self, member: &str, vitality: Vitality) -> &mut Self {
-        self.vitality.insert(member.into(), vitality);
+    fn set(&mut self, member: &str, health: MemberHealth) -> &mut Self {
+        self.health.insert(member.into(), health);
         self
     }
 
@@ -51,15 +51,15 @@ impl Fleet {
     fn run(&mut self, seconds: u64) -> &mut Self {
         let labels = Labels::new();
         for _ in 0..seconds {
-            let members = self.vitality.iter().map(|(name, vitality)| {
-                let is_bad = *vitality == Vitality::Ready && self.state.revision_of(name) == self.bad;
+            let members = self.health.iter().map(|(name, health)| {
+                let is_bad = *health == MemberHealth::Ready && self.state.revision_of(name) == self.bad;
                 let is_newest = self.state.revision_of(name) == self.state.latest().map(|latest| latest.number);
-                let vitality = match vitality {
-                    _ if is_bad => Vitality::Progressing("no pod starts".into()),
-                    Vitality::Idle(_) if !is_newest => Vitality::Ready,
+                let health = match health {
+                    _ if is_bad => MemberHealth::Progressing("no pod starts".into()),
+                    MemberHealth::Idle(_) if !is_newest => MemberHealth::Ready,
                     other => other.clone(),
                 };
-                Participant { name, labels: &labels, vitality }
+                Participant { name, labels: &labels, health }
             });
             let members: Vec<_> = members.collect();
             advance(&mut self.state, &self.rules, &members, &|members| format!("{} members", members.len()), self.now);
@@ -76,7 +76,7 @@ impl Fleet {
 
     /// The phase, and each member's revision.
     fn now(&self) -> (Phase, String) {
-        (self.state.phase, self.vitality.keys().map(|name| self.state.revision_of(name).unwrap().to_string()).collect())
+        (self.state.phase, self.health.keys().map(|name| self.state.revision_of(name).unwrap().to_string()).collect())
     }
 }
 
@@ -113,8 +113,8 @@ fn a_relapse_starts_the_soak_again_and_the_third_is_a_failure() {
     let mut fleet = Fleet::canary(json!({}));
     fleet.edit("2");
     for _ in 0..3 {
-        assert_eq!(fleet.set("a", Vitality::Ready).run(50).now(), (Phase::Soaking, "2111".into()));
-        fleet.set("a", Vitality::Progressing("it crashed".into())).run(1);
+        assert_eq!(fleet.set("a", MemberHealth::Ready).run(50).now(), (Phase::Soaking, "2111".into()));
+        fleet.set("a", MemberHealth::Progressing("it crashed".into())).run(1);
     }
     assert!(fleet.state.message.ends_with("a does not stay ready: it crashed"));
 }
@@ -127,7 +127,7 @@ fn an_approval_holds_for_one_revision() {
         json!({"stages": [{"name": "a", "clusters": {"names": ["a", "b", "c"]}}, {"name": "d", "approval": true}]}),
     );
     assert_eq!(
-        suspended.set("d", Vitality::Suspended).edit("2").run(99).now(),
+        suspended.set("d", MemberHealth::Suspended).edit("2").run(99).now(),
         (Phase::AwaitingApproval, "2221".into())
     );
     assert_eq!(fleet.edit("2").run(9999).now(), (Phase::AwaitingApproval, "1111".into()));
@@ -139,21 +139,21 @@ fn an_approval_holds_for_one_revision() {
 #[test]
 fn an_unreachable_member_is_passed_over_but_an_unreachable_canary_proves_nothing() {
     let mut fleet = Fleet::canary(json!({}));
-    assert_eq!(fleet.set("b", Vitality::Unreachable).edit("2").run(80).now(), (Phase::Progressing, "2122".into()));
+    assert_eq!(fleet.set("b", MemberHealth::Unreachable).edit("2").run(80).now(), (Phase::Progressing, "2122".into()));
     assert_eq!(fleet.run(15).now(), (Phase::Complete, "2222".into()));
-    assert_eq!(fleet.set("a", Vitality::Unreachable).edit("3").run(99).now(), (Phase::Unproven, "2222".into()));
+    assert_eq!(fleet.set("a", MemberHealth::Unreachable).edit("3").run(99).now(), (Phase::Unproven, "2222".into()));
     assert!(fleet.state.message.contains("a could not be reached"));
-    assert_eq!(fleet.set("a", Vitality::Ready).run(99).now(), (Phase::Complete, "3333".into()));
+    assert_eq!(fleet.set("a", MemberHealth::Ready).run(99).now(), (Phase::Complete, "3333".into()));
 }
 
 #[test]
 fn a_revision_that_no_member_can_try_never_becomes_the_good_one() {
     let mut fleet = Fleet::canary(json!({}));
-    ["a", "b", "c", "d"].into_iter().for_each(|name| _ = fleet.set(name, Vitality::Suspended));
+    ["a", "b", "c", "d"].into_iter().for_each(|name| _ = fleet.set(name, MemberHealth::Suspended));
     skip_stage(&mut fleet.edit("2").run(1).state).unwrap();
     let waiting = fleet.run(99).state.clone();
     assert_eq!((fleet.now(), &fleet.run(1).state), ((Phase::Progressing, "1111".into()), &waiting));
-    assert_eq!(fleet.set("c", Vitality::Ready).run(3).now(), (Phase::Complete, "2222".into()));
+    assert_eq!(fleet.set("c", MemberHealth::Ready).run(3).now(), (Phase::Complete, "2222".into()));
 }
 
 #[test]
@@ -179,12 +179,13 @@ fn undo_goes_to_the_good_revision_and_then_to_earlier_ones_and_history_is_bounde
 fn a_revision_is_a_stored_format() {
     let manifest = json!({"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": "web", "namespace": "shop"}, "spec": {"replicas": 3}});
     let spec = json!({"resources": [{"kind": "*"}], "rules": [{"images": [{"tag": "2"}]}]});
-    let customiser =
-        Customiser::read(json!({"kind": "Override", "metadata": {"name": "tag", "namespace": "shop"}, "spec": spec}));
+    let override_policy = OverridePolicy::read(
+        json!({"kind": "Override", "metadata": {"name": "tag", "namespace": "shop"}, "spec": spec}),
+    );
     let pinned = Pinned {
         privileged: false,
         template: Arc::new(Template::read(&manifest, None)),
-        overrides: vec![Arc::new(customiser.unwrap())],
+        overrides: vec![Arc::new(override_policy.unwrap())],
         introduced: true,
     };
     let key = ObjectKey::new(GroupKind::new("apps", "Deployment"), "shop", "web");

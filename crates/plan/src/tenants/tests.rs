@@ -42,7 +42,7 @@ fn only_a_cluster_wide_binding_makes_an_operator() {
     assert_eq!([access(false), access(true)], [Access::None, Access::Full]);
 }
 
-fn policy(name: &str, namespace: &str, resources: &str) -> Arc<Policy> {
+fn placement(name: &str, namespace: &str, resources: &str) -> Arc<ResolvedPlacement> {
     let text = format!("{{metadata: {{name: {name}, namespace: '{namespace}'}}, spec: {{resources: [{resources}]}}}}");
     Arc::new(match namespace {
         "" => serde_json::from_value::<ClusterPlacement>(object(&text)).unwrap().into(),
@@ -63,7 +63,7 @@ fn a_wildcard_gives_way_on_what_tenants_may_not_write_and_always_on_limits() {
     ] {
         let named = format!("{{apiVersion: {version}, kind: {kind}}}");
         let candidates =
-            [policy("team", "shop", if names { &named } else { "{kind: '*'}" }), policy("fleet", "", &named)];
+            [placement("team", "shop", if names { &named } else { "{kind: '*'}" }), placement("fleet", "", &named)];
         let key = ObjectKey::new(GroupKind::of(version, kind), "shop", "one");
         let template = Subject { key: &key, labels: &labels, home_labels: None };
         let contest = Contest { template, holder: None, candidates: &candidates };
@@ -80,7 +80,7 @@ fn a_team_takes_no_bundled_binding_from_a_cluster_placement_unless_it_may_grant_
 
     let bundles = "{apiVersion: muster.dev/v1alpha1, kind: Bundle}";
     let named = format!("{bundles}, {{apiVersion: {RBAC}/v1, kind: RoleBinding}}");
-    let candidates = [policy("team", "shop", &named), policy("fleet", "", bundles)];
+    let candidates = [placement("team", "shop", &named), placement("fleet", "", bundles)];
     let [key, bundle] = [(RBAC, "RoleBinding"), (GROUP, "Bundle")]
         .map(|(group, kind)| ObjectKey::new(GroupKind::new(group, kind), "shop", "one"));
     let labels = &Labels::new();

@@ -12,34 +12,34 @@ use super::{Deliverer, Priority};
 pub struct ClusterDeliverer<M> {
     settle: Duration,
     changed: Arc<Mutex<BTreeSet<M>>>,
-    sweep: Deliverer<()>,
+    resync: Deliverer<()>,
 }
 
 impl<M: Ord> ClusterDeliverer<M> {
     /// A burst ends `settle` after its first change, so a member that flaps cannot put the sweep off.
     pub fn new(settle: Duration) -> Self {
-        Self { settle, changed: Arc::default(), sweep: Deliverer::new() }
+        Self { settle, changed: Arc::default(), resync: Deliverer::new() }
     }
 
     /// Notes that `member` changed.
     pub fn deliver(&self, member: M) {
         let mut changed = self.changed.lock();
         if changed.is_empty() {
-            self.sweep.deliver_after((), self.settle, Priority::Sweep);
+            self.resync.deliver_after((), self.settle, Priority::Resync);
         }
         changed.insert(member);
     }
 
     /// Waits for a burst to end, and returns the members that changed in it. Cancel-safe.
     pub async fn next(&self) -> BTreeSet<M> {
-        let _sweep = self.sweep.next().await;
+        let _sweep = self.resync.next().await;
         std::mem::take(&mut self.changed.lock())
     }
 }
 
 impl<M> Clone for ClusterDeliverer<M> {
     fn clone(&self) -> Self {
-        Self { settle: self.settle, changed: self.changed.clone(), sweep: self.sweep.clone() }
+        Self { settle: self.settle, changed: self.changed.clone(), resync: self.resync.clone() }
     }
 }
 

@@ -5,9 +5,9 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use tokio::time::{advance, sleep, timeout};
 
-use super::Priority::{Edit, New, Sweep};
+use super::Priority::{Edit, New, Resync};
 use super::*;
-use crate::line::PATIENCE;
+use crate::priority_queue::PATIENCE;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -20,12 +20,12 @@ async fn due_keys_go_by_priority_and_then_by_arrival() {
     let queue = Deliverer::new();
     queue.deliver_after("timed", SECOND, New);
     advance(2 * SECOND).await;
-    for (key, priority) in [("s1", Sweep), ("raised", Sweep), ("n", New), ("e", Edit), ("s2", Sweep)] {
+    for (key, priority) in [("s1", Resync), ("raised", Resync), ("n", New), ("e", Edit), ("s2", Resync)] {
         queue.deliver(key, priority);
     }
     queue.deliver("raised", Edit);
-    queue.deliver("e", Sweep);
-    queue.deliver("s1", Sweep);
+    queue.deliver("e", Resync);
+    queue.deliver("s1", Resync);
     assert_eq!(drain(&queue), ["raised", "e", "timed", "n", "s1", "s2"]);
 }
 
@@ -33,9 +33,9 @@ async fn due_keys_go_by_priority_and_then_by_arrival() {
 async fn the_earlier_time_and_the_higher_priority_win() {
     let (queue, start) = (Deliverer::new(), Instant::now());
     queue.deliver_after("a", 9 * SECOND, Edit);
-    queue.deliver_after("a", 2 * SECOND, Sweep);
+    queue.deliver_after("a", 2 * SECOND, Resync);
     queue.deliver_after("a", Duration::MAX, New);
-    assert_eq!(queue.next().await.priority(), Edit);
+    assert_eq!(queue.next().await.trigger(), Edit);
     assert_eq!(start.elapsed(), 2 * SECOND);
     assert!(queue.is_empty());
 }
@@ -43,7 +43,7 @@ async fn the_earlier_time_and_the_higher_priority_win() {
 #[tokio::test(start_paused = true)]
 async fn a_stream_of_edits_starves_no_lower_priority() {
     let queue = Deliverer::new();
-    queue.deliver(-1, Sweep);
+    queue.deliver(-1, Resync);
     queue.deliver(-2, New);
     (0..100).for_each(|key| queue.deliver(key, Edit));
     assert_eq!(drain(&queue)[PATIENCE as usize..][..2], [-1, -2]);
@@ -56,7 +56,7 @@ async fn a_key_delivered_while_it_runs_wakes_a_consumer_when_the_run_ends() {
     let first = queue.next().await;
     queue.deliver("a", Edit);
     let other = queue.clone();
-    let second = tokio::spawn(async move { other.next().await.priority() });
+    let second = tokio::spawn(async move { other.next().await.trigger() });
     sleep(SECOND).await;
     assert!(!second.is_finished());
     drop(first);
@@ -81,7 +81,7 @@ async fn a_consumer_that_gives_up_leaves_its_key_to_another() {
 #[tokio::test(start_paused = true)]
 async fn the_table_shrinks_after_a_burst() {
     let queue = Deliverer::new();
-    (0..10_000).for_each(|key| queue.deliver(key, Sweep));
+    (0..10_000).for_each(|key| queue.deliver(key, Resync));
     assert_eq!(drain(&queue).len(), 10_000);
     assert!(queue.shared.state.lock().entries.capacity() <= 128);
 }
@@ -131,7 +131,7 @@ enum Step {
 }
 
 fn step() -> impl Strategy<Value = Step> {
-    let priority = prop::sample::select(vec![Sweep, New, Edit]);
+    let priority = prop::sample::select(vec![Resync, New, Edit]);
     prop_oneof![
         (0..5u8, 0..4u32, priority).prop_map(|(key, delay, priority)| Step::Deliver(key, delay, priority)),
         Just(Step::Start),
@@ -157,7 +157,7 @@ async fn compare_with_a_table(steps: Vec<Step>) {
                 Some(delivery) => {
                     let (due, priority) = waiting.remove(delivery.key()).expect("the key was delivered");
                     assert!(due <= now);
-                    assert_eq!(delivery.priority(), priority);
+                    assert_eq!(delivery.trigger(), priority);
                     assert!(running.insert(*delivery.key(), delivery).is_none());
                 }
                 None => assert!(waiting.iter().all(|(key, (due, _))| *due > now || running.contains_key(key))),

@@ -22,15 +22,16 @@ const GRACE: Duration = Duration::from_secs(5);
 ///
 /// After `stop`, running keys are finished and no others are started. A panic in `work` ends the pool with
 /// [`Failure::Restart`]. A key whose run was cut short, by either cause, is delivered again after a delay.
-pub async fn run_workers<K, F, Fut>(
-    queue: Deliverer<K>,
+pub async fn run_workers<K, T, F, Fut>(
+    queue: Deliverer<K, T>,
     workers: usize,
     stop: CancellationToken,
     work: F,
 ) -> Result<(), Failure>
 where
     K: Clone + Eq + Hash + Send + 'static,
-    F: Fn(K, Priority) -> Fut + Clone + Send + Sync + 'static,
+    T: Copy + Into<Priority> + Send + 'static,
+    F: Fn(K, T) -> Fut + Clone + Send + Sync + 'static,
     Fut: Future<Output = ()> + Send,
 {
     let stop = stop.child_token();
@@ -45,7 +46,7 @@ where
                     delivery = queue.next() => delivery,
                 };
                 let run = Run { queue: &queue, delivery, finished: false };
-                let working = work(run.delivery.key().clone(), run.delivery.priority());
+                let working = work(run.delivery.key().clone(), run.delivery.trigger());
                 working.await;
                 run.finish();
                 // Work that never waits would otherwise hold this thread for a whole sweep.
@@ -68,22 +69,22 @@ where
 }
 
 /// Delivers its key again if it is dropped unfinished.
-struct Run<'a, K: Clone + Eq + Hash> {
-    queue: &'a Deliverer<K>,
-    delivery: Delivery<K>,
+struct Run<'a, K: Clone + Eq + Hash, T: Copy + Into<Priority>> {
+    queue: &'a Deliverer<K, T>,
+    delivery: Delivery<K, T>,
     finished: bool,
 }
 
-impl<K: Clone + Eq + Hash> Run<'_, K> {
+impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> Run<'_, K, T> {
     fn finish(mut self) {
         self.finished = true;
     }
 }
 
-impl<K: Clone + Eq + Hash> Drop for Run<'_, K> {
+impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> Drop for Run<'_, K, T> {
     fn drop(&mut self) {
         if !self.finished {
-            self.queue.deliver_after(self.delivery.key().clone(), RETRY_UNFINISHED, self.delivery.priority());
+            self.queue.deliver_after(self.delivery.key().clone(), RETRY_UNFINISHED, self.delivery.trigger());
         }
     }
 }

@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
+use muster_client::RequestError;
 use tokio::time::{sleep, timeout};
 
 use super::{LeaseStore, RESIGNATION};
-use crate::client::RequestError;
 
 const BEAT: Duration = Duration::from_secs(10);
 /// Two renewals may fail.

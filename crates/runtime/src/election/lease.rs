@@ -2,14 +2,11 @@
 
 use std::{sync::Arc, time::Duration};
 
+use muster_client::{Client, RequestError, decode, resource::ApiResource, text::printable};
 use serde_json::{Value, json};
 use tokio::sync::Notify;
 
-use crate::{
-    client::{Client, RequestError, decode, text::printable},
-    informer::{Event, Informer, Reading, Source, Standing},
-    resource::ApiResource,
-};
+use crate::informer::{CacheStatus, Event, Informer, Reading, Source};
 
 /// As long as an answer can be of use. Giving up sooner would only have a slow host start again.
 const DEADLINE: Duration = super::LEAVE;
@@ -83,7 +80,7 @@ impl HostLease {
         let source = Source::known(leases()).in_namespace(&self.namespace).metadata_only();
         let source = source.fields(&format!("metadata.name={}", self.name));
         let handler = move |event| match event {
-            Event::Standing(Standing::Failing { reason, refused: true }) => {
+            Event::Status(CacheStatus::Failing { reason, refused: true }) => {
                 tracing::warn!("cannot watch the Lease, so a takeover may be two seconds late: {reason}");
             }
             _ => changed.notify_one(),

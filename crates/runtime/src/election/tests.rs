@@ -5,9 +5,9 @@ use std::{
 
 use futures::future::join_all;
 use http::Uri;
+use muster_client::ApiStatus;
 
 use super::*;
-use crate::client::ApiStatus;
 
 const SECOND: Duration = Duration::from_secs(1);
 

@@ -2,12 +2,8 @@
 
 use std::sync::Arc;
 
+use muster_client::{Client, RequestError, decode, resource::ApiResource};
 use serde::Deserialize;
-
-use crate::{
-    client::{Client, RequestError, decode},
-    resource::ApiResource,
-};
 
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 

@@ -1,13 +1,11 @@
 use std::{collections::HashMap, sync::Arc};
 
 use muster_api::{MemberName, Presence};
+use muster_client::Client;
 use parking_lot::RwLock;
 
-use super::{Event, Informer, Name, Reader, Source, Standing, Store};
-use crate::{
-    client::Client,
-    fleet::{Fleet, Follower},
-};
+use super::{CacheStatus, Event, Informer, Name, Reader, Source, Store};
+use crate::clients::{Follower, MemberClients};
 
 type MemberHandler<T> = Arc<dyn Fn(&MemberName, Event<T>) + Send + Sync>;
 
@@ -20,15 +18,15 @@ pub struct Federated<T> {
 }
 
 impl<T: Send + Sync + 'static> Federated<T> {
-    /// The watches last until the result is dropped. A member that leaves is reported as [`Standing::Listing`].
+    /// The watches last until the result is dropped. A member that leaves is reported as [`CacheStatus::Listing`].
     pub fn start(
-        fleet: &Fleet,
+        clients: &MemberClients,
         source: Source,
         reader: Reader<T>,
         handler: impl Fn(&MemberName, Event<T>) + Send + Sync + 'static,
     ) -> Arc<Self> {
         let federated = Arc::new(Self { source, reader, handler: Arc::new(handler), members: RwLock::default() });
-        fleet.subscribe(federated.clone());
+        clients.subscribe(federated.clone());
         federated
     }
 
@@ -50,7 +48,7 @@ impl<T: Send + Sync + 'static> Follower for Federated<T> {
     fn follow(self: Arc<Self>, member: &MemberName, client: Option<&Client>) {
         let Some(client) = client else {
             self.members.write().remove(member);
-            return (self.handler)(member, Event::Standing(Standing::Listing));
+            return (self.handler)(member, Event::Status(CacheStatus::Listing));
         };
         let (handler, name) = (self.handler.clone(), member.clone());
         let handler = Box::new(move |event| handler(&name, event));

@@ -3,6 +3,13 @@
 use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
+use muster_client::{
+    ApiStatus, Client, JSON, Lines, MAX_REPLY, RequestError,
+    discovery::{self, Discovery, Served},
+    intake::Intake,
+    pages::{METADATA_LIST, Page, with_query},
+    resource::{ApiResource, split_api_version},
+};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
@@ -11,16 +18,9 @@ use super::{
     Kind, Source,
     definition::{self, Definition},
     sink::Sink,
-    store::{Head, Standing},
+    store::{CacheStatus, Head},
 };
-use crate::{
-    backoff::Retry,
-    client::{ApiStatus, Client, JSON, Lines, MAX_REPLY, RequestError},
-    discovery::{self, Discovery, Served},
-    intake::Intake,
-    pages::{METADATA_LIST, Page, with_query},
-    resource::{ApiResource, split_api_version},
-};
+use crate::backoff::Retry;
 
 const PAGE: usize = 250;
 /// The objects that the lists of one source ask for at a time, over all members. At a start they all come at once, and
@@ -66,26 +66,26 @@ pub async fn follow<S: Sink>(client: Client, source: Source, sink: Arc<S>) {
     loop {
         let started = Instant::now();
         let ended = AssertUnwindSafe(follower.follow()).catch_unwind().await;
-        if follower.sink.standing() == Standing::Synced && started.elapsed() > STEADY {
+        if follower.sink.status() == CacheStatus::Synced && started.elapsed() > STEADY {
             retry.reset();
         }
         let mut delay = retry.delay();
-        let standing = match ended.unwrap_or_else(|_| Break::Other("reading an object panicked".into())) {
-            Break::Expired => Standing::Listing,
-            Break::NotServed => Standing::NotServed,
-            Break::Other(reason) => Standing::Failing { reason: reason.into(), refused: true },
+        let status = match ended.unwrap_or_else(|_| Break::Other("reading an object panicked".into())) {
+            Break::Expired => CacheStatus::Listing,
+            Break::NotServed => CacheStatus::NotServed,
+            Break::Other(reason) => CacheStatus::Failing { reason: reason.into(), refused: true },
             Break::Endless(error) => {
                 // Reading it again at once would keep a core busy for as long as the server likes.
                 delay = delay.max(started.elapsed().min(Duration::from_secs(30)));
-                Standing::Failing { reason: error.to_string().into(), refused: true }
+                CacheStatus::Failing { reason: error.to_string().into(), refused: true }
             }
             Break::Request(error) => {
                 delay = delay.max(error.retry_after().unwrap_or_default());
                 follower.resource.take_if(|_| error.code() == Some(404));
-                Standing::Failing { reason: error.to_string().into(), refused: error.code().is_some() }
+                CacheStatus::Failing { reason: error.to_string().into(), refused: error.code().is_some() }
             }
         };
-        follower.sink.stand(standing).await;
+        follower.sink.stand(status).await;
         sleep(delay).await;
     }
 }
@@ -108,7 +108,7 @@ impl<S: Sink> Follower<S> {
             let opened = Instant::now();
             let lifetime = fastrand::u64(300..600);
             let lines = self.open_watch(&resource, &version, lifetime).await?;
-            self.sink.stand(Standing::Synced).await;
+            self.sink.stand(CacheStatus::Synced).await;
             let events = self.read_events(lines, &resource, &definition, &mut version, &mut intake);
             // A server that overstays the lifetime that it was given just gets a new watch.
             timeout_at(opened + Duration::from_secs(lifetime + 30), events).await.unwrap_or(Ok(()))?;
@@ -125,7 +125,7 @@ impl<S: Sink> Follower<S> {
         };
         let mut served = discovery::resolve(&self.client, api_version, kind).await;
         // Objects written in this version may still be there under another. Looking once is enough.
-        if matches!(served, Served::No) && self.sink.standing() != Standing::NotServed {
+        if matches!(served, Served::No) && self.sink.status() != CacheStatus::NotServed {
             served = Discovery::fetch(&self.client).await?.preferred(split_api_version(api_version).0, kind);
         }
         match served {

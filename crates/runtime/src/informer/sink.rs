@@ -2,8 +2,9 @@
 
 use std::sync::Arc;
 
-use super::store::{Head, Listing, Name, Standing, Store};
-use crate::resource::ApiResource;
+use muster_client::resource::ApiResource;
+
+use super::store::{CacheStatus, Head, Listing, Name, Store};
 
 /// Takes the objects of one kind in one cluster, as JSON. Calls come one at a time, and nothing more is read from the
 /// cluster while one waits.
@@ -11,10 +12,10 @@ pub trait Sink: Send + Sync {
     /// A list in progress. It is dropped unfinished if the list fails.
     type Listing: Send;
 
-    /// The last that [`Self::stand`] was given, or else [`Standing::Listing`].
-    fn standing(&self) -> Standing;
+    /// The last that [`Self::stand`] was given, or else [`CacheStatus::Listing`].
+    fn status(&self) -> CacheStatus;
 
-    fn stand(&self, standing: Standing) -> impl Future<Output = ()> + Send;
+    fn stand(&self, status: CacheStatus) -> impl Future<Output = ()> + Send;
 
     fn begin_list(&self, resource: Arc<ApiResource>) -> impl Future<Output = Self::Listing> + Send;
 
@@ -48,12 +49,12 @@ pub trait Sink: Send + Sync {
 impl<T: Send + Sync> Sink for Store<T> {
     type Listing = Listing<T>;
 
-    fn standing(&self) -> Standing {
-        Store::standing(self)
+    fn status(&self) -> CacheStatus {
+        Store::status(self)
     }
 
-    async fn stand(&self, standing: Standing) {
-        Store::stand(self, standing);
+    async fn stand(&self, status: CacheStatus) {
+        Store::stand(self, status);
     }
 
     async fn begin_list(&self, resource: Arc<ApiResource>) -> Listing<T> {

@@ -1,15 +1,15 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use muster_api::Presence;
+use muster_client::{
+    budget::{Budget, Charge},
+    resource::ApiResource,
+};
 use parking_lot::{Mutex, RwLock};
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::{Handler, Reader};
-use crate::{
-    budget::{Budget, Charge},
-    resource::ApiResource,
-};
 
 /// What an entry takes apart from its name and its content.
 const SLOT_BYTES: usize = 256;
@@ -47,7 +47,7 @@ pub enum Reading<T> {
 
 /// Whether the cache can be believed.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Standing {
+pub enum CacheStatus {
     /// A list is under way, and nothing has failed.
     Listing,
     /// Listed, and the watch is open.
@@ -74,7 +74,7 @@ pub enum Event<T> {
         new: Option<Arc<T>>,
         origin: Origin,
     },
-    Standing(Standing),
+    Status(CacheStatus),
 }
 
 /// What was read of an object, and the bytes that it holds.
@@ -96,7 +96,7 @@ impl<T> Slot<T> {
 
 struct State<T> {
     slots: BTreeMap<Name, Slot<T>>,
-    standing: Standing,
+    status: CacheStatus,
     /// Nothing that the cluster says is taken in any more.
     closed: bool,
     /// The newest resource version that the list or the watch has delivered.
@@ -151,7 +151,7 @@ impl<T> Store<T> {
     pub(super) fn new(reader: Reader<T>, handler: Handler<T>, budget: Budget) -> Self {
         let state = State {
             slots: BTreeMap::new(),
-            standing: Standing::Listing,
+            status: CacheStatus::Listing,
             closed: false,
             progress: 0,
             lists: 0,
@@ -163,14 +163,14 @@ impl<T> Store<T> {
 
     pub fn get(&self, name: &Name) -> Presence<Arc<T>> {
         let state = self.state.read();
-        match state.standing.doubt() {
+        match state.status.unsynced_reason() {
             Some(reason) => Presence::Unknown(reason),
             None => state.slots.get(name).map_or(Presence::Absent, |slot| slot.value.clone()),
         }
     }
 
-    pub fn standing(&self) -> Standing {
-        self.state.read().standing.clone()
+    pub fn status(&self) -> CacheStatus {
+        self.state.read().status.clone()
     }
 
     /// The kind as the cluster last served it.
@@ -220,7 +220,7 @@ impl<T> Store<T> {
     pub fn stop_following(&self) {
         let _handler = self.handler.lock();
         let mut state = self.state.write();
-        (state.closed, state.standing) = (true, Standing::Synced);
+        (state.closed, state.status) = (true, CacheStatus::Synced);
     }
 
     /// Stops following, and holds this entry as if the cluster had it. `None` takes the entry away.
@@ -359,28 +359,28 @@ impl<T> Store<T> {
     }
 
     /// Returns whether the standing changed.
-    pub(super) fn stand(&self, standing: Standing) -> bool {
+    pub(super) fn stand(&self, status: CacheStatus) -> bool {
         let handler = self.handler.lock();
         {
             let mut state = self.state.write();
-            if state.closed || state.standing == standing {
+            if state.closed || state.status == status {
                 return false;
             }
-            state.standing = standing.clone();
+            state.status = status.clone();
         }
-        handler(Event::Standing(standing));
+        handler(Event::Status(status));
         true
     }
 
     pub(super) fn close(&self) {
         let mut state = self.state.write();
-        (state.closed, state.standing) = (true, Standing::Listing);
+        (state.closed, state.status) = (true, CacheStatus::Listing);
     }
 }
 
-impl Standing {
+impl CacheStatus {
     /// Why the cache cannot be believed, if it cannot.
-    pub fn doubt(&self) -> Option<Arc<str>> {
+    pub fn unsynced_reason(&self) -> Option<Arc<str>> {
         match self {
             Self::Synced => None,
             Self::Listing => Some("not listed yet".into()),

@@ -4,7 +4,7 @@ use proptest::test_runner::RngSeed;
 use tokio::time::advance;
 
 use super::*;
-use crate::line::Priority::{Edit, New, Sweep};
+use crate::priority_queue::Priority::{Edit, New, Resync};
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -23,9 +23,9 @@ async fn a_replacement_keeps_the_place_and_the_priority_of_the_job_it_replaces()
     let lane = lane_of(3, 0.0, 1, 1);
     let Slot::Free(ticket) = lane.withdraw(&0) else { panic!("nothing is running") };
     assert_eq!(lane.len(), 2);
-    lane.submit(1, "new", Sweep, Ticket::default());
-    lane.submit(0, "new", Sweep, ticket);
-    lane.submit(7, "same ticket", Sweep, ticket);
+    lane.submit(1, "new", Resync, Ticket::default());
+    lane.submit(0, "new", Resync, ticket);
+    lane.submit(7, "same ticket", Resync, ticket);
     assert_eq!(drain(&lane), [(0, "new"), (7, "same ticket"), (1, "new"), (2, "old")]);
 }
 

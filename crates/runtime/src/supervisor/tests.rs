@@ -23,14 +23,14 @@ const NEVER_STOPS: Start<Starts> = |_, _, _| Box::pin(pending());
 
 struct Supervised {
     starts: Arc<Starts>,
-    vitality: Vitality,
+    vitality: Liveness,
     stop: CancellationToken,
     exit: JoinHandle<Exit>,
 }
 
 fn run(controllers: &[(&'static str, Start<Starts>)]) -> Supervised {
     let selected = controllers.iter().map(|&(name, start)| Selected { name, workers: 1, start }).collect();
-    let (starts, vitality, stop) = (Arc::<Starts>::default(), Vitality::default(), CancellationToken::new());
+    let (starts, vitality, stop) = (Arc::<Starts>::default(), Liveness::default(), CancellationToken::new());
     let exit = tokio::spawn(supervise(selected, starts.clone(), vitality.clone(), stop.clone(), DEADLINE));
     Supervised { starts, vitality, stop, exit }
 }

@@ -168,8 +168,8 @@ fn offline_refuses_just_what_an_api_server_does_and_knows_its_kinds() {
         assert!(is_named && refused.code == Some(1), "{case} gave {refused:?}");
     }
 
-    let served = block_on(muster_runtime::discovery::Discovery::fetch(&client)).unwrap();
-    let address = |kind: &muster_runtime::resource::ApiResource| (kind.kind.clone(), kind.collection("namespace"));
+    let served = block_on(muster_client::discovery::Discovery::fetch(&client)).unwrap();
+    let address = |kind: &muster_client::resource::ApiResource| (kind.kind.clone(), kind.collection("namespace"));
     let known: Vec<_> = kinds.iter().map(address).collect();
     let stored = served.resources().filter(|kind| kind.allows("watch") && !kind.group.ends_with("example.com"));
     let (lacking, found): (Vec<_>, Vec<_>) = stored.map(|kind| address(kind)).partition(|kind| !known.contains(kind));

@@ -10,11 +10,8 @@ use std::{
     thread,
 };
 
-use muster_runtime::{
-    client::{Client, MAX_REPLY},
-    informer::{Informer, Reading, Source, Standing},
-    resource::ApiResource,
-};
+use muster_client::{Client, MAX_REPLY, resource::ApiResource};
+use muster_runtime::informer::{CacheStatus, Informer, Reading, Source};
 
 use super::*;
 use crate::removal::wait_held;
@@ -126,6 +123,6 @@ fn objects_that_overflow_a_page_are_listed_in_smaller_ones() {
     let (source, reader) = (Source::known(ApiResource::namespaces()), Arc::new(|_| Reading::Keep(())));
     let informer =
         block_on(async { Informer::start(Client::connect(config).await.unwrap(), source, reader, Box::new(drop)) });
-    wait_for(|| informer.standing(), Standing::Synced);
+    wait_for(|| informer.status(), CacheStatus::Synced);
     assert_eq!((informer.entries().len(), Vec::from_iter(limits.try_iter())), (3, vec![250, 25, 2, 20]));
 }

@@ -4,9 +4,9 @@ use std::{collections::HashMap, sync::Arc};
 
 use muster_api::{ObjectKey, Time};
 use muster_plan::{
+    capacity::{Node, PodShape, Quota, Requests, room},
     input::Fit,
     json::{items, text},
-    room::{Node, PodShape, Quota, Requests, room},
 };
 use muster_runtime::informer::Name;
 use serde_json::Value;

@@ -1,14 +1,14 @@
 //! Deletes and releases copies, each only in a version that was seen to be ours.
 
-use muster_api::{CopyState, marks};
+use muster_api::{CopyState, labels};
+use muster_client::{Patch, Preconditions, RequestError, decode};
 use muster_plan::{
     fields::managers,
     handover::{guarded, release},
     json::put,
     kinds::{WHEN_DELETED, WHEN_SCALED, deletes_claims},
-    output::Target,
+    output::ObjectVersion,
 };
-use muster_runtime::client::{Patch, Preconditions, RequestError, decode};
 use serde_json::{Value, json};
 
 use super::{Outcome, Stop, Writer, is_conflict, refusal};
@@ -28,10 +28,10 @@ impl Writer<'_> {
             .map_err(|error| refusal(CopyState::Removing, format!("cannot count the removal in the host: {error}")))
     }
 
-    pub(super) async fn delete(&self, target: &Target) -> Result<(), Stop> {
+    pub(super) async fn delete(&self, target: &ObjectVersion) -> Result<(), Stop> {
         match contents::of(&self.client, self.key, self.engine).await? {
             Contents::Nothing => {}
-            Contents::Ours(what) => return Err(refusal(CopyState::Removing, format!("it waits for {what} to go"))),
+            Contents::Managed(what) => return Err(refusal(CopyState::Removing, format!("it waits for {what} to go"))),
             Contents::Unknown(why) => {
                 return Err(refusal(CopyState::Failed, format!("cannot tell what it holds: {why}")));
             }
@@ -76,7 +76,7 @@ impl Writer<'_> {
         Ok(())
     }
 
-    pub(super) async fn delete_keeping_data(&self, target: &Target, or_release: bool) -> Result<(), Stop> {
+    pub(super) async fn delete_keeping_data(&self, target: &ObjectVersion, or_release: bool) -> Result<(), Stop> {
         let had_policy = self.key.kind.is("apps", "StatefulSet") && self.retain_claims(target).await?;
         let unknown = |error: RequestError| {
             let state = if error.code().is_some() { CopyState::Failed } else { CopyState::Unreachable };
@@ -97,7 +97,7 @@ impl Writer<'_> {
     }
 
     /// Has a StatefulSet's controller stop making the set the owner of its claims. Returns whether it ever did.
-    async fn retain_claims(&self, target: &Target) -> Result<bool, Stop> {
+    async fn retain_claims(&self, target: &ObjectVersion) -> Result<bool, Stop> {
         let (live, copy) = self.still_ours(target).await?;
         let waits = || refusal(CopyState::Removing, "it waits for its claims to be retained");
         if deletes_claims(&live, WHEN_DELETED) {
@@ -107,12 +107,12 @@ impl Writer<'_> {
             return Err(waits());
         }
         // muster applies every other field, so only that patch leaves it with an entry for an update.
-        let had_policy = managers(&live).any(|it| it.name() == marks::MANAGER && !it.applied());
+        let had_policy = managers(&live).any(|it| it.name() == labels::MANAGER && !it.applied());
         if had_policy && !copy.live.vitals.observed { Err(waits()) } else { Ok(had_policy) }
     }
 
     /// The controller lets go only of the claims that have a pod.
-    async fn detach(&self, Data { resource, metadata }: &Data, owner: &Target) -> Result<(), Stop> {
+    async fn detach(&self, Data { resource, metadata }: &Data, owner: &ObjectVersion) -> Result<(), Stop> {
         let Some(index) = metadata.owner_references.iter().position(|it| *it.uid == *owner.uid) else { return Ok(()) };
         let reference = format!("/metadata/ownerReferences/{index}");
         let patch = json!([
@@ -128,7 +128,7 @@ impl Writer<'_> {
         }
     }
 
-    pub(super) async fn release(&self, target: &Target, stop: bool) -> Result<(), Stop> {
+    pub(super) async fn release(&self, target: &ObjectVersion, stop: bool) -> Result<(), Stop> {
         self.announce().await?;
         let mut retries = 0;
         loop {
@@ -140,7 +140,7 @@ impl Writer<'_> {
         }
     }
 
-    async fn release_once(&self, target: &Target, stop: bool) -> Result<(), Stop> {
+    async fn release_once(&self, target: &ObjectVersion, stop: bool) -> Result<(), Stop> {
         let (mut live, _) = self.still_ours(target).await?;
         if let Some(replicas) = self.job.kind.reader.replicas_at().filter(|_| stop) {
             let mut patch = json!({"metadata": guarded(&live, json!({}))});

@@ -1,8 +1,8 @@
 //! Updates a copy only in a version that was seen to be ours.
 
 use muster_api::CopyState;
-use muster_plan::{content::Desired, copy::Ours, output::Target, patch};
-use muster_runtime::client::{Patch, decode};
+use muster_client::{Patch, decode};
+use muster_plan::{content::Desired, copy::ManagedCopy, output::ObjectVersion, patch};
 use serde_json::Value;
 
 use super::{Stop, Writer, is_conflict, refusal};
@@ -11,8 +11,8 @@ use super::{Stop, Writer, is_conflict, refusal};
 const RETRIES: usize = 2;
 
 impl Writer<'_> {
-    pub(super) async fn update(&self, desired: &Desired, target: &Target, exact: bool) -> Result<(), Stop> {
-        let fits = |copy: &Ours| {
+    pub(super) async fn update(&self, desired: &Desired, target: &ObjectVersion, exact: bool) -> Result<(), Stop> {
+        let fits = |copy: &ManagedCopy| {
             let replicas = copy.live.vitals.replicas.map(|replicas| replicas.desired);
             copy.live.uid == target.uid && (!exact || replicas == desired.replicas)
         };
@@ -27,7 +27,12 @@ impl Writer<'_> {
     }
 
     /// Most conflicts are with the copy's own controller, and are no reason to back off.
-    async fn update_again(&self, desired: &Desired, target: &Target, fits: impl Fn(&Ours) -> bool) -> Result<(), Stop> {
+    async fn update_again(
+        &self,
+        desired: &Desired,
+        target: &ObjectVersion,
+        fits: impl Fn(&ManagedCopy) -> bool,
+    ) -> Result<(), Stop> {
         let mut retries = 0;
         loop {
             self.turn.token().await;
@@ -46,7 +51,7 @@ impl Writer<'_> {
         }
     }
 
-    async fn update_by_patch(&self, desired: &Desired, target: &Target, live: &Value) -> Result<(), Stop> {
+    async fn update_by_patch(&self, desired: &Desired, target: &ObjectVersion, live: &Value) -> Result<(), Stop> {
         let wanted: Value = {
             let (_pass, client) = self.pass(self.job.privileged)?;
             let (path, body) = (format!("{}?dryRun=All", self.path), self.body(desired, Some(&target.uid), None));

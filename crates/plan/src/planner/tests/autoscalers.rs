@@ -92,12 +92,12 @@ fn what_moves_in_waits_until_the_divided_autoscaler_there_allows_it() {
 
     // The maximum makes room even where the user has just lowered it.
     let mut scaler = World::new("ab", autoscaler(2, 12));
-    scaler.target = world.record.clone().map(|record| record.spec);
+    scaler.target = world.propagation.clone().map(|propagation| propagation.spec);
     assert_eq!(bounds(scaler.place(prod().divided()).settle(), "b"), [2, 16]);
     world["b"].ceiling = Some(16);
     assert_eq!(world.settle().copies(), "a=0 b=16");
     assert_eq!(world.fewest_ready, 16);
-    scaler.target = world.record.map(|record| record.spec);
+    scaler.target = world.propagation.map(|propagation| propagation.spec);
     assert_eq!(bounds(scaler.settle(), "b"), [2, 12]);
 }
 
@@ -137,7 +137,7 @@ fn an_autoscalers_bounds_are_divided_and_lowered_only_once_the_replicas_have_mov
     let mut workload = World::new("ab", deployment(1));
     workload.autoscaler_min = Some(4);
     assert_eq!(workload.place(rules.clone()).settle().copies(), "a=3 b=1");
-    let spec = |workload: &mut World| workload.record.clone().map(|record| record.spec);
+    let spec = |workload: &mut World| workload.propagation.clone().map(|propagation| propagation.spec);
 
     let mut world = World::new("ab", autoscaler(4, 20));
     world.target = spec(&mut workload);
@@ -156,6 +156,6 @@ fn an_autoscalers_bounds_are_divided_and_lowered_only_once_the_replicas_have_mov
 #[test]
 fn the_autoscaler_of_a_duplicated_workload_is_copied_whole() {
     let mut world = World::new("ab", autoscaler(4, 20));
-    world.target = World::placed("ab", deployment(4), prod()).record.map(|record| record.spec);
+    world.target = World::placed("ab", deployment(4), prod()).propagation.map(|propagation| propagation.spec);
     assert_eq!(bounds(world.place(prod()).settle(), "b"), [4, 20]);
 }

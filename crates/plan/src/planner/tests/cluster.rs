@@ -2,16 +2,16 @@
 
 use std::{cell::OnceCell, sync::Arc};
 
-use muster_api::{ClusterStatus, CopyState, GroupKind, Time, marks};
+use muster_api::{ClusterStatus, CopyState, GroupKind, Time, labels};
 use serde_json::{Value, json};
 
 use crate::{
     content::Desired,
-    copy::{CopyReader, Ours},
-    input::{Fit, Gate, Occupant, Pressure, Seen},
+    copy::{CopyReader, ManagedCopy},
+    input::{ExistingObject, Fit, ObservedCapacity, ObservedCopy, RemovalDecision},
     json::{cut, number, put, text},
     member::{Link, Member, Reach},
-    output::{Action, Target},
+    output::{Action, ObjectVersion},
     template::replicas_at,
 };
 
@@ -23,8 +23,8 @@ pub struct Cluster {
     pub member: Member,
     pub object: Option<Object>,
     /// What muster sees in place of the object.
-    pub view: Option<Seen>,
-    pub gate: Gate,
+    pub view: Option<ObservedCopy>,
+    pub removal: RemovalDecision,
     /// The data that its object owns, and that muster has found it to.
     pub holds: Option<Arc<str>>,
     pub found: Option<Arc<str>>,
@@ -65,7 +65,7 @@ pub struct Object {
     short_since: Option<Time>,
     /// The condition that a Job ended with.
     ended: Option<&'static str>,
-    read: OnceCell<Option<Arc<Ours>>>,
+    read: OnceCell<Option<Arc<ManagedCopy>>>,
 }
 
 impl Cluster {
@@ -81,7 +81,7 @@ impl Cluster {
             member,
             object: None,
             view: None,
-            gate: Gate::Open,
+            removal: RemovalDecision::Open,
             holds: None,
             found: None,
             autoscaled: false,
@@ -103,11 +103,11 @@ impl Cluster {
     }
 
     pub fn cordon(&mut self) {
-        self.member.spec.taints = vec![format!("{}:NoSchedule", marks::CORDON_TAINT).parse().unwrap()];
+        self.member.spec.taints = vec![format!("{}:NoSchedule", labels::CORDON_TAINT).parse().unwrap()];
     }
 
     pub fn drain(&mut self) {
-        self.member.spec.taints = vec![format!("{}:NoExecute", marks::DRAIN_TAINT).parse().unwrap()];
+        self.member.spec.taints = vec![format!("{}:NoExecute", labels::DRAIN_TAINT).parse().unwrap()];
     }
 
     pub fn uncordon(&mut self) {
@@ -204,7 +204,7 @@ impl Cluster {
         let Some((action, propagation)) = self.under_way.take_if(|_| !self.slow) else { return false };
         let manifest = |desired: &Desired| desired.manifest(FEDERATION, &propagation);
         let found = self.object.as_ref().map(|object| (object.uid.to_string(), object.version.to_string()));
-        let is = |target: &Target, exact: bool| {
+        let is = |target: &ObjectVersion, exact: bool| {
             found.as_ref().is_some_and(|(uid, at)| **uid == *target.uid && (!exact || **at == *target.resource_version))
         };
         match &action {
@@ -241,18 +241,22 @@ impl Cluster {
         (object.is_ours, object.observed, object.taken) = (true, false, None);
     }
 
-    pub fn seen(&self) -> Seen {
+    pub fn observed(&self) -> ObservedCopy {
         let reported = self.last.as_ref().is_some_and(|last| last.state == CopyState::Conflict);
         match (&self.view, self.object.as_ref().and_then(Object::ours), &self.object) {
             (Some(view), ..) => view.clone(),
-            (_, Some(ours), _) => Seen::Ours(ours),
-            _ if !self.inspected => Seen::Absent(if reported { Occupant::Suspected } else { Occupant::Unchecked }),
-            (_, _, Some(object)) => Seen::Absent(Occupant::Foreign(object.reader().foreign(&object.json()).into())),
-            (_, _, None) => Seen::Absent(Occupant::Nobody),
+            (_, Some(ours), _) => ObservedCopy::Managed(ours),
+            _ if !self.inspected => {
+                ObservedCopy::Absent(if reported { ExistingObject::Suspected } else { ExistingObject::Unchecked })
+            }
+            (_, _, Some(object)) => {
+                ObservedCopy::Absent(ExistingObject::Foreign(object.reader().foreign(&object.json()).into()))
+            }
+            (_, _, None) => ObservedCopy::Absent(ExistingObject::Nobody),
         }
     }
 
-    pub fn pressure(&self) -> Pressure {
+    pub fn capacity(&self) -> ObservedCapacity {
         let object = self.object.as_ref();
         let (pods, scheduled, since) = object.map_or((0, 0, None), |o| (o.pods, o.scheduled, o.short_since));
         let fit = Fit {
@@ -262,9 +266,9 @@ impl Cluster {
             free: self.room.map(|room| room.saturating_sub(scheduled)),
         };
         match () {
-            _ if self.view.is_some() => Pressure::Unknown,
-            _ if self.watched => Pressure::Known(fit),
-            _ => Pressure::Listing,
+            _ if self.view.is_some() => ObservedCapacity::Unknown,
+            _ if self.watched => ObservedCapacity::Known(fit),
+            _ => ObservedCapacity::Listing,
         }
     }
 }
@@ -274,7 +278,7 @@ impl Object {
         CopyReader::new(kind(&self.manifest), FEDERATION, None)
     }
 
-    fn ours(&self) -> Option<Arc<Ours>> {
+    fn ours(&self) -> Option<Arc<ManagedCopy>> {
         self.read.get_or_init(|| self.reader().ours(&self.json()).map(Arc::new)).clone()
     }
 
@@ -287,7 +291,7 @@ impl Object {
         if self.owns_replicas {
             put(&mut owned, REPLICAS, 0.into());
         }
-        let manager = if self.is_ours { marks::MANAGER } else { "helm" };
+        let manager = if self.is_ours { labels::MANAGER } else { "helm" };
         let mut managers = Vec::new();
         if let Some(pointer) = self.taken {
             let mut theirs = Value::Null;

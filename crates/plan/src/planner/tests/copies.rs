@@ -5,7 +5,7 @@ use serde_json::json;
 
 use super::{manifests::*, world::World};
 use crate::{
-    input::Seen,
+    input::ObservedCopy,
     output::{Rejection, Verdict},
 };
 
@@ -117,7 +117,7 @@ fn another_placement_takes_over_in_place() {
     assert_eq!(world.settle().plan().outranked.len(), 1);
     assert!(world.writes.is_empty());
 
-    world.policies.remove(0);
+    world.placements.remove(0);
     assert_eq!(world.settle().copies(), "a=1 b=1");
     assert_eq!(world.member_writes(), ["update a", "update b"]);
 }
@@ -160,7 +160,7 @@ fn a_renamed_member_keeps_its_copy_and_a_rebuilt_one_is_filled_again() {
 #[test]
 fn a_member_without_the_kind_gets_its_copy_once_it_has_it() {
     let mut world = World::new("ab", config_map());
-    world["b"].view = Some(Seen::NotServed);
+    world["b"].view = Some(ObservedCopy::NotServed);
     assert_eq!(world.place(prod()).settle().step("b").status.message, "the member does not serve v1 ConfigMap");
     assert_eq!(world.restore("b").settle().copies(), "a b");
 }

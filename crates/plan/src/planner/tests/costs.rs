@@ -7,9 +7,9 @@ use serde_json::{Value, json};
 
 use super::{manifests::*, world::World};
 use crate::{
-    index::{Index, Selecting},
     output::Action,
-    policy::{Policy, PolicyId, Selector},
+    placement::{PlacementId, ResolvedPlacement, Selector},
+    selector_index::{Selecting, SelectorIndex},
 };
 
 /// Among ten members, which share what the plan as a whole takes.
@@ -42,33 +42,33 @@ fn a_copy_takes_few_allocations_to_plan_and_no_more_in_a_larger_fleet() {
 
 /// A Placement that notes when it is looked at.
 struct Watched {
-    policy: Arc<Policy>,
+    placement: Arc<ResolvedPlacement>,
     visited: Cell<bool>,
 }
 
 impl Selecting for Watched {
-    fn id(&self) -> &PolicyId {
+    fn id(&self) -> &PlacementId {
         self.visited.set(true);
-        &self.policy.id
+        &self.placement.id
     }
 
     fn selectors(&self) -> &[Selector] {
         self.visited.set(true);
-        &self.policy.resources
+        &self.placement.resources
     }
 }
 
 /// The Placements found, the Placements visited and the allocations made, with this many that select something else.
 #[expect(clippy::arc_with_non_send_sync, reason = "the index takes an Arc, and the test has one thread")]
 fn look_up_among(others: usize) -> (usize, usize, u64) {
-    let mut index = Index::default();
+    let mut index = SelectorIndex::default();
     for app in (0..others).map(|number| format!("other-{number}")).chain(["web".to_owned()]) {
         let by_name = json!({"name": app});
         for (how, selector) in [("name", by_name), ("label", json!({"labelSelector": {"matchLabels": {"app": app}}}))] {
             let resources = [selector.and(json!({"apiVersion": "v1", "kind": "ConfigMap"}))];
             let mut world = World::new("", config_map());
             world.add_policy("shop", &format!("{app}-by-{how}"), json!({"resources": resources}));
-            index.insert(Arc::new(Watched { policy: world.policies.remove(0), visited: false.into() }));
+            index.insert(Arc::new(Watched { placement: world.placements.remove(0), visited: false.into() }));
         }
     }
     index.all().for_each(|placement| placement.visited.set(false));

@@ -151,7 +151,9 @@ fn a_failover_is_over_once_the_replicas_are_ready_elsewhere() {
         let mut world = World::placed("a", deployment(6), rules);
         world.join("b");
         assert_eq!(world.cut("a").settle().copies(), "a=6 b=6");
-        assert!(world.record.as_ref().and_then(|record| record.spec.replicas).is_some_and(|it| !it.moving));
+        assert!(
+            world.propagation.as_ref().and_then(|propagation| propagation.spec.replicas).is_some_and(|it| !it.moving)
+        );
         world.assert_quiet();
     }
 }

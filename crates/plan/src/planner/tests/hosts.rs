@@ -24,7 +24,7 @@ pub fn first_host(manifest: Value, rules: Value, marked: bool) -> World {
 /// Host 2, with the same members, template and Placement, and no Propagation.
 fn second_host(first: &World) -> World {
     let mut world = first.clone();
-    (world.identity.own, world.record) = (Some(id(2)), None);
+    (world.identity.own, world.propagation) = (Some(id(2)), None);
     world.clusters.iter_mut().for_each(|cluster| cluster.last = None);
     world.create_template().restart();
     world
@@ -43,7 +43,7 @@ fn another_hosts_copy_is_a_conflict_that_nothing_touches_and_no_stray() {
             let mut world = world.clone();
             world["a"].member.spec.leave = leave;
             world.settle().delete_template().settle();
-            assert!(world.member_writes().is_empty() && world.plan().strays.is_empty() && world.record.is_none());
+            assert!(world.member_writes().is_empty() && world.plan().strays.is_empty() && world.propagation.is_none());
         }
     }
 }
@@ -93,7 +93,7 @@ fn a_copy_whose_annotations_were_removed_is_repaired_by_the_host_that_placed_it(
 #[test]
 fn while_the_identity_cannot_be_read_a_predecessors_copy_is_unknown() {
     let mut world = second_host(&first_host(config_map(), prod(), true));
-    world.identity.doubt = Some("the host answered 500".into());
+    world.identity.unsynced_reason = Some("the host answered 500".into());
     assert!(world.settle().step("a").status.message.contains("the host answered 500"));
     assert!(world.member_writes().is_empty());
 }

@@ -4,7 +4,7 @@ use muster_api::CopyState;
 use serde_json::{Value, json};
 
 use super::{manifests::*, world::World};
-use crate::{input::Seen, output::Verdict};
+use crate::{input::ObservedCopy, output::Verdict};
 
 fn runs(world: &World) -> Vec<u32> {
     world.clusters.iter().map(|cluster| cluster.created).collect()
@@ -35,7 +35,7 @@ fn a_finished_job_is_remembered_after_every_member_that_ran_it_has_gone() {
         let mut world = World::placed("a", job(json!({"completions": 2})), rules.clone());
         world["a"].end_job("Complete");
         let mut gone = world.settle().unjoin("a");
-        world.policies.clear();
+        world.placements.clear();
         world.settle().join("b");
         assert_eq!(runs(world.place(rules).settle()), [0]);
         assert!(matches!(world.plan().verdict, Verdict::Unplaced(why) if why.contains("already run")));
@@ -55,12 +55,12 @@ fn a_finished_job_stays_for_its_ttl_and_its_failure_is_remembered() {
     let mut world = World::placed("a", job(json!({"ttlSecondsAfterFinished": 100})), prod());
     world["a"].end_job("Failed");
     assert_eq!(world.run(99).copies(), "a");
-    world["a"].view = Some(Seen::Listing { patient: true });
+    world["a"].view = Some(ObservedCopy::Listing { patient: true });
     assert!(world.step("a").provisional, "a restart would replace the copy's own words");
     world["a"].view = None;
     assert_eq!(world.run(1).copies(), "");
     assert_eq!(world.state("a"), CopyState::Failed);
-    assert!(world.delete_template().settle().record.is_none());
+    assert!(world.delete_template().settle().propagation.is_none());
 }
 
 #[test]
@@ -75,9 +75,9 @@ fn a_template_that_was_recreated_unseen_replaces_the_old_run_in_each_member() {
 #[test]
 fn a_job_is_not_run_again_by_a_restored_host() {
     let mut world = World::placed("ab", job(json!({"completions": 6, "parallelism": 2})), prod().divided());
-    let (backup, before) = (world.record.take().map(|record| record.spec), parts(&world));
-    for record in [backup, None] {
-        world.create_template().store(record, None);
+    let (backup, before) = (world.propagation.take().map(|propagation| propagation.spec), parts(&world));
+    for propagation in [backup, None] {
+        world.create_template().store(propagation, None);
         assert_eq!(runs(world.restart().settle()), [1, 1]);
         assert_eq!(parts(&world), before);
     }

@@ -71,7 +71,7 @@ proptest! {
         world.settle().assert_quiet();
         world.heal().settle().assert_quiet();
         prop_assert_eq!(world.delete_template().settle().copies(), "");
-        prop_assert!(world.record.is_none());
+        prop_assert!(world.propagation.is_none());
     }
 
     #[test]
@@ -114,7 +114,7 @@ proptest! {
         });
         let plan = world.settle().plan();
         prop_assume!(plan.verdict == Verdict::Placed);
-        let (total, rules) = (world.template.as_ref().unwrap().count.unwrap().value, &world.policies[0].rules);
+        let (total, rules) = (world.template.as_ref().unwrap().count.unwrap().value, &world.placements[0].rules);
         let runs = |name: &&String| world.step(name).counted && (rules.clusters.standby.is_none() || *name != "d");
         let holders = world.holders();
         let active: Vec<_> = holders.iter().filter(runs).map(|name| (name.as_str(), world[name].ready())).collect();
@@ -141,7 +141,7 @@ proptest! {
         }
         if plan.unplaced == 0 {
             prop_assert_eq!(world.sizes().iter().sum::<u32>(), total, "{}", world.copies());
-            prop_assert!(!plan.record.unwrap().replicas.unwrap().moving);
+            prop_assert!(!plan.propagation.unwrap().replicas.unwrap().moving);
         }
     }
 
@@ -171,7 +171,7 @@ proptest! {
         let [one, other] = [MEMBERS.to_owned(), String::from_iter(order)].map(|members| {
             let mut world = World::placed(&members, manifest.clone(), parse(&rules));
             world.live_through(&story);
-            (world.record.map(|record| record.spec), world.writes)
+            (world.propagation.map(|propagation| propagation.spec), world.writes)
         });
         prop_assert_eq!(one, other);
     }

@@ -8,7 +8,7 @@ use super::{
     world::{Doubt, REMOVAL_DELAY, World},
 };
 use crate::{
-    input::{Definition, Gate, Hold, Need},
+    input::{CrdIdentity, Dependent, Hold, RemovalDecision},
     kinds::WHEN_SCALED,
     output::{Action, Verdict},
 };
@@ -20,7 +20,7 @@ fn a_deleted_templates_copies_go_at_once_and_in_an_unreachable_member_when_it_re
     assert_eq!(world.settle().state("b"), CopyState::Unreachable);
     world.assert_quiet();
     assert_eq!(world.restore("b").run(0).copies(), "");
-    assert!(world.record.is_none());
+    assert!(world.propagation.is_none());
 }
 
 #[test]
@@ -29,7 +29,7 @@ fn a_copy_that_was_still_being_created_does_not_leak() {
     world["a"].slow = true;
     world.place(prod()).run(0).delete_template().run(5).restart().settle();
     assert_eq!(world.member_writes(), ["create a", "delete a"]);
-    assert!(world.record.is_none());
+    assert!(world.propagation.is_none());
 }
 
 #[test]
@@ -38,7 +38,7 @@ fn unjoining_a_destroyed_member_lets_the_record_go() {
     world.cut("b").delete_template().namespace = None;
     assert_eq!(world.run(0).copies(), "b");
     world.unjoin("b");
-    assert!(world.run(0).record.is_none());
+    assert!(world.run(0).propagation.is_none());
 }
 
 #[test]
@@ -97,7 +97,7 @@ fn copies_are_kept_when_no_member_or_no_placement_is_left_and_still_go_with_the_
         if deselects {
             world.place(only("z").divided());
         } else {
-            world.policies.clear();
+            world.placements.clear();
         }
         assert!(world.scale(8).settle().member_writes().is_empty());
         assert!(matches!(world.plan().verdict, Verdict::Unplaced(_)));
@@ -109,9 +109,9 @@ fn copies_are_kept_when_no_member_or_no_placement_is_left_and_still_go_with_the_
 #[test]
 fn copies_are_kept_when_their_template_went_with_its_crd() {
     let mut world = World::new("a", object("example.com/v1", "Widget", json!({"size": 1})));
-    world.definition = Definition::Custom("first");
+    world.definition = CrdIdentity::Custom("first");
     world.place(prod()).settle().delete_template();
-    for definition in [Definition::Gone, Definition::Custom("second")] {
+    for definition in [CrdIdentity::Gone, CrdIdentity::Custom("second")] {
         world.definition = definition;
         assert_eq!(world.settle().copies(), "a");
     }
@@ -131,7 +131,7 @@ fn deleting_a_member_cluster_keeps_its_copy_unless_it_is_emptied_first() {
 fn a_member_is_emptied_only_as_its_replicas_arrive_elsewhere_whatever_is_unknown_meanwhile() {
     let mut world = World::placed("ab", deployment(10), prod().divided());
     world["a"].member.spec.leave = Some(Leave::Remove);
-    world.doubt = Some(Doubt::Policies);
+    world.doubt = Some(Doubt::Placements);
     world.run(60).doubt = None;
     assert_eq!(world.restart().settle().copies(), "b=10");
     assert_eq!(world.fewest_ready, 10);
@@ -140,7 +140,7 @@ fn a_member_is_emptied_only_as_its_replicas_arrive_elsewhere_whatever_is_unknown
 #[test]
 fn a_copy_without_a_record_is_a_stray_until_its_template_returns() {
     let mut world = World::placed("ab", deployment(10), prod().preferring(json!({"a": {"weight": 4}, "b": {}})));
-    world.delete_template().record = None;
+    world.delete_template().propagation = None;
     assert!(world.restart().settle().writes.is_empty());
     assert_eq!(world.plan().strays.len(), 2);
 
@@ -153,7 +153,7 @@ fn a_copy_without_a_record_is_a_stray_until_its_template_returns() {
 fn a_record_from_a_backup_deletes_nothing() {
     for memberships_restored in [false, true] {
         let mut world = World::placed("ab", config_map(), prod());
-        let backup = world.record.take().unwrap().spec;
+        let backup = world.propagation.take().unwrap().spec;
         world.delete_template().store(Some(backup), None);
         if memberships_restored {
             world.clusters.iter_mut().for_each(|cluster| cluster.member.uid.push_str("-restored"));
@@ -166,7 +166,7 @@ fn a_record_from_a_backup_deletes_nothing() {
 #[test]
 fn pruning_deletes_the_stray_that_it_names_and_no_other() {
     let mut world = World::placed("ab", config_map(), prod());
-    let spec = world.record.take().unwrap().spec;
+    let spec = world.propagation.take().unwrap().spec;
     let strays = world.delete_template().plan().strays;
     world.store(Some(spec), None);
     for (name, uid) in [("a", strays[0].1.uid.as_str()), ("b", "an earlier object")] {
@@ -174,26 +174,26 @@ fn pruning_deletes_the_stray_that_it_names_and_no_other() {
             Some(Box::new(Leaving { copy: uid.into(), ..Leaving::new(LeaveCause::Pruned, world.now) }));
     }
     assert_eq!(world.settle().copies(), "b");
-    assert!(world.record.is_none());
+    assert!(world.propagation.is_none());
 }
 
 #[test]
 fn a_hold_outlasts_the_burst_and_a_restart_until_it_is_approved() {
     let mut world = World::placed("ab", config_map(), prod());
     world["a"].set_selected(false);
-    world["a"].gate = Gate::Over;
+    world["a"].removal = RemovalDecision::Over;
     assert!(world.run(1).step("a").leaving);
-    world["a"].gate = Gate::Open;
+    world["a"].removal = RemovalDecision::Open;
     assert_eq!(world.restart().settle().state("a"), CopyState::Held);
     world.assert_quiet();
-    world["a"].gate = Gate::Over;
+    world["a"].removal = RemovalDecision::Over;
     assert_eq!(world.approve("a").settle().copies(), "b");
 }
 
 #[test]
 fn undoing_the_cause_lifts_a_hold_and_an_approval_covers_no_later_removal() {
     let mut world = World::placed("ab", config_map(), prod());
-    world["a"].gate = Gate::Over;
+    world["a"].removal = RemovalDecision::Over;
     world["a"].set_selected(false);
     world.run(1).approve("a").run(1)["a"].set_selected(true);
     assert_eq!(world.run(1).state("a"), CopyState::Ready);
@@ -207,16 +207,16 @@ fn undoing_the_cause_lifts_a_hold_and_an_approval_covers_no_later_removal() {
 #[test]
 fn a_removal_waits_while_a_burst_may_be_starting() {
     let mut world = World::placed("a", config_map(), prod());
-    world["a"].gate = Gate::Settling;
+    world["a"].removal = RemovalDecision::Settling;
     assert_eq!(world.delete_template().settle().state("a"), CopyState::Removing);
-    world["a"].gate = Gate::Open;
+    world["a"].removal = RemovalDecision::Open;
     assert_eq!(world.run(0).copies(), "");
 }
 
 #[test]
 fn on_delete_delete_exempts_deleted_templates_from_the_limit_but_no_deselection() {
     let mut world = World::placed("ab", config_map(), prod().on_delete("Delete"));
-    world["a"].gate = Gate::Over;
+    world["a"].removal = RemovalDecision::Over;
     assert_eq!(world.place(only("b").on_delete("Delete")).settle().state("a"), CopyState::Held);
     assert_eq!(world.delete_template().settle().copies(), "");
 }
@@ -239,7 +239,7 @@ fn what_holds_data_or_was_adopted_is_released_unless_on_delete_says_otherwise() 
             }
             assert_eq!(world.place(prod().adopting().and(json!({"onDelete": on_delete}))).settle().copies(), "a");
             assert_eq!(world.delete_template().settle().copies(), expected, "{manifest} {on_delete:?}");
-            assert!(world.record.is_none());
+            assert!(world.propagation.is_none());
         }
     }
 }
@@ -247,7 +247,7 @@ fn what_holds_data_or_was_adopted_is_released_unless_on_delete_says_otherwise() 
 #[test]
 fn orphan_is_remembered_when_the_namespace_takes_the_placement_along() {
     let mut world = World::placed("a", deployment(3), prod().on_delete("Orphan"));
-    world.add_policy("", "fleet", prod()).policies.remove(0);
+    world.add_policy("", "fleet", prod()).placements.remove(0);
     world.namespace.as_mut().unwrap().terminating = true;
     world.settle().delete_template().namespace = None;
     assert_eq!(world.restart().settle().copies(), "(a=3)");
@@ -280,11 +280,11 @@ fn an_adopted_workload_is_stopped_before_its_release_only_if_its_replicas_moved(
 #[test]
 fn releasing_hands_copies_over_running_whatever_the_limit() {
     let mut world = World::placed("ab", deployment(3), prod().on_delete("Delete"));
-    world.clusters.iter_mut().for_each(|cluster| cluster.gate = Gate::Over);
+    world.clusters.iter_mut().for_each(|cluster| cluster.removal = RemovalDecision::Over);
     world["a"].member.spec.leave = Some(Leave::Release);
     assert_eq!(world.run(0).copies(), "(a=3) b=3");
     assert_eq!(world.place(prod().and(json!({"release": true}))).run(0).copies(), "(a=3) (b=3)");
-    assert!(world.record.is_none());
+    assert!(world.propagation.is_none());
     assert_eq!(world.delete_template().settle().member_writes(), ["release a", "release b"]);
 }
 
@@ -313,7 +313,7 @@ fn a_placement_that_has_let_go_of_a_template_cannot_make_its_deletion_harsher() 
 fn orphan_outlives_its_placement_until_a_successor_says_otherwise() {
     for (successor, expected) in [(prod(), "(a)"), (prod().on_delete("Delete"), "")] {
         let mut world = World::placed("a", config_map(), prod().on_delete("Orphan"));
-        world.policies.clear();
+        world.placements.clear();
         world.add_policy("shop", "rest", successor).settle().restart().settle();
         assert_eq!(world.delete_template().settle().copies(), expected);
     }
@@ -332,7 +332,7 @@ fn a_misspelt_member_name_keeps_the_copy_of_the_one_that_was_meant() {
 fn a_majority_holds_a_deselection_and_says_so_but_holds_no_drain_and_no_deleted_template() {
     let mut world = World::placed("ab", deployment(2), count(1));
     let (holder, other) = if world.copies() == "a=2" { ("a", "b=2") } else { ("b", "a=2") };
-    world[holder].gate = Gate::Majority;
+    world[holder].removal = RemovalDecision::Majority;
     assert_eq!(world.clone().delete_template().settle().copies(), "");
 
     let mut drained = world.clone();
@@ -341,7 +341,7 @@ fn a_majority_holds_a_deselection_and_says_so_but_holds_no_drain_and_no_deleted_
     assert_eq!(drained.settle().copies(), other);
 
     world[holder].set_selected(false);
-    world.run(1)[holder].gate = Gate::Open;
+    world.run(1)[holder].removal = RemovalDecision::Open;
     let step = world.restart().settle().step(holder);
     assert!(step.status.state == CopyState::Held && step.status.message.contains("over half"), "{:?}", step.status);
     assert_eq!(world.plan().deselected, [holder.into()]);
@@ -376,18 +376,18 @@ fn deleting_claims(replicas: u32) -> serde_json::Value {
 
 /// What `whenScaled` says in the member whenever it has more pods than it asks for, until all is at rest.
 fn policies_while_shrinking(world: &mut World, member: &str) -> Vec<serde_json::Value> {
-    let mut policies = Vec::new();
+    let mut placements = Vec::new();
     for _ in 0..600 {
         let counts = world.run(0).step(member).copy.and_then(|copy| copy.live.vitals.replicas).unwrap();
-        policies.extend((counts.current > counts.desired).then(|| world[member].field(WHEN_SCALED)));
+        placements.extend((counts.current > counts.desired).then(|| world[member].field(WHEN_SCALED)));
         let now = world.now.after(std::time::Duration::from_secs(1));
         world.now = now;
         world.clusters.iter_mut().for_each(|cluster| _ = cluster.tick(now));
     }
-    policies.dedup();
+    placements.dedup();
     assert_eq!(world[member].field(WHEN_SCALED), "Delete", "at rest it is as the template says");
     world.assert_quiet();
-    policies
+    placements
 }
 
 #[test]
@@ -429,8 +429,8 @@ fn a_stateful_set_takes_its_claims_along_only_if_its_template_was_deleted() {
 #[test]
 fn a_dependency_is_held_and_approved_with_what_refers_to_it_and_leaves_after_that() {
     let mut world = World::placed("ab", config_map(), prod());
-    let policy = world.policies.first().cloned();
-    let user = |hold| Need { member: "a".into(), policy: policy.clone(), former: false, hold };
+    let placement = world.placements.first().cloned();
+    let user = |hold| Dependent { member: "a".into(), placement: placement.clone(), former: false, hold };
     let (held, approved) = (user(Some(Hold::AwaitsApproval)), user(Some(Hold::Approved)));
     world["a"].set_selected(false);
     for (users, state) in [
@@ -439,10 +439,10 @@ fn a_dependency_is_held_and_approved_with_what_refers_to_it_and_leaves_after_tha
         (vec![held, approved.clone()], CopyState::Held),
         (vec![approved], CopyState::Removing),
     ] {
-        world.needs = users;
+        world.dependents = users;
         assert_eq!((world.run(2 * REMOVAL_DELAY).state("a"), world.copies()), (state, "a b".into()));
     }
-    world.needs.clear();
-    world["a"].gate = Gate::Over;
+    world.dependents.clear();
+    world["a"].removal = RemovalDecision::Over;
     assert_eq!(world.restart().settle().copies(), "b");
 }

@@ -13,7 +13,7 @@ use super::{
     world::World,
 };
 use crate::{
-    policy::{Policy, PolicyId},
+    placement::{PlacementId, ResolvedPlacement},
     rollout::{Pinned, Revision, Staging},
 };
 
@@ -30,12 +30,12 @@ fn restored(backup: &World, order: &str) -> World {
     } else {
         world.identity.own = None;
     }
-    (world.record, world.template, world.policies, world.clusters) = (None, None, Vec::new(), Vec::new());
+    (world.propagation, world.template, world.placements, world.clusters) = (None, None, Vec::new(), Vec::new());
     for part in order.chars() {
         match part {
-            'r' => world.store(backup.record.as_ref().map(|record| record.spec.clone()), None),
+            'r' => world.store(backup.propagation.as_ref().map(|propagation| propagation.spec.clone()), None),
             't' => _ = world.create_template(),
-            'p' => world.policies.clone_from(&backup.policies),
+            'p' => world.placements.clone_from(&backup.placements),
             '.' => _ = world.restart().run(60),
             name => {
                 let mut cluster = backup[&name.to_string()].clone();
@@ -86,12 +86,12 @@ fn finished_job() -> World {
 #[test]
 fn a_finished_job_is_remembered_from_format_1_and_by_the_host_that_it_was_taken_from() {
     let mut format_1 = finished_job();
-    format_1.record.as_mut().unwrap().spec.uid.clear();
+    format_1.propagation.as_mut().unwrap().spec.uid.clear();
     format_1.assert_quiet();
     assert_eq!(runs(&restored(&format_1, "rtabp")), [1, 0]);
 
     let mut world = finished_job();
-    let backup = world.record.take().map(|record| record.spec);
+    let backup = world.propagation.take().map(|propagation| propagation.spec);
     world.delete_template().store(backup, None);
     assert_eq!(runs(world.run(60).create_template().settle()), [1, 0]);
     assert_eq!(world.state("a"), CopyState::Completed);
@@ -114,10 +114,10 @@ fn the_jobs_of_a_placement_that_came_with_a_backup_wait_a_little_for_their_recor
     let mut world = restored(&backup, "abt");
     world.identity.restored_at = Some(world.now);
     let created = Some(world.run(60).now);
-    world.policies.push(Policy { created, ..(*backup.policies[0]).clone() }.into());
-    assert!(world.run(29).record.is_none());
+    world.placements.push(ResolvedPlacement { created, ..(*backup.placements[0]).clone() }.into());
+    assert!(world.run(29).propagation.is_none());
     assert_eq!(runs(world.clone().run(1)), [2, 0], "without one, it is a new Job");
-    world.store(backup.record.map(|record| record.spec), None);
+    world.store(backup.propagation.map(|propagation| propagation.spec), None);
     assert_eq!(runs(world.settle()), [1, 0]);
 }
 
@@ -125,9 +125,9 @@ fn the_jobs_of_a_placement_that_came_with_a_backup_wait_a_little_for_their_recor
 fn a_record_whose_template_never_comes_goes_after_a_day() {
     let mut world = restored(&finished_job(), "rabp");
     let created = serde_json::from_value(json!(world.now.to_second())).unwrap();
-    world.record.as_mut().unwrap().metadata.creation_timestamp = created;
-    assert!(world.run(23 * 3600).record.is_some());
-    assert!(world.run(3600).record.is_none());
+    world.propagation.as_mut().unwrap().metadata.creation_timestamp = created;
+    assert!(world.run(23 * 3600).propagation.is_some());
+    assert!(world.run(3600).propagation.is_none());
     assert_eq!(runs(world.create_template().settle()), [2, 0]);
 }
 
@@ -135,7 +135,7 @@ fn a_record_whose_template_never_comes_goes_after_a_day() {
 fn take_revision(world: &mut World, reaches_members: bool) {
     let template = Arc::new(world.template.clone().unwrap());
     let key = ObjectKey::new(kind(&job(json!({}))), "shop", "web");
-    let id: PolicyId = world.policies[0].id.clone();
+    let id: PlacementId = world.placements[0].id.clone();
     let mut revisions = world.staging.as_ref().map(|it| it.revisions.clone()).unwrap_or_default();
     let pinned = Pinned { template, overrides: Vec::new(), introduced: false, privileged: false };
     let number = revisions.len() as u32 + 1;

@@ -8,7 +8,7 @@ use super::{
     manifests::*,
     world::{Doubt, World},
 };
-use crate::input::Seen;
+use crate::input::ObservedCopy;
 
 pub const MEMBERS: &str = "abcd";
 
@@ -66,7 +66,7 @@ pub enum Event {
 /// What nobody asked for.
 pub fn failure() -> impl Strategy<Value = Event> {
     use Doubt::*;
-    let doubt = select(vec![Templates, Namespaces, Policies, Autoscalers, UnreadablePolicy, FlawedPolicy]);
+    let doubt = select(vec![Templates, Namespaces, Placements, Autoscalers, UnreadablePolicy, FlawedPolicy]);
     prop_oneof![
         3 => member().prop_map(Event::Cut),
         1 => member().prop_map(Event::Lock),
@@ -139,8 +139,10 @@ impl World {
             Event::Template(false) => return self.delete_template(),
             Event::Cut(name) => return self.cut(name),
             Event::Lock(name) => return self.lose(name, false),
-            Event::Blind(name, true) => self[name].view = Some(Seen::Listing { patient: false }),
-            Event::Blind(name, false) => self[name].view = Some(Seen::Failing { reason: "500".into(), refused: true }),
+            Event::Blind(name, true) => self[name].view = Some(ObservedCopy::Listing { patient: false }),
+            Event::Blind(name, false) => {
+                self[name].view = Some(ObservedCopy::Failing { reason: "500".into(), refused: true })
+            }
             Event::Restore(name) => return self.restore(name),
             Event::Doubt(doubt) => self.doubt = doubt,
             Event::Pace(name, pace) => self[name].pace = pace,

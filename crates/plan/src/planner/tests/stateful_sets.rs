@@ -14,7 +14,7 @@ fn each_member_keeps_its_block_through_every_change() {
     world.join("a");
     assert_eq!(starts(world.scale(9).settle()), [0, 1000, 2000]);
     assert_eq!(starts(world.place(only("ac").divided()).settle()), [1000, 2000]);
-    world.record = None;
+    world.propagation = None;
     assert_eq!(starts(world.restart().settle()), [1000, 2000]);
     assert_eq!(starts(world.place(only("ac")).settle()), [1000, 2000]);
     world.assert_quiet();

@@ -17,12 +17,15 @@ use super::{
 };
 use crate::{
     identity::Identity,
-    input::{Definition, Input, Intact, Namespace, Picks, Policies, Previous, Related, Seen, Site},
+    input::{
+        CrdIdentity, Input, IntactFields, MemberObservation, Namespace, ObservedCopy, Picks, Placements, Previous,
+        Related,
+    },
     json::text,
     member::Reach,
     output::{Action, Plan, Step},
+    placement::{PlacementId, ResolvedPlacement},
     plan,
-    policy::{Policy, PolicyId},
     rollout::Staging,
     template::Template,
 };
@@ -36,7 +39,7 @@ const PATIENCE: usize = 500;
 pub enum Doubt {
     Templates,
     Namespaces,
-    Policies,
+    Placements,
     Autoscalers,
     /// The Placement `web` does not fit its schema.
     UnreadablePolicy,
@@ -51,25 +54,25 @@ pub struct World {
     /// The template as it was last applied, even if it has been deleted since.
     manifest: Value,
     pub template: Option<Template>,
-    pub definition: Definition<'static>,
+    pub definition: CrdIdentity<'static>,
     pub namespace: Option<Namespace>,
-    pub policies: Vec<Arc<Policy>>,
+    pub placements: Vec<Arc<ResolvedPlacement>>,
     pub placement_definition: &'static str,
     pub identity: Identity,
     pub staging: Option<Arc<Staging>>,
     pub doubt: Option<Doubt>,
     pub picks: Picks,
-    pub needs: Vec<crate::input::Need>,
+    pub dependents: Vec<crate::input::Dependent>,
     pub target: Option<PropagationSpec>,
     pub autoscaler_min: Option<u32>,
     pub autoscaler_bounds: Option<crate::template::Bounds>,
-    pub record: Option<Propagation>,
+    pub propagation: Option<Propagation>,
     pub clusters: Vec<Cluster>,
     /// As `create a` or `record`, since the world was placed.
     pub writes: Vec<String>,
     /// The fewest pods that were ready in the whole fleet at any moment since then.
     pub fewest_ready: u32,
-    intact: Vec<Intact>,
+    intact: Vec<IntactFields>,
     uids: u32,
 }
 
@@ -83,19 +86,19 @@ impl World {
             key: ObjectKey::new(kind(&manifest), text(&metadata["namespace"]), text(&metadata["name"])),
             manifest,
             template: None,
-            definition: Definition::BuiltIn,
+            definition: CrdIdentity::BuiltIn,
             namespace: Some(Namespace::default()),
-            policies: Vec::new(),
+            placements: Vec::new(),
             placement_definition: "placements-1",
             identity: Identity::default(),
             staging: None,
             doubt: None,
             picks: Picks::default(),
-            needs: Vec::new(),
+            dependents: Vec::new(),
             target: None,
             autoscaler_min: None,
             autoscaler_bounds: None,
-            record: None,
+            propagation: None,
             clusters: members.chars().map(|name| Cluster::new(&name.to_string(), now)).collect(),
             writes: Vec::new(),
             fewest_ready: 0,
@@ -125,28 +128,33 @@ impl World {
         fn presence<T>(known: Result<(), Arc<str>>, value: Option<T>) -> Presence<T> {
             known.map_or_else(Presence::Unknown, |()| value.map_or(Presence::Absent, Presence::Present))
         }
-        let named = self.record.as_ref().and_then(|record| record.spec.placement.as_ref()).map(PolicyId::from);
-        let previous = match (self.policies.iter().find(|policy| Some(&policy.id) == named.as_ref()), self.doubt) {
-            (None, _) => Previous::Absent,
-            (Some(_), Some(Doubt::UnreadablePolicy)) => Previous::Unreadable,
-            (Some(policy), Some(Doubt::FlawedPolicy)) => Previous::Flawed(policy),
-            (Some(policy), _) => Previous::Sound(policy),
-        };
+        let named = self
+            .propagation
+            .as_ref()
+            .and_then(|propagation| propagation.spec.placement.as_ref())
+            .map(PlacementId::from);
+        let previous =
+            match (self.placements.iter().find(|placement| Some(&placement.id) == named.as_ref()), self.doubt) {
+                (None, _) => Previous::Absent,
+                (Some(_), Some(Doubt::UnreadablePolicy)) => Previous::Unreadable,
+                (Some(placement), Some(Doubt::FlawedPolicy)) => Previous::Flawed(placement),
+                (Some(placement), _) => Previous::Sound(placement),
+            };
         let is_broken = matches!(self.doubt, Some(Doubt::UnreadablePolicy | Doubt::FlawedPolicy));
         let candidates: Vec<_> =
-            self.policies.iter().filter(|policy| !is_broken || &*policy.id.name != "web").cloned().collect();
-        let picks: Vec<_> = candidates.iter().map(|policy| (policy.id.clone(), self.picks.clone())).collect();
+            self.placements.iter().filter(|placement| !is_broken || &*placement.id.name != "web").cloned().collect();
+        let picks: Vec<_> = candidates.iter().map(|placement| (placement.id.clone(), self.picks.clone())).collect();
         let sites: Vec<_> = (self.clusters.iter())
-            .map(|cluster| Site {
+            .map(|cluster| MemberObservation {
                 member: &cluster.member,
-                seen: cluster.seen(),
+                observed: cluster.observed(),
                 busy: cluster.is_busy(),
-                gate: cluster.gate,
+                removal: cluster.removal,
                 holds: cluster.found.clone(),
                 autoscaled: cluster.view.is_none().then_some(cluster.autoscaled),
                 ceiling: cluster.ceiling,
                 serves_status: false,
-                pressure: cluster.pressure(),
+                capacity: cluster.capacity(),
                 last: cluster.last.as_ref(),
             })
             .collect();
@@ -163,20 +171,20 @@ impl World {
             overrides: Ok(Default::default()),
             definition: self.definition,
             namespace: presence(known(Doubt::Namespaces), self.namespace.as_ref()),
-            policies: known(Doubt::Policies).map_err(|why| format!("cannot read the Placements: {why}").into()).map(
-                |()| Policies {
+            placements: known(Doubt::Placements)
+                .map_err(|why| format!("cannot read the Placements: {why}").into())
+                .map(|()| Placements {
                     candidates: &candidates,
                     tenants: crate::tenants::Access::Full,
                     previous,
                     placement_definition: self.placement_definition,
                     cluster_placement_definition: "clusterplacements-1",
-                },
-            ),
-            record: self.record.as_ref(),
+                }),
+            propagation: self.propagation.as_ref(),
             sites: &sites,
             intact: &self.intact,
             related: Related {
-                needs: &self.needs,
+                dependents: &self.dependents,
                 picks: &picks,
                 target: self.target.as_ref(),
                 autoscaler_min: presence(known(Doubt::Autoscalers), self.autoscaler_min),
@@ -192,12 +200,12 @@ impl World {
     /// step. Returns the plan, and whether another might differ.
     pub fn carry_out(&mut self, writes: u8) -> (Plan, bool) {
         let plan = self.plan();
-        let uid = self.record.as_ref().and_then(|record| record.metadata.uid.clone());
+        let uid = self.propagation.as_ref().and_then(|propagation| propagation.metadata.uid.clone());
         let is_chosen = |index: usize| writes == u8::MAX || writes & (2u8 << index) != 0;
         let mut changed = false;
         for (index, step) in plan.steps.iter().enumerate() {
             let cluster = &mut self[&*step.status.name];
-            changed |= std::mem::replace(&mut cluster.watched, step.wants_pressure) != step.wants_pressure;
+            changed |= std::mem::replace(&mut cluster.watched, step.wants_capacity) != step.wants_capacity;
             if !step.provisional {
                 cluster.last = Some(step.status.clone());
             }
@@ -207,7 +215,7 @@ impl World {
                     changed |= cluster.inspect();
                     continue;
                 }
-                _ if step.needs_record || cluster.is_busy() || !is_chosen(index) => continue,
+                _ if step.needs_propagation || cluster.is_busy() || !is_chosen(index) => continue,
                 Action::Create(_) => "create",
                 Action::Update { .. } => "update",
                 Action::Adopt { .. } => "adopt",
@@ -220,13 +228,16 @@ impl World {
             self.fewest_ready = self.fewest_ready.min(self.ready());
             changed = true;
         }
-        if writes & 1 == 1 && plan.record.as_ref() != self.record.as_ref().map(|record| &record.spec) {
-            self.store(plan.record.clone(), uid);
+        if writes & 1 == 1
+            && plan.propagation.as_ref() != self.propagation.as_ref().map(|propagation| &propagation.spec)
+        {
+            self.store(plan.propagation.clone(), uid);
             self.writes.push("record".into());
             changed = true;
         }
-        if let Some(record) = self.record.as_mut().filter(|_| plan.steps.iter().all(|step| !step.provisional)) {
-            record.status.get_or_insert_default().unplaced_replicas = plan.unplaced;
+        if let Some(propagation) = self.propagation.as_mut().filter(|_| plan.steps.iter().all(|step| !step.provisional))
+        {
+            propagation.status.get_or_insert_default().unplaced_replicas = plan.unplaced;
         }
         self.intact.clone_from(&plan.intact);
         (plan, changed)
@@ -235,17 +246,17 @@ impl World {
     /// Without a `uid`, as a new Propagation.
     pub fn store(&mut self, spec: Option<PropagationSpec>, uid: Option<String>) {
         self.uids += 1;
-        self.record = spec.map(|spec| {
-            let mut record = Propagation::new("web", spec);
-            record.metadata.uid = uid.or(Some(format!("record-{}", self.uids)));
-            record
+        self.propagation = spec.map(|spec| {
+            let mut propagation = Propagation::new("web", spec);
+            propagation.metadata.uid = uid.or(Some(format!("record-{}", self.uids)));
+            propagation
         });
     }
 
     /// Plans until there is nothing more to do at this moment.
     fn reconcile(&mut self) -> Plan {
         let rest = (0..PATIENCE / 10).map(|_| self.carry_out(u8::MAX)).find(|(_, changed)| !changed);
-        rest.unwrap_or_else(|| panic!("the plans never end: {:?} {:#?}", self.writes, self.record)).0
+        rest.unwrap_or_else(|| panic!("the plans never end: {:?} {:#?}", self.writes, self.propagation)).0
     }
 
     /// As the real engine does, it plans only when something has changed or a plan has asked to be woken.
@@ -264,7 +275,7 @@ impl World {
                 None => return self,
             }
         }
-        panic!("it never comes to rest: {:?} {:#?}", self.writes, self.record)
+        panic!("it never comes to rest: {:?} {:#?}", self.writes, self.propagation)
     }
 
     pub fn run(&mut self, seconds: u64) -> &mut Self {
@@ -278,13 +289,13 @@ impl World {
 
     /// muster starts anew, and hears from the members one after the other, beginning with the one at `first`.
     pub fn restart_from(&mut self, first: usize) -> &mut Self {
-        self.record = serde_json::from_value(json!(self.record)).unwrap();
+        self.propagation = serde_json::from_value(json!(self.propagation)).unwrap();
         self.intact.clear();
         let mut found = Vec::new();
         for cluster in &mut self.clusters {
             cluster.forget();
             let reach = std::mem::replace(&mut cluster.member.link.reach, Reach::Connecting);
-            found.push((reach, cluster.view.replace(Seen::Listing { patient: true })));
+            found.push((reach, cluster.view.replace(ObservedCopy::Listing { patient: true })));
         }
         for index in (0..found.len()).map(|turn| (first + turn) % found.len()) {
             self.reconcile();
@@ -310,12 +321,12 @@ impl World {
         let resources = json!([{"apiVersion": self.manifest["apiVersion"], "kind": self.manifest["kind"]}]);
         let spec = json!({"resources": resources}).and(rules);
         let object = json!({"metadata": {"namespace": namespace, "name": name}, "spec": spec});
-        let policy: Policy = match namespace {
+        let placement: ResolvedPlacement = match namespace {
             "" => serde_json::from_value::<ClusterPlacement>(object).unwrap().into(),
             _ => serde_json::from_value::<Placement>(object).unwrap().into(),
         };
-        self.policies.retain(|other| other.id != policy.id);
-        self.policies.push(policy.into());
+        self.placements.retain(|other| other.id != placement.id);
+        self.placements.push(placement.into());
         self
     }
 
@@ -359,7 +370,7 @@ impl World {
 
     pub fn lose(&mut self, name: &str, unreachable: bool) -> &mut Self {
         self[name].member.link.reach = Reach::Down { since: self.now, unreachable, message: "no answer".into() };
-        self[name].view = Some(Seen::Failing { reason: "no answer".into(), refused: !unreachable });
+        self[name].view = Some(ObservedCopy::Failing { reason: "no answer".into(), refused: !unreachable });
         self
     }
 
@@ -372,7 +383,7 @@ impl World {
     }
 
     pub fn entry(&mut self, name: &str) -> &mut ClusterRecord {
-        let entries = &mut self.record.as_mut().expect("there is no record").spec.clusters;
+        let entries = &mut self.propagation.as_mut().expect("there is no record").spec.clusters;
         entries.iter_mut().find(|entry| &*entry.name == name).expect("the record has no such member")
     }
 
@@ -429,7 +440,7 @@ impl World {
         for first in 0..later.clusters.len() {
             later.restart_from(first).settle();
         }
-        assert!(later.writes.is_empty(), "{:?} from {:#?}", later.writes, self.record.as_ref().map(|r| &r.spec));
+        assert!(later.writes.is_empty(), "{:?} from {:#?}", later.writes, self.propagation.as_ref().map(|r| &r.spec));
     }
 }
 

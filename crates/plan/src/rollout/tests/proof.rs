@@ -4,13 +4,13 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 
 use super::*;
 
-fn idle() -> Vitality {
-    Vitality::Idle("Deployment web".into())
+fn idle() -> MemberHealth {
+    MemberHealth::Idle("Deployment web".into())
 }
 
 #[test]
 fn a_canary_that_is_taken_away_while_it_fails_holds_the_revision_until_the_stage_is_skipped() {
-    for (away, why) in [(idle(), "a runs no pod of Deployment web"), (Vitality::Suspended, "a is suspended")] {
+    for (away, why) in [(idle(), "a runs no pod of Deployment web"), (MemberHealth::Suspended, "a is suspended")] {
         let mut fleet = Fleet::canary(json!({}));
         fleet.bad = Some(2);
         assert!(skip_stage(&mut fleet.edit("2").run(5).state).is_err());
@@ -27,7 +27,7 @@ fn a_soak_starts_again_when_its_only_witness_goes_and_the_trial_ends_with_the_st
     let mut fleet = Fleet::canary(json!({}));
     assert!(fleet.edit("2").run(50).state.member("a").unwrap().on_trial);
     assert_eq!(fleet.set("a", idle()).run(50).now(), (Phase::Unproven, "2111".into()));
-    assert_eq!(fleet.set("a", Vitality::Ready).run(59).now(), (Phase::Soaking, "2111".into()));
+    assert_eq!(fleet.set("a", MemberHealth::Ready).run(59).now(), (Phase::Soaking, "2111".into()));
     assert_eq!(fleet.run(2).now(), (Phase::Progressing, "2211".into()));
     assert!(fleet.state.members.iter().all(|member| !member.on_trial));
 }
@@ -68,10 +68,10 @@ proptest! {
         let mut proved = [false; 4];
         fleet.edit("2");
         for (member, event, seconds) in events {
-            let stuck = Vitality::Progressing("no pod starts".into());
-            let vitalities = [Vitality::Ready, Vitality::Unknown, Vitality::Unreachable, Vitality::Suspended, idle(), stuck];
+            let stuck = MemberHealth::Progressing("no pod starts".into());
+            let vitalities = [MemberHealth::Ready, MemberHealth::Unknown, MemberHealth::Unreachable, MemberHealth::Suspended, idle(), stuck];
             match (vitalities.get(event), event) {
-                (Some(vitality), _) => _ = fleet.set(NAMES[member], vitality.clone()),
+                (Some(health), _) => _ = fleet.set(NAMES[member], health.clone()),
                 (_, 6) => resume(&mut fleet.state),
                 (_, 7) => if let Ok(stage) = skip_stage(&mut fleet.state) {
                     proved[stage.parse().unwrap_or(3)] = true;
@@ -85,7 +85,7 @@ proptest! {
             for _ in 0..seconds {
                 let latest = fleet.state.latest().map(|latest| latest.number);
                 let has_it = |fleet: &Fleet, member: usize| fleet.state.revision_of(NAMES[member]) == latest;
-                for member in (0..4).filter(|it| has_it(&fleet, *it) && fleet.vitality[NAMES[*it]] == Vitality::Ready) {
+                for member in (0..4).filter(|it| has_it(&fleet, *it) && fleet.health[NAMES[*it]] == MemberHealth::Ready) {
                     proved[stages[member]] = true;
                 }
                 fleet.run(1);

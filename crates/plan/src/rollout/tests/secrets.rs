@@ -3,7 +3,7 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 
 use super::*;
-use crate::{json::text, policy::PolicyId};
+use crate::{json::text, placement::PlacementId};
 
 /// A fleet, and the content of its revisions.
 struct History {
@@ -34,7 +34,7 @@ impl History {
         let overrides = rule.map(|rule| {
             let spec = json!({"resources": [{"kind": "*"}], "rules": [rule]});
             let manifest = json!({"kind": "Override", "metadata": {"name": "site", "namespace": "shop"}, "spec": spec});
-            Arc::new(Customiser::read(manifest).unwrap())
+            Arc::new(OverridePolicy::read(manifest).unwrap())
         });
         let objects = secret.into_iter().chain([settings]).map(|manifest| {
             let (template, overrides) = (Arc::new(Template::read(&manifest, None)), Vec::from_iter(overrides.clone()));
@@ -53,7 +53,7 @@ impl History {
     }
 
     fn plan(&self, to: Option<u32>, secrets: Option<Secrets>) -> Undo {
-        let members: Vec<_> = self.fleet.vitality.keys().map(|name| (name.clone(), Labels::new())).collect();
+        let members: Vec<_> = self.fleet.health.keys().map(|name| (name.clone(), Labels::new())).collect();
         let reads = undo_reads(&self.fleet.state, to);
         let at_hand: Vec<_> = self.revisions.iter().filter(|it| reads.contains(&it.number)).cloned().collect();
         undo(&self.fleet.state, to, secrets, &at_hand, &members).unwrap()
@@ -68,10 +68,10 @@ impl History {
 
     /// Each member's ConfigMap and password.
     fn running(&self) -> String {
-        let policy = PolicyId { namespace: "shop".into(), name: "app".into() };
+        let placement = PlacementId { namespace: "shop".into(), name: "app".into() };
         let at_hand = self.revisions.iter().filter(|it| self.fleet.state.revision(it.number).is_some());
-        let staging = Staging::new(policy, &self.fleet.state, at_hand.cloned().collect(), 0);
-        let members = self.fleet.vitality.keys().map(|name| {
+        let staging = Staging::new(placement, &self.fleet.state, at_hand.cloned().collect(), 0);
+        let members = self.fleet.health.keys().map(|name| {
             let Some(revision) = staging.revision_of(name) else { return "frozen".into() };
             let copy = |key| revision.objects.get(&key).and_then(|it| it.copy_for(name, &Labels::new()));
             let password = STANDARD.decode(text(&copy(key("Secret", "db")).unwrap_or_default()["data"]["password"]));

@@ -37,7 +37,7 @@ fn begin(store: &Store<String>, items: &[Vec<u8>]) -> Listing<String> {
 
 fn list(store: &Store<String>, version: u64, items: &[Vec<u8>]) {
     store.finish_list(begin(store, items), &version.to_string(), None);
-    store.stand(Standing::Synced);
+    store.stand(CacheStatus::Synced);
 }
 
 fn watch(store: &Store<String>, json: &[u8]) {
@@ -58,9 +58,9 @@ fn nothing_is_absent_before_a_whole_list_or_after_a_failure() {
     let listing = begin(&store, &[object("a", 1, "x")]);
     assert_eq!([get(&store, "a"), get(&store, "b")], ["unknown", "unknown"]);
     store.finish_list(listing, "1", None);
-    store.stand(Standing::Synced);
+    store.stand(CacheStatus::Synced);
     assert_eq!([get(&store, "a"), get(&store, "b")], ["x", "absent"]);
-    store.stand(Standing::Failing { reason: "cut".into(), refused: false });
+    store.stand(CacheStatus::Failing { reason: "cut".into(), refused: false });
     assert_eq!([get(&store, "a"), get(&store, "b")], ["unknown", "unknown"]);
 }
 
@@ -151,4 +151,15 @@ fn an_entry_counts_against_the_budget_for_as_long_as_it_is_cached() {
     assert_eq!(entries(), 1);
     drop(store);
     assert_eq!(budget.used(), 0);
+}
+
+#[test]
+fn fuzz_a_head_names_the_object_that_a_whole_reading_does() {
+    muster_fuzz::bytes(&[r#"{"metadata":{"name":"a","namespace":"b","resourceVersion":"7"}}"#], |line| {
+        let both = Head::read(line).zip(serde_json::from_slice::<serde_json::Value>(line).ok());
+        both.inspect(|(head, whole)| {
+            assert!(whole["metadata"]["name"].as_str().is_none_or(|it| it == &*head.name.name))
+        })
+        .is_some()
+    });
 }

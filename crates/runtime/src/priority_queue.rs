@@ -6,7 +6,7 @@ use std::collections::BTreeMap;
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Priority {
     /// Start-up, or a pass over everything.
-    Sweep,
+    Resync,
     /// An object that has just appeared.
     New,
     /// A change that somebody is probably waiting for.
@@ -31,12 +31,12 @@ struct Rank<K> {
 }
 
 /// Keys by priority, then by arrival.
-pub(crate) struct Line<K> {
+pub(crate) struct PriorityQueue<K> {
     ranks: [Rank<K>; 3],
     issued: u64,
 }
 
-impl<K> Line<K> {
+impl<K> PriorityQueue<K> {
     pub fn new() -> Self {
         Self { ranks: std::array::from_fn(|_| Rank { keys: BTreeMap::new(), passed_over: 0 }), issued: 0 }
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 /// `text` with its control characters escaped, cut to about `limit` bytes.
-pub(crate) fn printable(text: &str, limit: usize) -> String {
+pub fn printable(text: &str, limit: usize) -> String {
     let mut line = String::new();
     for c in text.trim().chars() {
         if line.len() >= limit {

@@ -17,7 +17,7 @@ const UID: &str = "bundled";
 const LISTED_FAILURES: usize = 10;
 
 #[derive(Debug)]
-pub struct Packed {
+pub struct ParsedBundle {
     pub key: ObjectKey,
     pub uid: String,
     pub generation: i64,
@@ -43,19 +43,19 @@ pub fn role_of(key: &ObjectKey, template: &Template) -> Option<ObjectKey> {
     (role["kind"] == "Role").then(|| ObjectKey::new(GroupKind::new(RBAC, "Role"), &key.namespace, text(&role["name"])))
 }
 
-impl From<Bundle> for Packed {
+impl From<Bundle> for ParsedBundle {
     fn from(bundle: Bundle) -> Self {
         Self::new(false, bundle.metadata, &bundle.spec.manifests, bundle.status)
     }
 }
 
-impl From<ClusterBundle> for Packed {
+impl From<ClusterBundle> for ParsedBundle {
     fn from(bundle: ClusterBundle) -> Self {
         Self::new(true, bundle.metadata, &bundle.spec.manifests, bundle.status)
     }
 }
 
-impl Packed {
+impl ParsedBundle {
     fn new(cluster_wide: bool, metadata: ObjectMeta, manifests: &[Value], stored_status: Option<BundleStatus>) -> Self {
         let namespace = metadata.namespace.as_deref().filter(|_| !cluster_wide).unwrap_or_default();
         // The host need not know a custom kind, so the manifests say what its scope is. The write checks it.

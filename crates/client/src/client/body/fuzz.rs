@@ -5,10 +5,7 @@ use std::io::Write;
 use http::StatusCode;
 
 use super::*;
-use crate::{
-    client::{ApiStatus, decode},
-    informer::Head,
-};
+use crate::client::ApiStatus;
 
 #[test]
 fn a_watch_splits_into_its_lines_however_it_is_cut() {
@@ -30,11 +27,6 @@ fn a_watch_splits_into_its_lines_however_it_is_cut() {
         expected.truncate(too_long.unwrap_or(expected.len() - 1));
         expected.retain(|line| !line.trim_ascii().is_empty());
         assert_eq!((outcome.is_err(), Vec::from_iter(lines.iter().map(|it| &it[..]))), (too_long.is_some(), expected));
-        for line in &lines {
-            if let Some((head, whole)) = Head::read(line).zip(decode::<serde_json::Value>(line).ok()) {
-                assert!(whole["metadata"]["name"].as_str().is_none_or(|name| name == &*head.name.name));
-            }
-        }
         outcome.is_ok()
     });
 }

@@ -40,7 +40,7 @@ impl Intake {
     }
 
     /// Counts objects that come in no page.
-    pub(crate) fn take(&mut self, objects: usize, bytes: usize) -> Result<(), RequestError> {
+    pub fn take(&mut self, objects: usize, bytes: usize) -> Result<(), RequestError> {
         let Self { most, taken, .. } = self;
         (taken.objects, taken.bytes) = (taken.objects + objects, taken.bytes + bytes);
         let limit = match () {

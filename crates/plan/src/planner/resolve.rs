@@ -4,26 +4,26 @@ use std::sync::Arc;
 
 use muster_api::{PlacementRef, Presence};
 
-use super::{Frame, Placed, dependencies::brings, staged};
+use super::{Placed, PlanContext, dependencies::brings, staged};
 use crate::{
-    input::{Definition, Need, Policies, Previous},
+    input::{CrdIdentity, Dependent, Placements, Previous},
     output::{TERMINATING, Verdict},
-    policy::{Policy, PolicyId, Subject},
+    placement::{PlacementId, ResolvedPlacement, Subject},
     tenants::{Access, Contest},
 };
 
 pub enum Governance<'a> {
     Placed(Placed<'a>, PlacementRef),
     /// With the policy that the record names, if that still exists.
-    Deleted(Option<&'a Policy>),
-    Kept(Verdict, Option<&'a Policy>),
+    Deleted(Option<&'a ResolvedPlacement>),
+    Kept(Verdict, Option<&'a ResolvedPlacement>),
 }
 
 /// Also returns the policies that select the template and lose.
-pub fn govern<'a>(frame: &Frame<'a>) -> (Governance<'a>, Vec<PolicyId>) {
+pub fn govern<'a>(frame: &PlanContext<'a>) -> (Governance<'a>, Vec<PlacementId>) {
     let mut outranked = Vec::new();
-    let previous = match frame.input.policies.as_ref().map(|policies| policies.previous) {
-        Ok(Previous::Sound(policy) | Previous::Flawed(policy)) => Some(policy),
+    let previous = match frame.input.placements.as_ref().map(|placements| placements.previous) {
+        Ok(Previous::Sound(placement) | Previous::Flawed(placement)) => Some(placement),
         _ => None,
     };
     let governance =
@@ -32,39 +32,39 @@ pub fn govern<'a>(frame: &Frame<'a>) -> (Governance<'a>, Vec<PolicyId>) {
 }
 
 fn decide<'a>(
-    frame: &Frame<'a>,
-    previous: Option<&'a Policy>,
-    outranked: &mut Vec<PolicyId>,
+    frame: &PlanContext<'a>,
+    previous: Option<&'a ResolvedPlacement>,
+    outranked: &mut Vec<PlacementId>,
 ) -> Result<Governance<'a>, Verdict> {
     let input = frame.input;
     let frozen = |what: &str, reason: &str| Verdict::Frozen(format!("cannot read {what}: {reason}"));
-    let policies = input.policies.clone().map_err(|reason| Verdict::Frozen(reason.to_string()))?;
-    if let (Previous::Unreadable, Some(placement)) =
-        (policies.previous, frame.old.and_then(|old| old.placement.as_ref()))
+    let placements = input.placements.clone().map_err(|reason| Verdict::Frozen(reason.to_string()))?;
+    if let (Previous::Unreadable, Some(reference)) =
+        (placements.previous, frame.old.and_then(|old| old.placement.as_ref()))
     {
-        return Err(frozen(&placement.to_string(), "it does not fit its schema"));
+        return Err(frozen(&reference.to_string(), "it does not fit its schema"));
     }
     let gone = || Verdict::Unplaced("the host no longer has the CRD that defined it".into());
     let template = match (&input.template, input.definition) {
-        (_, Definition::Gone) => return Err(gone()),
+        (_, CrdIdentity::Gone) => return Err(gone()),
         (Presence::Unknown(reason), _) => return Err(frozen("the template", reason)),
         (Presence::Present(template), _) => *template,
         (Presence::Absent, defined) => {
-            let now = if let Definition::Custom(uid) = defined { uid } else { "" };
+            let now = if let CrdIdentity::Custom(uid) = defined { uid } else { "" };
             let same = frame.old.is_none_or(|old| old.definition == now);
-            let remnant = previous.and_then(|policy| Some((policy, staged::remnant(input, policy)?)));
+            let remnant = previous.and_then(|placement| Some((placement, staged::remnant(input, placement)?)));
             return match remnant {
                 _ if !same => Err(gone()),
-                Some((policy, template)) => {
+                Some((placement, template)) => {
                     let placed = Placed {
                         template,
-                        policy,
+                        placement,
                         // Nobody's rights to it were looked up, since no policy selects it any more.
-                        access: if policy.id.is_cluster_wide() { Access::Full } else { Access::Read },
+                        access: if placement.id.is_cluster_wide() { Access::Full } else { Access::Read },
                         implied: frame.old.is_some_and(|old| old.implied),
                         is_remnant: true,
                     };
-                    Ok(Governance::Placed(placed, policy.id.reference(definition(&policies, &policy.id))))
+                    Ok(Governance::Placed(placed, placement.id.reference(definition(&placements, &placement.id))))
                 }
                 None => Ok(Governance::Deleted(previous)),
             };
@@ -87,45 +87,47 @@ fn decide<'a>(
     }
 
     let own = frame.subject(template);
-    let contest = Contest { template: own, holder: input.holder, candidates: policies.candidates };
-    let selecting: Vec<&Policy> = contest.ranked(policies.tenants).into_iter().map(AsRef::as_ref).collect();
+    let contest = Contest { template: own, holder: input.holder, candidates: placements.candidates };
+    let selecting: Vec<&ResolvedPlacement> =
+        contest.ranked(placements.tenants).into_iter().map(AsRef::as_ref).collect();
     let direct = selecting.first().copied();
-    let implied = bringer(input.related.needs, own)
+    let implied = dependency_placement(input.related.dependents, own)
         .map(AsRef::as_ref)
         .filter(|it| direct.is_none_or(|direct| it.enforced && !direct.enforced));
     let winner = implied.or(direct);
-    check_succession(frame, &policies, winner, &selecting)?;
-    outranked.extend(selecting.iter().skip(usize::from(implied.is_none())).map(|policy| policy.id.clone()));
-    let policy = winner.ok_or_else(|| match frame.old {
+    check_succession(frame, &placements, winner, &selecting)?;
+    outranked.extend(selecting.iter().skip(usize::from(implied.is_none())).map(|placement| placement.id.clone()));
+    let placement = winner.ok_or_else(|| match frame.old {
         Some(old) if old.implied => Verdict::Unneeded,
         _ => Verdict::Unplaced("no Placement selects it".into()),
     })?;
-    let reference = policy.id.reference(definition(&policies, &policy.id));
-    let access = contest.access(policy, policies.tenants);
-    let placed = Placed { template, policy, access, implied: implied.is_some(), is_remnant: false };
+    let reference = placement.id.reference(definition(&placements, &placement.id));
+    let access = contest.access(placement, placements.tenants);
+    let placed = Placed { template, placement, access, implied: implied.is_some(), is_remnant: false };
     Ok(Governance::Placed(placed, reference))
 }
 
 /// The best of the policies that bring the template along as a dependency.
-pub fn bringer<'a>(needs: &'a [Need], template: Subject) -> Option<&'a Arc<Policy>> {
-    let bringing = needs.iter().filter_map(|need| need.policy.as_ref()).filter(|policy| brings(policy, template));
+pub fn dependency_placement<'a>(dependents: &'a [Dependent], template: Subject) -> Option<&'a Arc<ResolvedPlacement>> {
+    let bringing =
+        dependents.iter().filter_map(|need| need.placement.as_ref()).filter(|placement| brings(placement, template));
     bringing.min_by(|a, b| a.rank().cmp(&b.rank()))
 }
 
-fn definition<'a>(policies: &Policies<'a>, policy: &PolicyId) -> &'a str {
-    if policy.is_cluster_wide() { policies.cluster_placement_definition } else { policies.placement_definition }
+fn definition<'a>(placements: &Placements<'a>, placement: &PlacementId) -> &'a str {
+    if placement.is_cluster_wide() { placements.cluster_placement_definition } else { placements.placement_definition }
 }
 
 /// A lesser policy must not take a template over, and move its copies, only because the one before it is in doubt.
 fn check_succession(
-    frame: &Frame,
-    policies: &Policies,
-    winner: Option<&Policy>,
-    selecting: &[&Policy],
+    frame: &PlanContext,
+    placements: &Placements,
+    winner: Option<&ResolvedPlacement>,
+    selecting: &[&ResolvedPlacement],
 ) -> Result<(), Verdict> {
     let Some((reference, winner)) = frame.old.and_then(|old| old.placement.as_ref()).zip(winner) else { return Ok(()) };
-    let id = PolicyId::from(reference);
-    match policies.previous {
+    let id = PlacementId::from(reference);
+    match placements.previous {
         Previous::Flawed(flawed)
             if !selecting.iter().any(|p| p.id == id) && winner.id != id && flawed.rank() < winner.rank() =>
         {
@@ -133,7 +135,7 @@ fn check_succession(
         }
         // A policy of the same kind as the lost one was made after the CRD came back, so it is meant.
         Previous::Absent
-            if reference.definition != definition(policies, &id)
+            if reference.definition != definition(placements, &id)
                 && winner.id.is_cluster_wide() != id.is_cluster_wide()
                 && !winner.enforced =>
         {

@@ -3,9 +3,8 @@
 use std::{collections::HashMap, sync::Arc};
 
 use muster_api::MemberName;
+use muster_client::Client;
 use parking_lot::{Mutex, RwLock};
-
-use crate::client::Client;
 
 /// Told when a member gets a client, gets a new one, or (with `None`) loses it.
 pub trait Follower: Send + Sync {
@@ -14,13 +13,13 @@ pub trait Follower: Send + Sync {
 
 /// One client for each ready member. Federated informers and lanes follow it.
 #[derive(Default)]
-pub struct Fleet {
+pub struct MemberClients {
     clients: RwLock<HashMap<MemberName, Client>>,
     /// Held over each change, so that every follower sees the same order.
     followers: Mutex<Vec<std::sync::Weak<dyn Follower>>>,
 }
 
-impl Fleet {
+impl MemberClients {
     /// Adds the member, or replaces its client, which restarts its watches.
     pub fn connect(&self, member: &MemberName, client: Client) {
         let mut followers = self.followers.lock();

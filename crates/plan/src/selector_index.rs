@@ -8,17 +8,17 @@ use std::{
 
 use muster_api::{GroupKind, Labels, ObjectKey};
 
-use crate::policy::{PolicyId, Selector};
+use crate::placement::{PlacementId, Selector};
 
 /// A policy that has resource selectors.
 pub trait Selecting {
-    fn id(&self) -> &PolicyId;
+    fn id(&self) -> &PlacementId;
     fn selectors(&self) -> &[Selector];
 }
 
 /// Each selector is filed under its kind, its namespace, and its name or first label. `None` stands for any.
-pub struct Index<T> {
-    all: HashMap<PolicyId, Arc<T>>,
+pub struct SelectorIndex<T> {
+    all: HashMap<PlacementId, Arc<T>>,
     buckets: HashMap<u64, Vec<Arc<T>>>,
     /// How many selectors there are for each kind and namespace.
     coverage: HashMap<u64, usize>,
@@ -40,7 +40,7 @@ fn hash(value: impl Hash) -> u64 {
     hasher.finish()
 }
 
-fn filing<'a>(id: &'a PolicyId, selector: &'a Selector) -> (Scope<'a>, Detail<'a>) {
+fn filing<'a>(id: &'a PlacementId, selector: &'a Selector) -> (Scope<'a>, Detail<'a>) {
     let objects = &selector.given.objects;
     let label = objects.label_selector.as_ref().and_then(|labels| labels.match_labels.first_key_value());
     let detail = match (&objects.name, label) {
@@ -56,26 +56,26 @@ fn scopes<'a>(kind: &'a GroupKind, home: Option<&'a str>) -> impl Iterator<Item 
     [Some(kind), None].into_iter().flat_map(move |kind| homes().map(move |home| (kind, home)))
 }
 
-impl<T> Default for Index<T> {
+impl<T> Default for SelectorIndex<T> {
     fn default() -> Self {
         Self { all: HashMap::new(), buckets: HashMap::new(), coverage: HashMap::new() }
     }
 }
 
-impl<T: Selecting> Index<T> {
+impl<T: Selecting> SelectorIndex<T> {
     /// Adds the policy, in place of any with its id.
-    pub fn insert(&mut self, policy: Arc<T>) {
-        self.remove(policy.id());
-        for (scope, detail) in policy.selectors().iter().map(|selector| filing(policy.id(), selector)) {
-            self.buckets.entry(hash((scope, detail))).or_default().push(policy.clone());
+    pub fn insert(&mut self, placement: Arc<T>) {
+        self.remove(placement.id());
+        for (scope, detail) in placement.selectors().iter().map(|selector| filing(placement.id(), selector)) {
+            self.buckets.entry(hash((scope, detail))).or_default().push(placement.clone());
             *self.coverage.entry(hash(scope)).or_default() += 1;
         }
-        self.all.insert(policy.id().clone(), policy);
+        self.all.insert(placement.id().clone(), placement);
     }
 
-    pub fn remove(&mut self, id: &PolicyId) {
-        let Some(policy) = self.all.remove(id) else { return };
-        for (scope, detail) in policy.selectors().iter().map(|selector| filing(id, selector)) {
+    pub fn remove(&mut self, id: &PlacementId) {
+        let Some(placement) = self.all.remove(id) else { return };
+        for (scope, detail) in placement.selectors().iter().map(|selector| filing(id, selector)) {
             let (bucket, scope) = (hash((scope, detail)), hash(scope));
             let others = self.buckets.remove(&bucket).into_iter().flatten().filter(|other| other.id() != id);
             self.buckets.extend(Some((bucket, Vec::from_iter(others))).filter(|(_, others)| !others.is_empty()));
@@ -84,7 +84,7 @@ impl<T: Selecting> Index<T> {
         }
     }
 
-    pub fn get(&self, id: &PolicyId) -> Option<&Arc<T>> {
+    pub fn get(&self, id: &PlacementId) -> Option<&Arc<T>> {
         self.all.get(id)
     }
 
@@ -118,7 +118,7 @@ mod tests {
     use proptest::{collection::vec, option, prelude::*, sample::select, test_runner::RngSeed};
 
     use super::*;
-    use crate::policy::{Policy, Subject};
+    use crate::placement::{ResolvedPlacement, Subject};
 
     fn word() -> impl Strategy<Value = String> {
         select(vec!["a", "b"]).prop_map(String::from)
@@ -128,7 +128,7 @@ mod tests {
         proptest::collection::btree_map(word(), word(), 0..3)
     }
 
-    fn policy() -> impl Strategy<Value = Policy> {
+    fn placement() -> impl Strategy<Value = ResolvedPlacement> {
         let selector =
             (select(vec!["*", "Secret", "Namespace"]), option::of(word()), option::of(labels()), option::of(word()));
         (option::of(word()), word(), vec(selector, 1..4)).prop_map(|(home, name, selectors)| {
@@ -142,9 +142,9 @@ mod tests {
                 }
                 .into()
             });
-            Policy {
+            ResolvedPlacement {
                 resources: resources.collect(),
-                id: PolicyId { namespace: home.unwrap_or_default().into(), name: name.into() },
+                id: PlacementId { namespace: home.unwrap_or_default().into(), name: name.into() },
                 uid: String::new(),
                 generation: 1,
                 created: None,
@@ -161,20 +161,20 @@ mod tests {
 
         #[test]
         fn it_misses_no_policy_and_keeps_nothing_of_removed_ones(
-            policies in vec(policy(), 1..8), namespace in option::of(word()), name in word(), labels in labels(),
+            placements in vec(placement(), 1..8), namespace in option::of(word()), name in word(), labels in labels(),
         ) {
-            let mut index = Index::default();
-            policies.iter().for_each(|policy| index.insert(Arc::new(policy.clone())));
+            let mut index = SelectorIndex::default();
+            placements.iter().for_each(|placement| index.insert(Arc::new(placement.clone())));
             let kind = GroupKind::new("", if namespace.is_some() { "Secret" } else { "Namespace" });
             let key = ObjectKey::new(kind, &namespace.unwrap_or_default(), &name);
-            let selects = |policy: &&Arc<Policy>| policy.selects(Subject { key: &key, labels: &labels, home_labels: None });
+            let selects = |placement: &&Arc<ResolvedPlacement>| placement.selects(Subject { key: &key, labels: &labels, home_labels: None });
 
             let mut scanned: Vec<_> = index.all().filter(selects).cloned().collect();
             scanned.sort_by(|a, b| a.id.cmp(&b.id));
             let found: Vec<_> = index.candidates(&key, &labels).iter().filter(selects).cloned().collect();
             prop_assert_eq!(found, scanned);
 
-            policies.iter().for_each(|policy| index.remove(&policy.id));
+            placements.iter().for_each(|placement| index.remove(&placement.id));
             prop_assert!(index.buckets.is_empty() && index.coverage.is_empty());
         }
     }

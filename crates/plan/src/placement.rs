@@ -11,24 +11,24 @@ use crate::{input::Holder, member::Relabel};
 
 /// Names a policy. The namespace is empty for a ClusterPlacement.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct PolicyId {
+pub struct PlacementId {
     pub namespace: std::sync::Arc<str>,
     pub name: std::sync::Arc<str>,
 }
 
-impl From<&PlacementRef> for PolicyId {
+impl From<&PlacementRef> for PlacementId {
     fn from(placement: &PlacementRef) -> Self {
         Self { namespace: placement.namespace.as_str().into(), name: placement.name.as_str().into() }
     }
 }
 
-impl std::fmt::Display for PolicyId {
+impl std::fmt::Display for PlacementId {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         self.reference("").fmt(f)
     }
 }
 
-impl PolicyId {
+impl PlacementId {
     pub fn is_cluster_wide(&self) -> bool {
         self.namespace.is_empty()
     }
@@ -43,8 +43,8 @@ impl PolicyId {
 }
 
 #[derive(Clone, Debug, PartialEq)]
-pub struct Policy {
-    pub id: PolicyId,
+pub struct ResolvedPlacement {
+    pub id: PlacementId,
     pub uid: String,
     pub generation: i64,
     pub created: Option<Time>,
@@ -106,14 +106,14 @@ impl Selector {
     }
 
     /// The one namespace that it looks in as part of this policy, if there is just one.
-    pub fn namespace_under<'a>(&'a self, policy: &'a PolicyId) -> Option<&'a str> {
-        if policy.is_cluster_wide() { self.given.namespace.as_deref() } else { Some(&policy.namespace) }
+    pub fn namespace_under<'a>(&'a self, placement: &'a PlacementId) -> Option<&'a str> {
+        if placement.is_cluster_wide() { self.given.namespace.as_deref() } else { Some(&placement.namespace) }
     }
 
     /// Whether it would match the object, as part of this policy, if it named it and asked for no labels.
-    pub fn could_mean(&self, policy: &PolicyId, key: &ObjectKey) -> bool {
+    pub fn could_mean(&self, placement: &PlacementId, key: &ObjectKey) -> bool {
         self.covers(&key.kind, !key.namespace.is_empty())
-            && self.namespace_under(policy).is_none_or(|namespace| key.home().is_none_or(|home| home == namespace))
+            && self.namespace_under(placement).is_none_or(|namespace| key.home().is_none_or(|home| home == namespace))
     }
 
     fn names_home(&self, key: &ObjectKey) -> bool {
@@ -121,7 +121,7 @@ impl Selector {
     }
 }
 
-impl Policy {
+impl ResolvedPlacement {
     pub fn selects(&self, subject: Subject) -> bool {
         let key = subject.key;
         let is_system = key.home().is_some_and(|home| home.starts_with("kube-"));
@@ -175,8 +175,8 @@ impl Policy {
     }
 }
 
-impl crate::index::Selecting for Policy {
-    fn id(&self) -> &PolicyId {
+impl crate::selector_index::Selecting for ResolvedPlacement {
+    fn id(&self) -> &PlacementId {
         &self.id
     }
 
@@ -187,12 +187,12 @@ impl crate::index::Selecting for Policy {
 
 macro_rules! policy_from {
     ($kind:ty, $enforced:expr) => {
-        impl From<$kind> for Policy {
+        impl From<$kind> for ResolvedPlacement {
             fn from(object: $kind) -> Self {
                 let enforced: fn(&$kind) -> bool = $enforced;
                 Self {
                     enforced: enforced(&object),
-                    id: PolicyId {
+                    id: PlacementId {
                         namespace: object.metadata.namespace.unwrap_or_default().into(),
                         name: object.metadata.name.unwrap_or_default().into(),
                     },

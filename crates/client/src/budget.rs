@@ -68,7 +68,7 @@ impl Budget {
     }
 
     /// Exceeds the budget if parsing `json` down to `depth` levels would. A small document is not even looked at.
-    pub(crate) fn check_parsing(&self, json: &[u8], depth: usize) -> Result<(), RequestError> {
+    pub fn check_parsing(&self, json: &[u8], depth: usize) -> Result<(), RequestError> {
         let Some(account) = &self.0 else { return Ok(()) };
         if json.len().saturating_mul(WORST_GROWTH) > account.limit.load(Relaxed).saturating_sub(self.used()) {
             drop(self.charge(parsed_size(json, depth)));

@@ -22,7 +22,7 @@ use tokio::{
 use super::RequestError;
 
 /// How long a write may go on after the last moment at which it could have begun.
-pub(crate) const OVERRUN: Duration = Duration::from_secs(3);
+pub const OVERRUN: Duration = Duration::from_secs(3);
 
 /// Leave to write, up to a time. It is shut until first extended, and for good once it has run out. A clone is another
 /// handle.
@@ -54,7 +54,7 @@ impl Fence {
         self.0.lock().open_until()
     }
 
-    pub(crate) fn extend(&self, until: Instant) {
+    pub fn extend(&self, until: Instant) {
         let mut state = self.0.lock();
         if !state.has_run_out() {
             state.until = Some(until);
@@ -62,13 +62,13 @@ impl Fence {
     }
 
     /// Ends the leave now.
-    pub(crate) fn shut(&self) {
+    pub fn shut(&self) {
         self.0.lock().until = Some(Instant::now());
     }
 
     /// Refuses further writes, waits up to `patience` for those in flight, and shuts. Returns how much longer some
     /// write may still be carried out.
-    pub(crate) async fn drain(&self, patience: Duration) -> Duration {
+    pub async fn drain(&self, patience: Duration) -> Duration {
         self.0.lock().draining = true;
         let ended = async {
             while self.0.lock().in_flight > 0 {
@@ -81,7 +81,7 @@ impl Fence {
         running_until.max(state.unsure_until).map_or(Duration::ZERO, |end| end.saturating_duration_since(now))
     }
 
-    pub(crate) fn admit(&self) -> Result<Permit, RequestError> {
+    pub fn admit(&self) -> Result<Permit, RequestError> {
         let mut state = self.0.lock();
         let ends = state.open_until().ok_or(RequestError::Fenced)? + OVERRUN;
         state.in_flight += 1;
@@ -90,7 +90,7 @@ impl Fence {
 }
 
 /// One write in flight.
-pub(crate) struct Permit {
+pub struct Permit {
     fence: Fence,
     /// When both sides give it up.
     pub ends: Instant,

@@ -13,7 +13,7 @@ mod exec;
 mod fence;
 mod meter;
 mod pool;
-pub(crate) mod text;
+pub mod text;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -22,6 +22,7 @@ use http::{HeaderValue, Method, Response, StatusCode, header};
 use hyper::body::Incoming;
 use tokio::time::{Instant, timeout_at};
 
+pub(crate) use self::endpoint::is_loopback;
 use self::{
     auth::{Auth, Grant},
     dial::Dialer,
@@ -32,10 +33,9 @@ use self::{
 pub use self::{
     body::{Lines, MAX_LINE, MAX_REPLY},
     error::{ApiStatus, ConnectError, RequestError, StatusCause, decode},
-    fence::Fence,
+    fence::{Fence, OVERRUN},
     meter::Meter,
 };
-pub(crate) use self::{endpoint::is_loopback, fence::OVERRUN};
 use crate::budget::Budget;
 
 /// The field manager of every write.
@@ -43,7 +43,7 @@ pub const FIELD_MANAGER: &str = "muster";
 
 const DEFAULT_DEADLINE: Duration = Duration::from_secs(30);
 const MAX_DEADLINE: Duration = Duration::from_secs(24 * 60 * 60);
-pub(crate) const JSON: &str = "application/json";
+pub const JSON: &str = "application/json";
 
 /// How a patch is to be read.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -179,7 +179,7 @@ impl Client {
     }
 
     /// As [`Self::get_as`], for a list whose objects are parsed one at a time.
-    pub(crate) async fn get_page(&self, path_and_query: &str, accept: &str) -> Result<Bytes, RequestError> {
+    pub async fn get_page(&self, path_and_query: &str, accept: &str) -> Result<Bytes, RequestError> {
         self.call(Call { parsed_depth: 2, ..Call::get(path_and_query, accept) }).await
     }
 

@@ -1,84 +1,63 @@
-use std::{
-    ffi::OsString,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+//! What the controllers share. It outlives their restarts.
 
-use muster_api::MemberName;
-use muster_client::{Client, ConnectError, Oversight, kubeconfig::AllowedPlugin};
-use muster_runtime::{clients::MemberClients, lane::LaneLimits};
-
-use crate::{MemberRegistry, engine::Engine, events::Events, inventory::InventorySettings, metrics};
+use crate::inventory::MirroredKind;
 
 /// The flags of `muster run` that the controllers read.
 #[derive(Clone, Debug)]
 pub struct Settings {
-    /// The value of the label on every copy.
-    pub federation: String,
-    /// muster's own namespace in the host.
-    pub namespace: String,
-    /// The values of `--members`.
-    pub member_files: Vec<OsString>,
-    pub exec_plugins: Vec<AllowedPlugin>,
+    pub index: IndexSettings,
+    pub members: MemberSettings,
     pub probe_interval: Duration,
-    pub removal_delay: Duration,
     pub removal_limit: usize,
     pub lanes: LaneLimits,
     pub inventory: Option<InventorySettings>,
 }
 
-/// What the controllers share. It outlives their restarts.
+#[derive(Clone, Debug)]
+pub struct InventorySettings {
+    pub path: PathBuf,
+    /// Beside the default ones.
+    pub kinds: Vec<MirroredKind>,
+}
+
 pub struct Context {
     pub host: Client,
-    pub settings: Settings,
-    /// A client for each ready member.
-    pub clients: Arc<MemberClients>,
-    pub roster: Arc<MemberRegistry>,
-    pub(crate) enrolled: crate::members::Enrolled,
-    pub(crate) events: Arc<Events>,
-    pub(crate) metrics: metrics::Sources,
-    engine: OnceLock<Arc<Engine>>,
+    pub(crate) settings: Settings,
+    pub(crate) members: Arc<Members>,
+    pub(crate) recorder: Arc<Recorder>,
+    pub(crate) reports: Arc<Reports>,
+    pub(crate) diagnoses: Arc<Diagnoses>,
+    pub(crate) instruments: Arc<Instruments>,
+    watches: OnceLock<Arc<WatchManager>>,
 }
 
 impl Context {
     /// Starts watching the host's MemberClusters. All else starts with the controller that first needs it.
     pub fn new(host: Client, settings: Settings) -> Arc<Self> {
-        Arc::new(Self {
-            roster: MemberRegistry::start(&host),
-            clients: Arc::default(),
-            enrolled: Default::default(),
-            events: Events::start(&host),
-            metrics: Default::default(),
-            engine: OnceLock::new(),
-            host,
-            settings,
-        })
+        let recorder = Arc::new(Recorder::start(&host));
+        let members = Arc::new(Members::new(&host, settings.members.clone(), settings.probe_interval, recorder.clone()));
+        let (diagnoses, (reports, instruments, watches)) = (Arc::new(Diagnoses::new(&members.clients)), Default::default());
+        Arc::new(Self { host, settings, members, recorder, reports, diagnoses, instruments, watches })
     }
 
     /// Why the host's objects cannot be read yet, or any more. Empty when muster is ready.
-    pub fn doubts(&self) -> Vec<String> {
-        let engine = self.engine.get();
-        let statuses = engine.into_iter().flat_map(|engine| engine.statuses());
-        let caches = [("MemberClusters", self.roster.clusters().status())].into_iter().chain(statuses);
-        let discovery = engine.map(|engine| ("discovery", engine.kinds.discovery().err()));
-        let doubts = caches.map(|(what, status)| (what, status.unsynced_reason())).chain(discovery);
-        let admission = engine.and_then(|engine| engine.admission.get());
-        let doubts =
-            doubts.chain(admission.map(|admission| ("admission", admission.unsynced_reason().map(Into::into))));
-        doubts.filter_map(|(what, unsynced_reason)| Some(format!("{what}: {}", unsynced_reason?))).collect()
+    pub fn unready_reasons(&self) -> Vec<String> {
+        let mut reasons = vec![("MemberClusters", self.members.registry.clusters().status().unsynced_reason())];
+        if let Some(index) = self.index() {
+            reasons.extend(index.statuses().map(|(what, status)| (what, status.unsynced_reason())));
+            reasons.extend([("discovery", index.discovery().err()), ("admission", index.admission_problem().map(Into::into))]);
+        }
+        reasons.into_iter().filter_map(|(what, reason)| Some(format!("{what}: {}", reason?))).collect()
     }
 
-    /// A client of the member, behind the same fence as the host's.
-    pub(crate) async fn connect(&self, member: &MemberName, config: kube::Config) -> Result<Client, ConnectError> {
-        let meter = self.metrics.meter(member, &self.roster);
-        Client::connect_under(config, Oversight { meter, ..self.host.oversight() }).await
+    /// For a controller that reads the index. The first to start makes it.
+    pub(crate) fn start_watches(&self) -> Arc<WatchManager> {
+        let start = || Arc::new(WatchManager::new(&self.host, &self.members, self.settings.index.clone()));
+        self.watches.get_or_init(start).clone()
     }
 
-    pub(crate) fn started_engine(&self) -> Option<&Arc<Engine>> {
-        self.engine.get()
-    }
-
-    pub(crate) fn engine(&self) -> &Arc<Engine> {
-        self.engine.get_or_init(|| Engine::start(self))
+    /// `None` if no controller reads it.
+    pub(crate) fn index(&self) -> Option<Index<'_>> {
+        self.watches.get().map(|watches| watches.index())
     }
 }

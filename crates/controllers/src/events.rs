@@ -1,164 +1,145 @@
-//! Events, for what `kubectl describe` should show.
+//! Which changes are worth a Kubernetes Event, and in what words.
 //!
 //! Each tells of a difference between what the host held and what muster has just stored there, so there is none at
-//! rest or after a restart, and none says more than a status does. They go through one bounded queue, and one that
-//! finds no room or cannot be written is only counted.
+//! rest or after a restart, and none says more than a status does.
 
-mod limit;
-mod news;
+use std::collections::BTreeMap;
 
-use std::{
-    sync::{
-        Arc,
-        atomic::{AtomicU64, Ordering::Relaxed},
-    },
-    time::Duration,
+use muster_api::{
+    Condition, Conditions, CopyState, Displacement, HeldRemovals, MemberName, Propagation, PropagationSpec,
+    PropagationStatus,
 };
+use muster_plan::report::ignored_count;
 
-use muster_api::{API_VERSION, MemberCluster, PropagationSpec, Time};
-use muster_client::{Client, resource::ApiResource};
-use muster_plan::placement::{PlacementId, ResolvedPlacement};
-use parking_lot::Mutex;
-use serde_json::{Value, json};
-use tokio::{
-    sync::mpsc,
-    time::{Instant, sleep},
-};
-use tokio_util::task::AbortOnDropHandle;
+/// The most members that a message names.
+const NAMED: usize = 5;
 
-use self::limit::Limit;
-use crate::engine::Engine;
-
-pub use self::news::{News, of_copies, of_holds, of_readiness, of_scaling, of_shares};
-
-const DEADLINE: Duration = Duration::from_secs(5);
-const QUEUE: usize = 1024;
-/// Between two writes, so that a fleet in trouble does not also swamp its host.
-const PAUSE: Duration = Duration::from_millis(50);
-
-pub struct Events {
-    queue: mpsc::Sender<Value>,
-    limit: Mutex<Limit<(Subject, String)>>,
-    counts: Arc<Counts>,
-    _writer: AbortOnDropHandle<()>,
-}
-
-#[derive(Default)]
-struct Counts {
-    written: AtomicU64,
-    failed: AtomicU64,
-    dropped: AtomicU64,
-}
-
-/// The object that an event is shown with.
-#[derive(Clone, PartialEq, Eq, Hash, serde::Serialize)]
-#[serde(rename_all = "camelCase")]
-struct Subject {
-    api_version: String,
-    kind: String,
-    namespace: String,
-    name: String,
-    uid: String,
-}
-
-impl Subject {
-    fn ours(kind: &str, namespace: &str, name: &str, uid: &str) -> Self {
-        let [api_version, kind, namespace, name, uid] = [API_VERSION, kind, namespace, name, uid].map(str::to_owned);
-        Self { api_version, kind, namespace, name, uid }
-    }
-}
-
-impl Events {
-    pub fn start(host: &Client) -> Arc<Self> {
-        let ((queue, waiting), counts) = (mpsc::channel(QUEUE), Arc::<Counts>::default());
-        let writer = tokio::spawn(write(host.with_deadline(DEADLINE), waiting, counts.clone()));
-        Arc::new(Self { queue, limit: Mutex::default(), counts, _writer: AbortOnDropHandle::new(writer) })
-    }
-
-    pub fn on_policy(&self, placement: &ResolvedPlacement, news: News) {
-        let id = &placement.id;
-        let kind = if id.is_cluster_wide() { "ClusterPlacement" } else { "Placement" };
-        self.post(Subject::ours(kind, &id.namespace, &id.name, &placement.uid), news);
-    }
-
-    pub fn on_member(&self, cluster: &MemberCluster, news: Option<News>) {
-        let [name, uid] = [&cluster.metadata.name, &cluster.metadata.uid].map(|it| it.as_deref().unwrap_or_default());
-        news.into_iter().for_each(|news| self.post(Subject::ours("MemberCluster", "", name, uid), news));
-    }
-
-    fn post(&self, subject: Subject, News { is_warning, reason, message }: News) {
-        let is_allowed = self.limit.lock().allows((subject.clone(), reason.clone()), Instant::now());
-        let Some(place) = self.queue.try_reserve().ok().filter(|_| is_allowed) else {
-            self.counts.dropped.fetch_add(1, Relaxed);
-            return;
-        };
-        let now = Time::now().to_string();
-        // The server takes the events of a cluster-scoped object in no other namespace.
-        let home = if subject.namespace.is_empty() { "default" } else { &subject.namespace };
-        place.send(json!({
-            "apiVersion": "v1",
-            "kind": "Event",
-            "metadata": {"generateName": "muster-", "namespace": home},
-            "involvedObject": subject,
-            "type": if is_warning { "Warning" } else { "Normal" },
-            "reason": reason,
-            "message": message,
-            "source": {"component": "muster"},
-            "firstTimestamp": now,
-            "lastTimestamp": now,
-            "count": 1,
-        }));
-    }
-
-    pub fn waiting(&self) -> usize {
-        QUEUE - self.queue.capacity()
-    }
-
-    pub fn outcomes(&self) -> [(&'static str, u64); 3] {
-        let Counts { written, failed, dropped } = &*self.counts;
-        [("written", written), ("failed", failed), ("dropped", dropped)].map(|(name, it)| (name, it.load(Relaxed)))
-    }
+pub fn on_placement(recorder: &Recorder, placement: &ResolvedPlacement, notice: Notice) {
+    let ResolvedPlacement { id, uid, .. } = placement;
+    let kind = if id.is_cluster_wide() { "ClusterPlacement" } else { "Placement" };
+    recorder.on_object([API_VERSION, kind, &id.namespace, &id.name, uid], notice);
 }
 
 /// Tells of a template on the Placement that governs it, or without one on the template itself.
-pub fn on_template(engine: &Engine, record: &PropagationSpec, news: impl IntoIterator<Item = News>) {
-    for news in news {
-        if let Some((placement, _)) =
-            record.placement.as_ref().and_then(|it| engine.placements.get(&PlacementId::from(it)))
-        {
-            engine.events.on_policy(&placement, news);
-            continue;
+pub fn on_template(recorder: &Recorder, index: &Index, spec: &PropagationSpec, notices: impl Iterator<Item = Notice>) {
+    let ResourceRef { api_version, kind, namespace, name } = &spec.resource;
+    for notice in notices {
+        match spec.placement.as_ref().and_then(|it| index.placements.indexed(&it.into())) {
+            Some((placement, _)) => on_placement(recorder, &placement, notice),
+            None => recorder.on_object([api_version, kind, namespace, name, ""], notice),
         }
-        let template = &record.resource;
-        let subject = Subject::ours(&template.kind, &template.namespace, &template.name, "");
-        engine.events.post(Subject { api_version: template.api_version.clone(), ..subject }, news);
     }
 }
 
-async fn write(host: Client, mut waiting: mpsc::Receiver<Value>, counts: Arc<Counts>) {
-    let events = ApiResource::new("v1", "Event", "events", true);
-    while let Some(event) = waiting.recv().await {
-        let path = events.collection(event["metadata"]["namespace"].as_str().unwrap_or_default());
-        let written = host.create(&path, event.to_string().into()).await;
-        (if written.is_ok() { &counts.written } else { &counts.failed }).fetch_add(1, Relaxed);
-        let failure = written.err().inspect(|error| tracing::debug!("cannot write an event: {error}"));
-        sleep(failure.and_then(|error| error.retry_after()).unwrap_or(PAUSE)).await;
+/// The copies that have just failed, and those that have just met a conflict.
+pub fn of_copies(
+    propagation: &PropagationSpec,
+    old: Option<&PropagationStatus>,
+    new: &PropagationStatus,
+) -> impl Iterator<Item = Notice> {
+    [(CopyState::Failed, "CopyFailed"), (CopyState::Conflict, "CopyConflict")].into_iter().filter_map(
+        move |(state, reason)| {
+            let was = |member: &MemberName| {
+                old.iter().flat_map(|old| &old.clusters).any(|it| it.state == state && it.name == *member)
+            };
+            let fresh: Vec<_> = new.clusters.iter().filter(|copy| copy.state == state && !was(&copy.name)).collect();
+            let (cause, members) = (&fresh.first()?.message, list(fresh.iter().map(|copy| copy.name.to_string()))?);
+            Some(Notice::warning(reason, format!("{} in {members}: {cause}", propagation.resource.key())))
+        },
+    )
+}
+
+/// A failover, and replicas that leave some members for others. Scaling is neither.
+pub fn of_shares(old: &PropagationSpec, new: &PropagationSpec) -> impl Iterator<Item = Notice> {
+    let has_failed = |displaced| displaced == Some(Displacement::Failover);
+    let failed = new.clusters.iter().filter(|entry| {
+        has_failed(entry.displaced) && old.cluster(&entry.name).is_some_and(|old| !has_failed(old.displaced))
+    });
+    let failover = list(failed.map(|entry| entry.name.to_string()))
+        .map(|members| Notice::warning("FailedOver", format!("{} fails over from {members}", new.resource.key())));
+    failover.into_iter().chain(of_move(old, new))
+}
+
+/// A new replica count that autoscalers overrule. Zero stops their copies, and the count after it starts them.
+pub fn of_scaling(old: &Propagation, new: &PropagationSpec) -> Option<Notice> {
+    let (before, after) = (old.spec.replicas?.total, new.replicas?.total);
+    let ignored = ignored_count(new, &old.status.as_ref()?.clusters).filter(|_| before > 0 && before != after)?;
+    Some(Notice::warning("ReplicasIgnored", format!("{}: {ignored}", new.resource.key())))
+}
+
+fn of_move(old: &PropagationSpec, new: &PropagationSpec) -> Option<Notice> {
+    let mut shares = BTreeMap::<&MemberName, [u32; 2]>::new();
+    for (when, (propagation, replicas)) in [(old, old.replicas?), (new, new.replicas?)].into_iter().enumerate() {
+        for entry in propagation.clusters.iter().filter(|entry| entry.leaving.is_none()) {
+            shares.entry(&entry.name).or_default()[when] = entry.replicas.unwrap_or(replicas.total);
+        }
     }
+    let those = |ordering| {
+        let changed = shares.iter().filter(|(_, [before, after])| after.cmp(before) == ordering);
+        list(changed.map(|(member, [before, after])| format!("{member} ({before} to {after})")))
+    };
+    let (from, to) = (those(std::cmp::Ordering::Less)?, those(std::cmp::Ordering::Greater)?);
+    Some(Notice::normal("ReplicasMoved", format!("{}: replicas move from {from} to {to}", new.resource.key())))
+}
+
+pub fn of_holds(member: &MemberName, old: Option<&HeldRemovals>, new: Option<&HeldRemovals>) -> Option<Notice> {
+    let HeldRemovals { count, message } = new.filter(|_| old.is_none())?;
+    Some(Notice::warning("RemovalsHeld", format!("{count} held until `muster approve --removals {member}`: {message}")))
+}
+
+/// `None` if there is nothing to list.
+fn list(mut items: impl Iterator<Item = String>) -> Option<String> {
+    let named = items.by_ref().take(NAMED).reduce(|list, item| format!("{list}, {item}"))?;
+    Some(match items.count() {
+        0 => named,
+        others => format!("{named} and {others} more"),
+    })
 }
 
 #[cfg(test)]
 mod tests {
+    use muster_api::{ClusterRecord, ReplicaRecord, Time};
+    use serde_json::{from_value, json};
+
     use super::*;
 
-    #[tokio::test(start_paused = true)]
-    async fn a_flood_is_cut_off_at_the_queue_and_let_out_slowly() {
-        let events = Events::start(&Client::detached());
-        for index in 0..QUEUE + 7 {
-            let news = News { is_warning: true, reason: "Failed".into(), message: String::new() };
-            events.post(Subject::ours("Placement", "shop", &index.to_string(), ""), news);
+    fn propagation(shares: &[u32]) -> PropagationSpec {
+        let entry = |(index, share): (usize, &u32)| ClusterRecord {
+            replicas: Some(*share),
+            ..ClusterRecord::new(format!("m{index}").as_str().into(), "", "", Time::default())
+        };
+        PropagationSpec {
+            resource: from_value(json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"})).unwrap(),
+            replicas: Some(ReplicaRecord { total: shares.iter().sum(), divided: true, ..ReplicaRecord::default() }),
+            clusters: shares.iter().enumerate().map(entry).collect(),
+            ..PropagationSpec::default()
         }
-        assert_eq!(events.waiting(), QUEUE);
-        sleep(PAUSE * 19 / 2).await;
-        assert_eq!(events.outcomes(), [("written", 0), ("failed", 10), ("dropped", 7)]);
+    }
+
+    fn messages(news: impl Iterator<Item = Notice>) -> Vec<String> {
+        news.map(|news| news.message).collect()
+    }
+
+    #[test]
+    fn a_move_and_a_failover_are_told_once_and_scaling_never() {
+        let told = |old, new| messages(of_shares(old, new));
+        let (even, larger, smaller, mut failed) = (propagation(&[2, 2]), propagation(&[3, 2, 1]), propagation(&[1]), propagation(&[0, 4]));
+        failed.clusters[0].displaced = Some(Displacement::Failover);
+        assert_eq!(
+            told(&even, &failed),
+            ["Deployment web fails over from m0", "Deployment web: replicas move from m0 (2 to 0) to m1 (2 to 4)"]
+        );
+        assert_eq!([told(&failed, &failed), told(&even, &larger), told(&even, &smaller)].concat(), [""; 0]);
+    }
+
+    #[test]
+    fn copies_that_fail_together_make_one_short_event_and_a_new_message_makes_none() {
+        let status = |failed: usize, message: &str| -> PropagationStatus {
+            let copy = |index| json!({"name": format!("m{index}"), "state": "Failed", "message": message});
+            from_value(json!({"clusters": (0..failed).map(copy).collect::<Vec<_>>()})).unwrap()
+        };
+        let told = |old, new| messages(of_copies(&propagation(&[]), Some(&old), &new));
+        assert_eq!(told(status(1, "x"), status(9, "y")), ["Deployment web in m1, m2, m3, m4, m5 and 3 more: y"]);
+        assert_eq!(told(status(2, "x"), status(2, "y")), [""; 0]);
     }
 }

@@ -18,7 +18,7 @@ use muster_plan::{
     member::{Member, Reach},
 };
 use muster_runtime::{
-    backoff::Retry,
+    backoff::Delays,
     informer::{CacheStatus, Event, Federated, Informer, Name, Reader, Reading, Source},
     registry::{Failure, Registration},
 };
@@ -45,7 +45,9 @@ const NAME: &str = "ingress-uid";
 const SYSTEM: &str = "kube-system";
 
 /// How long the choice of the first uid waits for members that have not been heard from.
-const PATIENCE: Duration = Duration::from_secs(10);
+const FIRST_UID_TIMEOUT: Duration = Duration::from_secs(10);
+const FIRST_PAUSE: Duration = Duration::from_millis(200);
+const LONGEST_PAUSE: Duration = Duration::from_secs(30);
 
 struct ConfigMap {
     uids: Uids,
@@ -55,7 +57,7 @@ struct ConfigMap {
 
 /// Where a write goes.
 #[derive(Clone, PartialEq, Eq, Hash)]
-enum Target {
+enum WriteTarget {
     Host,
     Member(MemberName),
 }
@@ -70,20 +72,20 @@ struct Controller {
 type Write = BoxFuture<'static, Result<bool, RequestError>>;
 
 async fn run(context: Arc<Context>, stop: CancellationToken) -> Result<(), Failure> {
-    let mut edits = context.roster.edits();
+    let mut edits = context.members.registry.edits();
     let news = Arc::new(Notify::new());
     let controller = Controller::start(context, &news);
-    let patient_until = Instant::now() + PATIENCE;
+    let patient_until = Instant::now() + FIRST_UID_TIMEOUT;
     // A target stays busy through the pause after its write, so each has one write at a time and delays no other.
     let (mut busy, mut writes) = (HashSet::new(), FuturesUnordered::new());
-    let mut retries: HashMap<Target, Retry> = HashMap::new();
+    let mut retries: HashMap<WriteTarget, Delays> = HashMap::new();
     loop {
         let patient = Instant::now() < patient_until;
         let needed = controller.needed(patient);
         retries.retain(|target, _| busy.contains(target) || needed.iter().any(|(other, _)| other == target));
         for (target, write) in needed.into_iter().filter(|(target, _)| busy.insert(target.clone())) {
-            let first = || Retry::new(Duration::from_millis(200), Duration::from_secs(30));
-            let pause = retries.entry(target.clone()).or_insert_with(first).delay();
+            let first = || delays(FIRST_PAUSE, LONGEST_PAUSE);
+            let pause = retries.entry(target.clone()).or_insert_with(first).next().unwrap_or(LONGEST_PAUSE);
             writes.push(attempt(target, write, pause));
         }
         tokio::select! {
@@ -97,10 +99,10 @@ async fn run(context: Arc<Context>, stop: CancellationToken) -> Result<(), Failu
 }
 
 /// The pause follows a success too, so that a rival who undoes each write is answered ever more slowly.
-async fn attempt(target: Target, write: Write, pause: Duration) -> Target {
+async fn attempt(target: WriteTarget, write: Write, pause: Duration) -> WriteTarget {
     let place = match &target {
-        Target::Host => "the host",
-        Target::Member(name) => name,
+        WriteTarget::Host => "the host",
+        WriteTarget::Member(name) => name,
     };
     let outcome = write.await;
     match &outcome {
@@ -121,16 +123,16 @@ impl Controller {
         let on_host = Box::new(move |_| from_host.notify_one());
         let on_member = move |_: &MemberName, _: Event<ConfigMap>| from_members.notify_one();
         Self {
-            record: Informer::start(context.host.clone(), source(&context.settings.namespace), reader.clone(), on_host),
-            in_members: Federated::start(&context.clients, source(SYSTEM), reader, on_member),
+            record: Informer::start(context.host.clone(), source(&context.settings.index.namespace), reader.clone(), on_host),
+            in_members: Federated::start(&context.members.clients, source(SYSTEM), reader, on_member),
             context,
         }
     }
 
     /// The writes that would bring the fleet in step. None starts until it is polled.
-    fn needed(&self, patient: bool) -> Vec<(Target, Write)> {
-        let record = self.record.get(&Name::new(&self.context.settings.namespace, NAME)).known();
-        let (Some(members), Ok(record)) = (self.context.roster.members(), record) else { return Vec::new() };
+    fn needed(&self, patient: bool) -> Vec<(WriteTarget, Write)> {
+        let record = self.record.get(&Name::new(&self.context.settings.index.namespace, NAME)).known();
+        let (Some(members), Ok(record)) = (self.context.members.registry.members(), record) else { return Vec::new() };
         let members: Vec<_> = members.iter().filter(|member| member.spec.leave.is_none()).collect();
         let held =
             members.iter().filter_map(|member| match self.in_members.get(&member.name, &Name::new(SYSTEM, NAME)) {
@@ -144,14 +146,14 @@ impl Controller {
         let Some(uid) = record.as_ref().map(|record| &record.uids.uid).filter(|uid| !uid.is_empty()) else {
             let waits = patient && members.iter().any(|member| self.is_awaited(member));
             let first = first_uid(&holders).filter(|_| !waits);
-            return Vec::from_iter(first.map(|uid| (Target::Host, self.record_uid(uid, record.as_deref()))));
+            return Vec::from_iter(first.map(|uid| (WriteTarget::Host, self.record_uid(uid, record.as_deref()))));
         };
         let writable = held.iter().zip(&holders).filter(|(_, holder)| !holder.suspended);
         let writes = writable.filter_map(|((member, map), holder)| {
             let provider_uid = provider_uid(*holder, &holders);
             let patch = map.patch(json!({"uid": uid, "provider-uid": provider_uid}));
             (map.uids.uid != *uid || map.uids.provider_uid != provider_uid)
-                .then(|| (Target::Member(member.name.clone()), self.write_member(member.name.clone(), patch)))
+                .then(|| (WriteTarget::Member(member.name.clone()), self.write_member(member.name.clone(), patch)))
         });
         writes.collect()
     }
@@ -171,7 +173,7 @@ impl Controller {
         let data = json!({"uid": uid});
         let patch = record.map(|record| record.patch(data.clone()));
         Box::pin(async move {
-            let (host, namespace) = (&context.host, &context.settings.namespace);
+            let (host, namespace) = (&context.host, &context.settings.index.namespace);
             let new = json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": NAME}, "data": data});
             store.wrote(&match patch {
                 Some(patch) => host.patch(&resource().object(namespace, NAME), Patch::Merge, patch.into()).await?,
@@ -184,8 +186,8 @@ impl Controller {
     fn write_member(&self, name: MemberName, patch: String) -> Write {
         let (context, store) = (self.context.clone(), self.in_members.member(&name));
         Box::pin(async move {
-            let (Some(_pass), Some(client), Some(store)) =
-                (context.roster.pass(&name), context.clients.client(&name), store)
+            let (Some(_permit), Some(client), Some(store)) =
+                (context.members.registry.permit(&name), context.members.clients.client(&name), store)
             else {
                 return Ok(false);
             };

@@ -32,8 +32,8 @@ use tokio::{
 use tokio_util::sync::CancellationToken;
 
 use self::{
-    feeds::{Origin, Origins},
-    mirror::Turns,
+    feeds::{MemberFeeds, ReadableMembers},
+    mirror::ListPermits,
     queue::Queue,
 };
 use crate::Context;
@@ -51,21 +51,14 @@ pub(crate) const REGISTRATION: Registration<Context> = Registration {
     start: |context, workers, stop| run(context, workers, stop).boxed(),
 };
 
-#[derive(Clone, Debug)]
-pub struct InventorySettings {
-    pub path: PathBuf,
-    /// Beside the default ones.
-    pub kinds: Vec<MirroredKind>,
-}
-
 /// Each member's newest client, until the controller has taken it. `None` for one that lost its client.
 #[derive(Default)]
-struct News {
+struct ClientChanges {
     clients: Mutex<BTreeMap<MemberName, Option<Client>>>,
     arrived: Notify,
 }
 
-impl Follower for News {
+impl Follower for ClientChanges {
     fn follow(self: Arc<Self>, member: &MemberName, client: Option<&Client>) {
         self.clients.lock().insert(member.clone(), client.cloned());
         self.arrived.notify_one();
@@ -85,17 +78,17 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
 }
 
 async fn mirror(context: &Context, kinds: Vec<MirroredKind>, queue: Queue, workers: usize) {
-    let origins = watch::Sender::new(Origins::new());
+    let origins = watch::Sender::new(ReadableMembers::new());
     let supervised = |kind: &MirroredKind| {
         let (kind, queue, origins) = (kind.clone(), queue.clone(), origins.subscribe());
         part(&kind.id().to_string(), move |_| feeds::run(kind.clone(), queue.clone(), origins.clone()))
     };
     let _parts: JoinSet<()> = kinds.iter().map(supervised).collect();
 
-    let (mut edits, news) = (context.roster.edits(), Arc::<News>::default());
-    context.clients.subscribe(news.clone());
+    let (mut edits, news) = (context.members.registry.edits(), Arc::<ClientChanges>::default());
+    context.members.clients.subscribe(news.clone());
     let fleet_turns = Arc::new(Semaphore::new(workers));
-    let (mut clients, mut present) = (HashMap::new(), Origins::new());
+    let (mut clients, mut present) = (HashMap::new(), ReadableMembers::new());
     let mut enrolled: Option<Vec<MemberName>> = None;
     loop {
         let changed = std::mem::take(&mut *news.clients.lock());
@@ -105,7 +98,7 @@ async fn mirror(context: &Context, kinds: Vec<MirroredKind>, queue: Queue, worke
             clients.extend(client.map(|client| (member, client)));
         }
         // While the host cannot be read nobody has left, and the rows stay.
-        if let Some(members) = context.roster.members() {
+        if let Some(members) = context.members.registry.members() {
             let members: Vec<_> = members.iter().map(|member| member.name.clone()).collect();
             if enrolled.as_ref() != Some(&members) {
                 present.retain(|member, _| members.binary_search(member).is_ok());
@@ -115,7 +108,7 @@ async fn mirror(context: &Context, kinds: Vec<MirroredKind>, queue: Queue, worke
             }
         }
         for (member, client) in enrolled.iter().flatten().filter_map(|member| clients.get_key_value(member)) {
-            let origin = || Arc::new(Origin { client: client.clone(), turns: Turns::new(fleet_turns.clone()) });
+            let origin = || Arc::new(MemberFeeds { client: client.clone(), turns: ListPermits::new(fleet_turns.clone()) });
             present.entry(member.clone()).or_insert_with(origin);
         }
         origins.send_replace(present.clone());

@@ -1,29 +1,45 @@
-//! muster's controllers: they gather what the planner needs, and carry out what it decides.
+//! muster's controllers: they ask the index, call the planner, and carry out what it decides.
 //!
-//! They may depend on `api`, `plan`, `runtime` and `inventory`. A new controller is one entry in [`registry`].
+//! ```text
+//! WatchManager ─ Change ─┬─► sync ─ Reports ─┬─► status
+//!                        │                   ├─► rollout
+//!                        └───────────────────┘
+//! ```
+//!
+//! No controller imports another. They share a [`Context`], and a new one is one entry in [`registry`]. The crate may
+//! depend on every other but `preview` and `cli`.
 
 mod context;
-mod engine;
+mod diagnoses;
 mod events;
+mod host_writes;
 mod ingress_uid;
+mod instruments;
 pub mod inventory;
-pub mod members;
+mod latency;
 pub mod metrics;
-pub mod preview;
+mod reports;
 mod rollout;
-mod roster;
 mod status;
 mod sync;
 
-pub use context::{Context, Settings};
-pub use engine::{archive::Archive, identity, kinds::scale_paths};
-use muster_runtime::registry::Registry;
-pub use roster::{MemberRegistry, WritePass};
+use futures::FutureExt;
+
+pub use self::context::{Context, InventorySettings, Settings};
+
+const MEMBERS: Registration<Context> = Registration {
+    name: "members",
+    about: "Reads the members' credentials, probes each member, and writes its status",
+    // Each member has a task of its own instead.
+    workers: 1,
+    on_by_default: true,
+    start: |context, _, stop| muster_members::run(context.members.clone(), stop).boxed(),
+};
 
 /// Every controller that `muster run` can start.
 pub fn registry() -> Registry<Context> {
     Registry::new(vec![
-        members::REGISTRATION,
+        MEMBERS,
         sync::REGISTRATION,
         rollout::REGISTRATION,
         status::REGISTRATION,

@@ -2,8 +2,6 @@
 //!
 //! A label is a member's name or one of a fixed few words, never an object's name or namespace.
 
-mod latency;
-
 use std::{
     collections::HashMap,
     fmt,
@@ -17,11 +15,10 @@ use parking_lot::Mutex;
 
 use crate::{
     Context, MemberRegistry,
-    engine::{Engine, shelf::name_of},
+    index::{Engine, shelf::name_of},
     sync::Lanes,
 };
 
-pub(crate) use self::latency::Latency;
 
 /// Each has a series even at zero, so that a sum or an alert over it always has a value.
 const STATES: [CopyState; 11] = {
@@ -33,29 +30,12 @@ const PHASES: [Phase; 8] = {
     [Progressing, AwaitingApproval, Unproven, Soaking, Paused, Complete, Halted, RolledBack]
 };
 
-/// What a scrape needs, and cannot reach through the roster or the engine.
-#[derive(Default)]
-pub(crate) struct Sources {
-    meters: Mutex<HashMap<MemberName, Arc<Meter>>>,
-    /// Those of the sync controller's present run.
-    pub lanes: Mutex<Weak<Lanes>>,
-}
-
-impl Sources {
-    /// The member's meter, which outlasts a change of its credentials.
-    pub fn meter(&self, member: &MemberName, roster: &MemberRegistry) -> Arc<Meter> {
-        let mut meters = self.meters.lock();
-        meters.retain(|name, meter| Arc::strong_count(meter) > 1 || roster.member(name).is_some());
-        meters.entry(member.clone()).or_default().clone()
-    }
-}
-
 /// Adds them all to `sheet`.
 pub fn write(context: &Context, sheet: &mut Sheet) -> fmt::Result {
     // The last known ones, so that members do not vanish from the graphs while the host is away.
-    let clusters = context.roster.clusters().entries();
+    let clusters = context.members.registry.clusters().entries();
     let names: Vec<_> = clusters.iter().map(|(name, _)| MemberName::from(&*name.name)).collect();
-    let members: Vec<_> = names.iter().filter_map(|name| context.roster.member(name)).collect();
+    let members: Vec<_> = names.iter().filter_map(|name| context.members.registry.member(name)).collect();
     let ready = members.iter().map(|member| (&*member.name, u32::from(member.is_ready())));
     sheet.gauges("muster_member_ready", "Whether the member answers and accepts muster.", "member", ready)?;
     let suspended = members.iter().map(|member| (&*member.name, u32::from(member.spec.suspend)));
@@ -69,15 +49,15 @@ pub fn write(context: &Context, sheet: &mut Sheet) -> fmt::Result {
     sheet.counters(
         "muster_events_total",
         "Kubernetes Events, by what became of them.",
-        context.events.outcomes().map(|(outcome, count)| ([("outcome", outcome)], count)),
+        context.recorder.outcomes().map(|(outcome, count)| ([("outcome", outcome)], count)),
     )?;
-    let Some(engine) = context.started_engine() else { return Ok(()) };
-    queues(context, engine, &names, sheet)?;
-    copies(engine, &names, sheet)
+    let Some(index) = context.index() else { return Ok(()) };
+    queues(context, &names, sheet)?;
+    copies(&index, &context.reports, &names, sheet)
 }
 
 fn requests(context: &Context, members: &[MemberName], sheet: &mut Sheet) -> fmt::Result {
-    let meters = context.metrics.meters.lock().clone();
+    let meters = context.members.meters();
     let meters = || members.iter().filter_map(|member| Some((&**member, meters.get(member)?)));
     sheet.counters(
         "muster_member_requests_total",
@@ -96,49 +76,42 @@ fn requests(context: &Context, members: &[MemberName], sheet: &mut Sheet) -> fmt
     sheet.counters("muster_host_request_errors_total", "Requests to the host that failed.", errors)
 }
 
-fn queues(context: &Context, engine: &Engine, members: &[MemberName], sheet: &mut Sheet) -> fmt::Result {
-    let board = &engine.board;
-    let depths = [
-        ("objects", board.keys.due()),
-        ("sweeps", board.sweeps.due()),
-        ("statuses", board.statuses.due()),
-        ("rollouts", board.rollouts.due()),
-        ("events", context.events.waiting()),
-    ];
+fn queues(context: &Context, members: &[MemberName], sheet: &mut Sheet) -> fmt::Result {
+    let controllers = context.instruments.controllers();
+    let known: HashMap<_, _> = controllers.iter().flat_map(|it| it.queue_depths()).collect();
+    let depths = ["objects", "sweeps", "statuses", "rollouts"].map(|name| (name, known.get(name).copied().unwrap_or(0)));
+    let depths = depths.into_iter().chain([("events", context.recorder.waiting())]);
     sheet.gauges("muster_queue_depth", "Work that is due and has not begun.", "queue", depths)?;
-    let lanes = context.metrics.lanes.lock().upgrade();
-    let depths = members.iter().map(|member| (&**member, lanes.as_ref().map_or(0, |lanes| lanes.depth(member))));
+    let depths = members.iter().map(|member| (&**member, controllers.iter().map(|it| it.lane_depth(member)).sum::<usize>()));
     sheet.gauges("muster_lane_depth", "Writes that wait in the member's lane.", "member", depths)?;
-    let entries = board.member_backoff.len() + board.record_backoff.len() + board.status_backoff.len();
+    let entries: usize = controllers.iter().map(|it| it.backoff_entries()).sum();
     sheet.gauge("muster_backoff_entries", "Writes that failed lately and have not succeeded since.", entries)?;
     sheet.metric(
         "muster_propagation_latency_seconds",
         "From seeing a template's change until a member has accepted it.",
-        &board.latency.seconds,
+        &context.instruments.latency.seconds,
     )
 }
 
-fn copies(engine: &Engine, members: &[MemberName], sheet: &mut Sheet) -> fmt::Result {
+fn copies(index: &Index, reports: &Reports, members: &[MemberName], sheet: &mut Sheet) -> fmt::Result {
     // Counted outside the lock, which every plan takes.
-    let reports = engine.board.memos.lock().reports();
-    let states = reports.iter().flat_map(|report| &report.status.clusters).map(|copy| copy.state);
+    let all = Vec::from_iter(reports.objects().all().map(|(_, report)| report.clone()));
+    let states = all.iter().flat_map(|report| &report.status.clusters).map(|copy| copy.state);
     tally(sheet, ("muster_copies", "Copies in all members.", "state"), &STATES, states)?;
-    let rollouts = engine.rollouts.store().entries();
-    let phases = rollouts.iter().map(|(_, rollout)| rollout.spec.phase);
+    let phases = index.rollouts.all().map(|rollout| rollout.spec.phase);
     tally(sheet, ("muster_rollouts", "Placements with a rollout.", "phase"), &PHASES, phases)?;
-    let stored = engine.placements.all().into_iter();
+    let stored = index.placements.all().into_iter();
     let stored =
-        stored.filter_map(|placement| engine.placements.store(&placement.id).get(&name_of(&placement.id)).present());
+        stored.filter_map(|placement| index.placements.stored(&placement.id).present());
     let frozen = stored.filter(|placement| {
         let synced = placement.status.as_ref().and_then(|status| status.conditions.get(Condition::SYNCED));
         synced.is_some_and(|synced| synced.reason == "Frozen")
     });
     sheet.gauge("muster_frozen_placements", "Placements that cannot read what they need.", frozen.count())?;
 
-    let ledger = &engine.board.ledger;
-    let held = members.iter().map(|member| (&**member, ledger.lock().held(member).map_or(0, |held| held.count)));
+    let held = members.iter().map(|member| (&**member, reports.member(member, MemberReport::held).map_or(0, |held| held.count)));
     sheet.gauges("muster_held_removals", "Removals that wait for approval.", "member", held)?;
-    let strays = members.iter().map(|member| (&**member, ledger.lock().strays(member).map_or(0, |it| it.count)));
+    let strays = members.iter().map(|member| (&**member, reports.member(member, MemberReport::strays).map_or(0, |it| it.count)));
     sheet.gauges("muster_strays", "Copies that no template accounts for.", "member", strays)
 }
 

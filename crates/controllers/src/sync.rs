@@ -1,47 +1,31 @@
-//! The `sync` controller: plans each object, records the plan in the host, and hands its actions to the lanes.
+//! The `sync` controller: plans each object, stores the plan in its Propagation, and hands the writes to the lanes.
 //!
 //! ```text
-//! sweep ─► keys ─► gather ─► plan ─► dispatch ─┬─ lanes ─► write
-//!                                              └─ record ─► lanes ─► write
+//! Change ─► queues ─► reconcile: snapshot, plan, persist, enqueue, publish ─► Reports
+//!             ▲                                              │
+//!             └─────────────── WriteResult ◄─ lanes ◄────────┘
 //! ```
 //!
 //! It is the same for every kind. A reconcile waits only on the host, never on a member.
 
-pub(crate) mod contents;
-pub(crate) mod data;
-mod dispatch;
-pub(crate) mod gather;
+mod enqueue;
+mod in_flight;
 mod lanes;
-mod neighbours;
-mod order;
+mod pass;
+mod persist;
+mod queues;
 mod reconcile;
-mod record;
 mod removals;
-mod report;
-pub(crate) mod rights;
+mod resync;
 mod scan;
-pub(crate) mod selection;
-pub(crate) mod sites;
-pub(crate) mod source;
-pub(crate) mod sweep;
-pub(crate) mod unmatched;
+mod state;
+#[cfg(test)]
+mod tests;
+mod trigger;
 mod write;
 
-use std::{sync::Arc, time::Duration};
-
 use futures::FutureExt;
-use muster_runtime::{
-    deliverer::run_workers,
-    registry::{Failure, Registration},
-};
-use tokio_util::sync::CancellationToken;
-
-use self::scan::Scanner;
-pub(crate) use self::{gather::Halt, lanes::Lanes, record::is_overtaken};
-use crate::{
-    Context,
-    engine::{Engine, admission::Admission, board::Sweep},
-};
+use tracing::Instrument;
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "sync",
@@ -51,58 +35,49 @@ pub(crate) const REGISTRATION: Registration<Context> = Registration {
     start: |context, workers, stop| run(context, workers, stop).boxed(),
 };
 
+const RESYNC_WORKERS: usize = 2;
 /// How often the watches that nothing needs any more are ended.
-const RETIRE: Duration = Duration::from_secs(120);
+const RETIRE_INTERVAL: Duration = Duration::from_secs(120);
 
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
-    let engine = context.engine().clone();
-    engine.admission.get_or_init(|| Admission::start(&engine.host, &engine.board));
-    let lanes = Arc::new(Lanes::new(engine.clone()));
-    *context.metrics.lanes.lock() = Arc::downgrade(&lanes);
-    let _scanner = Scanner::start(&engine);
-    let board = &engine.board;
-    board.sweep(Sweep::All);
+    let watches = context.start_watches();
+    let Context { reports, diagnoses, instruments, .. } = &*context;
+    let shared = Arc::new(SyncShared::new(reports, diagnoses, instruments, context.settings.removal_limit));
+    let lanes = Arc::new(Lanes::new(Writer { context: context.clone(), watches: watches.clone(), shared: shared.clone() }));
+    let queues = &shared.queues;
+    watches.changes.subscribe(shared.clone());
+    diagnoses.changes.subscribe(queues.clone());
+    reports.follow(queues.clone());
+    instruments.register(lanes.clone());
+    watches.require_admission();
+    queues.resyncs.deliver(Resync::All, Trigger::Start);
+    let _scanner = Scanner::start(&context, &watches);
 
-    let (planning, sweeping) = ((engine.clone(), lanes.clone()), engine.clone());
-    let keys = run_workers(board.keys.clone(), workers, stop.clone(), move |key, priority| {
-        let (engine, lanes) = planning.clone();
-        async move {
-            reconcile::reconcile(&engine, &lanes, &key, priority).await;
-            engine.board.planned(&key);
+    let reconciler = Arc::new(Reconciler { context: context.clone(), watches: watches.clone(), shared: shared.clone(), lanes: lanes.clone() });
+    let resyncer = reconciler.clone();
+    let objects = run_workers(queues.objects.clone(), workers, stop.clone(), move |key: ObjectKey, trigger| {
+        let (reconciler, span) = (reconciler.clone(), reconcile_span("sync", &key, &trigger));
+        let work = async move {
+            let requeue = reconciler.reconcile(&key, trigger).await;
+            reconciler.shared.queues.planned(key, requeue);
+        };
+        work.instrument(span)
+    });
+    let resyncs = run_workers(queues.resyncs.clone(), RESYNC_WORKERS, stop, move |scope, trigger| {
+        let resyncer = resyncer.clone();
+        async move { resync(&resyncer, scope, trigger).await }
+    });
+    let retiring = async {
+        loop {
+            sleep(RETIRE_INTERVAL).await;
+            retire(&watches, reports);
         }
-    });
-    let sweeps = run_workers(board.sweeps.clone(), 2, stop, move |sweep, priority| {
-        let engine = sweeping.clone();
-        async move { sweep::run(&engine, sweep, priority).await }
-    });
+    };
+    let (writes, propagations) = (shared.write_backoff.run_collector(), shared.propagation_backoff.run_collector());
     let outcome = tokio::select! {
-        outcome = async { tokio::try_join!(keys, sweeps) } => outcome.map(drop),
-        _ = async { tokio::join!(engine.kinds.follow(), board.collect(), engine.identity.keep(&engine), follow_members(&engine, &lanes), follow_labels(&engine), retire(&engine)) } => Ok(()),
+        outcome = async { tokio::try_join!(objects, resyncs) } => outcome.map(drop),
+        _ = async { tokio::join!(watches.run(), writes, propagations, retiring) } => Ok(()),
     };
     lanes.drain().await;
     outcome
-}
-
-async fn follow_members(engine: &Engine, lanes: &Lanes) {
-    loop {
-        let changed = engine.roster.changes().next().await;
-        lanes.retain(|member| engine.roster.member(member).is_some());
-        engine.board.ledger.lock().retain(|member| engine.roster.member(member).is_some());
-        sweep::members_changed(engine, changed);
-    }
-}
-
-async fn follow_labels(engine: &Engine) {
-    loop {
-        for relabel in engine.roster.relabels().next().await {
-            engine.board.sweep(Sweep::Relabel(relabel));
-        }
-    }
-}
-
-async fn retire(engine: &Engine) {
-    loop {
-        tokio::time::sleep(RETIRE).await;
-        sweep::retire(engine);
-    }
 }

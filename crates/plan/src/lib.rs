@@ -21,7 +21,9 @@ pub mod input;
 pub mod inputs_digest;
 pub mod json;
 pub mod kinds;
-pub mod leavers;
+pub mod history;
+pub mod order;
+pub mod removal;
 pub mod member;
 pub mod output;
 pub mod overrides;
@@ -41,4 +43,4 @@ mod tiebreak;
 pub mod unmatched;
 pub mod yaml;
 
-pub use planner::{dependency_placement, plan};
+pub use planner::{Resolution, plan, resolve_placement, why_outranked};

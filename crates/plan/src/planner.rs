@@ -29,7 +29,7 @@ use std::cell::Cell;
 
 use muster_api::{Leave, LeaveCause, OnDelete, Presence, PropagationSpec, ResourceRef, Time};
 
-pub use self::resolve::dependency_placement;
+pub use self::resolve::{Resolution, resolve_placement, why_outranked};
 use self::{
     dependencies::Wanted,
     resolve::Governance,

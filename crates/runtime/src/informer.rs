@@ -109,18 +109,14 @@ impl Source {
 /// A [`Store`] and the task that fills it. Dropping it ends the watch.
 pub struct Informer<T> {
     store: Arc<Store<T>>,
-    _task: Option<AbortOnDropHandle<()>>,
+    _task: AbortOnDropHandle<()>,
 }
 
 impl<T: Send + Sync + 'static> Informer<T> {
     pub fn start(client: Client, source: Source, reader: Reader<T>, handler: Handler<T>) -> Self {
         let store = Arc::new(Store::new(reader, handler, client.budget().clone()));
-        if client.is_detached() {
-            store.stop_following();
-            return Self { store, _task: None };
-        }
         let task = tokio::spawn(follow(client, source, store.clone()));
-        Self { store, _task: Some(AbortOnDropHandle::new(task)) }
+        Self { store, _task: AbortOnDropHandle::new(task) }
     }
 
     /// The cache alone, which does not keep the watch alive. It answers *unknown* once the watch has ended.

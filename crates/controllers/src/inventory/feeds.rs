@@ -16,24 +16,24 @@ use tokio::{
 
 use super::{
     kinds::MirroredKind,
-    mirror::{Mirror, Turns},
+    mirror::{Mirror, ListPermits},
     queue::Queue,
 };
 
 /// A member that can be read. A new client, or a new membership, makes a new one.
-pub struct Origin {
+pub struct MemberFeeds {
     pub client: Client,
-    pub turns: Turns,
+    pub turns: ListPermits,
 }
 
-pub type Origins = BTreeMap<MemberName, Arc<Origin>>;
+pub type ReadableMembers = BTreeMap<MemberName, Arc<MemberFeeds>>;
 
-pub async fn run(kind: MirroredKind, queue: Queue, mut origins: watch::Receiver<Origins>) -> Result<(), Failure> {
+pub async fn run(kind: MirroredKind, queue: Queue, mut origins: watch::Receiver<ReadableMembers>) -> Result<(), Failure> {
     let feed = |member: &MemberName| Arc::new(Feed { member: member.clone(), kind: kind.id() });
-    let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<MemberName, (Arc<Origin>, AbortHandle)>::new());
+    let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<MemberName, (Arc<MemberFeeds>, AbortHandle)>::new());
     loop {
         let wanted = origins.borrow_and_update().clone();
-        let is_outdated = |member: &MemberName, (origin, _): &mut (Arc<Origin>, AbortHandle)| {
+        let is_outdated = |member: &MemberName, (origin, _): &mut (Arc<MemberFeeds>, AbortHandle)| {
             !wanted.get(member).is_some_and(|wanted| Arc::ptr_eq(wanted, origin))
         };
         for (member, (_, task)) in running.extract_if(.., is_outdated).collect::<Vec<_>>() {

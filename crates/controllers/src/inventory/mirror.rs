@@ -12,12 +12,12 @@ use super::queue::Queue;
 
 /// One member's leave to list. It takes one of the fleet's turns at most, so a slow member leaves the rest to others.
 #[derive(Clone)]
-pub struct Turns {
+pub struct ListPermits {
     member: Arc<Semaphore>,
     clients: Arc<Semaphore>,
 }
 
-impl Turns {
+impl ListPermits {
     pub fn new(clients: Arc<Semaphore>) -> Self {
         Self { member: Arc::new(Semaphore::new(1)), clients }
     }
@@ -26,14 +26,14 @@ impl Turns {
 pub struct Mirror {
     feed: Arc<Feed>,
     queue: Queue,
-    turns: Turns,
+    turns: ListPermits,
     status: Mutex<CacheStatus>,
     /// As the member served the kind at the last list.
     api_version: Mutex<Arc<str>>,
 }
 
 impl Mirror {
-    pub fn new(feed: Arc<Feed>, queue: Queue, turns: Turns) -> Self {
+    pub fn new(feed: Arc<Feed>, queue: Queue, turns: ListPermits) -> Self {
         Self { feed, queue, turns, status: Mutex::new(CacheStatus::Listing), api_version: Mutex::new("".into()) }
     }
 }
@@ -69,7 +69,7 @@ impl Sink for Mirror {
     }
 
     async fn begin_list(&self, resource: Arc<ApiResource>) -> Self::Listing {
-        let Turns { member, clients } = self.turns.clone();
+        let ListPermits { member, clients } = self.turns.clone();
         let turns = [member.acquire_owned().await.ok(), clients.acquire_owned().await.ok()];
         *self.api_version.lock() = resource.api_version().into();
         let ApiResource { plural, short_names, namespaced, .. } = Arc::unwrap_or_clone(resource);

@@ -5,27 +5,26 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_api::{MemberName, OtherHost};
 use muster_runtime::informer::CacheStatus;
 
-use crate::engine::{Engine, kind::key_of};
+use crate::index::{Engine, kind::key_of};
 
 /// A member's users can write any id on an object.
 const MOST_HOSTS: usize = 20;
 const MOST_NAMESPACES: usize = 5;
 
 /// `None` while that is not known, and under a chosen federation name.
-pub fn of(engine: &Engine, member: &MemberName) -> Option<Vec<OtherHost>> {
-    let identity = engine.identity.get().filter(|it| it.own.is_some() && it.unsynced_reason.is_none())?;
-    if !engine.board.ledger.lock().is_scanned(member) {
-        return None;
-    }
+pub fn other_hosts(index: &Index, member: &MemberName) -> Option<Vec<OtherHost>> {
+    let identity = index.identity().filter(|it| it.own.is_some() && it.unsynced_reason.is_none())?;
     let mut hosts = BTreeMap::<_, (u32, BTreeSet<_>)>::new();
-    for kind in engine.kinds.all_running() {
-        let Some(copies) = kind.watched_copies() else { continue };
-        let store = copies.member(member).filter(|store| store.status() != CacheStatus::Listing)?;
-        for (name, copy) in store.entries().into_iter().filter(|(_, copy)| !identity.answers_for(copy.host)) {
-            let key = key_of(&kind.kind, name);
-            let record = engine.records.get(&key).known().ok()?;
-            let provenance = copy.provenance(record.as_ref().and_then(|record| record.metadata.uid.as_deref()));
-            if !identity.owns(provenance, record.as_ref().map(|record| &record.spec), Some(member)) {
+    for kind in index.kinds() {
+        if kind.copies_since().is_none() {
+            continue;
+        }
+        let cache = kind.copies(member).filter(|cache| cache.status() != CacheStatus::Listing)?;
+        for (name, copy) in cache.list(None).into_iter().filter(|(_, copy)| !identity.answers_for(copy.host)) {
+            let key = key_of(&kind.info().kind, name);
+            let propagation = index.propagations.get(&key).known().ok()?;
+            let provenance = copy.provenance(propagation.as_ref().and_then(|propagation| propagation.metadata.uid.as_deref()));
+            if !identity.owns(provenance, propagation.as_ref().map(|propagation| &propagation.spec), Some(member)) {
                 let (count, namespaces) = hosts.entry(copy.host).or_default();
                 *count += 1;
                 namespaces.extend(key.home().map(str::to_owned));

@@ -11,55 +11,49 @@ use muster_plan::{
 
 use super::{is_settled, replace};
 use crate::{
-    engine::{Engine, board::Reportable, flaws, memo::Report, shelf::name_of},
+    index::{Engine, board::Reportable, flaws, memo::Report, shelf::name_of},
     sync::unmatched,
 };
 
+use muster_index::validation::override_problem;
+
 const LISTED_FAILURES: usize = 10;
-const RETRY: Duration = Duration::from_millis(300);
 
-pub async fn write(engine: &Engine, id: &OverrideId) -> Result<(), RequestError> {
-    let store = engine.overrides.store(id);
-    let Some((override_policy, resource)) = store.get(&name_of(id)).present().zip(store.resource()) else {
-        return Ok(());
-    };
-    let is_indexed =
-        engine.overrides.get(id).is_some_and(|(indexed, _)| indexed.generation == override_policy.generation);
-    let is_settled = is_indexed && is_settled(engine, None);
-    let reports = if is_settled { reports(engine, id) } else { Vec::new() };
-    // Helm and `kubectl wait` go on once a new generation is observed, and must then find no earlier status.
-    let is_new =
-        override_policy.status.as_ref().is_none_or(|stored| stored.observed_generation != override_policy.generation);
-    if !is_settled || (is_new && !reports.iter().all(|(key, report)| is_stored(engine, key, report))) {
-        engine.board.report(Reportable::Override(id.clone()), RETRY);
-        return Ok(());
+impl StatusWriter {
+    pub async fn write_override(&self, id: &OverrideId) -> Result<StatusOutcome, RequestError> {
+        let index = self.watches.index();
+        let Some(policy) = index.overrides.stored(id).present() else { return Ok(StatusOutcome::Unchanged) };
+        let is_indexed = index.overrides.indexed(id).is_some_and(|(indexed, _)| indexed.generation == policy.generation);
+        if !is_indexed || !self.is_settled(None) {
+            return Ok(StatusOutcome::Waits(UNSETTLED_RETRY));
+        }
+        let reports = self.context.reports.objects().under(&PolicyKey::Override(id.clone()));
+        let must_wait = match policy.status.as_ref().is_none_or(|stored| stored.observed_generation != policy.generation) {
+            // Helm and `kubectl wait` go on once a new generation is observed, and must then find no earlier status.
+            true => !reports.iter().all(|(key, report)| self.is_stored(key, report)),
+            false => self.is_starting() && reports.iter().any(|(_, report)| report.awaits_a_member()),
+        };
+        let status = status(&index, &policy, &reports);
+        match policy.status.as_ref() == Some(&status) {
+            _ if must_wait => Ok(StatusOutcome::Waits(UNSETTLED_RETRY)),
+            true => Ok(StatusOutcome::Unchanged),
+            false => self.replace_own(&self.watches.host.overrides, name_of(id), &policy.uid, &status).await,
+        }
     }
-    let status = status(engine, &override_policy, &reports);
-    if override_policy.status.as_ref() != Some(&status) {
-        let path = resource.object(&id.namespace, &id.name);
-        store.wrote(&replace(&engine.host, &path, ("uid", &override_policy.uid), &status).await?);
+
+    /// Whether the object's statuses are of the report's inputs. That of a template is written first.
+    fn is_stored(&self, key: &ObjectKey, report: &Report) -> bool {
+        let Some(propagation) = self.watches.index().propagations.get(key).present() else { return true };
+        propagation.status.as_ref().is_some_and(|stored| stored.inputs_digest == report.status.inputs_digest)
+            || (propagation.omits_inputs_digest() && !self.queue.pacing.lock().is_pending(key))
     }
-    Ok(())
 }
 
-fn reports(engine: &Engine, id: &OverrideId) -> Vec<(ObjectKey, Arc<Report>)> {
-    let memos = engine.board.memos.lock();
-    memos.under(&Reportable::Override(id.clone())).filter_map(|key| Some((key.clone(), memos.report(key)?))).collect()
-}
-
-/// Whether the object's statuses are of the report's inputs. That of a template is written first.
-fn is_stored(engine: &Engine, key: &ObjectKey, report: &Report) -> bool {
-    let Some(record) = engine.records.get(key).present() else { return true };
-    let is_written = || engine.board.memos.lock().get(key).is_none_or(|memo| memo.dirty_since.is_none());
-    record.status.as_ref().is_some_and(|stored| stored.inputs_digest == report.status.inputs_digest)
-        || (record.omits_inputs_digest() && is_written())
-}
-
-fn status(engine: &Engine, override_policy: &OverridePolicy, reports: &[(ObjectKey, Arc<Report>)]) -> OverrideStatus {
-    let mut status = OverrideStatus { observed_generation: override_policy.generation, ..OverrideStatus::default() };
+fn status(index: &Index, policy: &OverridePolicy, reports: &[(ObjectKey, Arc<Report>)]) -> OverrideStatus {
+    let mut status = OverrideStatus { observed_generation: policy.generation, ..OverrideStatus::default() };
     let mut outcomes = Vec::new();
     for (key, report) in reports {
-        for outcome in report.overrides.iter().filter(|outcome| outcome.id == override_policy.id) {
+        for outcome in report.overrides.iter().filter(|outcome| outcome.id == policy.id) {
             outcomes.push((key, outcome));
             status.objects += 1;
             status.copies += outcome.members.len() as u32;
@@ -71,36 +65,27 @@ fn status(engine: &Engine, override_policy: &OverridePolicy, reports: &[(ObjectK
             }));
         }
     }
-    let misspelt = engine.kinds.discovery().ok().and_then(|discovery| {
-        let selector = override_policy
-            .resources
-            .iter()
-            .chain(&override_policy.exclude)
-            .find(|it| flaws::is_misspelt(it, &discovery))?;
-        Some(flaws::unknown_kind(selector, &discovery))
-    });
-    let (holds, reason, message) = match (override_policy.problem(), misspelt, status.failures.first()) {
-        (Some(problem), ..) => (false, "Invalid", problem.to_owned()),
-        (_, Some(problem), _) => (false, problem.reason, problem.message),
-        (.., Some(first)) => (
+    let (holds, reason, message) = match (override_problem(policy, index.discovery().ok().as_deref()), status.failures.first()) {
+        (Some(problem), _) => (false, problem.reason, problem.message),
+        (_, Some(first)) => (
             false,
             "Failed",
             format!("{} is not written to {}: {}", first.resource.key(), first.cluster, first.message),
         ),
         _ => (true, Condition::READY, String::new()),
     };
-    status.conditions = override_policy.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
+    status.conditions = policy.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
     status.conditions.set(Condition::new(
         Condition::READY,
         holds,
         reason,
         message,
-        override_policy.generation,
+        policy.generation,
         Time::now(),
     ));
-    if let Some(members) = engine.roster.members() {
-        let unmatched = unmatched::of_override(engine, override_policy, &outcomes, &members);
-        note_unmatched(&mut status.conditions, &unmatched, override_policy.generation, Time::now());
+    if let Some(members) = index.members() {
+        let unmatched = index.unmatched_in_override(policy, &outcomes, &members);
+        note_unmatched(&mut status.conditions, &unmatched, policy.generation, Time::now());
     }
     status
 }

@@ -14,24 +14,26 @@ use muster_runtime::informer::CacheStatus;
 
 use super::replace;
 use crate::{
-    engine::{Engine, board::Reportable, flaws::flaws, shelf::name_of},
+    index::{Engine, board::Reportable, flaws::flaws, shelf::name_of},
     sync::{selection::selection, unmatched},
 };
+
+use muster_index::validation;
 
 /// How soon a status that is waiting for its objects is tried again, at the latest.
 const RETRY: Duration = Duration::from_secs(1);
 
-pub async fn write(engine: &Engine, id: &PlacementId) -> Result<(), RequestError> {
-    let store = engine.placements.store(id);
-    let (Some(placement), Some((indexed, epoch))) = (store.get(&name_of(id)).present(), engine.placements.get(id))
-    else {
-        return Ok(());
+impl StatusWriter {
+pub async fn write_placement(&self, id: &PlacementId) -> Result<StatusOutcome, RequestError> {
+    let index = self.watches.index();
+    let Some((placement, (indexed, epoch))) = index.placements.stored(id).present().zip(index.placements.indexed(id)) else {
+        return Ok(StatusOutcome::Unchanged);
     };
-    let Some(status) = status(engine, &placement, epoch).filter(|_| indexed.generation == placement.generation) else {
-        engine.board.report(Reportable::ResolvedPlacement(id.clone()), RETRY);
-        return Ok(());
-    };
-    let Some(resource) = store.resource().filter(|_| placement.status.as_ref() != Some(&status)) else { return Ok(()) };
+    let status = status(&index, &self.context.reports, &placement, epoch);
+    let Some(status) = status.filter(|_| indexed.generation == placement.generation) else { return Ok(StatusOutcome::Waits(RETRY)) };
+    if placement.status.as_ref() == Some(&status) {
+        return Ok(StatusOutcome::Unchanged);
+    }
     let was = placement.status.as_ref().and_then(|stored| stored.conditions.get(Condition::SYNCED));
     if let Some(flawed) =
         status.conditions.get(Condition::SYNCED).filter(|it| ["UnknownKind", "Invalid"].contains(&&*it.reason))
@@ -39,54 +41,51 @@ pub async fn write(engine: &Engine, id: &PlacementId) -> Result<(), RequestError
     {
         tracing::warn!("{id}: {}", flawed.message);
     }
-    let reply =
-        replace(&engine.host, &resource.object(&id.namespace, &id.name), ("uid", &placement.uid), &status).await?;
-    store.wrote(&reply);
-    Ok(())
+    self.replace_own(&self.watches.host.placements, name_of(id), &placement.uid, &status).await
+}
 }
 
 /// `None` until every object that it selects has been planned under this generation.
-fn status(engine: &Engine, placement: &ResolvedPlacement, epoch: u64) -> Option<PlacementStatus> {
-    let mut problems = flaws(placement, &*engine.kinds.discovery().ok()?, &engine.settings.namespace);
+fn status(index: &Index, reports: &Reports, placement: &ResolvedPlacement, epoch: u64) -> Option<PlacementStatus> {
+    let mut problems = validation::problems(placement, &*index.discovery().ok()?, &index.settings.namespace);
     let mut can_plan = true;
-    for (what, status) in engine.statuses().into_iter().chain([("MemberClusters", engine.roster.clusters().status())]) {
+    for (what, status) in index.all_statuses() {
         if status == CacheStatus::Listing {
             return None;
         }
         if let Some(reason) = status.unsynced_reason() {
             can_plan = false;
-            problems.push(muster_plan::report::Problem {
-                reason: "Frozen",
-                message: format!("cannot read the host's {what}: {reason}"),
-            });
+            problems.push(Problem::frozen(format!("cannot read the host's {what}: {reason}")));
         }
     }
-    if let Some(problem) = engine.rollouts.problems.lock().get(&placement.id).cloned() {
+    if let Some(problem) = reports.rollout_problem(&placement.id) {
         can_plan = false;
         problems.push(problem);
     }
-    let selection = selection(engine, placement);
-    let needed = engine.records.needs().dependencies(Some(&placement.id));
-    if selection.partial || (can_plan && needed.iter().any(|key| is_unplanned(engine, key))) {
+    let selection = index.selection(placement);
+    let needed = index.propagations.dependencies(Some(&placement.id));
+    let is_unplanned = |key: &ObjectKey| {
+        reports.get(key).is_none() && (index.kind(&key.kind).is_some_and(|kind| kind.is_listing()) || !reports.is_idle())
+    };
+    if selection.partial || (can_plan && needed.iter().any(is_unplanned)) {
         return None;
     }
-    can_plan &= selection.flaws.iter().all(|problem| problem.reason != "Frozen");
-    problems.extend(selection.flaws.iter().cloned());
+    can_plan &= !selection.is_frozen();
+    problems.extend(selection.problems.iter().cloned());
 
-    let memos = engine.board.memos.lock();
-    let selected: Vec<_> = selection.templates.iter().map(|(key, _)| memos.report(key)).collect();
-    let is_unlisted = |key: &&ObjectKey| selection.templates.binary_search_by(|(other, _)| other.cmp(key)).is_err();
-    let others = memos.under(&Reportable::ResolvedPlacement(placement.id.clone())).filter(is_unlisted);
-    let others: Vec<_> = others.filter_map(|key| Some((key.clone(), memos.report(key)?))).collect();
-    drop(memos);
+    let objects = reports.objects();
+    let selected: Vec<_> = selection.templates.iter().map(|(key, _)| objects.get(key)).collect();
+    let mut others = objects.under(&PolicyKey::Placement(placement.id.clone()));
+    drop(objects);
+    others.retain(|(key, _)| selection.templates.binary_search_by(|(other, _)| other.cmp(key)).is_err());
 
     let mut tally = Tally::default();
-    if let Some(members) = engine.roster.members() {
-        let others = unmatched::of_policy(engine, placement, &selection, &members);
+    if let Some(members) = index.members() {
+        let others = index.unmatched_in_placement(placement, &selection, &members);
         tally.unmatched(muster_plan::unmatched::members(placement, &members), others);
     }
     for ((key, template), report) in selection.templates.iter().zip(selected) {
-        let Some(report) = report.filter(|report| report.epoch >= epoch) else {
+        let Some(report) = report.filter(|report| report.is_as_of(epoch)) else {
             if can_plan {
                 return None;
             }
@@ -114,11 +113,6 @@ fn status(engine: &Engine, placement: &ResolvedPlacement, epoch: u64) -> Option<
             _ => {}
         }
     }
-    let rollout = engine.rollouts.get(&placement.id).present().filter(|_| placement.rules.rollout.is_some());
+    let rollout = index.rollouts.get(&placement.id).present().filter(|_| placement.rules.rollout.is_some());
     Some(tally.finish(placement, &problems, rollout.map(|rollout| (&rollout.spec).into()), Time::now()))
-}
-
-fn is_unplanned(engine: &Engine, key: &ObjectKey) -> bool {
-    let is_listing = engine.kinds.running(&key.kind).is_some_and(|kind| kind.is_listing());
-    engine.board.memos.lock().report(key).is_none() && (is_listing || !engine.board.is_idle())
 }

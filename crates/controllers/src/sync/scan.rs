@@ -14,6 +14,7 @@ use muster_client::{
 };
 use muster_plan::copy::is_ours;
 use muster_runtime::{backoff::Retry, clients::Follower};
+use muster_index::validation::can_propagate;
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::time::sleep;
@@ -26,55 +27,53 @@ use crate::engine::{
 };
 
 /// Placing copies comes first, and starts most of the watches that would be searched for.
-const DELAY: Duration = Duration::from_secs(2);
+const DELAY: Duration = Duration::from_millis(1500);
+const LONGEST_DELAY: Duration = Duration::from_secs(60);
 /// What the watches of one more kind take across the fleet. The member that calls for them pays.
 const KIND_BYTES: usize = 512 << 10;
 
 pub struct Scanner {
-    engine: Weak<Engine>,
+    watches: Arc<WatchManager>,
+    reports: Arc<Reports>,
     scans: Mutex<HashMap<MemberName, AbortOnDropHandle<()>>>,
 }
 
 impl Scanner {
-    pub fn start(engine: &Arc<Engine>) -> Arc<Self> {
-        let scanner = Arc::new(Self { engine: Arc::downgrade(engine), scans: Mutex::default() });
-        engine.clients.subscribe(scanner.clone());
+    pub fn start(context: &Context, watches: &Arc<WatchManager>) -> Arc<Self> {
+        let scanner = Arc::new(Self { watches: watches.clone(), reports: context.reports.clone(), scans: Mutex::default() });
+        context.members.clients.subscribe(scanner.clone());
         scanner
     }
 }
 
 impl Follower for Scanner {
     fn follow(self: Arc<Self>, member: &MemberName, client: Option<&Client>) {
-        let Some(engine) = self.engine.upgrade() else { return };
         let mut scans = self.scans.lock();
         scans.remove(member);
-        engine.board.ledger.lock().set_scanned(member, false);
+        self.reports.set_scanned(member, false);
         if let Some(client) = client {
-            let scan = until_done(engine, member.clone(), client.clone());
+            let scan = until_done(self.watches.clone(), self.reports.clone(), member.clone(), client.clone());
             scans.insert(member.clone(), AbortOnDropHandle::new(tokio::spawn(scan)));
         }
     }
 }
 
-async fn until_done(engine: Arc<Engine>, member: MemberName, client: Client) {
-    let mut retry = Retry::new(DELAY, Duration::from_secs(60));
-    loop {
+async fn until_done(watches: Arc<WatchManager>, reports: Arc<Reports>, member: MemberName, client: Client) {
+    for delay in delays(DELAY, LONGEST_DELAY) {
         // Until the host has been read, no kind is watched yet, and the search would fetch every copy.
-        while engine.is_listing() {
+        while watches.index().is_listing_host() || watches.index().is_listing_templates() {
             sleep(DELAY / 4).await;
         }
-        sleep(retry.delay()).await;
-        match scan(&engine, &client).await {
-            Ok(()) => break,
+        sleep(delay).await;
+        match scan(&watches, &client).await {
+            Ok(()) => return reports.set_scanned(&member, true),
             Err(reason) => tracing::debug!(%member, "cannot search for strays: {reason}"),
         }
     }
-    engine.board.ledger.lock().set_scanned(&member, true);
-    engine.board.report(Reportable::Member(member), Duration::ZERO);
 }
 
-async fn scan(engine: &Engine, client: &Client) -> Result<(), Arc<str>> {
-    let federation = &engine.settings.federation;
+async fn scan(watches: &WatchManager, client: &Client) -> Result<(), Arc<str>> {
+    let federation = &watches.index().settings.federation;
     let discovery = Discovery::fetch(client).await.map_err(|error| error.to_string())?;
     let label = format!("{}={federation}", labels::FEDERATION);
     // Version 0 is answered from the server's cache.
@@ -82,7 +81,7 @@ async fn scan(engine: &Engine, client: &Client) -> Result<(), Arc<str>> {
     let mut charges = Vec::new();
     for resource in discovery.resources().filter(|resource| can_propagate(resource)) {
         let kind = kind_of(resource);
-        if engine.kinds.running(&kind).is_some_and(|kind| kind.watched_copies().is_some()) {
+        if watches.index().kind(&kind).is_some_and(|kind| kind.copies_since().is_some()) {
             continue;
         }
         let has_copies = match client.get_as(&with_query(&resource.collection(""), query), METADATA_LIST).await {
@@ -96,7 +95,7 @@ async fn scan(engine: &Engine, client: &Client) -> Result<(), Arc<str>> {
         if has_copies {
             charges.push(client.budget().charge(KIND_BYTES));
             client.budget().check().map_err(|error| error.to_string())?;
-            engine.kinds.get(&kind, Some(&resource.api_version())).await?.inspect(|kind| _ = kind.copies());
+            watches.start_copies(kind, &resource.api_version()).await?;
         }
     }
     Ok(())

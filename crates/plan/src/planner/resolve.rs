@@ -88,30 +88,59 @@ fn decide<'a>(
 
     let own = frame.subject(template);
     let contest = Contest { template: own, holder: input.holder, candidates: placements.candidates };
-    let selecting: Vec<&ResolvedPlacement> =
-        contest.ranked(placements.tenants).into_iter().map(AsRef::as_ref).collect();
-    let direct = selecting.first().copied();
-    let implied = dependency_placement(input.related.dependents, own)
-        .map(AsRef::as_ref)
-        .filter(|it| direct.is_none_or(|direct| it.enforced && !direct.enforced));
-    let winner = implied.or(direct);
+    let Resolution { winner, implied, selecting } =
+        resolve_placement(&contest, placements.tenants, input.related.dependents);
+    let winner = winner.map(AsRef::as_ref);
     check_succession(frame, &placements, winner, &selecting)?;
-    outranked.extend(selecting.iter().skip(usize::from(implied.is_none())).map(|placement| placement.id.clone()));
+    outranked.extend(selecting.iter().skip(usize::from(!implied)).map(|placement| placement.id.clone()));
     let placement = winner.ok_or_else(|| match frame.old {
         Some(old) if old.implied => Verdict::Unneeded,
         _ => Verdict::Unplaced("no Placement selects it".into()),
     })?;
     let reference = placement.id.reference(definition(&placements, &placement.id));
     let access = contest.access(placement, placements.tenants);
-    let placed = Placed { template, placement, access, implied: implied.is_some(), is_remnant: false };
+    let placed = Placed { template, placement, access, implied, is_remnant: false };
     Ok(Governance::Placed(placed, reference))
 }
 
-/// The best of the policies that bring the template along as a dependency.
-pub fn dependency_placement<'a>(dependents: &'a [Dependent], template: Subject) -> Option<&'a Arc<ResolvedPlacement>> {
-    let bringing =
-        dependents.iter().filter_map(|need| need.placement.as_ref()).filter(|placement| brings(placement, template));
-    bringing.min_by(|a, b| a.rank().cmp(&b.rank()))
+/// Which Placement governs a template.
+pub struct Resolution<'a> {
+    pub winner: Option<&'a Arc<ResolvedPlacement>>,
+    /// The winner does not select the template, but something that refers to it.
+    pub implied: bool,
+    /// Those that select the template, best first.
+    pub selecting: Vec<&'a Arc<ResolvedPlacement>>,
+}
+
+/// A Placement that selects the template beats one that brings it along for `dependents`, unless only that is enforced.
+pub fn resolve_placement<'a>(contest: &Contest<'a>, tenants: Access, dependents: &'a [Dependent]) -> Resolution<'a> {
+    let selecting = contest.ranked(tenants);
+    let direct = selecting.first().copied();
+    let implied = dependency_placement(dependents, contest.template)
+        .filter(|it| direct.is_none_or(|direct| it.enforced && !direct.enforced));
+    Resolution { winner: implied.or(direct), implied: implied.is_some(), selecting }
+}
+
+/// The best of the Placements that bring the template along as a dependency.
+fn dependency_placement<'a>(dependents: &'a [Dependent], template: Subject) -> Option<&'a Arc<ResolvedPlacement>> {
+    let placements = dependents.iter().filter_map(|dependent| dependent.placement.as_ref());
+    placements.filter(|placement| brings(placement, template)).min_by(|a, b| a.rank().cmp(&b.rank()))
+}
+
+/// Why `loser` does not govern what `winner` does.
+pub fn why_outranked(winner: &ResolvedPlacement, loser: &ResolvedPlacement) -> String {
+    let (won, lost) = (winner.rules.priority, loser.rules.priority);
+    if loser.rank() < winner.rank() && !winner.enforced && !loser.id.is_cluster_wide() {
+        "it does not name this kind, which its namespace's tenants may not write".into()
+    } else if winner.enforced && !loser.enforced {
+        "it is not enforced".into()
+    } else if won != lost {
+        format!("its priority {lost} is below {won}")
+    } else if winner.id.is_cluster_wide() != loser.id.is_cluster_wide() {
+        "at the same priority, a Placement beats a ClusterPlacement".into()
+    } else {
+        "at the same priority, the first name wins".into()
+    }
 }
 
 fn definition<'a>(placements: &Placements<'a>, placement: &PlacementId) -> &'a str {
@@ -123,7 +152,7 @@ fn check_succession(
     frame: &PlanContext,
     placements: &Placements,
     winner: Option<&ResolvedPlacement>,
-    selecting: &[&ResolvedPlacement],
+    selecting: &[&Arc<ResolvedPlacement>],
 ) -> Result<(), Verdict> {
     let Some((reference, winner)) = frame.old.and_then(|old| old.placement.as_ref()).zip(winner) else { return Ok(()) };
     let id = PlacementId::from(reference);

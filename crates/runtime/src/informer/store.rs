@@ -216,28 +216,9 @@ impl<T> Store<T> {
         handler(Event::Changed { name: name.clone(), old, new: None, origin: Origin::Write });
     }
 
-    /// Takes the last known entries for the whole truth, whatever the cluster says from now on.
-    pub fn stop_following(&self) {
-        let _handler = self.handler.lock();
-        let mut state = self.state.write();
-        (state.closed, state.status) = (true, CacheStatus::Synced);
-    }
-
-    /// Stops following, and holds this entry as if the cluster had it. `None` takes the entry away.
-    pub fn suppose(&self, name: Name, entry: Option<T>) {
-        self.replace(name, entry.map_or(Presence::Absent, |entry| Presence::Present(Arc::new(entry))));
-    }
-
-    /// As [`Self::suppose`], for an object that is yet to be read.
-    pub fn suppose_object(&self, name: Name, object: &Value) {
-        self.replace(name, self.read(object.to_string().as_bytes()).0);
-    }
-
-    fn replace(&self, name: Name, value: Presence<Arc<T>>) {
-        self.stop_following();
-        let (handler, new) = (self.handler.lock(), value.clone().present());
-        let old = self.state.write().slots.insert(name.clone(), self.slot(&name, 0, (value, 0)));
-        handler(Event::Changed { name, old: old.and_then(|slot| slot.entry()), new, origin: Origin::Write });
+    /// Every entry, the unreadable ones too, whatever the status.
+    pub fn contents(&self) -> BTreeMap<Name, Presence<Arc<T>>> {
+        self.state.read().slots.iter().map(|(name, slot)| (name.clone(), slot.value.clone())).collect()
     }
 
     /// An ADDED or MODIFIED event.

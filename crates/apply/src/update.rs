@@ -1,0 +1,72 @@
+//! Updates a copy only in a version that was seen to be ours.
+
+use muster_api::CopyState;
+use muster_client::{Patch, decode};
+use muster_plan::{content::Desired, copy::ManagedCopy, output::ObjectVersion, patch};
+use serde_json::Value;
+
+use super::{Stop, Writer, is_conflict, refusal};
+
+/// Applies that may lose to another writer, after the first, before the update is made without a version.
+const RETRIES: usize = 2;
+
+impl<D: Destination> Writer<'_, D> {
+    pub async fn update(&self, desired: &Desired, target: &ObjectVersion, exact: bool) -> Result<(), Stop> {
+        let fits = |copy: &ManagedCopy| {
+            let replicas = copy.live.vitals.replicas.map(|replicas| replicas.desired);
+            copy.live.uid == target.uid && (!exact || replicas == desired.replicas)
+        };
+        // Its status may have changed while the write waited in its lane.
+        let cached = self.destination.cached();
+        let cached = cached.filter(|copy| fits(copy) && copy.written_under(&self.write.propagation_uid));
+        let version = cached.as_ref().map_or(&target.resource_version, |copy| &copy.live.resource_version);
+        match self.apply(desired, Some(&target.uid), version).await {
+            Err(stop) if is_conflict(&stop) => Box::pin(self.update_again(desired, target, fits)).await,
+            applied => applied,
+        }
+    }
+
+    /// Most conflicts are with the copy's own controller, and are no reason to back off.
+    async fn update_again(
+        &self,
+        desired: &Desired,
+        target: &ObjectVersion,
+        fits: impl Fn(&ManagedCopy) -> bool,
+    ) -> Result<(), Stop> {
+        let mut retries = 0;
+        loop {
+            self.destination.token().await;
+            let (live, copy) = self.still_ours(target).await?;
+            if !fits(&copy) {
+                self.destination.observed(live.to_string().as_bytes());
+                return Err(refusal(CopyState::Pending, "its replica count changed in the member"));
+            }
+            if retries == RETRIES {
+                return self.update_by_patch(desired, target, &live).await;
+            }
+            match self.apply(desired, Some(&target.uid), &copy.live.resource_version).await {
+                Err(stop) if is_conflict(&stop) => retries += 1,
+                applied => return applied,
+            }
+        }
+    }
+
+    async fn update_by_patch(&self, desired: &Desired, target: &ObjectVersion, live: &Value) -> Result<(), Stop> {
+        let wanted: Value = {
+            let (_permit, client) = self.permit(self.write.privileged)?;
+            let (path, body) = (format!("{}?dryRun=All", self.path), self.body(desired, Some(&target.uid), None));
+            decode(&client.patch(&path, Patch::Apply, body.into()).await?)?
+        };
+        // Without a status subresource, a change of the status is a new generation too.
+        let same_spec = self.served.has_subresource("status");
+        let send = async |patch: Value| match self.patch(Patch::Json, patch.to_string()).await {
+            // The dry run has passed validation, so it is a test of the patch that failed.
+            Err(Stop::Request(error)) if error.code() == Some(422) => {
+                Err(refusal(CopyState::Pending, "it changed in the member while it was being updated"))
+            }
+            reply => reply,
+        };
+        let patched = decode(&send(patch::content(live, &wanted, same_spec)).await?)?;
+        self.applied(desired, &send(patch::ownership(&patched, &wanted, same_spec)).await?)
+    }
+}

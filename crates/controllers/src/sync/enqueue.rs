@@ -1,0 +1,116 @@
+//! Decides which of a plan's actions go to their lanes now.
+
+use std::time::Instant;
+use muster_apply::Write;
+use muster_plan::tenants::RBAC;
+
+/// A write, from when it is queued until it ends or is withdrawn.
+pub struct Job {
+    pub write: Write,
+    pub trigger: Trigger,
+    /// It undoes what someone did in the member.
+    pub repair: bool,
+    /// When the change of the template that it carries was seen.
+    pub changed: Option<tokio::time::Instant>,
+    pub in_flight: InFlightWrite,
+}
+
+impl Pass<'_> {
+    /// The jobs of the steps that `is_due` accepts, each with its place in its lane. `propagation` is as it now is. A step
+    /// that is put off says why in its status.
+    pub fn enqueue(&mut self, propagation: Option<&Propagation>, is_due: impl Fn(&Step) -> bool) -> Vec<(Box<Job>, Ticket)> {
+        let mut steps = std::mem::take(&mut self.plan.steps);
+        let (foundations, mut interner, mut jobs) = (OnceCell::new(), Interner::default(), Vec::new());
+        for step in steps.iter_mut().filter(|step| step.action != Action::None && is_due(step)) {
+            let may_go = match propagation {
+                Some(it) => !self.waits_for_role(step, &it.spec) && !self.waits_for_others(step, &it.spec, &foundations),
+                // A copy names its Propagation.
+                None => step.action.desired().is_none(),
+            };
+            jobs.extend(may_go.then(|| self.job(step, propagation, &mut interner)).flatten());
+        }
+        self.plan.steps = steps;
+        jobs
+    }
+
+    fn waits_for_role(&mut self, step: &mut Step, spec: &PropagationSpec) -> bool {
+        let (key, member) = (&self.snapshot.key, &step.status.name);
+        let Some(template) = self.snapshot.template_in(member).filter(|_| step.action.desired().is_some()) else { return false };
+        let tenants_may_bind = || {
+            let access = self.index.least_access(&key.namespace, RBAC, "rolebindings");
+            self.needed_watch = access.clone().err();
+            access == Ok(Ok(Access::Full))
+        };
+        let Some(role) = required_role(key, template, spec, self.snapshot.source.bundle.as_deref(), tenants_may_bind) else { return false };
+        // First, so that a plan of the Role that ends meanwhile is not missed.
+        self.shared.queues.wait_for(&role, key, self.trigger);
+        let is_in_place = (self.index.propagations.get(&role).present().zip(self.shared.reports.get(&role))).is_some_and(|(its, report)| {
+            let is_in_step = |it: &CopyReport| it.current && (!it.behind || its.spec.placement == spec.placement);
+            its.spec.source == spec.source && report.copy(member).is_some_and(is_in_step)
+        });
+        if !is_in_place {
+            step.status.message = format!("it goes after {role}, which must be placed there from the same source");
+        }
+        !is_in_place
+    }
+
+    fn waits_for_others(&mut self, step: &mut Step, spec: &PropagationSpec, known: &OnceCell<Vec<ObjectKey>>) -> bool {
+        if self.state.waiting_since.is_some_and(|since| self.now >= since + PREREQUISITE_TIMEOUT) {
+            return false;
+        }
+        let (key, SyncShared { queues, reports, .. }) = (&self.snapshot.key, self.shared);
+        let templates = |accepts: &dyn Fn(&GroupKind) -> bool| {
+            let kinds = self.index.kinds().into_iter().filter(|kind| accepts(&kind.info().kind));
+            kinds.flat_map(|kind| kind.known_templates(Some(&key.namespace))).collect()
+        };
+        let find = || foundations(key, self.snapshot.home_labels(), &self.index.placements.enforced(), templates);
+        let is_pending = |other: &ObjectKey| {
+            let state = || Some(reports.get(other)?.status.cluster(&step.status.name)?.state);
+            queues.objects.is_active(other) || state() == Some(CopyState::Pending)
+        };
+        let Some(ahead) = prerequisites(step, spec, || known.get_or_init(find)).into_iter().find(is_pending) else { return false };
+        step.status.message = format!("it goes after {ahead}");
+        queues.wait_for(&ahead, key, self.trigger);
+        self.waits = true;
+        self.wake_after(RETRY_SOON);
+        true
+    }
+
+    /// `None` while the write is backed off, or an earlier one is running.
+    fn job(&mut self, step: &mut Step, propagation: Option<&Propagation>, interner: &mut Interner) -> Option<(Box<Job>, Ticket)> {
+        let (snapshot, shared, position) = (self.snapshot, self.shared, self.snapshot.position(&step.status.name)?);
+        let (key, member) = (&snapshot.key, &snapshot.members[position]);
+        let had_copy = self.previous.as_ref().and_then(|it| it.copy(&member.name)).is_some_and(|it| it.copy.is_some());
+        let mut none = WriteHistory::default();
+        let history = self.state.histories.get_mut(&member.name).unwrap_or(&mut none);
+        let NextWrite { has_failed, repair, not_before } = history.next_write(step, had_copy);
+        let inspected = if let ExistingObject::Foreign(it) = &history.existing { Some(it.clone()) } else { None };
+        let backoff = shared.write_backoff.remaining(&(key.clone(), member.name.clone()), attempt(&step.action));
+        if let Some(pause) = backoff.max(not_before.and_then(|at: Instant| at.checked_duration_since(self.now))) {
+            self.wake_after(pause);
+            return None;
+        }
+        let Slot::Free(ticket) = self.slots[position] else {
+            // A plan that only reports finds the very write that is running, and is owed nothing.
+            if self.trigger.expects_write() && !shared.queues.in_flight.owe(key, self.trigger) {
+                shared.queues.objects.deliver(key.clone(), self.trigger);
+            }
+            self.writing |= !has_failed;
+            return None;
+        };
+        self.writing |= !has_failed && step.action != Action::Inspect;
+        let write = Write {
+            action: step.action.clone(),
+            member: member.clone(),
+            reader: snapshot.kind.reader.clone(),
+            api_version: interner.intern(snapshot.template_in(&member.name).map_or(snapshot.api_version(), |it| &it.api_version)),
+            propagation_uid: interner.intern(propagation.and_then(|it| it.metadata.uid.as_deref()).unwrap_or_default()),
+            namespace: snapshot.namespace.clone().present(),
+            privileged: step.privileged,
+            inspected,
+        };
+        let changed = step.action.desired().filter(|_| !repair).and_then(|_| shared.instruments.latency.started(key));
+        let in_flight = shared.queues.in_flight.begin(key, tokio::time::Instant::now());
+        Some((Box::new(Job { write, trigger: self.trigger, repair, changed, in_flight }), ticket))
+    }
+}

@@ -1,0 +1,117 @@
+//! The steps of a reconcile that need no cluster: planning from a snapshot, and publishing the outcome.
+
+use std::time::Instant;
+
+pub struct Pass<'a> {
+    pub shared: &'a SyncShared,
+    pub index: &'a Index<'a>,
+    pub snapshot: &'a Snapshot,
+    pub state: &'a mut SyncState,
+    pub trigger: Trigger,
+    /// What each member's lane had of the object, in the order of the snapshot's members.
+    pub slots: Vec<Slot>,
+    pub previous: Option<Arc<Report>>,
+    pub plan: Plan,
+    pub now: Instant,
+    /// Writes are queued or running.
+    pub writing: bool,
+    /// A write waits for another object.
+    pub waits: bool,
+    /// What a write that was put off needs.
+    pub needed_watch: Option<Watch>,
+    clock: Time,
+    wake: Option<Duration>,
+}
+
+impl<'a> Pass<'a> {
+    pub fn plan(shared: &'a SyncShared, index: &'a Index<'a>, snapshot: &'a Snapshot, state: &'a mut SyncState, trigger: Trigger, slots: Vec<Slot>, now: Instant) -> Self {
+        let (key, clock, previous) = (&snapshot.key, Time::now(), shared.reports.get(&snapshot.key));
+        state.histories.retain(|member, history| history.expire(now) && snapshot.position(member).is_some());
+        let last = last_status(snapshot, previous.as_deref());
+        let mut observations = snapshot.observations(last);
+        for (observation, slot) in observations.iter_mut().zip(&slots) {
+            observation.busy = matches!(slot, Slot::Running);
+            observation.removal = shared.removals.decide(index, observation.member, key, now);
+            state.histories.get(&observation.member.name).inspect(|history| history.complete(observation));
+        }
+        let mut plan = muster_plan::plan(&snapshot.input(index.settings, &observations, &state.intact, clock));
+        shared.account(index, key, &snapshot.members, Some(&plan));
+        shared.diagnoses.explain(key, &mut plan.steps, last);
+
+        let is_settling = |it: &MemberObservation| it.removal == RemovalDecision::Settling && plan.step(&it.member.name).is_some_and(|step| step.leaving);
+        let wakes = [
+            plan.wake.map(|wake| wake.since(clock)),
+            (plan.verdict == Verdict::Waiting).then_some(RETRY_SOON),
+            observations.iter().any(is_settling).then_some(BURST_END / 2),
+            state.histories.values().filter_map(|it| it.unsure_until).min().map(|until| until - now),
+        ];
+        let wake = wakes.into_iter().flatten().min();
+        Self { shared, index, snapshot, state, trigger, slots, previous, plan, now, clock, wake, writing: false, waits: false, needed_watch: None }
+    }
+
+    pub fn changes_propagation(&self) -> bool {
+        self.plan.propagation.as_ref() != self.snapshot.propagation.as_ref().map(|stored| &stored.spec)
+    }
+
+    pub fn wake_after(&mut self, delay: Duration) {
+        self.wake = Some(self.wake.map_or(delay, |wake| wake.min(delay)));
+    }
+
+    /// The verdict, and each member with its state and any action, for a debug log.
+    pub fn describe(&self) -> String {
+        let mut words = format!("{:?}", self.plan.verdict);
+        words.extend(self.plan.placement.iter().map(|placement| format!(" by {placement}")));
+        words.extend(self.changes_propagation().then_some(", with a new Propagation spec"));
+        for Step { status, action, .. } in &self.plan.steps {
+            words += &format!("; {} {}", status.name, status.state);
+            words.extend((*action != Action::None).then(|| format!(", to {}", verb(action))));
+            words.extend((!status.message.is_empty()).then(|| format!(" ({})", status.message)));
+        }
+        words
+    }
+
+    /// Keeps what the next plan needs, and reports the rest. `propagation` is as it now is.
+    pub fn publish(self, propagation: Option<&Propagation>) -> Option<Requeue> {
+        let Self { shared, index, snapshot, state, plan, previous, now, clock, writing, waits, .. } = self;
+        let (key, queues) = (&snapshot.key, &shared.queues);
+        let requeue = self.wake.map(|delay| Requeue(delay, if waits { self.trigger } else { Trigger::Timer }));
+        let is_busy = self.slots.iter().any(|slot| matches!(slot, Slot::Running)) || state.histories.values().any(|it| it.unsure_until.is_some());
+        let has_copy = || index.kind(&key.kind).is_some_and(|kind| kind.has_copy(key));
+        if propagation.is_none() && snapshot.source.winner.is_none() && plan.strays.is_empty() && !is_busy && !has_copy() {
+            shared.forget(index, key, state);
+            return requeue;
+        }
+
+        if waits != state.waiting_since.is_some() && (waits || !writing) {
+            state.waiting_since = waits.then_some(now);
+        }
+        if !plan.intact.is_empty() {
+            state.intact.clone_from(&plan.intact);
+        }
+        for step in plan.steps.iter().filter(|step| step.starved) {
+            state.histories.entry(step.status.name.clone()).or_default();
+        }
+        state.histories.retain(|member, history| {
+            history.planned(plan.step(member), &plan.verdict, clock);
+            history.expire(now)
+        });
+        if plan.steps.iter().all(|step| !step.provisional) {
+            queues.deferred.remove(key);
+        }
+        if !writing && !waits && plan.verdict != Verdict::Waiting {
+            shared.instruments.latency.end(key, || queues.objects.is_due(key));
+        }
+
+        let report = Report::new(snapshot, plan, propagation, last_status(snapshot, previous.as_deref()), clock);
+        let is_newly_governed = previous.is_none_or(|previous| previous.governed != report.governed);
+        shared.reports.publish(key, Arc::new(Report { writing: writing || waits, ..report }));
+        if let Some(target) = snapshot.source.template.as_deref().present().and_then(|it| it.scales.as_ref()).filter(|_| is_newly_governed) {
+            queues.objects.deliver(ObjectKey::new(target.kind.clone(), &key.namespace, &target.name), Trigger::RelatedChanged);
+        }
+        requeue
+    }
+}
+
+fn last_status<'a>(snapshot: &'a Snapshot, previous: Option<&'a Report>) -> Option<&'a PropagationStatus> {
+    previous.map(|report| &report.status).or_else(|| snapshot.propagation.as_ref()?.status.as_ref())
+}

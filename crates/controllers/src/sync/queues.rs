@@ -1,0 +1,114 @@
+//! Sync's work queues, and what each [`Change`] puts in them.
+
+use muster_runtime::subscribers::Subscriber;
+
+/// So that a waiting object runs after the other's run has ended, and no longer finds that active.
+const AFTER_RUN: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub struct SyncQueues {
+    pub objects: Deliverer<ObjectKey, Trigger>,
+    pub resyncs: Deliverer<Resync, Trigger>,
+    pub in_flight: InFlightWrites,
+    /// The objects with a change that is not fully planned, for want of a list. They go first in the resync after it.
+    pub deferred: DashSet<ObjectKey>,
+    /// For each object, those that wait for it to be written first.
+    waiting: Mutex<HashMap<ObjectKey, HashMap<ObjectKey, Trigger>>>,
+}
+
+impl SyncQueues {
+    pub fn enqueue(&self, change: &Change) {
+        let object = |key: &ObjectKey, trigger| self.objects.deliver(key.clone(), trigger);
+        let resync = |scope, trigger| self.resyncs.deliver(scope, trigger);
+        match change {
+            Change::TemplateEdited(key) => object(key, Trigger::TemplateEdited),
+            Change::TemplateAdded(key) | Change::TemplateRemoved(key) => {
+                // Only objects of the core group are dependencies.
+                if key.kind.group.is_empty() {
+                    resync(Resync::Dependents(key.clone()), Trigger::RelatedChanged);
+                }
+                let is_added = matches!(change, Change::TemplateAdded(_));
+                object(key, if is_added { Trigger::TemplateAdded } else { Trigger::TemplateEdited });
+            }
+            Change::Copy(key, CopyChange::Status) => self.report_later(key, Trigger::CopyStatusChanged),
+            Change::Copy(key, CopyChange::Restamped) if self.in_flight.is_writing(key) => {
+                self.report_later(key, Trigger::CopyStatusChanged);
+            }
+            Change::Copy(key, _) => object(key, Trigger::CopyDrifted),
+            Change::Propagation(key) => object(key, Trigger::PropagationChanged),
+            Change::Dependents(key) => object(key, Trigger::DependentsMoved),
+            Change::Autoscaler(key) => object(key, Trigger::AutoscalerChanged),
+            Change::Capacity(key) => object(key, Trigger::CapacityChanged),
+            Change::Placement(id) => resync(Resync::Placement(id.clone()), Trigger::PlacementChanged),
+            Change::Override(id) => resync(Resync::Override(id.clone()), Trigger::OverrideChanged),
+            Change::Rollout { placement, moved: true } => resync(Resync::Placement(placement.clone()), Trigger::RolloutMoved),
+            Change::Picks(id) => resync(Resync::Governed(id.clone()), Trigger::RelatedChanged),
+            Change::Namespace(name) => resync(Resync::Namespace(name.clone()), Trigger::NamespaceChanged),
+            Change::TemplatesListed { kind, namespace, .. } => {
+                resync(Resync::Templates(kind.clone(), namespace.clone()), Trigger::CacheListed);
+            }
+            Change::CopiesListed { kind, member, .. } => resync(Resync::Copies(kind.clone(), member.clone()), Trigger::CacheListed),
+            Change::AutoscalersListed => resync(Resync::Known, Trigger::CacheListed),
+            Change::HostListed { .. } => resync(Resync::All, Trigger::CacheListed),
+            Change::RefusedBundle | Change::ClusterRbac => resync(Resync::Known, Trigger::HostChanged),
+            Change::HostConfiguration | Change::Identity => resync(Resync::All, Trigger::HostChanged),
+            Change::Members(changes) => {
+                for change in changes {
+                    let scope = match change {
+                        MemberChange::List => Resync::All,
+                        MemberChange::Member(_) => Resync::Members,
+                        MemberChange::Labels(relabel) => Resync::Relabel(relabel.clone()),
+                    };
+                    resync(scope, Trigger::MembersChanged);
+                }
+            }
+            Change::TemplateStatus(_) | Change::Bundle(_) | Change::PlacementStatus(_) | Change::OverrideStatus(_) | Change::PropagationStatus(_) | Change::Rollout { moved: false, .. } | Change::OtherHostsCopy(_) => {}
+        }
+    }
+
+    /// Has `key` planned again for news that calls for no write, together with the results of its writes under way.
+    pub fn report_later(&self, key: &ObjectKey, trigger: Trigger) {
+        let waiting = self.waiting.lock();
+        let delay = if waiting.contains_key(key) { Duration::ZERO } else { self.in_flight.gather(key, Instant::now()) };
+        drop(waiting);
+        self.objects.deliver_after(key.clone(), delay, trigger);
+    }
+
+    /// Has `key` planned again after the next plan of `ahead`, and lends that its priority.
+    pub fn wait_for(&self, ahead: &ObjectKey, key: &ObjectKey, trigger: Trigger) {
+        self.waiting.lock().entry(ahead.clone()).or_default().insert(key.clone(), trigger);
+        if self.in_flight.stop_gathering(ahead) || self.objects.is_due(ahead) {
+            self.objects.deliver(ahead.clone(), Trigger::Awaited(trigger.into()));
+        }
+    }
+
+    /// Ends a reconcile of `key`, and wakes whatever waits for it.
+    pub fn planned(&self, key: ObjectKey, requeue: Option<Requeue>) {
+        for (waiter, trigger) in self.waiting.lock().remove(&key).into_iter().flatten() {
+            self.objects.deliver_after(waiter, AFTER_RUN, trigger);
+        }
+        if let Some(Requeue(delay, trigger)) = requeue {
+            self.objects.deliver_after(key, delay, trigger);
+        }
+    }
+}
+
+impl Subscriber<Diagnosed> for SyncQueues {
+    fn notify(&self, Diagnosed(key): &Diagnosed) {
+        self.objects.deliver(key.clone(), Trigger::PodsRead);
+    }
+}
+
+impl SyncProgress for SyncQueues {
+    fn is_idle(&self) -> bool {
+        self.resyncs.is_idle() && self.objects.is_idle()
+    }
+
+    fn is_planning(&self, key: &ObjectKey) -> bool {
+        self.objects.is_active(key)
+    }
+
+    fn is_burst(&self) -> bool {
+        self.in_flight.is_burst(Instant::now())
+    }
+}

@@ -1,0 +1,132 @@
+//! Turns a change that concerns many objects into their keys.
+
+/// After a Placement's watches could not be started.
+const WATCH_RETRY: Duration = Duration::from_secs(5);
+
+pub async fn resync(reconciler: &Reconciler, scope: Resync, trigger: Trigger) {
+    let Reconciler { context, watches, shared, lanes } = reconciler;
+    let (index, queues) = (watches.index(), &shared.queues);
+    match &scope {
+        Resync::All => {
+            for placement in index.placements.all() {
+                watch(watches, queues, &placement).await;
+                if placement.rules.rollout.is_some() {
+                    queues.resyncs.deliver(Resync::Placement(placement.id.clone()), trigger);
+                }
+            }
+        }
+        Resync::Placement(id) => {
+            if let Some((placement, _)) = index.placements.indexed(id) {
+                watch(watches, queues, &placement).await;
+                if placement.rules.rollout.is_some() {
+                    watches.load_revisions(id).await.ok();
+                }
+            }
+        }
+        Resync::Members => {
+            let exists = |member: &MemberName| context.members.registry.member(member).is_some();
+            lanes.retain(exists);
+            shared.removals.retain(exists);
+            shared.reports.retain_members(exists);
+        }
+        _ => {}
+    }
+    let keys = keys(&index, shared, &scope);
+    tracing::debug!(?scope, ?trigger, objects = keys.len(), "resync");
+    let deferred = keys.iter().filter(|key| queues.deferred.contains(*key));
+    deferred.for_each(|key| queues.objects.deliver(key.clone(), Trigger::ListEnded));
+    keys.into_iter().for_each(|key| queues.objects.deliver(key, trigger));
+}
+
+/// Starts the watches of whatever the Placement may select.
+async fn watch(watches: &WatchManager, queues: &SyncQueues, placement: &ResolvedPlacement) {
+    for watch in watches.index().watches_for(placement) {
+        if let Err(reason) = watches.start(watch).await {
+            tracing::warn!("{}: {reason}", placement.id);
+            queues.resyncs.deliver_after(Resync::Placement(placement.id.clone()), WATCH_RETRY, Trigger::Timer);
+        }
+    }
+}
+
+pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey> {
+    let reports = &shared.reports;
+    let planned = |kind: &GroupKind, namespace: Option<&str>| Vec::from_iter(reports.objects().keys_of(kind, namespace));
+    let of_kind = |kind: &GroupKind, namespace: Option<&str>| {
+        let templates = index.kind(kind).map(|kind| kind.known_templates(namespace)).unwrap_or_default();
+        templates.into_iter().filter(|(_, it)| it.barred.is_none()).map(|(key, _)| key).chain(planned(kind, namespace))
+    };
+    let bundled = |bundles: Vec<Arc<ParsedBundle>>| bundles.into_iter().flat_map(|it| Vec::from_iter(it.templates.keys().cloned()));
+    let governed = |id: &PlacementId| reports.objects().keys_under(&PolicyKey::Placement(id.clone()));
+    let mut keys = Vec::new();
+    match scope {
+        Resync::All => {
+            keys = reports.objects().keys();
+            keys.extend(bundled(index.bundles.all()).chain(index.propagations.dependencies(None)));
+            keys.extend(index.propagations.all().map(|propagation| propagation.spec.resource.key()));
+            index.kinds().iter().for_each(|kind| keys.extend(of_kind(&kind.info().kind, None).chain(kind.copy_keys())));
+        }
+        Resync::Known | Resync::Members => keys = reports.objects().keys(),
+        Resync::Governed(id) => keys = governed(id),
+        Resync::Placement(id) => {
+            keys.extend(governed(id).into_iter().chain(index.propagations.dependencies(Some(id))));
+            if let Some((placement, _)) = index.placements.indexed(id) {
+                let staging = index.rollouts.loaded(id).filter(|_| placement.rules.rollout.is_some());
+                keys.extend(staging.iter().flat_map(|it| it.in_use()).flat_map(|it| it.objects.keys().cloned()));
+                keys.extend(index.selection(&placement).templates.into_iter().map(|(key, _)| key));
+            }
+        }
+        Resync::Override(id) => {
+            keys = reports.objects().keys_under(&PolicyKey::Override(id.clone()));
+            for selector in index.overrides.indexed(id).iter().flat_map(|(policy, _)| &policy.resources) {
+                let kinds = index.kinds().into_iter().map(|kind| kind.info().kind.clone());
+                for kind in kinds.filter(|kind| is_bundle(&selector.kind) || selector.covers(kind, true)) {
+                    keys.extend(planned(&kind, selector.namespace_under(id).filter(|_| !kind.is("", "Namespace"))));
+                }
+            }
+        }
+        Resync::Templates(kind, namespace) => {
+            // An object whose template went before a start is known only by its Propagation or its copies.
+            keys.extend(index.propagations.all().filter(|it| it.spec.resource.kind == *kind.kind).map(|it| it.spec.resource.key()));
+            index.kind(kind).inspect(|kind| keys.extend(kind.copy_keys()));
+            keys.retain(|key| namespace.as_ref().is_none_or(|it| key.namespace == *it));
+            keys.splice(..0, of_kind(kind, namespace.as_deref()));
+        }
+        Resync::Copies(kind, member) => {
+            let copies = index.kind(kind).and_then(|kind| kind.copies(member)).map(|cache| cache.list(None));
+            keys.extend(copies.into_iter().flatten().map(|(name, _)| key_of(kind, name)).chain(planned(kind, None)));
+        }
+        Resync::Namespace(name) => {
+            index.kinds().iter().for_each(|kind| keys.extend(of_kind(&kind.info().kind, Some(name))));
+            let itself = Some(GroupKind::new("", "Namespace")).filter(|kind| index.kind(kind).is_some());
+            keys.extend(bundled(index.bundles.in_namespace(name)).chain(itself.map(|kind| ObjectKey::new(kind, "", name))));
+        }
+        Resync::Relabel(relabel) => {
+            let placements = index.placements.all().into_iter().filter(|it| it.minds(relabel));
+            let overrides = index.overrides.all().into_iter().filter(|it| it.minds(relabel));
+            let policies = placements.map(|it| PolicyKey::Placement(it.id.clone())).chain(overrides.map(|it| PolicyKey::Override(it.id.clone())));
+            let objects = reports.objects();
+            // An object whose first plan is under way is under no Placement yet, and may have read the old labels.
+            keys = shared.queues.objects.running_keys();
+            keys.extend(policies.flat_map(|policy| objects.keys_under(&policy)));
+        }
+        Resync::Dependents(key) => keys = index.propagations.dependents(key),
+        Resync::Leaving(member) => keys = shared.removals.budget(member, |budget| budget.leaving()).unwrap_or_default(),
+    }
+    keys
+}
+
+/// Ends the watches of the kinds that no Placement names and that have no object left.
+pub fn retire(watches: &WatchManager, reports: &Reports) {
+    let index = watches.index();
+    if index.discovery().is_err() {
+        return;
+    }
+    let wanted = index.placements.all().into_iter().flat_map(|placement| index.watches_for(&placement));
+    let mut named: HashSet<_> = wanted.filter_map(|it| if let Watch::Kind(kind, _) = it { Some(kind) } else { None }).collect();
+    named.extend(index.propagations.dependencies(None).into_iter().map(|key| key.kind));
+    watches.retire(|kind| {
+        named.contains(&kind.info().kind)
+            || reports.objects().keys_of(&kind.info().kind, None).next().is_some()
+            || kind.copy_caches().iter().any(|cache| cache.status() == CacheStatus::Listing)
+    });
+}

@@ -1,0 +1,67 @@
+//! What the watches tell the controllers. Each controller maps these to its own queue.
+
+use muster_runtime::subscribers::Subscribers;
+
+/// It is published after the index shows it. The objects of a list are not told one by one.
+///
+/// A subscriber may read the index, except when it is told of a Placement, an Override, a Bundle or a template: the
+/// publisher then holds that index's lock, so that nobody sees the change before the work for it is queued.
+#[derive(Debug)]
+pub enum Change {
+    TemplateAdded(ObjectKey),
+    TemplateEdited(ObjectKey),
+    TemplateRemoved(ObjectKey),
+    /// Something changed that no plan reads, such as the template's status.
+    TemplateStatus(ObjectKey),
+    /// A list of a kind's templates, in one namespace or in all, has ended or failed.
+    TemplatesListed { kind: GroupKind, namespace: Option<Arc<str>>, synced: bool },
+    Bundle(ObjectKey),
+    /// A Bundle with a refused manifest was edited or deleted. What that manifest kept in place is not known by key.
+    RefusedBundle,
+    Placement(PlacementId),
+    PlacementStatus(PlacementId),
+    Override(OverrideId),
+    OverrideStatus(OverrideId),
+    /// Someone other than this process wrote the Propagation's spec.
+    Propagation(ObjectKey),
+    PropagationStatus(ObjectKey),
+    /// What refers to this object is in other members now.
+    Dependents(ObjectKey),
+    /// The Placement's objects are in other members now.
+    Picks(PlacementId),
+    /// The PlacementRollout changed. `moved` says that a member is on another revision.
+    Rollout { placement: PlacementId, moved: bool },
+    /// The namespace's labels, roles or bindings.
+    Namespace(Arc<str>),
+    /// A ClusterRole or a ClusterRoleBinding.
+    ClusterRbac,
+    /// A list of something that every plan reads has ended or failed.
+    HostListed { synced: bool },
+    /// The kinds that the host serves, or its admission policies.
+    HostConfiguration,
+    /// The hosts that this one answers for.
+    Identity,
+    Members(BTreeSet<MemberChange>),
+    Copy(ObjectKey, CopyChange),
+    /// A copy of another host came to this member, or went.
+    OtherHostsCopy(MemberName),
+    /// The cache of a kind's copies in a member has this status now.
+    CopiesListed { kind: GroupKind, member: MemberName, status: CacheStatus },
+    /// An autoscaler of this workload, in the host or in a member.
+    Autoscaler(ObjectKey),
+    AutoscalersListed,
+    /// The pods, nodes or quotas of a member in which this workload is short of pods.
+    Capacity(ObjectKey),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum CopyChange {
+    /// It was deleted, or a field that muster owns was changed.
+    Drifted,
+    /// It has another stamp, as after a write of muster's. The watch can tell of one before its reply does.
+    Restamped,
+    /// It appeared, or only its status or others' fields changed.
+    Status,
+}
+
+pub type Changes = Subscribers<Change>;

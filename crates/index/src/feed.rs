@@ -1,0 +1,111 @@
+//! Which objects a cache holds, and what it keeps of each. Watches and previews read from the same feeds.
+
+use k8s_openapi::api::{admissionregistration::v1 as admission, core::v1 as core};
+use muster_api::{admission::{LABEL, is_enforcing}, labels};
+use muster_client::budget::footprint;
+use tokio::sync::watch;
+
+pub struct Feed<T> {
+    pub source: Source,
+    pub reader: Reader<T>,
+}
+
+impl<T: Send + Sync + 'static> Feed<T> {
+    pub fn new(source: Source, reader: impl Fn(Value) -> Reading<T> + Send + Sync + 'static) -> Self {
+        Self { source, reader: Arc::new(reader) }
+    }
+
+    pub fn watch(self, client: &Client, handler: impl Fn(Event<T>) + Send + Sync + 'static) -> Informer<T> {
+        Informer::start(client.clone(), self.source, self.reader, Box::new(handler))
+    }
+
+    /// Lists once. The table is still `Listing` if that takes longer than `limit`.
+    pub async fn list(self, client: &Client, limit: Duration) -> Table<T> {
+        let (sender, mut status) = watch::channel(CacheStatus::Listing);
+        let informer = self.watch(client, move |event| {
+            if let Event::Status(status) = event {
+                sender.send_replace(status);
+            }
+        });
+        timeout(limit, status.wait_for(|status| *status != CacheStatus::Listing)).await.ok();
+        Table::from(&*informer)
+    }
+
+    /// What a cache would keep of the object.
+    pub fn read(&self, object: &Value) -> Presence<Arc<T>> {
+        match (self.reader)(object.clone()) {
+            Reading::Keep(entry) | Reading::Summary(entry, _) => Presence::Present(Arc::new(entry)),
+            Reading::Skip => Presence::Absent,
+            Reading::Unreadable(reason) => Presence::Unknown(reason),
+        }
+    }
+
+    /// One of muster's own kinds, each object converted from a `K`.
+    pub fn custom<K>() -> Self
+    where
+        K: kube::Resource<DynamicType = (), Scope: Scope> + DeserializeOwned + Into<T> + 'static,
+    {
+        let read = typed::<K>();
+        Self::new(Source::known(ApiResource::of::<K>()).checking_definition(), move |object| match read(object) {
+            Reading::Keep(object) | Reading::Summary(object, _) => Reading::Keep(object.into()),
+            Reading::Skip => Reading::Skip,
+            Reading::Unreadable(reason) => Reading::Unreadable(reason),
+        })
+    }
+
+    /// A built-in kind, of which `T` has the fields that matter.
+    pub fn built_in<K: kube::Resource<DynamicType = (), Scope: Scope>>() -> Self
+    where
+        T: DeserializeOwned,
+    {
+        Self { source: Source::known(ApiResource::of::<K>()), reader: typed() }
+    }
+}
+
+/// The host's namespaces. `identity` is shown each, since kube-system's UID is the host's id.
+pub fn namespaces(identity: impl Fn(&Value) + Send + Sync + 'static) -> Feed<Namespace> {
+    Feed::new(Source::known(ApiResource::namespaces()).metadata_only(), move |object| {
+        identity(&object);
+        Reading::Keep(Namespace::read(&object))
+    })
+}
+
+/// muster's admission policies and then their bindings, each as whether it is enforced.
+pub fn admission() -> [Feed<bool>; 2] {
+    let policies = ApiResource::of::<admission::ValidatingAdmissionPolicy>();
+    [policies, ApiResource::of::<admission::ValidatingAdmissionPolicyBinding>()]
+        .map(|resource| Feed::new(Source::known(resource).labels(LABEL), |it| Reading::Keep(is_enforcing(&it))))
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Autoscaler {
+    /// Its maximum, if it is a copy.
+    pub ceiling: Option<u32>,
+}
+
+/// A member's HorizontalPodAutoscalers, whoever made them, each with its target.
+pub fn autoscalers() -> Feed<(ObjectKey, Autoscaler)> {
+    Feed::new(Source::named("autoscaling/v2", "HorizontalPodAutoscaler"), |autoscaler| {
+        let (ScaleTarget { kind, name, .. }, metadata) = (ScaleTarget::read(&autoscaler), &autoscaler["metadata"]);
+        let is_copy = metadata["labels"][labels::FEDERATION].is_string();
+        let ceiling = number(&autoscaler["spec"]["maxReplicas"]).filter(|_| is_copy);
+        Reading::Keep((ObjectKey::new(kind, text(&metadata["namespace"]), &name), Autoscaler { ceiling }))
+    })
+}
+
+/// A member's running pods, its nodes and its quotas.
+pub fn capacity() -> (Feed<Pod>, Feed<Node>, Feed<Quota>) {
+    fn summaries<T: fmt::Debug + Send + Sync + 'static>(source: Source, read: fn(&Value) -> T) -> Feed<T> {
+        Feed::new(source, move |object| {
+            let summary = read(&object);
+            let bytes = footprint(&summary);
+            Reading::Summary(summary, bytes)
+        })
+    }
+    let pods = Source::known(ApiResource::of::<core::Pod>()).fields("status.phase!=Succeeded,status.phase!=Failed");
+    (
+        summaries(pods, Pod::read),
+        summaries(Source::known(ApiResource::of::<core::Node>()), Node::read),
+        summaries(Source::known(ApiResource::of::<core::ResourceQuota>()), Quota::read),
+    )
+}

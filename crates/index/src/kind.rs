@@ -1,0 +1,149 @@
+//! One propagated kind: how the host serves it, and the caches of its templates and copies.
+
+use muster_api::labels;
+use muster_plan::footprint;
+
+/// With more namespaces than this, one cache of the whole host is cheaper than one for each. Secrets are worth the
+/// cost: those of a namespace that needs none are never read.
+const MOST_NAMESPACE_CACHES: usize = 4;
+
+pub struct KindInfo {
+    pub kind: GroupKind,
+    /// The host's preferred version, or the one that the copies were written in if the host has none.
+    pub api_version: Arc<str>,
+    pub served: Served,
+    pub scale: Option<ScalePaths>,
+    pub reader: Arc<CopyReader>,
+    federation: String,
+}
+
+impl KindInfo {
+    /// `None` if the host does not serve the kind, and no `copies_version` stands in.
+    pub fn new(kind: &GroupKind, served: Served, copies_version: Option<&str>, scale: Option<ScalePaths>, federation: &str) -> Option<Arc<Self>> {
+        let api_version = if let Served::Yes(it) = &served { it.api_version().into() } else { copies_version?.into() };
+        let reader = Arc::new(CopyReader::new(kind.clone(), federation, scale.clone()));
+        Some(Arc::new(Self { kind: kind.clone(), api_version, served, scale, reader, federation: federation.into() }))
+    }
+
+    /// As [`Self::new`], with the scale paths that the kind's CRD in the host gives.
+    pub async fn read(host: &Client, kind: &GroupKind, served: Served, copies_version: Option<&str>, federation: &str) -> Result<Option<Arc<Self>>, Arc<str>> {
+        let scale = if let Served::Yes(resource) = &served { scale_paths(host, resource).await } else { Ok(None) };
+        let scale = scale.map_err(|error| format!("cannot read the CRD of {kind}: {error}"))?;
+        Ok(Self::new(kind, served, copies_version, scale, federation))
+    }
+
+    /// The kind as the host serves it.
+    pub fn resource(&self) -> Option<&Arc<ApiResource>> {
+        if let Served::Yes(resource) = &self.served { Some(resource) } else { None }
+    }
+
+    pub(crate) fn template_feed(&self, namespace: Option<&str>) -> Option<Feed<Template>> {
+        let source = Source::known(self.resource()?.clone()).in_namespace(namespace.unwrap_or_default());
+        let scale = self.scale.clone();
+        Some(Feed::new(source.checking_definition(), move |object| Reading::Keep(Template::read(&object, scale.as_ref()))))
+    }
+
+    pub(crate) fn copy_feed(&self) -> Feed<ManagedCopy> {
+        let (label, reader) = (format!("{}={}", labels::FEDERATION, self.federation), self.reader.clone());
+        let source = Source::named(&self.api_version, &self.kind.kind).likely(self.resource().cloned());
+        Feed::new(source.labels(&label), move |object| {
+            let Some(copy) = reader.ours(&object) else { return Reading::Skip };
+            let bytes = footprint::of_copy(&copy);
+            Reading::Summary(copy, bytes)
+        })
+    }
+}
+
+pub trait KindState: Send + Sync {
+    fn info(&self) -> &Arc<KindInfo>;
+    /// The cache that holds the templates of this namespace, or of all, if they are being read.
+    fn templates(&self, namespace: Option<&str>) -> Option<Arc<dyn Cache<Template>>>;
+    fn template_caches(&self) -> Vec<Arc<dyn Cache<Template>>>;
+    /// Since when the copies are being read, if they are.
+    fn copies_since(&self) -> Option<Instant>;
+    /// `None` also for a member that is not ready.
+    fn copies(&self, member: &MemberName) -> Option<Arc<dyn Cache<ManagedCopy>>>;
+    fn copy_caches(&self) -> Vec<Arc<dyn Cache<ManagedCopy>>>;
+}
+
+impl dyn KindState {
+    /// As [`KindState::templates`], for a reader that needs them. `None` if the host does not serve the kind.
+    pub fn require_templates(&self, namespace: Option<&str>) -> Result<Option<Arc<dyn Cache<Template>>>, Missing> {
+        match self.templates(namespace) {
+            None if self.info().resource().is_some() => {
+                Err(Watch::Templates(self.info().kind.clone(), namespace.map(Into::into)).into())
+            }
+            cache => Ok(cache),
+        }
+    }
+
+    pub fn templates_beside(&self, key: &ObjectKey) -> Result<Option<Arc<dyn Cache<Template>>>, Missing> {
+        self.require_templates(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()))
+    }
+
+    /// The templates that are already being read, in one namespace or in all.
+    pub fn known_templates(&self, namespace: Option<&str>) -> Vec<(ObjectKey, Arc<Template>)> {
+        let entries = self.template_caches().into_iter().flat_map(|cache| cache.list(namespace));
+        entries.map(|(name, template)| (key_of(&self.info().kind, name), template)).collect()
+    }
+
+    pub fn is_listing(&self) -> bool {
+        self.template_caches().iter().any(|cache| cache.status() == CacheStatus::Listing)
+    }
+
+    /// Whether some member is known to have a copy of this object.
+    pub fn has_copy(&self, key: &ObjectKey) -> bool {
+        self.copy_caches().iter().any(|cache| cache.get(&key.into()).present().is_some())
+    }
+
+    /// The key of each copy in each member.
+    pub fn copy_keys(&self) -> impl Iterator<Item = ObjectKey> {
+        let copies = self.copy_caches().into_iter().flat_map(|cache| cache.list(None));
+        copies.map(|(name, _)| key_of(&self.info().kind, name))
+    }
+}
+
+/// One kind's caches of templates: one for each namespace, or under `None` a single one for the whole host.
+#[derive(Clone)]
+pub(crate) struct ByNamespace<C>(pub HashMap<Option<Arc<str>>, C>);
+
+impl<C> ByNamespace<C> {
+    pub fn get(&self, namespace: Option<&str>) -> Option<&C> {
+        self.0.get(&None).or_else(|| self.0.get(&Some(namespace?.into())))
+    }
+
+    /// Makes room for a cache that covers this namespace. Returns the namespace that it should hold, or `None` for all.
+    pub fn widen(&mut self, info: &KindInfo, namespace: Option<Arc<str>>) -> Option<Arc<str>> {
+        let has_room = self.0.len() < MOST_NAMESPACE_CACHES || info.kind.is("", "Secret");
+        let namespace = namespace.filter(|_| has_room && info.resource().is_some_and(|it| it.namespaced));
+        if namespace.is_none() {
+            self.0.clear();
+        }
+        namespace
+    }
+}
+
+pub fn key_of(kind: &GroupKind, name: Name) -> ObjectKey {
+    ObjectKey { kind: kind.clone(), namespace: name.namespace, name: name.name }
+}
+
+pub fn kind_of(resource: &ApiResource) -> GroupKind {
+    GroupKind::new(&resource.group, &resource.kind)
+}
+
+/// Where a custom kind keeps its replica counts, if it has a scale subresource.
+pub async fn scale_paths(host: &Client, resource: &ApiResource) -> Result<Option<ScalePaths>, RequestError> {
+    if !resource.has_subresource("scale") || !resource.group.contains('.') {
+        return Ok(None);
+    }
+    let path = ApiResource::definitions().object("", &format!("{}.{}", resource.plural, resource.group));
+    let Some(body) = host.find(&path).await? else { return Ok(None) };
+    Ok(scale_in(&decode(&body)?, &resource.version))
+}
+
+pub fn scale_in(definition: &Value, version: &str) -> Option<ScalePaths> {
+    let version = items(&definition["spec"]["versions"]).iter().find(|it| it["name"] == version);
+    let pointer = |field: &str| Some(version?["subresources"]["scale"][field].as_str()?.replace('.', "/"));
+    let paths = pointer("specReplicasPath").zip(pointer("statusReplicasPath"));
+    paths.map(|(spec_replicas, status_replicas)| ScalePaths { spec_replicas, status_replicas })
+}

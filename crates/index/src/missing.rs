@@ -1,0 +1,37 @@
+//! What a reader of the index lacks.
+
+/// Why the index cannot answer yet.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Missing {
+    /// Start this, and ask again.
+    Watch(Watch),
+    /// A cache is not synced. A `Change` follows when it is.
+    Unsynced,
+    /// Something that sends no event is not ready, so ask again shortly.
+    RetrySoon,
+}
+
+/// Something that is read only once an object needs it.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Watch {
+    /// How the host serves a kind. If it does not, the kind's copies are read in this API version.
+    Kind(GroupKind, Option<Arc<str>>),
+    /// A kind's templates, in one namespace or in all.
+    Templates(GroupKind, Option<Arc<str>>),
+    /// A kind's copies, in every member.
+    Copies(GroupKind),
+    /// The members' own HorizontalPodAutoscalers.
+    Autoscalers,
+    /// These members' pods, nodes and quotas.
+    Capacity(Vec<MemberName>),
+    /// The host's roles and bindings.
+    Rbac,
+    /// The revisions that a Placement's members are on.
+    Revisions(PlacementId),
+}
+
+impl From<Watch> for Missing {
+    fn from(watch: Watch) -> Self {
+        Self::Watch(watch)
+    }
+}

@@ -1,0 +1,93 @@
+//! Reads from the members' caches what is known of one object in each.
+
+/// How long a first division waits for a member that has not been heard from.
+const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// What the caches show of one object in one member.
+pub struct CachedMember {
+    copy: ObservedCopy,
+    serves_status: bool,
+    /// `None` if the member's autoscalers cannot be read.
+    autoscaler: Option<Option<Autoscaler>>,
+    capacity: ObservedCapacity,
+}
+
+impl CachedMember {
+    pub fn observation<'a>(&self, member: &'a Member, last: Option<&'a ClusterStatus>) -> MemberObservation<'a> {
+        let had_conflict = last.is_some_and(|last| last.state == CopyState::Conflict);
+        MemberObservation {
+            member,
+            observed: match &self.copy {
+                ObservedCopy::Absent(_) if had_conflict => ObservedCopy::Absent(ExistingObject::Suspected),
+                copy => copy.clone(),
+            },
+            serves_status: self.serves_status,
+            autoscaled: self.autoscaler.map(|autoscaler| autoscaler.is_some()),
+            ceiling: self.autoscaler.flatten().and_then(|autoscaler| autoscaler.ceiling),
+            capacity: self.capacity.clone(),
+            last,
+            busy: false,
+            removal: RemovalDecision::Open,
+            holds: None,
+        }
+    }
+}
+
+impl Index<'_> {
+    pub(crate) fn observe(&self, key: &ObjectKey, kind: &(dyn KindState + 'static), source: &TemplateSource, members: &[Arc<Member>]) -> Result<Vec<CachedMember>, Missing> {
+        let since = kind.copies_since().ok_or_else(|| Watch::Copies(key.kind.clone()))?;
+        let (rules, is_scaled) = (kind_rules(&key.kind), kind.info().reader.replicas_at().is_some());
+        let placement = source.winner.as_ref().filter(|_| is_scaled || rules.sizing == Sizing::Job);
+        let dividing = placement.map(|it| &it.rules).filter(|it| it.replicas.mode != ReplicaMode::Duplicate);
+        let shape = LazyCell::new(|| {
+            let manifest = source.template.as_deref().present()?.content.manifest();
+            manifest.pointer(rules.pod_spec.unwrap_or("/spec/template/spec")).map(PodShape::read)
+        });
+        let (mut all, mut unwatched) = (Vec::with_capacity(members.len()), Vec::new());
+        for member in members {
+            let listing = || {
+                let is_new = matches!(member.link.reach, Reach::Ready { since } if Time::now().since(since) < FIRST_LIST_TIMEOUT);
+                ObservedCopy::Listing { patient: is_new || since.elapsed() < FIRST_LIST_TIMEOUT }
+            };
+            let cache = kind.copies(&member.name);
+            let mut copy = cache.as_deref().and_then(|cache| observed(cache, key)).unwrap_or_else(listing);
+            let autoscaler = if is_scaled { self.state.autoscaler(&member.name, key).ok_or(Watch::Autoscalers)? } else { Ok(None) };
+            if autoscaler == Err(CacheStatus::Listing) && matches!(copy, ObservedCopy::Managed(_) | ObservedCopy::Absent(_)) {
+                copy = listing();
+            }
+            let needs_capacity = dividing.is_some_and(|rules| {
+                let among = &rules.clusters.among;
+                rules.replicas.mode == ReplicaMode::Capacity && among.names(&member.name) && among.selects(&member.labels)
+            });
+            let capacity = match dividing.and_then(|_| self.state.capacity(&member.name)) {
+                Some(Capacity::Known(survey)) => ObservedCapacity::Known(survey.fit(key, shape.as_ref())),
+                Some(Capacity::Listing) if needs_capacity => ObservedCapacity::Listing,
+                capacity => {
+                    unwatched.extend((needs_capacity && capacity.is_none()).then(|| member.name.clone()));
+                    ObservedCapacity::Unknown
+                }
+            };
+            let is_unreported = matches!(&copy, ObservedCopy::Managed(copy) if copy.live.unreported_since.is_some());
+            let serves_status = is_unreported && cache.and_then(|it| it.resource()).is_some_and(|it| it.has_subresource("status"));
+            all.push(CachedMember { copy, serves_status, autoscaler: autoscaler.ok(), capacity });
+        }
+        if unwatched.is_empty() { Ok(all) } else { Err(Watch::Capacity(unwatched).into()) }
+    }
+}
+
+/// `None` while the cache is being listed.
+fn observed(cache: &dyn Cache<ManagedCopy>, key: &ObjectKey) -> Option<ObservedCopy> {
+    Some(match cache.get(&key.into()) {
+        Presence::Present(copy) => ObservedCopy::Managed(copy),
+        Presence::Absent => ObservedCopy::Absent(ExistingObject::Unchecked),
+        Presence::Unknown(reason) => match cache.status() {
+            CacheStatus::NotServed => ObservedCopy::NotServed,
+            CacheStatus::Failing { reason, refused } => ObservedCopy::Failing { reason, refused },
+            // Asked again, since the list may have ended in between. If not, this one object is unreadable.
+            CacheStatus::Synced if matches!(cache.get(&key.into()), Presence::Unknown(_)) => {
+                ObservedCopy::Failing { reason, refused: true }
+            }
+            CacheStatus::Listing | CacheStatus::Synced => return None,
+        },
+    })
+}

@@ -1,0 +1,120 @@
+//! Placements or Overrides, with their cluster-scoped twins, indexed by what they select.
+
+pub trait Policy: Selecting + Send + Sync + 'static {
+    /// Its UID and generation.
+    fn spec(&self) -> (&str, i64);
+    fn is_enforced(&self) -> bool {
+        false
+    }
+}
+
+impl Policy for ResolvedPlacement {
+    fn spec(&self) -> (&str, i64) {
+        (&self.uid, self.generation)
+    }
+
+    fn is_enforced(&self) -> bool {
+        self.enforced
+    }
+}
+
+impl Policy for OverridePolicy {
+    fn spec(&self) -> (&str, i64) {
+        (&self.uid, self.generation)
+    }
+}
+
+pub struct PolicyCache<T> {
+    selectors: SelectorIndex<T>,
+    enforced: Vec<Arc<T>>,
+    /// Counts the changes of any spec.
+    epoch: u64,
+    /// The epoch of each one's last change.
+    changed: HashMap<PlacementId, u64>,
+}
+
+impl<T> Default for PolicyCache<T> {
+    fn default() -> Self {
+        Self { selectors: SelectorIndex::default(), enforced: Vec::new(), epoch: 0, changed: HashMap::new() }
+    }
+}
+
+impl<T: Policy> PolicyCache<T> {
+    /// Returns whether the spec changed.
+    pub fn update(&mut self, id: &PlacementId, new: Option<Arc<T>>) -> bool {
+        if self.selectors.get(id).map(|old| old.spec()) == new.as_ref().map(|new| new.spec()) {
+            return false;
+        }
+        self.epoch += 1;
+        self.enforced.retain(|other| other.id() != id);
+        self.enforced.extend(new.clone().filter(|new| new.is_enforced()));
+        self.selectors.remove(id);
+        self.changed.remove(id);
+        if let Some(new) = new {
+            self.selectors.insert(new);
+            self.changed.insert(id.clone(), self.epoch);
+        }
+        true
+    }
+}
+
+pub struct Policies<'a, T> {
+    pub(crate) caches: Twins<'a, T>,
+    pub(crate) index: &'a RwLock<PolicyCache<T>>,
+}
+
+/// The policies that may select one object, at one moment.
+pub struct Candidates<T> {
+    pub policies: Vec<Arc<T>>,
+    pub epoch: u64,
+    /// The UIDs of the namespaced kind's CRD, and of the cluster-scoped one's.
+    pub crds: [Arc<str>; 2],
+}
+
+impl<T: Policy> Policies<'_, T> {
+    /// For each name and labels that the object goes by.
+    pub fn candidates<'a>(&self, names: impl IntoIterator<Item = (&'a ObjectKey, &'a Labels)>) -> Result<Candidates<T>, Arc<str>> {
+        self.caches.iter().find_map(|cache| cache.status().unsynced_reason()).map_or(Ok(()), Err)?;
+        let (crds, index) = (self.caches.map(|cache| cache.crd().unwrap_or_default()), self.index.read());
+        let mut policies = Vec::from_iter(names.into_iter().flat_map(|(key, it)| index.selectors.candidates(key, it)));
+        policies.sort_by(|a, b| a.id().cmp(b.id()));
+        policies.dedup_by(|a, b| a.id() == b.id());
+        Ok(Candidates { policies, epoch: index.epoch, crds })
+    }
+
+    /// As indexed, with the epoch since which it has had this spec.
+    pub fn indexed(&self, id: &PlacementId) -> Option<(Arc<T>, u64)> {
+        let index = self.index.read();
+        Some((index.selectors.get(id)?.clone(), *index.changed.get(id)?))
+    }
+
+    /// With its latest status. The index is a moment behind this, and holds nothing that is unreadable.
+    pub fn stored(&self, id: &PlacementId) -> Presence<Arc<T>> {
+        self.caches[usize::from(id.is_cluster_wide())].get(&name_of(id))
+    }
+
+    pub fn get(&self, id: &PlacementId) -> Presence<Arc<T>> {
+        self.indexed(id).map_or_else(|| self.stored(id), |(policy, _)| Presence::Present(policy))
+    }
+
+    pub fn all(&self) -> Vec<Arc<T>> {
+        self.index.read().selectors.all().cloned().collect()
+    }
+
+    pub fn enforced(&self) -> Vec<Arc<T>> {
+        self.index.read().enforced.clone()
+    }
+
+    /// Whether one of them may select objects of this kind in this namespace.
+    pub fn covers(&self, kind: &GroupKind, namespace: &str) -> bool {
+        self.index.read().selectors.covers(kind, namespace)
+    }
+}
+
+pub fn id_of(name: Name) -> PlacementId {
+    PlacementId { namespace: name.namespace, name: name.name }
+}
+
+pub fn name_of(id: &PlacementId) -> Name {
+    Name { namespace: id.namespace.clone(), name: id.name.clone() }
+}

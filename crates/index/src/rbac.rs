@@ -1,0 +1,32 @@
+//! The host's roles and bindings.
+
+use k8s_openapi::api::rbac::v1 as rbac;
+
+/// Each pair has the namespaced kind first.
+pub struct Rbac<'a> {
+    pub roles: Twins<'a, Role>,
+    pub bindings: Twins<'a, Binding>,
+}
+
+pub fn feeds() -> ([Feed<Role>; 2], [Feed<Binding>; 2]) {
+    (
+        [Feed::built_in::<rbac::Role>(), Feed::built_in::<rbac::ClusterRole>()],
+        [Feed::built_in::<rbac::RoleBinding>(), Feed::built_in::<rbac::ClusterRoleBinding>()],
+    )
+}
+
+impl Rbac<'_> {
+    pub fn least_access(&self, namespace: &str, group: &str, resource: &str) -> Result<Access, CacheStatus> {
+        let mut statuses = self.roles.map(Cache::status).into_iter().chain(self.bindings.map(Cache::status));
+        statuses.find(|status| *status != CacheStatus::Synced).map_or(Ok(()), Err)?;
+        let grant = |(name, binding): (Name, Arc<Binding>)| {
+            let role = match &*binding.role_ref.kind {
+                "Role" => self.roles[0].get(&Name::new(namespace, &binding.role_ref.name)),
+                _ => self.roles[1].get(&Name::new("", &binding.role_ref.name)),
+            };
+            Some(Grant { role: role.present()?, binding, cluster_wide: name.namespace.is_empty() })
+        };
+        let all = self.bindings[0].list(Some(namespace)).into_iter().chain(self.bindings[1].list(None));
+        Ok(least_access(&Vec::from_iter(all.filter_map(grant)), group, resource))
+    }
+}

@@ -1,0 +1,94 @@
+//! Reads what other templates mean for one object's plan: its autoscaler, its target, and its dependencies.
+
+fn autoscaler_kind() -> GroupKind {
+    GroupKind::new("autoscaling", "HorizontalPodAutoscaler")
+}
+
+impl Index<'_> {
+    /// An autoscaler's bounds follow its workload's shares, so it waits for those.
+    pub(crate) fn scale_target(&self, key: &ObjectKey, autoscaler: &Template) -> Result<Option<Arc<Propagation>>, Missing> {
+        let Some(target) = &autoscaler.scales else { return Ok(None) };
+        let target = ObjectKey::new(target.kind.clone(), &key.namespace, &target.name);
+        if let Some(propagation) = self.propagations.get(&target).present() {
+            return Ok(Some(propagation));
+        }
+        let winner = self.selected(&target)?.and_then(|source| source.winner);
+        let is_divided = winner.is_some_and(|it| it.rules.replicas.mode != ReplicaMode::Duplicate && !it.rules.release);
+        if is_divided { Err(Missing::RetrySoon) } else { Ok(None) }
+    }
+
+    /// The highest minimum among the placed autoscalers of this workload, and the bounds of one that its own Placement
+    /// places. One with less authority than the workload has no say, or a tenant could resize what is enforced.
+    pub(crate) fn autoscaling(&self, key: &ObjectKey, workload: &TemplateSource, home_labels: Option<&Labels>) -> Result<(Presence<u32>, Option<Bounds>), Missing> {
+        if self.placements.covers(&autoscaler_kind(), &key.namespace)
+            && let Some(CacheStatus::Failing { reason, .. }) = self.listed(&autoscaler_kind(), key)?.map(|it| it.status())
+        {
+            return Ok((Presence::Unknown(reason), None));
+        }
+        let (mut least, mut own, needed) = (None, None, authority(key, workload, home_labels));
+        let mut autoscalers = self.autoscalers_of(key);
+        autoscalers.sort();
+        for autoscaler in autoscalers {
+            let has_say = |it: &TemplateSource| authority(&autoscaler, it, home_labels) >= needed;
+            let Some(source) = self.selected(&autoscaler)?.filter(has_say) else { continue };
+            let is_own = source.winner.zip(workload.winner.as_ref()).is_some_and(|(one, other)| one.id == other.id);
+            let bounds = source.template.present().and_then(|template| Some(template.scales.as_ref()?.bounds));
+            (least, own) = (least.max(bounds.map(|bounds| bounds.min)), own.or(bounds.filter(|_| is_own)));
+        }
+        Ok((least.map_or(Presence::Absent, Presence::Present), own))
+    }
+
+    /// The autoscaler templates that target this workload, among the plain ones and those bundled in its namespace.
+    pub fn autoscalers_of(&self, workload: &ObjectKey) -> Vec<ObjectKey> {
+        let (kind, namespace) = (autoscaler_kind(), &workload.namespace);
+        let mut templates = self.kind(&kind).map(|kind| kind.known_templates(Some(namespace))).unwrap_or_default();
+        for bundle in self.bundles.in_namespace(namespace).into_iter().chain(self.bundles.holding(workload)) {
+            let within = bundle.templates.range(ObjectKey::new(kind.clone(), namespace, "")..);
+            let within = within.take_while(|(key, _)| key.kind == kind && key.namespace == *namespace);
+            templates.extend(within.map(|(key, template)| (key.clone(), template.clone())));
+        }
+        let targets = |it: &ScaleTarget| it.kind == workload.kind && *it.name == *workload.name;
+        templates.into_iter().filter(|(_, it)| it.scales.as_deref().is_some_and(targets)).map(|(key, _)| key).collect()
+    }
+
+    /// What the template refers to, does not call optional, and has no source in the host that it could come from.
+    pub(crate) fn missing_dependencies(&self, key: &ObjectKey, template: &Template) -> Result<Vec<ObjectKey>, Missing> {
+        let mut missing = Vec::new();
+        for reference in &template.references {
+            let dependency = reference.key(&key.namespace);
+            if self.bundles.template(&dependency).is_none() || self.selected(&dependency)?.is_none() {
+                let plain = self.listed(&dependency.kind, key)?.map(|cache| cache.get(&(&dependency).into()));
+                missing.extend((!reference.optional && plain == Some(Presence::Absent)).then_some(dependency));
+            }
+        }
+        Ok(missing)
+    }
+
+    /// The templates of a kind in the namespace of `beside`, once they have been listed.
+    fn listed(&self, kind: &GroupKind, beside: &ObjectKey) -> Result<Option<Arc<dyn Cache<Template>>>, Missing> {
+        let Some(kind) = self.require_kind(kind, None)? else { return Ok(None) };
+        let cache = kind.templates_beside(beside)?;
+        if cache.as_ref().is_some_and(|it| it.status() == CacheStatus::Listing) { Err(Missing::RetrySoon) } else { Ok(cache) }
+    }
+
+    /// Another object's source, if a Placement selects it.
+    fn selected(&self, key: &ObjectKey) -> Result<Option<TemplateSource>, Missing> {
+        if !self.placements.covers(&key.kind, &key.namespace) && self.bundles.template(key).is_none() {
+            return Ok(None);
+        }
+        let Some(kind) = self.require_kind(&key.kind, None)? else { return Ok(None) };
+        match self.source(key, &*kind, self.propagations.get(key).present().as_deref(), &[]) {
+            // The change that ends the wait is about the other object.
+            Err(Missing::Unsynced) => Err(Missing::RetrySoon),
+            source => Ok(source?.filter(|source| source.winner.is_some())),
+        }
+    }
+}
+
+/// Whether an object is enforced, and whether it is also written with muster's own rights.
+fn authority(key: &ObjectKey, source: &TemplateSource, home_labels: Option<&Labels>) -> (bool, bool) {
+    let Some((winner, template)) = source.winner.as_ref().zip(source.template.as_deref().present()) else {
+        return (false, false);
+    };
+    (winner.enforced, winner.vouches_for(Subject { key, labels: &template.labels, home_labels }, source.holder()))
+}

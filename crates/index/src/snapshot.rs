@@ -1,0 +1,214 @@
+//! All that one object's plan is made from, read from the caches at one moment.
+
+pub struct Snapshot {
+    pub key: ObjectKey,
+    pub kind: Arc<KindInfo>,
+    pub source: TemplateSource,
+    pub namespace: Presence<Arc<Namespace>>,
+    pub propagation: Option<Arc<Propagation>>,
+    pub members: Arc<[Arc<Member>]>,
+    pub staging: Option<Arc<Staging>>,
+    /// The dependencies that the host lacks.
+    pub missing: Vec<ObjectKey>,
+    /// In the order of `members`.
+    pub(crate) cached: Vec<CachedMember>,
+    overrides: Result<Candidates<OverridePolicy>, Arc<str>>,
+    identity: Arc<Identity>,
+    /// The Placement that the Propagation names.
+    previous: Presence<Arc<ResolvedPlacement>>,
+    previous_is_flawed: bool,
+    picks: Vec<(PlacementId, Picks)>,
+    dependents: Vec<Dependent>,
+    target: Option<Arc<Propagation>>,
+    autoscaler_min: Presence<u32>,
+    autoscaler_bounds: Option<Bounds>,
+}
+
+impl Index<'_> {
+    /// `None` if nothing selects the object, and muster has no trace of it.
+    pub fn snapshot(&self, key: &ObjectKey) -> Result<Option<Snapshot>, Missing> {
+        if self.is_listing_host() {
+            return Err(Missing::Unsynced);
+        }
+        let members = self.members().ok_or(Missing::Unsynced)?;
+        let discovery = self.discovery().map_err(|_| Missing::Unsynced)?;
+        let propagation = self.propagations.get(key).known().map_err(|_| Missing::Unsynced)?;
+        let (dependents, bundled) = (self.dependents(key), self.bundles.template(key));
+        // An undo can go back to a revision with a template that has since gone, Propagation and all.
+        let archived = if propagation.is_none() { self.rollouts.holder(key) } else { None };
+        let has_trace =
+            || propagation.is_some() || archived.is_some() || self.kind(&key.kind).is_some_and(|it| it.has_copy(key));
+        let may_be_selected = || self.placements.covers(&key.kind, key.home().unwrap_or_default());
+        if dependents.is_empty() && bundled.is_none() && !may_be_selected() && !has_trace() {
+            return Ok(None);
+        }
+        let stored = propagation.as_ref().map(|it| &it.spec);
+        let version = bundled.as_ref().map(|it| &*it.api_version).or(stored.map(|it| &*it.resource.api_version));
+        let Some(kind) = self.require_kind(&key.kind, version)? else { return Ok(None) };
+        let Some(mut source) = self.source(key, &*kind, propagation.as_deref(), &dependents)? else { return Ok(None) };
+        if source.winner.is_none() && !has_trace() {
+            return if matches!(source.template, Presence::Unknown(_)) { Err(Missing::Unsynced) } else { Ok(None) };
+        }
+        let namespace = match key.home().map(|home| (home, self.namespace(home))) {
+            // What a ClusterBundle holds need not have a namespace in the host.
+            Some((home, Presence::Absent)) if source.bundle.as_ref().is_some_and(|it| it.key.namespace.is_empty()) => {
+                Presence::Present(Arc::new(Namespace::named(home)))
+            }
+            Some((_, namespace)) => namespace,
+            None => Presence::Absent,
+        };
+
+        let (winner, template) = (source.winner.clone(), source.template.clone().present());
+        let previous = stored.and_then(|it| it.placement.as_ref()).map(PlacementId::from);
+        let previous = previous.or(archived.filter(|_| template.is_none()));
+        let previous = previous.map_or(Presence::Absent, |previous| self.placements.get(&previous));
+        let previous_is_flawed = (previous.clone().present().zip(winner.as_ref()))
+            .is_some_and(|(previous, winner)| winner.id != previous.id && names_unserved_kind(&previous, &discovery));
+        let blocked = winner.as_ref().and_then(|winner| blocks(winner, &key.kind, &discovery));
+        if let Some(reason) = blocked.or_else(|| source.placements.as_ref().ok().and_then(|_| self.admission_problem())) {
+            source.placements = Err(reason.into());
+        }
+        let own = template.as_ref().map(|template| (key, &template.labels));
+        let overrides = self.overrides.candidates(own.into_iter().chain(source.bundle.as_ref().map(|it| (&it.key, &it.labels))));
+        let governing = winner.clone().or(previous.clone().present().filter(|_| template.is_none()));
+        let staged = governing.filter(|placement| placement.rules.rollout.is_some());
+        let mut snapshot = Snapshot {
+            key: key.clone(),
+            kind: kind.info().clone(),
+            staging: staged.map(|placement| self.rollouts.staging(&placement.id)).transpose()?,
+            identity: self.identity().ok_or(Missing::Unsynced)?,
+            source,
+            namespace,
+            propagation,
+            members,
+            overrides,
+            previous,
+            previous_is_flawed,
+            dependents,
+            missing: Vec::new(),
+            cached: Vec::new(),
+            picks: Vec::new(),
+            target: None,
+            autoscaler_min: Presence::Absent,
+            autoscaler_bounds: None,
+        };
+        if let Some((winner, template)) = winner.zip(template) {
+            snapshot.picks.push((winner.id.clone(), self.propagations.picks(&winner.id)));
+            if winner.rules.dependencies != Some(false) {
+                snapshot.missing = self.missing_dependencies(key, &template)?;
+            }
+            if template.count.is_some() {
+                (snapshot.autoscaler_min, snapshot.autoscaler_bounds) =
+                    self.autoscaling(key, &snapshot.source, snapshot.home_labels())?;
+            }
+            snapshot.target = self.scale_target(key, &template)?;
+        }
+        snapshot.cached = self.observe(key, &*kind, &snapshot.source, &snapshot.members)?;
+        Ok(Some(snapshot))
+    }
+
+    fn dependents(&self, key: &ObjectKey) -> Vec<Dependent> {
+        let places = self.propagations.index.read().dependencies.places(key);
+        let dependents = places.into_iter().map(|(member, placement, former, hold)| {
+            Dependent { member, former, hold, placement: placement.and_then(|id| self.placements.get(&id).present()) }
+        });
+        dependents.collect()
+    }
+}
+
+impl Snapshot {
+    /// The version in which its copies are written.
+    pub fn api_version(&self) -> &str {
+        self.source.template.as_deref().present().map_or(&self.kind.api_version, |template| &template.api_version)
+    }
+
+    /// The template that the member's copy is made from, which may be a revision's.
+    pub fn template_in(&self, member: &MemberName) -> Option<&Template> {
+        let pinned = self.staging.as_ref().and_then(|staging| staging.revision_of(member)?.objects.get(&self.key));
+        pinned.map(|pinned| &*pinned.template).or(self.source.template.as_deref().present())
+    }
+
+    pub fn home_labels(&self) -> Option<&Labels> {
+        self.namespace.as_deref().present().map(|namespace| &namespace.labels)
+    }
+
+    /// The member's place in `members`.
+    pub fn position(&self, member: &MemberName) -> Option<usize> {
+        self.members.binary_search_by(|it| it.name.cmp(member)).ok()
+    }
+
+    /// What the caches show in each member. `last` is the status that was last reported. The caller adds what only it
+    /// knows: its writes and its removal budget.
+    pub fn observations<'a>(&'a self, last: Option<&'a PropagationStatus>) -> Vec<MemberObservation<'a>> {
+        let members = self.members.iter().zip(&self.cached);
+        members.map(|(member, cached)| cached.observation(member, last.and_then(|it| it.cluster(&member.name)))).collect()
+    }
+
+    pub fn input<'a>(
+        &'a self,
+        settings: &'a IndexSettings,
+        observations: &'a [MemberObservation<'a>],
+        intact: &'a [IntactFields],
+        now: Time,
+    ) -> Input<'a> {
+        let placements = self.source.placements.as_ref().map_err(Arc::clone).map(|candidates| Placements {
+            candidates: &candidates.policies,
+            tenants: self.source.tenants,
+            previous: match &self.previous {
+                Presence::Present(placement) if self.previous_is_flawed => Previous::Flawed(placement),
+                Presence::Present(placement) => Previous::Sound(placement),
+                Presence::Absent => Previous::Absent,
+                Presence::Unknown(_) => Previous::Unreadable,
+            },
+            placement_definition: &candidates.crds[0],
+            cluster_placement_definition: &candidates.crds[1],
+        });
+        let overrides = self.overrides.as_ref().map_err(Arc::clone).map(|candidates| Overrides {
+            candidates: &candidates.policies,
+            override_definition: &candidates.crds[0],
+            cluster_override_definition: &candidates.crds[1],
+        });
+        Input {
+            key: &self.key,
+            api_version: self.api_version(),
+            now,
+            own_namespace: &settings.namespace,
+            identity: &self.identity,
+            removal_delay: settings.removal_delay,
+            template: self.source.template.as_deref(),
+            holder: self.source.holder(),
+            definition: self.source.crd(),
+            namespace: self.namespace.as_deref(),
+            placements,
+            overrides,
+            staging: self.staging.as_deref(),
+            propagation: self.propagation.as_deref(),
+            sites: observations,
+            intact,
+            related: Related {
+                picks: &self.picks,
+                target: self.target.as_ref().map(|propagation| &propagation.spec),
+                autoscaler_min: self.autoscaler_min.clone(),
+                autoscaler_bounds: self.autoscaler_bounds,
+                dependents: &self.dependents,
+            },
+        }
+    }
+
+    /// A digest of what the plan was made from, apart from the template. `propagation` is as it now is.
+    pub fn inputs_digest(&self, plan: &Plan, propagation: Option<&Propagation>) -> Option<String> {
+        let brought = self.dependents.iter().flat_map(|dependent| &dependent.placement);
+        let mut placements = self.source.placements.as_ref().ok()?.policies.iter().chain(brought);
+        let labels = &self.source.template.as_deref().present()?.labels;
+        let inputs = Inputs {
+            template: Subject { key: &self.key, labels, home_labels: self.home_labels() },
+            holder: self.source.holder(),
+            placement: placements.find(|placement| Some(&placement.id) == plan.placement.as_ref())?,
+            overrides: &self.overrides.as_ref().ok()?.policies,
+            members: &self.members,
+            dependents: &self.dependents,
+            propagation: &propagation?.spec,
+        };
+        Some(inputs.digest())
+    }
+}

@@ -1,0 +1,162 @@
+//! Finds an object's template: a plain object in the host, or a manifest in a Bundle.
+
+use kube::core::GroupVersionKind;
+
+pub struct TemplateSource {
+    pub template: Presence<Arc<Template>>,
+    pub bundle: Option<Arc<ParsedBundle>>,
+    pub placements: Result<Candidates<ResolvedPlacement>, Arc<str>>,
+    /// The Placement that is expected to govern it.
+    pub winner: Option<Arc<ResolvedPlacement>>,
+    /// What the tenants of its namespace may do with its kind, where that matters.
+    pub tenants: Access,
+    /// What the winner's author is known to be allowed to do with it.
+    pub access: Access,
+    /// The other sources that a Placement selects, in words, each with that Placement.
+    pub rivals: Vec<(String, PlacementId)>,
+    implied: bool,
+    /// The UID of the CRD of its kind, or of its Bundle's. `Err` if the host no longer has it.
+    crd: Result<Option<Arc<str>>, ()>,
+}
+
+impl TemplateSource {
+    pub fn holder(&self) -> Option<Holder<'_>> {
+        self.bundle.as_ref().map(|bundle| bundle.holder())
+    }
+
+    pub fn crd(&self) -> CrdIdentity<'_> {
+        match &self.crd {
+            Ok(Some(uid)) => CrdIdentity::Custom(uid),
+            Ok(None) => CrdIdentity::BuiltIn,
+            Err(()) => CrdIdentity::Gone,
+        }
+    }
+
+    /// Why it has more than one source, if it has.
+    pub fn conflict(&self) -> Option<String> {
+        let (rival, _) = self.rivals.first()?;
+        Some(format!("it comes from {}, so the one from {rival} is not used; remove one of them", self.describe()))
+    }
+
+    fn describe(&self) -> String {
+        self.bundle.as_ref().map_or_else(|| "an object in the host".to_owned(), |bundle| bundle.key.to_string())
+    }
+
+    fn is_enforced(&self) -> bool {
+        self.winner.as_ref().is_some_and(|winner| winner.enforced)
+    }
+}
+
+impl Index<'_> {
+    /// Of the sources that a Placement selects, an enforced one wins, and then the one that is already in use. With none
+    /// selected, the one that the Propagation names still says whether the template exists.
+    pub fn source(
+        &self,
+        key: &ObjectKey,
+        kind: &(dyn KindState + 'static),
+        propagation: Option<&Propagation>,
+        dependents: &[Dependent],
+    ) -> Result<Option<TemplateSource>, Missing> {
+        let in_use = propagation.and_then(|it| it.spec.source.as_ref()).map(|source| source.key());
+        let bundles = self.bundles.holding(key).into_iter().map(|bundle| self.bundled(key, kind.info(), &bundle.key));
+        let mut sources = bundles.collect::<Result<Vec<_>, _>>()?;
+        sources.retain(|source| source.winner.is_some());
+        let may_be_plain = !dependents.is_empty() || self.placements.covers(&key.kind, key.home().unwrap_or_default());
+        let was_plain = in_use.is_none() && (propagation.is_some() || sources.is_empty());
+        let mut plain = (may_be_plain || was_plain).then(|| self.plain(key, kind, dependents)).transpose()?;
+        sources.extend(plain.take_if(|plain| plain.winner.is_some()));
+        let fallback = in_use.as_ref().map(|bundle| self.bundled(key, kind.info(), bundle)).transpose()?.or(plain);
+        sources.sort_by_key(|source| {
+            let bundle = source.bundle.as_ref().map(|bundle| bundle.key.clone());
+            // An enforced Placement can also select what a tenant wrote, which must not displace the operator's.
+            let is_operators = source.is_enforced() && bundle.as_ref().is_some_and(|it| it.namespace.is_empty());
+            (!source.is_enforced(), !is_operators, source.implied, propagation.is_none() || bundle != in_use, bundle)
+        });
+        let mut sources = sources.into_iter();
+        Ok(match (sources.next(), fallback) {
+            // A source that cannot be read may still be the one in use.
+            (best, Some(fallback))
+                if best.as_ref().is_none_or(|best| {
+                    !best.is_enforced() && propagation.is_some() && matches!(fallback.template, Presence::Unknown(_))
+                }) =>
+            {
+                match (&fallback.template, self.bundles.caches.iter().find_map(|it| it.status().unsynced_reason())) {
+                    (Presence::Absent, Some(why)) => Some(TemplateSource { template: Presence::Unknown(why), ..fallback }),
+                    _ => Some(fallback),
+                }
+            }
+            (best, _) => {
+                let rivals = sources.filter(|it| !it.implied).filter_map(|it| Some((it.describe(), it.winner?.id.clone())));
+                best.map(|best| TemplateSource { rivals: rivals.collect(), ..best })
+            }
+        })
+    }
+
+    fn plain(&self, key: &ObjectKey, kind: &(dyn KindState + 'static), dependents: &[Dependent]) -> Result<TemplateSource, Missing> {
+        let (cache, served) = (kind.templates_beside(key)?, &kind.info().served);
+        let template = match (&cache, served) {
+            (Some(cache), _) => cache.get(&key.into()),
+            (None, Served::Unknown(reason)) => Presence::Unknown(reason.as_str().into()),
+            (None, _) => Presence::Absent,
+        };
+        if matches!(template, Presence::Unknown(_)) && cache.as_ref().is_some_and(|it| it.status() == CacheStatus::Listing) {
+            return Err(Missing::Unsynced);
+        }
+        // After the template, so that an absence is never paired with the CRD of an earlier list.
+        let crd = if *served == Served::No { Err(()) } else { Ok(cache.and_then(|cache| cache.crd())) };
+        Ok(TemplateSource { crd, ..self.resolve(key, kind.info(), template, None, dependents)? })
+    }
+
+    /// Only a plain object is brought along as a dependency, so this takes no dependents.
+    fn bundled(&self, key: &ObjectKey, kind: &KindInfo, bundle: &ObjectKey) -> Result<TemplateSource, Missing> {
+        let (template, holder) = match self.bundles.get(bundle) {
+            Presence::Present(bundle) => (bundle.template(key), Some(bundle)),
+            Presence::Absent => (Presence::Absent, None),
+            Presence::Unknown(reason) => (Presence::Unknown(reason), None),
+        };
+        let template = template.map(|template| template.rescaled(kind.scale.as_ref()));
+        Ok(TemplateSource { crd: Ok(self.bundles.cache(bundle).crd()), ..self.resolve(key, kind, template, holder, &[])? })
+    }
+
+    fn resolve(
+        &self,
+        key: &ObjectKey,
+        kind: &KindInfo,
+        template: Presence<Arc<Template>>,
+        bundle: Option<Arc<ParsedBundle>>,
+        dependents: &[Dependent],
+    ) -> Result<TemplateSource, Missing> {
+        let present = template.as_deref().present();
+        let name = bundle.as_ref().map(|it| (&it.key, &it.labels)).or(present.map(|template| (key, &template.labels)));
+        let mut placements = self.placements.candidates(name).map_err(|why| format!("cannot read the Placements: {why}").into());
+        let (mut winner, mut implied, mut tenants, mut access) = (None, false, Access::Full, Access::Full);
+        if let (Ok(candidates), Some(template)) = (&placements, present)
+            && template.barred.is_none()
+            && key.home() != Some(&self.settings.namespace)
+        {
+            let (home, holder) = (self.home(key), bundle.as_ref().map(|it| it.holder()));
+            let template = Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|it| &it.labels) };
+            let (contest, mut unreadable) = (Contest { template, holder, candidates: &candidates.policies }, None);
+            if contest.depends_on_tenants() {
+                match self.least_access(&key.namespace, &key.kind.group, &plural(kind))? {
+                    Ok(least) => tenants = least,
+                    Err(CacheStatus::Listing) => return Err(Missing::Unsynced),
+                    Err(status) => (tenants, unreadable) = (Access::None, status.unsynced_reason()),
+                }
+            }
+            let resolution = resolve_placement(&contest, tenants, dependents);
+            (winner, implied) = (resolution.winner.cloned(), resolution.implied);
+            access = winner.as_ref().map_or(access, |winner| contest.access(winner, tenants));
+            if let Some(reason) = unreadable {
+                placements = Err(format!("cannot read the host's roles and bindings: {reason}").into());
+            }
+        }
+        Ok(TemplateSource { template, bundle, placements, winner, tenants, access, rivals: Vec::new(), implied, crd: Ok(None) })
+    }
+}
+
+/// What RBAC calls the kind. For one that only Bundles hold, that is its regular plural.
+fn plural(kind: &KindInfo) -> String {
+    let regular = || kube::core::ApiResource::from_gvk(&GroupVersionKind::gvk("", "", &kind.kind.kind)).plural;
+    kind.resource().map_or_else(regular, |resource| resource.plural.clone())
+}

@@ -1,0 +1,199 @@
+//! Starts and stops every watch that plans read, and publishes what changes. It outlives a controller's restart.
+
+mod autoscalers;
+mod capacity;
+mod host;
+mod kind;
+mod kinds;
+
+use backon::Retryable;
+
+/// More watches than any one object needs, so that a reader that is never satisfied cannot spin.
+const MOST_STARTS: usize = 100;
+const DISCOVERY_POLL: Duration = Duration::from_millis(100);
+const FIRST_IDENTITY_RETRY: Duration = Duration::from_secs(1);
+const LONGEST_IDENTITY_RETRY: Duration = Duration::from_secs(60);
+
+pub struct WatchManager {
+    pub changes: Arc<Changes>,
+    /// A controller that writes one of these objects puts the reply in its cache.
+    pub host: HostWatches,
+    pub archive: Archive,
+    settings: IndexSettings,
+    client: Client,
+    registry: Arc<MemberRegistry>,
+    kinds: Kinds,
+    autoscalers: OnceLock<AutoscalerWatches>,
+    capacity: Arc<CapacityWatches>,
+    clients: Arc<MemberClients>,
+}
+
+impl WatchManager {
+    /// Starts the watches that every plan reads. The others start when something is [`Missing`].
+    pub fn new(host: &Client, members: &Members, settings: IndexSettings) -> Self {
+        let changes = Arc::<Changes>::default();
+        Self {
+            host: HostWatches::start(host, &settings, &changes),
+            archive: Archive::new(host, &settings.namespace),
+            kinds: Kinds::start(host, &settings.federation, &changes),
+            capacity: CapacityWatches::start(&members.clients),
+            autoscalers: OnceLock::new(),
+            client: host.clone(),
+            registry: members.registry.clone(),
+            clients: members.clients.clone(),
+            changes,
+            settings,
+        }
+    }
+
+    pub fn index(&self) -> Index<'_> {
+        Index::new(self)
+    }
+
+    /// Asks the index, and starts each watch that the question needs. It never returns [`Missing::Watch`].
+    pub async fn read<T>(&self, question: impl Fn(&Index) -> Result<T, Missing>) -> Result<T, Missing> {
+        for _ in 0..MOST_STARTS {
+            match question(&self.index()) {
+                Err(Missing::Watch(watch)) => self.start(watch).await.map_err(|_| Missing::RetrySoon)?,
+                answer => return answer,
+            }
+        }
+        Err(Missing::RetrySoon)
+    }
+
+    /// Does nothing if it has been started. It waits for the host at most, and never for a list.
+    pub async fn start(&self, watch: Watch) -> Result<(), Arc<str>> {
+        let changes = &self.changes;
+        match watch {
+            Watch::Kind(kind, copies_version) => self.kinds.add(&kind, copies_version.as_deref()).await?,
+            Watch::Templates(kind, namespace) => {
+                self.kinds.get(&kind).inspect(|kind| kind.watch_templates(&self.client, namespace, changes));
+            }
+            Watch::Copies(kind) => {
+                self.kinds.get(&kind).inspect(|kind| kind.watch_copies(&self.clients, &self.host.indexes, changes));
+            }
+            Watch::Autoscalers => _ = self.autoscalers.get_or_init(|| AutoscalerWatches::start(&self.clients, changes)),
+            Watch::Capacity(members) => members.iter().for_each(|member| self.capacity.watch_now(member)),
+            Watch::Rbac => self.host.watch_rbac(&self.client),
+            Watch::Revisions(placement) => drop(self.load_revisions(&placement).await?),
+        }
+        Ok(())
+    }
+
+    /// Watches the copies of a kind that they, and not a template, have made known.
+    pub async fn start_copies(&self, kind: GroupKind, api_version: &str) -> Result<(), Arc<str>> {
+        self.start(Watch::Kind(kind.clone(), Some(api_version.into()))).await?;
+        self.start(Watch::Copies(kind)).await
+    }
+
+    /// From now on, nothing is placed while the host does not enforce muster's admission policies.
+    pub fn require_admission(&self) {
+        self.host.watch_admission(&self.client);
+    }
+
+    pub async fn load_revisions(&self, placement: &PlacementId) -> Result<Arc<Staging>, Arc<str>> {
+        self.index().rollouts.load(&self.archive, placement).await
+    }
+
+    pub fn unload_revisions(&self, placement: &PlacementId) {
+        self.index().rollouts.unload(placement);
+    }
+
+    /// Says in which members this workload should be planned again when their pods or nodes change.
+    pub fn want_capacity<'a>(&self, key: &ObjectKey, members: impl Iterator<Item = (&'a MemberName, bool)>) {
+        self.capacity.want(key, members);
+    }
+
+    /// Ends the watches of the kinds that `is_needed` refuses.
+    pub fn retire(&self, is_needed: impl Fn(&(dyn KindState + 'static)) -> bool) {
+        self.kinds.retain(is_needed);
+    }
+
+    /// For putting in the reply to a write.
+    pub fn template_store(&self, key: &ObjectKey) -> Option<Arc<Store<Template>>> {
+        self.kinds.get(&key.kind)?.template_store(Some(&key.namespace))
+    }
+
+    /// For putting in the reply to a write.
+    pub fn copy_store(&self, kind: &GroupKind, member: &MemberName) -> Option<Arc<Store<ManagedCopy>>> {
+        self.kinds.get(kind)?.copy_store(member)
+    }
+
+    /// Keeps discovery, the capacity surveys and the host's stored ids current, and never returns.
+    pub async fn run(&self) {
+        let members = async {
+            loop {
+                self.changes.publish(Change::Members(self.registry.changes().next().await));
+            }
+        };
+        let capacity = self.capacity.run(&self.changes);
+        tokio::join!(self.kinds.follow_discovery(), capacity, members, self.start_placed_kinds(), self.store_host_ids());
+    }
+
+    /// At a start, the members are then listed while the rest of the Propagations are, and not after them.
+    async fn start_placed_kinds(&self) {
+        loop {
+            let placed = self.host.placed_kinds.next().await;
+            while self.discovery().is_err() {
+                sleep(DISCOVERY_POLL).await;
+            }
+            // If it cannot be started now, the first plan of such an object says why.
+            let (kind, api_version) = placed.key();
+            self.start_copies(kind.clone(), api_version).await.ok();
+        }
+    }
+
+    async fn store_host_ids(&self) {
+        let namespace = &self.settings.namespace;
+        let store = || async {
+            let is_synced = self.host.host_ids.as_ref().is_some_and(|ids| ids.status() == CacheStatus::Synced);
+            for id in self.host.indexes.identity.unstored().into_iter().filter(|_| is_synced) {
+                store_host_id(&self.client, namespace, id, &id.to_string()).await?;
+            }
+            Ok::<_, RequestError>(())
+        };
+        let warn = |error: &RequestError, _| tracing::warn!("cannot store the host's identity in {namespace}: {error}");
+        loop {
+            store.retry(exponential(FIRST_IDENTITY_RETRY, LONGEST_IDENTITY_RETRY)).notify(warn).await.ok();
+            self.host.identity_news.notified().await;
+        }
+    }
+}
+
+impl ClusterState for WatchManager {
+    fn host(&self) -> HostState<'_> {
+        self.host.state(&self.settings, self.registry.clusters())
+    }
+
+    fn members(&self) -> Option<Arc<[Arc<Member>]>> {
+        self.registry.members()
+    }
+
+    fn discovery(&self) -> Result<Arc<Discovery>, Arc<str>> {
+        self.kinds.discovery()
+    }
+
+    fn admission(&self) -> Option<[&dyn Cache<bool>; 2]> {
+        self.host.admission.get().map(caches)
+    }
+
+    fn rbac(&self) -> Option<Rbac<'_>> {
+        self.host.rbac.get().map(|(roles, bindings)| Rbac { roles: caches(roles), bindings: caches(bindings) })
+    }
+
+    fn kind(&self, kind: &GroupKind) -> Option<Arc<dyn KindState>> {
+        Some(self.kinds.get(kind)?)
+    }
+
+    fn kinds(&self) -> Vec<Arc<dyn KindState>> {
+        self.kinds.all().into_iter().map(|kind| kind as _).collect()
+    }
+
+    fn autoscaler(&self, member: &MemberName, key: &ObjectKey) -> Option<Result<Option<Autoscaler>, CacheStatus>> {
+        Some(self.autoscalers.get()?.of(member, key))
+    }
+
+    fn capacity(&self, member: &MemberName) -> Option<Capacity> {
+        self.capacity.get(member)
+    }
+}

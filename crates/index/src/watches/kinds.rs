@@ -1,0 +1,118 @@
+//! The kinds that the host serves, and those among them that are being propagated.
+
+/// An APIService can come or go without any CRD changing.
+const REFETCH: Duration = Duration::from_secs(30);
+/// Discovery lags a little behind a CRD.
+const FOLLOW_UP: Duration = Duration::from_secs(1);
+/// CRDs that are applied together cause one fetch.
+const COALESCE: Duration = Duration::from_millis(50);
+const FIRST_RETRY: Duration = Duration::from_millis(200);
+const LONGEST_RETRY: Duration = Duration::from_secs(8);
+
+pub struct Kinds {
+    host: Client,
+    federation: String,
+    changes: Arc<Changes>,
+    /// The last good answer, or why there has been none.
+    discovery: RwLock<Result<Arc<Discovery>, Arc<str>>>,
+    running: RwLock<HashMap<GroupKind, Arc<KindWatches>>>,
+    /// Held while a kind is added or replaced, so that none is made from an answer that has been overtaken.
+    changing: tokio::sync::Mutex<()>,
+    crds_changed: Arc<Notify>,
+    _crds: Informer<()>,
+}
+
+impl Kinds {
+    pub fn start(host: &Client, federation: &str, changes: &Arc<Changes>) -> Self {
+        let crds_changed = Arc::<Notify>::default();
+        let changed = crds_changed.clone();
+        let crds = Feed::new(Source::known(ApiResource::definitions()).metadata_only(), |_| Reading::Keep(()));
+        Self {
+            _crds: crds.watch(host, move |_| changed.notify_one()),
+            host: host.clone(),
+            federation: federation.into(),
+            changes: changes.clone(),
+            discovery: RwLock::new(Err("not read yet".into())),
+            running: RwLock::default(),
+            changing: Default::default(),
+            crds_changed,
+        }
+    }
+
+    pub fn discovery(&self) -> Result<Arc<Discovery>, Arc<str>> {
+        self.discovery.read().clone()
+    }
+
+    pub fn get(&self, kind: &GroupKind) -> Option<Arc<KindWatches>> {
+        self.running.read().get(kind).cloned()
+    }
+
+    pub fn all(&self) -> Vec<Arc<KindWatches>> {
+        self.running.read().values().cloned().collect()
+    }
+
+    /// One that the host does not serve is added only given the version of its copies.
+    pub async fn add(&self, kind: &GroupKind, copies_version: Option<&str>) -> Result<(), Arc<str>> {
+        if self.get(kind).is_some() {
+            return Ok(());
+        }
+        let _changing = self.changing.lock().await;
+        if self.get(kind).is_none() {
+            let served = self.discovery()?.preferred(&kind.group, &kind.kind);
+            let info = KindInfo::read(&self.host, kind, served, copies_version, &self.federation).await?;
+            self.running.write().extend(info.map(|info| (kind.clone(), KindWatches::new(info))));
+        }
+        Ok(())
+    }
+
+    pub fn retain(&self, is_needed: impl Fn(&(dyn KindState + 'static)) -> bool) {
+        for kind in self.all().into_iter().filter(|kind| !is_needed(&**kind)) {
+            self.running.write().remove(&kind.info().kind);
+            // Whatever began to need it meanwhile starts it again.
+            self.changes.publish(Change::HostConfiguration);
+        }
+    }
+
+    /// Never returns.
+    pub async fn follow_discovery(&self) {
+        let (mut retries, mut pause) = (delays(FIRST_RETRY, LONGEST_RETRY), REFETCH);
+        loop {
+            if let Err(reason) = self.refetch().await {
+                let mut discovery = self.discovery.write();
+                if discovery.as_ref().is_err_and(|last| *last != reason) {
+                    tracing::warn!("cannot read which kinds the host serves: {reason}");
+                    *discovery = Err(reason);
+                }
+                pause = retries.next().unwrap_or(LONGEST_RETRY);
+            } else {
+                retries = delays(FIRST_RETRY, LONGEST_RETRY);
+            }
+            let changed = timeout(pause, self.crds_changed.notified()).await.is_ok();
+            pause = if changed { FOLLOW_UP } else { REFETCH };
+            sleep(COALESCE).await;
+        }
+    }
+
+    async fn refetch(&self) -> Result<(), Arc<str>> {
+        let fetched = Discovery::fetch(&self.host).await.map_err(|error| error.to_string())?;
+        let _changing = self.changing.lock().await;
+        let old = self.discovery().ok();
+        let discovery = Arc::new(match &old {
+            Some(old) => fetched.keep_known(old),
+            None => fetched,
+        });
+        if old.as_ref() != Some(&discovery) {
+            *self.discovery.write() = Ok(discovery.clone());
+            self.changes.publish(Change::HostConfiguration);
+        }
+        for old in self.all().iter().map(|kind| kind.info()) {
+            let served = discovery.preferred(&old.kind.group, &old.kind.kind);
+            let new = KindInfo::read(&self.host, &old.kind, served, Some(&old.api_version), &self.federation).await?;
+            if let Some(new) = new.filter(|new| (&new.served, &new.scale) != (&old.served, &old.scale)) {
+                self.running.write().insert(old.kind.clone(), KindWatches::new(new));
+                self.changes.publish(Change::HostConfiguration);
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,64 @@
+//! The `members` controller: one monitor for each MemberCluster, and the tasks that follow the `--members` files.
+
+use std::{collections::HashMap, sync::Arc};
+
+use muster_api::{MemberCluster, MemberName};
+use muster_runtime::registry::{Failure, Registration};
+use tokio::{
+    sync::watch,
+    task::{Id, JoinSet},
+};
+use tokio_util::sync::CancellationToken;
+
+/// The monitor of one MemberCluster.
+struct Running {
+    uid: String,
+    task: tokio::task::AbortHandle,
+}
+
+pub async fn run(context: Arc<Members>, stop: CancellationToken) -> Result<(), Failure> {
+    let mut edits = context.registry.edits();
+    let news = watch::Sender::new(());
+    let sources = Sources::new(context.clone(), news.clone());
+    let shared = Arc::new(Shared { context, sources, claims: Claims::default(), news, stop: stop.clone() });
+    let mut tasks = JoinSet::new();
+    tasks.spawn(enroll::follow(shared.clone()));
+    tasks.spawn(enroll::enroll(shared.clone()));
+    let mut monitors: HashMap<MemberName, Running> = HashMap::new();
+    let outcome = loop {
+        match_monitors(&shared, &mut monitors, &mut tasks);
+        tokio::select! {
+            () = stop.cancelled() => break Ok(()),
+            _ = edits.changed() => {}
+            Some(ended) = tasks.join_next_with_id() => {
+                let id: Id = match ended {
+                    Ok((id, ())) => id,
+                    Err(error) if error.is_cancelled() => error.id(),
+                    Err(error) => break Err(Failure::Restart(error.to_string())),
+                };
+                monitors.retain(|_, running| running.task.id() != id);
+            }
+        }
+    };
+    tasks.shutdown().await;
+    outcome
+}
+
+/// A name's next monitor starts only after its last one has ended, and so has disconnected.
+fn match_monitors(shared: &Arc<Shared>, monitors: &mut HashMap<MemberName, Running>, tasks: &mut JoinSet<()>) {
+    let registry = &shared.context.registry;
+    for (name, running) in monitors.iter() {
+        if registry.member(name).is_none_or(|member| member.uid != running.uid) {
+            running.task.abort();
+        }
+    }
+    for (name, cluster) in registry.clusters().entries() {
+        let uid = uid_of(&cluster);
+        // The cache is a moment ahead of the registry, which would drop what a monitor told it meanwhile.
+        if !monitors.contains_key(&*name.name) && registry.member(&name.name).is_some_and(|member| member.uid == uid) {
+            let task = tasks.spawn(monitor::run(shared.clone(), cluster.clone()));
+            monitors.insert(name_of(&cluster), Running { uid: uid.to_owned(), task });
+        }
+    }
+}
+

@@ -1,0 +1,303 @@
+//! One member's task: it probes, and keeps the registry and `MemberClients` in step with what it finds.
+//!
+//! `MemberClients` has a member's client only while the registry says which cluster that client reaches.
+
+use std::sync::Arc;
+
+use muster_api::{Condition, MemberCluster, MemberName, Time};
+use muster_client::Client;
+use muster_plan::{
+    footprint,
+    member::{Link, Reach},
+};
+use muster_runtime::informer::Name;
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
+
+use super::{
+    LastProblem, Shared,
+    budget::{BudgetGuard, Phase},
+    claims::{IdClaim, duplicate_message},
+    cluster_id, name_of,
+    probe::probe,
+    sources::{MemberCredentials, Lookup},
+    status::{self, Expiry, Findings},
+    survey, uid_of,
+    readiness::{Cause, ReadinessTracker, Reason},
+};
+
+/// What the monitors of one run of the controller share.
+pub struct Shared {
+    pub context: Arc<Members>,
+    pub sources: Sources,
+    pub claims: Claims,
+    /// Fires when credentials or claims may have changed.
+    pub news: watch::Sender<()>,
+    pub stop: CancellationToken,
+}
+
+/// Runs until it is aborted. Probes, surveys and status writes go on side by side, so that none waits for another.
+pub async fn run(shared: Arc<Shared>, cluster: Arc<MemberCluster>) {
+    let (name, uid) = (name_of(&cluster), uid_of(&cluster).to_owned());
+    let (findings, connection) = (watch::Sender::new(Findings::default()), watch::Sender::new(None));
+    let stored = cluster.status.clone().unwrap_or_default();
+    let ready = stored.conditions.get(Condition::READY);
+    let was_over = ready.is_some_and(|ready| ready.reason == Reason::OverBudget.as_str());
+    let mut monitor = Monitor {
+        guard: BudgetGuard::new(footprint::budget(&cluster.spec), was_over, Instant::now()),
+        shared: &shared,
+        name: name.clone(),
+        cluster,
+        tracker: ReadinessTracker::resume(ready),
+        held: Held::Unknown(None),
+        answer: None,
+        id: stored.id,
+        is_host: None,
+        twin_of: None,
+        host_problem: LastProblem::default(),
+        findings: &findings,
+        connection: &connection,
+    };
+    tokio::join!(
+        monitor.watch_over(),
+        survey::keep(&name, shared.context.probe_interval, connection.subscribe(), &findings),
+        status::keep(&shared.context, &name, &uid, findings.subscribe()),
+    );
+}
+
+/// The credentials in use.
+enum Held {
+    /// None have been read yet, for this cause if reading them failed.
+    Unknown(Option<Cause>),
+    Lacking,
+    Some {
+        access: MemberCredentials,
+        client: Result<Client, Cause>,
+    },
+}
+
+struct Monitor<'a> {
+    shared: &'a Shared,
+    name: MemberName,
+    /// As last known.
+    cluster: Arc<MemberCluster>,
+    tracker: ReadinessTracker,
+    guard: BudgetGuard,
+    held: Held,
+    /// The id that the last probe read, if it succeeded with the present credentials.
+    answer: Option<String>,
+    /// The id that this member last stood for. Empty for a twin.
+    id: String,
+    /// Whether `id` is the host's.
+    is_host: Option<bool>,
+    twin_of: Option<MemberName>,
+    host_problem: LastProblem,
+    findings: &'a watch::Sender<Findings>,
+    /// The client that `MemberClients` has.
+    connection: &'a watch::Sender<Option<Client>>,
+}
+
+impl Monitor<'_> {
+    async fn watch_over(&mut self) {
+        let context = &self.shared.context;
+        let (mut edits, mut news) = (context.registry.edits(), self.shared.news.subscribe());
+        let mut due = Instant::now();
+        self.publish();
+        loop {
+            let latest = context.registry.clusters().get(&Name::new("", &self.name)).present();
+            if let Some(latest) = latest.filter(|latest| uid_of(latest) == uid_of(&self.cluster)) {
+                self.cluster = latest;
+            }
+            self.review_budget();
+            let is_paused = matches!(self.guard.phase, Phase::Paused { .. });
+            if !is_paused && (self.refresh_credentials().await || due <= Instant::now()) {
+                due = Instant::now() + context.probe_interval;
+                self.probe().await;
+            }
+            self.connect().await;
+            self.publish();
+            if let Phase::Paused { until } = self.guard.phase {
+                due = until;
+            }
+            tokio::select! {
+                () = sleep_until(self.guard.due().map_or(due, |review| review.min(due))) => {}
+                () = self.guard.budget.exceeded() => {}
+                _ = edits.changed() => {}
+                _ = news.changed() => {}
+            }
+        }
+    }
+
+    /// Ending the member's watches gives its memory back.
+    fn review_budget(&mut self) {
+        self.guard.budget.set_limit(footprint::budget(&self.cluster.spec));
+        if let Some(cause) = self.guard.review(Instant::now()) {
+            self.disconnect();
+            self.answer = None;
+            self.tracker.rule(cause, Time::now());
+        }
+    }
+
+    /// Returns whether there are new credentials to probe.
+    async fn refresh_credentials(&mut self) -> bool {
+        let access = match self.shared.sources.lookup(&self.cluster) {
+            Lookup::Found(access) => access,
+            Lookup::Pending => return false,
+            Lookup::Unknown(cause) => {
+                if let Held::Unknown(last) = &mut self.held {
+                    *last = Some(cause);
+                }
+                return false;
+            }
+            Lookup::Lacking(cause) => {
+                (self.held, self.answer) = (Held::Lacking, None);
+                self.tracker.rule(cause, Time::now());
+                return false;
+            }
+        };
+        if let Held::Some { access: old, .. } = &mut self.held
+            && old.fingerprint == access.fingerprint
+        {
+            *old = access;
+            return false;
+        }
+        // New credentials may lead to another cluster.
+        self.disconnect();
+        let client = match access.credentials.config().await {
+            Ok(config) => self.shared.context.connect(&self.name, config).await.map_err(|error| error.to_string()),
+            Err(error) => Err(error.to_string()),
+        };
+        let client = client.map(|client| client.with_budget(self.guard.budget.clone()));
+        let client = client.map_err(|fault| Reason::InvalidCredentials.because(fault));
+        (self.held, self.answer) = (Held::Some { access, client }, None);
+        true
+    }
+
+    async fn probe(&mut self) {
+        let outcome = match &self.held {
+            Held::Unknown(None) | Held::Lacking => return,
+            Held::Unknown(Some(cause)) => Err(cause.clone()),
+            Held::Some { client: Err(cause), .. } => return self.tracker.rule(cause.clone(), Time::now()),
+            Held::Some { client: Ok(client), .. } => probe(client, self.shared.context.probe_interval).await,
+        };
+        // A probe that failed for want of memory must not start a failover.
+        if self.guard.budget.check().is_err() {
+            return self.review_budget();
+        }
+        self.answer = outcome.map_err(|cause| self.tracker.fail(cause, Time::now())).ok();
+    }
+
+    /// Gives `MemberClients` the client that answered, unless another member stands for that cluster.
+    async fn connect(&mut self) {
+        let (Some(id), Held::Some { access, client: Ok(client) }) = (self.answer.clone(), &self.held) else { return };
+        if self.connection.borrow().is_some() && id == self.id {
+            return self.rule_ready();
+        }
+        let (client, server) = (client.clone(), access.credentials.server());
+        self.disconnect();
+        let Shared { context, sources, claims, .. } = self.shared;
+        if id != self.id && !self.id.is_empty() {
+            tracing::warn!(member = %self.name, "it is another cluster now: its id was {}, and is {id}", self.id);
+            (self.id, self.is_host) = (String::new(), None);
+        }
+        let all: Vec<_> = context.registry.clusters().entries().into_iter().map(|(_, cluster)| cluster).collect();
+        let has_my_address = |other: &MemberCluster| matches!(sources.lookup(other), Lookup::Found(theirs) if theirs.credentials.server() == server);
+        match claims.ask(&self.cluster, &id, &all, has_my_address) {
+            IdClaim::Wait => return,
+            IdClaim::TwinOf(first) => {
+                let message = duplicate_message(&first);
+                (self.id, self.is_host, self.twin_of) = (String::new(), None, Some(first));
+                return self.tracker.rule(Reason::Duplicate.because(message), Time::now());
+            }
+            IdClaim::Granted => (self.id, self.twin_of) = (id, None),
+        }
+        // The host is asked anew for each id, because it too can be rebuilt.
+        if self.is_host.is_none() {
+            match cluster_id(&context.host).await {
+                Ok(host) => self.is_host = Some(host == self.id),
+                Err(error) => {
+                    if self.host_problem.is_news(&error) {
+                        tracing::warn!(member = %self.name, "cannot tell yet whether it is the host itself: {error}");
+                    }
+                    return;
+                }
+            }
+        }
+        self.rule_ready();
+        self.findings.send_modify(|findings| findings.surveying = true);
+        self.connection.send_replace(Some(client.clone()));
+        self.publish();
+        context.clients.connect(&self.name, client);
+    }
+
+    fn rule_ready(&mut self) {
+        if self.guard.phase != Phase::Within {
+            return;
+        }
+        let message = match self.is_host {
+            Some(true) => "it is the host itself, so its templates are never copied to it",
+            _ => "it answers, and accepts muster's credentials",
+        };
+        self.tracker.rule(Reason::Ready.because(message), Time::now());
+    }
+
+    fn disconnect(&self) {
+        self.shared.context.clients.disconnect(&self.name);
+        self.connection.send_if_modified(|client| client.take().is_some());
+    }
+
+    /// Tells the registry and the status writer how things stand.
+    fn publish(&mut self) {
+        let registry = &self.shared.context.registry;
+        let readiness = self.tracker.readiness();
+        let reach = match readiness {
+            Some(readiness) if !readiness.is_ready() => {
+                if !matches!(self.guard.phase, Phase::Trial { .. }) || self.answer.is_none() {
+                    self.disconnect();
+                }
+                let unreachable = readiness.cause.reason == Reason::Unreachable;
+                Reach::Down { since: readiness.since, unreachable, message: readiness.cause.message.as_str().into() }
+            }
+            Some(readiness) if self.connection.borrow().is_some() => Reach::Ready { since: readiness.since },
+            _ => Reach::Connecting,
+        };
+        self.twin_of.take_if(|first| registry.member(first).is_none());
+        let link =
+            Link { reach, id: self.id.clone(), is_host: self.is_host == Some(true), twin_of: self.twin_of.clone() };
+        registry.link(&self.name, uid_of(&self.cluster), link);
+
+        let expiry = match &self.held {
+            Held::Unknown(_) => None,
+            Held::Lacking => Some(None),
+            Held::Some { access, .. } => Some(Expiry::of(&access.credentials)),
+        };
+        self.findings.send_if_modified(|findings| {
+            let before = findings.clone();
+            (findings.readiness, findings.expiry) = (readiness.cloned(), expiry);
+            findings.identify(&self.id);
+            if let Some(readiness) = readiness.filter(|_| before.readiness != findings.readiness) {
+                match &readiness.cause {
+                    Cause { reason: Reason::Ready, .. } => tracing::info!(member = %self.name, "member is ready"),
+                    Cause { reason, message } => {
+                        tracing::warn!(member = %self.name, reason = %reason.as_str(), "member is not ready: {message}");
+                    }
+                }
+            }
+            *findings != before
+        });
+    }
+}
+
+impl Drop for Monitor<'_> {
+    fn drop(&mut self) {
+        // While muster stops, the other controllers finish their writes with the members that they have.
+        if !self.shared.stop.is_cancelled() {
+            self.disconnect();
+            self.shared.context.registry.link(&self.name, uid_of(&self.cluster), Link::default());
+            self.shared.claims.release(&self.name);
+            self.shared.news.send_replace(());
+        }
+    }
+}

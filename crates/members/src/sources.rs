@@ -1,0 +1,69 @@
+//! Where a member's credentials come from: its Secret, or a context of a `--members` file.
+
+use std::sync::{Arc, OnceLock};
+
+use muster_api::{MemberCluster, Presence};
+use muster_client::{
+    kubeconfig::{self, AllowedPlugin, Credentials},
+    resource::ApiResource,
+};
+use muster_runtime::informer::{CacheStatus, Informer, Name, Reading, Source};
+use serde_json::Value;
+use tokio::sync::watch;
+
+use super::{
+    files::Contexts,
+    name_of,
+    readiness::{Cause, Reason},
+};
+use crate::Members;
+
+pub struct Sources {
+    context: Arc<Members>,
+    /// `None` until the files have been read once.
+    pub files: watch::Sender<Option<Arc<Contexts>>>,
+    /// Started by the first member that needs it.
+    secrets: OnceLock<Informer<Result<MemberCredentials, String>>>,
+    news: watch::Sender<()>,
+}
+
+impl Sources {
+    pub fn new(context: Arc<Members>, news: watch::Sender<()>) -> Self {
+        Self { context, files: watch::Sender::new(None), secrets: OnceLock::new(), news }
+    }
+
+    pub fn lookup(&self, cluster: &MemberCluster) -> Lookup {
+        match &cluster.spec.secret_ref {
+            Some(secret) => self.secret(&secret.name),
+            None => self.files.borrow().as_ref().map_or(Lookup::Pending, |files| files.lookup(&name_of(cluster))),
+        }
+    }
+
+    fn secret(&self, name: &str) -> Lookup {
+        let namespace = &self.context.settings.namespace;
+        let secrets = self.secrets.get_or_init(|| self.watch_secrets());
+        let about =
+            |reason: Reason, fault: &str| reason.because(format!("Secret {namespace}/{}{fault}", name.escape_debug()));
+        match secrets.get(&Name::new(namespace, name)).as_deref() {
+            Presence::Present(Ok(access)) => Lookup::Found(access.clone()),
+            Presence::Present(Err(fault)) => Lookup::Lacking(about(Reason::InvalidCredentials, &format!(": {fault}"))),
+            Presence::Absent => {
+                Lookup::Lacking(about(Reason::NoCredentials, " does not exist; create it, or run `muster join`"))
+            }
+            Presence::Unknown(_) if matches!(secrets.status(), CacheStatus::Listing | CacheStatus::Synced) => {
+                Lookup::Pending
+            }
+            Presence::Unknown(why) => Lookup::Unknown(about(Reason::NoCredentials, &format!(" cannot be read: {why}"))),
+        }
+    }
+
+    fn watch_secrets(&self) -> Informer<Result<MemberCredentials, String>> {
+        let Members { host, settings, .. } = &*self.context;
+        let source = Source::known(ApiResource::new("v1", "Secret", "secrets", true)).in_namespace(&settings.namespace);
+        let (plugins, news) = (settings.exec_plugins.clone(), self.news.clone());
+        // The data of a Secret that holds no kubeconfig is not kept.
+        let reader = Arc::new(move |secret| Reading::Keep(kubeconfig_in(&secret, &plugins).map(MemberCredentials::from)));
+        Informer::start(host.clone(), source, reader, Box::new(move |_| news.send_replace(())))
+    }
+}
+

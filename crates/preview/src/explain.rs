@@ -1,0 +1,281 @@
+//! Why one template is where it is.
+
+use muster_api::{Condition, CopyState, MemberName, ObjectKey, PropagationStatus, ReplicaMode, ResourceRef, Time};
+use muster_client::{Client, decode, discovery::Served, pages::Page};
+use muster_plan::{
+    input::{ExistingObject, ObservedCopy, RemovalDecision},
+    output::{Action, Step},
+    placement::{ResolvedPlacement, Subject},
+    report::{Basis, ignored_count, propagation_status},
+    template::Template,
+};
+use serde::Serialize;
+use serde_json::Value;
+use tokio::time::{Instant, sleep};
+
+use super::{
+    PreviewError, reach,
+    reasons::{self, MemberReason},
+    stage::{GLANCE, Planned, PreviewState, discover},
+};
+use crate::{
+    PreviewSettings,
+    index::{Engine, memo::Notes},
+    sync::gather::Halt,
+};
+
+#[derive(Clone, Debug, Default, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Explanation {
+    pub resource: ResourceRef,
+    /// The Bundle that holds the template.
+    pub source: Option<ResourceRef>,
+    /// The Placement or ClusterPlacement that governs it.
+    pub placement: Option<String>,
+    /// That one does not select it, but something that refers to it.
+    pub dependency: bool,
+    /// Why it is not simply placed.
+    pub reason: Option<String>,
+    pub outranked: Vec<Outranked>,
+    pub replicas: Option<Division>,
+    pub clusters: Vec<Chosen>,
+    pub rejected: Vec<MemberReason>,
+    /// In the order in which they apply.
+    pub overrides: Vec<OverrideUse>,
+    /// What stands between it and being ready. Empty at rest.
+    pub waiting_for: Vec<String>,
+    pub warnings: Vec<String>,
+}
+
+/// A Placement that names the template and does not govern it.
+#[derive(Clone, Debug, Serialize)]
+pub struct Outranked {
+    pub placement: String,
+    pub reason: String,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Division {
+    pub mode: ReplicaMode,
+    /// Under `Duplicate`, for each member.
+    pub total: u32,
+    pub rebalance: bool,
+    pub unplaced: u32,
+    /// Where the template's count has no effect, in words.
+    pub ignored: Option<String>,
+}
+
+/// A member that has or should have a copy.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Chosen {
+    pub name: MemberName,
+    pub reason: String,
+    pub state: CopyState,
+    pub message: String,
+    /// It could not be read, so its state and counts are those that muster last reported.
+    pub unknown: bool,
+    pub share: Option<u32>,
+    pub share_reason: Option<String>,
+    pub replicas: Option<u32>,
+    pub ready_replicas: Option<u32>,
+    pub autoscaled: bool,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct OverrideUse {
+    pub name: String,
+    /// The members whose copy it changes.
+    pub clusters: Vec<MemberName>,
+    /// The members that one of its rules matches, and whose copy it leaves as it was.
+    pub unchanged: Vec<MemberName>,
+    pub failures: Vec<MemberReason>,
+}
+
+/// Reads the host and the members afresh, and writes nothing.
+pub fn explain(
+    host: &Client,
+    settings: PreviewSettings,
+    key: &ObjectKey,
+) -> impl Future<Output = Result<Explanation, PreviewError>> + Send {
+    // The bound is spelt out so that a server's handler can go on awaiting this.
+    look_into(host, settings, key)
+}
+
+async fn look_into(host: &Client, settings: PreviewSettings, key: &ObjectKey) -> Result<Explanation, PreviewError> {
+    let mut state = PreviewState::read(Some(host), &settings, discover(host).await?).await?;
+    let warnings = reach_members(&mut state, &settings.members).await?;
+    let mut histories = BTreeMap::<MemberName, WriteHistory>::new();
+    loop {
+        // The Propagation says what is held. Nothing here has counted the removals.
+        let complete = |it: &mut MemberObservation| _ = histories.get(&it.member.name).map(|history| history.complete(it));
+        let planned = match state.plan(key, Rollouts::AsTheyStand, complete) {
+            Ok(Some(planned)) => planned,
+            Ok(None) => return unplaced(host, &state.index(), key).await,
+            Err(Missing::Watch(watch)) => {
+                state.load([watch].into()).await;
+                continue;
+            }
+            Err(Missing::Unsynced | Missing::RetrySoon) => return Err(PreviewError::unreadable(key, state.obstacle(key))),
+        };
+        // Another's object may be where there is no copy.
+        let members = planned.plan.steps.iter().map(|step| &step.status.name);
+        let members: Vec<_> = members.filter(|it| planned.is_uninspected(it) && !histories.contains_key(*it)).collect();
+        if members.is_empty() {
+            return Ok(Explanation { warnings, ..describe(&state.index(), key, &planned) });
+        }
+        let asked: Vec<_> = members.iter().map(|member| state.inspect(member, &planned.snapshot)).collect();
+        for (member, existing) in members.into_iter().zip(join_all(asked).await) {
+            histories.entry(member.clone()).or_default().existing = existing.unwrap_or_default();
+        }
+    }
+}
+
+async fn unplaced(host: &Client, index: &Index<'_>, key: &ObjectKey) -> Result<Explanation, PreviewError> {
+    let reason = |why: &str| Some(why.to_owned());
+    let bundle = index.bundles.holding(key).into_iter().next();
+    if let Some((bundle, template)) = bundle.as_ref().and_then(|it| Some((it, it.templates.get(key)?))) {
+        return Ok(Explanation {
+            resource: ResourceRef::new(&template.api_version, key),
+            source: Some(ResourceRef::new(muster_api::API_VERSION, &bundle.key)),
+            reason: reason("no Placement takes it from its Bundle"),
+            ..Explanation::default()
+        });
+    }
+    let absent = || PreviewError::Refused(format!("{key} does not exist in the host; check its name, and -n"));
+    let served = index.discovery().map(|it| it.preferred(&key.kind.group, &key.kind.kind));
+    let Ok(Served::Yes(resource)) = served else { return Err(absent()) };
+    let failed = |error| PreviewError::Host { act: format!("read {key}"), error };
+    // An operator may list every kind, and get few.
+    let list = host.get(&resource.only(&key.namespace, &key.name)).await.map_err(failed)?;
+    let mut object = decode::<Page<Value>>(&list).map_err(failed)?.items.pop().ok_or_else(absent)?;
+    (object["apiVersion"], object["kind"]) = (resource.api_version().into(), resource.kind.as_str().into());
+    let template = Template::read(&object, None);
+    let own = (key.home() == Some(&index.settings.namespace)).then_some("it is in muster's own namespace");
+    Ok(Explanation {
+        resource: ResourceRef::new(&template.api_version, key),
+        reason: template
+            .barred
+            .or(own)
+            .map(|why| format!("it is never propagated: {why}"))
+            .or(reason("no Placement selects it")),
+        outranked: excluding(index, key, &template),
+        ..Explanation::default()
+    })
+}
+
+/// The Placements that would select the template but for their `exclude`.
+fn excluding(index: &Index, key: &ObjectKey, template: &Template) -> Vec<Outranked> {
+    let home = index.home(key);
+    let subject = Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|home| &home.labels) };
+    let mut placements = index.placements.all();
+    placements.retain(|it| {
+        !it.selects(subject)
+            && ResolvedPlacement { exclude: Vec::new(), ..ResolvedPlacement::clone(it) }.selects(subject)
+    });
+    placements.sort_by(|a, b| a.id.cmp(&b.id));
+    placements
+        .iter()
+        .map(|it| Outranked { placement: it.id.to_string(), reason: "it excludes this object".into() })
+        .collect()
+}
+
+fn describe(index: &Index, key: &ObjectKey, planned: &Planned) -> Explanation {
+    let Planned { snapshot, plan, .. } = planned;
+    let (template, propagation) = (snapshot.source.template.clone().present(), plan.propagation.as_ref());
+    let winner = plan.placement.as_ref().and_then(|id| index.placements.get(id).present());
+    let losers = plan.outranked.iter().filter_map(|id| index.placements.get(id).present());
+    let outranked = losers.filter_map(|loser| {
+        Some(Outranked { placement: loser.id.to_string(), reason: why_outranked(winner.as_ref()?, &loser) })
+    });
+    let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
+    let stored = snapshot.propagation.as_ref().and_then(|propagation| propagation.status.as_ref());
+    let is_current = stored.is_some_and(|stored| stored.template_digest == digest);
+    let clusters: Vec<_> =
+        plan.steps.iter().filter_map(|step| chosen(index, planned, step, stored, is_current)).collect();
+
+    let conflict = snapshot.source.conflict();
+    let basis = Basis {
+        digest: &digest,
+        inputs: "",
+        generation: 0,
+        previous: None,
+        conflict: None,
+        missing: &snapshot.missing,
+        now: Time::now(),
+    };
+    let PropagationStatus { conditions, clusters: copies, .. } = propagation_status(plan, basis);
+    let whole = [Condition::READY, Condition::DEPENDENCIES_MISSING].into_iter().filter_map(|kind| conditions.get(kind));
+    let whole = whole.filter(|it| ["NoClusters", "NoRoom", "Moving", "NotInHost"].contains(&it.reason.as_str()));
+    let lagging = clusters.iter().filter(|copy| !copy.state.is_ready()).map(|copy| match copy.message.as_str() {
+        "" => format!("{} is {}", copy.name, copy.state),
+        message => format!("{} is {}: {message}", copy.name, copy.state),
+    });
+    let staging = snapshot.staging.as_ref().filter(|_| !planned.behind.is_empty());
+    let rollout = staging.and_then(|staging| index.rollouts.get(&staging.placement).present());
+    let rollout = rollout.map(|it| format!("its rollout is {}: {}", it.spec.phase, it.spec.message));
+    let overrides = plan.overrides.iter().map(|outcome| OverrideUse {
+        name: outcome.id.to_string(),
+        clusters: outcome.members.iter().filter(|it| !outcome.unchanged.contains(it)).cloned().collect(),
+        unchanged: outcome.unchanged.clone(),
+        failures: outcome.failures.iter().cloned().map(|(name, reason)| MemberReason { name, reason }).collect(),
+    });
+    let replicas =
+        propagation.and_then(|propagation| propagation.replicas).zip(winner.as_ref()).map(|(replicas, placement)| Division {
+            mode: placement.rules.replicas.mode,
+            total: replicas.total,
+            rebalance: placement.rules.replicas.rebalance,
+            unplaced: plan.unplaced,
+            ignored: propagation.and_then(|propagation| ignored_count(propagation, &copies)),
+        });
+    Explanation {
+        resource: ResourceRef::new(snapshot.api_version(), key),
+        source: snapshot.source.bundle.as_ref().map(|it| ResourceRef::new(muster_api::API_VERSION, &it.key)),
+        placement: plan.placement.as_ref().map(ToString::to_string),
+        dependency: plan.placement.is_some() && propagation.is_some_and(|propagation| propagation.implied),
+        reason: reasons::verdict(plan),
+        outranked: outranked.chain(template.iter().flat_map(|template| excluding(index, key, template))).collect(),
+        waiting_for: lagging.chain(whole.map(|it| it.message.clone())).chain(rollout).chain(conflict).collect(),
+        rejected: reasons::rejected(plan),
+        overrides: overrides.collect(),
+        warnings: Vec::new(),
+        replicas,
+        clusters,
+    }
+}
+
+fn chosen(
+    index: &Index,
+    planned: &Planned,
+    step: &Step,
+    stored: Option<&PropagationStatus>,
+    is_current: bool,
+) -> Option<Chosen> {
+    let name = &step.status.name;
+    let member = planned.snapshot.members.iter().find(|member| member.name == *name)?;
+    let unknown = planned.observed(name).is_err();
+    // Only the running muster knows how its writes ended, and how long its removal delay is.
+    let is_undone = !matches!(step.action, Action::None | Action::Inspect) || step.status.state == CopyState::Removing;
+    let reported = stored.and_then(|stored| stored.clusters.iter().find(|copy| copy.name == *name));
+    let reported = reported.filter(|copy| {
+        unknown || (is_current && is_undone && (copy.state.is_trouble() || copy.state == step.status.state))
+    });
+    let status = reported.unwrap_or(&step.status);
+    let counts = if unknown { status } else { &step.status };
+    let propagation = planned.plan.propagation.as_ref();
+    let (replicas, entry) = (propagation.and_then(|it| it.replicas), propagation.and_then(|it| it.cluster(name)));
+    let placement = planned.plan.placement.as_ref().and_then(|id| index.placements.get(id).present());
+    let divided = entry.filter(|entry| entry.leaving.is_none() && replicas.is_some_and(|it| it.divided));
+    Some(Chosen {
+        name: name.clone(),
+        reason: reasons::chosen(index, planned, member),
+        state: status.state,
+        message: status.message.clone(),
+        share: entry.and_then(|entry| entry.replicas.or(replicas.filter(|it| !it.divided).map(|it| it.total))),
+        share_reason: placement.zip(divided).map(|(placement, entry)| reasons::share(&placement, entry)),
+        replicas: counts.replicas,
+        ready_replicas: counts.ready_replicas,
+        autoscaled: counts.autoscaled,
+        unknown,
+    })
+}

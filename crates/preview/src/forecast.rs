@@ -1,0 +1,268 @@
+//! What would become of the members if some manifests were applied to the host.
+
+use std::{collections::BTreeSet, sync::Arc};
+
+use futures::{StreamExt, future::join_all, stream};
+use muster_api::{CopyState, GROUP, GroupKind, MemberName, ObjectKey, Phase, ResourceRef};
+use muster_client::{Client, discovery::Discovery};
+use muster_plan::{
+    bundle::is_bundle, kinds::kind_rules, member::Member, output::Step, placement::PlacementId, rollout::stage_of,
+};
+use serde::Serialize;
+use serde_json::Value;
+
+use super::{
+    PreviewError,
+    built_in::built_in_kinds,
+    effect::{self, Effect},
+    proposal::{Proposal, Proposed},
+    reach,
+    reasons::{self, MemberReason},
+    simulation::{SimulatedObject, DataFate, Simulation},
+    stage::{Planned, PreviewState, discover},
+};
+use crate::{
+    PreviewSettings,
+    index::{Engine, flaws, shelf::id_of},
+    sync::{selection::selection, sweep, unmatched},
+};
+
+const AT_ONCE: usize = 8;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Forecast {
+    pub objects: Vec<ObjectForecast>,
+    pub warnings: Vec<String>,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct ObjectForecast {
+    pub resource: ResourceRef,
+    /// The Placement or ClusterPlacement that would govern it.
+    pub placement: Option<String>,
+    /// Why it would not simply be placed.
+    pub reason: Option<String>,
+    pub clusters: Vec<CopyForecast>,
+    pub rejected: Vec<MemberReason>,
+    pub unplaced_replicas: u32,
+}
+
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct CopyForecast {
+    pub name: MemberName,
+    pub action: CopyAction,
+    /// What it would run in the end.
+    pub replicas: Option<u32>,
+    pub previous_replicas: Option<u32>,
+    /// What would be applied, with a Secret's values hidden.
+    pub manifest: Option<Value>,
+    pub reason: String,
+    /// The stage of the rollout in which the change would arrive, if it is staged.
+    pub stage: Option<String>,
+    /// Running pods would be replaced.
+    pub restarts: bool,
+    /// It would wait for `muster approve --removals`.
+    pub held: bool,
+    /// The claims, volumes or snapshots that would be kept although the member gives the object or its replicas up.
+    pub keeps: Option<String>,
+    /// It should change and would not yet, as `reason` says.
+    pub waits: bool,
+    /// The copy cannot be made, or the member would refuse it.
+    pub fails: bool,
+    /// The member could not be read, so `replicas` is what muster last reported.
+    pub unknown: bool,
+    /// For an update or adoption, the member's object before and after, with a Secret's values hidden.
+    #[serde(skip)]
+    pub states: Option<(Value, Value)>,
+}
+
+impl CopyForecast {
+    pub fn may_change(&self) -> bool {
+        self.unknown || !matches!(self.action, CopyAction::None | CopyAction::Conflict)
+    }
+}
+
+/// Without a host, the manifests are all that there is, and every member in them is ready and empty. `namespace` is for
+/// those that name none.
+pub async fn forecast(
+    host: Option<&Client>,
+    settings: PreviewSettings,
+    removal_limit: usize,
+    namespace: &str,
+    manifests: Vec<Proposed>,
+) -> Result<Forecast, PreviewError> {
+    let served = match host {
+        Some(host) => discover(host).await?,
+        None => built_in_kinds().into_iter().fold(Discovery::default(), Discovery::with),
+    };
+    let mut proposal = Proposal::read(manifests, &served, namespace, host.is_none())?;
+    match host {
+        Some(host) => proposal.admit(host).await?,
+        None if proposal.items.keys().any(|key| key.kind.is(GROUP, "MemberCluster")) => {}
+        None => {
+            let words = "the files have no MemberCluster, so there is nowhere to place anything; add the members, as \
+                         `kubectl get memberclusters -o yaml` prints them";
+            return Err(PreviewError::Refused(words.into()));
+        }
+    }
+    let mut state = PreviewState::read(host, &settings, proposal.discovery.clone()).await?;
+    proposal.insert_into(&mut state).await?;
+    let mut warnings = std::mem::take(&mut proposal.warnings);
+    warnings.extend(reach_members(&mut state, &settings.members).await?);
+
+    let scope = Scope::of(&state.index(), &proposal);
+    let keys = scope.keys(&mut state, &mut warnings).await?;
+    let simulation = Simulation::run(state, removal_limit, keys, |key| scope.holds(key)).await;
+    warnings.extend(simulation.warnings.iter().cloned().chain(scope.unmatched(&simulation)));
+    let staged = simulation.objects.values().filter(|it| it.writes.values().any(|write| write.staged));
+    let staged: BTreeSet<_> = staged.filter_map(|it| Some(&it.planned.as_ref()?.snapshot.staging.as_ref()?.placement)).collect();
+    warnings.extend(staged.into_iter().filter_map(|placement| stalled(&simulation.state.index(), placement)));
+    let shown = simulation.objects.iter().filter(|(key, simulated)| scope.shows(key, simulated));
+    let objects = stream::iter(shown).map(|(key, simulated)| object(&simulation.state, &proposal, key, simulated));
+    let described: Vec<_> = objects.buffered(AT_ONCE).collect().await;
+    let mut objects = Vec::new();
+    for (object, remarks) in described.into_iter().flatten() {
+        warnings.extend(remarks);
+        objects.push(object);
+    }
+    Ok(Forecast { objects, warnings })
+}
+
+/// Why the members may never reach the end state of this Placement's rollout.
+fn stalled(index: &Index, placement: &PlacementId) -> Option<String> {
+    let state = &index.rollouts.get(placement).present()?.spec;
+    match state.phase {
+        _ if state.paused => Some(format!("{placement}: its rollout is paused until `muster rollout resume`")),
+        Phase::Halted | Phase::RolledBack => Some(format!(
+            "{placement}: its last rollout is {}, so it takes a new revision or `muster rollout resume` to get there",
+            state.phase
+        )),
+        _ => None,
+    }
+}
+
+/// With the warnings that it gives rise to.
+async fn object(
+    state: &PreviewState,
+    proposal: &Proposal,
+    key: &ObjectKey,
+    simulated: &SimulatedObject,
+) -> Option<(ObjectForecast, Vec<String>)> {
+    let Some(planned) = &simulated.planned else {
+        let (api_version, barred) = proposal.describe(key).or_else(|| {
+            let template = state.index().bundles.template(key)?;
+            Some((template.api_version.to_string(), template.barred))
+        })?;
+        let reason = barred.map_or("no Placement selects it".into(), |why| format!("it is never propagated: {why}"));
+        let object = ObjectForecast {
+            resource: ResourceRef::new(&api_version, key),
+            placement: None,
+            reason: Some(reason),
+            clusters: Vec::new(),
+            rejected: Vec::new(),
+            unplaced_replicas: 0,
+        };
+        return (!simulated.is_abandoned).then_some((object, Vec::new()));
+    };
+    let copies = join_all(planned.snapshot.members.iter().map(|member| copy(state, key, simulated, planned, member))).await;
+    let object = ObjectForecast {
+        resource: ResourceRef::new(planned.snapshot.api_version(), key),
+        placement: planned.plan.placement.as_ref().map(ToString::to_string),
+        reason: reasons::verdict(&planned.plan),
+        clusters: copies.into_iter().flatten().collect(),
+        rejected: reasons::rejected(&planned.plan),
+        unplaced_replicas: planned.plan.unplaced,
+    };
+    let missing =
+        planned.snapshot.missing.iter().map(|it| format!("it refers to {} {}, which is missing", it.kind, it.name));
+    let losses = simulated.writes.iter().filter_map(|(member, write)| match write.data.as_ref()? {
+        DataFate::Kept(_) => None,
+        DataFate::Destroyed(data) => Some(format!("in {member}, this destroys {data}")),
+        DataFate::Unknown(why) => Some(format!("in {member}, cannot tell whether this destroys a claim: {why}")),
+    });
+    let remarks = missing.chain(planned.snapshot.source.conflict()).chain(losses).map(|words| format!("{key}: {words}"));
+    Some((object, remarks.collect()))
+}
+
+async fn copy(
+    state: &PreviewState,
+    key: &ObjectKey,
+    simulated: &SimulatedObject,
+    planned: &Planned,
+    member: &Arc<Member>,
+) -> Option<CopyForecast> {
+    let name = &member.name;
+    let (step, write) = (planned.plan.steps.iter().find(|step| step.status.name == *name), simulated.writes.get(name));
+    let replicas = step.and_then(|step| step.status.replicas);
+    let mut copy = CopyForecast {
+        name: name.clone(),
+        action: CopyAction::None,
+        previous_replicas: replicas,
+        manifest: None,
+        reason: reasons::chosen(&state.index(), planned, member),
+        stage: None,
+        restarts: false,
+        held: false,
+        keeps: None,
+        waits: false,
+        fails: false,
+        unknown: false,
+        states: None,
+        replicas,
+    };
+    let Some(write) = write else {
+        let Step { status, current, .. } = step?;
+        match planned.observed(name) {
+            Err(why) => {
+                let reports = simulated.stored.as_ref().and_then(|propagation| propagation.status.as_ref());
+                let last = reports.and_then(|reports| reports.clusters.iter().find(|it| it.name == *name));
+                let last = last.map(|it| format!("; muster last reported it {}", it.state)).unwrap_or_default();
+                // A member that is down has a warning of its own.
+                let why = if member.is_ready() { format!(": {why}") } else { String::new() };
+                (copy.unknown, copy.reason) = (true, format!("{}; the member cannot be read{why}{last}", copy.reason));
+            }
+            Ok(_) => {
+                copy.fails = status.state == CopyState::Failed && !current;
+                let is_stalled =
+                    matches!(status.state, CopyState::Pending | CopyState::Suspended | CopyState::Removing);
+                copy.waits = is_stalled && !current;
+                copy.action = if status.state == CopyState::Conflict { CopyAction::Conflict } else { CopyAction::None };
+                if planned.plan.rejected.iter().any(|(member, _)| member == name) {
+                    let leaving =
+                        planned.plan.propagation.as_ref().and_then(|propagation| propagation.cluster(name)?.leaving.as_ref());
+                    let holds = leaving.map(|leaving| leaving.holds.clone()).filter(|holds| !holds.is_empty());
+                    copy.keeps = holds.or(kind_rules(&key.kind).is_data.then(|| "its data".into()));
+                }
+                if !status.message.is_empty() && !current {
+                    copy.reason.clone_from(&status.message);
+                }
+            }
+        }
+        return Some(copy);
+    };
+    (copy.action, copy.held, copy.previous_replicas) = (write.action, write.held, write.replicas_before);
+    let staging = planned.snapshot.staging.as_ref().filter(|_| write.staged);
+    let placement = staging.and_then(|staging| state.index().placements.get(&staging.placement).present());
+    copy.stage = placement.and_then(|it| Some(stage_of(it.rules.rollout.as_ref()?, name, &member.labels).to_owned()));
+    if !write.message.is_empty() {
+        copy.reason.clone_from(&write.message);
+    }
+    if let Some(DataFate::Kept(data)) = &write.data {
+        copy.keeps = Some(data.clone());
+    }
+    match (&write.desired, write.action) {
+        (None, CopyAction::Release) => copy.replicas = if write.stopped { Some(0) } else { write.replicas_before },
+        (None, _) => copy.replicas = None,
+        (Some(desired), action) => {
+            copy.manifest = Some(effect::manifest(desired, &state.index().settings.federation));
+            if action != CopyAction::Create {
+                let Effect { states, restarts, trouble } = effect::effect(state, member, key, desired, write).await;
+                (copy.states, copy.restarts, copy.fails) = (states, restarts, trouble.is_some());
+                copy.reason = trouble.unwrap_or(copy.reason);
+            }
+        }
+    }
+    Some(copy)
+}

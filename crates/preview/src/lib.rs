@@ -1,0 +1,35 @@
+//! `muster plan` and `muster explain`: a state made from files and reads, given to the planner.
+//!
+//! ```text
+//! host ── admit ── proposal ──┐
+//!                             ├─ PreviewState (plain maps) ─┬─ explain: one plan, in words
+//! members ── reach ───────────┘                             └─ Simulation: plan, insert the outcome, plan again
+//! ```
+//!
+//! Its only requests other than reads are dry runs. It may depend on every crate but `controllers` and `cli`.
+
+mod admit;
+mod built_in;
+mod effect;
+mod error;
+mod explain;
+mod forecast;
+mod merge;
+mod proposal;
+mod reach;
+mod reasons;
+mod scope;
+mod settled;
+mod simulated_write;
+mod simulation;
+mod state;
+
+pub use built_in::built_in_kinds;
+pub use error::PreviewError;
+pub use explain::{Chosen, Division, Explanation, Outranked, OverrideUse, explain};
+pub use forecast::{CopyForecast, Forecast, ObjectForecast, forecast};
+pub use proposal::Proposed;
+pub use reach::member_client;
+pub use reasons::MemberReason;
+pub use simulated_write::CopyAction;
+pub use state::PreviewSettings;

@@ -1,108 +1,107 @@
-//! Exponential, jittered, capped delays: a table of them by key, and a single one for a loop.
+//! Exponential, jittered, capped delays: a series of them for one loop, and a table of them by key.
 
-use std::collections::HashMap;
 use std::hash::Hash;
 use std::time::Duration;
 
-use parking_lot::Mutex;
+use backon::{BackoffBuilder, ExponentialBackoff, ExponentialBuilder};
+use dashmap::DashMap;
 use tokio::time::{Instant, sleep};
 
-use crate::bounds::{FOREVER, after, shrink};
+use crate::bounds::{FOREVER, after};
 
-/// An entry outlives its delay by at least this, since the retry may stand in line and then take until its deadline.
-const LEAST_IDLE: Duration = Duration::from_secs(120);
+/// An entry outlives its delay by at least this, since the retry may wait in a queue and then run until its deadline.
+const MIN_IDLE: Duration = Duration::from_secs(120);
 
-/// The delays of one loop.
-#[derive(Clone, Debug)]
-pub struct Retry {
+/// An endless policy for [`backon::Retryable`]. Jitter adds up to a whole delay, so the delays stop doubling at half
+/// of `cap`, and none is longer than `cap`.
+pub fn exponential(first: Duration, cap: Duration) -> ExponentialBuilder {
+    ExponentialBuilder::new().with_min_delay(first).with_max_delay(cap / 2).with_jitter().without_max_times()
+}
+
+/// Delays that double from `first`. Jitter adds up to as much again to each, which is then clamped to `cap`.
+pub fn delays(first: Duration, cap: Duration) -> Delays {
+    let cap = cap.min(FOREVER);
+    Delays { unclamped: exponential(first, cap).with_max_delay(cap).build(), cap }
+}
+
+/// The endless series that [`delays`] returns.
+#[derive(Debug)]
+pub struct Delays {
+    unclamped: ExponentialBackoff,
+    cap: Duration,
+}
+
+impl Delays {
+    /// As [`Iterator::next`], without the `Option`.
+    pub fn next_delay(&mut self) -> Duration {
+        self.unclamped.next().map_or(self.cap, |delay| delay.min(self.cap))
+    }
+}
+
+impl Iterator for Delays {
+    type Item = Duration;
+
+    fn next(&mut self) -> Option<Duration> {
+        Some(self.next_delay())
+    }
+}
+
+/// Delays by key. `spec` is a digest of what was tried: a key whose spec has changed may be tried at once.
+pub struct Backoff<K> {
     first: Duration,
     cap: Duration,
-    failures: u32,
-}
-
-impl Retry {
-    /// Delays double from `first` up to `cap`. Jitter takes up to a quarter off each.
-    pub fn new(first: Duration, cap: Duration) -> Self {
-        Self { first, cap: cap.min(FOREVER), failures: 0 }
-    }
-
-    /// Counts a failure, and returns how long to wait.
-    pub fn delay(&mut self) -> Duration {
-        let full = self.first.saturating_mul(2u32.saturating_pow(self.failures)).min(self.cap);
-        self.failures = self.failures.saturating_add(1);
-        full.saturating_sub(full.mul_f64(fastrand::f64() / 4.0))
-    }
-
-    /// Starts from the first delay again.
-    pub fn reset(&mut self) {
-        self.failures = 0;
-    }
-}
-
-/// Delays by key. `spec` is a digest of what was tried: something new deserves a try at once.
-pub struct Backoff<K> {
-    fresh: Retry,
-    entries: Mutex<HashMap<K, Entry>>,
+    entries: DashMap<K, Entry>,
 }
 
 struct Entry {
     spec: u64,
-    failures: u32,
+    /// A count takes far less memory than a [`Delays`] for each key would.
+    failures: u8,
     until: Instant,
 }
 
 impl<K: Eq + Hash> Backoff<K> {
-    /// Each key's delays are those of a [`Retry`].
+    /// Each key gets the series that [`delays`] gives.
     pub fn new(first: Duration, cap: Duration) -> Self {
-        Self { fresh: Retry::new(first, cap), entries: Mutex::default() }
+        Self { first, cap: cap.min(FOREVER), entries: DashMap::new() }
     }
 
     /// Counts a failure, and returns how long to wait: at least the server's `retry_after`, but never over the cap.
     pub fn fail(&self, key: K, spec: u64, retry_after: Option<Duration>) -> Duration {
-        let mut entries = self.entries.lock();
-        let failures = entries.get(&key).filter(|entry| entry.spec == spec).map_or(0, |entry| entry.failures);
-        let mut retry = Retry { failures, ..self.fresh };
-        let delay = retry.delay().max(retry_after.unwrap_or_default()).min(retry.cap);
-        entries.insert(key, Entry { spec, failures: retry.failures, until: after(delay) });
+        let mut entry = self.entries.entry(key).or_insert_with(|| Entry { spec, failures: 0, until: Instant::now() });
+        let failures = if entry.spec == spec { entry.failures } else { 0 };
+        let delay =
+            delays(self.first, self.cap).nth(failures.into()).max(retry_after).unwrap_or_default().min(self.cap);
+        *entry = Entry { spec, failures: failures.saturating_add(1), until: after(delay) };
         delay
     }
 
     /// How much longer to wait, or `None` if `spec` may be tried now.
     pub fn remaining(&self, key: &K, spec: u64) -> Option<Duration> {
-        let until = self.entries.lock().get(key).filter(|entry| entry.spec == spec)?.until;
+        let until = self.entries.get(key).filter(|entry| entry.spec == spec)?.until;
         Some(until.saturating_duration_since(Instant::now())).filter(|left| !left.is_zero())
     }
 
     /// Forgets a key's failures, after a success.
     pub fn clear(&self, key: &K) {
-        let mut entries = self.entries.lock();
-        entries.remove(key);
-        shrink(&mut entries);
-    }
-
-    /// Forgets every key that `keep` refuses.
-    pub fn retain(&self, mut keep: impl FnMut(&K) -> bool) {
-        let mut entries = self.entries.lock();
-        entries.retain(|key, _| keep(key));
-        shrink(&mut entries);
+        self.entries.remove(key);
     }
 
     /// The number of keys with failures on record.
     pub fn len(&self) -> usize {
-        self.entries.lock().len()
+        self.entries.len()
     }
 
     /// Whether no failure is on record.
     pub fn is_empty(&self) -> bool {
-        self.len() == 0
+        self.entries.is_empty()
     }
 
-    /// Forgets the keys that have not failed again long after their delay ended.
+    /// Forgets the keys that have not failed again long after their delay ended, and frees their memory.
     pub fn collect(&self) {
         let (now, idle) = (Instant::now(), self.idle());
-        let mut entries = self.entries.lock();
-        entries.retain(|_, entry| now.saturating_duration_since(entry.until) < idle);
-        shrink(&mut entries);
+        self.entries.retain(|_, entry| now.saturating_duration_since(entry.until) < idle);
+        self.entries.shrink_to_fit();
     }
 
     /// Collects periodically, and never returns.
@@ -114,7 +113,7 @@ impl<K: Eq + Hash> Backoff<K> {
     }
 
     fn idle(&self) -> Duration {
-        (self.fresh.cap * 2).max(LEAST_IDLE)
+        (self.cap * 2).max(MIN_IDLE)
     }
 }
 
@@ -128,17 +127,18 @@ mod tests {
 
     #[track_caller]
     fn assert_about(delay: Duration, seconds: u32) {
-        assert!((SECOND * seconds * 3 / 4..=SECOND * seconds).contains(&delay), "{delay:?} is not about {seconds}s");
+        assert!((SECOND * seconds..=SECOND * seconds * 2).contains(&delay), "{delay:?} is not {seconds}s and jitter");
     }
 
     #[test]
-    fn delays_double_up_to_the_cap_and_stay_there_until_reset() {
-        let mut retry = Retry::new(SECOND, 10 * SECOND);
+    fn delays_double_up_to_the_cap_and_stay_there() {
+        let (mut series, cap) = (delays(SECOND, 10 * SECOND), 10 * SECOND);
         for seconds in [1, 2, 4, 8].into_iter().chain([10; 200]) {
-            assert_about(retry.delay(), seconds);
+            let delay = series.next().unwrap();
+            assert_about(delay, seconds);
+            assert!(delay <= cap);
         }
-        retry.reset();
-        assert_about(retry.delay(), 1);
+        assert_eq!(exponential(SECOND, cap).build().take(200).filter(|delay| *delay <= cap).count(), 200);
     }
 
     #[tokio::test(start_paused = true)]
@@ -162,7 +162,7 @@ mod tests {
         assert_about(backoff.fail("a", 2, None), 1);
         backoff.clear(&"a");
         assert_about(backoff.fail("a", 2, None), 1);
-        backoff.retain(|key| *key != "a");
+        backoff.clear(&"a");
         assert!(backoff.is_empty());
     }
 
@@ -187,7 +187,7 @@ mod tests {
         };
         timeout(600 * SECOND, futures::future::join(backoff.run_collector(), failing)).await.ok();
         assert_eq!(backoff.len(), 1);
-        assert!(backoff.entries.lock().capacity() <= 64);
-        assert_about(backoff.fail(0, 0, None), 60);
+        assert!(backoff.entries.capacity() <= 64);
+        assert_eq!(backoff.fail(0, 0, None), 60 * SECOND);
     }
 }

@@ -1,10 +1,11 @@
 //! The members that can be talked to right now.
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::{Arc, Weak};
 
+use dashmap::DashMap;
 use muster_api::MemberName;
 use muster_client::Client;
-use parking_lot::{Mutex, RwLock};
+use parking_lot::Mutex;
 
 /// Told when a member gets a client, gets a new one, or (with `None`) loses it.
 pub trait Follower: Send + Sync {
@@ -14,29 +15,29 @@ pub trait Follower: Send + Sync {
 /// One client for each ready member. Federated informers and lanes follow it.
 #[derive(Default)]
 pub struct MemberClients {
-    clients: RwLock<HashMap<MemberName, Client>>,
+    clients: DashMap<MemberName, Client>,
     /// Held over each change, so that every follower sees the same order.
-    followers: Mutex<Vec<std::sync::Weak<dyn Follower>>>,
+    followers: Mutex<Vec<Weak<dyn Follower>>>,
 }
 
 impl MemberClients {
     /// Adds the member, or replaces its client, which restarts its watches.
     pub fn connect(&self, member: &MemberName, client: Client) {
         let mut followers = self.followers.lock();
-        self.clients.write().insert(member.clone(), client.clone());
+        self.clients.insert(member.clone(), client.clone());
         followers.retain(|weak| weak.upgrade().map(|follower| follower.follow(member, Some(&client))).is_some());
     }
 
     /// Ends the member's watches. All that was known about it becomes unknown.
     pub fn disconnect(&self, member: &MemberName) {
         let mut followers = self.followers.lock();
-        if self.clients.write().remove(member).is_some() {
+        if self.clients.remove(member).is_some() {
             followers.retain(|weak| weak.upgrade().map(|follower| follower.follow(member, None)).is_some());
         }
     }
 
     pub fn client(&self, member: &MemberName) -> Option<Client> {
-        self.clients.read().get(member).cloned()
+        self.clients.get(member).as_deref().cloned()
     }
 
     /// Tells `follower` of the present members now, and of every change for as long as it lives.
@@ -44,9 +45,9 @@ impl MemberClients {
         let mut followers = self.followers.lock();
         followers.retain(|weak| weak.strong_count() > 0);
         followers.push(Arc::downgrade(&follower));
-        let present = self.clients.read().clone();
-        for (member, client) in &present {
-            follower.clone().follow(member, Some(client));
+        // A copy, so that no lock of the map is held while the follower runs.
+        for (member, client) in self.clients.clone() {
+            follower.clone().follow(&member, Some(&client));
         }
     }
 }

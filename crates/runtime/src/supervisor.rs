@@ -14,10 +14,10 @@ use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
-use crate::backoff::Retry;
+use crate::backoff::delays;
 use crate::registry::{Failure, Selected};
 
-const FIRST_RESTART: Duration = Duration::from_millis(200);
+const FIRST_RESTART: Duration = Duration::from_millis(100);
 const SLOWEST_RESTART: Duration = Duration::from_secs(10);
 /// A controller that ran this long is not in a crash loop, so its backoff starts afresh.
 const STEADY: Duration = Duration::from_secs(5);
@@ -150,7 +150,7 @@ impl Supervision {
         name: String,
         mut start: impl FnMut(CancellationToken) -> F,
     ) {
-        let mut retry = Retry::new(FIRST_RESTART, SLOWEST_RESTART);
+        let mut restarts = delays(FIRST_RESTART, SLOWEST_RESTART);
         while !self.stop.is_cancelled() {
             let started = Instant::now();
             let failure = match self.run_once(&name, &mut start).await {
@@ -168,9 +168,9 @@ impl Supervision {
                 return tracing::warn!(controller = name, %cause, "controller failed while stopping");
             }
             if started.elapsed() >= STEADY {
-                retry.reset();
+                restarts = delays(FIRST_RESTART, SLOWEST_RESTART);
             }
-            let delay = retry.delay();
+            let delay = restarts.next_delay();
             tracing::error!(controller = name, %cause, "controller stopped; restarting it in {delay:.1?}");
             if self.stop.run_until_cancelled(sleep(delay)).await.is_some() {
                 self.vitality.update(&name, |state| state.restarts += 1);

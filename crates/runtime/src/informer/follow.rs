@@ -20,7 +20,7 @@ use super::{
     sink::Sink,
     store::{CacheStatus, Head},
 };
-use crate::backoff::Retry;
+use crate::backoff::delays;
 
 const PAGE: usize = 250;
 /// The objects that the lists of one source ask for at a time, over all members. At a start they all come at once, and
@@ -29,6 +29,8 @@ const ALL_PAGES: usize = 8_000;
 const SMALLEST_SHARE: usize = 25;
 /// By how much a page that is too large for one reply is made smaller.
 const SHRINK: usize = 10;
+const FIRST_RETRY: Duration = Duration::from_millis(100);
+const SLOWEST_RETRY: Duration = Duration::from_secs(8);
 /// A watch that lasted this long was a success, so the next failure is retried quickly.
 const STEADY: Duration = Duration::from_secs(10);
 
@@ -62,14 +64,14 @@ struct Follower<S> {
 /// Keeps `sink` up to date until the future is dropped. Any failure, a panic included, is retried with backoff.
 pub async fn follow<S: Sink>(client: Client, source: Source, sink: Arc<S>) {
     let mut follower = Follower { client, source, sink, resource: None };
-    let mut retry = Retry::new(Duration::from_millis(200), Duration::from_secs(8));
+    let mut retries = delays(FIRST_RETRY, SLOWEST_RETRY);
     loop {
         let started = Instant::now();
         let ended = AssertUnwindSafe(follower.follow()).catch_unwind().await;
         if follower.sink.status() == CacheStatus::Synced && started.elapsed() > STEADY {
-            retry.reset();
+            retries = delays(FIRST_RETRY, SLOWEST_RETRY);
         }
-        let mut delay = retry.delay();
+        let mut delay = retries.next_delay();
         let status = match ended.unwrap_or_else(|_| Break::Other("reading an object panicked".into())) {
             Break::Expired => CacheStatus::Listing,
             Break::NotServed => CacheStatus::NotServed,

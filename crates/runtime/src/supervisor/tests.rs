@@ -80,7 +80,7 @@ async fn a_crash_loop_slows_down_and_does_not_delay_stopping() {
 #[tokio::test(start_paused = true)]
 async fn a_controller_that_ran_steadily_is_restarted_quickly_every_time() {
     let supervised = run(&[("tired", |_, _, _| Box::pin(sleep(STEADY).map(Ok)))]);
-    sleep((STEADY + FIRST_RESTART) * 20 + SECOND).await;
+    sleep((STEADY + 2 * FIRST_RESTART) * 20 + SECOND).await;
     assert_eq!(supervised.vitality.snapshot()[0].restarts, 20);
 }
 

@@ -10,7 +10,7 @@ use std::{
 
 use tokio::sync::Notify;
 
-use crate::client::RequestError;
+use crate::RequestError;
 
 /// What a parsed JSON document takes for each value, and for each map that is not empty.
 const VALUE_BYTES: usize = 96;
@@ -26,7 +26,7 @@ pub struct Budget(Option<Arc<Account>>);
 struct Account {
     limit: AtomicUsize,
     used: AtomicUsize,
-    /// Stays set when the memory is given back, so that whoever tends the budget finds out.
+    /// Stays set when the memory is given back, so that the task that monitors the budget still sees it.
     exceeded: AtomicBool,
     alarm: Notify,
 }

@@ -3,40 +3,27 @@
 //! Every request has a deadline and a size limit, and none is ever repeated: when to try again is for the queues to
 //! decide. No error holds a credential or the body of a reply.
 
-mod auth;
-mod body;
-mod cause;
-mod dial;
-mod endpoint;
-mod error;
-mod exec;
-mod fence;
-mod meter;
-mod pool;
-pub mod text;
-
 use std::{fmt, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use http::{HeaderValue, Method, Response, StatusCode, header};
 use hyper::body::Incoming;
+use kube::core::params::{self, DeleteParams};
 use tokio::time::{Instant, timeout_at};
 
-pub(crate) use self::endpoint::is_loopback;
-use self::{
-    auth::{Auth, Grant},
+use crate::{
+    auth::Auth,
+    body::{self, Lines, MAX_REPLY},
+    budget::Budget,
     dial::Dialer,
-    endpoint::Endpoint,
-    fence::Permit,
-    pool::{Lease, Pool, Purpose},
-};
-pub use self::{
-    body::{Lines, MAX_LINE, MAX_REPLY},
-    error::{ApiStatus, ConnectError, RequestError, StatusCause, decode},
-    fence::{Fence, OVERRUN},
+    endpoint::{self, Endpoint},
+    error::{ApiStatus, ConnectError, RequestError},
+    fence::{Fence, Permit},
+    grant::Grant,
     meter::Meter,
+    pool::{Connection, Pool, Purpose},
+    text,
 };
-use crate::budget::Budget;
 
 /// The field manager of every write.
 pub const FIELD_MANAGER: &str = "muster";
@@ -63,10 +50,10 @@ pub struct Preconditions<'a> {
     pub resource_version: Option<&'a str>,
 }
 
-/// What stands over a client and all its clones.
+/// The fence and the request counters that a client shares with its clones.
 #[derive(Clone, Default)]
 pub struct Oversight {
-    /// Without one, it may always write.
+    /// Without one, the client may always write.
     pub fence: Option<Fence>,
     pub meter: Arc<Meter>,
 }
@@ -77,7 +64,7 @@ pub struct Client {
     /// `None` for [`Client::detached`].
     shared: Option<Arc<Shared>>,
     deadline: Duration,
-    /// Whom the server is to take each request from, instead of the credentials' owner.
+    /// The user that each request impersonates.
     user: Option<Arc<str>>,
     budget: Budget,
 }
@@ -198,10 +185,10 @@ impl Client {
         let until = Instant::now() + self.deadline;
         let grant = self.shared()?.auth.grant(until).await?;
         let exchange = async {
-            let (response, lease) = self.send(Call::get("/version", JSON), Purpose::Call, &grant, None).await?;
+            let (response, connection) = self.send(Call::get("/version", JSON), Purpose::Call, &grant, None).await?;
             let date = response.headers().get(header::DATE).cloned();
             body::read(response, MAX_REPLY, &self.budget).await?;
-            self.shared()?.pool.release(lease);
+            self.shared()?.pool.release(connection);
             Ok(date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()))
         };
         timeout_at(until, exchange).await.map_err(|_| RequestError::Timeout(self.deadline))?
@@ -233,15 +220,10 @@ impl Client {
     pub async fn delete(&self, path: &str, preconditions: Preconditions<'_>) -> Result<Bytes, RequestError> {
         // The server ignores the query of a delete that has a body, and would turn a dry run into a real one.
         let query = path.split_once('?').map_or("", |(_, query)| query);
-        let dry_run: Vec<_> =
-            form_urlencoded::parse(query.as_bytes()).filter(|(key, _)| key == "dryRun").map(|(_, how)| how).collect();
-        let options = serde_json::json!({
-            "apiVersion": "v1",
-            "kind": "DeleteOptions",
-            "propagationPolicy": "Background",
-            "preconditions": {"uid": preconditions.uid, "resourceVersion": preconditions.resource_version},
-            "dryRun": dry_run,
-        });
+        let dry_run = form_urlencoded::parse(query.as_bytes()).any(|(key, _)| key == "dryRun");
+        let (uid, version) = (Some(preconditions.uid.into()), preconditions.resource_version.map(Into::into));
+        let preconditions = Some(params::Preconditions { uid, resource_version: version });
+        let options = serde_json::json!(DeleteParams { dry_run, preconditions, ..DeleteParams::background() });
         self.call(Call::write(Method::DELETE, path, JSON, options.to_string().into())).await
     }
 
@@ -262,8 +244,8 @@ impl Client {
         let until = Instant::now() + self.deadline;
         let grant = self.shared()?.auth.grant(until).await?;
         let opening = timeout_at(until, self.send(call, Purpose::Watch, &grant, None));
-        let (response, lease) = opening.await.map_err(|_| RequestError::Timeout(self.deadline))??;
-        Ok(Lines::new(response.into_body(), lease, &self.budget))
+        let (response, connection) = opening.await.map_err(|_| RequestError::Timeout(self.deadline))??;
+        Ok(Lines::new(response.into_body(), connection, &self.budget))
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Bytes, RequestError> {
@@ -280,9 +262,9 @@ impl Client {
         let grant = self.shared()?.auth.grant(until).await?;
         let exchange = async {
             let depth = call.parsed_depth;
-            let (response, lease) = self.send(call, Purpose::Call, &grant, permit.as_mut()).await?;
+            let (response, connection) = self.send(call, Purpose::Call, &grant, permit.as_mut()).await?;
             let body = body::read(response, MAX_REPLY, &self.budget).await?;
-            self.shared()?.pool.release(lease);
+            self.shared()?.pool.release(connection);
             self.budget.check_parsing(&body, depth)?;
             Ok(body)
         };
@@ -299,7 +281,7 @@ impl Client {
         purpose: Purpose,
         grant: &Grant,
         permit: Option<&mut Permit>,
-    ) -> Result<(Response<Incoming>, Lease), RequestError> {
+    ) -> Result<(Response<Incoming>, Connection), RequestError> {
         let Shared { endpoint, pool, .. } = self.shared()?;
         let (content_type, body) = call.body.unzip();
         let mut request = endpoint.request(call.method, call.path, body.unwrap_or_default())?;
@@ -319,10 +301,10 @@ impl Client {
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
 
-        let (response, lease) = pool.send(request, purpose, grant.identity.as_ref(), permit).await?;
+        let (response, connection) = pool.send(request, purpose, grant.identity.as_ref(), permit).await?;
         let code = response.status();
         if code.is_success() {
-            return Ok((response, lease));
+            return Ok((response, connection));
         }
         if code == StatusCode::UNAUTHORIZED {
             grant.refuse();
@@ -330,7 +312,7 @@ impl Client {
         let retry_after = response.headers().get(header::RETRY_AFTER).cloned();
         // The code is worth reporting even when the explanation is cut short.
         let body = body::read(response, body::MAX_REFUSAL, &self.budget).await;
-        let body = body.inspect(|_| pool.release(lease)).unwrap_or_default();
+        let body = body.inspect(|_| pool.release(connection)).unwrap_or_default();
         Err(RequestError::Api(ApiStatus::from_reply(code, retry_after.as_ref(), &body, grant.secret())))
     }
 }
@@ -341,7 +323,7 @@ impl fmt::Debug for Client {
     }
 }
 
-/// A path that names a field manager keeps it.
+/// `path` with muster as its field manager, unless it names one.
 fn managed(path: &str) -> String {
     if path.split_once('?').is_some_and(|(_, query)| query.split('&').any(|pair| pair.starts_with("fieldManager="))) {
         return path.to_owned();

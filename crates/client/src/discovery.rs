@@ -2,16 +2,19 @@
 
 #[cfg(test)]
 mod fuzz;
-mod spelling;
 #[cfg(test)]
 mod tests;
 mod wire;
 
 use std::sync::Arc;
 
+use kube::core::discovery::v2::ACCEPT_AGGREGATED_DISCOVERY_V2 as AGGREGATED;
+
+use self::wire::{GroupVersion, Kind};
 use crate::{
-    client::{Client, RequestError, text::printable},
+    Client, RequestError,
     resource::{ApiResource, group_version_path, split_api_version},
+    text::printable,
 };
 
 /// Whether a server serves a kind.
@@ -30,20 +33,6 @@ pub struct Discovery {
     versions: Vec<GroupVersion>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct GroupVersion {
-    group: String,
-    version: String,
-    /// `None` while the server that backs this version does not answer.
-    kinds: Option<Vec<Kind>>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Kind {
-    singular: String,
-    resource: Arc<ApiResource>,
-}
-
 impl GroupVersion {
     fn serves(&self, kind: &str) -> Served {
         let Some(kinds) = &self.kinds else {
@@ -58,8 +47,7 @@ impl GroupVersion {
 impl Discovery {
     /// Reads aggregated discovery, which takes two requests however many groups there are.
     pub async fn fetch(client: &Client) -> Result<Discovery, RequestError> {
-        let (core, named) =
-            tokio::try_join!(client.get_as("/api", wire::AGGREGATED), client.get_as("/apis", wire::AGGREGATED))?;
+        let (core, named) = tokio::try_join!(client.get_as("/api", AGGREGATED), client.get_as("/apis", AGGREGATED))?;
         let mut versions = wire::aggregated(&core)?;
         versions.extend(wire::aggregated(&named)?);
         Ok(Discovery { versions })
@@ -137,7 +125,7 @@ impl Discovery {
         let same = self.resources().find(|resource| resource.kind == kind).cloned();
         same.or_else(|| self.lookup(kind).filter(|_| !kind.is_empty())).or_else(|| {
             let near = self.resources().filter_map(|resource| {
-                let typos = [&resource.kind, &resource.plural].into_iter().filter_map(|to| spelling::typos(kind, to));
+                let typos = [&resource.kind, &resource.plural].into_iter().filter_map(|to| typos(kind, to));
                 Some((typos.min()?, resource))
             });
             near.min_by_key(|(typos, _)| *typos).map(|(_, resource)| resource.clone())
@@ -151,6 +139,13 @@ impl Discovery {
     fn kinds(&self) -> impl Iterator<Item = &Kind> {
         self.versions.iter().flat_map(|version| version.kinds.iter().flatten())
     }
+}
+
+/// The edits that turn `typed` into `known`, ignoring case, if they are few enough to be typing mistakes.
+fn typos(typed: &str, known: &str) -> Option<usize> {
+    let tolerated = (known.len() / 4).clamp(1, 3);
+    let edits = || strsim::osa_distance(&typed.to_ascii_lowercase(), &known.to_ascii_lowercase());
+    (typed.len().abs_diff(known.len()) <= tolerated).then(edits).filter(|edits| *edits <= tolerated)
 }
 
 /// Asks a server about one kind, by reading only its group version.

@@ -1,6 +1,6 @@
 //! Bounds what a server can make muster take in through many replies, each of which is small enough by itself.
 
-use crate::client::RequestError;
+use crate::RequestError;
 
 /// An amount of one kind's objects in one cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

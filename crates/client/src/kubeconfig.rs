@@ -1,7 +1,7 @@
 //! Reads kubeconfigs: the host's, the members' files, and those that Secrets hold.
 //!
 //! ```text
-//! bytes ─ document ─ one context's fields ─ Credentials ─ kube::Config
+//! bytes ─ document ─ one context's entries, as kube's types ─ Credentials ─ kube::Config
 //! ```
 //!
 //! Files are the operator's, and may name other files and programs. A Secret may have been written by someone with
@@ -9,9 +9,9 @@
 
 mod credentials;
 mod document;
+mod entry;
 mod error;
 mod expiry;
-mod fields;
 mod files;
 #[cfg(test)]
 mod fuzz;

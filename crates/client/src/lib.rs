@@ -2,12 +2,30 @@
 //!
 //! It depends on no other crate of muster, and knows nothing of federation.
 
+mod auth;
+mod body;
 pub mod budget;
+mod cause;
 mod client;
+mod dial;
 pub mod discovery;
+mod endpoint;
+mod error;
+mod exec;
+mod fence;
+mod grant;
 pub mod intake;
 pub mod kubeconfig;
+mod meter;
 pub mod pages;
+mod pool;
 pub mod resource;
+pub mod text;
 
-pub use client::*;
+pub use self::{
+    body::{Lines, MAX_LINE, MAX_REPLY},
+    client::{Client, FIELD_MANAGER, JSON, Oversight, Patch, Preconditions},
+    error::{ApiStatus, ConnectError, RequestError, StatusCause, decode},
+    fence::{Fence, OVERRUN},
+    meter::Meter,
+};

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Deserializer, de::DeserializeOwned};
 
 use crate::{
-    client::{Client, JSON, RequestError, decode},
+    Client, JSON, RequestError, decode,
     intake::{Extent, Intake},
 };
 

@@ -1,4 +1,6 @@
 //! What an API server calls a kind, and the URL paths of its objects.
+//!
+//! The paths are not kube's, which leave the group, version and plural unescaped. Here a member may have chosen them.
 
 use std::borrow::Cow;
 

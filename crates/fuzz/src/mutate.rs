@@ -1,10 +1,13 @@
-//! One random change to an input. `other` is another input, to borrow from.
+//! Strategies that pick one of the valid inputs and make a few edits to it. A failure shrinks to fewer edits.
 
-use fastrand::Rng;
+use proptest::{
+    collection::vec,
+    prelude::*,
+    sample::{Index, select},
+};
 use serde_json::{Value, json};
 
 const LONGEST: usize = 8 << 10;
-const MOST_NODES: usize = 400;
 
 /// What tends to mean something to a parser, or to lie at the edge of a number's range.
 #[rustfmt::skip]
@@ -15,84 +18,97 @@ const TOKENS: &[&str] = &[
     "- ", "? ", "|", ">", "&a ", "*a", "<<: ", "!!binary ", "\n---\n", "null", "true",
 ];
 
+/// Replaces `length` tokens, or bytes, with `inserted` and `repeats` copies of themselves.
+#[derive(Clone, Debug)]
+struct Splice {
+    at: Index,
+    length: usize,
+    by_byte: bool,
+    inserted: Vec<u8>,
+    repeats: usize,
+}
+
 /// Cuts where letters, digits and anything else meet.
 fn tokens(input: &[u8]) -> Vec<&[u8]> {
     let are_alike = |a: &u8, b: &u8| [u8::is_ascii_alphabetic, u8::is_ascii_digit].iter().any(|is| is(a) && is(b));
     input.chunk_by(are_alike).collect()
 }
 
-fn span(rng: &mut Rng, length: usize) -> std::ops::Range<usize> {
-    let (start, most) = (rng.usize(..=length), [1, 1, 3, 12][rng.usize(..4)]);
-    start..length.min(start + rng.usize(..=most))
+/// `donor` is valid input, from which a splice may take a few tokens.
+fn splices(donor: &[u8]) -> impl Strategy<Value = Splice> + use<> {
+    let donor = Vec::from_iter(tokens(donor).into_iter().map(<[u8]>::to_vec));
+    let few = || select(&[0, 0, 1, 1, 1, 2, 3, 12]);
+    let borrowed = (0..donor.len(), few()).prop_map(move |(at, n)| donor[at..donor.len().min(at + n)].concat());
+    let inserted = prop_oneof![
+        5 => select(TOKENS).prop_map(Vec::from),
+        5 => borrowed,
+        2 => vec(any::<u8>(), 0..2),
+        1 => vec(b'0'..=b'9', 1),
+    ];
+    let new = prop_oneof![12 => (inserted, Just(0)), 1 => (Just(Vec::new()), select(&[2, 3, 40, 200]))];
+    let length = prop_oneof![15 => few(), 1 => Just(LONGEST)];
+    (any::<Index>(), length, prop::bool::weighted(0.3), new)
+        .prop_map(|(at, length, by_byte, (inserted, repeats))| Splice { at, length, by_byte, inserted, repeats })
 }
 
-pub fn bytes(rng: &mut Rng, input: &[u8], other: &[u8]) -> Vec<u8> {
-    let mut pieces = if rng.u8(..3) == 0 { input.chunks(1).collect() } else { tokens(input) };
-    let (at, borrowed) = (span(rng, pieces.len()), tokens(other));
-    let old = pieces[at.clone()].concat();
-    let new = match rng.u8(..16) {
-        0..=4 => TOKENS[rng.usize(..TOKENS.len())].into(),
-        5..=8 => borrowed[span(rng, borrowed.len())].concat(),
-        9 | 10 => Vec::new(),
-        11 => old.repeat([2, 3, 40, 200][rng.usize(..4)]),
-        12 => vec![rng.u8(..)],
-        13 => vec![rng.u8(b'0'..=b'9')],
-        14 => old.iter().map(|byte| byte ^ (1 << rng.u8(..8))).collect(),
-        _ => return pieces[..at.start].concat(),
-    };
-    pieces.splice(at, [&new[..]]);
-    let mut output = pieces.concat();
-    output.truncate(LONGEST);
-    output
-}
+impl Splice {
+    fn apply(&self, input: &[u8]) -> Vec<u8> {
+        let mut pieces = if self.by_byte { input.chunks(1).collect() } else { tokens(input) };
+        let start = self.at.index(pieces.len() + 1);
+        let range = start..pieces.len().min(start + self.length);
+        let repeated = pieces[range.clone()].concat().repeat(self.repeats);
+        pieces.splice(range, [&self.inserted[..], &repeated]);
+        pieces.concat().into_iter().take(LONGEST).collect()
+    }
 
-pub fn text(rng: &mut Rng, input: &str, other: &str) -> String {
-    String::from_utf8_lossy(&bytes(rng, input.as_bytes(), other.as_bytes())).into_owned()
-}
-
-fn children(value: &Value) -> Vec<&Value> {
-    match value {
-        Value::Array(items) => items.iter().collect(),
-        Value::Object(fields) => fields.values().collect(),
-        _ => Vec::new(),
+    fn apply_to_text(&self, text: &str) -> String {
+        String::from_utf8_lossy(&self.apply(text.as_bytes())).into()
     }
 }
 
-fn size(value: &Value) -> usize {
-    1 + children(value).into_iter().map(size).sum::<usize>()
+/// Mostly one edit, since each further one makes it less likely that the parser accepts the input.
+fn edits<S: Strategy>(edit: S) -> impl Strategy<Value = Vec<S::Value>> {
+    let edit = std::sync::Arc::new(edit);
+    prop_oneof![vec(edit.clone(), 1), vec(edit, 1..=5)]
 }
 
-/// The node at this place in a depth-first walk.
-fn node<'a>(value: &'a mut Value, place: &mut usize) -> Option<&'a mut Value> {
-    let Some(next) = place.checked_sub(1) else { return Some(value) };
-    *place = next;
-    match value {
-        Value::Array(items) => items.iter_mut().find_map(|item| node(item, place)),
-        Value::Object(fields) => fields.values_mut().find_map(|field| node(field, place)),
-        _ => None,
-    }
+pub fn bytes(seeds: Vec<Vec<u8>>) -> impl Strategy<Value = Vec<u8>> {
+    (edits(splices(&seeds.concat())), select(seeds))
+        .prop_map(|(edits, seed)| edits.iter().fold(seed, |input, splice| splice.apply(&input)))
 }
 
-fn any_node<'a>(rng: &mut Rng, value: &'a mut Value) -> &'a mut Value {
-    let mut place = rng.usize(..size(value));
-    node(value, &mut place).expect("the place is within the size")
+/// Every node of `value`, with its JSON pointer.
+fn nodes(value: &Value, pointer: String) -> Vec<(String, &Value)> {
+    let escaped = |key: &str| format!("{pointer}/{}", key.replace('~', "~0").replace('/', "~1"));
+    let fields = value.as_object().into_iter().flatten().flat_map(|(key, field)| nodes(field, escaped(key)));
+    let items =
+        value.as_array().into_iter().flatten().zip(0..).flat_map(|(item, at)| nodes(item, format!("{pointer}/{at}")));
+    fields.chain(items).chain([(pointer.clone(), value)]).collect()
 }
 
-pub fn json(rng: &mut Rng, input: &Value, other: &Value) -> Value {
-    let (mut output, borrowed) = (input.clone(), any_node(rng, &mut other.clone()).take());
+pub fn json(seeds: Vec<Value>) -> impl Strategy<Value = Value> {
     let odd = json!([null, true, 0, -1, 1.5, i32::MAX, u32::MAX, u64::MAX, "", "x", [], {}, [null], [[]], {"": {}}]);
-    match (any_node(rng, &mut output), rng.u8(..8)) {
-        (Value::String(string), 0..=3) => *string = text(rng, string, borrowed.as_str().unwrap_or_default()),
-        (Value::Array(items), 0 | 1) if !items.is_empty() => drop(items.remove(rng.usize(..items.len()))),
-        (Value::Array(items), 2 | 3) => items.push(items.first().filter(|_| rng.bool()).cloned().unwrap_or(borrowed)),
-        (Value::Object(fields), choice @ 0..=2) if !fields.is_empty() => {
-            let key = fields.keys().nth(rng.usize(..fields.len())).cloned().unwrap_or_default();
-            let value = fields.remove(&key).filter(|_| choice == 0);
-            fields.extend(value.map(|value| (text(rng, &key, &key), value)));
+    let borrowed = seeds.iter().flat_map(|seed| nodes(seed, String::new())).map(|(_, node)| node.clone());
+    let other = prop_oneof![select(Vec::from_iter(borrowed)), select(odd.as_array().cloned().unwrap_or_default())];
+    let edit = (any::<Index>(), 0..8, other, splices(json!(seeds).to_string().as_bytes()));
+    (edits(edit), select(seeds)).prop_map(|(edits, mut tree)| {
+        for (at, choice, other, splice) in edits {
+            let pointer = at.get(&nodes(&tree, String::new())).0.clone();
+            match (tree.pointer_mut(&pointer).expect("the pointer was just found"), choice) {
+                (Value::String(text), 0..=3) => *text = splice.apply_to_text(text),
+                (Value::Array(items), 0 | 1) if !items.is_empty() => drop(items.remove(splice.at.index(items.len()))),
+                (Value::Array(items), 2) => items.extend(items.first().cloned()),
+                (Value::Array(items), 3) => items.push(other),
+                // Removes a field, or renames it.
+                (Value::Object(fields), 0..=2) if !fields.is_empty() => {
+                    let key = fields.keys().nth(splice.at.index(fields.len())).cloned().unwrap_or_default();
+                    let value = fields.remove(&key).filter(|_| choice == 0);
+                    fields.extend(value.map(|value| (splice.apply_to_text(&key), value)));
+                }
+                (Value::Object(fields), 3 | 4) => fields.extend(other.as_object().cloned().unwrap_or_default()),
+                (node, _) => *node = other,
+            }
         }
-        (Value::Object(fields), 3 | 4) => fields.extend(borrowed.as_object().cloned().unwrap_or_default()),
-        (node, 5) => *node = borrowed,
-        (node, _) => *node = odd[rng.usize(..children(&odd).len())].clone(),
-    }
-    if size(&output) > MOST_NODES { input.clone() } else { output }
+        tree
+    })
 }

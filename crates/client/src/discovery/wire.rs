@@ -1,25 +1,35 @@
 //! Reads discovery documents. A reply of any other kind is an error, so that it is never taken for an empty one.
+//!
+//! kube's type for an aggregated resource refuses `verbs: null`, which is how Go writes a list that was never set.
 
 use std::sync::Arc;
 
+use k8s_openapi::apimachinery::pkg::apis::meta::v1::APIResource;
+use kube::core::discovery::v2::GroupVersionKind;
 use serde::Deserialize;
 
-use super::{GroupVersion, Kind};
-use crate::{
-    client::{RequestError, decode},
-    resource::ApiResource,
-};
+use crate::{RequestError, decode, resource::ApiResource};
 
-/// The last type makes an old server answer in a way that gets a clear error.
-pub(super) const AGGREGATED: &str = "application/json;g=apidiscovery.k8s.io;v=v2;as=APIGroupDiscoveryList,\
-    application/json;g=apidiscovery.k8s.io;v=v2beta1;as=APIGroupDiscoveryList,application/json";
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct GroupVersion {
+    pub group: String,
+    pub version: String,
+    /// `None` while the server that backs this version does not answer.
+    pub kinds: Option<Vec<Kind>>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Kind {
+    pub singular: String,
+    pub resource: Arc<ApiResource>,
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Document {
     kind: String,
     items: Option<Vec<Group>>,
-    resources: Option<Vec<Listed>>,
+    resources: Option<Vec<APIResource>>,
 }
 
 #[derive(Default, Deserialize)]
@@ -48,7 +58,7 @@ struct Version {
 struct Aggregated {
     resource: String,
     singular_resource: String,
-    response_kind: Option<ResponseKind>,
+    response_kind: Option<GroupVersionKind>,
     scope: String,
     verbs: Option<Vec<String>>,
     short_names: Vec<String>,
@@ -56,24 +66,8 @@ struct Aggregated {
 }
 
 #[derive(Deserialize)]
-struct ResponseKind {
-    kind: String,
-}
-
-#[derive(Deserialize)]
 struct Subresource {
     subresource: String,
-}
-
-#[derive(Default, Deserialize)]
-#[serde(default, rename_all = "camelCase")]
-struct Listed {
-    name: String,
-    singular_name: String,
-    kind: String,
-    namespaced: bool,
-    verbs: Option<Vec<String>>,
-    short_names: Vec<String>,
 }
 
 fn read(body: &[u8], kind: &str, remedy: &str) -> Result<Document, RequestError> {
@@ -103,7 +97,7 @@ pub(super) fn aggregated(body: &[u8]) -> Result<Vec<GroupVersion>, RequestError>
                     group: group.clone(),
                     version: version.clone(),
                     // An entry that only groups subresources has no kind.
-                    kind: found.response_kind.map(|response| response.kind).filter(|kind| !kind.is_empty())?,
+                    kind: found.response_kind?.kind.filter(|kind| !kind.is_empty())?,
                     plural: found.resource,
                     namespaced: found.scope == "Namespaced",
                     short_names: found.short_names,
@@ -132,8 +126,8 @@ pub(super) fn resource_list(group: &str, version: &str, body: &[u8]) -> Result<G
             kind: found.kind.clone(),
             plural: found.name.clone(),
             namespaced: found.namespaced,
-            short_names: found.short_names.clone(),
-            verbs: found.verbs.clone().unwrap_or_default(),
+            short_names: found.short_names.clone().unwrap_or_default(),
+            verbs: found.verbs.clone(),
             subresources: subresources.remove(found.name.as_str()).unwrap_or_default(),
         };
         (found.singular_name.clone(), resource)

@@ -13,7 +13,7 @@ use serde_json::json;
 use sha2::{Digest, Sha256};
 
 use super::{Fault, KubeconfigError, expiry};
-use crate::client::is_loopback;
+use crate::endpoint::is_loopback;
 
 const EXEC_EXTENSION: &str = "client.authentication.k8s.io/exec";
 
@@ -99,7 +99,7 @@ impl Credentials {
         Sha256::digest(matters.to_string()).into()
     }
 
-    /// The configuration for a [`Client`](crate::client::Client). Without a `proxy-url`, `HTTPS_PROXY` and `NO_PROXY`
+    /// The configuration for a [`Client`](crate::Client). Without a `proxy-url`, `HTTPS_PROXY` and `NO_PROXY`
     /// apply.
     pub async fn config(&self) -> Result<kube::Config, KubeconfigError> {
         self.to_config()

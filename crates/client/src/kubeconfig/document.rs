@@ -1,5 +1,6 @@
 //! Parses a kubeconfig into named entries. What is inside an entry is checked only when a context needs it, so that
-//! one broken entry does not spoil the others.
+//! one broken entry does not spoil the others. kube's `Kubeconfig` would refuse the whole file instead, and its merge
+//! forgets which file an entry came from.
 
 use std::{
     borrow::Cow,
@@ -7,14 +8,15 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use kube::config::Context;
 use serde::Deserialize;
 use serde_json::Value;
 use serde_saphyr::Spanned;
 
 use super::{
     Fault, KubeconfigError,
+    entry::Entry,
     error::{listed, quoted},
-    fields::{self, Fields},
 };
 
 /// The most bytes that a kubeconfig may have.
@@ -38,11 +40,6 @@ pub(super) struct Section {
     /// The lines of entries that have no usable name.
     pub nameless: Vec<u64>,
     entries: HashMap<String, Result<Entry, Fault>>,
-}
-
-pub(super) struct Entry {
-    pub line: u64,
-    pub body: Value,
 }
 
 /// A context, with the entries that it refers to and the documents that they are in.
@@ -71,9 +68,8 @@ pub(super) fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Vec<Document>, 
         leading_zero_numbers_as_strings: true,
         budget: serde_saphyr::budget! { max_depth: MAX_DEPTH },
     };
-    let text = text(bytes)?;
     let written: Vec<Option<Written>> =
-        serde_saphyr::from_multiple_with_options(&text, options).map_err(|error| syntax_fault(&error, &text))?;
+        serde_saphyr::from_multiple_with_options(&text(bytes)?, options).map_err(|error| syntax_fault(&error))?;
     let documents = written.into_iter().flatten().map(|written| Document {
         file: file.map(Path::to_owned),
         current_context: written.current_context.filter(|name| !name.is_empty()),
@@ -86,30 +82,19 @@ pub(super) fn parse(bytes: &[u8], file: Option<&Path>) -> Result<Vec<Document>, 
 
 /// Decodes UTF-8, or the UTF-16 that PowerShell's `>` writes.
 pub(super) fn text(bytes: &[u8]) -> Result<Cow<'_, str>, Fault> {
-    let not_text = |line| Fault::Syntax { line, problem: "this is not UTF-8 text; save the file as UTF-8" };
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = units.as_chunks();
-        let text = String::from_utf16(&pairs.iter().copied().map(unit).collect::<Vec<_>>());
-        text.ok().filter(|_| rest.is_empty()).map(Cow::Owned).ok_or(not_text(1))
-    };
-    match bytes {
-        [0xFF, 0xFE, units @ ..] => utf16(units, u16::from_le_bytes),
-        [0xFE, 0xFF, units @ ..] => utf16(units, u16::from_be_bytes),
-        _ => str::from_utf8(bytes).map(|text| text.trim_start_matches('\u{feff}').into()).map_err(|error| {
-            not_text(1 + bytes[..error.valid_up_to()].iter().filter(|byte| **byte == b'\n').count() as u64)
-        }),
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    if is_malformed {
+        let line = 1 + text.chars().take_while(|c| *c != '\u{fffd}').filter(|c| *c == '\n').count() as u64;
+        return Err(Fault::Syntax { line, problem: "this is not UTF-8 text; save the file as UTF-8" });
     }
+    Ok(text)
 }
 
 /// The parser's own messages quote the text around a fault, which may be a token.
-fn syntax_fault(error: &serde_saphyr::Error, text: &str) -> Fault {
+fn syntax_fault(error: &serde_saphyr::Error) -> Fault {
     use serde_saphyr::Error::*;
     let line = error.location().map_or(1, |location| location.line().max(1));
-    let written = text.lines().nth(line as usize - 1).unwrap_or_default();
     let problem = match error.without_snippet() {
-        _ if written.starts_with("```") => "this is a Markdown fence; remove it and the one that closes it",
-        _ if written.trim_start().starts_with("//") => "a comment must start with `#`",
-        _ if written.contains('\u{a0}') => "this has a no-break space, as web pages do; make it a plain space",
         DuplicateMappingKey { .. } => "a key appears twice; to join kubeconfigs, put a `---` line between them",
         Budget { .. } | AliasError { .. } | AliasReplayLimitExceeded { .. } => OVER_BUDGET,
         ExternalMessage { msg, .. } if msg.contains("recursion limit") => OVER_BUDGET,
@@ -150,7 +135,7 @@ impl Section {
 }
 
 pub(super) fn nameless(line: u64) -> Fault {
-    Fault::Shape { line, field: "name", expected: "given, and in quotes if it looks like a number" }
+    Fault::Shape { line, field: "name".into(), expected: "given, and in quotes if it looks like a number" }
 }
 
 impl Document {
@@ -177,6 +162,13 @@ pub(super) fn choose<'a>(documents: &'a [Document], asked: Option<&'a str>) -> R
     }
 }
 
+/// `documents`, with those that define `context` first, so that it takes its cluster and user from beside it.
+pub(super) fn own_first<'a>(documents: &'a [Document], context: &str) -> Vec<&'a Document> {
+    let mut order = Vec::from_iter(documents);
+    order.sort_by_key(|document| !document.contexts.entries.contains_key(context));
+    order
+}
+
 /// Looks up a context and what it refers to. The first of `documents` that defines a name wins.
 pub(super) fn resolve<'a>(documents: &[&'a Document], context: &str) -> Result<Resolved<'a>, KubeconfigError> {
     let find =
@@ -193,13 +185,10 @@ pub(super) fn resolve<'a>(documents: &[&'a Document], context: &str) -> Result<R
             }
         };
     let (entry, home) = find("context", |document| &document.contexts, context, None)?;
-    let references = Fields::read(entry, &fields::CONTEXT).map_err(|fault| home.fault(fault, context))?;
-    let missing = || home.fault(Fault::Shape { line: entry.line, field: "cluster", expected: "given" }, context);
-    let cluster = references.text("cluster").ok_or_else(missing)?;
-    let user = references.text("user");
+    let Context { cluster, user, namespace, .. } = entry.context().map_err(|fault| home.fault(fault, context))?;
     Ok(Resolved {
-        namespace: references.text("namespace").map(str::to_owned),
-        cluster: find("cluster", |document| &document.clusters, cluster, Some(home))?,
-        user: user.map(|user| find("user", |document| &document.users, user, Some(home))).transpose()?,
+        namespace,
+        cluster: find("cluster", |document| &document.clusters, &cluster, Some(home))?,
+        user: user.map(|user| find("user", |document| &document.users, &user, Some(home))).transpose()?,
     })
 }

@@ -5,7 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use crate::client::text::printable;
+use crate::text::printable;
 
 /// A fault, and where it is.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,7 +43,7 @@ pub enum Fault {
     #[error("`{field}` {problem}")]
     Field { field: &'static str, problem: &'static str },
     #[error("line {line}: in this entry, `{field}` must be {expected}")]
-    Shape { line: u64, field: &'static str, expected: &'static str },
+    Shape { line: u64, field: String, expected: &'static str },
     #[error("`{field}` names {}, which {fault}", shown(path))]
     Referenced { field: &'static str, path: PathBuf, fault: Box<Fault> },
     #[error("`{field}` is not accepted in a Secret; {remedy}")]

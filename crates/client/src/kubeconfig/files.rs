@@ -13,7 +13,6 @@ use kube::config::{AuthInfo, Cluster};
 use super::{
     Credentials, Fault, KubeconfigError,
     document::{self, Document, MAX_KUBECONFIG},
-    fields::{self, Fields},
 };
 
 const MAX_REFERENCED: usize = 1 << 20;
@@ -76,12 +75,8 @@ pub(super) fn from_files(paths: &[PathBuf], context: Option<&str>) -> Result<Cre
         return Err(Fault::NoContexts.at(paths.first().map(PathBuf::as_path), None));
     }
     let context = document::choose(&documents, context)?;
-    let mut order: Vec<_> = documents.iter().collect();
-    // kubectl merges files by name. It reads one document of each, so there is no rule to follow within a file, and
-    // there a context is best served by its own document.
-    if paths.len() == 1 {
-        order.sort_by_key(|document| !document.contexts.names.iter().any(|name| name == context));
-    }
+    // kubectl merges several files by name, and the first wins. It has no rule for the documents of one file.
+    let order = if paths.len() == 1 { document::own_first(&documents, context) } else { documents.iter().collect() };
     credentials(&order, context)
 }
 
@@ -105,11 +100,12 @@ pub(super) fn require_regular(path: &Path) -> Result<(), Fault> {
 pub(super) fn credentials(documents: &[&Document], context: &str) -> Result<Credentials, KubeconfigError> {
     let resolved = document::resolve(documents, context)?;
     let (entry, home) = resolved.cluster;
-    let cluster = Fields::read(entry, &fields::CLUSTER).and_then(|fields| inline_cluster(fields.into_typed()?, home));
-    let cluster = cluster.map_err(|fault| home.fault(fault, context))?;
+    let cluster = entry
+        .cluster()
+        .and_then(|cluster| inline_cluster(cluster, home))
+        .map_err(|fault| home.fault(fault, context))?;
     let user = resolved.user.map(|(entry, home)| {
-        let user = Fields::read(entry, &fields::USER).and_then(|fields| inline_user(fields.into_typed()?, home));
-        user.map_err(|fault| home.fault(fault, context))
+        entry.user().and_then(|user| inline_user(user, home)).map_err(|fault| home.fault(fault, context))
     });
     let user = user.transpose()?.unwrap_or_default();
     Credentials::new(context, resolved.namespace, cluster, user).map_err(|fault| home.fault(fault, context))

@@ -6,7 +6,7 @@ use serde_json::Value;
 use super::{
     AllowedPlugin, Credentials, Fault, KubeconfigError,
     document::{self, Resolved},
-    fields::{self, Fields, is_set},
+    entry::is_set,
     plugin,
 };
 
@@ -39,19 +39,18 @@ const EXEC: &[&str] = &["apiVersion", "command", "args", "installHint", "interac
 pub fn from_secret(data: &[u8], allowed: &[AllowedPlugin]) -> Result<Credentials, KubeconfigError> {
     let documents = document::parse(data, None).map_err(|fault| fault.at(None, None))?;
     let context = document::choose(&documents, None)?;
-    let mut order: Vec<_> = documents.iter().collect();
-    order.sort_by_key(|document| !document.contexts.names.iter().any(|name| name == context));
+    let order = document::own_first(&documents, context);
     build(context, document::resolve(&order, context)?, allowed).map_err(|fault| fault.at(None, Some(context)))
 }
 
 fn build(context: &str, resolved: Resolved<'_>, allowed: &[AllowedPlugin]) -> Result<Credentials, Fault> {
     let (entry, _) = resolved.cluster;
     admit(&entry.body, "", CLUSTER)?;
-    let cluster = Cluster { extensions: None, ..Fields::read(entry, &fields::CLUSTER)?.into_typed()? };
+    let cluster = Cluster { extensions: None, ..entry.cluster()? };
     let mut user = AuthInfo::default();
     if let Some((entry, _)) = resolved.user {
         admit(&entry.body, "", USER)?;
-        user = Fields::read(entry, &fields::USER)?.into_typed()?;
+        user = entry.user()?;
         user.exec = user.exec.map(|exec| plugin::admit(exec, allowed)).transpose()?;
         admit(&entry.body["exec"], "exec.", EXEC)?;
     }
@@ -70,7 +69,7 @@ fn admit(body: &Value, prefix: &str, accepted: &[&str]) -> Result<(), Fault> {
         "env" => "set the variables in muster's own environment",
         _ => "remove it",
     };
-    // A slip in editing can turn a credential into a key.
+    // An editing mistake can turn a credential into a key, so only a key that looks like a field name is quoted.
     let is_a_name = field.len() <= 32 && field.chars().all(|c| c.is_ascii_alphabetic() || c == '-' || c == '_');
     Err(Fault::Refused { field: format!("{prefix}{}", if is_a_name { field } else { "(an unknown field)" }), remedy })
 }

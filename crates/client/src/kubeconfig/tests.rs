@@ -78,12 +78,34 @@ fn a_file_reads_the_same_however_it_was_saved() {
 }
 
 #[test]
+fn a_file_is_read_as_leniently_as_kubectl_reads_it() {
+    let read = |cluster, user| from_file(&write(&tempdir().unwrap(), "a", kubeconfig("no", cluster, user)), None);
+    let strict = read("server: eu, insecure-skip-tls-verify: true", "exec: {command: a}").unwrap();
+    let lenient =
+        read("server: eu, insecure-skip-tls-verify: Yes, x: 1", "exec: {command: a, x: 1}, x: 1, extensions: 1");
+    assert_eq!(lenient.unwrap().inline_kubeconfig(), strict.inline_kubeconfig());
+}
+
+#[test]
+fn a_byte_that_is_not_utf8_is_refused_with_its_line() {
+    let error = from_secret(b"kind: Config\n# caf\xe9\n", &[]).unwrap_err();
+    assert!(error.to_string().contains("line 2: this is not UTF-8 text"), "{error}");
+}
+
+#[test]
 fn an_error_gives_the_file_and_the_cause_and_quotes_no_content() {
     let folder = tempdir().unwrap();
     let clean = plain("eu", "eu");
     for (text, cause) in [
         (clean.replace("hunter2}", "hunter2: x: y}"), "line 12: this is not valid YAML"),
         (clean.replace("hunter2", "[hunter2]"), "line 11: in this entry, `token` must be text"),
+        (
+            clean.replace("token: hunter2", "as-user-extra: {hunter2: 1}"),
+            "`as-user-extra` must be as kubectl writes it",
+        ),
+        (clean.replace("token: hunter2", "exec: {env: [{hunter2: 1}]}"), "`env` must be as kubectl writes it"),
+        (clean.replace("server:", "disable-compression: hunter2, server:"), "`disable-compression` must be true or"),
+        (clean.replace("cluster: kubernetes, ", ""), "line 5: in this entry, `cluster` must be given"),
         (clean.replace("hunter2", "hunter2 hunter2"), "`token` must hold one word"),
         (clean.replace("https://", "https://me:hunter2@"), "`server` must be a URL"),
         (clean.replace("https://eu", "https://eu:99999"), "`server` must be a URL"),
@@ -94,8 +116,8 @@ fn an_error_gives_the_file_and_the_cause_and_quotes_no_content() {
             clean.replace("user: admin", "user: 'admin '"),
             "\"admin \" is not defined; the users with a name are: \"admin\"",
         ),
-        (format!("```yaml\n{clean}```\n"), "line 1: this is a Markdown fence"),
-        (clean.replace("apiVersion: ", "apiVersion:\u{a0}"), "line 1: this has a no-break space"),
+        (format!("```yaml\n{clean}```\n"), "line 1: this is not valid YAML"),
+        (clean.replace("apiVersion: ", "apiVersion:\u{a0}"), "line 1: this is not a kubeconfig"),
         (clean.replace("current-context: 'eu'", "current-context: us"), "no such context; choose one of \"eu\""),
         (clean.repeat(2), "line 13: a key appears twice"),
         ("hunter2".into(), "line 1: this is not a kubeconfig"),

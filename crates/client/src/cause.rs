@@ -4,9 +4,9 @@ use std::{error::Error, io};
 
 use rustls::CertificateError;
 
-use super::{RequestError, text::printable};
+use crate::{RequestError, text::printable};
 
-pub(super) fn explain(error: &(dyn Error + 'static)) -> RequestError {
+pub(crate) fn explain(error: &(dyn Error + 'static)) -> RequestError {
     let mut current = error;
     loop {
         if let Some(tls) = current.downcast_ref::<rustls::Error>() {
@@ -24,7 +24,7 @@ pub(super) fn explain(error: &(dyn Error + 'static)) -> RequestError {
     }
 }
 
-pub(super) const CLOSED: &str = "the connection was lost";
+pub(crate) const CLOSED: &str = "the connection was lost";
 
 fn transport_cause(error: &(dyn Error + 'static)) -> Option<&'static str> {
     if let Some(error) = error.downcast_ref::<hyper::Error>() {

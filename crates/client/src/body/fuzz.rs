@@ -5,7 +5,7 @@ use std::io::Write;
 use http::StatusCode;
 
 use super::*;
-use crate::client::ApiStatus;
+use crate::ApiStatus;
 
 #[test]
 fn a_watch_splits_into_its_lines_however_it_is_cut() {

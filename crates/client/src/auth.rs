@@ -1,91 +1,43 @@
 //! The credential of each request: a fixed one, or one that a token file or an exec plugin renews.
 
-use std::{
-    path::PathBuf,
-    sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
-    },
-    time::Duration,
-};
+use std::{path::PathBuf, sync::Arc, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::HeaderValue;
 use jiff::{SignedDuration, Timestamp};
 use kube::config::AuthInfo;
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::ExposeSecret;
 use tokio::{
     io::AsyncReadExt,
     sync::Mutex,
     time::{Instant, timeout_at},
 };
 
-use super::{ConnectError, RequestError, exec::Plugin, text::printable};
+use crate::{
+    ConnectError, RequestError,
+    exec::Plugin,
+    grant::{Grant, basic, bearer},
+    text::printable,
+};
 
-/// A credential is renewed this long before it expires, so that it does not expire on the way.
-const RENEW_AHEAD: SignedDuration = SignedDuration::from_secs(10);
 const REREAD_TOKEN_FILE: SignedDuration = SignedDuration::from_secs(60);
-/// How long a source is left alone after it failed, or after renewing did not help.
-const PAUSE: Duration = Duration::from_secs(2);
+/// How long to wait before renewing again, after a renewal failed or gave a credential that was no better.
+const RENEWAL_PAUSE: Duration = Duration::from_secs(2);
 const MAX_TOKEN_FILE: u64 = 1 << 20;
 
-/// A client certificate and its key, as PEM.
-pub(super) struct Identity {
-    pub certificate: String,
-    pub key: SecretString,
-}
-
-impl PartialEq for Identity {
-    fn eq(&self, other: &Self) -> bool {
-        self.certificate == other.certificate
-    }
-}
-
-impl Eq for Identity {}
-
-/// One credential, for as long as it lasts.
-#[derive(Default)]
-pub(super) struct Grant {
-    pub authorization: Option<HeaderValue>,
-    pub identity: Option<Arc<Identity>>,
-    expires: Option<Timestamp>,
-    refused: AtomicBool,
-}
-
-impl Grant {
-    pub fn new(authorization: Option<HeaderValue>, identity: Option<Identity>, expires: Option<Timestamp>) -> Self {
-        Self { authorization, identity: identity.map(Arc::new), expires, refused: AtomicBool::new(false) }
-    }
-
-    /// Notes a 401, so that the next request asks for another credential.
-    pub fn refuse(&self) {
-        self.refused.store(true, Relaxed);
-    }
-
-    /// The text to keep out of messages.
-    pub fn secret(&self) -> Option<&str> {
-        self.authorization.as_ref()?.to_str().ok()?.split_once(' ').map(|(_, secret)| secret)
-    }
-
-    fn is_spent(&self) -> bool {
-        self.refused.load(Relaxed) || self.expires.is_some_and(|at| Timestamp::now().duration_until(at) < RENEW_AHEAD)
-    }
-}
-
-pub(super) enum Auth {
+pub(crate) enum Auth {
     Fixed(Arc<Grant>),
-    Renewed { source: Arc<Source>, latest: Arc<Mutex<Option<Outcome>>> },
+    Renewed { renewer: Arc<Renewer>, latest: Arc<Mutex<Option<Outcome>>> },
 }
 
-pub(super) enum Source {
+pub(crate) enum Renewer {
     TokenFile(PathBuf),
     Plugin(Plugin),
 }
 
-pub(super) struct Outcome {
+pub(crate) struct Outcome {
     result: Result<Arc<Grant>, RequestError>,
-    /// Until then the result stands even if it is no good, or a busy client would run its plugin without a break.
-    stands_until: Instant,
+    /// Until then even a bad result is reused. Otherwise a busy client would run its plugin again and again.
+    reuse_until: Instant,
 }
 
 impl Auth {
@@ -94,10 +46,10 @@ impl Auth {
         let invalid = |cause: &str| ConnectError::Credentials(cause.to_owned());
         let fixed = |authorization| Self::Fixed(Arc::new(Grant::new(authorization, None, None)));
         let fixed_token = |token| bearer(token).map(Some).map(fixed).ok_or_else(|| invalid(BAD_TOKEN));
-        let renewed = |source| Self::Renewed { source: Arc::new(source), latest: Arc::default() };
+        let renewed = |renewer| Self::Renewed { renewer: Arc::new(renewer), latest: Arc::default() };
 
         if let Some(file) = user.token_file.as_ref().filter(|file| !file.is_empty()) {
-            return Ok(renewed(Source::TokenFile(file.into())));
+            return Ok(renewed(Renewer::TokenFile(file.into())));
         }
         if let Some(token) = user.token.as_ref().map(ExposeSecret::expose_secret).filter(|token| !token.is_empty()) {
             return fixed_token(token);
@@ -113,7 +65,7 @@ impl Auth {
         }
         let has_certificate = user.client_certificate.is_some() || user.client_certificate_data.is_some();
         match &user.exec {
-            Some(exec) if !has_certificate => Ok(renewed(Source::Plugin(Plugin::new(exec).map_err(invalid)?))),
+            Some(exec) if !has_certificate => Ok(renewed(Renewer::Plugin(Plugin::new(exec).map_err(invalid)?))),
             _ => Ok(fixed(None)),
         }
     }
@@ -124,35 +76,35 @@ impl Auth {
 
     /// The current credential. One renewal serves all who wait for it.
     pub async fn grant(&self, until: Instant) -> Result<Arc<Grant>, RequestError> {
-        let (source, latest) = match self {
+        let (renewer, latest) = match self {
             Self::Fixed(grant) => return Ok(grant.clone()),
-            Self::Renewed { source, latest } => (source, latest),
+            Self::Renewed { renewer, latest } => (renewer, latest),
         };
         let getting = async {
             let mut latest = latest.clone().lock_owned().await;
-            if let Some(outcome) = latest.as_ref().filter(|outcome| outcome.stands()) {
+            if let Some(outcome) = latest.as_ref().filter(|outcome| outcome.is_reusable()) {
                 return Some(outcome.result.clone());
             }
             // A task of its own lets a slow plugin finish for the next request when this one gives up.
-            let source = source.clone();
+            let renewer = renewer.clone();
             let renewing = tokio::spawn(async move {
-                let outcome = source.renew(latest.as_ref().and_then(|outcome| outcome.result.as_deref().ok())).await;
+                let outcome = renewer.renew(latest.as_ref().and_then(|outcome| outcome.result.as_deref().ok())).await;
                 latest.insert(outcome).result.clone()
             });
             renewing.await.ok()
         };
-        let late = || Err(RequestError::Credentials(format!("{source} gave no credential in time")));
+        let late = || Err(RequestError::Credentials(format!("{renewer} gave no credential in time")));
         timeout_at(until, getting).await.ok().flatten().unwrap_or_else(late)
     }
 }
 
 impl Outcome {
-    fn stands(&self) -> bool {
-        self.result.as_ref().is_ok_and(|grant| !grant.is_spent()) || Instant::now() < self.stands_until
+    fn is_reusable(&self) -> bool {
+        self.result.as_ref().is_ok_and(|grant| !grant.is_spent()) || Instant::now() < self.reuse_until
     }
 }
 
-impl Source {
+impl Renewer {
     async fn renew(&self, previous: Option<&Grant>) -> Outcome {
         let result = match self {
             Self::Plugin(plugin) => plugin.run().await,
@@ -162,16 +114,15 @@ impl Source {
                 .or_else(|cause| previous.and_then(|grant| grant.authorization.clone()).ok_or(cause))
                 .map(|token| Grant::new(Some(token), None, Timestamp::now().checked_add(REREAD_TOKEN_FILE).ok())),
         };
-        let healthy = result.as_ref().is_ok_and(|grant| !grant.is_spent())
-            && !previous.is_some_and(|grant| grant.refused.load(Relaxed));
+        let healthy = result.as_ref().is_ok_and(|grant| !grant.is_spent()) && !previous.is_some_and(Grant::is_refused);
         Outcome {
             result: result.map(Arc::new).map_err(|cause| RequestError::Credentials(format!("{self} {cause}"))),
-            stands_until: Instant::now() + if healthy { Duration::ZERO } else { PAUSE },
+            reuse_until: Instant::now() + if healthy { Duration::ZERO } else { RENEWAL_PAUSE },
         }
     }
 }
 
-impl std::fmt::Display for Source {
+impl std::fmt::Display for Renewer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::TokenFile(path) => write!(f, "the token file {}", printable(&path.to_string_lossy(), 300)),
@@ -188,23 +139,6 @@ async fn read_token(path: &PathBuf) -> Result<HeaderValue, String> {
 }
 
 const BAD_TOKEN: &str = "the token holds a space, a line break or a character outside ASCII; copy it again";
-
-/// A token usually comes with the newline of the file or the command that it was taken from.
-pub(super) fn bearer(token: &str) -> Option<HeaderValue> {
-    let token = token.trim_start_matches('\u{feff}').trim();
-    let valid = !token.is_empty() && token.bytes().all(|byte| byte.is_ascii_graphic());
-    sensitive(format!("Bearer {token}")).filter(|_| valid)
-}
-
-pub(super) fn basic(user: &str, password: &str) -> Option<HeaderValue> {
-    sensitive(format!("Basic {}", BASE64_STANDARD.encode(format!("{user}:{password}"))))
-}
-
-fn sensitive(text: String) -> Option<HeaderValue> {
-    let mut value = HeaderValue::try_from(text).ok()?;
-    value.set_sensitive(true);
-    Some(value)
-}
 
 #[cfg(test)]
 mod tests {
@@ -238,7 +172,7 @@ mod tests {
         std::fs::write(&file, "third\n").unwrap();
         second.refuse();
         assert_eq!(grant(&auth).await.secret(), Some("second"));
-        tokio::time::advance(PAUSE).await;
+        tokio::time::advance(RENEWAL_PAUSE).await;
         assert_eq!(grant(&auth).await.secret(), Some("third"));
     }
 }

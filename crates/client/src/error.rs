@@ -7,7 +7,7 @@ use percent_encoding::percent_decode_str;
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::error::Category;
 
-use super::text::printable;
+use crate::text::printable;
 
 const MAX_MESSAGE: usize = 1024;
 const MAX_FIELD: usize = 512;
@@ -151,7 +151,7 @@ fn wait(seconds: i64) -> Option<Duration> {
 
 impl ApiStatus {
     /// A body that is not a `Status` is left out, since a proxy's error page may echo the request.
-    pub(super) fn from_reply(
+    pub(crate) fn from_reply(
         code: StatusCode,
         retry_after: Option<&HeaderValue>,
         body: &[u8],

@@ -11,11 +11,11 @@ use http_body_util::Full;
 use kube::config::AuthInfo;
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 
-use super::{ConnectError, RequestError};
+use crate::{ConnectError, RequestError};
 
 const USER_AGENT: &str = concat!("muster/", env!("CARGO_PKG_VERSION"));
 
-pub(super) struct Endpoint {
+pub(crate) struct Endpoint {
     scheme: Scheme,
     authority: Authority,
     /// Rancher and other gateways serve each cluster under a path.
@@ -101,7 +101,7 @@ fn impersonate(user: &AuthInfo, headers: &mut HeaderMap) -> Result<(), http::Err
 }
 
 /// Leaves `user` as all that is impersonated: a group from the kubeconfig would lend the user its rights.
-pub(super) fn act_as(user: &str, headers: &mut HeaderMap) -> Result<(), RequestError> {
+pub(crate) fn act_as(user: &str, headers: &mut HeaderMap) -> Result<(), RequestError> {
     let others: Vec<_> = headers.keys().filter(|name| name.as_str().starts_with("impersonate-")).cloned().collect();
     for name in others {
         headers.remove(name);
@@ -111,7 +111,7 @@ pub(super) fn act_as(user: &str, headers: &mut HeaderMap) -> Result<(), RequestE
 }
 
 /// The host of `url`, without the brackets of an IPv6 address.
-pub(super) fn bare_host(url: &Uri) -> &str {
+pub(crate) fn bare_host(url: &Uri) -> &str {
     url.host().unwrap_or_default().trim_matches(['[', ']'])
 }
 

@@ -21,12 +21,12 @@ use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::{
+use crate::{
     RequestError,
-    auth::Identity,
     cause::explain,
     dial::{Dialer, Dialled, Stream},
     fence::Permit,
+    grant::Identity,
 };
 
 const PING_INTERVAL: Duration = Duration::from_secs(10);
@@ -39,16 +39,16 @@ const MAX_IDLE_HTTP1: usize = 32;
 type Outgoing = Request<Full<Bytes>>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Purpose {
+pub(crate) enum Purpose {
     Call,
     Watch,
 }
 
-pub(super) struct Pool {
+pub(crate) struct Pool {
     dialer: Dialer,
     state: Mutex<State>,
-    /// Held while dialling, so that a burst on a cold client makes one connection. Remembers the last failure, which
-    /// answers for all who were waiting.
+    /// Held while dialling, so that a burst on a cold client makes one connection. It holds the last failure, which
+    /// every request that was waiting gets too.
     gate: tokio::sync::Mutex<Option<(Instant, RequestError)>>,
 }
 
@@ -68,8 +68,8 @@ struct Http2 {
     watches: Arc<()>,
 }
 
-/// The use of a connection for one request. Kept until the reply's body has been read.
-pub(super) enum Lease {
+/// A connection that is checked out for one request. It is kept until the reply's body has been read.
+pub(crate) enum Connection {
     Http2 { sender: http2::SendRequest<Full<Bytes>>, _watch: Option<Arc<()>> },
     Http1 { sender: http1::SendRequest<Full<Bytes>>, identity: Option<Arc<Identity>> },
 }
@@ -86,18 +86,18 @@ impl Pool {
         purpose: Purpose,
         identity: Option<&Arc<Identity>>,
         mut permit: Option<&mut Permit>,
-    ) -> Result<(Response<Incoming>, Lease), RequestError> {
+    ) -> Result<(Response<Incoming>, Connection), RequestError> {
         let (uri, mut moves_left) = (request.uri().clone(), 2);
         loop {
-            let mut lease = self.lease(purpose, identity).await?;
+            let mut checked_out = self.check_out(purpose, identity).await?;
             let bounded = permit.as_mut().map(|permit| permit.send(&uri)).transpose()?;
-            let mut failure = match lease.send(request, bounded.as_ref().unwrap_or(&uri)).await {
+            let mut failure = match checked_out.send(request, bounded.as_ref().unwrap_or(&uri)).await {
                 Ok(response) => {
                     // From 502 on it may be a gateway that answers, while the server is still at work.
                     if let Some(permit) = permit.filter(|_| response.status().as_u16() < 502) {
                         permit.answered();
                     }
-                    return Ok((response, lease));
+                    return Ok((response, checked_out));
                 }
                 Err(failure) => failure,
             };
@@ -109,8 +109,8 @@ impl Pool {
     }
 
     /// Takes back a connection whose reply has been read to the end.
-    pub fn release(&self, lease: Lease) {
-        if let Lease::Http1 { sender, identity } = lease {
+    pub fn release(&self, checked_out: Connection) {
+        if let Connection::Http1 { sender, identity } = checked_out {
             let mut state = self.state.lock();
             if state.identity == identity && state.idle_http1.len() < MAX_IDLE_HTTP1 {
                 state.idle_http1.push(sender);
@@ -118,12 +118,12 @@ impl Pool {
         }
     }
 
-    async fn lease(&self, purpose: Purpose, identity: Option<&Arc<Identity>>) -> Result<Lease, RequestError> {
+    async fn check_out(&self, purpose: Purpose, identity: Option<&Arc<Identity>>) -> Result<Connection, RequestError> {
         let asked = Instant::now();
-        if let Some(lease) = self.state.lock().reuse(purpose, identity) {
-            return Ok(lease);
+        if let Some(checked_out) = self.state.lock().reuse(purpose, identity) {
+            return Ok(checked_out);
         }
-        // Boxed, since every request would otherwise carry the room for a handshake.
+        // Boxed, since every request would otherwise hold the memory that a handshake needs.
         Box::pin(self.connect(purpose, identity, asked)).await
     }
 
@@ -132,10 +132,10 @@ impl Pool {
         purpose: Purpose,
         identity: Option<&Arc<Identity>>,
         asked: Instant,
-    ) -> Result<Lease, RequestError> {
+    ) -> Result<Connection, RequestError> {
         let mut gate = self.gate.lock().await;
-        if let Some(lease) = self.state.lock().reuse(purpose, identity) {
-            return Ok(lease);
+        if let Some(checked_out) = self.state.lock().reuse(purpose, identity) {
+            return Ok(checked_out);
         }
         if let Some((_, error)) = gate.as_ref().filter(|(failed, _)| *failed > asked) {
             return Err(error.clone());
@@ -147,38 +147,38 @@ impl Pool {
         self.open(purpose, identity).await.inspect_err(|error| *gate = Some((Instant::now(), error.clone())))
     }
 
-    async fn open(&self, purpose: Purpose, identity: Option<&Arc<Identity>>) -> Result<Lease, RequestError> {
+    async fn open(&self, purpose: Purpose, identity: Option<&Arc<Identity>>) -> Result<Connection, RequestError> {
         let dialled = self.dialer.dial(identity.map(Arc::as_ref)).await?;
         self.state.lock().speaks_http1 = matches!(dialled, Dialled::Http1(_));
         match dialled {
             Dialled::Http1(stream) => {
                 let (sender, connection) = http1::handshake(TokioIo::new(stream)).await.map_err(|e| explain(&e))?;
                 tokio::spawn(connection);
-                Ok(Lease::Http1 { sender, identity: identity.cloned() })
+                Ok(Connection::Http1 { sender, identity: identity.cloned() })
             }
             Dialled::Http2(stream) => {
                 let connection = Http2::start(stream).await.map_err(|e| explain(&e))?;
-                let lease = connection.lease(purpose);
+                let checked_out = connection.check_out(purpose);
                 let mut state = self.state.lock();
                 if state.identity.as_ref() == identity {
                     state.http2.push(connection);
                 }
-                Ok(lease)
+                Ok(checked_out)
             }
         }
     }
 }
 
 impl State {
-    fn reuse(&mut self, purpose: Purpose, identity: Option<&Arc<Identity>>) -> Option<Lease> {
+    fn reuse(&mut self, purpose: Purpose, identity: Option<&Arc<Identity>>) -> Option<Connection> {
         if self.identity.as_ref() != identity {
             *self = Self { identity: identity.cloned(), ..Self::default() };
         }
         self.http2.retain(|connection| !connection.sender.is_closed());
         self.idle_http1.retain(|sender| !sender.is_closed());
         match self.http2.iter().find(|connection| connection.has_room(purpose)) {
-            Some(connection) => Some(connection.lease(purpose)),
-            None => self.idle_http1.pop().map(|sender| Lease::Http1 { sender, identity: identity.cloned() }),
+            Some(connection) => Some(connection.check_out(purpose)),
+            None => self.idle_http1.pop().map(|sender| Connection::Http1 { sender, identity: identity.cloned() }),
         }
     }
 }
@@ -215,12 +215,15 @@ impl Http2 {
         Arc::strong_count(&self.watches) - 1 < share.max(1)
     }
 
-    fn lease(&self, purpose: Purpose) -> Lease {
-        Lease::Http2 { sender: self.sender.clone(), _watch: (purpose == Purpose::Watch).then(|| self.watches.clone()) }
+    fn check_out(&self, purpose: Purpose) -> Connection {
+        Connection::Http2 {
+            sender: self.sender.clone(),
+            _watch: (purpose == Purpose::Watch).then(|| self.watches.clone()),
+        }
     }
 }
 
-impl Lease {
+impl Connection {
     async fn send(&mut self, mut request: Outgoing, uri: &Uri) -> Result<Response<Incoming>, TrySendError<Outgoing>> {
         match self {
             Self::Http2 { sender, .. } => {

@@ -19,13 +19,14 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::RequestError;
+use crate::RequestError;
 
 /// How long a write may go on after the last moment at which it could have begun.
 pub const OVERRUN: Duration = Duration::from_secs(3);
+const DRAIN_POLL_INTERVAL: Duration = Duration::from_millis(5);
 
-/// Leave to write, up to a time. It is shut until first extended, and for good once it has run out. A clone is another
-/// handle.
+/// Permission to write until a deadline. It starts shut and opens when first extended. Once the deadline has passed,
+/// it never opens again. A clone is another handle.
 #[derive(Clone, Default)]
 pub struct Fence(Arc<Mutex<State>>);
 
@@ -49,7 +50,7 @@ impl State {
 }
 
 impl Fence {
-    /// When the leave to write ends. `None` if there is none now.
+    /// When the permission to write ends. `None` while the fence is shut.
     pub fn open_until(&self) -> Option<Instant> {
         self.0.lock().open_until()
     }
@@ -61,21 +62,21 @@ impl Fence {
         }
     }
 
-    /// Ends the leave now.
+    /// Ends the permission now.
     pub fn shut(&self) {
         self.0.lock().until = Some(Instant::now());
     }
 
-    /// Refuses further writes, waits up to `patience` for those in flight, and shuts. Returns how much longer some
+    /// Refuses further writes, waits up to `drain_timeout` for those in flight, and shuts. Returns how much longer some
     /// write may still be carried out.
-    pub async fn drain(&self, patience: Duration) -> Duration {
+    pub async fn drain(&self, drain_timeout: Duration) -> Duration {
         self.0.lock().draining = true;
         let ended = async {
             while self.0.lock().in_flight > 0 {
-                sleep(Duration::from_millis(5)).await;
+                sleep(DRAIN_POLL_INTERVAL).await;
             }
         };
-        timeout(patience, ended).await.ok();
+        timeout(drain_timeout, ended).await.ok();
         let (mut state, now) = (self.0.lock(), Instant::now());
         let running_until = state.until.replace(now).filter(|_| state.in_flight > 0).map(|until| until + OVERRUN);
         running_until.max(state.unsure_until).map_or(Duration::ZERO, |end| end.saturating_duration_since(now))
@@ -121,7 +122,7 @@ impl Drop for Permit {
 }
 
 /// A socket that takes no bytes once its fence has run out.
-pub(super) struct Fenced<S> {
+pub(crate) struct Fenced<S> {
     pub socket: S,
     pub fence: Fence,
 }
@@ -172,7 +173,7 @@ mod tests {
     use tokio::{io::AsyncWriteExt, time::advance};
 
     use super::*;
-    use crate::client::{Client, Oversight};
+    use crate::{Client, Oversight};
 
     const SECOND: Duration = Duration::from_secs(1);
 

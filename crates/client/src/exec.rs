@@ -14,16 +14,16 @@ use tokio::{
     process::Command,
 };
 
-use super::{
-    auth::{Grant, Identity, bearer},
+use crate::{
+    grant::{Grant, Identity, bearer},
     text::printable,
 };
 
-const DEADLINE: Duration = Duration::from_secs(30);
+const PLUGIN_TIMEOUT: Duration = Duration::from_secs(30);
 const MAX_OUTPUT: u64 = 1 << 20;
 const DEFAULT_API_VERSION: &str = "client.authentication.k8s.io/v1beta1";
 
-pub(super) struct Plugin {
+pub(crate) struct Plugin {
     command: String,
     args: Vec<String>,
     env: Vec<(String, String)>,
@@ -46,9 +46,9 @@ struct Issued {
 }
 
 /// Kills a plugin that has not finished, along with what it started: most are scripts around another program.
-struct Group(Option<Pid>);
+struct ProcessGroup(Option<Pid>);
 
-impl Drop for Group {
+impl Drop for ProcessGroup {
     fn drop(&mut self) {
         if let Some(leader) = self.0 {
             killpg(leader, Signal::SIGKILL).ok();
@@ -97,14 +97,14 @@ impl Plugin {
             .process_group(0)
             .spawn()
             .map_err(|error| self.not_started(&error))?;
-        let mut group = Group(child.id().and_then(|id| i32::try_from(id).ok()).map(Pid::from_raw));
+        let mut group = ProcessGroup(child.id().and_then(|id| i32::try_from(id).ok()).map(Pid::from_raw));
         let running = async {
             let (stdout, stderr) = tokio::try_join!(capture(child.stdout.take()), capture(child.stderr.take()))?;
             io::Result::Ok((child.wait().await?, stdout, stderr))
         };
-        let (status, stdout, stderr) = tokio::time::timeout(DEADLINE, running)
+        let (status, stdout, stderr) = tokio::time::timeout(PLUGIN_TIMEOUT, running)
             .await
-            .map_err(|_| format!("was killed after {DEADLINE:?}; run it by hand to see what it waits for"))?
+            .map_err(|_| format!("was killed after {PLUGIN_TIMEOUT:?}; run it by hand to see what it waits for"))?
             .map_err(|error| format!("failed: {error}"))?;
         group.0 = None;
         if !status.success() {

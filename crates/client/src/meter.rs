@@ -2,7 +2,7 @@
 
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-use super::RequestError;
+use crate::RequestError;
 
 const VERBS: [&str; 2] = ["read", "write"];
 const CAUSES: [&str; 5] = ["unanswered", "denied", "throttled", "rejected", "server"];
@@ -12,7 +12,7 @@ const CAUSES: [&str; 5] = ["unanswered", "denied", "throttled", "rejected", "ser
 pub struct Meter([[AtomicU64; CAUSES.len() + 1]; VERBS.len()]);
 
 impl Meter {
-    pub(super) fn count(&self, is_write: bool, error: Option<&RequestError>) {
+    pub(crate) fn count(&self, is_write: bool, error: Option<&RequestError>) {
         let cause = match error.map(RequestError::code) {
             // An absent object, a lost race and an expired watch are answers that muster expects.
             None | Some(Some(404 | 409 | 410)) => CAUSES.len(),
@@ -40,7 +40,7 @@ impl Meter {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::client::ApiStatus;
+    use crate::ApiStatus;
 
     #[test]
     fn each_failure_has_one_cause_and_an_expected_refusal_has_none() {

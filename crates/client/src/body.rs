@@ -11,18 +11,18 @@ use http::{Response, header};
 use http_body_util::BodyExt;
 use hyper::body::Incoming;
 
-use super::{
+use crate::{
     RequestError,
+    budget::{Budget, Charge},
     cause::{CLOSED, explain},
-    pool::Lease,
+    pool::Connection,
 };
-use crate::budget::{Budget, Charge};
 
 /// The most bytes that a reply may have, compressed or not.
 pub const MAX_REPLY: usize = 64 << 20;
 /// The most bytes that one watch event may have.
 pub const MAX_LINE: usize = 16 << 20;
-pub(super) const MAX_REFUSAL: usize = 4 << 20;
+pub(crate) const MAX_REFUSAL: usize = 4 << 20;
 
 /// A reply, which counts against its server's budget for as long as anything refers to it.
 struct Buffer {
@@ -52,7 +52,7 @@ impl AsRef<[u8]> for Buffer {
     }
 }
 
-pub(super) async fn read(response: Response<Incoming>, limit: usize, budget: &Budget) -> Result<Bytes, RequestError> {
+pub(crate) async fn read(response: Response<Incoming>, limit: usize, budget: &Budget) -> Result<Bytes, RequestError> {
     let gzipped = response.headers().get(header::CONTENT_ENCODING).is_some_and(|encoding| encoding == "gzip");
     let (mut body, mut whole) = (response.into_body(), Buffer::new(limit, budget));
     while let Some(chunk) = next_chunk(&mut body).await? {
@@ -83,15 +83,15 @@ async fn next_chunk(body: &mut Incoming) -> Result<Option<Bytes>, RequestError> 
 
 /// The events of a watch. Dropping it ends the watch.
 pub struct Lines {
-    open: Option<(Incoming, Lease)>,
+    open: Option<(Incoming, Connection)>,
     splitter: Splitter,
     /// For the event that is being read, or else the last that was returned.
     charge: Charge,
 }
 
 impl Lines {
-    pub(super) fn new(body: Incoming, lease: Lease, budget: &Budget) -> Self {
-        Self { open: Some((body, lease)), splitter: Splitter::new(MAX_LINE), charge: budget.charge(0) }
+    pub(crate) fn new(body: Incoming, connection: Connection, budget: &Budget) -> Self {
+        Self { open: Some((body, connection)), splitter: Splitter::new(MAX_LINE), charge: budget.charge(0) }
     }
 
     /// The next JSON event, or `None` once the server has ended the watch or an error was returned. Cancel-safe.

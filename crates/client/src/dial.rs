@@ -20,27 +20,27 @@ use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
 use tower::{BoxError, Service};
 
-use super::{
+use crate::{
     ConnectError, RequestError,
-    auth::{Identity, basic},
     cause::explain,
     endpoint::bare_host,
     fence::{Fence, Fenced},
+    grant::{Identity, basic},
 };
 
 const DIAL_DEADLINE: Duration = Duration::from_secs(10);
 /// HTTP/1.1 has no pings, so there it falls to TCP to notice a server that has vanished.
 const TCP_PROBE_INTERVAL: Duration = Duration::from_secs(15);
 
-pub(super) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
+pub(crate) trait Stream: AsyncRead + AsyncWrite + Send + Unpin {}
 impl<T: AsyncRead + AsyncWrite + Send + Unpin> Stream for T {}
 
-pub(super) enum Dialled {
+pub(crate) enum Dialled {
     Http2(Box<dyn Stream>),
     Http1(Box<dyn Stream>),
 }
 
-pub(super) struct Dialer {
+pub(crate) struct Dialer {
     target: Uri,
     proxy: Option<Proxy>,
     tls: Option<Tls>,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-/// Stands in for longer delays, which would overflow an `Instant`.
+/// The longest delay. A longer one could overflow an `Instant`.
 pub(crate) const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
 
 /// The time when `delay` will have passed.

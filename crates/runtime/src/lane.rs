@@ -18,7 +18,7 @@ use self::bucket::Bucket;
 use crate::bounds::shrink;
 use crate::priority_queue::{Place, Priority, PriorityQueue};
 
-/// How hard a lane may press its member.
+/// How fast a lane may write to its member.
 #[derive(Clone, Copy, Debug)]
 pub struct LaneLimits {
     /// Tokens per second. Zero means no limit.
@@ -29,7 +29,7 @@ pub struct LaneLimits {
     pub concurrency: usize,
 }
 
-/// A withdrawn job's place in line, for its replacement to take. The default is no place.
+/// A withdrawn job's place in the queue, for its replacement to take. The default is no place.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Ticket(Option<Place>);
 
@@ -44,7 +44,7 @@ pub enum Slot {
 
 /// Jobs for one member, ordered as in a [`Deliverer`](crate::deliverer::Deliverer). A clone is another handle.
 ///
-/// Only [`Lane::next`] waits, so a slow member never holds up those who submit to it.
+/// Only [`Lane::next`] waits, so a slow member never blocks the workers that submit jobs.
 pub struct Lane<K, J> {
     shared: Arc<Shared<K, J>>,
 }
@@ -56,17 +56,14 @@ struct Shared<K, J> {
 }
 
 struct State<K, J> {
-    /// A queued job's key is in the line, unless that key is running.
+    /// A queued job's key is in `queue`, unless that key is running.
     queued: HashMap<K, (Place, J)>,
     queue: PriorityQueue<K>,
-    running: HashMap<K, Running>,
+    /// Whether each running job has been superseded.
+    running: HashMap<K, bool>,
     bucket: Bucket,
     /// Until then, only an edit starts a job.
     gathers_until: Option<Instant>,
-}
-
-struct Running {
-    superseded: bool,
 }
 
 impl<K: Clone + Eq + Hash, J> State<K, J> {
@@ -79,7 +76,7 @@ impl<K: Clone + Eq + Hash, J> State<K, J> {
 
     /// Marks the key's running job, and says whether there is one.
     fn supersede(&mut self, key: &K) -> bool {
-        self.running.get_mut(key).map(|running| running.superseded = true).is_some()
+        self.running.get_mut(key).map(|superseded| *superseded = true).is_some()
     }
 
     /// Starts the best job, or else says how long it is until a token, if that is all that is missing.
@@ -96,7 +93,7 @@ impl<K: Clone + Eq + Hash, J> State<K, J> {
         let key = self.queue.pop().ok_or(None)?;
         let (_, job) = self.dequeue(&key).ok_or(None)?;
         self.bucket.take(now);
-        self.running.insert(key.clone(), Running { superseded: false });
+        self.running.insert(key.clone(), false);
         Ok((key, job))
     }
 }
@@ -222,7 +219,7 @@ impl<K: Clone + Eq + Hash, J> Turn<K, J> {
     fn end(&mut self) -> bool {
         self.ended = true;
         let mut state = self.shared.state.lock();
-        let superseded = state.running.remove(&self.key).is_some_and(|running| running.superseded);
+        let superseded = state.running.remove(&self.key) == Some(true);
         if let Some(&(place, _)) = state.queued.get(&self.key) {
             state.queue.insert(place, self.key.clone());
         }

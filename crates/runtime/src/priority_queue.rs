@@ -14,9 +14,9 @@ pub enum Priority {
 }
 
 /// How often the keys of one priority are passed over before one of them is served regardless.
-pub(crate) const PATIENCE: u32 = 16;
+pub(crate) const MAX_PASSED_OVER: u32 = 16;
 
-/// Where a key stands. A place stays valid while its key is out of the line.
+/// A key's position. It stays valid while the key is out of the queue, so that the key can return to it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
     pub priority: Priority,
@@ -69,7 +69,7 @@ impl<K> PriorityQueue<K> {
     }
 
     pub fn pop(&mut self) -> Option<K> {
-        let starved = self.ranks.iter().position(|rank| !rank.keys.is_empty() && rank.passed_over >= PATIENCE);
+        let starved = self.ranks.iter().position(|rank| !rank.keys.is_empty() && rank.passed_over >= MAX_PASSED_OVER);
         let served = starved.or_else(|| self.ranks.iter().rposition(|rank| !rank.keys.is_empty()))?;
         for (index, rank) in self.ranks.iter_mut().enumerate() {
             if index == served || rank.keys.is_empty() {

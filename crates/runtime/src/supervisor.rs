@@ -20,7 +20,7 @@ use crate::registry::{Failure, Selected};
 const FIRST_RESTART: Duration = Duration::from_millis(100);
 const SLOWEST_RESTART: Duration = Duration::from_secs(10);
 /// A controller that ran this long is not in a crash loop, so its backoff starts afresh.
-const STEADY: Duration = Duration::from_secs(5);
+const HEALTHY_AFTER: Duration = Duration::from_secs(5);
 /// The most characters of a failure that are kept.
 const LONGEST_FAILURE: usize = 500;
 
@@ -71,17 +71,17 @@ pub enum Exit {
 pub async fn supervise<C: Send + Sync + 'static>(
     selected: Vec<Selected<C>>,
     context: Arc<C>,
-    vitality: Liveness,
+    liveness: Liveness,
     stop: CancellationToken,
     deadline: Duration,
 ) -> Exit {
-    let supervision = Supervision { vitality, stop: stop.child_token(), fatal: Arc::default() };
-    let Supervision { vitality, stop, fatal } = &supervision;
+    let supervision = Supervision { liveness, stop: stop.child_token(), fatal: Arc::default() };
+    let Supervision { liveness, stop, fatal } = &supervision;
     let names: Vec<_> = selected.iter().map(|controller| controller.name).collect();
-    names.iter().for_each(|name| vitality.update(name, |_| {}));
+    names.iter().for_each(|name| liveness.update(name, |_| {}));
     let run = |Selected { name, workers, start }| {
-        let (context, whole) = (context.clone(), Whole { controller: name, supervision: supervision.clone() });
-        let start = move |token| WHOLE.scope(whole.clone(), start(context.clone(), workers, token));
+        let (context, parent) = (context.clone(), Parent { controller: name, supervision: supervision.clone() });
+        let start = move |token| PARENT.scope(parent.clone(), start(context.clone(), workers, token));
         supervision.clone().keep_running(name, name.into(), start)
     };
     let mut tasks: JoinSet<()> = selected.into_iter().map(run).collect();
@@ -89,11 +89,11 @@ pub async fn supervise<C: Send + Sync + 'static>(
     stop.cancelled().await;
     timeout(deadline, async { while tasks.join_next().await.is_some() {} }).await.ok();
     // Aborted tasks are not awaited: one that is stuck outside an await would hold up the exit.
-    let states = vitality.snapshot();
+    let states = liveness.snapshot();
     tasks.abort_all();
     let is_late = |name: &&str| states.iter().any(|state| state.running && state.name == *name);
     let late: Vec<_> = names.into_iter().filter(is_late).collect();
-    states.iter().for_each(|state| vitality.update(&state.name, |state| state.running = false));
+    states.iter().for_each(|state| liveness.update(&state.name, |state| state.running = false));
     match fatal.get() {
         Some(fatal) => fatal.clone(),
         None if late.is_empty() => Exit::Drained,
@@ -111,24 +111,24 @@ where
     F: Future<Output = Result<(), Failure>>,
     S: FnMut(CancellationToken) -> F,
 {
-    let Whole { controller, supervision } = WHOLE.get();
+    let Parent { controller, supervision } = PARENT.get();
     supervision.keep_running(controller, format!("{controller}/{name}"), start)
 }
 
 tokio::task_local! {
-    static WHOLE: Whole;
+    static PARENT: Parent;
 }
 
 /// The controller that a task belongs to.
 #[derive(Clone)]
-struct Whole {
+struct Parent {
     controller: &'static str,
     supervision: Supervision,
 }
 
 #[derive(Clone)]
 struct Supervision {
-    vitality: Liveness,
+    liveness: Liveness,
     stop: CancellationToken,
     /// The first fatal failure, which is the likely cause of any others.
     fatal: Arc<OnceLock<Exit>>,
@@ -159,7 +159,7 @@ impl Supervision {
                 Err(failure) => failure,
             };
             let cause = one_line(&failure.to_string());
-            self.vitality.update(&name, |state| state.last_failure = Some(cause.clone()));
+            self.liveness.update(&name, |state| state.last_failure = Some(cause.clone()));
             if let Failure::Fatal(message) = failure {
                 self.fatal.get_or_init(|| Exit::Fatal { controller, message });
                 return self.stop.cancel();
@@ -167,13 +167,13 @@ impl Supervision {
             if self.stop.is_cancelled() {
                 return tracing::warn!(controller = name, %cause, "controller failed while stopping");
             }
-            if started.elapsed() >= STEADY {
+            if started.elapsed() >= HEALTHY_AFTER {
                 restarts = delays(FIRST_RESTART, SLOWEST_RESTART);
             }
             let delay = restarts.next_delay();
             tracing::error!(controller = name, %cause, "controller stopped; restarting it in {delay:.1?}");
             if self.stop.run_until_cancelled(sleep(delay)).await.is_some() {
-                self.vitality.update(&name, |state| state.restarts += 1);
+                self.liveness.update(&name, |state| state.restarts += 1);
             }
         }
     }
@@ -185,8 +185,8 @@ impl Supervision {
     ) -> Result<(), Failure> {
         let token = self.stop.child_token();
         let _cancel_leftovers = token.clone().drop_guard();
-        self.vitality.update(name, |state| state.running = true);
-        let _running = Running(&self.vitality, name);
+        self.liveness.update(name, |state| state.running = true);
+        let _running = Running(&self.liveness, name);
         // The constructor is called inside the future, so that a panic in it is caught too.
         let ended = AssertUnwindSafe(async { start(token).await }).catch_unwind().await;
         ended.unwrap_or_else(|panic| Err(Failure::from_panic(panic)))

@@ -1,4 +1,4 @@
-//! The cluster deliverer: many member changes in, one sweep out.
+//! The cluster deliverer: many member changes in, one resync out.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 
 use super::{Deliverer, Priority};
 
-/// Folds a burst of member changes into one sweep. A clone is another handle.
+/// Folds a burst of member changes into one resync. A clone is another handle.
 pub struct ClusterDeliverer<M> {
     settle: Duration,
     changed: Arc<Mutex<BTreeSet<M>>>,
@@ -16,7 +16,7 @@ pub struct ClusterDeliverer<M> {
 }
 
 impl<M: Ord> ClusterDeliverer<M> {
-    /// A burst ends `settle` after its first change, so a member that flaps cannot put the sweep off.
+    /// A burst ends `settle` after its first change, so a member that flaps cannot put the resync off.
     pub fn new(settle: Duration) -> Self {
         Self { settle, changed: Arc::default(), resync: Deliverer::new() }
     }
@@ -32,7 +32,7 @@ impl<M: Ord> ClusterDeliverer<M> {
 
     /// Waits for a burst to end, and returns the members that changed in it. Cancel-safe.
     pub async fn next(&self) -> BTreeSet<M> {
-        let _sweep = self.resync.next().await;
+        let _running = self.resync.next().await;
         std::mem::take(&mut self.changed.lock())
     }
 }

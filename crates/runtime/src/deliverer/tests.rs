@@ -7,7 +7,7 @@ use tokio::time::{advance, sleep, timeout};
 
 use super::Priority::{Edit, New, Resync};
 use super::*;
-use crate::priority_queue::PATIENCE;
+use crate::priority_queue::MAX_PASSED_OVER;
 
 const SECOND: Duration = Duration::from_secs(1);
 
@@ -46,7 +46,7 @@ async fn a_stream_of_edits_starves_no_lower_priority() {
     queue.deliver(-1, Resync);
     queue.deliver(-2, New);
     (0..100).for_each(|key| queue.deliver(key, Edit));
-    assert_eq!(drain(&queue)[PATIENCE as usize..][..2], [-1, -2]);
+    assert_eq!(drain(&queue)[MAX_PASSED_OVER as usize..][..2], [-1, -2]);
 }
 
 #[tokio::test(start_paused = true)]

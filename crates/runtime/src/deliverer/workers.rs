@@ -12,11 +12,11 @@ use tokio_util::sync::CancellationToken;
 use super::{Deliverer, Delivery, Priority};
 use crate::registry::Failure;
 
-/// Long enough for the other keys to make progress between the restarts that a key which always panics causes.
+/// A key that always panics restarts the pool on each try. This delay lets the other keys make progress in between.
 const RETRY_UNFINISHED: Duration = Duration::from_secs(10);
 
 /// How long the other workers get to finish their keys after one has panicked.
-const GRACE: Duration = Duration::from_secs(5);
+const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Calls `work` for each due key, on `workers` tasks that end when this future is dropped.
 ///
@@ -49,7 +49,7 @@ where
                 let working = work(run.delivery.key().clone(), run.delivery.trigger());
                 working.await;
                 run.finish();
-                // Work that never waits would otherwise hold this thread for a whole sweep.
+                // Work that never waits would otherwise hold this thread for a whole resync.
                 yield_now().await;
             }
         };
@@ -59,7 +59,7 @@ where
         if let Ok(Err(panic)) = ended {
             stop.cancel();
             let drained = async { while pool.join_next().await.is_some() {} };
-            if timeout(GRACE, drained).await.is_err() {
+            if timeout(DRAIN_TIMEOUT, drained).await.is_err() {
                 pool.shutdown().await;
             }
             return Err(Failure::from_panic(panic));

@@ -5,18 +5,22 @@ use std::time::Duration;
 use muster_client::RequestError;
 use tokio::time::{sleep, timeout};
 
-use super::{LeaseStore, RESIGNATION};
+use super::{
+    RELEASE_TIMEOUT,
+    lease::{LeaseStore, held_by, holder, vacated},
+};
 
-const BEAT: Duration = Duration::from_secs(10);
-/// Two renewals may fail.
-const TERM: Duration = Duration::from_secs(30);
+const RENEW_INTERVAL: Duration = Duration::from_secs(10);
+/// Long enough for two renewals to fail.
+const LEASE_DURATION: Duration = Duration::from_secs(30);
 
 /// Renews the Lease while `work` runs, and then vacates it. No failure to do so affects `work`.
 pub async fn with_heartbeat<T>(store: &impl LeaseStore, identity: &str, work: impl Future<Output = T>) -> T {
     let beating = async {
         let mut is_failing = false;
         loop {
-            let renewal = async { store.swap(store.read().await?.unwrap_or_default().held_by(identity, TERM)).await };
+            let renewal =
+                async { store.swap(held_by(store.read().await?.unwrap_or_default(), identity, LEASE_DURATION)).await };
             let failure = renewal.await.err();
             if let Some(error) = failure.as_ref().filter(|_| !is_failing) {
                 tracing::warn!(
@@ -24,7 +28,7 @@ pub async fn with_heartbeat<T>(store: &impl LeaseStore, identity: &str, work: im
                 );
             }
             is_failing = failure.is_some();
-            sleep(BEAT).await;
+            sleep(RENEW_INTERVAL).await;
         }
     };
     let outcome = tokio::select! {
@@ -32,12 +36,12 @@ pub async fn with_heartbeat<T>(store: &impl LeaseStore, identity: &str, work: im
         never = beating => never,
     };
     let vacating = async {
-        if let Some(lease) = store.read().await?.filter(|lease| lease.holder() == identity) {
-            store.swap(lease.vacated()).await?;
+        if let Some(lease) = store.read().await?.filter(|lease| holder(lease) == identity) {
+            store.swap(vacated(lease)).await?;
         }
         Ok::<_, RequestError>(())
     };
-    // Otherwise it lapses.
-    timeout(RESIGNATION, vacating).await.ok();
+    // If this fails, the Lease expires by itself.
+    timeout(RELEASE_TIMEOUT, vacating).await.ok();
     outcome
 }

@@ -2,53 +2,50 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_client::{Client, RequestError, decode, resource::ApiResource, text::printable};
-use serde_json::{Value, json};
+use bytes::Bytes;
+use k8s_openapi::api::{coordination::v1::Lease, core::v1::Namespace};
+use muster_client::{Client, RequestError, decode, pages::named, resource::ApiResource, text::printable};
+use serde_json::json;
 use tokio::sync::Notify;
 
 use crate::informer::{CacheStatus, Event, Informer, Reading, Source};
 
-/// As long as an answer can be of use. Giving up sooner would only have a slow host start again.
-const DEADLINE: Duration = super::LEAVE;
+/// How long after a renewal was sent the leader may begin writes. It is also the deadline of each request for the
+/// Lease: a later answer is of no use, and giving up sooner would only make a slow host start again.
+pub(super) const WRITE_WINDOW: Duration = Duration::from_secs(10);
 const LONGEST_HOLDER: usize = 300;
 
-/// A Lease as the server has it, so that what others put on it is kept. The default is one that does not exist yet.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub struct Lease(pub(super) Value);
+/// Empty if nobody holds the Lease.
+pub(super) fn holder(lease: &Lease) -> String {
+    printable(lease.spec.as_ref().and_then(|spec| spec.holder_identity.as_deref()).unwrap_or_default(), LONGEST_HOLDER)
+}
 
-impl Lease {
-    /// Empty if it has none.
-    pub(super) fn holder(&self) -> String {
-        printable(self.0["spec"]["holderIdentity"].as_str().unwrap_or_default(), LONGEST_HOLDER)
-    }
+pub(super) fn duration(lease: &Lease) -> Option<Duration> {
+    Some(Duration::from_secs(lease.spec.as_ref()?.lease_duration_seconds?.try_into().ok()?))
+}
 
-    pub(super) fn term(&self) -> Option<Duration> {
-        let seconds = u32::try_from(self.0["spec"]["leaseDurationSeconds"].as_u64()?).ok()?;
-        Some(Duration::from_secs(seconds.into()))
-    }
+/// Whether the Lease was read from the server, as opposed to one that is yet to be created.
+fn is_stored(lease: &Lease) -> bool {
+    lease.metadata.resource_version.is_some()
+}
 
-    pub(super) fn exists(&self) -> bool {
-        self.0["metadata"]["resourceVersion"].is_string()
+/// Acquires or renews the Lease. Its labels, and whatever else others have put on it, are kept.
+pub(super) fn held_by(mut lease: Lease, identity: &str, duration: Duration) -> Lease {
+    let (now, changes_hands, is_stored) = (jiff::Timestamp::now(), holder(&lease) != identity, is_stored(&lease));
+    let spec = lease.spec.get_or_insert_default();
+    if changes_hands {
+        spec.lease_transitions = Some(spec.lease_transitions.unwrap_or_default().saturating_add(is_stored.into()));
+        spec.acquire_time = Some(now.into());
     }
+    spec.holder_identity = Some(identity.into());
+    spec.lease_duration_seconds = Some(duration.as_secs().try_into().unwrap_or(i32::MAX));
+    spec.renew_time = Some(now.into());
+    lease
+}
 
-    pub(super) fn held_by(mut self, identity: &str, term: Duration) -> Self {
-        let now = format!("{:.6}", jiff::Timestamp::now());
-        if self.holder() != identity {
-            let before = self.0["spec"]["leaseTransitions"].as_u64().unwrap_or_default();
-            self.0["spec"]["leaseTransitions"] = (before + u64::from(self.exists())).min(i32::MAX as u64).into();
-            self.0["spec"]["acquireTime"] = now.as_str().into();
-        }
-        let spec = &mut self.0["spec"];
-        spec["holderIdentity"] = identity.into();
-        spec["leaseDurationSeconds"] = term.as_secs().into();
-        spec["renewTime"] = now.into();
-        self
-    }
-
-    pub(super) fn vacated(mut self) -> Self {
-        self.0["spec"]["holderIdentity"] = "".into();
-        self
-    }
+pub(super) fn vacated(mut lease: Lease) -> Lease {
+    lease.spec.get_or_insert_default().holder_identity = Some(String::new());
+    lease
 }
 
 /// Keeps one Lease.
@@ -70,15 +67,11 @@ pub struct HostLease {
     pub creates_namespace: bool,
 }
 
-fn leases() -> ApiResource {
-    ApiResource::new("coordination.k8s.io/v1", "Lease", "leases", true)
-}
-
 impl HostLease {
     /// Fires `changed` on any change of the Lease, until the result is dropped.
     pub fn watch(&self, changed: Arc<Notify>) -> Informer<()> {
-        let source = Source::known(leases()).in_namespace(&self.namespace).metadata_only();
-        let source = source.fields(&format!("metadata.name={}", self.name));
+        let source = Source::known(ApiResource::of::<Lease>()).in_namespace(&self.namespace).metadata_only();
+        let source = source.fields(&named(self.name));
         let handler = move |event| match event {
             Event::Status(CacheStatus::Failing { reason, refused: true }) => {
                 tracing::warn!("cannot watch the Lease, so a takeover may be two seconds late: {reason}");
@@ -88,36 +81,38 @@ impl HostLease {
         Informer::start(self.client.clone(), source, Arc::new(|_| Reading::Keep(())), Box::new(handler))
     }
 
-    async fn create(&self, client: &Client, mut lease: Value) -> Result<bytes::Bytes, RequestError> {
-        lease["metadata"] = json!({"name": self.name});
-        let (path, body) = (leases().collection(&self.namespace), lease.to_string());
+    fn path(&self) -> String {
+        ApiResource::of::<Lease>().object(&self.namespace, self.name)
+    }
+
+    async fn create(&self, client: &Client, mut lease: Lease) -> Result<Bytes, RequestError> {
+        lease.metadata.name = Some(self.name.into());
+        let (path, body) = (ApiResource::of::<Lease>().collection(&self.namespace), json!(lease).to_string());
         match client.create(&path, body.clone().into()).await {
             Err(error) if self.creates_namespace && error.is_absent(&self.namespace) => {}
             created => return created,
         }
-        let namespace = json!({"metadata": {"name": self.namespace}}).to_string();
-        client.create(&ApiResource::namespaces().collection(""), namespace.into()).await?;
+        let mut namespace = Namespace::default();
+        namespace.metadata.name = Some(self.namespace.clone());
+        client.create(&ApiResource::namespaces().collection(""), json!(namespace).to_string().into()).await?;
         client.create(&path, body.into()).await
     }
 }
 
 impl LeaseStore for HostLease {
     async fn read(&self) -> Result<Option<Lease>, RequestError> {
-        let found = self.client.with_deadline(DEADLINE).find(&leases().object(&self.namespace, self.name)).await?;
-        found.map(|body| parse(&body)).transpose()
+        self.client.with_deadline(WRITE_WINDOW).find(&self.path()).await?.map(|body| parse(&body)).transpose()
     }
 
     async fn swap(&self, lease: Lease) -> Result<Lease, RequestError> {
-        let client = self.client.with_deadline(DEADLINE);
-        parse(&match lease.exists() {
-            true => client.replace(&leases().object(&self.namespace, self.name), lease.0.to_string().into()).await?,
-            false => self.create(&client, lease.0).await?,
+        let client = self.client.with_deadline(WRITE_WINDOW);
+        parse(&match is_stored(&lease) {
+            true => client.replace(&self.path(), json!(lease).to_string().into()).await?,
+            false => self.create(&client, lease).await?,
         })
     }
 }
 
 fn parse(body: &[u8]) -> Result<Lease, RequestError> {
-    let lease = Lease(decode(body)?);
-    let is_lease = lease.exists() && matches!(lease.0["spec"], Value::Object(_) | Value::Null);
-    is_lease.then_some(lease).ok_or_else(|| RequestError::Decode("it is not a Lease".into()))
+    Some(decode(body)?).filter(is_stored).ok_or_else(|| RequestError::Decode("it is not a Lease".into()))
 }

@@ -21,7 +21,7 @@ struct Server {
 impl Server {
     fn put(&self, mut lease: Lease) -> Lease {
         self.writes.set(self.writes.get() + 1);
-        lease.0["metadata"]["resourceVersion"] = self.writes.get().to_string().into();
+        lease.metadata.resource_version = self.writes.get().to_string().into();
         self.lease.replace(Some(lease.clone()));
         self.changed.notify_one();
         lease
@@ -57,7 +57,7 @@ impl LeaseStore for Link {
     }
 
     async fn swap(&self, lease: Lease) -> Result<Lease, RequestError> {
-        let version = |lease: &Lease| lease.0["metadata"]["resourceVersion"].clone();
+        let version = |lease: &Lease| lease.metadata.resource_version.clone();
         let swap = |server: &Server| {
             if version(&server.lease.borrow().clone().unwrap_or_default()) != version(&lease) {
                 return Err(refused(409));
@@ -92,9 +92,20 @@ async fn a_standby_waits_while_the_leader_renews_and_one_term_after_it_has_died(
     let (server, mut leader, mut standby) = leader_and_standby().await;
     let (held, waited) = tokio::join!(timeout(61 * SECOND, leader.hold()), win(&mut standby));
     assert!(held.is_err());
-    assert_eq!(waited, 60 * SECOND + TERM);
-    assert_eq!(server.lease.borrow().as_ref().unwrap().0["spec"]["leaseTransitions"], 1);
+    assert_eq!(waited, 60 * SECOND + LEASE_DURATION);
+    assert_eq!(server.lease.borrow().clone().unwrap().spec.unwrap().lease_transitions, Some(1));
     assert_eq!(leader.hold().await, Loss::Lapsed(None));
+}
+
+#[test]
+fn a_takeover_keeps_what_others_have_put_on_the_lease() {
+    let theirs = serde_json::json!({
+        "metadata": {"resourceVersion": "7", "labels": {"a": "b"}, "annotations": {"c": "d"}, "finalizers": ["e/f"]},
+        "spec": {"holderIdentity": "a", "preferredHolder": "c", "strategy": "OldestEmulationVersion"},
+    });
+    let taken = serde_json::json!(held_by(serde_json::from_value(theirs.clone()).unwrap(), "b", LEASE_DURATION));
+    assert_eq!((&taken["metadata"], &taken["spec"]["holderIdentity"]), (&theirs["metadata"], &"b".into()));
+    assert!(["preferredHolder", "strategy"].iter().all(|field| taken["spec"][field] == theirs["spec"][field]));
 }
 
 #[tokio::test(start_paused = true)]
@@ -106,7 +117,7 @@ async fn the_leave_to_write_counts_from_when_a_renewal_was_sent() {
         sleep(SECOND * 9 / 2).await;
         link.refusal.set(Some(500));
     });
-    assert_eq!((loss, start.elapsed()), (Loss::Lapsed(Some(refused(500))), BEAT + LEAVE));
+    assert_eq!((loss, start.elapsed()), (Loss::Lapsed(Some(refused(500))), RENEW_INTERVAL + WRITE_WINDOW));
     assert!(leader.fence.admit().is_err());
 }
 
@@ -135,13 +146,13 @@ async fn a_lost_answer_or_a_deleted_lease_changes_no_leader() {
 
     let mut first = candidate(&Rc::default(), "c");
     first.store.loses_answers.set(true);
-    assert!(win(&mut first).await <= RETRY);
+    assert!(win(&mut first).await <= RETRY_DELAY);
 }
 
 #[tokio::test(start_paused = true)]
 async fn a_leader_that_finds_another_in_its_lease_stops_at_once_and_leaves_it_alone() {
     let (server, mut leader, _) = leader_and_standby().await;
-    let theirs = server.put(Lease::default().held_by("c", TERM));
+    let theirs = server.put(held_by(Lease::default(), "c", LEASE_DURATION));
     assert_eq!(leader.hold().await, Loss::Taken("c".into()));
     assert!(leader.fence.admit().is_err());
     assert_eq!((leader.resign().await, server.lease.take()), (Ok(None), Some(theirs)));

@@ -8,14 +8,14 @@ use serde::Deserialize;
 pub(super) const METADATA: &str = "application/json;as=PartialObjectMetadata;g=meta.k8s.io;v=v1,application/json";
 
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) enum Definition {
+pub(super) enum CrdIdentity {
     /// The kind is built in, or its CRD has gone.
     None,
     Terminating,
     Uid(Arc<str>),
 }
 
-pub(super) async fn read(client: &Client, resource: &ApiResource) -> Result<Definition, RequestError> {
+pub(super) async fn read(client: &Client, resource: &ApiResource) -> Result<CrdIdentity, RequestError> {
     #[derive(Deserialize)]
     struct Crd {
         metadata: Metadata,
@@ -28,16 +28,16 @@ pub(super) async fn read(client: &Client, resource: &ApiResource) -> Result<Defi
     }
     // A CRD's group has a dot in it.
     if !resource.group.contains('.') {
-        return Ok(Definition::None);
+        return Ok(CrdIdentity::None);
     }
     let crds = ApiResource::definitions();
     let path = crds.object("", &format!("{}.{}", resource.plural, resource.group));
     match client.get_as(&path, METADATA).await {
         Ok(body) => {
             let Crd { metadata } = decode(&body)?;
-            Ok(metadata.deletion_timestamp.map_or(Definition::Uid(metadata.uid.into()), |_| Definition::Terminating))
+            Ok(metadata.deletion_timestamp.map_or(CrdIdentity::Uid(metadata.uid.into()), |_| CrdIdentity::Terminating))
         }
-        Err(error) if error.is_absent(&path) => Ok(Definition::None),
+        Err(error) if error.is_absent(&path) => Ok(CrdIdentity::None),
         Err(error) => Err(error),
     }
 }

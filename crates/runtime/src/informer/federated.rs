@@ -1,3 +1,5 @@
+//! The federated informer: one [`Informer`] for each ready member.
+
 use std::{collections::HashMap, sync::Arc};
 
 use muster_api::{MemberName, Presence};

@@ -1,6 +1,6 @@
 //! The loop behind an informer: find the kind, list it, watch it, and start again after any failure.
 
-use std::{panic::AssertUnwindSafe, sync::Arc, time::Duration};
+use std::{convert::Infallible, ops::Range, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
 use futures::FutureExt;
 use muster_client::{
@@ -15,16 +15,16 @@ use serde_json::value::RawValue;
 use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{
-    Kind, Source,
-    definition::{self, Definition},
+    definition::{self, CrdIdentity},
     sink::Sink,
+    source::{KindRef, Source},
     store::{CacheStatus, Head},
 };
 use crate::backoff::delays;
 
 const PAGE: usize = 250;
 /// The objects that the lists of one source ask for at a time, over all members. At a start they all come at once, and
-/// full pages from a large fleet would take more memory than the caches do.
+/// full pages from many members would take more memory than the caches do.
 const ALL_PAGES: usize = 8_000;
 const SMALLEST_SHARE: usize = 25;
 /// By how much a page that is too large for one reply is made smaller.
@@ -32,10 +32,18 @@ const SHRINK: usize = 10;
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(8);
 /// A watch that lasted this long was a success, so the next failure is retried quickly.
-const STEADY: Duration = Duration::from_secs(10);
+const HEALTHY_AFTER: Duration = Duration::from_secs(10);
+const MAX_PAUSE_AFTER_ENDLESS_LIST: Duration = Duration::from_secs(30);
+/// Each watch asks for a random lifetime in this range, so that they do not all end together.
+const WATCH_SECONDS: Range<u64> = 300..600;
+/// How long after that lifetime muster closes a watch that the server has left open.
+const WATCH_GRACE: Duration = Duration::from_secs(30);
+/// Keeps a server that closes every watch at once from causing a busy loop.
+const MIN_WATCH_INTERVAL: Duration = Duration::from_secs(1);
 
-enum Break {
-    /// The watch's version is too old, or it has brought more than a list may. Nothing need be wrong.
+/// Why a list and its watch ended.
+enum Interruption {
+    /// The watch's version is too old, or it has brought more than a list may. This is no failure.
     Expired,
     /// The list did not end.
     Endless(RequestError),
@@ -44,7 +52,7 @@ enum Break {
     Other(String),
 }
 
-impl From<RequestError> for Break {
+impl From<RequestError> for Interruption {
     fn from(error: RequestError) -> Self {
         match error.code() {
             Some(410) => Self::Expired,
@@ -53,77 +61,70 @@ impl From<RequestError> for Break {
     }
 }
 
-struct Follower<S> {
+struct Reflector<S> {
     client: Client,
     source: Source,
     sink: Arc<S>,
-    /// The last good answer from discovery. It stands until the cluster answers 404 for it.
+    /// The last good answer from discovery. It is used until the cluster answers 404 for it.
     resource: Option<Arc<ApiResource>>,
 }
 
 /// Keeps `sink` up to date until the future is dropped. Any failure, a panic included, is retried with backoff.
 pub async fn follow<S: Sink>(client: Client, source: Source, sink: Arc<S>) {
-    let mut follower = Follower { client, source, sink, resource: None };
+    let mut reflector = Reflector { client, source, sink, resource: None };
     let mut retries = delays(FIRST_RETRY, SLOWEST_RETRY);
     loop {
         let started = Instant::now();
-        let ended = AssertUnwindSafe(follower.follow()).catch_unwind().await;
-        if follower.sink.status() == CacheStatus::Synced && started.elapsed() > STEADY {
+        let ended = AssertUnwindSafe(reflector.list_and_watch()).catch_unwind().await;
+        let Err(cause) = ended.unwrap_or_else(|_| Err(Interruption::Other("reading an object panicked".into())));
+        if reflector.sink.status() == CacheStatus::Synced && started.elapsed() > HEALTHY_AFTER {
             retries = delays(FIRST_RETRY, SLOWEST_RETRY);
         }
         let mut delay = retries.next_delay();
-        let status = match ended.unwrap_or_else(|_| Break::Other("reading an object panicked".into())) {
-            Break::Expired => CacheStatus::Listing,
-            Break::NotServed => CacheStatus::NotServed,
-            Break::Other(reason) => CacheStatus::Failing { reason: reason.into(), refused: true },
-            Break::Endless(error) => {
+        let status = match cause {
+            Interruption::Expired => CacheStatus::Listing,
+            Interruption::NotServed => CacheStatus::NotServed,
+            Interruption::Other(reason) => CacheStatus::Failing { reason: reason.into(), refused: true },
+            Interruption::Endless(error) => {
                 // Reading it again at once would keep a core busy for as long as the server likes.
-                delay = delay.max(started.elapsed().min(Duration::from_secs(30)));
+                delay = delay.max(started.elapsed().min(MAX_PAUSE_AFTER_ENDLESS_LIST));
                 CacheStatus::Failing { reason: error.to_string().into(), refused: true }
             }
-            Break::Request(error) => {
+            Interruption::Request(error) => {
                 delay = delay.max(error.retry_after().unwrap_or_default());
-                follower.resource.take_if(|_| error.code() == Some(404));
+                reflector.resource.take_if(|_| error.code() == Some(404));
                 CacheStatus::Failing { reason: error.to_string().into(), refused: error.code().is_some() }
             }
         };
-        follower.sink.stand(status).await;
+        reflector.sink.set_status(status).await;
         sleep(delay).await;
     }
 }
 
-impl<S: Sink> Follower<S> {
-    async fn follow(&mut self) -> Break {
-        match self.list_and_watch().await {
-            Ok(never) => match never {},
-            Err(cause) => cause,
-        }
-    }
-
-    async fn list_and_watch(&mut self) -> Result<std::convert::Infallible, Break> {
+impl<S: Sink> Reflector<S> {
+    async fn list_and_watch(&mut self) -> Result<Infallible, Interruption> {
         let resource = self.locate().await?;
         let definition = self.definition(&resource).await?;
         let mut version = self.list(&resource, &definition).await?;
-        // Only a list sweeps the sink, so one must come before events can have filled it without end.
+        // Events count against the limit too, or a server could fill the sink without end. Past it, a new list follows.
         let mut intake = Intake::new(self.source.most);
         loop {
             let opened = Instant::now();
-            let lifetime = fastrand::u64(300..600);
+            let lifetime = fastrand::u64(WATCH_SECONDS);
             let lines = self.open_watch(&resource, &version, lifetime).await?;
-            self.sink.stand(CacheStatus::Synced).await;
+            self.sink.set_status(CacheStatus::Synced).await;
             let events = self.read_events(lines, &resource, &definition, &mut version, &mut intake);
-            // A server that overstays the lifetime that it was given just gets a new watch.
-            timeout_at(opened + Duration::from_secs(lifetime + 30), events).await.unwrap_or(Ok(()))?;
+            timeout_at(opened + Duration::from_secs(lifetime) + WATCH_GRACE, events).await.unwrap_or(Ok(()))?;
             // The server also closes a watch when the kind's CRD changes or goes.
             self.confirm(&resource, &definition).await?;
-            sleep_until(opened + Duration::from_secs(1)).await;
+            sleep_until(opened + MIN_WATCH_INTERVAL).await;
         }
     }
 
-    async fn locate(&mut self) -> Result<Arc<ApiResource>, Break> {
+    async fn locate(&mut self) -> Result<Arc<ApiResource>, Interruption> {
         let (api_version, kind) = match (&self.resource, &self.source.kind) {
-            (Some(resource), _) | (_, Kind::Known(resource)) => return Ok(resource.clone()),
-            (None, Kind::Named { api_version, kind }) => (api_version, kind),
+            (Some(resource), _) | (_, KindRef::Known(resource)) => return Ok(resource.clone()),
+            (None, KindRef::Named { api_version, kind }) => (api_version, kind),
         };
         let mut served = discovery::resolve(&self.client, api_version, kind).await;
         // Objects written in this version may still be there under another. Looking once is enough.
@@ -132,25 +133,25 @@ impl<S: Sink> Follower<S> {
         }
         match served {
             Served::Yes(resource) => Ok(self.resource.insert(resource).clone()),
-            Served::No => Err(Break::NotServed),
-            Served::Unknown(reason) => self.source.likely.clone().ok_or(Break::Other(reason)),
+            Served::No => Err(Interruption::NotServed),
+            Served::Unknown(reason) => self.source.likely.clone().ok_or(Interruption::Other(reason)),
         }
     }
 
-    async fn definition(&self, resource: &ApiResource) -> Result<Definition, Break> {
+    async fn definition(&self, resource: &ApiResource) -> Result<CrdIdentity, Interruption> {
         if !self.source.checks_definition {
-            return Ok(Definition::None);
+            return Ok(CrdIdentity::None);
         }
         match definition::read(&self.client, resource).await? {
-            Definition::Terminating => Err(Break::NotServed),
+            CrdIdentity::Terminating => Err(Interruption::NotServed),
             // A deleted CRD's path can answer with an empty list for a moment longer.
-            Definition::None if self.sink.definition().is_some() => Err(Break::NotServed),
+            CrdIdentity::None if self.sink.definition().is_some() => Err(Interruption::NotServed),
             definition => Ok(definition),
         }
     }
 
-    async fn confirm(&self, resource: &ApiResource, listed_under: &Definition) -> Result<(), Break> {
-        if self.definition(resource).await? == *listed_under { Ok(()) } else { Err(Break::Expired) }
+    async fn confirm(&self, resource: &ApiResource, listed_under: &CrdIdentity) -> Result<(), Interruption> {
+        if self.definition(resource).await? == *listed_under { Ok(()) } else { Err(Interruption::Expired) }
     }
 
     fn path(&self, resource: &ApiResource, parameters: &[(&str, &str)]) -> String {
@@ -160,7 +161,7 @@ impl<S: Sink> Follower<S> {
     }
 
     /// Fills the sink, and returns the version to watch from.
-    async fn list(&self, resource: &Arc<ApiResource>, definition: &Definition) -> Result<String, Break> {
+    async fn list(&self, resource: &Arc<ApiResource>, definition: &CrdIdentity) -> Result<String, Interruption> {
         let accept = if self.source.metadata_only { METADATA_LIST } else { JSON };
         let mut listing = self.sink.begin_list(resource.clone()).await;
         let (mut token, mut limit, mut intake) = (String::new(), PAGE, Intake::new(self.source.most));
@@ -171,7 +172,7 @@ impl<S: Sink> Follower<S> {
             let body = match self.client.get_page(&path, accept).await {
                 // A few large objects in one namespace must not keep the kind from being read in all.
                 Err(RequestError::TooLarge { .. }) if limit > SHRINK => {
-                    intake.take(0, MAX_REPLY).map_err(Break::Endless)?;
+                    intake.take(0, MAX_REPLY).map_err(Interruption::Endless)?;
                     limit /= SHRINK;
                     continue;
                 }
@@ -182,7 +183,7 @@ impl<S: Sink> Follower<S> {
             }
             let Page::<&RawValue> { metadata, items } = serde_json::from_slice(&body).map_err(|_| malformed("list"))?;
             let version = metadata.resource_version.ok_or_else(|| malformed("list"))?;
-            intake.page(items.len(), body.len(), &metadata.r#continue).map_err(Break::Endless)?;
+            intake.page(items.len(), body.len(), &metadata.r#continue).map_err(Interruption::Endless)?;
             for item in items {
                 let json = item.get().as_bytes();
                 self.sink.list_item(&mut listing, Head::read(json).ok_or_else(|| malformed("list"))?, json).await;
@@ -192,7 +193,7 @@ impl<S: Sink> Follower<S> {
             token = metadata.r#continue;
             if token.is_empty() {
                 self.confirm(resource, definition).await?;
-                let uid = if let Definition::Uid(uid) = definition { Some(uid.clone()) } else { None };
+                let uid = if let CrdIdentity::Uid(uid) = definition { Some(uid.clone()) } else { None };
                 self.sink.finish_list(listing, &version, uid).await;
                 return Ok(version);
             }
@@ -215,12 +216,12 @@ impl<S: Sink> Follower<S> {
         &self,
         mut lines: Lines,
         resource: &ApiResource,
-        definition: &Definition,
+        definition: &CrdIdentity,
         version: &mut String,
         intake: &mut Intake,
-    ) -> Result<(), Break> {
+    ) -> Result<(), Interruption> {
         #[derive(Deserialize)]
-        struct Line<'a> {
+        struct WatchEvent<'a> {
             r#type: Change,
             #[serde(borrow)]
             object: &'a RawValue,
@@ -236,8 +237,8 @@ impl<S: Sink> Follower<S> {
         }
         while let Some(line) = lines.next().await {
             let line = line?;
-            intake.take(1, line.len()).map_err(|_| Break::Expired)?;
-            let event: Line = serde_json::from_slice(&line).map_err(|_| malformed("watch event"))?;
+            intake.take(1, line.len()).map_err(|_| Interruption::Expired)?;
+            let event: WatchEvent = serde_json::from_slice(&line).map_err(|_| malformed("watch event"))?;
             let json = event.object.get().as_bytes();
             if let Change::Error = event.r#type {
                 self.client.budget().check_parsing(json, usize::MAX)?;
@@ -249,7 +250,7 @@ impl<S: Sink> Follower<S> {
             match event.r#type {
                 Change::Added | Change::Modified => self.sink.observed(head, json).await,
                 Change::Deleted => {
-                    if *definition != Definition::None && self.sink.holds(&head.name) {
+                    if *definition != CrdIdentity::None && self.sink.holds(&head.name) {
                         self.confirm(resource, definition).await?;
                     }
                     self.sink.vanished(head).await;
@@ -264,6 +265,6 @@ impl<S: Sink> Follower<S> {
     }
 }
 
-fn malformed(what: &str) -> Break {
-    Break::Other(format!("the server sent a malformed {what}"))
+fn malformed(what: &str) -> Interruption {
+    Interruption::Other(format!("the server sent a malformed {what}"))
 }

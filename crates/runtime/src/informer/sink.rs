@@ -12,10 +12,10 @@ pub trait Sink: Send + Sync {
     /// A list in progress. It is dropped unfinished if the list fails.
     type Listing: Send;
 
-    /// The last that [`Self::stand`] was given, or else [`CacheStatus::Listing`].
+    /// The last that [`Self::set_status`] was given, or else [`CacheStatus::Listing`].
     fn status(&self) -> CacheStatus;
 
-    fn stand(&self, status: CacheStatus) -> impl Future<Output = ()> + Send;
+    fn set_status(&self, status: CacheStatus) -> impl Future<Output = ()> + Send;
 
     fn begin_list(&self, resource: Arc<ApiResource>) -> impl Future<Output = Self::Listing> + Send;
 
@@ -53,8 +53,8 @@ impl<T: Send + Sync> Sink for Store<T> {
         Store::status(self)
     }
 
-    async fn stand(&self, status: CacheStatus) {
-        Store::stand(self, status);
+    async fn set_status(&self, status: CacheStatus) {
+        Store::set_status(self, status);
     }
 
     async fn begin_list(&self, resource: Arc<ApiResource>) -> Listing<T> {

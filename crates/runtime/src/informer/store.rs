@@ -1,3 +1,5 @@
+//! The cache of an informer, and the events that it sends when an entry changes.
+
 use std::{collections::BTreeMap, sync::Arc};
 
 use muster_api::Presence;
@@ -9,7 +11,11 @@ use parking_lot::{Mutex, RwLock};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Handler, Reader};
+/// Turns an object into the compact entry that the cache keeps.
+pub type Reader<T> = Arc<dyn Fn(Value) -> Reading<T> + Send + Sync>;
+
+/// Told of each change, in order. It may read the cache, but must not wait or write to it.
+pub type Handler<T> = Box<dyn Fn(Event<T>) + Send + Sync>;
 
 /// What an entry takes apart from its name and its content.
 const SLOT_BYTES: usize = 256;
@@ -183,12 +189,12 @@ impl<T> Store<T> {
         self.state.read().definition.clone()
     }
 
-    /// The last known entries, whatever the standing.
+    /// The last known entries, even if the cache is not synced.
     pub fn entries(&self) -> Vec<(Name, Arc<T>)> {
         self.state.read().slots.iter().filter_map(|(name, slot)| Some((name.clone(), slot.entry()?))).collect()
     }
 
-    /// The last known entries of one namespace, whatever the standing.
+    /// The last known entries of one namespace, even if the cache is not synced.
     pub fn entries_in(&self, namespace: &str) -> Vec<(Name, Arc<T>)> {
         let state = self.state.read();
         let within = state.slots.range(Name::new(namespace, "")..).take_while(|(n, _)| &*n.namespace == namespace);
@@ -198,7 +204,7 @@ impl<T> Store<T> {
     /// Takes in the object that one of our writes answered with, unless the watch is already past it.
     pub fn wrote(&self, reply: &[u8]) {
         let Some(head) = Head::read(reply) else { return };
-        // Even then it waits its turn, since the watch may be in the middle of storing that very version.
+        // `put` takes the lock even if the watch is past this version, since the watch may still be storing it.
         self.put(head.name, number(&head.resource_version), Origin::Write, || Some(self.read(reply)));
     }
 
@@ -268,7 +274,7 @@ impl<T> Store<T> {
             let slot = state.slots.get(&name);
             (slot.map(|s| s.version), slot.is_none_or(|s| matches!(s.value, Presence::Absent)), state.lists)
         };
-        // An absent entry only waits for the event of its own version, which then clears it away.
+        // An entry that our own delete left absent stays until the watch reports the same version, which removes it.
         if version != 0 && known.is_some_and(|known| known > version || (known == version && !was_absent)) {
             return;
         }
@@ -358,18 +364,17 @@ impl<T> Store<T> {
         }
     }
 
-    /// Returns whether the standing changed.
-    pub(super) fn stand(&self, status: CacheStatus) -> bool {
+    /// Tells the handler, if the status has changed.
+    pub(super) fn set_status(&self, status: CacheStatus) {
         let handler = self.handler.lock();
         {
             let mut state = self.state.write();
             if state.closed || state.status == status {
-                return false;
+                return;
             }
             state.status = status.clone();
         }
         handler(Event::Status(status));
-        true
     }
 
     pub(super) fn close(&self) {

@@ -23,16 +23,16 @@ const NEVER_STOPS: Start<Starts> = |_, _, _| Box::pin(pending());
 
 struct Supervised {
     starts: Arc<Starts>,
-    vitality: Liveness,
+    liveness: Liveness,
     stop: CancellationToken,
     exit: JoinHandle<Exit>,
 }
 
 fn run(controllers: &[(&'static str, Start<Starts>)]) -> Supervised {
     let selected = controllers.iter().map(|&(name, start)| Selected { name, workers: 1, start }).collect();
-    let (starts, vitality, stop) = (Arc::<Starts>::default(), Liveness::default(), CancellationToken::new());
-    let exit = tokio::spawn(supervise(selected, starts.clone(), vitality.clone(), stop.clone(), DEADLINE));
-    Supervised { starts, vitality, stop, exit }
+    let (starts, liveness, stop) = (Arc::<Starts>::default(), Liveness::default(), CancellationToken::new());
+    let exit = tokio::spawn(supervise(selected, starts.clone(), liveness.clone(), stop.clone(), DEADLINE));
+    Supervised { starts, liveness, stop, exit }
 }
 
 #[tokio::test(start_paused = true)]
@@ -55,7 +55,7 @@ async fn a_controller_that_ends_fails_or_panics_is_restarted_while_the_others_go
         ControllerState { name: "shaky".into(), running: true, restarts: 4, last_failure },
         ControllerState { name: "steady".into(), running: true, restarts: 0, last_failure: None },
     ];
-    assert_eq!(supervised.vitality.snapshot(), expected);
+    assert_eq!(supervised.liveness.snapshot(), expected);
     let cancelled: Vec<_> = supervised.starts.lock().iter().map(CancellationToken::is_cancelled).collect();
     assert_eq!(cancelled, [true, true, true, true, false]);
 
@@ -69,7 +69,7 @@ async fn a_controller_that_ends_fails_or_panics_is_restarted_while_the_others_go
 async fn a_crash_loop_slows_down_and_does_not_delay_stopping() {
     let supervised = run(&[("broken", |_, _, _| Box::pin(async { Err(Failure::Restart("no".into())) }))]);
     sleep(100 * SECOND).await;
-    let state = &supervised.vitality.snapshot()[0];
+    let state = &supervised.liveness.snapshot()[0];
     assert!(!state.running && (14..=18).contains(&state.restarts), "{state:?}");
     let stopped = Instant::now();
     supervised.stop.cancel();
@@ -79,9 +79,9 @@ async fn a_crash_loop_slows_down_and_does_not_delay_stopping() {
 
 #[tokio::test(start_paused = true)]
 async fn a_controller_that_ran_steadily_is_restarted_quickly_every_time() {
-    let supervised = run(&[("tired", |_, _, _| Box::pin(sleep(STEADY).map(Ok)))]);
-    sleep((STEADY + 2 * FIRST_RESTART) * 20 + SECOND).await;
-    assert_eq!(supervised.vitality.snapshot()[0].restarts, 20);
+    let supervised = run(&[("tired", |_, _, _| Box::pin(sleep(HEALTHY_AFTER).map(Ok)))]);
+    sleep((HEALTHY_AFTER + 2 * FIRST_RESTART) * 20 + SECOND).await;
+    assert_eq!(supervised.liveness.snapshot()[0].restarts, 20);
 }
 
 #[tokio::test(start_paused = true)]
@@ -92,7 +92,7 @@ async fn a_controller_that_outstays_the_deadline_is_named() {
     supervised.stop.cancel();
     assert_eq!(supervised.exit.await.unwrap(), Exit::DeadlinePassed(vec!["stuck"]));
     assert_eq!(stopped.elapsed(), DEADLINE);
-    assert!(supervised.vitality.snapshot().iter().all(|state| !state.running));
+    assert!(supervised.liveness.snapshot().iter().all(|state| !state.running));
 }
 
 #[tokio::test(start_paused = true)]
@@ -121,7 +121,7 @@ async fn a_part_is_restarted_and_counted_alone() {
     };
     let supervised = run(&[("whole", whole)]);
     sleep(60 * SECOND).await;
-    let states = supervised.vitality.snapshot();
+    let states = supervised.liveness.snapshot();
     let states: Vec<_> = states.iter().map(|it| (&*it.name, it.running, it.restarts)).collect();
     assert_eq!(states, [("whole", true, 0), ("whole/shaky", true, 2), ("whole/steady", true, 0)]);
     supervised.stop.cancel();

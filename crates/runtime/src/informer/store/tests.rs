@@ -37,7 +37,7 @@ fn begin(store: &Store<String>, items: &[Vec<u8>]) -> Listing<String> {
 
 fn list(store: &Store<String>, version: u64, items: &[Vec<u8>]) {
     store.finish_list(begin(store, items), &version.to_string(), None);
-    store.stand(CacheStatus::Synced);
+    store.set_status(CacheStatus::Synced);
 }
 
 fn watch(store: &Store<String>, json: &[u8]) {
@@ -58,9 +58,9 @@ fn nothing_is_absent_before_a_whole_list_or_after_a_failure() {
     let listing = begin(&store, &[object("a", 1, "x")]);
     assert_eq!([get(&store, "a"), get(&store, "b")], ["unknown", "unknown"]);
     store.finish_list(listing, "1", None);
-    store.stand(CacheStatus::Synced);
+    store.set_status(CacheStatus::Synced);
     assert_eq!([get(&store, "a"), get(&store, "b")], ["x", "absent"]);
-    store.stand(CacheStatus::Failing { reason: "cut".into(), refused: false });
+    store.set_status(CacheStatus::Failing { reason: "cut".into(), refused: false });
     assert_eq!([get(&store, "a"), get(&store, "b")], ["unknown", "unknown"]);
 }
 

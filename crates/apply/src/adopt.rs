@@ -1,5 +1,10 @@
 //! Takes over an object that someone else made.
 
+use muster_plan::{content::Desired, copy::{Foreign, Ownership}, output::ObjectVersion, handover::take_over, json::text};
+use muster_client::{Patch, decode};
+
+use crate::writer::{Destination, Stop, Writer};
+
 impl<D: Destination> Writer<'_, D> {
     pub async fn adopt(&self, desired: &Desired, target: &ObjectVersion) -> Result<(), Stop> {
         let reader = &self.write.reader;

@@ -1,5 +1,12 @@
 //! Creates a copy, and its namespace if the member lacks that.
 
+use muster_client::{resource::ApiResource, RequestError};
+use muster_plan::{content::Desired, input::ExistingObject, history::WriteOutcome};
+use serde_json::json;
+use muster_api::labels;
+
+use crate::writer::{Destination, Stop, Writer};
+
 /// No object is ever at this version, so an apply that requires it creates or fails.
 const CREATE_ONLY: &str = "1";
 

@@ -2,21 +2,11 @@
 
 use muster_api::{CopyState, labels};
 use muster_client::{Patch, Preconditions, RequestError, decode};
-use muster_plan::{
-    fields::managers,
-    handover::{guarded, release},
-    json::put,
-    kinds::{WHEN_DELETED, WHEN_SCALED, deletes_claims},
-    output::ObjectVersion,
-};
+use muster_plan::{fields::managers, handover::guarded, json::put, kinds::{WHEN_DELETED, deletes_claims}, output::ObjectVersion, history::WriteOutcome};
 use serde_json::{Value, json};
 
-use super::{WriteOutcome, Stop, Writer, is_conflict, refusal};
-use crate::sync::{
-    contents::{self, Contents},
-    data::{self, Data},
-    removals,
-};
+use crate::{contents::{Contents, contents_of}, data::{Data, self}, writer::{Destination, REMOVAL_RETRIES, Stop, Writer, is_conflict, refusal}};
+
 
 impl<D: Destination> Writer<'_, D> {
     pub async fn delete(&self, target: &ObjectVersion) -> Result<(), Stop> {

@@ -1,6 +1,12 @@
 //! Reads what has a copy's name, which the watch does not show unless it is ours.
 
-use muster_plan::footprint;
+use std::sync::Arc;
+
+use muster_plan::{footprint, input::ExistingObject, history::WriteOutcome, copy::is_ours};
+use muster_api::CopyState;
+use muster_client::decode;
+
+use crate::writer::{Destination, Stop, Writer, refusal};
 
 /// What is remembered of another's object is outside the member's budget, so it has a bound that no real one reaches.
 const LARGEST_FOREIGN: usize = 16 << 10;

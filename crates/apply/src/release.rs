@@ -1,6 +1,10 @@
 //! Leaves a copy running, without muster's labels and field ownership.
 
-use muster_plan::handover::release;
+use muster_plan::{handover::{release, guarded}, output::ObjectVersion, kinds::{WHEN_SCALED, deletes_claims}, json::put};
+use muster_client::{Patch, decode};
+use serde_json::json;
+
+use crate::writer::{Destination, REMOVAL_RETRIES, Stop, Writer, is_conflict};
 
 impl<D: Destination> Writer<'_, D> {
     pub async fn release(&self, target: &ObjectVersion, stop: bool) -> Result<(), Stop> {

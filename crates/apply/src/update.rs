@@ -5,7 +5,8 @@ use muster_client::{Patch, decode};
 use muster_plan::{content::Desired, copy::ManagedCopy, output::ObjectVersion, patch};
 use serde_json::Value;
 
-use super::{Stop, Writer, is_conflict, refusal};
+use crate::writer::{Destination, Stop, Writer, is_conflict, refusal};
+
 
 /// Applies that may lose to another writer, after the first, before the update is made without a version.
 const RETRIES: usize = 2;

@@ -1,5 +1,13 @@
 //! Picks the verb for an action, and puts its failure in words.
 
+use std::sync::Arc;
+
+use muster_plan::{output::Action, history::WriteOutcome};
+use muster_client::{resource::ApiResource, Client, RequestError};
+use muster_api::{CopyState, ObjectKey};
+
+use crate::writer::{Destination, Stop, Write, Writer, failed};
+
 /// Carries out `write` for the object `key`, which the member serves as `served`.
 pub async fn apply(
     client: Client,

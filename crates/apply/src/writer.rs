@@ -1,5 +1,13 @@
 //! What every verb shares: the write, its destination, and the requests that they are made of.
 
+use std::sync::Arc;
+
+use muster_plan::{output::{Action, ObjectVersion}, copy::{CopyReader, Foreign, ManagedCopy}, content::Desired, identity::Identity, member::Member, input::Namespace, history::WriteOutcome};
+use muster_client::{resource::ApiResource, Client, Patch, RequestError, decode};
+use bytes::Bytes;
+use muster_api::{CopyState, GroupKind, MemberName, ObjectKey};
+use serde_json::Value;
+
 /// How often a removal that lost to a change of the copy's status is tried again at once.
 pub const REMOVAL_RETRIES: usize = 8;
 

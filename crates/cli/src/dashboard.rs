@@ -35,7 +35,7 @@ fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
 }
 
 pub async fn run(target: &Target, args: Args) -> Result<()> {
-    let settings = args.run.settings(usize::MAX)?;
+    let settings = args.run.settings()?;
     let host = target.connect().await?;
     // Fails with the remedy if muster is not installed, or the credentials are too narrow.
     host.list::<MemberCluster>("").await?;
@@ -60,7 +60,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     });
     tokio::select! {
         served = axum::serve(listener, routes::router(site.clone())) => Ok(served?),
-        () = site.fleet.follow_freshness(&site.host.client, &site.settings.namespace) => Ok(()),
+        () = site.fleet.follow_freshness(&site.host.client, &site.settings.members.namespace) => Ok(()),
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
     }
 }

@@ -2,15 +2,10 @@
 
 use anyhow::{Result, bail};
 use muster_api::{MemberName, ReplicaMode};
-use muster_controllers::preview::{Chosen, Division, Explanation, explain};
+use muster_preview::{Chosen, Division, Explanation, explain};
 
-use crate::{
-    host::Target,
-    output::{Format, Table, count, note, safe, say},
-    preview::{RunFlags, failure},
-    status::{Reference, Subject},
-    usage::{self, WrongUsage},
-};
+use crate::{host::Target, output::{Format, Table, count, note, safe, say}, preview::{RunFlags, failure}, status::{Reference, Subject}, usage::{self, WrongUsage}};
+
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -28,7 +23,7 @@ pub struct Args {
 }
 
 pub async fn run(target: &Target, args: Args) -> Result<()> {
-    let settings = args.run.settings(usize::MAX)?;
+    let settings = args.run.settings()?;
     let host = target.connect().await?;
     let namespace = args.namespace.unwrap_or_else(|| host.default_namespace.clone());
     let Subject::Object(key) = Subject::find(&host, &args.object, &namespace).await? else {

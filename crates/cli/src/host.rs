@@ -10,7 +10,7 @@ use muster_client::{
     pages::Pages,
     resource::{ApiResource, Scope},
 };
-use muster_runtime::backoff::Retry;
+use muster_runtime::backoff::delays;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -69,13 +69,13 @@ impl Target {
         let default_namespace = config.default_namespace.clone();
         let client = Client::connect_under(config, oversight).await.context("the host's kubeconfig cannot be used")?;
         let host = Host { client, default_namespace };
-        let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(5));
+        let mut retry = delays(Duration::from_millis(250), Duration::from_secs(5));
         while let Err(error) = host.client.with_deadline(FIRST_ANSWER).get("/api").await {
             let is_away = error.code().is_none_or(|code| code == 429 || code >= 500);
             if !is_away || !waits(&error) {
                 return Err(host.failure("use the Kubernetes API", &error));
             }
-            tokio::time::sleep(retry.delay()).await;
+            tokio::time::sleep(retry.next_delay()).await;
         }
         Ok(host)
     }

@@ -1,13 +1,19 @@
 //! What `plan`, `explain` and `get` share: the flags that repeat those of `muster run`, and the words for their errors.
 
-use std::{ffi::OsString, time::Duration};
+use std::ffi::OsString;
 
 use anyhow::{Result, anyhow};
 use muster_client::kubeconfig::AllowedPlugin;
-use muster_controllers::{Settings, preview::PreviewError};
-use muster_runtime::lane::LaneLimits;
+use muster_preview::{PreviewSettings, PreviewError};
+use muster_members::MemberSettings;
 
 use crate::{host::Host, run::check_member_paths, usage};
+
+
+
+
+
+
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "As given to `muster run`")]
@@ -27,20 +33,10 @@ pub struct RunFlags {
 }
 
 impl RunFlags {
-    /// The settings that only probes and writes read are idle here.
-    pub fn settings(self, removal_limit: usize) -> Result<Settings> {
+    pub fn settings(self) -> Result<PreviewSettings> {
         check_member_paths(&self.members)?;
-        Ok(Settings {
-            federation: self.federation,
-            namespace: self.muster_namespace,
-            member_files: self.members,
-            exec_plugins: self.allow_exec_plugin,
-            probe_interval: Duration::MAX,
-            removal_delay: Duration::ZERO,
-            removal_limit,
-            lanes: LaneLimits { qps: 0.0, burst: 1, concurrency: 1 },
-            inventory: None,
-        })
+        let (namespace, files, exec_plugins) = (self.muster_namespace, self.members, self.allow_exec_plugin);
+        Ok(PreviewSettings { federation: self.federation, members: MemberSettings { namespace, files, exec_plugins } })
     }
 }
 

@@ -5,16 +5,15 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow, bail, ensure};
 use kube::ResourceExt;
 use muster_api::{Condition, MemberCluster, OtherHost, Span};
-use muster_controllers::{identity, members::cluster_id};
+use muster_members::cluster_id;
 use muster_plan::identity::HostId;
+use muster_index::{is_host_id_stored, reclaim_host_id};
 
-use crate::{
-    follow::follow,
-    host::{Host, Target},
-    member::NOT_RUNNING,
-    output::{Table, count, note, say},
-    roster, usage,
-};
+use crate::{follow::follow, host::{Host, Target}, member::NOT_RUNNING, output::{Table, count, note, say}, roster, usage};
+
+
+
+
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -37,7 +36,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     let read = async || host.list::<MemberCluster>("").await;
     let members = read().await?;
     let own = own_id(&host).await?;
-    let stored = identity::is_stored(&host.client, &args.namespace, own).await;
+    let stored = is_host_id_stored(&host.client, &args.namespace, own).await;
     ensure!(
         stored.map_err(|error| host.failure("read its identity", &error))?,
         "this host has stored no identity in {}; start `muster run`, or pass its --namespace. Under a chosen \
@@ -79,7 +78,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     }
 
     for id in &chosen {
-        let stored = identity::reclaim(&host.client, &args.namespace, *id).await;
+        let stored = reclaim_host_id(&host.client, &args.namespace, *id).await;
         stored.map_err(|error| host.failure(&format!("create a ConfigMap in {}", args.namespace), &error))?;
     }
     let awaited = |members: &Vec<MemberCluster>| {

@@ -67,7 +67,7 @@ async fn control(target: &Target, args: &Args) -> Result<()> {
         Ok((host, Some(target.connect_under(Oversight::default(), waits).await?)))
     };
     let Some((host, for_lease)) = stop.run_until_cancelled(connecting).await.transpose()? else { return Ok(()) };
-    let (version, federation) = (env!("CARGO_PKG_VERSION"), args.settings().federation);
+    let (version, federation) = (env!("CARGO_PKG_VERSION"), args.settings().index.federation);
     tracing::info!(host = %host.client.server(), %version, %federation, "connected");
 
     let work = async {
@@ -89,7 +89,7 @@ async fn control(target: &Target, args: &Args) -> Result<()> {
 async fn prepare(host: Host, args: &Args, readiness: &Readiness) -> Result<Arc<Context>> {
     let settings = args.settings();
     if args.install_crds {
-        install::install(&host, &settings.namespace, readiness).await?;
+        install::install(&host, &settings.index.namespace, readiness).await?;
     } else {
         install::require(&host, readiness).await?;
     }

@@ -220,7 +220,7 @@ async fn withdraw_credential(
 
 /// A twin stores no id, so it is known only by the member that its condition names.
 fn is_twin(other: &MemberCluster, member: &MemberCluster, account: &Record) -> bool {
-    let duplicate = muster_controllers::members::duplicate_message(name_of(member));
+    let duplicate = muster_members::duplicate_message(name_of(member));
     known_id(other) == Some(&account.cluster)
         || member::condition(other, Condition::READY).is_some_and(|ready| ready.message == duplicate)
 }

@@ -62,7 +62,7 @@ pub struct Oversight {
 #[derive(Clone)]
 pub struct Client {
     /// `None` for [`Client::detached`].
-    shared: Option<Arc<Shared>>,
+    shared: Arc<Shared>,
     deadline: Duration,
     /// The user that each request impersonates.
     user: Option<Arc<str>>,
@@ -111,24 +111,11 @@ impl Client {
         }
         let pool = Pool::new(Dialer::new(config, oversight.fence.clone()).await?);
         let shared = Arc::new(Shared { endpoint, auth, pool, oversight });
-        Ok(Client { shared: Some(shared), ..Client::detached() })
-    }
-
-    /// A client of no cluster. Its requests fail unsent, and its informers hold only what they are told to suppose.
-    pub fn detached() -> Client {
-        Client { shared: None, deadline: DEFAULT_DEADLINE, user: None, budget: Budget::default() }
-    }
-
-    pub fn is_detached(&self) -> bool {
-        self.shared.is_none()
+        Ok(Client { shared, deadline: DEFAULT_DEADLINE, user: None, budget: Budget::default() })
     }
 
     pub fn oversight(&self) -> Oversight {
-        self.shared.as_ref().map(|shared| shared.oversight.clone()).unwrap_or_default()
-    }
-
-    fn shared(&self) -> Result<&Shared, RequestError> {
-        self.shared.as_deref().ok_or_else(|| RequestError::Unreachable("there is no cluster to ask".into()))
+        self.shared.oversight.clone()
     }
 
     /// The same connection with another deadline, which covers a whole request. The default is 30 seconds.
@@ -152,7 +139,7 @@ impl Client {
 
     /// The server's URL, for messages.
     pub fn server(&self) -> &str {
-        self.shared.as_ref().map_or("no cluster", |shared| shared.endpoint.url())
+        self.shared.endpoint.url()
     }
 
     /// Reads a path as JSON.
@@ -183,12 +170,12 @@ impl Client {
     /// The server's time, to the second, if its replies carry it.
     pub async fn clock(&self) -> Result<Option<jiff::Timestamp>, RequestError> {
         let until = Instant::now() + self.deadline;
-        let grant = self.shared()?.auth.grant(until).await?;
+        let grant = self.shared.auth.grant(until).await?;
         let exchange = async {
             let (response, connection) = self.send(Call::get("/version", JSON), Purpose::Call, &grant, None).await?;
             let date = response.headers().get(header::DATE).cloned();
             body::read(response, MAX_REPLY, &self.budget).await?;
-            self.shared()?.pool.release(connection);
+            self.shared.pool.release(connection);
             Ok(date.and_then(|date| jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(date).ok()))
         };
         timeout_at(until, exchange).await.map_err(|_| RequestError::Timeout(self.deadline))?
@@ -236,20 +223,20 @@ impl Client {
     /// Opens a watch with the given `Accept` header, as for metadata only.
     pub async fn watch_as(&self, path_and_query: &str, accept: &str) -> Result<Lines, RequestError> {
         let opened = self.open(Call::get(path_and_query, accept)).await;
-        self.shared()?.oversight.meter.count(false, opened.as_ref().err());
+        self.shared.oversight.meter.count(false, opened.as_ref().err());
         opened
     }
 
     async fn open(&self, call: Call<'_>) -> Result<Lines, RequestError> {
         let until = Instant::now() + self.deadline;
-        let grant = self.shared()?.auth.grant(until).await?;
+        let grant = self.shared.auth.grant(until).await?;
         let opening = timeout_at(until, self.send(call, Purpose::Watch, &grant, None));
         let (response, connection) = opening.await.map_err(|_| RequestError::Timeout(self.deadline))??;
         Ok(Lines::new(response.into_body(), connection, &self.budget))
     }
 
     async fn call(&self, call: Call<'_>) -> Result<Bytes, RequestError> {
-        let (Oversight { fence, meter }, is_write) = (&self.shared()?.oversight, call.method != Method::GET);
+        let (Oversight { fence, meter }, is_write) = (&self.shared.oversight, call.method != Method::GET);
         let permit = fence.as_ref().filter(|_| is_write).map(Fence::admit).transpose()?;
         let reply = self.exchange(call, permit).await;
         meter.count(is_write, reply.as_ref().err());
@@ -259,12 +246,12 @@ impl Client {
     async fn exchange(&self, call: Call<'_>, mut permit: Option<Permit>) -> Result<Bytes, RequestError> {
         let own = Instant::now() + self.deadline;
         let until = permit.as_ref().map_or(own, |permit| permit.ends.min(own));
-        let grant = self.shared()?.auth.grant(until).await?;
+        let grant = self.shared.auth.grant(until).await?;
         let exchange = async {
             let depth = call.parsed_depth;
             let (response, connection) = self.send(call, Purpose::Call, &grant, permit.as_mut()).await?;
             let body = body::read(response, MAX_REPLY, &self.budget).await?;
-            self.shared()?.pool.release(connection);
+            self.shared.pool.release(connection);
             self.budget.check_parsing(&body, depth)?;
             Ok(body)
         };
@@ -282,7 +269,7 @@ impl Client {
         grant: &Grant,
         permit: Option<&mut Permit>,
     ) -> Result<(Response<Incoming>, Connection), RequestError> {
-        let Shared { endpoint, pool, .. } = self.shared()?;
+        let Shared { endpoint, pool, .. } = &*self.shared;
         let (content_type, body) = call.body.unzip();
         let mut request = endpoint.request(call.method, call.path, body.unwrap_or_default())?;
         let headers = request.headers_mut();

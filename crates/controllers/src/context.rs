@@ -1,6 +1,13 @@
 //! What the controllers share. It outlives their restarts.
 
-use crate::inventory::MirroredKind;
+use std::{sync::{Arc, OnceLock}, fmt::Debug, time::Duration, path::PathBuf};
+
+use muster_client::Client;
+use muster_index::{Index, IndexSettings, WatchManager};
+use muster_runtime::{lane::LaneLimits, events::Recorder};
+use muster_members::{MemberSettings, Members};
+
+use crate::{diagnoses::Diagnoses, instruments::Instruments, reports::Reports};
 
 /// The flags of `muster run` that the controllers read.
 #[derive(Clone, Debug)]

@@ -5,11 +5,11 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{
-    Condition, Conditions, CopyState, Displacement, HeldRemovals, MemberName, Propagation, PropagationSpec,
-    PropagationStatus,
-};
-use muster_plan::report::ignored_count;
+use muster_api::{CopyState, Displacement, HeldRemovals, MemberName, Propagation, PropagationSpec, PropagationStatus, API_VERSION, ResourceRef};
+use muster_plan::{report::ignored_count, placement::ResolvedPlacement};
+use muster_index::Index;
+use muster_runtime::events::{Notice, Recorder};
+
 
 /// The most members that a message names.
 const NAMED: usize = 5;

@@ -1,5 +1,10 @@
 //! What the controllers' writes to the host have in common.
 
+use std::time::Duration;
+
+use muster_runtime::backoff::Backoff;
+use muster_client::RequestError;
+
 /// Whether the write lost a race, which the next reconcile settles.
 pub fn is_overtaken(error: &RequestError) -> bool {
     // A patch whose test fails is refused as invalid, without the causes that a real refusal lists.

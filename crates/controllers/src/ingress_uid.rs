@@ -3,33 +3,20 @@
 //! It records one uid in the host, and only then gives it to each member that has a `kube-system/ingress-uid`
 //! ConfigMap. It creates that ConfigMap in no member.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::{HashMap, HashSet}, sync::Arc, time::Duration, hash::Hash};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use muster_api::{MemberName, Presence};
 use muster_client::{Patch, RequestError, resource::ApiResource};
-use muster_plan::{
-    ingress_uid::{Holder, Uids, first_uid, provider_uid},
-    json::text,
-    member::{Member, Reach},
-};
-use muster_runtime::{
-    backoff::Delays,
-    informer::{CacheStatus, Event, Federated, Informer, Name, Reader, Reading, Source},
-    registry::{Failure, Registration},
-};
+use muster_plan::{ingress_uid::{Holder, Uids, first_uid}, json::text, member::{Member, Reach}};
+use muster_runtime::{backoff::{Delays, delays}, informer::{CacheStatus, Event, Federated, Informer, Name, Reader, Reading, Source}, registry::{Failure, Registration}};
 use serde_json::{Value, json};
-use tokio::{
-    sync::Notify,
-    time::{Instant, sleep, sleep_until},
-};
+use tokio::{sync::Notify, time::{Instant, sleep, sleep_until}};
 use tokio_util::sync::CancellationToken;
 
-use crate::Context;
+use crate::context::Context;
+
+
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "ingress-uid",
@@ -85,7 +72,7 @@ async fn run(context: Arc<Context>, stop: CancellationToken) -> Result<(), Failu
         retries.retain(|target, _| busy.contains(target) || needed.iter().any(|(other, _)| other == target));
         for (target, write) in needed.into_iter().filter(|(target, _)| busy.insert(target.clone())) {
             let first = || delays(FIRST_PAUSE, LONGEST_PAUSE);
-            let pause = retries.entry(target.clone()).or_insert_with(first).next().unwrap_or(LONGEST_PAUSE);
+            let pause = retries.entry(target.clone()).or_insert_with(first).next_delay();
             writes.push(attempt(target, write, pause));
         }
         tokio::select! {

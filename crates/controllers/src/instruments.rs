@@ -1,5 +1,14 @@
 //! What the controllers show of their own work: to the metrics, and in a debug log.
 
+use std::{sync::{Arc, Weak}, fmt};
+
+use muster_api::MemberName;
+use parking_lot::Mutex;
+use muster_runtime::deliverer::Priority;
+use tracing::{Span, field};
+
+use crate::latency::Latency;
+
 #[derive(Default)]
 pub struct Instruments {
     pub latency: Latency,

@@ -9,34 +9,21 @@ mod kinds;
 mod mirror;
 mod queue;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    path::PathBuf,
-    sync::Arc,
-};
+use std::{collections::{BTreeMap, HashMap}, sync::Arc};
 
 use futures::FutureExt;
 use muster_api::MemberName;
 use muster_client::Client;
 use muster_inventory::Change;
-use muster_runtime::{
-    clients::Follower,
-    registry::{Failure, Registration},
-    supervisor::part,
-};
+use muster_runtime::{clients::Follower, registry::{Failure, Registration}, supervisor::part};
 use parking_lot::Mutex;
-use tokio::{
-    sync::{Notify, Semaphore, watch},
-    task::JoinSet,
-};
+use tokio::{sync::{Notify, Semaphore, watch}, task::JoinSet};
 use tokio_util::sync::CancellationToken;
 
-use self::{
-    feeds::{MemberFeeds, ReadableMembers},
-    mirror::ListPermits,
-    queue::Queue,
-};
-use crate::Context;
+use self::{feeds::{MemberFeeds, ReadableMembers}, mirror::ListPermits, queue::Queue};
+use crate::context::Context;
+
+
 
 pub use self::kinds::{MOST_KINDS, MirroredKind};
 

@@ -24,6 +24,7 @@ mod status;
 mod sync;
 
 use futures::FutureExt;
+use muster_runtime::registry::{Registration, Registry};
 
 pub use self::context::{Context, InventorySettings, Settings};
 

@@ -2,22 +2,15 @@
 //!
 //! A label is a member's name or one of a fixed few words, never an object's name or namespace.
 
-use std::{
-    collections::HashMap,
-    fmt,
-    sync::{Arc, Weak},
-};
+use std::{collections::HashMap, fmt};
 
 use muster_api::{Condition, CopyState, MemberName, Phase};
-use muster_client::Meter;
 use muster_runtime::metrics::Sheet;
-use parking_lot::Mutex;
+use muster_index::Index;
 
-use crate::{
-    Context, MemberRegistry,
-    index::{Engine, shelf::name_of},
-    sync::Lanes,
-};
+use crate::{context::Context, reports::{member::MemberReport, Reports}};
+
+
 
 
 /// Each has a series even at zero, so that a sum or an alert over it always has a value.

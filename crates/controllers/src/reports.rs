@@ -3,7 +3,14 @@
 pub mod member;
 pub mod object;
 
+use std::{sync::{Arc, Weak}, collections::HashMap};
+
 use muster_runtime::subscribers::Subscribers;
+use muster_plan::{member::Member, placement::PlacementId, output::Plan, report::Problem};
+use muster_api::{MemberName, ObjectKey};
+use parking_lot::{Mutex, RwLock};
+
+use self::{member::MemberReport, object::{ObjectReports, Report}};
 
 #[derive(Default)]
 pub struct Reports {

@@ -6,36 +6,20 @@ mod health;
 mod review;
 mod snapshot;
 
-use std::{
-    collections::{BTreeMap, HashMap},
-    sync::{Arc, atomic::Ordering},
-    time::Duration,
-};
+use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use muster_api::{MemberName, Phase, PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
-use muster_client::{Patch, Preconditions, RequestError, resource::ApiResource};
-use muster_plan::{
-    placement::{PlacementId, ResolvedPlacement},
-    report::Problem,
-    rollout::{Baseline, Due, Edits, Participant, Revision, Staging, advance, begin, lose_good},
-};
-use muster_runtime::{
-    deliverer::run_workers,
-    informer::{CacheStatus, Name},
-    registry::{Failure, Registration},
-};
-use muster_runtime::subscribers::Subscriber;
+use muster_plan::placement::PlacementId;
+use muster_runtime::{deliverer::{run_workers, Deliverer, Priority}, registry::{Failure, Registration}, subscribers::Subscriber};
 use tracing::Instrument;
-use parking_lot::Mutex;
-use serde_json::json;
 use tokio_util::sync::CancellationToken;
+use muster_index::{Change, WatchManager};
+use dashmap::DashMap;
 
-use crate::{
-    Context,
-    index::{Engine, board::Reportable, rollouts::signature},
-    events::News,
-};
+use crate::{context::Context, instruments::{Measured, Reason, decided, reconcile_span}, reports::Reported};
+use self::review::{RETRY_SOON, Reviewer, RolloutState};
+
+
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "rollout",

@@ -13,8 +13,16 @@ mod queue;
 mod rate_limiter;
 mod writer;
 
+use std::{sync::Arc, time::Duration};
+
 use futures::FutureExt;
 use tracing::Instrument;
+use tokio_util::sync::CancellationToken;
+use muster_runtime::{registry::{Failure, Registration}, deliverer::run_workers};
+use tokio::time::Instant;
+
+use crate::{context::Context, reports::object::PolicyKey, instruments::{Reason, decided, reconcile_span}};
+use self::{queue::{StatusKey, StatusQueue}, writer::{StatusOutcome, StatusWriter}};
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "status",

@@ -24,8 +24,17 @@ mod tests;
 mod trigger;
 mod write;
 
+use std::{sync::Arc, time::Duration};
+
 use futures::FutureExt;
 use tracing::Instrument;
+use tokio_util::sync::CancellationToken;
+use muster_runtime::{registry::{Failure, Registration}, deliverer::run_workers};
+use muster_api::ObjectKey;
+use tokio::time::sleep;
+
+use crate::{context::Context, instruments::reconcile_span};
+use self::{lanes::Lanes, reconcile::Reconciler, trigger::{Resync, Trigger}, scan::Scanner, state::SyncShared, write::Writer, resync::retire};
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "sync",

@@ -1,25 +1,14 @@
 //! Keeps revisions in Secrets in muster's own namespace, compressed, since they may hold Secret data.
 
-use std::{
-    io::{Read, Write},
-    sync::Arc,
-};
+use std::{io::{Read, Write}, sync::Arc};
 
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use muster_api::{PlacementRollout, RevisionRecord, labels};
-use muster_client::{
-    Client, Preconditions, RequestError, decode,
-    pages::{METADATA_LIST, Page, with_query},
-    resource::ApiResource,
-};
-use muster_plan::{
-    json::{digest, text},
-    placement::PlacementId,
-    report::Problem,
-    rollout::{Revision, TOO_LARGE},
-};
-use serde_json::{Value, json};
+use muster_api::{PlacementRollout, RevisionRecord, labels, ObjectMeta};
+use muster_client::{Client, Preconditions, RequestError, decode, pages::{METADATA_LIST, Page, with_query}, resource::ApiResource};
+use muster_plan::{json::{digest, text}, placement::PlacementId, report::Problem, rollout::{Revision, TOO_LARGE}};
+use serde_json::Value;
+
 
 /// A Secret holds 1 MiB.
 const PART: usize = 900 << 10;

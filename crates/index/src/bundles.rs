@@ -1,5 +1,13 @@
 //! The host's Bundles and ClusterBundles, and which of them hold each template.
 
+use std::{sync::Arc, collections::HashMap};
+
+use muster_api::{ObjectKey, Presence};
+use muster_plan::{bundle::ParsedBundle, template::Template};
+use parking_lot::RwLock;
+
+use crate::cache::{Cache, Twins};
+
 #[derive(Default)]
 pub struct BundleIndex(HashMap<ObjectKey, Vec<Arc<ParsedBundle>>>);
 

@@ -1,6 +1,11 @@
 //! What the watches tell the controllers. Each controller maps these to its own queue.
 
-use muster_runtime::subscribers::Subscribers;
+use std::{sync::Arc, collections::BTreeSet, fmt::Debug};
+
+use muster_runtime::{subscribers::Subscribers, informer::CacheStatus};
+use muster_api::{GroupKind, MemberName, ObjectKey};
+use muster_members::MemberChange;
+use muster_plan::{overrides::OverrideId, placement::PlacementId};
 
 /// It is published after the index shows it. The objects of a list are not told one by one.
 ///

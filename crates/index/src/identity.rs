@@ -2,8 +2,17 @@
 //!
 //! Each is the name of a ConfigMap in muster's namespace, so a backup brings the old host's along, whenever it arrives.
 
+use std::{sync::Arc, collections::{BTreeMap, BTreeSet}};
+
 use k8s_openapi::api::core::v1::ConfigMap;
-use muster_api::labels;
+use muster_api::{labels, PropagationSpec, Time};
+use muster_client::{resource::ApiResource, Client, RequestError};
+use muster_runtime::informer::{CacheStatus, Reading, Source};
+use muster_plan::{identity::{HostId, Identity}, json::text};
+use parking_lot::RwLock;
+use serde_json::{Value, json};
+
+use crate::feed::Feed;
 
 const PREFIX: &str = "muster-host-";
 /// The label's value for an id that no backup brought. That of the others is the id.

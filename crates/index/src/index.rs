@@ -1,6 +1,14 @@
 //! The read-only view that controllers and previews ask.
 
-use muster_api::admission::NAMES;
+use std::sync::Arc;
+
+use muster_api::{admission::NAMES, GroupKind, MemberCluster, MemberName, ObjectKey, Presence, Time};
+use muster_plan::{tenants::Access, identity::Identity, member::Member, input::Namespace, overrides::OverridePolicy, removal::RemovalBudget, placement::ResolvedPlacement, copy::{is_ours, provenance}, json::text};
+use muster_runtime::informer::{CacheStatus, Name};
+use muster_client::discovery::{Discovery, Served};
+use serde_json::Value;
+
+use crate::{bundles::Bundles, cache::Cache, state::{ClusterState, IndexSettings}, identity::{HostIdentity, StoredHostId}, kind::KindState, missing::{Missing, Watch}, policy_cache::Policies, propagations::Propagations, rollouts::Rollouts};
 
 /// It costs nothing to make, and holds no lock. Other modules add the larger questions: `snapshot`, `selection`.
 pub struct Index<'a> {

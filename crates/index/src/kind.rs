@@ -1,7 +1,15 @@
 //! One propagated kind: how the host serves it, and the caches of its templates and copies.
 
-use muster_api::labels;
-use muster_plan::footprint;
+use std::{sync::Arc, collections::HashMap};
+
+use muster_api::{labels, GroupKind, MemberName, ObjectKey};
+use muster_plan::{footprint, copy::{CopyReader, ManagedCopy}, health::ScalePaths, template::Template, json::items};
+use muster_client::{resource::ApiResource, Client, RequestError, discovery::Served, decode};
+use muster_runtime::informer::{CacheStatus, Name, Reading, Source};
+use tokio::time::Instant;
+use serde_json::Value;
+
+use crate::{cache::Cache, feed::Feed, missing::{Missing, Watch}};
 
 /// With more namespaces than this, one cache of the whole host is cheaper than one for each. Secrets are worth the
 /// cost: those of a namespace that needs none are never read.

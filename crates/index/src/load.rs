@@ -1,7 +1,14 @@
 //! Fills a [`MemoryState`] by listing each thing once, where a running muster would watch it.
 
-use futures::{FutureExt, future::BoxFuture};
-use muster_api::{Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, Override, Placement};
+use std::{sync::Arc, collections::{BTreeMap, BTreeSet}, time::Duration};
+
+use futures::{FutureExt, future::{BoxFuture, join_all}};
+use muster_api::{Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, Override, Placement, GroupKind, MemberCluster, MemberName, PlacementRollout, Propagation};
+use muster_runtime::informer::CacheStatus;
+use muster_client::Client;
+use tokio::time::Instant;
+
+use crate::{archive::Archive, capacity::{Capacity, SURVEY_TIMEOUT, Survey}, feed::{Feed, self}, memory::{HostTables, MemoryState}, kind::KindInfo, cache::Table, missing::Watch, identity::host_id_feed, policy_cache::id_of, rbac};
 
 /// A host's list fails by itself when a page is late, so this only ends an endless one.
 const HOST_LIST_TIMEOUT: Duration = Duration::from_secs(300);

@@ -1,6 +1,16 @@
 //! A cluster state in plain maps, for previews and unit tests. Nothing changes in it but by a call.
 
-use muster_api::{Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, Override, Placement};
+use std::{sync::Arc, collections::HashMap};
+
+use muster_api::{Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, Override, Placement, GROUP, GroupKind, MemberCluster, MemberName, ObjectKey, PlacementRollout, Presence, Propagation, PropagationSpec};
+use muster_plan::{tenants::{Binding, Role}, member::{Link, Member}, copy::ManagedCopy, input::Namespace, overrides::OverridePolicy, bundle::ParsedBundle, placement::ResolvedPlacement, template::Template, json::text};
+use muster_runtime::informer::{CacheStatus, Name};
+use muster_client::discovery::{Discovery, Served};
+use tokio::time::Instant;
+use serde_json::Value;
+use muster_members::member_of;
+
+use crate::{feed::{Autoscaler, Feed}, kind::{ByNamespace, KindInfo, KindState, scale_in}, cache::{Cache, Table, Twins}, capacity::Capacity, state::{ClusterState, HostState, IndexSettings, ReverseIndexes}, index::Index, rbac::Rbac, identity::StoredHostId, policy_cache::id_of};
 
 pub struct MemoryState {
     pub(crate) settings: IndexSettings,

@@ -1,5 +1,10 @@
 //! What a reader of the index lacks.
 
+use std::{sync::Arc, fmt::Debug};
+
+use muster_api::{GroupKind, MemberName};
+use muster_plan::placement::PlacementId;
+
 /// Why the index cannot answer yet.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Missing {

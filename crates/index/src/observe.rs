@@ -1,5 +1,13 @@
 //! Reads from the members' caches what is known of one object in each.
 
+use std::{sync::Arc, time::Duration, cell::LazyCell};
+
+use muster_runtime::informer::CacheStatus;
+use muster_api::{ClusterStatus, CopyState, ObjectKey, Presence, ReplicaMode, Time};
+use muster_plan::{input::{ExistingObject, MemberObservation, ObservedCapacity, ObservedCopy, RemovalDecision}, copy::ManagedCopy, member::{Member, Reach}, capacity::PodShape, kinds::{Sizing, kind_rules}};
+
+use crate::{feed::Autoscaler, cache::Cache, capacity::Capacity, index::Index, kind::KindState, missing::{Missing, Watch}, source::TemplateSource};
+
 /// How long a first division waits for a member that has not been heard from.
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 

@@ -1,5 +1,14 @@
 //! Placements or Overrides, with their cluster-scoped twins, indexed by what they select.
 
+use std::{sync::Arc, collections::HashMap};
+
+use muster_api::{GroupKind, Labels, ObjectKey, Presence};
+use muster_runtime::informer::Name;
+use muster_plan::{overrides::OverridePolicy, placement::{PlacementId, ResolvedPlacement}, selector_index::{Selecting, SelectorIndex}};
+use parking_lot::RwLock;
+
+use crate::cache::Twins;
+
 pub trait Policy: Selecting + Send + Sync + 'static {
     /// Its UID and generation.
     fn spec(&self) -> (&str, i64);

@@ -1,5 +1,14 @@
 //! The host's Propagations, and what they say together.
 
+use std::{sync::Arc, collections::{BTreeMap, BTreeSet, HashMap}};
+
+use muster_api::{Displacement, MemberName, ObjectKey, Presence, Propagation, PropagationSpec};
+use muster_plan::{member::Member, input::Picks, placement::PlacementId, kinds::kind_rules};
+use muster_runtime::informer::Name;
+use parking_lot::RwLock;
+
+use crate::{cache::Cache, dependencies::{DependencyIndex, count}};
+
 #[derive(Default)]
 pub struct PropagationIndex {
     /// For each Placement: how many of its workloads (`true`) and other objects each member has.

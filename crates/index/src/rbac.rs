@@ -1,6 +1,12 @@
 //! The host's roles and bindings.
 
+use std::sync::Arc;
+
 use k8s_openapi::api::rbac::v1 as rbac;
+use muster_plan::tenants::{Access, Binding, Grant, Role, least_access};
+use muster_runtime::informer::{CacheStatus, Name};
+
+use crate::{cache::{Cache, Twins}, feed::Feed};
 
 /// Each pair has the namespaced kind first.
 pub struct Rbac<'a> {

@@ -1,5 +1,13 @@
 //! Reads what other templates mean for one object's plan: its autoscaler, its target, and its dependencies.
 
+use std::sync::Arc;
+
+use muster_plan::{template::{Bounds, ScaleTarget, Template}, placement::Subject};
+use muster_runtime::informer::CacheStatus;
+use muster_api::{GroupKind, Labels, ObjectKey, Presence, Propagation, ReplicaMode};
+
+use crate::{cache::Cache, index::Index, missing::Missing, source::TemplateSource};
+
 fn autoscaler_kind() -> GroupKind {
     GroupKind::new("autoscaling", "HorizontalPodAutoscaler")
 }

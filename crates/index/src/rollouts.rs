@@ -1,7 +1,14 @@
 //! The host's PlacementRollouts, and the revisions that they name.
 
-use std::hash::{Hash, Hasher};
-use muster_api::RevisionOutcome;
+use std::{hash::{Hash, Hasher, DefaultHasher}, sync::Arc, collections::{BTreeSet, HashMap}, time::Duration};
+
+use muster_api::{RevisionOutcome, ObjectKey, PlacementRollout, Presence, RolloutSpec, Time};
+use tokio::time::Instant;
+use parking_lot::Mutex;
+use muster_runtime::informer::Name;
+use muster_plan::{placement::PlacementId, identity::RESTORE_WAIT, rollout::{Revision, Staging}};
+
+use crate::{archive::Archive, cache::Cache, missing::{Missing, Watch}};
 
 /// A revision that could not be read is not asked for again sooner than this.
 const FAILURE_MEMORY: Duration = Duration::from_secs(2);

@@ -1,5 +1,14 @@
 //! Lists what a Placement selects, whichever Placement governs it.
 
+use std::sync::Arc;
+
+use muster_client::resource::ApiResource;
+use muster_runtime::informer::{CacheStatus, Name};
+use muster_plan::{input::Holder, bundle::{ParsedBundle, bundle_kind}, report::Problem, placement::{ResolvedPlacement, Selector, Subject}, template::Template};
+use muster_api::ObjectKey;
+
+use crate::{index::Index, missing::Watch, kind::{key_of, kind_of}, validation::kinds_of};
+
 #[derive(Default)]
 pub struct Selection {
     /// In order, and without those that are never propagated.

@@ -1,5 +1,12 @@
 //! All that one object's plan is made from, read from the caches at one moment.
 
+use std::sync::Arc;
+
+use muster_plan::{template::{Bounds, Template}, input::{Dependent, Input, IntactFields, MemberObservation, Namespace, Overrides, Picks, Placements, Previous, Related}, identity::Identity, inputs_digest::Inputs, member::Member, overrides::OverridePolicy, placement::{PlacementId, ResolvedPlacement, Subject}, output::Plan, rollout::Staging};
+use muster_api::{Labels, MemberName, ObjectKey, Presence, Propagation, PropagationStatus, Time};
+
+use crate::{observe::CachedMember, policy_cache::Candidates, index::Index, state::IndexSettings, kind::KindInfo, missing::Missing, source::TemplateSource, validation::{blocks, names_unserved_kind}};
+
 pub struct Snapshot {
     pub key: ObjectKey,
     pub kind: Arc<KindInfo>,

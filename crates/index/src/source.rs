@@ -1,6 +1,14 @@
 //! Finds an object's template: a plain object in the host, or a manifest in a Bundle.
 
+use std::sync::Arc;
+
 use kube::core::GroupVersionKind;
+use muster_plan::{tenants::{Access, Contest}, input::{CrdIdentity, Dependent, Holder}, bundle::ParsedBundle, placement::{PlacementId, ResolvedPlacement, Subject}, template::Template, resolve_placement};
+use muster_runtime::informer::CacheStatus;
+use muster_api::{ObjectKey, Presence, Propagation};
+use muster_client::discovery::Served;
+
+use crate::{policy_cache::Candidates, index::Index, kind::{KindInfo, KindState}, missing::Missing};
 
 pub struct TemplateSource {
     pub template: Presence<Arc<Template>>,

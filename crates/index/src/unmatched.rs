@@ -1,6 +1,11 @@
 //! Finds the names in a Placement or an Override that match nothing, for its status and for `muster plan`.
 
-use muster_plan::unmatched;
+use std::{sync::Arc, cell::LazyCell};
+
+use muster_plan::{unmatched, member::Member, output::OverrideOutcome, overrides::OverridePolicy, placement::{PlacementId, ResolvedPlacement, Selector}};
+use muster_api::{ObjectKey, PropagationSpec};
+
+use crate::{index::Index, selection::Selection};
 
 /// The object that the selector names, if it is among these. That saves reading every other name.
 fn named<'a>(selector: &Selector, id: &PlacementId, mut keys: impl Iterator<Item = &'a ObjectKey>) -> Option<Vec<ObjectKey>> {

@@ -3,16 +3,11 @@
 use std::sync::Arc;
 
 use muster_api::GroupKind;
-use muster_client::{
-    discovery::{Discovery, Served},
-    resource::ApiResource,
-};
-use muster_plan::{
-    bundle::is_bundle,
-    kinds::barred,
-    placement::{PlacementId, ResolvedPlacement, Selector},
-    report::Problem,
-};
+use muster_client::{discovery::{Discovery, Served}, resource::ApiResource};
+use muster_plan::{bundle::is_bundle, kinds::barred, placement::{PlacementId, ResolvedPlacement, Selector}, report::Problem, overrides::OverridePolicy};
+
+use crate::kind::kind_of;
+
 
 pub fn can_propagate(resource: &ApiResource) -> bool {
     ["list", "watch", "patch"].iter().all(|verb| resource.allows(verb)) && barred(&kind_of(resource)).is_none()

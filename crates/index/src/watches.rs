@@ -6,7 +6,18 @@ mod host;
 mod kind;
 mod kinds;
 
+use std::{sync::{Arc, OnceLock}, time::Duration};
+
 use backon::Retryable;
+use muster_runtime::{informer::{CacheStatus, Store}, clients::MemberClients, backoff::exponential};
+use muster_client::{Client, discovery::Discovery, RequestError};
+use muster_api::{GroupKind, MemberName, ObjectKey};
+use muster_plan::{copy::ManagedCopy, member::Member, placement::PlacementId, rollout::Staging, template::Template};
+use muster_members::{MemberRegistry, Members};
+use tokio::time::sleep;
+
+use crate::{archive::Archive, feed::Autoscaler, cache::Cache, capacity::Capacity, change::{Change, Changes}, state::{ClusterState, HostState, IndexSettings}, index::Index, kind::KindState, missing::{Missing, Watch}, rbac::Rbac, identity::store_host_id};
+use self::{autoscalers::AutoscalerWatches, capacity::CapacityWatches, host::{HostWatches, caches}, kinds::Kinds};
 
 /// More watches than any one object needs, so that a reader that is never satisfied cannot spin.
 const MOST_STARTS: usize = 100;

@@ -1,12 +1,14 @@
 //! What becomes of a member that exceeds its memory budget: it is disconnected, and later read again on trial.
 
-use std::time::Duration;
+use std::{time::Duration, fmt::Debug};
 
 use muster_client::budget::Budget;
-use muster_runtime::backoff::Retry;
 use tokio::time::Instant;
+use muster_runtime::backoff::{Delays, delays};
 
 use super::readiness::{Cause, Reason};
+
+
 
 const FIRST_PAUSE: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
@@ -58,7 +60,7 @@ impl BudgetGuard {
                 if now > std::mem::replace(&mut self.last_excess, now) + 2 * LONGEST_PAUSE {
                     self.pauses = delays(FIRST_PAUSE, LONGEST_PAUSE);
                 }
-                self.phase = Phase::Paused { until: now + self.pauses.next().unwrap_or(LONGEST_PAUSE) };
+                self.phase = Phase::Paused { until: now + self.pauses.next_delay() };
                 let remedy = "if it really holds that much, raise its spec.memoryBudget";
                 return Some(Reason::OverBudget.because(format!("{error}; {remedy}")));
             }

@@ -1,11 +1,13 @@
 //! Which MemberCluster stands for a cluster that several of them reach.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{collections::HashMap, sync::Arc, fmt::Debug};
 
 use muster_api::{Condition, MemberCluster, MemberName};
 use parking_lot::Mutex;
 
-use super::name_of;
+use crate::registry::name_of;
+
+
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum IdClaim {

@@ -1,6 +1,13 @@
 //! What the `members` controller works with. It outlives the controller's restarts.
 
-use std::{collections::HashSet, ffi::OsString};
+use std::{collections::{HashSet, HashMap}, ffi::OsString, sync::Arc, fmt::Debug, time::Duration};
+
+use muster_client::{kubeconfig::AllowedPlugin, Client, ConnectError, Meter, Oversight};
+use muster_runtime::{clients::MemberClients, events::Recorder};
+use muster_api::MemberName;
+use parking_lot::Mutex;
+
+use crate::registry::MemberRegistry;
 
 /// The flags of `muster run` that say how to reach the members.
 #[derive(Clone, Debug)]

@@ -2,13 +2,13 @@
 
 use std::{collections::HashMap, sync::Arc};
 
-use muster_api::{MemberCluster, MemberName};
-use muster_runtime::registry::{Failure, Registration};
-use tokio::{
-    sync::watch,
-    task::{Id, JoinSet},
-};
+use muster_api::MemberName;
+use muster_runtime::registry::Failure;
+use tokio::{sync::watch, task::{Id, JoinSet}};
 use tokio_util::sync::CancellationToken;
+
+use crate::{claims::Claims, context::Members, monitor::{Shared, self}, sources::Sources, registry::{name_of, uid_of}};
+
 
 /// The monitor of one MemberCluster.
 struct Running {

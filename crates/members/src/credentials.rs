@@ -1,7 +1,10 @@
 //! A member's credentials, and what looking for them can find.
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use muster_client::kubeconfig;
+use muster_client::kubeconfig::{self, AllowedPlugin, Credentials};
+use serde_json::Value;
+
+use crate::readiness::Cause;
 
 /// Credentials, with the digest that tells when they have changed.
 #[derive(Clone)]

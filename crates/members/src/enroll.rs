@@ -1,5 +1,15 @@
 //! Follows the `--members` files, and gives each of their contexts a MemberCluster.
 
+use std::{sync::Arc, collections::BTreeMap, time::Duration};
+
+use muster_client::{resource::ApiResource, kubeconfig::read_members};
+use muster_api::{MemberCluster, MemberName, Presence};
+use muster_runtime::informer::Name;
+use serde_json::json;
+use tokio::time::sleep;
+
+use crate::{files::Contexts, context::LastProblem, monitor::Shared};
+
 const REREAD: Duration = Duration::from_secs(1);
 
 /// Reads the files again and again. Polling also sees a mounted Secret change, and a file on a network disk.

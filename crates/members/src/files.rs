@@ -1,26 +1,14 @@
 //! The credentials in the `--members` files.
 
-use std::{
-    collections::{BTreeMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::collections::BTreeMap;
 
-use muster_api::{MemberCluster, MemberName, Presence};
-use muster_client::{
-    kubeconfig::{MemberFiles, read_members},
-    resource::ApiResource,
-};
-use muster_runtime::informer::Name;
-use parking_lot::Mutex;
-use serde_json::json;
-use tokio::time::sleep;
+use muster_api::MemberName;
+use muster_client::kubeconfig::MemberFiles;
 
-use super::{
-    LastProblem, Shared,
-    sources::{MemberCredentials, Lookup},
-    readiness::Reason,
-};
+use super::readiness::Reason;
+use crate::credentials::{Lookup, MemberCredentials};
+
+
 
 /// One reading of the files.
 #[derive(Default, PartialEq)]

@@ -1,7 +1,12 @@
 //! What a member's nodes say of its place and size.
 
+use std::{collections::{BTreeMap, BTreeSet}, fmt::Debug};
+
 use muster_plan::quantity;
 use serde::Deserialize;
+use serde_json::Value;
+
+use crate::probe::is_word;
 
 const MOST_PLACES: usize = 64;
 

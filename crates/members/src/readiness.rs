@@ -1,5 +1,7 @@
 //! Whether a member is ready, given its stored condition and the probes since.
 
+use std::fmt::Debug;
+
 use muster_api::{Condition, Time};
 
 /// This many failures in a row make a ready member not ready.

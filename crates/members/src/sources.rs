@@ -3,20 +3,14 @@
 use std::sync::{Arc, OnceLock};
 
 use muster_api::{MemberCluster, Presence};
-use muster_client::{
-    kubeconfig::{self, AllowedPlugin, Credentials},
-    resource::ApiResource,
-};
+use muster_client::resource::ApiResource;
 use muster_runtime::informer::{CacheStatus, Informer, Name, Reading, Source};
-use serde_json::Value;
 use tokio::sync::watch;
 
-use super::{
-    files::Contexts,
-    name_of,
-    readiness::{Cause, Reason},
-};
-use crate::Members;
+use super::{files::Contexts, readiness::Reason};
+use crate::{credentials::{Lookup, MemberCredentials, kubeconfig_in}, context::Members, registry::name_of};
+
+
 
 pub struct Sources {
     context: Arc<Members>,

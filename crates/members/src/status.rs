@@ -1,18 +1,17 @@
 //! Writes what a monitor found into the MemberCluster's status, when it differs from what is there.
 
-use std::time::Duration;
+use std::{time::Duration, fmt::Debug};
 
-use muster_api::{Condition, MemberCluster, MemberClusterStatus, MemberName, Time};
+use muster_api::{Condition, MemberCluster, MemberClusterStatus, MemberName, Time, Conditions};
 use muster_client::{Patch, kubeconfig::Credentials, resource::ApiResource};
-use muster_runtime::{backoff::Retry, informer::Name};
+use muster_runtime::{informer::Name, events::Notice, backoff::delays};
 use serde_json::{Value, json};
-use tokio::{
-    sync::watch,
-    time::{sleep, timeout},
-};
+use tokio::{sync::watch, time::{sleep, timeout}};
 
-use super::{LastProblem, survey::Nodes, uid_of, readiness::Readiness};
-use crate::{Members, events};
+use super::readiness::Readiness;
+use crate::{context::{LastProblem, Members}, nodes::Nodes, registry::uid_of};
+
+
 
 const LONGEST_NOTICE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 /// How long a new member's first status waits for its survey, to be one write instead of two.
@@ -167,7 +166,7 @@ context.recorder.on_member(&cluster, notice);
                         if !matches!(error.code(), Some(404 | 409)) && problem.is_news(&error) {
                             tracing::warn!(member = %name, "cannot write the MemberCluster's status: {error}");
                         }
-                        sleep(retry.next().unwrap_or(LONGEST_RETRY)).await;
+                        sleep(retry.next_delay()).await;
                         continue;
                     }
                 }

@@ -1,18 +1,16 @@
 //! A member's version, and what its nodes say of its place and size. Read seldom, and never needed for Ready.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    time::Duration,
-};
+use std::time::Duration;
 
 use muster_api::MemberName;
 use muster_client::{Client, RequestError, decode, pages::Pages};
-use muster_plan::quantity;
 use serde::Deserialize;
-use serde_json::Value;
 use tokio::{sync::watch, time::sleep};
 
-use super::{LastProblem, probe::is_word, status::Findings};
+use super::{probe::is_word, status::Findings};
+use crate::{context::LastProblem, nodes::Nodes};
+
+
 
 const PROBES_PER_SURVEY: u32 = 30;
 const PAGE: usize = 100;

@@ -1,24 +1,16 @@
 //! What a write would do to an object that a member already has, by a dry run there.
 
+use std::fmt::Debug;
+
 use muster_api::{ObjectKey, labels};
 use muster_client::{Patch, RequestError, decode};
-use muster_plan::{
-    content::Desired,
-    fields::managers,
-    handover::take_over,
-    json::{cut_keys, number, text},
-    member::Member,
-};
+use muster_plan::{content::Desired, fields::managers, handover::take_over, json::{cut_keys, number, text}, member::Member};
 use serde_json::Value;
+use muster_apply::writing_client;
 
-use super::{
-    CopyAction,
-    admit::body,
-    merge::{owned_part, three_way},
-    simulation::SimulatedWrite,
-    stage::PreviewState,
-};
-use crate::sync::rights;
+use super::{admit::body, merge::{owned_part, three_way}};
+use crate::{simulated_write::{CopyAction, SimulatedWrite}, state::PreviewState};
+
 
 /// No value of a Secret is in it.
 #[derive(Clone, Debug, Default)]

@@ -1,5 +1,9 @@
 //! Why a preview cannot be made.
 
+use std::fmt::Debug;
+
+use muster_client::RequestError;
+
 #[derive(Debug, thiserror::Error)]
 pub enum PreviewError {
     #[error("muster is not installed in this host")]

@@ -1,28 +1,18 @@
 //! Why one template is where it is.
 
+use std::{collections::BTreeMap, fmt::Debug};
+
 use muster_api::{Condition, CopyState, MemberName, ObjectKey, PropagationStatus, ReplicaMode, ResourceRef, Time};
 use muster_client::{Client, decode, discovery::Served, pages::Page};
-use muster_plan::{
-    input::{ExistingObject, ObservedCopy, RemovalDecision},
-    output::{Action, Step},
-    placement::{ResolvedPlacement, Subject},
-    report::{Basis, ignored_count, propagation_status},
-    template::Template,
-};
+use muster_plan::{output::{Action, Step}, placement::{ResolvedPlacement, Subject}, report::{Basis, ignored_count, propagation_status}, template::Template, input::MemberObservation, history::WriteHistory, why_outranked};
 use serde::Serialize;
 use serde_json::Value;
-use tokio::time::{Instant, sleep};
+use muster_index::{Index, Missing};
+use futures::future::join_all;
 
-use super::{
-    PreviewError, reach,
-    reasons::{self, MemberReason},
-    stage::{GLANCE, Planned, PreviewState, discover},
-};
-use crate::{
-    PreviewSettings,
-    index::{Engine, memo::Notes},
-    sync::gather::Halt,
-};
+use super::reasons::{self, MemberReason};
+use crate::{state::{Planned, PreviewSettings, PreviewState, Rollouts, discover}, error::PreviewError, reach::reach_members};
+
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]

@@ -1,31 +1,19 @@
 //! What would become of the members if some manifests were applied to the host.
 
-use std::{collections::BTreeSet, sync::Arc};
+use std::{collections::BTreeSet, sync::Arc, fmt::Debug};
 
 use futures::{StreamExt, future::join_all, stream};
-use muster_api::{CopyState, GROUP, GroupKind, MemberName, ObjectKey, Phase, ResourceRef};
+use muster_api::{CopyState, GROUP, MemberName, ObjectKey, Phase, ResourceRef};
 use muster_client::{Client, discovery::Discovery};
-use muster_plan::{
-    bundle::is_bundle, kinds::kind_rules, member::Member, output::Step, placement::PlacementId, rollout::stage_of,
-};
+use muster_plan::{kinds::kind_rules, member::Member, output::Step, placement::PlacementId, rollout::stage_of};
 use serde::Serialize;
 use serde_json::Value;
+use muster_index::Index;
 
-use super::{
-    PreviewError,
-    built_in::built_in_kinds,
-    effect::{self, Effect},
-    proposal::{Proposal, Proposed},
-    reach,
-    reasons::{self, MemberReason},
-    simulation::{SimulatedObject, DataFate, Simulation},
-    stage::{Planned, PreviewState, discover},
-};
-use crate::{
-    PreviewSettings,
-    index::{Engine, flaws, shelf::id_of},
-    sync::{selection::selection, sweep, unmatched},
-};
+use super::{built_in::built_in_kinds, effect::Effect, proposal::{Proposal, Proposed}, reasons::{self, MemberReason}, simulation::{SimulatedObject, Simulation}};
+use crate::{simulated_write::{CopyAction, DataFate}, state::{Planned, PreviewSettings, PreviewState, discover}, error::PreviewError, scope::Scope, reach::reach_members};
+
+
 
 const AT_ONCE: usize = 8;
 

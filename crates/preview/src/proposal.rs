@@ -4,29 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use muster_api::{GROUP, GroupKind, ObjectKey, Presence};
-use muster_client::{
-    Client,
-    discovery::{Discovery, Served},
-    resource::ApiResource,
-};
-use muster_plan::{
-    bundle::is_built_in_namespaced,
-    content::Content,
-    input::Namespace,
-    json::{cut, put, text},
-    template::Template,
-};
-use muster_runtime::informer::{CacheStatus, Name};
-use muster_index::validation::can_propagate;
+use muster_client::{Client, discovery::{Discovery, Served}, resource::ApiResource};
+use muster_plan::{bundle::is_built_in_namespaced, content::Content, input::Namespace, json::{cut, put, text}, template::Template};
+use muster_index::{validation::can_propagate, Watch, kind_of};
 use serde_json::Value;
 
-use super::{
-    PreviewError,
-    admit::{admit, body},
-    built_in::{assumed, defined_by},
-    stage::PreviewState,
-};
-use crate::index::{flaws, shelf::id_of};
+use super::{admit::{admit, body}, built_in::{assumed, defined_by}};
+use crate::{error::PreviewError, state::PreviewState};
+
+
 
 const AT_ONCE: usize = 16;
 const FAULTS_SHOWN: usize = 20;

@@ -4,21 +4,13 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use muster_api::{Condition, MemberCluster, MemberName, Time};
-use muster_client::{
-    Client,
-    budget::Budget,
-    decode,
-    kubeconfig::{Credentials, MemberFiles, read_members},
-    resource::ApiResource,
-};
+use muster_client::{Client, budget::Budget, decode, kubeconfig::{Credentials, MemberFiles, read_members}, resource::ApiResource};
 use muster_plan::member::{Link, Reach};
+use muster_members::{MemberSettings, cluster_id, duplicate_message, kubeconfig_in};
 
-use super::PreviewError;
-use crate::{
-    MemberSettings,
-    index::Engine,
-    members::{cluster_id, duplicate_message, kubeconfig_in},
-};
+use crate::{error::PreviewError, state::PreviewState};
+
+
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 

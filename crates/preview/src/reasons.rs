@@ -1,15 +1,14 @@
 //! Words for what a plan decided.
 
-use muster_api::{ClusterRecord, Displacement, LeaveCause, MemberName, ObjectKey, ReplicaMode};
-use muster_plan::{
-    member::Member,
-    output::{Plan, Verdict},
-    placement::ResolvedPlacement,
-};
-use serde::Serialize;
+use std::fmt::Debug;
 
-use super::stage::Planned;
-use crate::index::Engine;
+use muster_api::{ClusterRecord, Displacement, LeaveCause, MemberName, ObjectKey, ReplicaMode};
+use muster_plan::{member::Member, output::{Plan, Verdict}, placement::ResolvedPlacement};
+use serde::Serialize;
+use muster_index::Index;
+
+use crate::state::Planned;
+
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct MemberReason {

@@ -1,7 +1,12 @@
 //! What the proposed manifests can have an effect on, and what is wrong with the Placements and Overrides among them.
 
-use muster_index::validation;
-use muster_plan::unmatched;
+use std::collections::BTreeSet;
+
+use muster_index::{validation, Index, Watch, id_of};
+use muster_plan::{unmatched, placement::PlacementId, bundle::is_bundle};
+use muster_api::{GROUP, GroupKind, ObjectKey};
+
+use crate::{proposal::{Item, Proposal}, state::{Planned, PreviewState}, error::PreviewError, simulation::{SimulatedObject, Simulation}};
 
 pub struct Scope<'a> {
     proposal: &'a Proposal,

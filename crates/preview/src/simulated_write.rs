@@ -1,6 +1,14 @@
 //! What one write would come to, without making it.
 
+use std::{collections::BTreeMap, fmt::Debug};
+
 use serde::Serialize;
+use muster_plan::{output::{Action, Step}, content::Desired, input::{ExistingObject, ObservedCopy}, copy::ManagedCopy, kinds::{Sizing, WHEN_SCALED, deletes_claims, kind_rules}, json::items};
+use muster_apply::{Contents, can_detach, contents_of, held_by};
+use muster_api::{CopyState, MemberName};
+use muster_index::Snapshot;
+
+use crate::{state::{Planned, PreviewState}, reasons, settled::settled};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum CopyAction {

@@ -2,8 +2,16 @@
 //!
 //! A single plan is only the next step: replicas leave once others are ready, and dependencies follow their users.
 
-use std::time::Instant;
+use std::{time::Instant, sync::Arc, collections::{BTreeMap, BTreeSet, HashMap, HashSet}};
+
 use futures::{StreamExt, stream};
+use muster_plan::{output::Action, input::{ExistingObject, MemberObservation, ObservedCopy, RemovalDecision}, removal::{RemovalBudget, RemovalIntent}, template::ScaleTarget, history::WriteHistory};
+use muster_client::resource::ApiResource;
+use muster_runtime::informer::CacheStatus;
+use muster_api::{GroupKind, MemberName, ObjectKey, Propagation};
+use muster_index::{Missing, Watch, kind_of};
+
+use crate::{simulated_write::{CopyAction, DataFate, SimulatedWrite, simulate_removal, simulate_write}, state::{Planned, PreviewState, Rollouts}, built_in::defined_by};
 
 /// Far more than the longest chain of plans that wait for each other.
 const MOST_ROUNDS: usize = 100;

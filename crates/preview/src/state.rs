@@ -1,5 +1,16 @@
 //! The plain maps that a preview plans from, and the clusters that they are filled from.
 
+use std::{sync::Arc, collections::{BTreeMap, BTreeSet}, fmt::Debug, time::Duration};
+
+use muster_client::{Client, discovery::Discovery, decode};
+use muster_index::{Clusters, Index, IndexSettings, MEMBER_LIST_TIMEOUT, MemoryState, Missing, Snapshot, Watch};
+use muster_plan::{input::{ExistingObject, Input, MemberObservation, ObservedCopy}, member::{Member, Reach}, output::Plan};
+use muster_api::{GROUP, MemberName, ObjectKey, Time};
+use muster_members::MemberSettings;
+use serde_json::Value;
+
+use crate::error::PreviewError;
+
 /// The flags of `muster run` that a preview must repeat.
 #[derive(Clone, Debug)]
 pub struct PreviewSettings {

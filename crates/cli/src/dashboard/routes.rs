@@ -3,24 +3,18 @@
 use std::{collections::HashMap, net::IpAddr, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
-use axum::{
-    Router,
-    extract::{RawQuery, Request, State},
-    http::{HeaderValue, StatusCode, header, uri::Authority},
-    middleware::{self, Next},
-    response::{Html, IntoResponse, Response},
-    routing::get,
-};
+use axum::{Router, extract::{RawQuery, Request, State}, http::{HeaderValue, StatusCode, header, uri::Authority}, middleware::{self, Next}, response::{Html, IntoResponse, Response}, routing::get};
 use muster_api::Propagation;
-use muster_controllers::{Settings, preview::explain};
+use muster_preview::{PreviewSettings, explain};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use super::{
-    fleet::Fleet,
-    grid::{Grid, Row},
-};
+use super::{fleet::Fleet, grid::{Grid, Row}};
 use crate::{host::Host, preview::failure};
+
+
+
+
 
 /// Nothing runs or loads but the page's own files.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
@@ -36,7 +30,7 @@ pub struct Site {
     /// Those that name the host, for the commands that the page suggests.
     pub flags: String,
     pub fleet: Fleet,
-    pub settings: Settings,
+    pub settings: PreviewSettings,
     pub inventory: Option<PathBuf>,
     /// An explanation reads the host and every member, so one is made at a time.
     pub explaining: tokio::sync::Mutex<()>,

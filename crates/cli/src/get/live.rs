@@ -4,23 +4,17 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::future::join_all;
 use kube::ResourceExt;
 use muster_api::{GroupKind, MemberCluster, Span};
-use muster_client::{
-    Client,
-    discovery::Discovery,
-    kubeconfig::read_members,
-    pages::{Pages, named},
-    resource::ApiResource,
-};
-use muster_controllers::{Settings, preview::member_client};
+use muster_client::{Client, discovery::Discovery, kubeconfig::read_members, pages::{Pages, named}, resource::ApiResource};
+use muster_members::MemberSettings;
+use muster_preview::member_client;
 use muster_inventory::{Filter, Found, Gap, Summary, redact};
 use muster_plan::json::text;
 use serde_json::Value;
 
 use super::{Listing, check_clusters};
-use crate::{
-    host::{Host, PAGE},
-    output::{note, safe},
-};
+use crate::{host::{Host, PAGE}, output::{note, safe}};
+
+
 
 enum Reply {
     Objects {
@@ -33,7 +27,7 @@ enum Reply {
 
 pub(super) async fn list(
     host: &Host,
-    settings: &Settings,
+    settings: &MemberSettings,
     typed: &str,
     filter: &Filter,
     limit: Span,
@@ -45,7 +39,7 @@ pub(super) async fn list(
     check_clusters(&filter.clusters, &members.iter().map(ResourceExt::name_any).collect::<Vec<_>>())?;
     members.retain(|member| filter.clusters.is_empty() || filter.clusters.contains(&member.name_any()));
     members.sort_by_key(ResourceExt::name_any);
-    let files = &read_members(&settings.member_files);
+    let files = &read_members(&settings.files);
     files.problems.iter().for_each(|problem| note(format_args!("warning: --members: {problem}")));
 
     let replies = members.iter().map(|member| async move {

@@ -1,17 +1,16 @@
 //! A plan as text.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, ErrorKind, Write},
-};
+use std::{collections::BTreeMap, io::{self, ErrorKind, Write}};
 
 use anyhow::{Context, Result};
-use muster_controllers::preview::{Change, CopyForecast, Forecast, ObjectForecast};
+use muster_preview::{CopyAction, CopyForecast, Forecast, ObjectForecast};
 use muster_plan::json::cut;
 use serde_json::Value;
 
 use super::diff::diff;
 use crate::output::{count, safe};
+
+
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {
@@ -55,7 +54,7 @@ pub fn print(lines: &[Line], coloured: bool) -> Result<()> {
 }
 
 pub fn is_trouble(copy: &CopyForecast) -> bool {
-    copy.fails || copy.action == Change::Conflict
+    copy.fails || copy.action == CopyAction::Conflict
 }
 
 fn is_noteworthy(copy: &CopyForecast) -> bool {
@@ -94,10 +93,10 @@ fn object_lines(object: &ObjectForecast, with_diffs: bool) -> Result<Vec<Line>> 
             copy.replicas.and_then(|_| cut(&mut object, "/spec/replicas"));
             object
         };
-        let created = shown.iter().map(|(other, _)| *other).find(|other| other.action == Change::Create);
+        let created = shown.iter().map(|(other, _)| *other).find(|other| other.action == CopyAction::Create);
         let (base, own) = match (&copy.states, &copy.manifest) {
             (Some((before, after)), _) => (None, diff(Some(&countless(before)), &countless(after))?),
-            (None, Some(manifest)) if copy.action == Change::Create => {
+            (None, Some(manifest)) if copy.action == CopyAction::Create => {
                 (created, diff(created.and_then(|other| other.manifest.as_ref()), manifest)?)
             }
             (None, _) => continue,
@@ -120,15 +119,15 @@ fn object_lines(object: &ObjectForecast, with_diffs: bool) -> Result<Vec<Line>> 
 fn copy_line(copy: &CopyForecast, width: usize) -> Line {
     let (tone, verb) = match copy.action {
         _ if copy.unknown => (Tone::Changed, "unknown"),
-        Change::Create => (Tone::Added, "create"),
-        Change::Update => (Tone::Changed, "update"),
-        Change::Adopt => (Tone::Changed, "adopt"),
-        Change::Conflict => (Tone::Removed, "conflict"),
-        Change::Remove => (Tone::Removed, "remove"),
-        Change::Release => (Tone::Changed, "release"),
-        Change::None if copy.fails => (Tone::Removed, "blocked"),
-        Change::None if copy.waits => (Tone::Changed, "waits"),
-        Change::None => (Tone::Plain, "no change"),
+        CopyAction::Create => (Tone::Added, "create"),
+        CopyAction::Update => (Tone::Changed, "update"),
+        CopyAction::Adopt => (Tone::Changed, "adopt"),
+        CopyAction::Conflict => (Tone::Removed, "conflict"),
+        CopyAction::Remove => (Tone::Removed, "remove"),
+        CopyAction::Release => (Tone::Changed, "release"),
+        CopyAction::None if copy.fails => (Tone::Removed, "blocked"),
+        CopyAction::None if copy.waits => (Tone::Changed, "waits"),
+        CopyAction::None => (Tone::Plain, "no change"),
     };
     let replicas = match (copy.previous_replicas, copy.replicas) {
         (Some(before), after) if Some(before) != after => Some(format!("replicas {before} → {}", after.unwrap_or(0))),
@@ -152,11 +151,11 @@ fn summary(forecast: &Forecast) -> String {
     let mut actions = BTreeMap::<_, usize>::new();
     copies().filter(|copy| !copy.unknown).for_each(|copy| *actions.entry(copy.action).or_default() += 1);
     let verbs = [
-        (Change::Create, "create"),
-        (Change::Update, "update"),
-        (Change::Adopt, "adopt"),
-        (Change::Remove, "remove"),
-        (Change::Release, "release"),
+        (CopyAction::Create, "create"),
+        (CopyAction::Update, "update"),
+        (CopyAction::Adopt, "adopt"),
+        (CopyAction::Remove, "remove"),
+        (CopyAction::Release, "release"),
     ];
     let changes: Vec<_> =
         verbs.iter().filter_map(|(change, verb)| Some(format!("{} to {verb}", actions.get(change)?))).collect();
@@ -170,7 +169,7 @@ fn summary(forecast: &Forecast) -> String {
         tally("staged by a rollout", |copy| copy.stage.is_some()),
         tally("held", |copy| copy.held),
         tally("waiting", |copy| copy.waits),
-        tally("in conflict", |copy| copy.action == Change::Conflict),
+        tally("in conflict", |copy| copy.action == CopyAction::Conflict),
         tally("failing", |copy| copy.fails),
         tally("unknown", |copy| copy.unknown),
     ];

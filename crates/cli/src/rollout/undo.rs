@@ -5,19 +5,14 @@ use std::sync::Arc;
 use anyhow::{Result, anyhow, bail};
 use muster_api::{Labels, MemberCluster, MemberName, PlacementRollout, RolloutSpec};
 use muster_client::{Patch, decode, resource::ApiResource};
-use muster_controllers::Archive;
-use muster_plan::{
-    placement::ResolvedPlacement,
-    rollout::{Change, Revision, Secrets, Undo, undo, undo_reads},
-};
+use muster_index::Archive;
+use muster_plan::{placement::ResolvedPlacement, rollout::{Change, Revision, Secrets, Undo, undo, undo_reads}};
 use serde_json::json;
 
 use super::{Named, policy, steer, stored, view::is_chosen};
-use crate::{
-    host::Host,
-    output::{Table, note, safe, say},
-    usage,
-};
+use crate::{host::Host, output::{Table, note, safe, say}, usage};
+
+
 
 const CHOOSE: &str = "pass `--secrets keep` to leave the members' Secrets as they are, or `--secrets restore` to put \
                       the old values back";

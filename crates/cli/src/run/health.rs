@@ -58,7 +58,7 @@ impl Readiness {
             Phase::Waiting(what) => vec![format!("waiting for {what}")],
             // Ready, or a rolling update would wait for ever for its new pod.
             Phase::Standby(leader) => return (StatusCode::OK, format!("ready\nstanding by: {leader} leads\n")),
-            Phase::Running(context) => context.doubts(),
+            Phase::Running(context) => context.unready_reasons(),
         };
         verdict(&self.vitality.snapshot(), &doubts)
     }

@@ -109,7 +109,7 @@ pub async fn read(
             _ if kind.is("", "Namespace") => vec![Some(subject.namespace())],
             _ => continue,
         };
-        let scale = muster_controllers::scale_paths(&host.client, &resource).await?;
+        let scale = muster_index::scale_paths(&host.client, &resource).await?;
         let mut take = |object: &Value| {
             let metadata = &object["metadata"];
             let key = ObjectKey::new(kind.clone(), text(&metadata["namespace"]), text(&metadata["name"]));
@@ -152,7 +152,7 @@ pub async fn read(
             let is_first = placement.is_ok() && templates.get(key).is_none_or(|other| other.placement.is_err());
             if is_first || source(key).as_ref() == Some(&bundle.key) {
                 let scale = match discovery.preferred(&key.kind.group, &key.kind.kind) {
-                    Served::Yes(resource) => muster_controllers::scale_paths(&host.client, &resource).await?,
+                    Served::Yes(resource) => muster_index::scale_paths(&host.client, &resource).await?,
                     Served::No | Served::Unknown(_) => None,
                 };
                 let template = template.rescaled(scale.as_ref());

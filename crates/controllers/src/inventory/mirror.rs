@@ -45,7 +45,7 @@ impl Sink for Mirror {
         self.status.lock().clone()
     }
 
-    async fn stand(&self, status: CacheStatus) {
+    async fn set_status(&self, status: CacheStatus) {
         if std::mem::replace(&mut *self.status.lock(), status.clone()) == status {
             return;
         }

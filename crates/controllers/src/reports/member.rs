@@ -1,5 +1,10 @@
 //! What the plans of all objects say of one member.
 
+use std::collections::{BTreeMap, HashMap};
+
+use muster_api::{HeldRemovals, LeaveCause, MemberName, ObjectKey, Stray, Strays};
+use muster_plan::output::Plan;
+
 #[derive(Default)]
 pub struct MemberReport {
     /// It has been searched for copies of every kind since it was connected.

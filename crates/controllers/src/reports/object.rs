@@ -1,5 +1,11 @@
 //! A plan, reduced to what the statuses and the next plan need of it.
 
+use std::{sync::Arc, collections::{BTreeMap, BTreeSet, HashMap}, fmt::Debug, hash::Hash};
+
+use muster_plan::{report::{Basis, propagation_status}, copy::ManagedCopy, overrides::OverrideId, output::{OverrideOutcome, Plan, Step, Verdict}, placement::PlacementId, fleet_status::Spread};
+use muster_api::{GroupKind, MemberName, ObjectKey, Propagation, PropagationStatus, Time};
+use muster_index::Snapshot;
+
 pub struct Report {
     pub verdict: Verdict,
     pub api_version: Arc<str>,

@@ -1,28 +1,15 @@
 //! How each member's copies of one Placement are doing, as their last plans found.
 
-use std::{
-    collections::{HashMap, HashSet},
-    sync::Arc,
-    time::Duration,
-};
+use std::{collections::{HashMap, HashSet}, sync::Arc, time::Duration};
 
 use muster_api::{CopyState, MemberName, ObjectKey, Propagation, RolloutSpec, Task, Time};
-use muster_plan::{
-    health::{
-        Health, Replicas,
-        cause::{has_cause, with_cause},
-    },
-    kinds::{Sizing, kind_rules},
-    output::{TERMINATING, Verdict},
-    placement::ResolvedPlacement,
-    rollout::{MemberHealth, Revision, Staging},
-};
+use muster_plan::{health::{Health, Replicas, cause::{has_cause, with_cause}}, kinds::{Sizing, kind_rules}, output::{TERMINATING, Verdict}, placement::ResolvedPlacement, rollout::{MemberHealth, Revision, Staging}};
 use tokio::time::Instant;
+use muster_index::Index;
 
-use crate::{
-    index::{Engine, board::Reportable, memo::Report},
-    sync::selection::selection,
-};
+use crate::{context::Context, reports::{object::{PolicyKey, Report}, Reports}};
+
+
 
 /// A refusal may pass, as when an object arrives just ahead of its CRD. One that lasts this long is a failure.
 const LASTING: Duration = Duration::from_secs(20);

@@ -1,5 +1,17 @@
 //! One look at one Placement's rollout: takes a revision if its objects have changed, and moves the newest on.
 
+use std::{sync::Arc, collections::BTreeMap, time::Duration};
+
+use muster_client::{resource::ApiResource, Patch, Preconditions, RequestError};
+use muster_plan::{rollout::{Baseline, Due, Edits, Participant, Revision, Staging, advance, begin, lose_good}, placement::{PlacementId, ResolvedPlacement}, report::Problem};
+use muster_runtime::{informer::{CacheStatus, Name}, events::Notice};
+use muster_api::{MemberName, Phase, PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
+use muster_index::{WatchManager, signature};
+use serde_json::json;
+
+use crate::{context::Context, host_writes::is_overtaken, events::on_placement};
+use super::{health::{History, is_in_place, member_health}, snapshot::{live_revision, mark_introduced}};
+
 /// How often a rollout is looked at whose Placement has gone.
 const ORPHANED: Duration = Duration::from_secs(60);
 /// How often a rollout that is under way is looked at without any news.

@@ -3,19 +3,11 @@
 use std::sync::Arc;
 
 use muster_api::{ObjectKey, Presence};
-use muster_plan::{
-    input::Dependent,
-    overrides::selecting,
-    placement::{ResolvedPlacement, Subject},
-    rollout::{Pinned, Revision, Staging},
-    tenants::Access,
-};
+use muster_plan::{input::Dependent, overrides::selecting, placement::{ResolvedPlacement, Subject}, rollout::{Pinned, Revision, Staging}, tenants::Access};
 use muster_runtime::informer::CacheStatus;
+use muster_index::{Index, Missing};
 
-use crate::{
-    index::Engine,
-    sync::{Halt, selection::selection, source},
-};
+
 
 /// The templates that the Placement governs, what those refer to, and the Overrides of each.
 pub fn live_revision(index: &Index, placement: &Arc<ResolvedPlacement>) -> Result<Revision, Missing> {

@@ -1,5 +1,13 @@
 //! The strays, the other hosts and the held removals in a MemberCluster's status. The `members` controller writes the rest.
 
+use muster_client::{resource::ApiResource, Patch, RequestError};
+use muster_api::{MemberCluster, MemberName};
+use muster_runtime::informer::Name;
+use serde_json::json;
+
+use super::{writer::{StatusOutcome, StatusWriter, UNSETTLED_RETRY}, other_hosts::other_hosts};
+use crate::events::of_holds;
+
 impl StatusWriter {
     pub async fn write_member(&self, name: &MemberName) -> Result<StatusOutcome, RequestError> {
         let (index, clusters) = (self.watches.index(), self.context.members.registry.clusters());

@@ -1,23 +1,15 @@
 //! The status of one object's Propagation, and on a hub that of its template.
 
-use std::time::Duration;
-
-use muster_api::{Condition, CopyState, ObjectKey, Propagation, PropagationStatus, Time};
-use muster_client::RequestError;
-use muster_plan::{
-    fleet_status::{CopyStatus, for_older_host, template_status, withdrawn_status},
-    health::{Health, Vitals},
-    output::Verdict,
-    report::as_stored,
-};
+use muster_api::{CopyState, ObjectKey, Propagation, PropagationStatus, Time};
+use muster_client::{RequestError, resource::ApiResource};
+use muster_plan::{fleet_status::{CopyStatus, for_older_host, template_status, withdrawn_status}, health::{Health, Vitals}, output::Verdict, report::as_stored};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use super::{BEHIND_BURST, delay, is_further_progress, replace};
-use crate::{
-    index::{Engine, board::Reportable, memo::Report, turns},
-    events,
-};
+use crate::{reports::object::Report, events::{of_copies, on_template}};
+use super::writer::{StatusOutcome, StatusWriter};
+
+
 
 impl StatusWriter {
 pub async fn write_object(&self, key: &ObjectKey) -> Result<StatusOutcome, RequestError> {

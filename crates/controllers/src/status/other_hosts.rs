@@ -4,8 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::{MemberName, OtherHost};
 use muster_runtime::informer::CacheStatus;
+use muster_index::{Index, key_of};
 
-use crate::index::{Engine, kind::key_of};
+
 
 /// A member's users can write any id on an object.
 const MOST_HOSTS: usize = 20;

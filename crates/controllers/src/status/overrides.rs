@@ -1,21 +1,17 @@
 //! The status of an Override or ClusterOverride.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use muster_api::{Condition, ObjectKey, OverrideFailure, OverrideStatus, ResourceRef, Time};
 use muster_client::RequestError;
-use muster_plan::{
-    overrides::{OverrideId, OverridePolicy},
-    report::note_unmatched,
-};
+use muster_plan::{overrides::{OverrideId, OverridePolicy}, report::note_unmatched};
+use muster_index::{validation::override_problem, Index, name_of};
 
-use super::{is_settled, replace};
-use crate::{
-    index::{Engine, board::Reportable, flaws, memo::Report, shelf::name_of},
-    sync::unmatched,
-};
+use crate::reports::object::{PolicyKey, Report};
+use super::writer::{StatusOutcome, StatusWriter, UNSETTLED_RETRY};
 
-use muster_index::validation::override_problem;
+
+
 
 const LISTED_FAILURES: usize = 10;
 

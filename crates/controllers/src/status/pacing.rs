@@ -1,5 +1,14 @@
 //! How long each object's status waits for better news.
 
+use std::{sync::Arc, time::Duration, collections::HashMap};
+
+use muster_api::{Condition, CopyState, ObjectKey, PropagationStatus};
+use tokio::time::Instant;
+use muster_plan::output::Verdict;
+
+use crate::reports::object::Report;
+use super::rate_limiter::{StatusRateLimiter, TURN_INTERVAL};
+
 /// From a change in one of a Placement's or an Override's objects to its status.
 pub const POLICY_DELAY: Duration = Duration::from_millis(500);
 /// How long mere progress gives way to other writes: in an object's status, and in its Placement's.

@@ -4,21 +4,15 @@ use std::time::Duration;
 
 use muster_api::{Condition, ObjectKey, PlacementStatus, Time};
 use muster_client::RequestError;
-use muster_plan::{
-    kinds::kind_rules,
-    output::Verdict,
-    placement::{PlacementId, ResolvedPlacement},
-    report::Tally,
-};
+use muster_plan::{kinds::kind_rules, output::Verdict, placement::{PlacementId, ResolvedPlacement}, report::{Tally, Problem}};
 use muster_runtime::informer::CacheStatus;
+use muster_index::{validation, Index, name_of};
 
-use super::replace;
-use crate::{
-    index::{Engine, board::Reportable, flaws::flaws, shelf::name_of},
-    sync::{selection::selection, unmatched},
-};
+use crate::reports::{object::PolicyKey, Reports};
+use super::writer::{StatusOutcome, StatusWriter};
 
-use muster_index::validation;
+
+
 
 /// How soon a status that is waiting for its objects is tried again, at the latest.
 const RETRY: Duration = Duration::from_secs(1);

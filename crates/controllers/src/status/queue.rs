@@ -1,7 +1,17 @@
 //! The status controller's queue, and what each change and each report puts in it.
 
-use muster_api::labels;
-use muster_runtime::subscribers::Subscriber;
+use std::{sync::Arc, fmt::{Debug, self}, time::Duration, hash::Hash};
+
+use muster_api::{labels, MemberName, ObjectKey};
+use muster_runtime::{subscribers::Subscriber, backoff::Backoff, informer::CacheStatus, deliverer::{Deliverer, Priority}};
+use muster_index::{Change, WatchManager};
+use tokio::time::Instant;
+use muster_members::MemberChange;
+use parking_lot::Mutex;
+use muster_plan::{overrides::OverrideId, placement::{PlacementId, ResolvedPlacement, Selector}};
+
+use crate::{context::Context, instruments::{Measured, Reason}, reports::{object::{PolicyKey, Report}, Reported, Reports}, host_writes::write_backoff};
+use super::pacing::{POLICY_DELAY, Pacing, policy_delay};
 
 /// After a change that is about to be followed by others.
 const BRIEF: Duration = Duration::from_millis(100);

@@ -1,6 +1,18 @@
 //! What the writers of each kind of status share.
 
+use std::{sync::Arc, fmt::Debug, time::Duration};
+
 use bytes::Bytes;
+use muster_runtime::informer::{CacheStatus, Informer, Name};
+use tokio::time::Instant;
+use muster_api::{MemberName, Propagation};
+use muster_client::{Patch, RequestError};
+use serde::Serialize;
+use muster_index::WatchManager;
+use serde_json::json;
+
+use crate::context::Context;
+use super::queue::StatusQueue;
 
 /// How soon a status that waits for every object to be planned is tried again.
 pub const UNSETTLED_RETRY: Duration = Duration::from_millis(300);

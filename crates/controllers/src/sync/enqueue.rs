@@ -1,8 +1,15 @@
 //! Decides which of a plan's actions go to their lanes now.
 
 use std::time::Instant;
+
 use muster_apply::Write;
-use muster_plan::tenants::RBAC;
+use muster_plan::{tenants::{RBAC, Access}, output::{Action, Step}, input::ExistingObject, history::{NextWrite, WriteHistory, attempt}, order::{PREREQUISITE_TIMEOUT, foundations, prerequisites, required_role}};
+use muster_api::{CopyState, GroupKind, ObjectKey, Propagation, PropagationSpec};
+use muster_index::Interner;
+use muster_runtime::lane::{Slot, Ticket};
+
+use crate::reports::object::CopyReport;
+use super::{in_flight::InFlightWrite, pass::Pass, trigger::{RETRY_SOON, Trigger}, state::SyncShared};
 
 /// A write, from when it is queued until it ends or is withdrawn.
 pub struct Job {

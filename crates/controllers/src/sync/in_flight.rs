@@ -3,11 +3,15 @@
 //! An object is planned again after each write, to report it. While its other writes are still out, that plan is put off
 //! a little, so that one plan reports them all.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use muster_api::ObjectKey;
 use parking_lot::Mutex;
 use tokio::time::Instant;
+use dashmap::DashMap;
+
+use super::trigger::Trigger;
+
 
 /// How long after an object's writes were queued a plan stops waiting for the rest, so that a hung member holds up no
 /// other's news for longer.

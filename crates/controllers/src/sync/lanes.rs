@@ -1,5 +1,17 @@
 //! A lane for each member, and the task that lets its jobs out.
 
+use std::{sync::Arc, time::Duration, collections::HashMap};
+
+use tokio_util::task::AbortOnDropHandle;
+use dashmap::DashMap;
+use tokio::{time::{Instant, sleep, timeout}, task::JoinSet};
+use muster_runtime::lane::{Lane, Slot, Ticket};
+use muster_api::{MemberName, ObjectKey};
+use muster_plan::history::UNANSWERED_WRITE_WINDOW;
+
+use super::{enqueue::Job, trigger::Trigger, write::Writer};
+use crate::instruments::Measured;
+
 /// In a burst, how long a lane that has run dry lets writes gather. A server spends less on several at once.
 const BATCH: Duration = Duration::from_millis(200);
 /// How long a stop waits for the writes that have begun.

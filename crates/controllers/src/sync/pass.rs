@@ -1,6 +1,15 @@
 //! The steps of a reconcile that need no cluster: planning from a snapshot, and publishing the outcome.
 
-use std::time::Instant;
+use std::{time::{Instant, Duration}, sync::Arc};
+
+use muster_plan::{output::{Action, Plan, Step, Verdict}, removal::BURST_END, input::{MemberObservation, RemovalDecision}};
+use muster_index::{Index, Snapshot, Watch};
+use muster_api::{ObjectKey, Propagation, PropagationStatus, Time};
+use muster_runtime::lane::Slot;
+use muster_apply::verb;
+
+use super::{trigger::{RETRY_SOON, Requeue, Trigger}, state::{SyncShared, SyncState}};
+use crate::reports::object::Report;
 
 pub struct Pass<'a> {
     pub shared: &'a SyncShared,

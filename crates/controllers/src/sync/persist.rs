@@ -1,6 +1,17 @@
 //! Writes a Propagation's spec, never over a change that the plan did not see.
 
+use std::{sync::Arc, time::Duration};
+
 use serde::de::IgnoredAny;
+use muster_client::{resource::ApiResource, Client, pages::Page, Patch, Preconditions, RequestError, decode};
+use muster_api::{LeaveCause, ObjectKey, Propagation, PropagationSpec};
+use muster_runtime::informer::{Name, Store};
+use muster_plan::output::{Plan, Verdict};
+use muster_index::{Snapshot, WatchManager};
+use serde_json::{Value, json};
+
+use crate::{context::Context, host_writes::is_overtaken, events::{of_scaling, of_shares, on_template}};
+use super::{trigger::{RETRY_SOON, Trigger}, state::SyncShared};
 
 /// A write that has lost races for so long that its backoff is over this is reported as a failure.
 const LONGEST_RACE: Duration = Duration::from_secs(2);

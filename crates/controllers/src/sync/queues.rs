@@ -1,6 +1,17 @@
 //! Sync's work queues, and what each [`Change`] puts in them.
 
-use muster_runtime::subscribers::Subscriber;
+use std::{time::Duration, collections::HashMap};
+
+use muster_runtime::{subscribers::Subscriber, deliverer::Deliverer};
+use muster_index::{Change, CopyChange};
+use dashmap::DashSet;
+use tokio::time::Instant;
+use muster_members::MemberChange;
+use parking_lot::Mutex;
+use muster_api::ObjectKey;
+
+use crate::{diagnoses::Diagnosed, reports::SyncProgress};
+use super::{in_flight::InFlightWrites, trigger::{Requeue, Resync, Trigger}};
 
 /// So that a waiting object runs after the other's run has ended, and no longer finds that active.
 const AFTER_RUN: Duration = Duration::from_millis(1);

@@ -1,6 +1,13 @@
 //! One reconcile of one object, from top to bottom.
 
-use std::time::Instant;
+use std::{time::Instant, sync::Arc};
+
+use muster_plan::{output::{Action, Plan, Step, Verdict}, member::Member};
+use muster_index::{Missing, Snapshot, WatchManager};
+use muster_api::ObjectKey;
+
+use crate::{context::Context, instruments::decided};
+use super::{lanes::{Lanes, Withdrawn}, persist::{NotPersisted, persist}, pass::Pass, trigger::{RETRY_SOON, Requeue, Trigger}, state::{SyncShared, SyncState}};
 
 pub struct Reconciler {
     pub context: Arc<Context>,

@@ -1,6 +1,16 @@
 //! Each member's [`RemovalBudget`], and its copy in the host, which lets the count outlive the process.
 
-use std::time::Instant;
+use std::{time::Instant, sync::Arc};
+
+use muster_client::{resource::ApiResource, Patch, RequestError};
+use muster_plan::{removal::{BURST_END, RemovalBudget, RemovalIntent}, member::Member, input::RemovalDecision};
+use dashmap::DashMap;
+use muster_index::Index;
+use muster_api::{MemberCluster, MemberName, ObjectKey, Time};
+use parking_lot::Mutex;
+use serde_json::json;
+
+use crate::context::Context;
 
 pub struct Removals {
     limit: usize,

@@ -1,5 +1,15 @@
 //! Turns a change that concerns many objects into their keys.
 
+use std::{sync::Arc, time::Duration, collections::HashSet};
+
+use muster_runtime::informer::CacheStatus;
+use muster_api::{GroupKind, MemberName, ObjectKey};
+use muster_index::{Index, Watch, WatchManager, key_of};
+use muster_plan::{bundle::{ParsedBundle, is_bundle}, placement::{PlacementId, ResolvedPlacement}};
+
+use crate::reports::{object::PolicyKey, Reports};
+use super::{reconcile::Reconciler, trigger::{Resync, Trigger}, queues::SyncQueues, state::SyncShared};
+
 /// After a Placement's watches could not be started.
 const WATCH_RETRY: Duration = Duration::from_secs(5);
 

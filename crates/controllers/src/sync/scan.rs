@@ -1,30 +1,20 @@
 //! Searches a member, each time that it is connected, for copies of kinds that nothing in the host mentions.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Weak},
-    time::Duration,
-};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::{MemberName, labels};
-use muster_client::{
-    Client, RequestError, decode,
-    discovery::Discovery,
-    pages::{METADATA_LIST, Page, with_query},
-};
+use muster_client::{Client, RequestError, decode, discovery::Discovery, pages::{METADATA_LIST, Page, with_query}};
 use muster_plan::copy::is_ours;
-use muster_runtime::{backoff::Retry, clients::Follower};
-use muster_index::validation::can_propagate;
+use muster_runtime::{clients::Follower, backoff::delays};
+use muster_index::{validation::can_propagate, WatchManager, kind_of};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::engine::{
-    Engine,
-    board::Reportable,
-    flaws::{can_propagate, kind_of},
-};
+use crate::{context::Context, reports::Reports};
+
+
 
 /// Placing copies comes first, and starts most of the watches that would be searched for.
 const DELAY: Duration = Duration::from_millis(1500);

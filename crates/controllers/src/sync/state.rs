@@ -1,7 +1,15 @@
 //! What sync remembers between plans. All of it can be worked out again after a restart.
 
-use std::time::Instant;
-use muster_runtime::subscribers::Subscriber;
+use std::{time::Instant, sync::Arc, collections::BTreeMap};
+
+use muster_runtime::{subscribers::Subscriber, backoff::Backoff};
+use muster_plan::{output::{Action, Plan}, input::{ExistingObject, IntactFields}, member::Member, removal::RemovalIntent, history::{WriteHistory, WriteOutcome, WriteResult, attempt}};
+use muster_index::{Change, Index};
+use dashmap::DashMap;
+use muster_api::{MemberName, ObjectKey};
+
+use crate::{diagnoses::Diagnoses, instruments::Instruments, reports::Reports, host_writes::write_backoff};
+use super::{removals::Removals, trigger::{Resync, Trigger}, queues::SyncQueues};
 
 /// One object's. Only the worker that has the object's key touches it, and the queue gives a key to one at a time.
 #[derive(Default)]

@@ -1,5 +1,11 @@
 //! Why an object is planned, and the changes that concern many objects.
 
+use std::{sync::Arc, fmt::Debug, time::Duration, hash::Hash};
+
+use muster_api::{GroupKind, MemberName, ObjectKey};
+use muster_plan::{overrides::OverrideId, placement::PlacementId, member::Relabel};
+use muster_runtime::deliverer::Priority;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Trigger {
     TemplateEdited,

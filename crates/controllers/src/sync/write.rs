@@ -1,5 +1,20 @@
 //! Carries out one job with the `apply` crate, and posts its result to the object's worker.
 
+use std::{sync::Arc, time::Duration};
+
+use muster_plan::{output::Action, identity::Identity, copy::ManagedCopy, member::Member, history::{WriteOutcome, WriteResult, attempt}};
+use muster_runtime::{informer::{CacheStatus, Store}, lane::Turn};
+use muster_apply::{Destination, apply};
+use muster_api::{GroupKind, MemberName, ObjectKey};
+use tokio::time::Instant;
+use muster_client::RequestError;
+use serde_json::Value;
+use muster_index::WatchManager;
+use muster_members::WritePermit;
+
+use crate::context::Context;
+use super::{enqueue::Job, state::SyncShared, trigger::Trigger};
+
 /// Whatever made a member refuse writes is about to cause a resync, so this is only a fallback.
 const AFTER_SKIP: Duration = Duration::from_secs(1);
 

@@ -1,5 +1,13 @@
 //! Which copies a member's own HorizontalPodAutoscalers target, whoever made those.
 
+use std::{sync::Arc, collections::HashMap};
+
+use muster_runtime::{informer::{CacheStatus, Event, Federated, Origin}, clients::MemberClients};
+use muster_api::{MemberName, ObjectKey};
+use parking_lot::Mutex;
+
+use crate::{feed::{Autoscaler, Feed, self}, change::{Change, Changes}};
+
 pub struct AutoscalerWatches {
     informer: Arc<Federated<(ObjectKey, Autoscaler)>>,
     /// Each member's targets. An entry is dropped by any change, and made again when it is next needed.

@@ -1,5 +1,16 @@
 //! Watches a member's pods, nodes and quotas, but only while some workload's division needs them.
 
+use std::{sync::Arc, time::Duration, collections::{HashMap, HashSet}};
+
+use muster_runtime::{informer::{CacheStatus, Event, Informer}, deliverer::{Deliverer, Priority}, clients::{Follower, MemberClients}};
+use muster_client::Client;
+use tokio::time::Instant;
+use muster_api::{MemberName, ObjectKey};
+use parking_lot::Mutex;
+use muster_plan::capacity::{Node, Quota};
+
+use crate::{capacity::{Capacity, Pod, SURVEY_TIMEOUT, Survey}, change::{Change, Changes}, feed};
+
 /// Most workloads that are short of pods are only starting. The watches wait this long for them.
 const START_DELAY: Duration = Duration::from_secs(3);
 /// How long the watches outlast the need for them.

@@ -1,6 +1,16 @@
 //! The watches of the host that are not of templates: each keeps its reverse index, and publishes what changed.
 
-use muster_api::{Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, Override, Placement};
+use std::{sync::{Arc, OnceLock}, collections::HashSet};
+
+use muster_api::{Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, Override, Placement, GroupKind, MemberCluster, PlacementRollout, Propagation};
+use muster_plan::{tenants::{Binding, Role}, input::Namespace, overrides::{OverrideId, OverridePolicy}, bundle::ParsedBundle, placement::{PlacementId, ResolvedPlacement}};
+use muster_runtime::{informer::{CacheStatus, Event, Informer, Name, Origin, Reading, Store}, deliverer::{Deliverer, Priority}};
+use muster_client::Client;
+use parking_lot::Mutex;
+use tokio::sync::Notify;
+
+use crate::{change::{Change, Changes}, feed::{Feed, self}, identity::{HostIdentity, StoredHostId, host_id_feed}, state::{HostState, IndexSettings, ReverseIndexes}, interner::Interner, cache::Twins, policy_cache::id_of, rbac, rollouts::signature};
+use super::kind::{list_outcome, publish_template};
 
 pub type RbacInformers = ([Informer<Role>; 2], [Informer<Binding>; 2]);
 

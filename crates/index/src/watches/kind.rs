@@ -1,5 +1,16 @@
 //! The watches of one propagated kind: its templates in the host, and its copies in the members.
 
+use std::{sync::{Arc, OnceLock}, collections::HashMap};
+
+use muster_runtime::{informer::{CacheStatus, Event, Federated, Informer, Origin, Store}, clients::MemberClients};
+use muster_client::Client;
+use tokio::time::Instant;
+use muster_plan::{copy::ManagedCopy, template::Template};
+use muster_api::{MemberName, ObjectKey};
+use parking_lot::RwLock;
+
+use crate::{kind::{ByNamespace, KindInfo, KindState, key_of}, cache::Cache, change::{Change, Changes, CopyChange}, feed::Feed, state::ReverseIndexes};
+
 pub struct KindWatches {
     info: Arc<KindInfo>,
     templates: RwLock<ByNamespace<Informer<Template>>>,

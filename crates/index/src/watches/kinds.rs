@@ -1,5 +1,16 @@
 //! The kinds that the host serves, and those among them that are being propagated.
 
+use std::{sync::Arc, time::Duration, collections::HashMap};
+
+use muster_client::{resource::ApiResource, Client, discovery::Discovery};
+use muster_api::GroupKind;
+use muster_runtime::{informer::{Informer, Reading, Source}, backoff::delays};
+use tokio::{sync::Notify, time::{sleep, timeout}};
+use parking_lot::RwLock;
+
+use crate::{change::{Change, Changes}, feed::Feed, kind::{KindInfo, KindState}};
+use super::kind::KindWatches;
+
 /// An APIService can come or go without any CRD changing.
 const REFETCH: Duration = Duration::from_secs(30);
 /// Discovery lags a little behind a CRD.
@@ -83,7 +94,7 @@ impl Kinds {
                     tracing::warn!("cannot read which kinds the host serves: {reason}");
                     *discovery = Err(reason);
                 }
-                pause = retries.next().unwrap_or(LONGEST_RETRY);
+                pause = retries.next_delay();
             } else {
                 retries = delays(FIRST_RETRY, LONGEST_RETRY);
             }

@@ -41,7 +41,7 @@ pub struct Input<'a> {
     /// Nothing is planned while the Propagations cannot be read, so `None` means that there is none.
     pub propagation: Option<&'a Propagation>,
     /// Every member, by name.
-    pub sites: &'a [MemberObservation<'a>],
+    pub members: &'a [MemberObservation<'a>],
     /// Field sets that are known to hold all of a content.
     pub intact: &'a [IntactFields],
     pub related: Related<'a>,

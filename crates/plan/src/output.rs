@@ -8,7 +8,13 @@ use std::{
 
 use muster_api::{ClusterStatus, CopyState, MemberName, PropagationSpec, Stray, Taint, Time};
 
-use crate::{content::Desired, copy::ManagedCopy, input::IntactFields, overrides::OverrideId, placement::PlacementId};
+use crate::{
+    content::Desired,
+    copy::{Live, ManagedCopy},
+    input::IntactFields,
+    overrides::OverrideId,
+    placement::PlacementId,
+};
 
 /// Why a template on its way out is frozen.
 pub const TERMINATING: &str = "it or its namespace is being deleted";
@@ -230,5 +236,11 @@ impl fmt::Display for Rejection {
             Self::JobInStandby => f.write_str("it is on standby, and a Job cannot wait at zero replicas"),
             Self::JobElsewhere => f.write_str("the Job has finished, or its completions went to other members"),
         }
+    }
+}
+
+impl From<&Live> for ObjectVersion {
+    fn from(live: &Live) -> Self {
+        Self { uid: live.uid.clone(), resource_version: live.resource_version.clone() }
     }
 }

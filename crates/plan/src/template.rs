@@ -17,7 +17,7 @@ use crate::{
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Where an autoscaler has its minimum and its maximum.
-pub(crate) const BOUNDS: [&str; 2] = ["/spec/minReplicas", "/spec/maxReplicas"];
+const BOUNDS: [&str; 2] = ["/spec/minReplicas", "/spec/maxReplicas"];
 
 /// Prefixes of the labels and annotations by which a tool or controller knows an object for its own.
 const TRACKING: [&str; 14] = [

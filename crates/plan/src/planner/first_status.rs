@@ -4,18 +4,18 @@ use std::{sync::Arc, time::Duration};
 
 use muster_api::CopyState;
 
-use super::{PlanContext, seat::MemberPlan};
+use super::{context::PlanContext, stages::Assignment};
 use crate::{health::Health, output::Step};
 
 /// After this, the kind is taken to have no controller that reports.
 const FIRST_STATUS: Duration = Duration::from_secs(10);
 const WAITING: &str = "its controller has not written a status yet";
 
-pub fn hold(frame: &PlanContext, seat: &MemberPlan, mut step: Step) -> Step {
-    let is_ready = step.status.state == CopyState::Ready && seat.site.serves_status;
+pub fn hold(cx: &PlanContext, member: &Assignment, mut step: Step) -> Step {
+    let is_ready = step.status.state == CopyState::Ready && member.observed.serves_status;
     let since = step.copy.as_ref().and_then(|copy| copy.live.unreported_since).filter(|_| is_ready);
     if let Some((copy, since)) = step.copy.as_mut().zip(since)
-        && !frame.is_past(since.after(FIRST_STATUS))
+        && !cx.is_past(since.after(FIRST_STATUS))
     {
         // The template's status and a rollout judge the copy itself.
         let vitals = &mut Arc::make_mut(copy).live.vitals;

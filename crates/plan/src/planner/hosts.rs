@@ -4,30 +4,33 @@ use std::{borrow::Cow, sync::Arc};
 
 use muster_api::PropagationSpec;
 
-use super::{PlanContext, seat::MemberPlan};
+use super::{context::PlanContext, stages::Assignment};
 use crate::{
     copy::{Foreign, Ownership},
     input::{ExistingObject, Input, MemberObservation, ObservedCopy},
     kinds::Sizing,
 };
 
-/// The sites as this host is to see them.
-pub fn sites<'a>(input: &Input<'a>, propagation: Option<&PropagationSpec>) -> Cow<'a, [MemberObservation<'a>]> {
-    let mut sites = Cow::Borrowed(input.sites);
-    for (index, site) in input.sites.iter().enumerate() {
-        if let Some(observed) = corrected(input, propagation, site) {
-            sites.to_mut()[index].observed = observed;
+/// The members in the order of their names, as this host is to see them.
+pub fn observations<'a>(input: &Input<'a>, propagation: Option<&PropagationSpec>) -> Cow<'a, [MemberObservation<'a>]> {
+    let mut members = Cow::Borrowed(input.members);
+    for (index, member) in input.members.iter().enumerate() {
+        if let Some(observed) = corrected(input, propagation, member) {
+            members.to_mut()[index].observed = observed;
         }
     }
-    sites
+    if !members.is_sorted_by_key(|it| &it.member.name) {
+        members.to_mut().sort_by_key(|it| &it.member.name);
+    }
+    members
 }
 
-fn corrected(input: &Input, propagation: Option<&PropagationSpec>, site: &MemberObservation) -> Option<ObservedCopy> {
+fn corrected(input: &Input, propagation: Option<&PropagationSpec>, at: &MemberObservation) -> Option<ObservedCopy> {
     let (identity, uid) =
         (input.identity, input.propagation.and_then(|propagation| propagation.metadata.uid.as_deref()));
     identity.own?;
-    let (live, claim) = match &site.observed {
-        ObservedCopy::Managed(copy) if !identity.owns(copy.provenance(uid), propagation, Some(&site.member.name)) => {
+    let (live, claim) = match &at.observed {
+        ObservedCopy::Managed(copy) if !identity.owns(copy.provenance(uid), propagation, Some(&at.member.name)) => {
             if let Some(reason) = &identity.unsynced_reason {
                 return Some(ObservedCopy::Failing { reason: reason.clone(), refused: true });
             }
@@ -48,9 +51,9 @@ fn corrected(input: &Input, propagation: Option<&PropagationSpec>, site: &Member
 }
 
 /// Records no share where another host's copy stands, so that once it is reclaimed it counts for what it runs.
-pub fn leave_unrecorded(frame: &PlanContext, seats: &mut [MemberPlan]) {
-    for seat in seats.iter_mut().filter(|seat| seat.other_host().is_some()) {
-        seat.recorded &= frame.kind_rules.sizing == Sizing::Job && seat.old.is_some();
+pub fn leave_unrecorded(cx: &PlanContext, members: &mut [Assignment]) {
+    for member in members.iter_mut().filter(|member| member.other_host().is_some()) {
+        member.set_recorded(member.recorded && cx.kind_rules.sizing == Sizing::Job && member.old.is_some());
     }
 }
 

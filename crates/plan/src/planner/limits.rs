@@ -4,14 +4,14 @@ use std::time::Duration;
 
 use muster_api::{Limit, ReplicaMode, ReplicaRules};
 
-use super::{PlanContext, seat::MemberPlan};
+use super::{context::PlanContext, stages::Assignment};
 use crate::input::ObservedCapacity;
 
 const UNSCHEDULABLE_AFTER: Duration = Duration::from_secs(60);
 
 /// How many of the workload's pods the member seems able to run in all.
-pub fn room(seat: &MemberPlan) -> Option<u32> {
-    let ObservedCapacity::Known(fit) = &seat.site.capacity else { return None };
+pub fn room(member: &Assignment) -> Option<u32> {
+    let ObservedCapacity::Known(fit) = &member.observed.capacity else { return None };
     Some(fit.scheduled.saturating_add(fit.free?))
 }
 
@@ -21,8 +21,8 @@ pub fn usual(rooms: &[u32]) -> u32 {
 }
 
 /// Whether its controller should have made more pods than it has. Pods that start one at a time are not late.
-pub fn is_starved(seat: &MemberPlan) -> bool {
-    seat.ours().is_some_and(|copy| {
+pub fn is_starved(member: &Assignment) -> bool {
+    member.ours().is_some_and(|copy| {
         let vitals = &copy.live.vitals;
         let short = vitals.replicas.is_some_and(|r| r.current < r.desired && (vitals.refused || r.ready == r.current));
         vitals.observed && short
@@ -30,22 +30,22 @@ pub fn is_starved(seat: &MemberPlan) -> bool {
 }
 
 /// Sets, raises or lifts the member's limit.
-pub fn review(frame: &PlanContext, rules: &ReplicaRules, total: u32, seat: &mut MemberPlan) {
-    let live = seat.ours().and_then(|copy| copy.live.vitals.replicas);
+pub fn review(cx: &PlanContext, rules: &ReplicaRules, total: u32, member: &mut Assignment) {
+    let live = member.ours().and_then(|copy| copy.live.vitals.replicas);
     let is_short = live.is_some_and(|live| live.ready < live.desired);
-    seat.wants_capacity =
-        seat.is_open() && (rules.mode == ReplicaMode::Capacity || seat.entry.limit.is_some() || is_short);
+    member.wants_capacity =
+        member.is_open() && (rules.mode == ReplicaMode::Capacity || member.entry.limit.is_some() || is_short);
     // Where an autoscaler decides the size, the share says nothing about the pods.
     let (ObservedCapacity::Known(fit), Some(live), false) =
-        (&seat.site.capacity, live, seat.site.autoscaled == Some(true))
+        (&member.observed.capacity, live, member.observed.autoscaled == Some(true))
     else {
         return;
     };
-    let room = room(seat).unwrap_or(0);
+    let room = room(member).unwrap_or(0);
     let patience = rules.unschedulable_after.map_or(UNSCHEDULABLE_AFTER, |after| after.0);
-    let waiting = fit.stuck_since.into_iter().chain(fit.starved_since.filter(|_| is_starved(seat))).min();
-    let overdue = fit.scheduled < live.desired && waiting.is_some_and(|since| frame.is_past(since.after(patience)));
-    seat.entry.limit = match seat.entry.limit {
+    let waiting = fit.stuck_since.into_iter().chain(fit.starved_since.filter(|_| is_starved(member))).min();
+    let overdue = fit.scheduled < live.desired && waiting.is_some_and(|since| cx.is_past(since.after(patience)));
+    member.entry_mut().limit = match member.entry.limit {
         // Where the estimate promised room that was not there, only more than it ever promised is worth another try.
         old if overdue && old.is_none_or(|old| old.replicas > fit.scheduled) => {
             let misled = old.filter(|_| room > fit.scheduled).map_or(0, |old| old.room);

@@ -4,7 +4,11 @@ use std::sync::Arc;
 
 use muster_api::{PlacementRef, Presence};
 
-use super::{Placed, PlanContext, dependencies::brings, staged};
+use super::{
+    context::{Placed, PlanContext},
+    dependencies::brings,
+    staged,
+};
 use crate::{
     input::{CrdIdentity, Dependent, Placements, Previous},
     output::{TERMINATING, Verdict},

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use muster_api::{ClusterRecord, Presence, Propagation, PropagationSpec, Time};
 
-use super::{PlanContext, resolve::Governance, seat::MemberPlan};
+use super::{context::PlanContext, resolve::Governance, stages::Assignment};
 use crate::{
     identity::RESTORE_WAIT,
     input::Input,
@@ -50,75 +50,75 @@ fn is_from_backup(input: &Input, propagation: &Propagation) -> bool {
 }
 
 fn has_member(input: &Input, entry: &ClusterRecord) -> bool {
-    input.sites.iter().any(|site| site.member.uid == *entry.membership)
+    input.members.iter().any(|it| it.member.uid == *entry.membership)
 }
 
 /// Whether what the backup remembers may still be needed.
-pub fn is_awaited(frame: &PlanContext, spec: &PropagationSpec) -> bool {
-    let created = frame.input.propagation.and_then(|propagation| propagation.metadata.creation_timestamp.as_ref());
-    let lacks_only_placement = spec.restored && !matches!(frame.input.template, Presence::Absent);
-    lacks_only_placement || created.is_none_or(|created| !frame.is_past(Time(created.0).after(RESTORE_WAIT)))
+pub fn is_awaited(cx: &PlanContext, spec: &PropagationSpec) -> bool {
+    let created = cx.input.propagation.and_then(|propagation| propagation.metadata.creation_timestamp.as_ref());
+    let lacks_only_placement = spec.restored && !matches!(cx.input.template, Presence::Absent);
+    lacks_only_placement || created.is_none_or(|created| !cx.is_past(Time(created.0).after(RESTORE_WAIT)))
 }
 
-/// The entries that no seat has taken over, and that stay as they are for a later plan.
+/// The entries that no member has taken over, and that stay as they are for a later plan.
 pub fn waiting_entries(
-    frame: &PlanContext,
-    seats: &mut [MemberPlan],
+    cx: &PlanContext,
+    members: &mut [Assignment],
     spec: &PropagationSpec,
     verdict: &Verdict,
 ) -> Vec<ClusterRecord> {
-    for seat in seats.iter_mut().filter(|seat| seat.entry.restored) {
-        let is_seen = seat.is_known() && seat.other_host().is_none();
-        seat.recorded &= is_seen || seat.old.is_some() || seat.entry.leaving.is_some();
-        let is_taken_back = seat.ours().map_or(!seat.may_have_run, |copy| copy.written_under(frame.record_uid()));
-        seat.entry.restored = !(is_seen && is_taken_back && *verdict == Verdict::Placed);
+    for member in members.iter_mut().filter(|member| member.entry.restored) {
+        let is_seen = member.is_known() && member.other_host().is_none();
+        member.set_recorded(member.recorded && (is_seen || member.old.is_some() || member.entry.leaving.is_some()));
+        let is_taken_back = member.ours().map_or(!member.may_have_run, |copy| copy.written_under(cx.propagation_uid()));
+        member.entry_mut().restored = !(is_seen && is_taken_back && *verdict == Verdict::Placed);
     }
-    let vouches_for_unmarked = frame.input.identity.own.is_some() && spec.host.is_empty();
+    let vouches_for_unmarked = cx.input.identity.own.is_some() && spec.host.is_empty();
     let waits = |entry: &&ClusterRecord| {
         // Until the Placements can be read, a backup cannot be told from a member that was unjoined.
-        if !entry.restored && frame.input.placements.is_ok() {
+        if !entry.restored && cx.input.placements.is_ok() {
             return false;
         }
         let tells = entry.ordinal.is_some() || entry.orphan || entry.kept || !entry.run.is_empty();
         let is_over = *verdict == Verdict::Deleted && !spec.restored;
-        let seat = seats.iter().find(|seat| *seat.name() == entry.name);
-        match seat {
+        let member = members.iter().find(|member| *member.name() == entry.name);
+        match member {
             _ if is_over || !(tells || vouches_for_unmarked) => false,
-            Some(seat) if seat.recorded || seat.old.is_some() || seat.site.member.spec.leave.is_some() => false,
-            Some(seat) if seat.is_selected() || !seat.is_known() => true,
-            Some(seat) if *verdict == Verdict::Placed && !spec.restored && seat.is_empty() => false,
-            _ => is_awaited(frame, spec),
+            Some(member) if member.recorded || member.old.is_some() || member.cluster.spec.leave.is_some() => false,
+            Some(member) if member.is_selected() || !member.is_known() => true,
+            Some(member) if *verdict == Verdict::Placed && !spec.restored && member.is_empty() => false,
+            _ => is_awaited(cx, spec),
         }
     };
-    frame.old.iter().flat_map(|old| &old.clusters).filter(waits).cloned().collect()
+    cx.old.iter().flat_map(|old| &old.clusters).filter(waits).cloned().collect()
 }
 
 /// Adds the waiting entries. A Job's record gains its own UID with its next change, which costs no further write.
-pub fn finish(frame: &PlanContext, waiting: Vec<ClusterRecord>, spec: &mut PropagationSpec) {
+pub fn finish(cx: &PlanContext, waiting: Vec<ClusterRecord>, spec: &mut PropagationSpec) {
     if !waiting.is_empty() {
         spec.clusters.extend(waiting);
         spec.clusters.sort_by(|a, b| a.name.cmp(&b.name));
     }
-    let can_tell = frame.input.placements.is_ok();
-    if frame.kind_rules.sizing == Sizing::Job && can_tell && frame.old.is_some_and(|old| old != spec) {
-        frame.record_uid().clone_into(&mut spec.uid);
+    let can_tell = cx.input.placements.is_ok();
+    if cx.kind_rules.sizing == Sizing::Job && can_tell && cx.old.is_some_and(|old| old != spec) {
+        cx.propagation_uid().clone_into(&mut spec.uid);
     }
 }
 
 /// Keeps a Job from being placed while a part of it may still be on its way.
-pub fn governance<'a>(frame: &PlanContext, governance: Governance<'a>) -> Governance<'a> {
+pub fn governance<'a>(cx: &PlanContext, governance: Governance<'a>) -> Governance<'a> {
     let Governance::Placed(placed, _) = &governance else { return governance };
     let came_with_backup =
-        |created: &Time| frame.input.identity.restored_at.is_some_and(|at| created.since(at) < LONGEST_RESTORE);
-    match frame.old {
-        _ if frame.kind_rules.sizing != Sizing::Job => governance,
+        |created: &Time| cx.input.identity.restored_at.is_some_and(|at| created.since(at) < LONGEST_RESTORE);
+    match cx.old {
+        _ if cx.kind_rules.sizing != Sizing::Job => governance,
         // Its restored revision has it and the host has not, which must not be rolled out as a deletion.
         Some(old) if old.restored && placed.is_remnant => Governance::Deleted(Some(placed.placement)),
         None if placed
             .placement
             .created
             .filter(came_with_backup)
-            .is_some_and(|it| !frame.is_past(it.after(JOB_GRACE))) =>
+            .is_some_and(|it| !cx.is_past(it.after(JOB_GRACE))) =>
         {
             let why = "the host is being restored, and a Propagation that says that this Job has run may still come";
             Governance::Kept(Verdict::Frozen(why.into()), None)

@@ -1,13 +1,14 @@
-//! Decides which members are selected, and which of them should give up their work.
+//! The first stage: decides which members are selected, and which of them should give up their work.
 
 use std::time::Duration;
 
-use muster_api::{ConflictPolicy, Displacement, LeaveCause, ReplicaMode, Taint, TaintEffect};
+use muster_api::{ConflictPolicy, Displacement, LeaveCause, PropagationSpec, ReplicaMode, Taint, TaintEffect};
 
 use super::{
-    Placed, PlanContext,
-    dependencies::{Wanted, hold_on_users},
-    seat::{MemberPlan, Role},
+    context::{Placed, PlanContext},
+    dependencies::{hold_on_users, note_needs},
+    jobs, staged,
+    stages::{Assignment, Role, Selection, Stop, Wanted},
 };
 use crate::{
     kinds::Sizing,
@@ -21,101 +22,130 @@ const FAILOVER_AFTER: Duration = Duration::from_secs(300);
 /// When it is muster that was cut off, the members return one by one. The first must not be given the others' work.
 const RETURN_GRACE: Duration = Duration::from_secs(30);
 
-pub fn select(frame: &PlanContext, placed: Placed, seats: &mut [MemberPlan]) -> Result<(), Verdict> {
+/// Every member, with what the objects that refer to the template need of it.
+pub fn undecided<'a>(cx: &PlanContext<'a>, placed: Option<Placed<'a>>) -> impl Iterator<Item = Selection<'a>> {
+    cx.input.members.iter().map(move |observed| note_needs(cx, placed, Selection::new(cx, observed)))
+}
+
+/// Every member, with its revision and, for a Job, its run.
+pub fn candidates<'a>(cx: &PlanContext<'a>, placed: Placed<'a>, spec: &PropagationSpec) -> Vec<Selection<'a>> {
+    let pinned = undecided(cx, Some(placed)).map(|it| Selection { pin: staged::pin(cx, placed, it.name()), ..it });
+    let mut members: Vec<_> = pinned.collect();
+    if cx.kind_rules.sizing == Sizing::Job {
+        jobs::restart(cx, placed, spec, &mut members);
+    }
+    members
+}
+
+pub fn select<'a>(
+    cx: &PlanContext,
+    placed: Placed,
+    mut members: Vec<Selection<'a>>,
+) -> Result<Vec<Selection<'a>>, Stop<'a>> {
+    match give_roles(cx, placed, &mut members) {
+        Ok(()) => Ok(members),
+        Err(verdict) => Err(Stop::new(verdict, members)),
+    }
+}
+
+fn give_roles(cx: &PlanContext, placed: Placed, members: &mut [Selection]) -> Result<(), Verdict> {
     let rules = &placed.placement.rules;
     // The host lets only someone who may write every kind give Adopt to `kind: "*"`.
-    let may_adopt = placed.access >= Access::Write || (frame.input.holder.is_none() && !placed.is_remnant);
-    for seat in seats.iter_mut() {
-        seat.adopts =
-            (rules.conflict == ConflictPolicy::Adopt && may_adopt) || (placed.is_remnant && seat.was_released());
-        seat.role = role(frame, placed, seat);
+    let may_adopt = placed.access >= Access::Write || (cx.input.holder.is_none() && !placed.is_remnant);
+    for member in members.iter_mut() {
+        member.adopts =
+            (rules.conflict == ConflictPolicy::Adopt && may_adopt) || (placed.is_remnant && member.was_released());
+        member.role = role(cx, placed, member);
     }
-    let has_own = seats.iter().any(|seat| seat.role == Role::Active);
-    if !has_own && seats.iter().all(|seat| seat.wanted != Wanted::Follows) {
-        let but = if seats.iter().any(|seat| seat.role == Role::Standby) { " but its standby" } else { "" };
+    let has_own = members.iter().any(|member| member.role == Role::Active);
+    if !has_own && members.iter().all(|member| member.wanted != Wanted::Follows) {
+        let but = if members.iter().any(|member| member.role == Role::Standby) { " but its standby" } else { "" };
         return Err(Verdict::Unplaced(format!("{} selects no member{but}", placed.placement.id)));
     }
-    for seat in seats.iter_mut().filter(|seat| seat.is_suspended() && seat.is_incumbent()) {
-        if matches!(&seat.role, Role::Out(rejection) if *rejection != Rejection::Leaving) {
-            seat.role = Role::Active;
+    for member in members.iter_mut().filter(|member| member.is_suspended() && member.is_incumbent()) {
+        if matches!(&member.role, Role::Out(rejection) if *rejection != Rejection::Leaving) {
+            member.role = Role::Active;
         }
     }
-    mark_lost(frame, placed, seats);
+    mark_lost(cx, placed, members);
     if let Some(count) = rules.clusters.count.filter(|_| has_own) {
-        keep_picks(frame, placed, count as usize, seats)?;
+        keep_picks(cx, placed, count as usize, members)?;
     }
     // Under a policy that selects no member, a copy is kept when nothing refers to it any more.
     let may_leave = has_own || placed.implied;
-    seats.iter_mut().filter(|seat| !may_leave || hold_on_users(frame, seat).is_none()).for_each(follow);
-    for seat in seats.iter_mut().filter(|seat| seat.is_selected()) {
-        let member = seat.site.member;
-        seat.recorded |= member.is_ready() && !seat.is_suspended() && !rules.suspend;
-        seat.entry.leaving = None;
-        if seat.is_vacated() {
-            seat.entry.replicas = None;
+    members.iter_mut().filter(|member| !may_leave || hold_on_users(cx, member).is_none()).for_each(follow);
+    for member in members.iter_mut().filter(|member| member.is_selected()) {
+        let cluster = member.cluster;
+        member.recorded |= cluster.is_ready() && !member.is_suspended() && !rules.suspend;
+        member.entry.leaving = None;
+        if member.is_vacated() {
+            member.entry.replicas = None;
         }
-        seat.entry.displaced = if let Role::Lost(cause) = seat.role { Some(cause) } else { None };
-        if member.is_ready() && *seat.entry.id != member.link.id {
-            seat.entry.id = member.link.id.as_str().into();
+        member.entry.displaced = if let Role::Lost(cause) = member.role { Some(cause) } else { None };
+        if cluster.is_ready() && *member.entry.id != cluster.link.id {
+            member.entry.id = cluster.link.id.as_str().into();
         }
     }
     Ok(())
 }
 
 /// A dependency goes, and stays, wherever something refers to it, if the member admits it at all.
-fn follow(seat: &mut MemberPlan) {
+fn follow(member: &mut Selection) {
     use Rejection::{Labels, NotNamed, NotNeeded, NotPicked, Tainted};
-    if matches!(seat.role, Role::Out(NotNamed | Labels | Tainted(_) | NotPicked | NotNeeded)) {
-        match seat.wanted {
-            Wanted::Follows => seat.role = Role::Active,
-            Wanted::Kept if seat.old.is_some() => seat.role = Role::Kept,
+    if matches!(member.role, Role::Out(NotNamed | Labels | Tainted(_) | NotPicked | NotNeeded)) {
+        match member.wanted {
+            Wanted::Follows => member.role = Role::Active,
+            Wanted::Kept if member.old.is_some() => member.role = Role::Kept,
             Wanted::Kept | Wanted::No => {}
         }
     }
 }
 
-fn role(frame: &PlanContext, placed: Placed, seat: &MemberPlan) -> Role {
-    let (member, choice) = (seat.site.member, &placed.placement.rules.clusters);
-    let home = frame.input.namespace.clone().present().filter(|_| frame.input.key.home().is_some());
-    let admitted = home.zip(member.spec.namespaces.as_ref()).is_none_or(|(home, only)| only.matches(&home.labels));
-    let standby = choice.standby.as_ref().is_some_and(|set| set.names(&member.name) && set.selects(&member.labels));
-    let is_there = seat.old.is_some() || seat.ours().is_some();
-    Role::Out(match (&member.link.twin_of, untolerated(placed, seat)) {
-        _ if member.spec.leave.is_some() => Rejection::Leaving,
-        _ if member.link.is_host => Rejection::Host,
-        (Some(other), _) if seat.old.is_none() => Rejection::Twin(other.clone()),
+fn role(cx: &PlanContext, placed: Placed, member: &Selection) -> Role {
+    let (cluster, choice) = (member.cluster, &placed.placement.rules.clusters);
+    let home = cx.input.namespace.clone().present().filter(|_| cx.input.key.home().is_some());
+    let admitted = home.zip(cluster.spec.namespaces.as_ref()).is_none_or(|(home, only)| only.matches(&home.labels));
+    let standby = choice.standby.as_ref().is_some_and(|set| set.names(&cluster.name) && set.selects(&cluster.labels));
+    let is_there = member.old.is_some() || member.ours().is_some();
+    Role::Out(match (&cluster.link.twin_of, untolerated(placed, member)) {
+        _ if cluster.spec.leave.is_some() => Rejection::Leaving,
+        _ if cluster.link.is_host => Rejection::Host,
+        (Some(other), _) if member.old.is_none() => Rejection::Twin(other.clone()),
         _ if !admitted => Rejection::Namespace,
         _ if placed.implied => Rejection::NotNeeded,
-        _ if !standby && !choice.among.names(&member.name) => Rejection::NotNamed,
-        _ if !standby && !choice.among.selects(&member.labels) => Rejection::Labels,
+        _ if !standby && !choice.among.names(&cluster.name) => Rejection::NotNamed,
+        _ if !standby && !choice.among.selects(&cluster.labels) => Rejection::Labels,
         (_, Some(taint)) if !is_there => Rejection::Tainted(taint.clone()),
-        _ if standby && frame.kind_rules.sizing == Sizing::Job => Rejection::JobInStandby,
+        _ if standby && cx.kind_rules.sizing == Sizing::Job => Rejection::JobInStandby,
         _ => return if standby { Role::Standby } else { Role::Active },
     })
 }
 
 /// The strongest taint that the policy does not tolerate.
-fn untolerated<'a>(placed: Placed, seat: &MemberPlan<'a>) -> Option<&'a Taint> {
+fn untolerated<'a>(placed: Placed, member: &Selection<'a>) -> Option<&'a Taint> {
     let tolerations = &placed.placement.rules.clusters.tolerations;
-    let taints = seat.site.member.spec.taints.iter();
+    let taints = member.cluster.spec.taints.iter();
     taints.filter(|taint| !tolerations.iter().any(|t| t.tolerates(taint))).max_by_key(|taint| taint.effect)
 }
 
 /// Traffic goes to the members that are not being drained, and to those on standby only while none of them can take it.
-pub fn direct_traffic(placed: Placed, seats: &[MemberPlan], steps: &mut [Option<Step>]) {
-    let takes = |seat: &MemberPlan, role: &Role| {
-        seat.role == *role && untolerated(placed, seat).is_none_or(|taint| taint.effect != TaintEffect::NoExecute)
+pub fn direct_traffic(placed: Placed, members: &[Assignment], steps: &mut [Option<Step>]) {
+    let takes = |member: &Selection, role: &Role| {
+        member.role == *role && untolerated(placed, member).is_none_or(|taint| taint.effect != TaintEffect::NoExecute)
     };
-    let is_up = |seat: &MemberPlan| !matches!(seat.site.member.link.reach, Reach::Down { .. });
-    let role =
-        if seats.iter().any(|seat| takes(seat, &Role::Active) && is_up(seat)) { Role::Active } else { Role::Standby };
-    for (seat, step) in seats.iter().zip(steps) {
-        step.iter_mut().for_each(|step| step.serves = takes(seat, &role));
+    let is_up = |member: &Selection| !matches!(member.cluster.link.reach, Reach::Down { .. });
+    let role = if members.iter().any(|member| takes(member, &Role::Active) && is_up(member)) {
+        Role::Active
+    } else {
+        Role::Standby
+    };
+    for (member, step) in members.iter().zip(steps) {
+        step.iter_mut().for_each(|step| step.serves = takes(member, &role));
     }
 }
 
-fn failover_after(frame: &PlanContext, placed: Placed) -> Option<Duration> {
-    let kind = &frame.input.key.kind;
+fn failover_after(cx: &PlanContext, placed: Placed) -> Option<Duration> {
+    let kind = &cx.input.key.kind;
     match placed.placement.rules.failover {
         Some(failover) if failover.enabled == Some(false) => None,
         Some(failover) => Some(failover.after.map_or(FAILOVER_AFTER, |after| after.0)),
@@ -127,56 +157,57 @@ fn failover_after(frame: &PlanContext, placed: Placed) -> Option<Duration> {
     }
 }
 
-fn mark_lost(frame: &PlanContext, placed: Placed, seats: &mut [MemberPlan]) {
+fn mark_lost(cx: &PlanContext, placed: Placed, members: &mut [Selection]) {
     let rules = &placed.placement.rules;
     let divided = rules.replicas.mode != ReplicaMode::Duplicate && placed.template.count.is_some();
-    let movable = divided || (rules.clusters.count.is_some() && frame.is_workload(placed.template));
+    let movable = divided || (rules.clusters.count.is_some() && cx.is_workload(placed.template));
     // A duplicate that is everywhere already has nowhere to go.
     let can_fail_over = divided || rules.clusters.count.is_some() || rules.clusters.standby.is_some();
-    let after = failover_after(frame, placed).filter(|_| can_fail_over);
-    let steady_since = (seats.iter().filter(|seat| seat.is_selected() && seat.is_open()))
-        .filter_map(|seat| if let Reach::Ready { since } = seat.site.member.link.reach { Some(since) } else { None })
+    let after = failover_after(cx, placed).filter(|_| can_fail_over);
+    let steady_since = (members.iter().filter(|member| member.is_selected() && member.is_usable()))
+        .filter_map(|member| if let Reach::Ready { since } = member.cluster.link.reach { Some(since) } else { None })
         .min();
-    for seat in seats.iter_mut().filter(|seat| seat.role == Role::Active && !seat.is_suspended()) {
-        let was_failed = seat.old.is_some_and(|old| old.displaced == Some(Displacement::Failover));
-        let failed = after.is_some_and(|after| match &seat.site.member.link.reach {
-            _ if was_failed => !seat.is_known(),
+    for member in members.iter_mut().filter(|member| member.role == Role::Active && !member.is_suspended()) {
+        let was_failed = member.old.is_some_and(|old| old.displaced == Some(Displacement::Failover));
+        let failed = after.is_some_and(|after| match &member.cluster.link.reach {
+            _ if was_failed => !member.is_known(),
             Reach::Down { since, unreachable: true, .. } => {
-                frame.is_past(since.after(after))
-                    && steady_since.is_some_and(|steady| frame.is_past(steady.after(after.min(RETURN_GRACE))))
+                cx.is_past(since.after(after))
+                    && steady_since.is_some_and(|steady| cx.is_past(steady.after(after.min(RETURN_GRACE))))
             }
             _ => false,
         });
-        if movable && untolerated(placed, seat).is_some_and(|taint| taint.effect == TaintEffect::NoExecute) {
-            seat.role = Role::Lost(Displacement::Drain);
+        if movable && untolerated(placed, member).is_some_and(|taint| taint.effect == TaintEffect::NoExecute) {
+            member.role = Role::Lost(Displacement::Drain);
         } else if failed {
-            seat.role = Role::Lost(Displacement::Failover);
+            member.role = Role::Lost(Displacement::Failover);
         }
     }
 }
 
 /// Narrows the selection to `count` members. The objects of one policy pick alike, so that they stay together.
-fn keep_picks(frame: &PlanContext, placed: Placed, count: usize, seats: &mut [MemberPlan]) -> Result<(), Verdict> {
+fn keep_picks(cx: &PlanContext, placed: Placed, count: usize, members: &mut [Selection]) -> Result<(), Verdict> {
     let rules = &placed.placement.rules;
-    let related = frame.input.related.picks.iter().find(|(id, _)| *id == placed.placement.id).map(|(_, picks)| picks);
-    let mut pool: Vec<_> = seats.iter_mut().filter(|seat| matches!(seat.role, Role::Active | Role::Lost(_))).collect();
-    let in_use = |picks: &&std::collections::BTreeSet<_>| pool.iter().any(|seat| picks.contains(seat.name()));
+    let related = cx.input.related.picks.iter().find(|(id, _)| *id == placed.placement.id).map(|(_, picks)| picks);
+    let mut pool: Vec<_> =
+        members.iter_mut().filter(|member| matches!(member.role, Role::Active | Role::Lost(_))).collect();
+    let in_use = |picks: &&std::collections::BTreeSet<_>| pool.iter().any(|member| picks.contains(member.name()));
     let workloads = related.map(|picks| &picks.workloads).filter(in_use);
     let others = related.map(|picks| &picks.others).filter(in_use);
-    if let Some(workloads) = workloads.filter(|_| !frame.is_workload(placed.template)) {
-        pool.iter_mut().filter(|seat| !workloads.contains(seat.name())).for_each(|seat| unpick(seat));
+    if let Some(workloads) = workloads.filter(|_| !cx.is_workload(placed.template)) {
+        pool.iter_mut().filter(|member| !workloads.contains(member.name())).for_each(|member| unpick(member));
         return Ok(());
     }
 
-    let may_return = |seat: &MemberPlan| {
-        seat.old.is_some_and(|old| match (old.displaced, &old.leaving) {
-            (Some(Displacement::Drain), _) => untolerated(placed, seat).is_none(),
+    let may_return = |member: &Selection| {
+        member.old.is_some_and(|old| match (old.displaced, &old.leaving) {
+            (Some(Displacement::Drain), _) => untolerated(placed, member).is_none(),
             (Some(Displacement::Failover), _) => rules.replicas.rebalance,
             (None, leaving) => leaving.as_ref().is_some_and(|leaving| leaving.cause == LeaveCause::Deselected),
         })
     };
-    let returns = |seat: &MemberPlan| may_return(seat) && seat.is_open();
-    let holds = |seat: &MemberPlan| seat.is_incumbent() || (seat.old.is_none() && seat.ours().is_some());
+    let returns = |member: &Selection| may_return(member) && member.is_usable();
+    let holds = |member: &Selection| member.is_incumbent() || (member.old.is_none() && member.ours().is_some());
     let active = |index: &usize| pool[*index].role == Role::Active;
     let mut holders: Vec<_> =
         (0..pool.len()).filter(active).filter(|i| holds(pool[*i]) && !returns(pool[*i])).collect();
@@ -186,29 +217,25 @@ fn keep_picks(frame: &PlanContext, placed: Placed, count: usize, seats: &mut [Me
         holders.truncate(count.saturating_sub(returning.len()));
         holders.extend(returning);
     }
-    let matters =
-        |seat: &MemberPlan| !holds(seat) && (holders.len() < count || (seat.role == Role::Active && may_return(seat)));
-    if pool.iter().any(|seat| seat.is_awaited() && matters(seat)) {
+    let matters = |member: &Selection| {
+        !holds(member) && (holders.len() < count || (member.role == Role::Active && may_return(member)))
+    };
+    if pool.iter().any(|member| member.is_awaited() && matters(member)) {
         return Err(Verdict::Waiting);
     }
     if let Some(companions) = workloads.or(others).filter(|_| holders.is_empty()) {
         holders = (0..pool.len())
             .filter(active)
-            .filter(|i| companions.contains(pool[*i].name()) && pool[*i].is_open())
+            .filter(|i| companions.contains(pool[*i].name()) && pool[*i].is_usable())
             .collect();
     }
-    let can_start = |seat: &MemberPlan| seat.is_open() && untolerated(placed, seat).is_none();
+    let can_start = |member: &Selection| member.is_usable() && untolerated(placed, member).is_none();
     let eligible: Vec<_> =
         (0..pool.len()).filter(active).filter(|i| holders.contains(i) || can_start(pool[*i])).collect();
     let candidates: Vec<_> = (eligible.iter())
         .map(|i| Candidate {
             member: pool[*i].name(),
-            domain: rules
-                .clusters
-                .spread_by
-                .as_ref()
-                .and_then(|key| pool[*i].site.member.labels.get(key))
-                .map(|v| &**v),
+            domain: rules.clusters.spread_by.as_ref().and_then(|key| pool[*i].cluster.labels.get(key)).map(|v| &**v),
             picked: holders.contains(i),
         })
         .collect();
@@ -217,22 +244,22 @@ fn keep_picks(frame: &PlanContext, placed: Placed, count: usize, seats: &mut [Me
     // With nowhere to go, nothing changes.
     let stuck: Vec<_> = (0..pool.len()).filter(|i| !active(i) && holds(pool[*i])).collect();
     picks.extend(stuck.into_iter().take(count.saturating_sub(picks.len())));
-    pool.iter_mut().enumerate().filter(|(i, _)| !picks.contains(i)).for_each(|(_, seat)| unpick(seat));
+    pool.iter_mut().enumerate().filter(|(i, _)| !picks.contains(i)).for_each(|(_, member)| unpick(member));
     if picks.is_empty() {
         return Err(Verdict::Unplaced(format!("no member that {} selects can take it now", placed.placement.id)));
     }
     Ok(())
 }
 
-fn unpick(seat: &mut MemberPlan) {
-    if seat.is_suspended() && seat.is_incumbent() {
+fn unpick(member: &mut Selection) {
+    if member.is_suspended() && member.is_incumbent() {
         return;
     }
     // Only a member that had a place has one to go back to.
-    if let Role::Lost(cause) = seat.role
-        && seat.is_incumbent()
+    if let Role::Lost(cause) = member.role
+        && member.is_incumbent()
     {
-        seat.entry.displaced = Some(cause);
+        member.entry.displaced = Some(cause);
     }
-    seat.role = Role::Out(Rejection::NotPicked);
+    member.role = Role::Out(Rejection::NotPicked);
 }

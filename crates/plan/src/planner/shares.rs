@@ -3,9 +3,9 @@
 use muster_api::{Displacement, Preference, ReplicaMode, ReplicaRecord, ReplicaRules};
 
 use super::{
-    Placed, PlanContext, limits,
-    seat::{MemberPlan, Role},
-    tailor::ORDINAL_BLOCK,
+    context::{Placed, PlanContext},
+    limits,
+    stages::{Assignment, Role},
 };
 use crate::{
     divide::{Claim, divide},
@@ -14,6 +14,9 @@ use crate::{
     output::Verdict,
     template::{Count, Given},
 };
+
+/// The ordinals that each member of a divided StatefulSet has to itself.
+pub const ORDINAL_BLOCK: u32 = 1_000;
 
 /// The replicas that found no place.
 #[derive(Clone, Copy, Default)]
@@ -24,12 +27,12 @@ pub struct Left {
 }
 
 pub fn share(
-    frame: &PlanContext,
+    cx: &PlanContext,
     placed: Placed,
     count: Count,
-    seats: &mut [MemberPlan],
+    members: &mut [Assignment],
 ) -> Result<(ReplicaRecord, Left), Verdict> {
-    let was = frame.old.and_then(|old| old.replicas);
+    let was = cx.old.and_then(|old| old.replicas);
     let divided = placed.placement.rules.replicas.mode != ReplicaMode::Duplicate;
     let defaulted = match count.given {
         Given::Yes => false,
@@ -38,64 +41,64 @@ pub fn share(
     };
     // Under Divide, an entry without a share has not been part of a division, and counts for what it runs.
     let has_share =
-        |seat: &MemberPlan| seat.old.is_some_and(|old| old.replicas.is_some()) && was.is_some_and(|w| w.divided);
-    for seat in seats.iter_mut() {
+        |member: &Assignment| member.old.is_some_and(|old| old.replicas.is_some()) && was.is_some_and(|w| w.divided);
+    for member in members.iter_mut() {
         // Where it adds to the total, it must do so only once, and that takes an entry.
-        let joins = divided && seat.is_selected() && !has_share(seat) && (seat.recorded || !defaulted);
-        let live = seat.replicas().map(|live| live.desired).filter(|_| joins);
+        let joins = divided && member.is_selected() && !has_share(member) && (member.recorded || !defaulted);
+        let live = member.replicas().map(|live| live.desired).filter(|_| joins);
         let recorded =
-            seat.old.zip(was).map(|(old, was)| old.replicas.unwrap_or(if was.divided { 0 } else { was.total }));
-        seat.before = live.or(recorded).unwrap_or(0);
+            member.old.zip(was).map(|(old, was)| old.replicas.unwrap_or(if was.divided { 0 } else { was.total }));
+        member.before = live.or(recorded).unwrap_or(0);
     }
-    let mut propagation =
+    let mut replicas =
         ReplicaRecord { total: count.value, divided, defaulted, moving: was.is_some_and(|was| was.moving) };
     let mut left = Left::default();
     if divided {
         if defaulted {
-            let newcomers = seats.iter().filter(|seat| !has_share(seat)).map(|seat| seat.before);
-            let has_run = seats.iter().any(|seat| has_share(seat) && seat.before > 0);
+            let newcomers = members.iter().filter(|member| !has_share(member)).map(|member| member.before);
+            let has_run = members.iter().any(|member| has_share(member) && member.before > 0);
             let base = was.filter(|was| was.divided && (has_run || was.total > count.value)).map_or(0, |was| was.total);
-            propagation.total = newcomers.fold(base, u32::saturating_add).max(count.value);
+            replicas.total = newcomers.fold(base, u32::saturating_add).max(count.value);
         }
         // Each member that gets part of an autoscaler's minimum needs a running copy for it to act on.
-        let least = frame.input.related.autoscaler_min.clone().known();
+        let least = cx.input.related.autoscaler_min.clone().known();
         let least = least.map_err(|reason| Verdict::Frozen(format!("cannot read the host's autoscalers: {reason}")))?;
-        if propagation.total > 0 {
-            propagation.total =
-                frame.input.related.autoscaler_bounds.map_or(propagation.total, |it| it.fit(propagation.total));
-            propagation.total = propagation.total.max(least.unwrap_or(0));
+        if replicas.total > 0 {
+            replicas.total = cx.input.related.autoscaler_bounds.map_or(replicas.total, |it| it.fit(replicas.total));
+            replicas.total = replicas.total.max(least.unwrap_or(0));
         }
-        left = divide_total(frame, placed, propagation.total, seats)?;
+        left = divide_total(cx, placed, replicas.total, members)?;
     } else {
-        duplicate(propagation.total, seats);
+        duplicate(replicas.total, members);
     }
-    for seat in seats.iter_mut() {
-        let explicit = divided || seat.share != propagation.total || !seat.is_selected();
+    for member in members.iter_mut() {
+        let explicit = divided || member.share != replicas.total || !member.is_selected();
         // A member that has not been looked at keeps its chance to be counted for what it runs.
-        let unseen = divided && seat.share == 0 && !has_share(seat) && (!seat.is_known() || seat.is_uninspected());
-        seat.entry.replicas = Some(seat.share).filter(|_| explicit && (!unseen || seat.is_vacated()));
-        seat.entry.home_replicas.take_if(|_| !divided);
-        seat.entry.limit.take_if(|_| !divided);
+        let unseen =
+            divided && member.share == 0 && !has_share(member) && (!member.is_known() || member.is_uninspected());
+        member.entry_mut().replicas = Some(member.share).filter(|_| explicit && (!unseen || member.is_vacated()));
+        member.entry_mut().home_replicas.take_if(|_| !divided);
+        member.entry_mut().limit.take_if(|_| !divided);
     }
-    Ok((propagation, left))
+    Ok((replicas, left))
 }
 
 /// Whether every other member has failed over and a standby can take their work, or it has and none can take it back.
-pub fn standby_runs(seats: &[MemberPlan]) -> bool {
-    let can_run = |seat: &MemberPlan| seat.role == Role::Standby && (seat.is_open() || seat.before > 0);
-    let starts = seats.iter().all(|seat| seat.role != Role::Active)
-        && seats.iter().any(|seat| seat.role == Role::Lost(Displacement::Failover))
-        && seats.iter().any(can_run);
-    let goes_on = seats.iter().any(|seat| seat.role == Role::Standby && seat.before > 0)
-        && !seats.iter().any(|seat| seat.role == Role::Active && (seat.is_open() || seat.before > 0));
+pub fn standby_runs(members: &[Assignment]) -> bool {
+    let can_run = |member: &Assignment| member.role == Role::Standby && (member.is_open() || member.before > 0);
+    let starts = members.iter().all(|member| member.role != Role::Active)
+        && members.iter().any(|member| member.role == Role::Lost(Displacement::Failover))
+        && members.iter().any(can_run);
+    let goes_on = members.iter().any(|member| member.role == Role::Standby && member.before > 0)
+        && !members.iter().any(|member| member.role == Role::Active && (member.is_open() || member.before > 0));
     starts || goes_on
 }
 
-fn duplicate(total: u32, seats: &mut [MemberPlan]) {
-    let standby_runs = standby_runs(seats);
-    for seat in seats {
-        let total = seat.fixed.unwrap_or(total);
-        seat.share = match seat.role {
+fn duplicate(total: u32, members: &mut [Assignment]) {
+    let standby_runs = standby_runs(members);
+    for member in members {
+        let total = member.fixed.unwrap_or(total);
+        member.share = match member.role {
             Role::Active | Role::Lost(_) if !standby_runs => total,
             Role::Standby if standby_runs => total,
             _ => 0,
@@ -103,82 +106,85 @@ fn duplicate(total: u32, seats: &mut [MemberPlan]) {
     }
 }
 
-pub fn preference(rules: &ReplicaRules, seat: &MemberPlan) -> Preference {
-    match rules.preferences.get(&**seat.name()).or_else(|| rules.preferences.get("*")) {
+pub fn preference(rules: &ReplicaRules, member: &Assignment) -> Preference {
+    match rules.preferences.get(&**member.name()).or_else(|| rules.preferences.get("*")) {
         Some(preference) => *preference,
-        None if rules.preferences.is_empty() || seat.role == Role::Standby => Preference::default(),
+        None if rules.preferences.is_empty() || member.role == Role::Standby => Preference::default(),
         None => Preference { weight: Some(0), min: 0, max: Some(0) },
     }
 }
 
 /// Whether its share went elsewhere by a drain or a deselection.
-fn was_away(seat: &MemberPlan) -> bool {
-    seat.old.is_some_and(|old| {
+fn was_away(member: &Assignment) -> bool {
+    member.old.is_some_and(|old| {
         old.home_replicas.is_some_and(|home| home > 0)
             && (old.displaced == Some(Displacement::Drain) || old.leaving.is_some())
     })
 }
 
 /// Whether a member that was away is back, and can take its share again.
-pub fn is_restoring(seats: &[MemberPlan]) -> bool {
-    seats.iter().any(|seat| seat.role == Role::Active && seat.is_open() && was_away(seat))
+pub fn is_restoring(members: &[Assignment]) -> bool {
+    members.iter().any(|member| member.role == Role::Active && member.is_open() && was_away(member))
 }
 
-fn divide_total(frame: &PlanContext, placed: Placed, total: u32, seats: &mut [MemberPlan]) -> Result<Left, Verdict> {
+fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Assignment]) -> Result<Left, Verdict> {
     let rules = &placed.placement.rules.replicas;
     let by_room = rules.mode == ReplicaMode::Capacity;
-    let (standby_runs, restoring) = (standby_runs(seats), is_restoring(seats));
-    let takes = |seat: &MemberPlan| seat.role == Role::Active || (seat.role == Role::Standby && standby_runs);
-    for seat in seats.iter_mut().filter(|seat| takes(seat) || (seat.role == Role::Standby && seat.before > 0)) {
-        limits::review(frame, rules, total, seat);
+    let (standby_runs, restoring) = (standby_runs(members), is_restoring(members));
+    let takes = |member: &Assignment| member.role == Role::Active || (member.role == Role::Standby && standby_runs);
+    for member in
+        members.iter_mut().filter(|member| takes(member) || (member.role == Role::Standby && member.before > 0))
+    {
+        limits::review(cx, rules, total, member);
     }
     // One that is wanted again but cannot take its share yet is as good as still drained.
-    for seat in seats.iter_mut().filter(|seat| seat.is_selected() && !seat.is_open() && was_away(seat)) {
-        seat.entry.displaced = Some(Displacement::Drain);
+    for member in members.iter_mut().filter(|member| member.is_selected() && !member.is_open() && was_away(member)) {
+        member.entry_mut().displaced = Some(Displacement::Drain);
     }
-    let given: u64 = seats.iter().filter(|seat| takes(seat)).map(|seat| u64::from(seat.before)).sum();
-    let unheard = |seat: &MemberPlan| {
-        let is_new = seat.old.is_none_or(|old| old.replicas.is_none());
-        seat.is_awaited()
-            || (is_new && seat.is_uninspected())
-            || (by_room && seat.is_open() && seat.site.capacity == ObservedCapacity::Listing)
+    let given: u64 = members.iter().filter(|member| takes(member)).map(|member| u64::from(member.before)).sum();
+    let unheard = |member: &Assignment| {
+        let is_new = member.old.is_none_or(|old| old.replicas.is_none());
+        member.is_awaited()
+            || (is_new && member.is_uninspected())
+            || (by_room && member.is_open() && member.observed.capacity == ObservedCapacity::Listing)
     };
-    let is_first = frame.old.is_none_or(|old| old.replicas.is_none_or(|was| !was.divided));
+    let is_first = cx.old.is_none_or(|old| old.replicas.is_none_or(|was| !was.divided));
     let settled = !is_first && given == u64::from(total) && !restoring;
-    if seats.iter().any(|seat| takes(seat) && unheard(seat)) {
+    if members.iter().any(|member| takes(member) && unheard(member)) {
         if !settled {
             return Err(Verdict::Waiting);
         }
-        seats.iter_mut().filter(|seat| takes(seat)).for_each(|seat| seat.share = seat.before);
-        let reported = frame.input.propagation.and_then(|propagation| propagation.status.as_ref());
+        members.iter_mut().filter(|member| takes(member)).for_each(|member| member.share = member.before);
+        let reported = cx.input.propagation.and_then(|propagation| propagation.status.as_ref());
         return Ok(Left { unplaced: reported.map_or(0, |status| status.unplaced_replicas), over_maximums: 0 });
     }
 
-    let rooms: Vec<_> = seats.iter().filter(|seat| takes(seat) && by_room).filter_map(limits::room).collect();
+    let rooms: Vec<_> = members.iter().filter(|member| takes(member) && by_room).filter_map(limits::room).collect();
     let usual_room = limits::usual(&rooms);
-    let most = (frame.kind_rules.sizing == Sizing::Ordinals).then_some(ORDINAL_BLOCK);
-    let claim = |seat: &MemberPlan<'_>, member| {
-        let Preference { weight, min, max } = preference(rules, seat);
-        let room = limits::room(seat).filter(|_| by_room);
-        let home = seat.old.and_then(|old| old.home_replicas).unwrap_or(0);
+    let most = (cx.kind_rules.sizing == Sizing::Ordinals).then_some(ORDINAL_BLOCK);
+    let claim = |member: &Assignment<'_>, name| {
+        let Preference { weight, min, max } = preference(rules, member);
+        let room = limits::room(member).filter(|_| by_room);
+        let home = member.old.and_then(|old| old.home_replicas).unwrap_or(0);
         let mut claim = Claim {
-            member,
+            member: name,
             weight: weight.unwrap_or(1).saturating_mul(if by_room { room.unwrap_or(usual_room) } else { 1 }),
             min,
             max: max.into_iter().chain(most).min(),
-            capacity: room.into_iter().chain(seat.entry.limit.map(|limit| limit.replicas)).min(),
-            current: if restoring { home } else { seat.before },
+            capacity: room.into_iter().chain(member.entry.limit.map(|limit| limit.replicas)).min(),
+            current: if restoring { home } else { member.before },
         };
-        if seat.is_suspended() {
-            (claim.min, claim.max, claim.capacity) = (seat.before, Some(seat.before), None);
-        } else if !seat.is_open() {
-            let most = if seat.is_blocked() { 0 } else { seat.before };
+        if member.is_suspended() {
+            (claim.min, claim.max, claim.capacity) = (member.before, Some(member.before), None);
+        } else if !member.is_open() {
+            let most = if member.is_blocked() { 0 } else { member.before };
             (claim.min, claim.max) = (claim.min.min(most), Some(claim.max.unwrap_or(most).min(most)));
         }
         claim
     };
-    let claims: Vec<_> = seats.iter().filter(|seat| takes(seat)).map(|seat| claim(seat, &**seat.name())).collect();
-    let object = frame.input.key.to_string();
+    let claims: Vec<_> =
+        members.iter().filter(|member| takes(member)).map(|member| claim(member, &**member.name())).collect();
+    let object = cx.input.key.to_string();
     let mut division = divide(&object, total, &claims, false);
     if rules.rebalance {
         // Free room changes all the time, and replicas should not chase it.
@@ -188,21 +194,32 @@ fn divide_total(frame: &PlanContext, placed: Placed, total: u32, seats: &mut [Me
             division = ideal;
         }
     }
-    seats.iter_mut().filter(|seat| takes(seat)).zip(&division.shares).for_each(|(seat, share)| seat.share = *share);
+    members
+        .iter_mut()
+        .filter(|member| takes(member))
+        .zip(&division.shares)
+        .for_each(|(member, share)| member.share = *share);
 
     // Replicas with nowhere to go stay where they are: running in a drained member, or waiting for room in a full one.
     let mut left = division.unplaced;
-    let mut give_back = |seat: &mut MemberPlan, most: u32| {
-        let back = seat.before.min(most).saturating_sub(seat.share).min(left);
-        (seat.share, left) = (seat.share + back, left - back);
+    let mut give_back = |member: &mut Assignment, most: u32| {
+        let back = member.before.min(most).saturating_sub(member.share).min(left);
+        (member.share, left) = (member.share + back, left - back);
     };
-    seats.iter_mut().filter(|seat| matches!(seat.role, Role::Lost(_))).for_each(|seat| give_back(seat, total));
-    seats.iter_mut().filter(|seat| seat.role == Role::Standby && !standby_runs).for_each(|seat| give_back(seat, total));
-    for seat in seats.iter_mut().filter(|seat| takes(seat) && !seat.is_blocked()) {
-        give_back(seat, preference(rules, seat).max.unwrap_or(total));
+    members
+        .iter_mut()
+        .filter(|member| matches!(member.role, Role::Lost(_)))
+        .for_each(|member| give_back(member, total));
+    members
+        .iter_mut()
+        .filter(|member| member.role == Role::Standby && !standby_runs)
+        .for_each(|member| give_back(member, total));
+    for member in members.iter_mut().filter(|member| takes(member) && !member.is_blocked()) {
+        give_back(member, preference(rules, member).max.unwrap_or(total));
     }
-    remember_homes(seats);
-    let maximums = seats.iter().filter(|seat| takes(seat)).map(|seat| preference(rules, seat).max.unwrap_or(total));
+    remember_homes(members);
+    let maximums =
+        members.iter().filter(|member| takes(member)).map(|member| preference(rules, member).max.unwrap_or(total));
     // Preferences that allow no replica anywhere are more likely a mistake than a wish.
     let over_maximums = match maximums.fold(0, u32::saturating_add) {
         0 => 0,
@@ -212,15 +229,15 @@ fn divide_total(frame: &PlanContext, placed: Placed, total: u32, seats: &mut [Me
 }
 
 /// Keeps the split from before a drain or a deselection, for as long as that can be undone.
-fn remember_homes(seats: &mut [MemberPlan]) {
-    let home = |seat: &MemberPlan| seat.old.and_then(|old| old.home_replicas);
-    let is_away = |seat: &MemberPlan| {
-        let drained = seat.entry.displaced == Some(Displacement::Drain);
-        let deselected = matches!(seat.role, Role::Out(_)) && !seat.is_empty();
-        seat.recorded && (drained || deselected) && home(seat).unwrap_or(seat.before) > 0
+fn remember_homes(members: &mut [Assignment]) {
+    let home = |member: &Assignment| member.old.and_then(|old| old.home_replicas);
+    let is_away = |member: &Assignment| {
+        let drained = member.entry.displaced == Some(Displacement::Drain);
+        let deselected = matches!(member.role, Role::Out(_)) && !member.is_empty();
+        member.recorded && (drained || deselected) && home(member).unwrap_or(member.before) > 0
     };
-    let (wanted, exists) = (seats.iter().any(is_away), seats.iter().any(|seat| home(seat).is_some()));
-    for seat in seats {
-        seat.entry.home_replicas = if exists { home(seat) } else { Some(seat.before) }.filter(|_| wanted);
+    let (wanted, exists) = (members.iter().any(is_away), members.iter().any(|member| home(member).is_some()));
+    for member in members {
+        member.entry_mut().home_replicas = if exists { home(member) } else { Some(member.before) }.filter(|_| wanted);
     }
 }

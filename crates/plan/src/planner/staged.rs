@@ -1,33 +1,20 @@
 //! Under a rollout, each member's copy is made from the revision that the member is on. Who is selected, and at what
 //! size, still follows the present template, so that scaling and failover are never held up.
 
-use muster_api::{CopyState, LeaveCause, ReplicaRecord};
+use muster_api::{CopyState, LeaveCause, MemberName, ReplicaRecord};
 
 use super::{
-    Placed, PlanContext,
-    seat::{MemberPlan, Role},
+    context::{Placed, PlanContext},
+    stages::{Assignment, Pin, Role},
 };
 use crate::{
     input::Input,
     kinds::Sizing,
     output::Step,
     placement::ResolvedPlacement,
-    rollout::{Pinned, Revision, Staging},
+    rollout::{Revision, Staging},
     template::{Count, Given, Template},
 };
-
-/// What a member's revision says of the object.
-#[derive(Clone, Copy, Default)]
-pub enum Pin<'a> {
-    /// There is no rollout, or it leaves this object to the present template.
-    #[default]
-    Present,
-    At(&'a Revision, &'a Pinned),
-    /// It does not have it yet. A copy that is there stays as it is.
-    Withheld,
-    /// It does not have it, and a copy goes.
-    Dropped,
-}
 
 fn staging<'a>(input: &Input<'a>, placement: &ResolvedPlacement) -> Option<&'a Staging> {
     input.staging.filter(|staging| staging.placement == placement.id && placement.rules.rollout.is_some())
@@ -36,82 +23,77 @@ fn staging<'a>(input: &Input<'a>, placement: &ResolvedPlacement) -> Option<&'a S
 /// A deleted template, as the newest revision that some member is still on has it.
 pub fn remnant<'a>(input: &Input<'a>, placement: &ResolvedPlacement) -> Option<&'a Template> {
     let staging = staging(input, placement)?;
-    let in_use = input.sites.iter().filter_map(|site| staging.revision_of(&site.member.name));
+    let in_use = input.members.iter().filter_map(|it| staging.revision_of(&it.member.name));
     let (_, pinned) =
         in_use.filter_map(|it| Some((it.number, it.objects.get(input.key)?))).max_by_key(|(number, _)| *number)?;
     Some(&pinned.template)
 }
 
 /// The template's replica count. A remnant keeps the one that it last had.
-pub fn count(frame: &PlanContext, placed: Placed) -> Option<Count> {
-    let last = frame.old.and_then(|old| old.replicas).filter(|_| placed.is_remnant);
+pub fn count(cx: &PlanContext, placed: Placed) -> Option<Count> {
+    let last = cx.old.and_then(|old| old.replicas).filter(|_| placed.is_remnant);
     let last = last.map(|it| Count { value: it.total, given: if it.defaulted { Given::No } else { Given::Yes } });
     placed.template.count.map(|count| last.unwrap_or(count))
 }
 
-pub fn pin<'a>(frame: &PlanContext<'a>, placed: Placed, seats: &mut [MemberPlan<'a>]) {
-    let Some(staging) = staging(frame.input, placed.placement) else { return };
-    let key = frame.input.key;
-    for seat in seats {
-        let revision = staging.revision_of(seat.name());
-        let is_later = |other: &Revision| revision.is_some_and(|revision| other.number > revision.number);
-        let came_later =
-            staging.revisions.iter().any(|it| is_later(it) && it.objects.get(key).is_some_and(|it| it.introduced));
-        let mut dependents = frame.input.related.dependents.iter().filter(|need| need.member == *seat.name());
-        let is_in_use =
-            dependents.any(|need| need.former || need.placement.as_ref().is_none_or(|it| it.id != placed.placement.id));
-        seat.pin = match revision.and_then(|revision| Some((revision, revision.objects.get(key)?))) {
-            Some((revision, pinned)) => Pin::At(revision, pinned),
-            // What brings it along is staged, or is an Override, whose references no revision holds.
-            None if placed.implied && !placed.is_remnant && !revision.is_some_and(|it| it.refers_to(key)) => {
-                Pin::Present
-            }
-            None if is_in_use => Pin::Withheld,
-            None if revision.is_some() && (placed.is_remnant || came_later) => Pin::Dropped,
-            None => Pin::Withheld,
-        };
+pub fn pin<'a>(cx: &PlanContext<'a>, placed: Placed, member: &MemberName) -> Pin<'a> {
+    let Some(staging) = staging(cx.input, placed.placement) else { return Pin::Present };
+    let (key, revision) = (cx.input.key, staging.revision_of(member));
+    let is_later = |other: &Revision| revision.is_some_and(|revision| other.number > revision.number);
+    let came_later =
+        staging.revisions.iter().any(|it| is_later(it) && it.objects.get(key).is_some_and(|it| it.introduced));
+    let mut dependents = cx.input.related.dependents.iter().filter(|need| need.member == *member);
+    let is_in_use =
+        dependents.any(|need| need.former || need.placement.as_ref().is_none_or(|it| it.id != placed.placement.id));
+    match revision.and_then(|revision| Some((revision, revision.objects.get(key)?))) {
+        Some((revision, pinned)) => Pin::At(revision, pinned),
+        // What brings it along is staged, or is an Override, whose references no revision holds.
+        None if placed.implied && !placed.is_remnant && !revision.is_some_and(|it| it.refers_to(key)) => Pin::Present,
+        None if is_in_use => Pin::Withheld,
+        None if revision.is_some() && (placed.is_remnant || came_later) => Pin::Dropped,
+        None => Pin::Withheld,
     }
 }
 
 /// Has a member on trial run one pod beside the shares, where it has none of them. What keeps state is never started
 /// for that, so its stage needs a member with a share.
-pub fn add_trial_pods(frame: &PlanContext, placed: Placed, seats: &mut [MemberPlan], replicas: ReplicaRecord) {
-    let is_stateless = frame.kind_rules.sizing == Sizing::Replicas && !placed.template.mounts_claim;
+pub fn add_trial_pods(cx: &PlanContext, placed: Placed, members: &mut [Assignment], replicas: ReplicaRecord) {
+    let is_stateless = cx.kind_rules.sizing == Sizing::Replicas && !placed.template.mounts_claim;
     let staging =
-        staging(frame.input, placed.placement).filter(|_| is_stateless && replicas.divided && replicas.total > 0);
+        staging(cx.input, placed.placement).filter(|_| is_stateless && replicas.divided && replicas.total > 0);
     let Some(staging) = staging else { return };
     let preferences = &placed.placement.rules.replicas.preferences;
-    for seat in seats.iter_mut().filter(|seat| seat.role == Role::Active && seat.share == 0) {
-        let is_barred = preferences.get(&**seat.name()).or(preferences.get("*")).is_some_and(|it| it.max == Some(0));
-        if seat.command == Some(0) && !is_barred && staging.tries(seat.name(), frame.input.key) {
-            let is_running = seat.replicas().is_some_and(|live| live.desired > 0);
-            (seat.command, seat.on_trial) = ((!seat.yields || !is_running).then_some(1), true);
+    for member in members.iter_mut().filter(|member| member.role == Role::Active && member.share == 0) {
+        let is_barred = preferences.get(&**member.name()).or(preferences.get("*")).is_some_and(|it| it.max == Some(0));
+        if member.command == Some(0) && !is_barred && staging.tries(member.name(), cx.input.key) {
+            let is_running = member.replicas().is_some_and(|live| live.desired > 0);
+            (member.command, member.on_trial) = ((!member.yields || !is_running).then_some(1), true);
         }
     }
 }
 
 /// Sends off the copies that their member's revision does not have. Their members keep their shares.
-pub fn drop_copies(seats: &mut [MemberPlan]) {
-    for seat in seats.iter_mut().filter(|seat| matches!(seat.pin, Pin::Dropped) && seat.is_selected()) {
+pub fn drop_copies(members: &mut [Assignment]) {
+    for member in members.iter_mut().filter(|member| matches!(member.pin, Pin::Dropped) && member.is_selected()) {
         let was_leaving =
-            seat.old.and_then(|old| old.leaving.clone()).filter(|it| it.cause == LeaveCause::NotInRevision);
-        if seat.old.is_some() && (seat.ours().is_some() || (was_leaving.is_some() && !seat.is_empty())) {
-            (seat.superseded, seat.entry.leaving) = (true, was_leaving);
+            member.old.and_then(|old| old.leaving.clone()).filter(|it| it.cause == LeaveCause::NotInRevision);
+        if member.old.is_some() && (member.ours().is_some() || (was_leaving.is_some() && !member.is_empty())) {
+            (member.rendered.selection.superseded, member.entry_mut().leaving) = (true, was_leaving);
         }
     }
 }
 
 /// The step for a copy that waits for its stage, if this one does. One that is as the template says need not wait.
-pub fn withheld(placed: Placed, seat: &MemberPlan) -> Option<Step> {
-    let digest = seat.content.as_ref().unwrap_or(&placed.template.content).digest;
+pub fn withheld(placed: Placed, member: &Assignment) -> Option<Step> {
+    let digest = member.content.as_ref().unwrap_or(&placed.template.content).digest;
     let is_in_place =
-        !placed.is_remnant && seat.ours().and_then(|copy| copy.stamp).is_some_and(|it| it.content == digest);
-    let (state, message) = match seat.pin {
+        !placed.is_remnant && member.ours().and_then(|copy| copy.stamp).is_some_and(|it| it.content == digest);
+    let (state, message) = match member.pin {
         Pin::Present | Pin::At(..) => return None,
         Pin::Withheld if is_in_place => return None,
         _ if !placed.is_remnant => (CopyState::Pending, "it waits for the rollout to reach the member"),
-        _ if seat.ours().is_some() => (CopyState::Ready, "it stays while something there refers to it"),
+        _ if member.ours().is_some() => (CopyState::Ready, "it stays while something there refers to it"),
         _ => (CopyState::Completed, "it has been removed"),
     };
-    Some(Step { behind: true, ..seat.step(state, message) })
+    Some(Step { behind: true, ..member.step(state, message) })
 }

@@ -144,7 +144,7 @@ impl World {
         let candidates: Vec<_> =
             self.placements.iter().filter(|placement| !is_broken || &*placement.id.name != "web").cloned().collect();
         let picks: Vec<_> = candidates.iter().map(|placement| (placement.id.clone(), self.picks.clone())).collect();
-        let sites: Vec<_> = (self.clusters.iter())
+        let members: Vec<_> = (self.clusters.iter())
             .map(|cluster| MemberObservation {
                 member: &cluster.member,
                 observed: cluster.observed(),
@@ -181,7 +181,7 @@ impl World {
                     cluster_placement_definition: "clusterplacements-1",
                 }),
             propagation: self.propagation.as_ref(),
-            sites: &sites,
+            members: &members,
             intact: &self.intact,
             related: Related {
                 dependents: &self.dependents,

@@ -1,0 +1,58 @@
+//! The third stage: how many replicas each member runs, and what follows from that.
+
+use muster_api::{PropagationSpec, ReplicaRecord};
+
+use super::{
+    context::{Placed, PlanContext},
+    jobs, moves, select,
+    share_fields::apply_share_fields,
+    shares, staged,
+    stages::{Assignment, Rendered, Stop},
+};
+use crate::{kinds::Sizing, output::Verdict};
+
+pub struct Assignments<'a> {
+    pub members: Vec<Assignment<'a>>,
+    /// What the Propagation should say of the total.
+    pub replicas: Option<ReplicaRecord>,
+    /// The replicas that found no place.
+    pub unplaced: u32,
+}
+
+pub fn assign<'a>(
+    cx: &PlanContext,
+    placed: Placed,
+    spec: &PropagationSpec,
+    rendered: Vec<Rendered<'a>>,
+) -> Result<Assignments<'a>, Stop<'a>> {
+    let mut members: Vec<_> = rendered.into_iter().map(Assignment::from).collect();
+    let size = |members: &mut [Assignment]| -> Result<_, Verdict> {
+        let (replicas, unplaced) = if cx.kind_rules.sizing == Sizing::Job {
+            jobs::share(cx, placed, spec.run_of(&placed.template.uid), members)?
+        } else if let Some(count) = staged::count(cx, placed) {
+            let (mut replicas, left) = shares::share(cx, placed, count, members)?;
+            moves::pace(cx, count, members, &mut replicas, left.over_maximums);
+            staged::add_trial_pods(cx, placed, members, replicas);
+            (Some(replicas), left.unplaced)
+        } else {
+            (spec.replicas, 0)
+        };
+        apply_share_fields(cx, placed, members, replicas)?;
+        staged::drop_copies(members);
+        Ok((replicas, unplaced))
+    };
+    match size(&mut members) {
+        Ok((replicas, unplaced)) => Ok(Assignments { members, replicas, unplaced }),
+        Err(verdict) => Err(Stop { verdict, members }),
+    }
+}
+
+/// Assignments that leave every copy as it is. Of a `stopped` attempt, they keep only what it waits to learn.
+pub fn kept<'a>(cx: &PlanContext<'a>, placed: Option<Placed<'a>>, stopped: &[Assignment]) -> Vec<Assignment<'a>> {
+    let mut members: Vec<_> = select::undecided(cx, placed).map(|it| Assignment::from(Rendered::from(it))).collect();
+    for (member, stopped) in members.iter_mut().zip(stopped) {
+        member.wants_capacity = stopped.wants_capacity;
+        member.inspects = stopped.is_selected() && stopped.is_uninspected();
+    }
+    members
+}

@@ -1,0 +1,58 @@
+//! What every stage of one plan reads.
+
+use std::cell::Cell;
+
+use muster_api::{PropagationSpec, Time};
+
+use crate::{
+    input::Input,
+    kinds::KindRules,
+    placement::{ResolvedPlacement, Subject},
+    template::Template,
+    tenants::Access,
+};
+
+pub struct PlanContext<'a> {
+    pub input: &'a Input<'a>,
+    pub kind_rules: &'static KindRules,
+    /// The stored Propagation's spec.
+    pub old: Option<&'a PropagationSpec>,
+    /// The earliest moment at which the plan must be made again.
+    pub wake: Cell<Option<Time>>,
+}
+
+/// A template with the policy that governs it.
+#[derive(Clone, Copy)]
+pub struct Placed<'a> {
+    pub template: &'a Template,
+    pub placement: &'a ResolvedPlacement,
+    /// What the policy's author is known to be allowed to do with it.
+    pub access: Access,
+    /// The policy does not select the template, but something that refers to it.
+    pub implied: bool,
+    /// The template was deleted, and is one that some member's revision still has.
+    pub is_remnant: bool,
+}
+
+impl<'a> PlanContext<'a> {
+    pub fn subject(&self, template: &'a Template) -> Subject<'a> {
+        let home_labels = self.input.namespace.clone().present().map(|namespace| &namespace.labels);
+        Subject { key: self.input.key, labels: &template.labels, home_labels }
+    }
+
+    /// Whether `moment` has come. If not, the plan asks to be made again then.
+    pub fn is_past(&self, moment: Time) -> bool {
+        if moment > self.input.now {
+            self.wake.set(Some(self.wake.get().map_or(moment, |wake| wake.min(moment))));
+        }
+        moment <= self.input.now
+    }
+
+    pub fn propagation_uid(&self) -> &str {
+        self.input.propagation.and_then(|propagation| propagation.metadata.uid.as_deref()).unwrap_or("none")
+    }
+
+    pub fn is_workload(&self, template: &Template) -> bool {
+        self.kind_rules.pod_spec.is_some() || template.count.is_some()
+    }
+}

@@ -1,0 +1,105 @@
+//! The spec that the template's Propagation should have.
+
+use muster_api::{API_VERSION, OnDelete, PlacementRef, Presence, PropagationSpec, ResourceRef};
+
+use super::{
+    context::{Placed, PlanContext},
+    hosts, jobs, restore, share_fields,
+    stages::Decision,
+    steps::Stored,
+};
+use crate::{input::CrdIdentity, kinds::Sizing, output::Verdict, tenants::Access};
+
+/// The stored spec, or an empty one for a new template.
+pub fn begin(cx: &PlanContext) -> PropagationSpec {
+    let new =
+        || PropagationSpec { resource: ResourceRef::new(cx.input.api_version, cx.input.key), ..Default::default() };
+    PropagationSpec { host: hosts::stamp(cx.input, cx.old), ..cx.old.cloned().unwrap_or_else(new) }
+}
+
+/// Notes which Placement governs the template, and where the template comes from.
+pub fn note_placement(cx: &PlanContext, placed: Placed, reference: PlacementRef, spec: &mut PropagationSpec) {
+    let input = cx.input;
+    (spec.placement, spec.implied) = (Some(reference), placed.implied);
+    spec.resource = ResourceRef::new(&placed.template.api_version, input.key);
+    spec.definition = if let CrdIdentity::Custom(uid) = input.definition { uid.into() } else { String::new() };
+    if !placed.is_remnant {
+        spec.source = input.holder.map(|holder| ResourceRef::new(API_VERSION, holder.key));
+        spec.privileged = placed.placement.vouches_for(cx.subject(placed.template), input.holder);
+    }
+}
+
+/// Checks that the Placement may place the template. If it may, a restored Propagation is in use again.
+pub fn admit(cx: &PlanContext, placed: Placed, spec: &mut PropagationSpec) -> Result<(), Verdict> {
+    if placed.placement.rules.release {
+        return Err(Verdict::Unplaced(format!("{} has released it", placed.placement.id)));
+    }
+    if placed.access == Access::None {
+        return Err(Verdict::Unplaced(format!(
+            "someone who may write {} may not read {} objects, so kind \"*\" does not place them; name the kinds in its \
+             resources",
+            placed.placement.id, cx.input.key.kind
+        )));
+    }
+    if !placed.is_remnant {
+        let orphans =
+            placed.placement.rules.on_delete == Some(OnDelete::Orphan) && spec.on_delete != Some(OnDelete::Orphan);
+        spec.orphan_refused = orphans && cx.input.holder.is_some() && placed.access < Access::Write;
+    }
+    if spec.orphan_refused && !placed.is_remnant {
+        return Err(Verdict::Refused(format!(
+            "someone who may write {} may not write {} objects, so it cannot orphan them; use a ClusterPlacement",
+            placed.placement.id, cx.input.key.kind
+        )));
+    }
+    if spec.restored && !placed.is_remnant {
+        spec.restored = false;
+        if cx.kind_rules.sizing == Sizing::Job {
+            jobs::resume(cx, placed, spec);
+        }
+    }
+    Ok(())
+}
+
+/// Remembers the policy's `onDelete`. Only a policy that governs the template, and says so, makes deletion more likely.
+pub fn note_on_delete(cx: &PlanContext, decision: &Decision, spec: &mut PropagationSpec) {
+    let Some(placement) = decision.placement else { return };
+    let given = placement.rules.on_delete.filter(|given| *given != OnDelete::Orphan || !spec.orphan_refused);
+    if decision.governs {
+        let is_successor = cx.old.and_then(|old| old.placement.as_ref()).is_some_and(|old| placement.id != old.into());
+        let was_orphan = spec.on_delete == Some(OnDelete::Orphan) && (is_successor || spec.on_delete_inherited);
+        spec.on_delete_inherited = given.is_none() && was_orphan;
+        spec.on_delete = given.or(spec.on_delete.filter(|_| was_orphan));
+    } else if decision.verdict == Verdict::Deleted
+        && (given == Some(OnDelete::Orphan) || spec.on_delete == Some(OnDelete::Delete))
+    {
+        // It may have been edited while muster was down, or may have stopped selecting the template long ago.
+        spec.on_delete = given;
+    }
+}
+
+/// Adds the members' entries. `None` if the template should have no Propagation.
+pub fn finish(
+    cx: &PlanContext,
+    decision: &Decision,
+    mut spec: PropagationSpec,
+    stored: Stored,
+) -> Option<PropagationSpec> {
+    let Stored { members, waiting, dependencies } = stored;
+    spec.dependencies = dependencies;
+    if cx.kind_rules.sizing == Sizing::Ordinals {
+        share_fields::remember_ordinals(&members, &mut spec.former_ordinals);
+    }
+    spec.clusters.clear();
+    spec.clusters.extend(members.into_iter().filter(|it| it.recorded).map(|it| it.rendered.selection.entry));
+    restore::finish(cx, waiting, &mut spec);
+
+    let is_frozen = matches!(decision.verdict, Verdict::Frozen(_)) && cx.old.is_some();
+    let has_run =
+        matches!(cx.input.template, Presence::Present(template) if spec.run_of(&template.uid) == spec.ended_run);
+    let has_run = !spec.ended_run.is_empty() && (has_run || (spec.restored && restore::is_awaited(cx, &spec)));
+    let wanted = !spec.clusters.is_empty() || (!decision.releases() && (decision.governs || is_frozen || has_run));
+    // A Propagation without members is worth keeping, but a new one can wait until there is a member to put in it.
+    let early = cx.old.is_none() && decision.verdict == Verdict::Waiting;
+    (wanted && !early).then_some(spec)
+}

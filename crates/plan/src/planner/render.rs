@@ -1,0 +1,157 @@
+//! The second stage: each member's content, from its revision and the Overrides. Where an Override fails, that copy is
+//! not written at all.
+
+use std::sync::Arc;
+
+use muster_api::{ReplicaMode, labels};
+use serde_json::{Value, json};
+
+use super::{
+    context::{Placed, PlanContext},
+    stages::{Pin, Rendered, Selection, Stop},
+};
+use crate::{
+    content::Content,
+    input::Overrides,
+    json::{cut, number, put},
+    output::{OverrideOutcome, Verdict},
+    overrides::{OverrideId, OverridePolicy, selecting},
+    references::references,
+    template::with_bounds_of,
+};
+
+/// Also returns what each Override that selects the template did.
+pub fn render<'a>(
+    cx: &PlanContext<'a>,
+    placed: Placed<'a>,
+    selection: Vec<Selection<'a>>,
+) -> Result<(Vec<Rendered<'a>>, Vec<OverrideOutcome>), Stop<'a>> {
+    let overrides = match &cx.input.overrides {
+        Ok(overrides) => overrides,
+        Err(why) => return Err(Stop::new(Verdict::Frozen(format!("cannot read the Overrides: {why}")), selection)),
+    };
+    let mut members: Vec<_> = selection.into_iter().map(Rendered::from).collect();
+    let present =
+        selecting(overrides.candidates, cx.subject(placed.template), cx.input.holder, placed.placement.enforced);
+    let mut outcomes: Vec<_> = present.iter().map(|it| OverrideOutcome::new(it.id.clone())).collect();
+    for member in members.iter_mut().filter(|member| member.is_selected()) {
+        let (mut selecting, mut labels) = (&present, *overrides);
+        if let Pin::At(revision, pinned) = member.pin {
+            member.behind = placed.is_remnant || !pinned.is_like(&cx.input.key.kind, placed.template, &present);
+            (member.content, member.references) =
+                (Some(member.base(placed)), Some(pinned.template.references.to_vec()));
+            [labels.override_definition, labels.cluster_override_definition] =
+                revision.definitions.each_ref().map(String::as_str);
+            selecting = &pinned.overrides;
+        }
+        if !selecting.is_empty() {
+            member.blocked = apply(cx, placed, &labels, selecting, member, &mut outcomes).err();
+        }
+        if let Some(bounds) = present_bounds(placed, &present, member) {
+            member.content = member.content.as_ref().map(|content| with_bounds_of(content, &bounds));
+        }
+        let earlier = member.ours().and_then(|copy| copy.overrides.as_deref());
+        if let Some(lost) = earlier.and_then(|earlier| lost(cx, overrides, selecting, earlier)) {
+            member.blocked = Some(format!(
+                "{lost} changed it, and then went with its CRD; apply it again, or remove the copy's annotation {}",
+                labels::OVERRIDES
+            ));
+        }
+    }
+    for member in members.iter_mut().filter(|member| member.may_have_run) {
+        let why = "it had started when the backup was taken and its copy is gone, so it may have finished; create the \
+                   Job anew to run it again";
+        member.blocked = Some(why.into());
+    }
+    Ok((members, outcomes))
+}
+
+/// The bounds that a pinned autoscaler's copy must have. They are never staged, whether its template or an Override
+/// sets them.
+fn present_bounds(placed: Placed, present: &[Arc<OverridePolicy>], member: &Rendered) -> Option<Value> {
+    placed.template.scales.as_ref()?;
+    if placed.is_remnant {
+        // The template is gone, and a revision's bounds may be long out of date, so the copy keeps its own.
+        return member.live().map(|live| json!({"spec": {"minReplicas": live.floor, "maxReplicas": live.ceiling}}));
+    }
+    let mut now = matches!(member.pin, Pin::At(..)).then(|| placed.template.content.manifest())?;
+    present.iter().all(|it| it.apply(&mut now, member.name(), &member.cluster.labels).is_ok()).then_some(now)
+}
+
+fn apply<'a>(
+    cx: &PlanContext,
+    placed: Placed<'a>,
+    overrides: &Overrides,
+    selecting: &[Arc<OverridePolicy>],
+    member: &mut Rendered<'a>,
+    outcomes: &mut [OverrideOutcome],
+) -> Result<(), String> {
+    let (template, cluster) = (member.template(placed), member.cluster);
+    let replicas_at = template.content.replicas_at.as_deref();
+    let mut manifest = member.base(placed).manifest();
+    // A count that no one would write shows whether an Override sets it, even to what the template has.
+    const UNSET: u32 = i32::MAX as u32;
+    replicas_at.inspect(|pointer| put(&mut manifest, pointer, UNSET.into()));
+    let mut applied = Vec::new();
+    for policy in selecting {
+        // One that only an earlier revision has is not there to be told.
+        let mut unheard = OverrideOutcome::new(policy.id.clone());
+        let outcome = outcomes.iter_mut().find(|outcome| outcome.id == policy.id).unwrap_or(&mut unheard);
+        let changed = policy.apply_noting(&mut manifest, &cluster.name, &cluster.labels, outcome).and_then(|changed| {
+            match replicas_at.and_then(|pointer| manifest.pointer(pointer)).map(number) {
+                None | Some(Some(UNSET)) => Ok(changed),
+                Some(None) => Err("it sets the replica count to something other than a whole number".to_owned()),
+                Some(Some(_)) if placed.placement.rules.replicas.mode == ReplicaMode::Duplicate => Ok(changed),
+                Some(Some(_)) => Err("it sets a replica count that is divided; use replicas.preferences".to_owned()),
+            }
+        });
+        match changed {
+            Ok(false) => {}
+            Ok(true) => {
+                outcome.members.push(cluster.name.clone());
+                applied.push(mark(&policy.id, overrides));
+            }
+            Err(problem) => {
+                let message = format!("{}: {problem}", policy.id);
+                outcome.failures.push((cluster.name.clone(), problem));
+                return Err(message);
+            }
+        }
+    }
+    if !applied.is_empty() {
+        let count = replicas_at.and_then(|pointer| cut(&mut manifest, pointer));
+        member.fixed = count.as_ref().and_then(number).filter(|count| *count != UNSET);
+        member.references = Some(references(&cx.input.key.kind, &manifest));
+        put(
+            &mut manifest,
+            &format!("/metadata/annotations/{}", labels::OVERRIDES.replace('/', "~1")),
+            Value::from(applied.join(",")),
+        );
+        member.content = Some(Content::new(&manifest, template.content.replicas_at.clone()));
+    }
+    Ok(())
+}
+
+/// `Override/NAME@` or `ClusterOverride/NAME@`, and then the start of its CRD's UID.
+fn mark(id: &OverrideId, overrides: &Overrides) -> String {
+    let (kind, definition) = match id.is_cluster_wide() {
+        true => ("ClusterOverride", overrides.cluster_override_definition),
+        false => ("Override", overrides.override_definition),
+    };
+    format!("{kind}/{}@{}", id.name, &definition[..definition.floor_char_boundary(8)])
+}
+
+/// An Override that the copy was written with, and that is missing only because its CRD is not the same any more.
+fn lost(
+    cx: &PlanContext,
+    overrides: &Overrides,
+    selecting: &[Arc<OverridePolicy>],
+    earlier: &str,
+) -> Option<OverrideId> {
+    earlier.split(',').find_map(|written| {
+        let (kind, name) = written.split_once('@')?.0.split_once('/')?;
+        let namespace = if kind == "Override" { cx.input.key.namespace.clone() } else { "".into() };
+        let id = OverrideId::new(namespace, name.into());
+        (mark(&id, overrides) != written && selecting.iter().all(|it| it.id != id)).then_some(id)
+    })
+}

@@ -1,0 +1,170 @@
+//! The fields, other than the replica count, that differ from member to member because of the shares.
+
+use std::collections::BTreeMap;
+
+use muster_api::ReplicaRecord;
+
+use super::{
+    context::{Placed, PlanContext},
+    shares::{ORDINAL_BLOCK, standby_runs},
+    stages::{Assignment, Role},
+};
+use crate::{
+    divide::{Claim, divide},
+    json::number,
+    kinds::{Sizing, WHEN_SCALED, deletes_claims},
+    output::Verdict,
+};
+
+pub fn apply_share_fields(
+    cx: &PlanContext,
+    placed: Placed,
+    members: &mut [Assignment],
+    replicas: Option<ReplicaRecord>,
+) -> Result<(), Verdict> {
+    let divided = replicas.is_some_and(|replicas| replicas.divided);
+    match cx.kind_rules.sizing {
+        Sizing::Ordinals => {
+            ordinals(cx, placed, members, divided)?;
+            let moving = replicas.is_some_and(|replicas| replicas.moving);
+            members
+                .iter_mut()
+                .filter(|member| member.is_selected())
+                .for_each(|member| retain_claims(placed, member, moving));
+        }
+        Sizing::Job if divided => parallelism(cx, placed, members),
+        Sizing::Autoscaler => bounds(cx, placed, members),
+        Sizing::None if cx.input.key.kind.is("batch", "CronJob") && !standby_runs(members) => {
+            for member in members.iter_mut().filter(|member| member.role == Role::Standby) {
+                member.set_fields(placed, [("/spec/suspend", true.into())]);
+            }
+        }
+        Sizing::None | Sizing::Replicas | Sizing::Job => {}
+    }
+    Ok(())
+}
+
+/// A member's first ordinal is chosen once. Changing it would replace every pod, and part each from its volume.
+fn ordinals(cx: &PlanContext, placed: Placed, members: &mut [Assignment], divided: bool) -> Result<(), Verdict> {
+    let base = number(&placed.template.content.manifest()["spec"]["ordinals"]["start"]).unwrap_or(0);
+    let saved = |member: &Assignment| member.backed_up().and_then(|entry| entry.ordinal);
+    let lacks_block = |member: &Assignment| (divided || saved(member).is_some()) && member.entry.ordinal.is_none();
+    for member in members.iter_mut().filter(|member| member.is_selected() && lacks_block(member)) {
+        // A copy that cannot be seen may be running at the template's ordinals.
+        let unseen = member.old.is_some() && !member.is_known() && member.before > 0;
+        let running = member.live().filter(|live| live.vitals.replicas.is_some_and(|r| r.desired > 0));
+        member.entry_mut().ordinal = running.map(|live| live.ordinal).or(unseen.then_some(base));
+    }
+    let mut taken: Vec<_> =
+        members.iter().filter(|s| s.recorded).filter_map(|s| Some((s.entry.ordinal?, s.name()))).collect();
+    taken.sort();
+    if let Some([(_, one), (_, other)]) = taken.windows(2).find(|pair| divided && pair[1].0 - pair[0].0 < ORDINAL_BLOCK)
+    {
+        return Err(Verdict::Refused(format!(
+            "this StatefulSet cannot be divided: it already runs with the same ordinals in {one} and {other}, and \
+             renumbering would replace its pods; place it in one member first, and then divide it"
+        )));
+    }
+    // A copy that is on its way out still has pods with its ordinals.
+    let running = members.iter().filter(|member| member.replicas().is_some_and(|replicas| replicas.desired > 0));
+    let running = running.filter_map(|member| Some(member.live()?.ordinal));
+    let mut taken: Vec<_> = taken.into_iter().map(|(start, _)| start).chain(running).collect();
+    // A member of a restored host may have volumes of its block, whether or not it can be seen or runs a pod.
+    let restored = cx.old.iter().flat_map(|old| &old.clusters).filter(|entry| entry.restored);
+    let reserved: Vec<_> = restored.filter_map(|entry| entry.ordinal).collect();
+    let is_clear = |start: u32, others: &[u32]| others.iter().all(|other| other.abs_diff(start) >= ORDINAL_BLOCK);
+    for member in members.iter_mut().filter(|member| member.is_selected() && member.recorded) {
+        if lacks_block(member) && member.is_known() && !member.is_uninspected() {
+            let mut blocks = (0..).map(|block: u32| base.saturating_add(block.saturating_mul(ORDINAL_BLOCK)));
+            let former = cx.old.map(|old| &old.former_ordinals);
+            let is_awaited = |start: u32| former.is_some_and(|former| former.values().any(|other| *other == start));
+            let is_free = |start: u32| is_clear(start, &taken) && is_clear(start, &reserved) && !is_awaited(start);
+            let own = saved(member).or_else(|| former?.get(&**member.name()).copied());
+            member.entry_mut().ordinal = (own.filter(|start| !divided || is_clear(*start, &taken)))
+                .or_else(|| blocks.find(|start| is_free(*start) || *start == u32::MAX));
+            taken.extend(member.entry.ordinal);
+        }
+        if let Some(start) = member.entry.ordinal.filter(|start| *start != base) {
+            member.set_fields(placed, [("/spec/ordinals/start", start.into())]);
+        }
+    }
+    Ok(())
+}
+
+/// A member that has left gets its ordinals back when it returns, and with them its claims.
+pub fn remember_ordinals(members: &[Assignment], former: &mut BTreeMap<String, u32>) {
+    former.retain(|name, _| members.iter().any(|member| **member.name() == **name));
+    for (member, start) in members.iter().filter_map(|member| Some((member, member.entry.ordinal?))) {
+        if member.recorded {
+            former.remove(&**member.name());
+        } else {
+            former.insert(member.name().to_string(), start);
+        }
+    }
+}
+
+/// `whenScaled: Delete` is for the replicas that the user scales away. From the write that moves some elsewhere until
+/// their pods have gone, the copy says `Retain`.
+fn retain_claims(placed: Placed, member: &mut Assignment, moving: bool) {
+    let content = member.content.as_ref().unwrap_or(&placed.template.content);
+    let is_giving_up = member.live().zip(member.replicas()).is_some_and(|(live, replicas)| {
+        // A copy that was not written from the plain content may have been written from this one.
+        let changed = member.ours().filter(|copy| copy.stamp.is_none_or(|stamp| stamp.content != content.digest));
+        let is_unasked = moving || member.role == Role::Standby || changed.is_some_and(|copy| copy.overrides.is_some());
+        let is_shrinking = !live.vitals.observed || replicas.current > replicas.desired;
+        (is_unasked && member.command.is_some_and(|count| count < replicas.desired))
+            || (changed.is_some() && is_shrinking)
+    });
+    // A count that an Override sets can go with a label or an undo. That then shows as a change of the content.
+    if (is_giving_up || member.fixed.is_some()) && deletes_claims(&content.manifest(), WHEN_SCALED) {
+        member.rendered.content = Some(content.with([(WHEN_SCALED, "Retain".into())]));
+    }
+}
+
+/// Splits `total` as the shares are split, giving each member that has a share at least its `least`.
+fn in_proportion(cx: &PlanContext, total: u32, shares: &[(&str, u32)], least: impl Fn(usize) -> u32) -> Vec<u32> {
+    let claims: Vec<_> = (shares.iter().enumerate())
+        .map(|(index, (member, share))| Claim {
+            member,
+            weight: *share,
+            min: if *share > 0 { least(index) } else { 0 },
+            max: (*share == 0).then_some(0),
+            capacity: None,
+            current: 0,
+        })
+        .collect();
+    let parts = divide(&cx.input.key.to_string(), total, &claims, true).shares;
+    parts.into_iter().enumerate().map(|(index, part)| part.max(least(index))).collect()
+}
+
+fn parallelism(cx: &PlanContext, placed: Placed, members: &mut [Assignment]) {
+    let total = number(&placed.template.content.manifest()["spec"]["parallelism"]).unwrap_or(1);
+    let shares: Vec<_> = members.iter().map(|member| (&**member.name(), member.share)).collect();
+    let parts = in_proportion(cx, total, &shares, |_| total.min(1));
+    for (member, pods) in members.iter_mut().zip(parts).filter(|(member, _)| member.is_selected()) {
+        let fields = [("/spec/completions", member.share.into()), ("/spec/parallelism", pods.into())];
+        member.set_fields(placed, fields);
+    }
+}
+
+/// An autoscaler's bounds are divided as its workload is. One whose workload is at zero replicas does nothing.
+fn bounds(cx: &PlanContext, placed: Placed, members: &mut [Assignment]) {
+    let Some(target) = cx.input.related.target else { return };
+    let Some(replicas) = target.replicas.filter(|replicas| replicas.divided) else { return };
+    let spec = &placed.template.content.manifest()["spec"];
+    let (min, max) = (number(&spec["minReplicas"]).unwrap_or(1), number(&spec["maxReplicas"]).unwrap_or(1));
+    let share = |member: &Assignment| target.cluster(member.name()).and_then(|entry| entry.replicas).unwrap_or(0);
+    let shares: Vec<_> = members.iter().map(|member| (&**member.name(), share(member))).collect();
+    let mins = in_proportion(cx, min, &shares, |_| min.min(1));
+    let maxes = in_proportion(cx, max, &shares, |index| mins[index].max(1));
+    for ((member, min), max) in members.iter_mut().zip(mins).zip(maxes).filter(|((member, _), _)| member.is_selected())
+    {
+        // What moves in waits until it fits.
+        let arriving = target.cluster(member.name()).and_then(|entry| entry.carried.max(entry.replicas));
+        let max = arriving.filter(|_| replicas.moving).map_or(max, |size| max.max(size));
+        member.set_fields(placed, [("/spec/minReplicas", min.into()), ("/spec/maxReplicas", max.into())]);
+        if replicas.moving && member.live().is_some_and(|live| live.ceiling > max) {
+            member.held_back = Some("its maximum is lowered once the workload's replicas have moved");
+        }
+    }
+}

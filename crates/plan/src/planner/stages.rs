@@ -1,0 +1,408 @@
+//! The values that the stages return, one for each member.
+//!
+//! Each wraps the one before it and derefs to it, so a stage reads all that was decided earlier and nothing that is
+//! decided later.
+
+use std::{ops::Deref, sync::Arc};
+
+use muster_api::{ClusterRecord, ClusterStatus, CopyState, Displacement, LeaveCause, MemberName};
+use serde_json::Value;
+
+use super::context::{Placed, PlanContext};
+use crate::{
+    content::Content,
+    copy::{Live, ManagedCopy, Ownership},
+    health::Replicas,
+    identity::HostId,
+    input::{ExistingObject, MemberObservation, ObservedCopy},
+    member::{Member, Reach},
+    output::{Action, OverrideOutcome, Rejection, Step, Verdict},
+    placement::ResolvedPlacement,
+    references::Reference,
+    rollout::{Pinned, Revision},
+    template::Template,
+};
+
+/// Whether a member is selected, and in what role.
+pub struct Selection<'a> {
+    pub cluster: &'a Member,
+    pub copy: &'a ObservedCopy,
+    pub observed: &'a MemberObservation<'a>,
+    /// Its entry in the stored Propagation.
+    pub stored: Option<&'a ClusterRecord>,
+    /// That entry, if it was made for this MemberCluster.
+    pub old: Option<&'a ClusterRecord>,
+    /// The entry that the Propagation should hold for it, if `recorded`. Later stages add to both.
+    pub entry: ClusterRecord,
+    pub recorded: bool,
+    pub role: Role,
+    /// An object of that name that is not ours will be taken over.
+    pub adopts: bool,
+    /// Its copy is the run of an earlier Job template, or is not in its revision.
+    pub superseded: bool,
+    /// A backup has its Job running, and the copy may since have ended and gone by its TTL.
+    pub may_have_run: bool,
+    pub wanted: Wanted,
+    /// Pods there that are being replaced still refer to the object.
+    pub lingers: bool,
+    pub pin: Pin<'a>,
+}
+
+/// A member's content, from its revision and the Overrides.
+pub struct Rendered<'a> {
+    pub selection: Selection<'a>,
+    /// `None` where it is the template's.
+    pub content: Option<Content>,
+    /// What that content refers to.
+    pub references: Option<Vec<Reference>>,
+    /// The replica count that an Override gives it.
+    pub fixed: Option<u32>,
+    /// Why its content cannot be made. Nothing is then written.
+    pub blocked: Option<String>,
+    /// The object in its revision differs from the host's.
+    pub behind: bool,
+}
+
+/// A member's replicas.
+pub struct Assignment<'a> {
+    pub rendered: Rendered<'a>,
+    /// The replicas that it had at the last plan, or that it runs if it is new.
+    pub before: u32,
+    pub share: u32,
+    /// Someone else decides its copy's size.
+    pub yields: bool,
+    /// The replica count to set. `None` leaves it alone.
+    pub command: Option<u32>,
+    /// Replicas that must still become ready elsewhere before it may give any up.
+    pub deficit: u32,
+    /// It runs a pod that is no part of the shares, so that a revision can be judged.
+    pub on_trial: bool,
+    /// Why its copy is left as it is for now.
+    pub held_back: Option<&'static str>,
+    pub wants_capacity: bool,
+    /// The plan waits to learn which object has the copy's name there.
+    pub inspects: bool,
+}
+
+/// A stage's refusal to go on, with the members as far as it had come.
+pub struct Stop<'a> {
+    pub verdict: Verdict,
+    pub members: Vec<Assignment<'a>>,
+}
+
+/// What was decided about the template as a whole.
+pub struct Decision<'a> {
+    pub verdict: Verdict,
+    /// The Placement that governs the template if `governs`, and otherwise the one that last did.
+    pub placement: Option<&'a ResolvedPlacement>,
+    pub governs: bool,
+    /// Set if no stage stopped the plan.
+    pub placed: Option<Placed<'a>>,
+    pub rejected: Vec<(MemberName, Rejection)>,
+    pub overrides: Vec<OverrideOutcome>,
+    pub unplaced: u32,
+}
+
+/// What a member's revision says of the object.
+#[derive(Clone, Copy)]
+pub enum Pin<'a> {
+    /// There is no rollout, or it leaves this object to the present template.
+    Present,
+    At(&'a Revision, &'a Pinned),
+    /// It does not have it yet. A copy that is there stays as it is.
+    Withheld,
+    /// It does not have it, and a copy goes.
+    Dropped,
+}
+
+/// What the objects that refer to a template ask of one member.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Wanted {
+    No,
+    /// Something there refers to it, but does not bring it along. A copy stays as it is.
+    Kept,
+    Follows,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Role {
+    /// Nothing was decided: its copy, if any, stays as it is.
+    Kept,
+    Active,
+    Standby,
+    /// Selected, but its work should go elsewhere if it can.
+    Lost(Displacement),
+    Out(Rejection),
+}
+
+impl<'a> Selection<'a> {
+    /// A member about which nothing is decided yet.
+    pub fn new(cx: &PlanContext<'a>, observed: &'a MemberObservation<'a>) -> Self {
+        let cluster = observed.member;
+        let stored = cx.old.and_then(|old| old.cluster(&cluster.name));
+        let old = stored.filter(|entry| *entry.membership == cluster.uid);
+        let fresh = || {
+            let new = ClusterRecord::new(cluster.name.clone(), &cluster.link.id, &cluster.uid, cx.input.now);
+            match stored.filter(|entry| entry.restored) {
+                Some(saved) => ClusterRecord { restored: true, orphan: saved.orphan, kept: saved.kept, ..new },
+                None => new,
+            }
+        };
+        Self {
+            cluster,
+            copy: &observed.observed,
+            observed,
+            stored,
+            old,
+            entry: old.cloned().unwrap_or_else(fresh),
+            recorded: old.is_some(),
+            role: Role::Kept,
+            adopts: false,
+            superseded: false,
+            may_have_run: false,
+            wanted: Wanted::No,
+            lingers: false,
+            pin: Pin::Present,
+        }
+    }
+
+    pub fn name(&self) -> &'a MemberName {
+        &self.cluster.name
+    }
+
+    pub fn is_selected(&self) -> bool {
+        matches!(self.role, Role::Active | Role::Standby | Role::Lost(_)) && !self.superseded
+    }
+
+    pub fn rejection(&self) -> Option<Rejection> {
+        if let Role::Out(rejection) = &self.role { Some(rejection.clone()) } else { None }
+    }
+
+    pub fn is_suspended(&self) -> bool {
+        self.cluster.spec.suspend
+    }
+
+    /// Whether it has given up all its work to a drain. Its entry may be no more than a reminder of that.
+    pub fn is_vacated(&self) -> bool {
+        self.old.is_some_and(|old| {
+            old.displaced == Some(Displacement::Drain) && old.replicas == Some(0) && old.leaving.is_none()
+        })
+    }
+
+    /// Whether the record gives it a place that it has not lost since.
+    pub fn is_incumbent(&self) -> bool {
+        let stays = |old: &ClusterRecord| old.leaving.as_ref().is_none_or(|it| it.cause == LeaveCause::NotInRevision);
+        self.old.is_some_and(stays) && !self.is_vacated()
+    }
+
+    /// The template that its copy is made from.
+    pub fn template<'p>(&self, placed: Placed<'p>) -> &'p Template
+    where
+        'a: 'p,
+    {
+        if let Pin::At(_, pinned) = self.pin { &pinned.template } else { placed.template }
+    }
+
+    /// Its content before any Override. An autoscaler's bounds are the present ones, since scaling is not staged.
+    pub fn base(&self, placed: Placed) -> Content {
+        self.template(placed).content_with_bounds_of(placed.template)
+    }
+
+    pub fn ours(&self) -> Option<&'a Arc<ManagedCopy>> {
+        match self.copy {
+            ObservedCopy::Managed(copy) if self.cluster.is_ready() => Some(copy),
+            _ => None,
+        }
+    }
+
+    /// Our copy, or the object that is about to become it.
+    pub fn live(&self) -> Option<&'a Live> {
+        match self.copy {
+            ObservedCopy::Absent(ExistingObject::Foreign(foreign)) if !self.is_blocked() => Some(&foreign.live),
+            _ => self.ours().map(|copy| &copy.live),
+        }
+    }
+
+    pub fn replicas(&self) -> Option<Replicas> {
+        self.live()?.vitals.replicas
+    }
+
+    /// Whether an object that is not ours has the name, and keeps it.
+    pub fn is_blocked(&self) -> bool {
+        let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = self.copy else { return false };
+        match foreign.claim {
+            Ownership::Open(_) => !self.adopts,
+            Ownership::Taken(_) | Ownership::OtherHost(_) => true,
+            Ownership::MadeForCopies => false,
+        }
+    }
+
+    /// Whether an object has the name that no user's tool has written, as only muster's release leaves one.
+    pub fn was_released(&self) -> bool {
+        let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = self.copy else { return false };
+        matches!(&foreign.claim, Ownership::Open(writers) if writers.is_empty() || writers == "released")
+    }
+
+    /// The other host whose copy has the name.
+    pub fn other_host(&self) -> Option<HostId> {
+        let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = self.copy else { return None };
+        if let Ownership::OtherHost(host) = foreign.claim { Some(host) } else { None }
+    }
+
+    /// Its entry from a backup, until it has one of its own.
+    pub fn backed_up(&self) -> Option<&'a ClusterRecord> {
+        self.stored.filter(|entry| entry.restored && self.old.is_none())
+    }
+
+    /// Whether it is certain that the member has our copy, or that it has not.
+    pub fn is_known(&self) -> bool {
+        self.cluster.is_ready() && !matches!(self.copy, ObservedCopy::Listing { .. } | ObservedCopy::Failing { .. })
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.is_known() && self.ours().is_none() && !self.observed.busy
+    }
+
+    /// Whether more work could start there now, if its content can be made.
+    pub fn is_usable(&self) -> bool {
+        let usable = !matches!(self.copy, ObservedCopy::NotServed | ObservedCopy::Absent(ExistingObject::Suspected));
+        self.is_known() && usable && !self.is_suspended() && !self.is_blocked()
+    }
+
+    /// Whether an answer is expected from it at any moment.
+    pub fn is_awaited(&self) -> bool {
+        let listing = matches!(self.copy, ObservedCopy::Listing { patient: true });
+        listing && !matches!(self.cluster.link.reach, Reach::Down { .. })
+    }
+
+    /// Whether what has the name must be read before it can be adopted.
+    pub fn is_uninspected(&self) -> bool {
+        let unchecked =
+            matches!(self.copy, ObservedCopy::Absent(ExistingObject::Unchecked | ExistingObject::Suspected));
+        self.adopts && unchecked && self.cluster.is_ready() && !self.is_suspended()
+    }
+}
+
+impl Rendered<'_> {
+    /// Whether more work can start there now.
+    pub fn is_open(&self) -> bool {
+        self.is_usable() && self.blocked.is_none()
+    }
+
+    pub fn step(&self, state: CopyState, message: impl Into<String>) -> Step {
+        let replicas = self.ours().and_then(|copy| copy.live.vitals.replicas);
+        // The last size of a member that cannot be asked is what a failover has to replace.
+        let last = self.observed.last.filter(|_| !self.is_known());
+        let status = ClusterStatus {
+            name: self.name().clone(),
+            state,
+            replicas: replicas.map(|counts| counts.desired).or(last.and_then(|last| last.replicas)),
+            ready_replicas: replicas.map(|counts| counts.ready).or(last.and_then(|last| last.replicas).map(|_| 0)),
+            autoscaled: last.map_or(self.observed.autoscaled == Some(true), |last| last.autoscaled),
+            message: message.into(),
+        };
+        Step {
+            status,
+            action: Action::None,
+            needs_propagation: false,
+            current: false,
+            counted: false,
+            serves: false,
+            behind: self.behind,
+            provisional: false,
+            leaving: false,
+            wants_capacity: false,
+            starved: false,
+            privileged: false,
+            copy: self.ours().cloned(),
+        }
+    }
+
+    /// The step for a member whose copy cannot be seen.
+    pub fn unknown(&self) -> Option<Step> {
+        Some(match (&self.cluster.link.reach, self.copy) {
+            (Reach::Down { message, .. }, _) => self.step(CopyState::Unreachable, &**message),
+            (Reach::Connecting, _) | (_, ObservedCopy::Listing { .. }) => {
+                Step { provisional: true, ..self.step(CopyState::Pending, "waiting to hear from the member") }
+            }
+            (_, ObservedCopy::Failing { reason, refused }) => {
+                let state = if *refused { CopyState::Failed } else { CopyState::Unreachable };
+                self.step(state, format!("cannot watch the member's copies: {reason}"))
+            }
+            _ => return None,
+        })
+    }
+}
+
+impl Assignment<'_> {
+    pub fn entry_mut(&mut self) -> &mut ClusterRecord {
+        &mut self.rendered.selection.entry
+    }
+
+    pub fn set_recorded(&mut self, recorded: bool) {
+        self.rendered.selection.recorded = recorded;
+    }
+
+    /// Its share, or more where it took over from an autoscaled copy.
+    pub fn size(&self) -> u32 {
+        self.entry.carried.unwrap_or(0).max(self.share)
+    }
+
+    /// Sets these fields of its content, except those that an Override has set.
+    pub fn set_fields<const N: usize>(&mut self, placed: Placed, fields: [(&str, Value); N]) {
+        let template = &self.base(placed);
+        let both = self.content.as_ref().map(|own| (own.manifest(), template.manifest()));
+        let is_free = |pointer: &str| {
+            both.as_ref().is_none_or(|(own, template)| own.pointer(pointer) == template.pointer(pointer))
+        };
+        self.rendered.content =
+            Some(self.content.as_ref().unwrap_or(template).with(fields.into_iter().filter(|(at, _)| is_free(at))));
+    }
+}
+
+impl<'a> Stop<'a> {
+    pub fn new(verdict: Verdict, members: Vec<Selection<'a>>) -> Self {
+        Self { verdict, members: members.into_iter().map(|it| Rendered::from(it).into()).collect() }
+    }
+}
+
+impl<'a> Decision<'a> {
+    pub fn new(verdict: Verdict, placement: Option<&'a ResolvedPlacement>) -> Self {
+        let (rejected, overrides) = Default::default();
+        Self { verdict, placement, governs: false, placed: None, rejected, overrides, unplaced: 0 }
+    }
+
+    pub fn releases(&self) -> bool {
+        self.placement.is_some_and(|placement| placement.rules.release)
+    }
+}
+
+impl<'a> From<Selection<'a>> for Rendered<'a> {
+    fn from(selection: Selection<'a>) -> Self {
+        Self { selection, content: None, references: None, fixed: None, blocked: None, behind: false }
+    }
+}
+
+impl<'a> From<Rendered<'a>> for Assignment<'a> {
+    fn from(rendered: Rendered<'a>) -> Self {
+        let (before, share, deficit, command, held_back) = (0, 0, 0, None, None);
+        let [yields, on_trial, wants_capacity, inspects] = [false; 4];
+        Self { rendered, before, share, yields, command, deficit, on_trial, held_back, wants_capacity, inspects }
+    }
+}
+
+impl<'a> Deref for Rendered<'a> {
+    type Target = Selection<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.selection
+    }
+}
+
+impl<'a> Deref for Assignment<'a> {
+    type Target = Rendered<'a>;
+
+    fn deref(&self) -> &Self::Target {
+        &self.rendered
+    }
+}

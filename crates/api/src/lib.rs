@@ -36,20 +36,20 @@ pub use overrides::{
     OverrideStatus, PatchStep, PatchVerb,
 };
 pub use placement::{
-    ClusterChoice, ClusterPlacement, ClusterPlacementSpec, ClusterResourceSelector, ClusterSet, ConflictPolicy,
-    CopyFailure, DriftPolicy, OnDelete, Placement, PlacementRules, PlacementSpec, PlacementStatus, ResourceSelector,
+    ClusterChoice, ClusterPlacement, ClusterPlacementSpec, ClusterResourceSelector, ConflictPolicy, CopyFailure,
+    DriftPolicy, Placement, PlacementRules, PlacementSpec, PlacementStatus, ResourceSelector,
 };
 pub use presence::Presence;
 pub use propagation::{
-    ClusterRecord, ClusterStatus, CopyState, DependencyRecord, Displacement, LeaveCause, Leaving, Limit, Outcome,
-    PlacementRef, Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
+    ClusterRecord, ClusterStatus, CopyState, DependencyRecord, Displacement, LeaveCause, Leaving, Limit, OnDelete,
+    Outcome, PlacementRef, Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
 };
 pub use replicas::{Failover, Preference, ReplicaMode, ReplicaRules};
 pub use rollout::{
     OnFailure, Phase, PlacementRollout, RevisionOutcome, RevisionRecord, RolloutMember, RolloutRules, RolloutSpec,
     RolloutSummary, Stage, Task,
 };
-pub use selector::{LabelSelector, Labels, Operator, Requirement};
+pub use selector::{ClusterSet, LabelSelector, Labels, Operator, Requirement};
 pub use taint::{Taint, TaintEffect, Toleration, TolerationOperator};
 pub use time::{Span, Time};
 

@@ -3,8 +3,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Conditions, CopyState, Failover, LabelSelector, Labels, MemberName, ReplicaRules, ResourceRef, RolloutRules,
-    RolloutSummary, Toleration, is_default,
+    ClusterSet, Conditions, CopyState, Failover, LabelSelector, MemberName, OnDelete, ReplicaRules, ResourceRef,
+    RolloutRules, RolloutSummary, Toleration, is_default,
 };
 
 /// Which objects go to which members, and how.
@@ -169,26 +169,6 @@ pub struct ClusterChoice {
     pub standby: Option<ClusterSet>,
 }
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct ClusterSet {
-    /// Only these members. An empty list means none.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub names: Option<Vec<MemberName>>,
-    /// Only members with these labels.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub selector: Option<LabelSelector>,
-}
-
-impl ClusterSet {
-    pub fn names(&self, member: &MemberName) -> bool {
-        self.names.as_ref().is_none_or(|names| names.contains(member))
-    }
-
-    pub fn selects(&self, labels: &Labels) -> bool {
-        self.selector.as_ref().is_none_or(|selector| selector.matches(labels))
-    }
-}
-
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum ConflictPolicy {
     #[default]
@@ -201,12 +181,6 @@ pub enum DriftPolicy {
     #[default]
     Repair,
     Report,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum OnDelete {
-    Delete,
-    Orphan,
 }
 
 /// How the objects that it governs are doing.

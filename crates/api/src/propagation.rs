@@ -4,7 +4,7 @@ use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, GroupKind, MemberName, ObjectKey, OnDelete, ResourceRef, Time, is_default};
+use crate::{Conditions, GroupKind, MemberName, ObjectKey, ResourceRef, Time, is_default};
 
 /// What muster must remember about one template, even across a crash. muster writes it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -421,4 +421,10 @@ impl fmt::Display for CopyState {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&format!("{self:?}"))
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum OnDelete {
+    Delete,
+    Orphan,
 }

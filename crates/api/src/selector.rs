@@ -3,6 +3,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use crate::MemberName;
+
 pub type Labels = BTreeMap<String, String>;
 
 /// Matches labels as a Kubernetes label selector does. An empty one matches everything.
@@ -59,6 +61,26 @@ impl Requirement {
             Operator::Exists => value.is_some(),
             Operator::DoesNotExist => value.is_none(),
         }
+    }
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct ClusterSet {
+    /// Only these members. An empty list means none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub names: Option<Vec<MemberName>>,
+    /// Only members with these labels.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub selector: Option<LabelSelector>,
+}
+
+impl ClusterSet {
+    pub fn names(&self, member: &MemberName) -> bool {
+        self.names.as_ref().is_none_or(|names| names.contains(member))
+    }
+
+    pub fn selects(&self, labels: &Labels) -> bool {
+        self.selector.as_ref().is_none_or(|selector| selector.matches(labels))
     }
 }
 

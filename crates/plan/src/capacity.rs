@@ -4,6 +4,7 @@
 //! whose refusals come back as feedback.
 
 mod constraint;
+mod node;
 mod quota;
 mod requests;
 #[cfg(test)]
@@ -11,47 +12,8 @@ mod tests;
 
 use serde_json::Value;
 
-use self::constraint::{Labels, NodeFilter, Taint};
-pub use self::{quota::Quota, requests::Requests};
-use crate::health::condition::Conditions;
-
-/// What scheduling needs to know of a node. A heartbeat leaves it equal.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Node {
-    name: Box<str>,
-    allocatable: Requests,
-    labels: Labels,
-    taints: Box<[Taint]>,
-    ready: bool,
-}
-
-impl Node {
-    /// Reads a Node object.
-    pub fn read(node: &Value) -> Node {
-        Node {
-            name: node["metadata"]["name"].as_str().unwrap_or_default().into(),
-            allocatable: Requests::read(&node["status"]["allocatable"]),
-            labels: Labels::read(&node["metadata"]["labels"]),
-            taints: Taint::of_node(node),
-            ready: Conditions::of(node).with("Ready", "True").is_some(),
-        }
-    }
-
-    /// What it offers to pods in all.
-    pub fn allocatable(&self) -> &Requests {
-        &self.allocatable
-    }
-
-    /// The value of one of its labels.
-    pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key)
-    }
-
-    /// Whether its Ready condition is true.
-    pub fn is_ready(&self) -> bool {
-        self.ready
-    }
-}
+use self::constraint::NodeFilter;
+pub use self::{node::Node, quota::Quota, requests::Requests};
 
 /// What a pod needs of a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -76,12 +38,11 @@ impl PodShape {
 /// which says nothing about a member that adds them on demand.
 pub fn room<'a>(shape: &PodShape, nodes: impl Iterator<Item = (&'a Node, &'a Requests)>) -> Option<u32> {
     let on_node = |(node, in_use): (&Node, &Requests)| {
-        if node.ready && shape.filter.admits(node) { shape.requests.times_within(&node.allocatable, in_use) } else { 0 }
+        if node.is_ready() && shape.filter.admits(node) {
+            shape.requests.times_within(node.allocatable(), in_use)
+        } else {
+            0
+        }
     };
     nodes.map(on_node).reduce(u32::saturating_add)
-}
-
-/// The items of a list, or none if it is not one.
-fn items(list: &Value) -> impl Iterator<Item = &Value> {
-    list.as_array().into_iter().flatten()
 }

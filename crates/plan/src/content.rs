@@ -8,8 +8,7 @@ use serde_json::Value;
 
 use crate::{
     identity::HostId,
-    json::{digest, put, text},
-    pods::child,
+    json::{child, digest, put, text},
 };
 
 /// A manifest without its replica count, kept as text. `Debug` shows only its digest, since it may be a Secret.

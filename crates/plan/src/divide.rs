@@ -10,7 +10,7 @@ use crate::tiebreak::tiebreak;
 
 /// One member's part in a division.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Claim<'a> {
+pub struct ShareClaim<'a> {
     /// Its name, which breaks ties.
     pub member: &'a str,
     /// With zero it gains nothing beyond `min`, and is the first to lose what it has.
@@ -36,7 +36,7 @@ pub struct Division {
 
 /// Divides `total` replicas of `object`. Without `rebalance`, a replica moves only to satisfy a bound.
 /// If the minimums exceed the total, the total is divided within them.
-pub fn divide(object: &str, total: u32, claims: &[Claim], rebalance: bool) -> Division {
+pub fn divide(object: &str, total: u32, claims: &[ShareClaim], rebalance: bool) -> Division {
     let mut ranges: Vec<_> = claims.iter().map(|claim| Range::of(object, claim)).collect();
     let short_of_minimums = sum(&ranges, |range| range.least) > u64::from(total);
     let mut starts = Vec::with_capacity(claims.len());
@@ -71,7 +71,7 @@ const PRICE_BITS: u32 = 32;
 const HIGHEST_PRICE: u128 = 1 << (33 + PRICE_BITS);
 
 impl Range {
-    fn of(object: &str, claim: &Claim) -> Self {
+    fn of(object: &str, claim: &ShareClaim) -> Self {
         let most = claim.max.unwrap_or(u32::MAX).min(claim.capacity.unwrap_or(u32::MAX));
         Self { least: claim.min.min(most), most, weight: claim.weight, tiebreak: tiebreak(object, claim.member) }
     }

@@ -5,6 +5,7 @@ use std::{collections::BTreeSet, sync::Arc, time::Duration};
 use muster_api::{ClusterStatus, Labels, Leaving, MemberName, ObjectKey, Presence, Propagation, PropagationSpec, Time};
 use serde_json::Value;
 
+pub use crate::placement::Holder;
 use crate::{
     copy::{Foreign, ManagedCopy},
     identity::Identity,
@@ -45,12 +46,6 @@ pub struct Input<'a> {
     /// Field sets that are known to hold all of a content.
     pub intact: &'a [IntactFields],
     pub related: Related<'a>,
-}
-
-#[derive(Clone, Copy)]
-pub struct Holder<'a> {
-    pub key: &'a ObjectKey,
-    pub labels: &'a Labels,
 }
 
 #[derive(Clone, Copy, Default)]

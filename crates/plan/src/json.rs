@@ -71,3 +71,24 @@ pub fn put(object: &mut Value, pointer: &str, value: Value) {
     }
     *place = value;
 }
+
+/// The JSON pointer to a field of the map at `pointer`.
+pub fn child(pointer: &str, field: &str) -> String {
+    format!("{pointer}/{}", field.replace('~', "~0").replace('/', "~1"))
+}
+
+/// Removes the field unless the change from `before` set it.
+pub(crate) fn cut_untouched(before: &Value, after: &mut Value, pointer: &str) {
+    if before.pointer(pointer) == after.pointer(pointer) {
+        cut(after, pointer);
+    }
+}
+
+/// Visits each item of a list that was there before too.
+pub(crate) fn each_kept(before: &Value, after: &mut Value, list: &str, key: &str, visit: impl Fn(&Value, &mut Value)) {
+    for item in after.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
+        if let Some(was) = items(&before[list]).iter().find(|was| was[key] == item[key]) {
+            visit(was, item);
+        }
+    }
+}

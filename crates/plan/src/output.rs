@@ -1,18 +1,14 @@
 //! A template's plan: what to record, what to do in each member, and why.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt,
-    sync::Arc,
-};
+use std::{fmt, sync::Arc};
 
 use muster_api::{ClusterStatus, CopyState, MemberName, PropagationSpec, Stray, Taint, Time};
 
+pub use crate::overrides::outcome::{ImageMatch, OverrideOutcome};
 use crate::{
     content::Desired,
     copy::{Live, ManagedCopy},
     input::IntactFields,
-    overrides::OverrideId,
     placement::PlacementId,
 };
 
@@ -82,39 +78,6 @@ pub enum Verdict {
     /// It was placed as a dependency, and nothing brings it along any more.
     Unneeded,
     Deleted,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct OverrideOutcome {
-    pub id: OverrideId,
-    /// The members that one of its rules applies to.
-    pub members: Vec<MemberName>,
-    /// Those of them whose copy it leaves as it was.
-    pub unchanged: Vec<MemberName>,
-    pub failures: Vec<(MemberName, String)>,
-    /// For each image that those rules name.
-    pub images: BTreeMap<String, ImageMatch>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
-pub struct ImageMatch {
-    /// Some container has the image.
-    pub found: bool,
-    /// If none has, the images that they have.
-    pub others: BTreeSet<String>,
-}
-
-impl ImageMatch {
-    pub fn add(&mut self, more: &Self) {
-        self.found |= more.found;
-        if self.found { self.others.clear() } else { self.others.extend(more.others.iter().cloned()) }
-    }
-}
-
-impl OverrideOutcome {
-    pub fn new(id: OverrideId) -> Self {
-        Self { id, members: Vec::new(), unchanged: Vec::new(), failures: Vec::new(), images: BTreeMap::new() }
-    }
 }
 
 #[derive(Clone, Debug)]

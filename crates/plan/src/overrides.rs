@@ -5,6 +5,7 @@
 mod guard;
 mod images;
 mod merge;
+pub(crate) mod outcome;
 mod rule;
 mod settle;
 #[cfg(test)]
@@ -19,33 +20,14 @@ use std::{
 use muster_api::{ClusterOverride, ClusterSet, GroupKind, Labels, MemberName, Override, OverrideRule, OverrideStatus};
 use serde_json::{Value, json};
 
-use self::{rule::Rule, variables::Variables};
+pub use self::outcome::OverrideId;
+use self::{outcome::OverrideOutcome, rule::Rule, variables::Variables};
 use crate::{
-    input::Holder,
     json::{digest, text},
     member::{Member, Relabel},
-    output::OverrideOutcome,
-    placement::{PlacementId, Selector, Subject},
+    placement::{Holder, PlacementId, Selector, Subject},
     selector_index::Selecting,
 };
-
-/// Names a customiser. The namespace is empty for a ClusterOverride.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct OverrideId(pub PlacementId);
-
-impl OverrideId {
-    pub fn new(namespace: Arc<str>, name: Arc<str>) -> Self {
-        Self(PlacementId { namespace, name })
-    }
-}
-
-impl std::ops::Deref for OverrideId {
-    type Target = PlacementId;
-
-    fn deref(&self) -> &PlacementId {
-        &self.0
-    }
-}
 
 impl Selecting for OverridePolicy {
     fn id(&self) -> &PlacementId {
@@ -54,15 +36,6 @@ impl Selecting for OverridePolicy {
 
     fn selectors(&self) -> &[Selector] {
         &self.resources
-    }
-}
-
-impl fmt::Display for OverrideId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &*self.namespace {
-            "" => write!(f, "ClusterOverride {}", self.name),
-            namespace => write!(f, "Override {namespace}/{}", self.name),
-        }
     }
 }
 
@@ -206,7 +179,7 @@ fn read_rules(given: Vec<OverrideRule>) -> Result<Vec<Rule>, String> {
     rules.map(|(index, rule)| Rule::read(rule).map_err(|problem| in_rule(index, &problem))).collect()
 }
 
-macro_rules! customiser_from {
+macro_rules! policy_from {
     ($kind:ty) => {
         impl From<$kind> for OverridePolicy {
             fn from(object: $kind) -> Self {
@@ -231,5 +204,5 @@ macro_rules! customiser_from {
     };
 }
 
-customiser_from!(Override);
-customiser_from!(ClusterOverride);
+policy_from!(Override);
+policy_from!(ClusterOverride);

@@ -5,7 +5,7 @@
 
 use serde_json::{Value, json};
 
-use crate::pods::child;
+use crate::json::child;
 
 /// Sets the content. With `same_spec` it also requires the generation.
 pub fn content(live: &Value, wanted: &Value, same_spec: bool) -> Value {

@@ -7,7 +7,7 @@ use muster_api::{
     PlacementRules, PlacementStatus, ResourceSelector, Time,
 };
 
-use crate::{input::Holder, member::Relabel};
+use crate::member::Relabel;
 
 /// Names a policy. The namespace is empty for a ClusterPlacement.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -68,6 +68,13 @@ pub struct Subject<'a> {
     pub labels: &'a Labels,
     /// The labels of [`ObjectKey::home`].
     pub home_labels: Option<&'a Labels>,
+}
+
+/// The Bundle or ClusterBundle that holds a template.
+#[derive(Clone, Copy)]
+pub struct Holder<'a> {
+    pub key: &'a ObjectKey,
+    pub labels: &'a Labels,
 }
 
 impl From<ClusterResourceSelector> for Selector {
@@ -175,17 +182,7 @@ impl ResolvedPlacement {
     }
 }
 
-impl crate::selector_index::Selecting for ResolvedPlacement {
-    fn id(&self) -> &PlacementId {
-        &self.id
-    }
-
-    fn selectors(&self) -> &[Selector] {
-        &self.resources
-    }
-}
-
-macro_rules! policy_from {
+macro_rules! placement_from {
     ($kind:ty, $enforced:expr) => {
         impl From<$kind> for ResolvedPlacement {
             fn from(object: $kind) -> Self {
@@ -209,5 +206,5 @@ macro_rules! policy_from {
     };
 }
 
-policy_from!(Placement, |_| false);
-policy_from!(ClusterPlacement, |placement| placement.spec.enforced);
+placement_from!(Placement, |_| false);
+placement_from!(ClusterPlacement, |placement| placement.spec.enforced);

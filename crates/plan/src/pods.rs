@@ -1,29 +1,20 @@
-//! Finds the pod specs in an object.
+//! Finds the pod specs in an object of a custom kind.
 
-use muster_api::GroupKind;
 use serde_json::Value;
 
-use crate::{health::is_built_in, json::items, kinds};
+use crate::json::{child, items};
 
 /// The lists of containers in a pod spec.
 pub const CONTAINERS: [&str; 3] = ["containers", "initContainers", "ephemeralContainers"];
 
-/// A JSON pointer to each pod spec. In a custom kind, that is any map with a list of `containers`.
-pub fn specs(kind: &GroupKind, object: &Value) -> Vec<String> {
-    if is_built_in(&kind.group) {
-        return kinds::kind_rules(kind).pod_spec.map(str::to_owned).into_iter().collect();
-    }
+/// A JSON pointer to each map that has a list of `containers`.
+pub fn find_specs(object: &Value) -> Vec<String> {
     let mut found = Vec::new();
     let body = object.as_object().into_iter().flatten().filter(|(name, _)| !matches!(&***name, "metadata" | "status"));
     for (name, value) in body {
         search(value, child("", name), &mut found);
     }
     found
-}
-
-/// The JSON pointer to a field of the map at `pointer`.
-pub fn child(pointer: &str, field: &str) -> String {
-    format!("{pointer}/{}", field.replace('~', "~0").replace('/', "~1"))
 }
 
 fn search(value: &Value, pointer: String, found: &mut Vec<String>) {

@@ -8,12 +8,22 @@ use std::{
 
 use muster_api::{GroupKind, Labels, ObjectKey};
 
-use crate::placement::{PlacementId, Selector};
+use crate::placement::{PlacementId, ResolvedPlacement, Selector};
 
 /// A policy that has resource selectors.
 pub trait Selecting {
     fn id(&self) -> &PlacementId;
     fn selectors(&self) -> &[Selector];
+}
+
+impl Selecting for ResolvedPlacement {
+    fn id(&self) -> &PlacementId {
+        &self.id
+    }
+
+    fn selectors(&self) -> &[Selector] {
+        &self.resources
+    }
 }
 
 /// Each selector is filed under its kind, its namespace, and its name or first label. `None` stands for any.

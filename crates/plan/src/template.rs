@@ -148,7 +148,8 @@ impl Template {
         let kind_rules = kinds::kind_rules(&kind);
         let metadata = &object["metadata"];
         let replicas_at = replicas_at(&kind, scale);
-        let barred = kinds::barred(&kind)
+        let barred = kind_rules
+            .barred
             .or_else(|| controller(object).map(|_| "a controller owns it"))
             .or_else(|| is_copy(object).then_some("it is itself a copy that muster made"))
             .or_else(|| {

@@ -9,6 +9,7 @@ mod tests;
 
 use std::{collections::HashMap, sync::Arc};
 
+use k8s_openapi::api::rbac::v1::{self as rbac, PolicyRule, RoleRef};
 use muster_api::{
     ConflictPolicy, GROUP, GroupKind, OnDelete,
     rights::{OPERATOR_VERB, ORDINARY_KINDS},
@@ -16,8 +17,8 @@ use muster_api::{
 use serde::Deserialize;
 
 use crate::{
-    input::Holder,
-    placement::{ResolvedPlacement, Subject},
+    kinds::kind_rules,
+    placement::{Holder, ResolvedPlacement, Subject},
 };
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,41 +35,18 @@ pub enum Access {
 pub const RBAC: &str = "rbac.authorization.k8s.io";
 
 /// A Role or a ClusterRole.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Deserialize)]
 pub struct Role {
-    rules: Option<Vec<Rule>>,
-}
-
-#[derive(Clone, Debug, Default, PartialEq, Eq, Deserialize)]
-#[serde(rename_all = "camelCase", default)]
-struct Rule {
-    api_groups: Vec<Box<str>>,
-    resources: Vec<Box<str>>,
-    resource_names: Vec<Box<str>>,
-    verbs: Vec<Box<str>>,
+    rules: Option<Vec<PolicyRule>>,
 }
 
 /// A RoleBinding or a ClusterRoleBinding.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Deserialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Binding {
     pub role_ref: RoleRef,
     #[serde(default)]
-    subjects: Vec<Grantee>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-pub struct RoleRef {
-    pub kind: Box<str>,
-    pub name: Box<str>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
-struct Grantee {
-    kind: Box<str>,
-    name: Box<str>,
-    #[serde(default)]
-    namespace: Box<str>,
+    subjects: Vec<rbac::Subject>,
 }
 
 /// A binding that holds in the namespace, with its role.
@@ -79,14 +57,16 @@ pub struct Grant {
 }
 
 impl Grant {
-    fn rules(&self, verb: &str, group: &str, resource: &str) -> impl Iterator<Item = &Rule> {
-        let has = |list: &[Box<str>], wanted: &str| list.iter().any(|it| &**it == wanted || &**it == "*");
-        let rules = self.role.rules.iter().flatten();
-        rules.filter(move |it| has(&it.verbs, verb) && has(&it.api_groups, group) && has(&it.resources, resource))
+    fn rules(&self, verb: &str, group: &str, resource: &str) -> impl Iterator<Item = &PolicyRule> {
+        let has =
+            |list: Option<&Vec<String>>, wanted: &str| list.into_iter().flatten().any(|it| it == wanted || it == "*");
+        self.role.rules.iter().flatten().filter(move |it| {
+            has(Some(&it.verbs), verb) && has(it.api_groups.as_ref(), group) && has(it.resources.as_ref(), resource)
+        })
     }
 
     fn allows(&self, verb: &str, group: &str, resource: &str) -> bool {
-        self.rules(verb, group, resource).any(|rule| rule.resource_names.is_empty())
+        self.rules(verb, group, resource).any(|rule| rule.resource_names.as_ref().is_none_or(Vec::is_empty))
     }
 
     fn makes_author(&self) -> bool {
@@ -97,12 +77,13 @@ impl Grant {
 /// The least access to a resource among those who may write Placements, operators aside. A user's groups are not known
 /// here, so each subject of a binding has only what is bound to it, or to everyone.
 pub fn least_access(grants: &[Grant], group: &str, resource: &str) -> Access {
-    let mut held = HashMap::<&Grantee, Vec<&Grant>>::new();
+    let mut held = HashMap::<_, Vec<&Grant>>::new();
     for grant in grants {
-        grant.binding.subjects.iter().for_each(|grantee| held.entry(grantee).or_default().push(grant));
+        for it in &grant.binding.subjects {
+            held.entry((&*it.kind, &*it.name, it.namespace.as_deref().unwrap_or_default())).or_default().push(grant);
+        }
     }
-    let everyone = Grantee { kind: "Group".into(), name: "system:authenticated".into(), namespace: "".into() };
-    let common = held.get(&everyone).map_or(&[][..], Vec::as_slice);
+    let common = held.get(&("Group", "system:authenticated", "")).map_or(&[][..], Vec::as_slice);
     let access = |own: &Vec<&Grant>| {
         let may = |verb| own.iter().chain(common).any(|grant| grant.allows(verb, group, resource));
         let is_operator = own.iter().any(|it| it.cluster_wide && it.allows(OPERATOR_VERB, GROUP, "clusterbundles"));
@@ -170,9 +151,7 @@ impl<'a> Contest<'a> {
 
     /// Those that select the template, best first.
     pub fn ranked(&self, tenants: Access) -> Vec<&'a Arc<ResolvedPlacement>> {
-        // Limits are there to bind tenants, also those whose rights do not come from RBAC.
-        let kind = &self.template.key.kind;
-        let is_limit = kind.is("", "ResourceQuota") || kind.is("", "LimitRange");
+        let is_limit = kind_rules(&self.template.key.kind).binds_tenants;
         let needed = if self.is_bundled_grant() { Access::Full } else { Access::Write };
         let yields = |placement: &ResolvedPlacement| !self.is_checked(placement) && (is_limit || tenants < needed);
         let mut selecting = Vec::from_iter(self.selecting());

@@ -1,105 +1,33 @@
 //! Which nodes a pod may run on: node name, node selector, required node affinity and tolerations.
 
+use muster_api::{TaintEffect, Toleration, TolerationOperator};
+use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Node, items};
-
-fn text(value: &Value) -> Box<str> {
-    value.as_str().unwrap_or_default().into()
-}
-
-/// Keys and values, sorted.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Labels(Box<[(Box<str>, Box<str>)]>);
-
-impl Labels {
-    pub fn read(labels: &Value) -> Self {
-        let pairs = labels.as_object().into_iter().flatten();
-        let mut pairs: Box<[(Box<str>, _)]> = pairs.map(|(key, value)| (key.as_str().into(), text(value))).collect();
-        pairs.sort_unstable();
-        Self(pairs)
-    }
-
-    pub fn get(&self, key: &str) -> Option<&str> {
-        self.0.binary_search_by(|(other, _)| (**other).cmp(key)).ok().map(|index| &*self.0[index].1)
-    }
-}
-
-/// A taint that keeps new pods away.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(super) struct Taint {
-    key: Box<str>,
-    value: Box<str>,
-    effect: Box<str>,
-}
-
-impl Taint {
-    pub fn of_node(node: &Value) -> Box<[Self]> {
-        let spec = &node["spec"];
-        // The scheduler treats a cordon as this taint, whether or not a controller has added it yet.
-        let cordon = (spec["unschedulable"] == true).then(|| Self {
-            key: "node.kubernetes.io/unschedulable".into(),
-            value: "".into(),
-            effect: "NoSchedule".into(),
-        });
-        items(&spec["taints"])
-            .filter(|taint| taint["effect"] != "PreferNoSchedule")
-            .map(Self::read)
-            .chain(cordon)
-            .collect()
-    }
-
-    fn read(taint: &Value) -> Self {
-        Self { key: text(&taint["key"]), value: text(&taint["value"]), effect: text(&taint["effect"]) }
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-struct Toleration {
-    /// An empty key or effect stands for any.
-    pattern: Taint,
-    any_value: bool,
-}
-
-impl Toleration {
-    fn tolerates(&self, taint: &Taint) -> bool {
-        let Taint { key, value, effect } = &self.pattern;
-        (key.is_empty() || *key == taint.key)
-            && (effect.is_empty() || *effect == taint.effect)
-            && (self.any_value || *value == taint.value)
-    }
-}
-
-#[derive(Clone, Debug, PartialEq, Eq)]
-enum Subject {
-    Label(Box<str>),
-    /// The only field that `matchFields` takes.
-    Name,
-}
+use super::node::{Labels, Node};
+use crate::json::{items, text};
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 struct Requirement {
-    subject: Subject,
+    /// `None` stands for the node's name, the only field that `matchFields` takes.
+    label: Option<Box<str>>,
     operator: Box<str>,
     values: Box<[Box<str>]>,
 }
 
 impl Requirement {
     fn of_term(term: &Value) -> Box<[Self]> {
-        let read = |subject, requirement: &Value| Self {
-            subject,
-            operator: text(&requirement["operator"]),
-            values: items(&requirement["values"]).map(text).collect(),
+        let read = |label, requirement: &Value| Self {
+            label,
+            operator: text(&requirement["operator"]).into(),
+            values: items(&requirement["values"]).iter().map(|it| text(it).into()).collect(),
         };
-        let labels = items(&term["matchExpressions"]).map(|one| read(Subject::Label(text(&one["key"])), one));
-        labels.chain(items(&term["matchFields"]).map(|one| read(Subject::Name, one))).collect()
+        let labels = items(&term["matchExpressions"]).iter().map(|one| read(Some(text(&one["key"]).into()), one));
+        labels.chain(items(&term["matchFields"]).iter().map(|one| read(None, one))).collect()
     }
 
     fn holds(&self, node: &Node) -> bool {
-        let actual = match &self.subject {
-            Subject::Label(key) => node.labels.get(key),
-            Subject::Name => Some(&*node.name),
-        };
+        let actual = self.label.as_ref().map_or(Some(&*node.name), |key| node.labels.get(key));
         let listed = || self.values.iter().any(|value| Some(&**value) == actual);
         let numbers = || Some((actual?.parse::<i64>().ok()?, self.values.first()?.parse::<i64>().ok()?));
         match &*self.operator {
@@ -127,13 +55,12 @@ pub(super) struct NodeFilter {
 impl NodeFilter {
     pub fn read(pod_spec: &Value) -> Self {
         let required = &pod_spec["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
-        let terms = || items(&required["nodeSelectorTerms"]).map(Requirement::of_term).collect();
-        let toleration = |one| Toleration { pattern: Taint::read(one), any_value: one["operator"] == "Exists" };
+        let terms = || items(&required["nodeSelectorTerms"]).iter().map(Requirement::of_term).collect();
         Self {
-            name: text(&pod_spec["nodeName"]),
+            name: text(&pod_spec["nodeName"]).into(),
             selector: Labels::read(&pod_spec["nodeSelector"]),
             affinity: required.is_object().then(terms),
-            tolerations: items(&pod_spec["tolerations"]).map(toleration).collect(),
+            tolerations: items(&pod_spec["tolerations"]).iter().filter_map(toleration).collect(),
         }
     }
 
@@ -144,4 +71,15 @@ impl NodeFilter {
             && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(|term| holds(term)))
             && node.taints.iter().all(|taint| self.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
     }
+}
+
+/// `None` for one of `PreferNoSchedule`, which keeps no pod away. An empty key or effect stands for any.
+fn toleration(given: &Value) -> Option<Toleration> {
+    let (key, effect) = (text(&given["key"]), &given["effect"]);
+    Some(Toleration {
+        key: (!key.is_empty()).then(|| key.into()),
+        operator: TolerationOperator::deserialize(&given["operator"]).unwrap_or_default(),
+        value: text(&given["value"]).into(),
+        effect: if text(effect).is_empty() { None } else { Some(TaintEffect::deserialize(effect).ok()?) },
+    })
 }

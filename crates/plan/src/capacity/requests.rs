@@ -4,8 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::Value;
 
-use super::items;
-use crate::quantity;
+use crate::{json::items, quantity};
 
 /// Amounts of resources. Only those beyond CPU, memory and pods allocate.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -30,7 +29,7 @@ impl Requests {
                 running = so_far;
             }
         }
-        items(&pod_spec["containers"]).for_each(|container| running.add(&Self::of_container(container)));
+        items(&pod_spec["containers"]).iter().for_each(|container| running.add(&Self::of_container(container)));
         running.combine(&starting, u64::max);
 
         // A pod-level request replaces the containers', and a pod-level limit stands in where there is neither.
@@ -44,18 +43,15 @@ impl Requests {
     /// The sum of a pod's containers' limits.
     pub(super) fn limits_of(pod_spec: &Value) -> Requests {
         let mut limits = Requests::default();
-        items(&pod_spec["containers"]).for_each(|container| limits.add(&Self::read(&container["resources"]["limits"])));
+        items(&pod_spec["containers"])
+            .iter()
+            .for_each(|container| limits.add(&Self::read(&container["resources"]["limits"])));
         limits
     }
 
     /// Adds `other`, saturating.
     pub fn add(&mut self, other: &Requests) {
         self.combine(other, u64::saturating_add);
-    }
-
-    /// Takes back what [`Requests::add`] added.
-    pub fn subtract(&mut self, other: &Requests) {
-        self.combine(other, u64::saturating_sub);
     }
 
     /// The amount of a resource: thousandths of a core for `cpu`, and whole units for any other.

@@ -65,12 +65,10 @@ fn a_pod_requests_what_the_scheduler_would_count() {
 }
 
 #[test]
-fn subtracting_a_pod_undoes_adding_it() {
+fn adding_a_pod_to_nothing_gives_its_requests() {
     let (pod, mut in_use) = (Requests::of_pod(&asking(json!({"cpu": 1, "example.com/gpu": 1}))), Requests::default());
     in_use.add(&pod);
     assert_eq!(in_use, pod);
-    in_use.subtract(&pod);
-    assert_eq!(in_use, Requests::default());
 }
 
 #[test]

@@ -7,25 +7,25 @@ use super::*;
 
 const MEMBERS: [&str; 6] = ["a", "b", "c", "d", "e", "f"];
 
-fn weighted(weights: &[u32]) -> Vec<Claim<'static>> {
-    let claim = |(&weight, member)| Claim { member, weight, min: 0, max: None, capacity: None, current: 0 };
+fn weighted(weights: &[u32]) -> Vec<ShareClaim<'static>> {
+    let claim = |(&weight, member)| ShareClaim { member, weight, min: 0, max: None, capacity: None, current: 0 };
     weights.iter().zip(MEMBERS).map(claim).collect()
 }
 
-fn holding(claims: &[Claim<'static>], shares: &[u32]) -> Vec<Claim<'static>> {
-    claims.iter().zip(shares).map(|(claim, &current)| Claim { current, ..*claim }).collect()
+fn holding(claims: &[ShareClaim<'static>], shares: &[u32]) -> Vec<ShareClaim<'static>> {
+    claims.iter().zip(shares).map(|(claim, &current)| ShareClaim { current, ..*claim }).collect()
 }
 
-fn most(claim: &Claim) -> u32 {
+fn most(claim: &ShareClaim) -> u32 {
     claim.max.into_iter().chain(claim.capacity).min().unwrap_or(u32::MAX)
 }
 
-fn least(claim: &Claim) -> u32 {
+fn least(claim: &ShareClaim) -> u32 {
     claim.min.min(most(claim))
 }
 
 /// The definition: one replica at a time, to the highest quotient or from the lowest.
-fn step_by_step(total: u32, claims: &[Claim], rebalance: bool) -> Vec<u32> {
+fn step_by_step(total: u32, claims: &[ShareClaim], rebalance: bool) -> Vec<u32> {
     let short = claims.iter().map(least).sum::<u32>() > total;
     let bounds =
         |index: usize| if short { (0, least(&claims[index])) } else { (least(&claims[index]), most(&claims[index])) };
@@ -91,14 +91,14 @@ fn a_thousand_single_replicas_spread_evenly() {
 }
 
 /// Claims whose counts go up to `size`.
-fn claims(size: u32) -> impl Strategy<Value = Vec<Claim<'static>>> {
+fn claims(size: u32) -> impl Strategy<Value = Vec<ShareClaim<'static>>> {
     let weight = prop_oneof![4 => 0..6u32, 1 => any::<u32>(), 1 => u32::MAX - 3..=u32::MAX];
     let limit = || prop::option::weighted(0.3, 0..=size);
     let claim = (weight, prop_oneof![Just(0), 0..=size / 2], limit(), limit(), 0..=size);
     prop::collection::vec(claim, 0..=MEMBERS.len()).prop_map(|claims| {
         let named = claims.into_iter().zip(MEMBERS);
         named
-            .map(|((weight, min, max, capacity, current), member)| Claim {
+            .map(|((weight, min, max, capacity, current), member)| ShareClaim {
                 member,
                 weight,
                 min,
@@ -111,7 +111,7 @@ fn claims(size: u32) -> impl Strategy<Value = Vec<Claim<'static>>> {
 }
 
 /// Claims and two totals, small or huge.
-fn cases() -> impl Strategy<Value = (Vec<Claim<'static>>, u32, u32)> {
+fn cases() -> impl Strategy<Value = (Vec<ShareClaim<'static>>, u32, u32)> {
     prop_oneof![(claims(20), 0..80u32, 0..80u32), (claims(u32::MAX), any::<u32>(), any::<u32>())]
 }
 

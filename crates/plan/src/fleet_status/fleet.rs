@@ -3,13 +3,43 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::{CopyStatus, Spread};
-use crate::health::condition::Conditions;
-use crate::health::{Health, Vitals};
+use crate::health::{
+    condition::Conditions,
+    vitals::{Health, Vitals},
+};
+
+/// What is known of one member's copy.
+#[derive(Clone, Copy, Debug)]
+pub struct CopyStatus<'a> {
+    /// The member's name.
+    pub member: &'a str,
+    /// `None` if there is no copy yet. Ignored while the member is unreachable.
+    pub vitals: Option<&'a Vitals>,
+    /// Whether the member answers.
+    pub reachable: bool,
+    /// Whether the copy holds the template's present content.
+    pub current: bool,
+    /// False for a leaving, failed-over or standby copy. It adds its replicas to a sum, but is never the worst
+    /// member and never holds back `observedGeneration`.
+    pub counted: bool,
+    /// Whether traffic should go there. False for a member that is being drained or left, or that stands by.
+    pub serves: bool,
+}
+
+/// How the template's replicas relate to its copies'.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Spread {
+    /// Each member runs them all.
+    Duplicated,
+    /// The members run them together. If they ask for fewer than the template, that is taken as an autoscaler's will.
+    Divided,
+    /// Divided, but `unplaced` replicas fit nowhere. With any unplaced, the template is not healthy.
+    PartlyDivided { unplaced: u32 },
+}
 
 /// How a copy stands, from best to worst.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub(super) enum Standing {
+pub(crate) enum Standing {
     Completed,
     Ready,
     Progressing,
@@ -47,7 +77,7 @@ impl<'a> CopyStatus<'a> {
     }
 }
 
-pub(super) struct Fleet<'a> {
+pub(crate) struct Fleet<'a> {
     pub template: &'a Value,
     pub spread: Spread,
     pub copies: &'a [CopyStatus<'a>],

@@ -3,12 +3,10 @@
 use jiff::Timestamp;
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, Standing, time, without_zeros};
-use super::{CopyStatus, Spread};
-use crate::health::condition::Conditions;
-use crate::health::count;
+use super::fleet::{CopyStatus, Fleet, Spread, Standing, time, without_zeros};
+use crate::health::{condition::Conditions, vitals::count};
 
-pub(super) fn job(fleet: &Fleet) -> Value {
+pub(crate) fn job(fleet: &Fleet) -> Value {
     let (previous, spec) = (fleet.previous(), &fleet.template["spec"]);
     if ["Complete", "Failed"].iter().any(|end| Conditions::of(fleet.template).with(end, "True").is_some()) {
         return previous.clone();

@@ -5,13 +5,12 @@ use std::cmp::Reverse;
 use serde_json::{Value, json};
 
 use super::fleet::{Fleet, Standing, without_zeros};
-use crate::health::generation;
-use crate::quantity;
+use crate::{health::vitals::generation, quantity};
 
 /// The worst member's status, in the hub's generations.
 ///
 /// No field is added that the member's status lacks: a schema might prune it, and it would be written for ever.
-pub(super) fn any(fleet: &Fleet) -> Option<Value> {
+pub(crate) fn any(fleet: &Fleet) -> Option<Value> {
     let statuses: Vec<_> = fleet.counted().map(|copy| (Reverse(copy.standing()), copy.member, copy.status())).collect();
     let all_report = statuses.iter().all(|(.., status)| status.is_some());
     let reported = statuses.into_iter().filter_map(|(standing, member, status)| Some((standing, member, status?)));
@@ -30,7 +29,7 @@ pub(super) fn any(fleet: &Fleet) -> Option<Value> {
 
     let speaks_for_all = standing == Some(Standing::Failed) || (all_report && fleet.has_observed());
     if !speaks_for_all || fleet.unplaced() > 0 {
-        doubt(fleet, &mut status, standing.is_some_and(|standing| standing != Standing::Behind));
+        withdraw_ready(fleet, &mut status, standing.is_some_and(|standing| standing != Standing::Behind));
     }
     Some(status)
 }
@@ -53,7 +52,7 @@ fn each_generation(value: &mut Value, visit: &mut impl FnMut(&mut Value)) {
 }
 
 /// Withdraws `Ready` from a status that does not speak for the whole fleet. A `fresh` one keeps its own bad news.
-fn doubt(fleet: &Fleet, status: &mut Value, fresh: bool) {
+fn withdraw_ready(fleet: &Fleet, status: &mut Value, fresh: bool) {
     let conditions = status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten();
     for ready in conditions.filter(|it| it["type"] == "Ready" && (it["status"] == "True" || !fresh)) {
         let (reason, message) = if fleet.is_healthy() {
@@ -71,7 +70,7 @@ fn doubt(fleet: &Fleet, status: &mut Value, fresh: bool) {
     }
 }
 
-pub(super) fn autoscaler(fleet: &Fleet) -> Option<Value> {
+pub(crate) fn autoscaler(fleet: &Fleet) -> Option<Value> {
     let mut status = any(fleet)?;
     // Null is how autoscaling/v2 returns no metrics, and v1 has no such field.
     if let Some(metrics) = fleet.previous().get("currentMetrics") {
@@ -80,7 +79,7 @@ pub(super) fn autoscaler(fleet: &Fleet) -> Option<Value> {
     Some(status)
 }
 
-pub(super) fn budget(fleet: &Fleet) -> Option<Value> {
+pub(crate) fn budget(fleet: &Fleet) -> Option<Value> {
     let required = ["currentHealthy", "desiredHealthy", "disruptionsAllowed", "expectedPods"];
     let mut status = without_zeros(any(fleet)?, &required);
     for condition in status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten() {
@@ -91,7 +90,7 @@ pub(super) fn budget(fleet: &Fleet) -> Option<Value> {
 
 /// Bound when it is bound everywhere, at its smallest size. Nothing that would start a resize or name a volume is
 /// shown, and a claim that the host has bound itself is left alone.
-pub(super) fn claim(fleet: &Fleet) -> Option<Value> {
+pub(crate) fn claim(fleet: &Fleet) -> Option<Value> {
     if fleet.template["metadata"]["annotations"].get("pv.kubernetes.io/bind-completed").is_some() {
         return None;
     }
@@ -107,7 +106,7 @@ pub(super) fn claim(fleet: &Fleet) -> Option<Value> {
 }
 
 /// Only the phase and `Ready`: addresses and containers belong to one member.
-pub(super) fn pod(fleet: &Fleet) -> Value {
+pub(crate) fn pod(fleet: &Fleet) -> Value {
     let runs = fleet.worst().and_then(|worst| worst.status()).is_some_and(|status| status["phase"] == "Running");
     let phase = match fleet.standing() {
         Standing::Completed => "Succeeded",

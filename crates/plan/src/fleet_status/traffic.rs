@@ -7,13 +7,13 @@ use serde_json::{Value, json};
 use super::fleet::Fleet;
 use crate::json::{items, put, text};
 
-pub(super) fn service(fleet: &Fleet) -> Option<Value> {
+pub(crate) fn service(fleet: &Fleet) -> Option<Value> {
     // The API server refuses addresses on any other type.
     addresses(fleet).filter(|_| fleet.template["spec"]["type"] == "LoadBalancer")
 }
 
 /// `None` while no member offers an address, so that the last ones stay: without any, DNS records would be deleted.
-pub(super) fn addresses(fleet: &Fleet) -> Option<Value> {
+pub(crate) fn addresses(fleet: &Fleet) -> Option<Value> {
     let statuses: Vec<_> = fleet.copies.iter().filter(|copy| copy.serves).filter_map(|copy| copy.status()).collect();
     let union: BTreeSet<_> = statuses.iter().flat_map(entries).map(address).filter(|it| *it != ("", "")).collect();
     let shown: Vec<_> = union.into_iter().map(|wanted| entry(wanted, fleet.previous())).collect();

@@ -6,13 +6,12 @@
 
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, Standing, time, without_zeros};
-use super::{CopyStatus, Spread};
+use super::fleet::{CopyStatus, Fleet, Spread, Standing, time, without_zeros};
 use crate::health::condition::Conditions;
+use crate::health::vitals::{Replicas, count};
 use crate::health::workload::{desired, due_for_update};
-use crate::health::{Replicas, count};
 
-pub(super) fn deployment(fleet: &Fleet) -> Value {
+pub(crate) fn deployment(fleet: &Fleet) -> Value {
     let wanted = desired(fleet.template);
     let pods = counts(fleet, wanted);
     let (moving, reason) = match fleet.standing() {
@@ -41,7 +40,7 @@ pub(super) fn deployment(fleet: &Fleet) -> Value {
     complete(fleet, status, conditions, &[])
 }
 
-pub(super) fn replica_set(fleet: &Fleet) -> Value {
+pub(crate) fn replica_set(fleet: &Fleet) -> Value {
     let pods = counts(fleet, 0);
     let status = json!({
         "replicas": pods.current,
@@ -52,7 +51,7 @@ pub(super) fn replica_set(fleet: &Fleet) -> Value {
     complete(fleet, status, usual_conditions(fleet, pods), &["replicas"])
 }
 
-pub(super) fn stateful_set(fleet: &Fleet) -> Value {
+pub(crate) fn stateful_set(fleet: &Fleet) -> Value {
     let pods = counts(fleet, due_for_update(fleet.template, desired(fleet.template)));
     let mut status = json!({
         "replicas": pods.current,
@@ -69,7 +68,7 @@ pub(super) fn stateful_set(fleet: &Fleet) -> Value {
 }
 
 /// The template says no number, so these are the worst member's own.
-pub(super) fn daemon_set(fleet: &Fleet) -> Value {
+pub(crate) fn daemon_set(fleet: &Fleet) -> Value {
     let worst = fleet.worst().map(CopyStatus::standing);
     let equals = fleet
         .counted()

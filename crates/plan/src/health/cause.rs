@@ -6,14 +6,17 @@ use muster_api::{CopyState, GroupKind, LabelSelector, Operator};
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{Health, condition::Conditions};
+pub use super::vitals::{has_cause, with_cause};
+use super::{
+    condition::Conditions,
+    vitals::{Health, SEPARATOR},
+};
 use crate::{
     json::{items, text},
+    kinds::{Diagnosed, kind_rules},
     output::Step,
 };
 
-/// Stands between what a copy's status says and what its pods say.
-const SEPARATOR: &str = "; cause: ";
 /// These reasons' messages name images and objects. Others can quote a container's environment or its log.
 const QUOTED: [&str; 4] = ["ImagePullBackOff", "InvalidImageName", "ErrImageNeverPull", "CreateContainerConfigError"];
 
@@ -47,25 +50,15 @@ pub struct Workload {
 /// Whether the member's copy is as it should be, has pods, and is not ready.
 pub fn needs_diagnosis(kind: &GroupKind, step: &Step) -> bool {
     let is_late = |health| matches!(health, Health::Progressing | Health::Failed);
-    (kind.is("apps", "Deployment") || kind.is("apps", "ReplicaSet") || refuses_in_events(kind))
+    kind_rules(kind).diagnosed != Diagnosed::No
         && step.current
         && matches!(step.status.state, CopyState::Applied | CopyState::Failed)
         && step.copy.as_ref().is_some_and(|copy| copy.live.vitals.observed && is_late(copy.live.vitals.health))
 }
 
-/// The other kinds say in a condition that their pods are refused.
+/// Whether only events, and no condition, say that its pods are refused.
 pub fn refuses_in_events(kind: &GroupKind) -> bool {
-    kind.is("apps", "StatefulSet") || kind.is("apps", "DaemonSet") || kind.is("batch", "Job")
-}
-
-/// Whether a copy's message names trouble with its pods.
-pub fn has_cause(message: &str) -> bool {
-    message.contains(SEPARATOR)
-}
-
-/// `message`, with this cause in place of any that it has.
-pub fn with_cause(message: &str, cause: &impl fmt::Display) -> String {
-    format!("{}{SEPARATOR}{cause}", message.split_once(SEPARATOR).map_or(message, |(own, _)| own))
+    kind_rules(kind).diagnosed == Diagnosed::ByPodsAndEvents
 }
 
 impl Diagnosis {

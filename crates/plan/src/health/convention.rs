@@ -2,81 +2,85 @@
 
 use serde_json::Value;
 
-use super::condition::Conditions;
-use super::{Replicas, ScalePaths, Verdict, count, generation, is_observed};
+use super::{
+    condition::Conditions,
+    vitals::{Judgement, Replicas, ScalePaths, count, generation, is_observed},
+};
 
-pub(super) fn claim(object: &Value) -> Verdict {
+pub(crate) fn claim(object: &Value) -> Judgement {
     match object["status"]["phase"].as_str() {
-        Some("Bound") => Verdict::Ready,
-        Some("Lost") => Verdict::Failed("its volume is lost".into()),
-        _ => Verdict::Progressing("it is not bound to a volume yet".into()),
+        Some("Bound") => Judgement::Ready,
+        Some("Lost") => Judgement::Failed("its volume is lost".into()),
+        _ => Judgement::Progressing("it is not bound to a volume yet".into()),
     }
 }
 
-pub(super) fn definition(object: &Value) -> Verdict {
+pub(crate) fn definition(object: &Value) -> Judgement {
     let conditions = Conditions::of(object);
     match (conditions.with("NamesAccepted", "False"), conditions.with("Established", "True")) {
-        (Some(clash), _) => Verdict::Failed(clash.explain()),
-        (None, Some(_)) => Verdict::Ready,
-        (None, None) => Verdict::Progressing("it is not established yet".into()),
+        (Some(clash), _) => Judgement::Failed(clash.explain()),
+        (None, Some(_)) => Judgement::Ready,
+        (None, None) => Judgement::Progressing("it is not established yet".into()),
     }
 }
 
 /// `ScalingActive` is not asked for: it is false while the target has no ready pods to measure, or none at all.
-pub(super) fn autoscaler(object: &Value) -> Verdict {
+pub(crate) fn autoscaler(object: &Value) -> Judgement {
     let unable = Conditions::of(object).with("AbleToScale", "False");
-    unable.map_or(Verdict::Ready, |unable| Verdict::Progressing(unable.explain()))
+    unable.map_or(Judgement::Ready, |unable| Judgement::Progressing(unable.explain()))
 }
 
 /// A budget that allows no disruption is doing its job.
-pub(super) fn budget(object: &Value) -> Verdict {
+pub(crate) fn budget(object: &Value) -> Judgement {
     match Conditions::of(object).with("DisruptionAllowed", "False") {
-        Some(broken) if broken.has_reason("SyncFailed") => Verdict::Progressing(broken.explain()),
-        _ if is_observed(object) => Verdict::Ready,
-        _ => Verdict::Unobserved,
+        Some(broken) if broken.has_reason("SyncFailed") => Judgement::Progressing(broken.explain()),
+        _ if is_observed(object) => Judgement::Ready,
+        _ => Judgement::Unobserved,
     }
 }
 
-pub(super) fn any(object: &Value, scale: Option<&ScalePaths>) -> (Verdict, Option<Replicas>) {
-    let verdict = by_conditions(object);
-    let Some(scale) = scale else { return (verdict, None) };
+pub(crate) fn any(object: &Value, scale: Option<&ScalePaths>) -> (Judgement, Option<Replicas>) {
+    let judged = by_conditions(object);
+    let Some(scale) = scale else { return (judged, None) };
     let [desired, current] =
         [&scale.spec_replicas, &scale.status_replicas].map(|at| object.pointer(at).map_or(0, count));
     let field = |name: &str| object["status"].get(name).map(count);
     // A scale subresource does not say how many are ready, so without the usual fields the conditions speak for all.
-    let presumed = if verdict == Verdict::Ready { current } else { 0 };
+    let presumed = if judged == Judgement::Ready { current } else { 0 };
     let ready = field("readyReplicas").or(field("availableReplicas")).unwrap_or(presumed);
     let available = field("availableReplicas").unwrap_or(ready);
     let updated = field("updatedReplicas").unwrap_or(current);
-    let verdict = match verdict {
-        Verdict::Ready if ready < desired => Verdict::Progressing(format!("{ready} of {desired} replicas are ready")),
-        verdict => verdict,
+    let judged = match judged {
+        Judgement::Ready if ready < desired => {
+            Judgement::Progressing(format!("{ready} of {desired} replicas are ready"))
+        }
+        judged => judged,
     };
-    (verdict, Some(Replicas { desired, current, ready, available, updated }))
+    (judged, Some(Replicas { desired, current, ready, available, updated }))
 }
 
-fn by_conditions(object: &Value) -> Verdict {
+fn by_conditions(object: &Value) -> Judgement {
     let conditions = Conditions::of(object);
     let (stalled, ready) = (conditions.with("Stalled", "True"), conditions.get("Ready"));
     let observed = generation(&object["status"]["observedGeneration"])
         .or_else(|| generation(&stalled.or(ready)?.0["observedGeneration"]));
     if observed.is_some() && observed < generation(&object["metadata"]["generation"]) {
-        return Verdict::Unobserved;
+        return Judgement::Unobserved;
     }
     let status = &object["status"];
     let is_in = |phase: &str| status["phase"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(phase));
     if stalled.is_none() && is_in("Failed") {
         let words = ["message", "reason"].into_iter().find_map(|it| status[it].as_str().filter(|it| !it.is_empty()));
-        return Verdict::Failed(format!(
+        return Judgement::Failed(format!(
             "its phase is Failed{}",
             words.map(|it| format!(": {it}")).unwrap_or_default()
         ));
     }
     let unready = ready.filter(|ready| ready.0["status"] != "True");
     match (stalled, unready.or(conditions.with("Reconciling", "True"))) {
-        (Some(stalled), _) => Verdict::Failed(stalled.explain()),
-        (None, Some(busy)) => Verdict::Progressing(busy.explain()),
-        (None, None) if ready.is_none() && is_in("Pending") => Verdict::Progressing("its phase is Pending".into()),
-        (None, None) => Verdict::Ready,
+        (Some(stalled), _) => Judgement::Failed(stalled.explain()),
+        (None, Some(busy)) => Judgement::Progressing(busy.explain()),
+        (None, None) if ready.is_none() && is_in("Pending") => Judgement::Progressing("its phase is Pending".into()),
+        (None, None) => Judgement::Ready,
     }
 }

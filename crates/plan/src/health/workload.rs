@@ -2,8 +2,10 @@
 
 use serde_json::Value;
 
-use super::condition::Conditions;
-use super::{Replicas, Verdict, count, is_observed};
+use super::{
+    condition::Conditions,
+    vitals::{Judgement, Replicas, count, is_observed},
+};
 
 /// `spec.replicas`, which defaults to one.
 pub(crate) fn desired(object: &Value) -> u32 {
@@ -31,46 +33,48 @@ fn replicas(object: &Value) -> Replicas {
     }
 }
 
-fn rollout(object: &Value, replicas: Replicas, due_for_update: u32) -> (Verdict, Option<Replicas>) {
+fn rollout(object: &Value, replicas: Replicas, due_for_update: u32) -> (Judgement, Option<Replicas>) {
     let Replicas { desired, current, available, updated, .. } = replicas;
-    let verdict = if !is_observed(object) {
-        Verdict::Unobserved
+    let judged = if !is_observed(object) {
+        Judgement::Unobserved
     } else if updated < due_for_update {
-        Verdict::Progressing(format!("{updated} of {due_for_update} replicas are updated"))
+        Judgement::Progressing(format!("{updated} of {due_for_update} replicas are updated"))
     } else if available < desired {
-        Verdict::Progressing(format!("{available} of {desired} replicas are available"))
+        Judgement::Progressing(format!("{available} of {desired} replicas are available"))
     } else if current > desired {
-        Verdict::Progressing(format!("{current} replicas still run where {desired} are wanted"))
+        Judgement::Progressing(format!("{current} replicas still run where {desired} are wanted"))
     } else {
-        Verdict::Ready
+        Judgement::Ready
     };
-    (verdict, Some(replicas))
+    (judged, Some(replicas))
 }
 
-pub(super) fn deployment(object: &Value) -> (Verdict, Option<Replicas>) {
-    let (verdict, replicas) = rollout(object, replicas(object), desired(object));
+pub(crate) fn deployment(object: &Value) -> (Judgement, Option<Replicas>) {
+    let (judged, replicas) = rollout(object, replicas(object), desired(object));
     let progress = Conditions::of(object).get("Progressing");
-    let verdict = match verdict {
-        Verdict::Progressing(why) if object["spec"]["paused"] == true => Verdict::Progressing(format!("paused: {why}")),
-        Verdict::Progressing(why) if progress.is_some_and(|it| it.has_reason("ProgressDeadlineExceeded")) => {
-            Verdict::Failed(format!("past its progress deadline: {why}"))
+    let judged = match judged {
+        Judgement::Progressing(why) if object["spec"]["paused"] == true => {
+            Judgement::Progressing(format!("paused: {why}"))
         }
-        verdict => verdict,
+        Judgement::Progressing(why) if progress.is_some_and(|it| it.has_reason("ProgressDeadlineExceeded")) => {
+            Judgement::Failed(format!("past its progress deadline: {why}"))
+        }
+        judged => judged,
     };
-    (verdict, replicas)
+    (judged, replicas)
 }
 
-pub(super) fn replica_set(object: &Value) -> (Verdict, Option<Replicas>) {
+pub(crate) fn replica_set(object: &Value) -> (Judgement, Option<Replicas>) {
     let replicas = replicas(object);
     // It never replaces a pod, so all are as updated as they will get.
     rollout(object, Replicas { updated: replicas.current, ..replicas }, 0)
 }
 
-pub(super) fn stateful_set(object: &Value) -> (Verdict, Option<Replicas>) {
+pub(crate) fn stateful_set(object: &Value) -> (Judgement, Option<Replicas>) {
     rollout(object, replicas(object), due_for_update(object, desired(object)))
 }
 
-pub(super) fn daemon_set(object: &Value) -> (Verdict, Option<Replicas>) {
+pub(crate) fn daemon_set(object: &Value) -> (Judgement, Option<Replicas>) {
     let status = &object["status"];
     let replicas = Replicas {
         desired: count(&status["desiredNumberScheduled"]),
@@ -82,26 +86,26 @@ pub(super) fn daemon_set(object: &Value) -> (Verdict, Option<Replicas>) {
     rollout(object, replicas, due_for_update(object, replicas.desired))
 }
 
-pub(super) fn job(object: &Value) -> Verdict {
+pub(crate) fn job(object: &Value) -> Judgement {
     let (conditions, status) = (Conditions::of(object), &object["status"]);
     if conditions.with("Complete", "True").is_some() {
-        Verdict::Completed
+        Judgement::Completed
     } else if let Some(failed) = conditions.with("Failed", "True") {
-        Verdict::Failed(failed.explain())
+        Judgement::Failed(failed.explain())
     } else if object["spec"]["suspend"] == true {
-        Verdict::Progressing("it is suspended".into())
+        Judgement::Progressing("it is suspended".into())
     } else {
         let [active, succeeded, failed] = ["active", "succeeded", "failed"].map(|field| count(&status[field]));
-        Verdict::Progressing(format!("pods: {active} active, {succeeded} succeeded, {failed} failed"))
+        Judgement::Progressing(format!("pods: {active} active, {succeeded} succeeded, {failed} failed"))
     }
 }
 
-pub(super) fn pod(object: &Value) -> Verdict {
+pub(crate) fn pod(object: &Value) -> Judgement {
     let (conditions, status) = (Conditions::of(object), &object["status"]);
     match status["phase"].as_str() {
-        Some("Succeeded") => Verdict::Completed,
-        Some("Failed") => Verdict::Failed(status["message"].as_str().unwrap_or("a container failed").into()),
-        _ if conditions.with("Ready", "True").is_some() => Verdict::Ready,
+        Some("Succeeded") => Judgement::Completed,
+        Some("Failed") => Judgement::Failed(status["message"].as_str().unwrap_or("a container failed").into()),
+        _ if conditions.with("Ready", "True").is_some() => Judgement::Ready,
         _ => {
             let containers = ["initContainerStatuses", "containerStatuses"].map(|field| status[field].as_array());
             let waiting = containers.into_iter().flatten().flatten().find_map(|container| {
@@ -110,7 +114,7 @@ pub(super) fn pod(object: &Value) -> Verdict {
             });
             let unmet = || ["PodScheduled", "Ready"].into_iter().find_map(|name| conditions.with(name, "False"));
             let why = waiting.or_else(|| unmet().map(|condition| condition.explain()));
-            Verdict::Progressing(why.unwrap_or_else(|| "it has not started".into()))
+            Judgement::Progressing(why.unwrap_or_else(|| "it has not started".into()))
         }
     }
 }

@@ -1,16 +1,18 @@
-//! Kinds that hold a CA bundle, which each cluster's injector may fill in with that cluster's own.
+//! Kinds that extend the API server. Most hold a CA bundle, which each cluster's injector may fill in with its own.
 
 use serde_json::{Value, json};
 
-use super::{Authors, KindRules, PLAIN};
+use super::rules::{Authors, BY_NAME, KindRules, PLAIN};
 use crate::{
     fields::item_entry,
+    health::convention,
     json::{cut, text},
 };
 
 pub const DEFINITION: KindRules = KindRules {
     clean: |manifest, authors| clean_spec(manifest, authors, "/spec/conversion/webhook/clientConfig/caBundle"),
     kept: true,
+    health: Some(|it| (convention::definition(it), None)),
     ..PLAIN
 };
 
@@ -23,7 +25,14 @@ pub const API_SERVICE: KindRules = KindRules {
     ..PLAIN
 };
 
-pub const WEBHOOKS: KindRules = KindRules { clean: clean_webhooks, ..PLAIN };
+pub const WEBHOOKS: KindRules = KindRules {
+    clean: clean_webhooks,
+    list_keys: &[("/webhooks", BY_NAME), ("/webhooks/matchConditions", BY_NAME)],
+    ..PLAIN
+};
+
+pub const ADMISSION_POLICY: KindRules =
+    KindRules { list_keys: &[("/spec/matchConditions", BY_NAME), ("/spec/variables", BY_NAME)], ..PLAIN };
 
 fn clean_spec(manifest: &mut Value, authors: &Authors, bundle_at: &str) {
     let written = authors.wrote(|it| it.owns_at(bundle_at) && (it.owns_at("/spec/group") || is_by_hand(it.name())));

@@ -1,9 +1,26 @@
 use serde_json::Value;
 
-use super::{Authors, KindRules, Sizing, WORKLOAD};
-use crate::json::{cut, cut_keys};
+use super::rules::{Authors, Diagnosed, KindRules, PLAIN, Sizing, WORKLOAD};
+use crate::{
+    fleet_status::job as status,
+    health::{summary, workload},
+    json::{cut, cut_keys},
+};
 
-pub const JOB: KindRules = KindRules { clean, sizing: Sizing::Job, ..WORKLOAD };
+pub const JOB: KindRules = KindRules {
+    clean,
+    sizing: Sizing::Job,
+    health: Some(|it| (workload::job(it), None)),
+    diagnosed: Diagnosed::ByPodsAndEvents,
+    status_summary: |it| {
+        summary::fields(it, &["active", "ready", "succeeded", "failed", "startTime", "completionTime"])
+    },
+    hub_status: |fleet| Some(status::job(fleet)),
+    ..WORKLOAD
+};
+
+pub const CRON_JOB: KindRules =
+    KindRules { pod_spec: Some("/spec/jobTemplate/spec/template/spec"), suspend_at: Some("/spec/suspend"), ..PLAIN };
 
 /// Labels that tie pods to one Job's UID. Each member makes its own.
 const GENERATED: [&str; 4] =

@@ -1,7 +1,11 @@
 use serde_json::Value;
 
-use super::{Authors, KindRules, PLAIN};
-use crate::json::{cut, cut_if_empty, cut_keys};
+use super::rules::{Authors, CUSTOM, KindRules, PLAIN};
+use crate::{
+    fleet_status::mirror,
+    health::{convention, summary},
+    json::{cut, cut_if_empty, cut_keys},
+};
 
 /// A StatefulSet's fields that say whether its claims are deleted with it, and with the pods that it scales away.
 pub const WHEN_DELETED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenDeleted";
@@ -9,7 +13,7 @@ pub const WHEN_SCALED: &str = "/spec/persistentVolumeClaimRetentionPolicy/whenSc
 
 /// `when` is one of those two fields.
 pub fn deletes_claims(object: &Value, when: &str) -> bool {
-    object.pointer(when).is_some_and(|placement| placement == "Delete")
+    object.pointer(when).is_some_and(|policy| policy == "Delete")
 }
 
 pub const CLAIM: KindRules = KindRules {
@@ -25,8 +29,13 @@ pub const CLAIM: KindRules = KindRules {
     },
     kept: true,
     is_data: true,
+    health: Some(|it| (convention::claim(it), None)),
+    status_summary: |it| summary::fields(it, &["phase", "accessModes", "capacity"]),
+    hub_status: mirror::claim,
     ..PLAIN
 };
+
+pub const SNAPSHOT: KindRules = KindRules { is_data: true, ..CUSTOM };
 
 pub const VOLUME: KindRules = KindRules {
     clean: clean_volume,

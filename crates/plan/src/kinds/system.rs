@@ -3,11 +3,12 @@
 use base64::{Engine, engine::general_purpose::STANDARD};
 use serde_json::Value;
 
-use super::{Authors, KindRules, PLAIN, Sizing, made_by_kubernetes};
+use super::rules::{Authors, BY_NAME, KindRules, PLAIN, Sizing, made_by_kubernetes};
 use crate::{
     fields::{item_entry, managers},
-    json::{cut, cut_if_empty, cut_keys, put, text},
-    pods::child,
+    fleet_status::mirror,
+    health::{convention, summary, workload},
+    json::{child, cut, cut_if_empty, cut_keys, items, put, text},
 };
 
 pub const NAMESPACE: KindRules = KindRules {
@@ -32,6 +33,7 @@ pub const CONFIG_MAP: KindRules = KindRules {
 
 pub const SECRET: KindRules = KindRules {
     clean: |manifest, _| encode_string_data(manifest),
+    settle: |_, after| encode_string_data(after),
     generated: |secret| match text(&secret["type"]) {
         "kubernetes.io/service-account-token" => Some("it is a service-account token"),
         "helm.sh/release.v1" => Some("it is a Helm release record"),
@@ -41,7 +43,7 @@ pub const SECRET: KindRules = KindRules {
 };
 
 /// An API server stores `stringData` under `data`, where an apply would not own it, and so could never remove it.
-pub fn encode_string_data(secret: &mut Value) {
+fn encode_string_data(secret: &mut Value) {
     let Some(Value::Object(plain)) = secret.get_mut("stringData") else { return };
     // Anything but text stays, for the member to refuse.
     if plain.values().all(|value| value.is_string() || value.is_null()) {
@@ -67,6 +69,9 @@ pub const SERVICE_ACCOUNT: KindRules = KindRules {
             || account["metadata"].get("annotations").is_some();
         (untouched && !has_content).then_some("every namespace gets its own")
     },
+    references: |account, found| found.pull_secrets(account),
+    shares_pull_secrets: true,
+    list_keys: &[("/secrets", BY_NAME)],
     ..PLAIN
 };
 
@@ -87,10 +92,47 @@ pub const AUTOSCALER: KindRules = KindRules {
         });
     },
     sizing: Sizing::Autoscaler,
+    health: Some(|it| (convention::autoscaler(it), None)),
+    // Not the metrics, which would cost a host write at every reading.
+    status_summary: |it| {
+        summary::fields(
+            it,
+            &["conditions", "currentReplicas", "desiredReplicas", "lastScaleTime", "observedGeneration"],
+        )
+    },
+    hub_status: mirror::autoscaler,
     ..PLAIN
 };
 
-pub const POD: KindRules = KindRules { clean: clean_pod, pod_spec: Some("/spec"), ..PLAIN };
+pub const BUDGET: KindRules = KindRules {
+    health: Some(|it| (convention::budget(it), None)),
+    status_summary: |it| {
+        let kept = [
+            "conditions",
+            "currentHealthy",
+            "desiredHealthy",
+            "disruptionsAllowed",
+            "expectedPods",
+            "observedGeneration",
+        ];
+        summary::fields(it, &kept)
+    },
+    hub_status: mirror::budget,
+    ..PLAIN
+};
+
+pub const POD: KindRules = KindRules {
+    clean: clean_pod,
+    pod_spec: Some("/spec"),
+    restarts: |before, after| {
+        let [old, new] = [before, after].map(|pod| items(&pod["spec"]["containers"]).iter().map(|it| &it["image"]));
+        old.ne(new)
+    },
+    health: Some(|it| (workload::pod(it), None)),
+    status_summary: |it| summary::fields(it, &["phase"]),
+    hub_status: |fleet| Some(mirror::pod(fleet)),
+    ..PLAIN
+};
 
 /// Admission and the scheduler fill these in again in the member.
 fn clean_pod(manifest: &mut Value, authors: &Authors) {

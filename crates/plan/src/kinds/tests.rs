@@ -46,3 +46,19 @@ fn a_repeat_that_has_an_effect_is_kept() {
     let pod = format!("{{apiVersion: v1, kind: Pod, spec: {{containers: [{container}]}}}}");
     assert_copied(&pod, "/spec/containers/0", container);
 }
+
+#[test]
+fn only_a_new_pod_template_that_rolls_or_a_pods_new_image_restarts_pods() {
+    let restarts = |group, kind, before: &str, after: &str| {
+        let [before, after] = [before, after].map(|spec| json!({"spec": object(spec)}));
+        (super::rules_for(group, kind).restarts)(&before, &after)
+    };
+    assert!(restarts("apps", "Deployment", "{template: a}", "{template: b}"));
+    for after in ["{template: a, replicas: 2}", "{template: b, paused: true}", "{template: b, replicas: 0}"] {
+        assert!(!restarts("apps", "Deployment", "{template: a}", after), "{after}");
+    }
+    assert!(!restarts("apps", "StatefulSet", "{template: a}", "{template: b, updateStrategy: {type: OnDelete}}"));
+    assert!(!restarts("apps", "ReplicaSet", "{template: a}", "{template: b}"));
+    assert!(restarts("", "Pod", "containers: [{image: a}]", "containers: [{image: b}]"));
+    assert!(!restarts("", "Pod", "containers: [{image: a}]", "containers: [{image: a, stdin: true}]"));
+}

@@ -5,12 +5,8 @@ use std::fmt;
 use muster_api::{GroupKind, ImageChange};
 use serde_json::Value;
 
-use super::variables::Variables;
-use crate::{
-    json::items,
-    output::ImageMatch,
-    pods::{self, CONTAINERS},
-};
+use super::{outcome::ImageMatch, variables::Variables};
+use crate::{json::child, kinds::kind_rules, pods::CONTAINERS};
 
 /// A part that is not written is empty.
 #[derive(Clone, Copy)]
@@ -114,9 +110,8 @@ fn changed(image: Image, change: &ImageChange, variables: Variables) -> Result<O
 /// Whether a container has the image that an entry names.
 pub fn find(kind: &GroupKind, manifest: &Value, name: &str, variables: Variables) -> ImageMatch {
     let name = variables.fill_text(name).unwrap_or_default();
-    let (pattern, specs) = (Image::parse(&name), pods::specs(kind, manifest));
-    let pods = specs.iter().filter_map(|pointer| manifest.pointer(pointer));
-    let containers = pods.flat_map(|pod| CONTAINERS.iter().flat_map(|list| items(&pod[list])));
+    let pattern = Image::parse(&name);
+    let containers = kind_rules(kind).containers(manifest);
     let images: Vec<_> = containers.filter_map(|container| container["image"].as_str()).map(Image::parse).collect();
     let found = images.iter().any(|image| image.is_meant_by(pattern));
     // Each is spelt as fully as the name is, so that the two can be compared.
@@ -132,7 +127,7 @@ pub fn change(
     changes: &[ImageChange],
     variables: Variables,
 ) -> Result<(), String> {
-    for list in pods::specs(kind, manifest).iter().flat_map(|pod| CONTAINERS.map(|list| pods::child(pod, list))) {
+    for list in kind_rules(kind).pod_specs(manifest).iter().flat_map(|pod| CONTAINERS.map(|list| child(pod, list))) {
         for container in manifest.pointer_mut(&list).and_then(Value::as_array_mut).into_iter().flatten() {
             let Some(image) = container["image"].as_str().filter(|image| !image.is_empty()) else { continue };
             let mut results = changes.iter().enumerate().filter_map(|(index, change)| {

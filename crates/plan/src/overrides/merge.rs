@@ -4,9 +4,9 @@ use muster_api::GroupKind;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    health::is_built_in,
-    json::{items, text},
-    pods::{self, CONTAINERS},
+    json::{child, items, text},
+    kinds::{KindRules, ListKeys, kind_rules},
+    pods::CONTAINERS,
 };
 
 const DIRECTIVE: &str = "$patch";
@@ -34,32 +34,25 @@ fn check_within(patch: &Value) -> Result<(), String> {
 }
 
 pub fn merge(kind: &GroupKind, manifest: &mut Value, patch: &Value) -> Result<(), String> {
-    let mut pods = pods::specs(kind, manifest);
-    if !is_built_in(&kind.group) {
+    let rules = kind_rules(kind);
+    let mut pods = rules.pod_specs(manifest);
+    if rules.pod_spec.is_none() {
         let is_named = |spec: &Value| items(&spec["containers"]).iter().all(|container| container["name"].is_string());
         pods.retain(|pointer| manifest.pointer(pointer).is_some_and(is_named));
     }
-    Merger { kind, pods }.value(manifest, patch, "")
+    Merger { rules, pods }.value(manifest, patch, "")
 }
 
 struct Merger<'a> {
-    kind: &'a GroupKind,
+    rules: &'a KindRules,
     pods: Vec<String>,
-}
-
-/// What identifies an item of a list.
-#[derive(Clone, Copy)]
-struct Keys {
-    first: &'static str,
-    /// A field that tells apart items with the same first key, and its default.
-    second: Option<(&'static str, &'static str)>,
 }
 
 impl Merger<'_> {
     /// `path` is a JSON pointer without the indexes of lists.
-    fn keys(&self, path: &str) -> Option<Keys> {
-        let by = |first| Some(Keys { first, second: None });
-        let by_both = |first, second, default| Some(Keys { first, second: Some((second, default)) });
+    fn keys(&self, path: &str) -> Option<ListKeys> {
+        let by = |first| Some(ListKeys { first, second: None });
+        let by_both = |first, second, default| Some(ListKeys { first, second: Some((second, default)) });
         if let Some(in_pod) = self.pods.iter().find_map(|pod| path.strip_prefix(pod)?.strip_prefix('/')) {
             return match in_pod.split_once('/') {
                 Some((list, in_container)) if CONTAINERS.contains(&list) => match in_container {
@@ -78,16 +71,7 @@ impl Merger<'_> {
                 },
             };
         }
-        match (&*self.kind.group, &*self.kind.kind, path) {
-            ("", "Service", "/spec/ports") => by_both("port", "protocol", "TCP"),
-            ("", "ServiceAccount", "/secrets")
-            | (
-                "admissionregistration.k8s.io",
-                _,
-                "/webhooks" | "/webhooks/matchConditions" | "/spec/matchConditions" | "/spec/variables",
-            ) => by("name"),
-            _ => None,
-        }
+        self.rules.list_keys.iter().find(|(list, _)| *list == path).map(|(_, keys)| *keys)
     }
 
     fn value(&self, target: &mut Value, patch: &Value, path: &str) -> Result<(), String> {
@@ -101,7 +85,7 @@ impl Merger<'_> {
                     if value.is_null() || value[DIRECTIVE] == "delete" {
                         merged.remove(name);
                     } else {
-                        self.value(merged.entry(name).or_insert(Value::Null), value, &pods::child(path, name))?;
+                        self.value(merged.entry(name).or_insert(Value::Null), value, &child(path, name))?;
                     }
                 }
                 *target = merged.into();
@@ -138,7 +122,7 @@ impl Merger<'_> {
     }
 }
 
-impl Keys {
+impl ListKeys {
     /// The places in `list` of the items that `change`, which is one of `changes`, means.
     fn find(self, list: &[Value], change: &Value, changes: &[Value], path: &str) -> Result<Vec<usize>, String> {
         let Self { first, second } = self;

@@ -6,8 +6,8 @@ use json_patch::{PatchErrorKind, PatchOperation};
 use muster_api::{ClusterSet, GroupKind, ImageChange, OverrideRule, PatchStep, PatchVerb};
 use serde_json::{Value, json};
 
-use super::{guard, images, merge, settle, variables::Variables};
-use crate::{json::cut, output::ImageMatch, yaml};
+use super::{guard, images, merge, outcome::ImageMatch, settle, variables::Variables};
+use crate::{json::cut, yaml};
 
 #[derive(Clone, PartialEq)]
 pub struct Rule {

@@ -5,58 +5,21 @@ use muster_api::GroupKind;
 use serde_json::Value;
 
 use crate::{
-    json::{cut, items, text},
-    kinds,
-    pods::{self, CONTAINERS},
+    json::{cut_untouched, each_kept},
+    kinds::kind_rules,
+    pods::CONTAINERS,
 };
 
 const HANDLERS: [&str; 5] = ["exec", "grpc", "httpGet", "sleep", "tcpSocket"];
 
 pub fn settle(kind: &GroupKind, before: &Value, after: &mut Value) {
-    for pointer in pods::specs(kind, after) {
+    let rules = kind_rules(kind);
+    for pointer in rules.pod_specs(after) {
         if let (Some(before), Some(after)) = (before.pointer(&pointer), after.pointer_mut(&pointer)) {
             pod(before, after);
         }
     }
-    match (&*kind.group, &*kind.kind) {
-        ("apps", _) => {
-            for strategy in ["strategy", "updateStrategy"] {
-                if matches!(text(&after["spec"][strategy]["type"]), "Recreate" | "OnDelete") {
-                    cut_untouched(before, after, &format!("/spec/{strategy}/rollingUpdate"));
-                }
-            }
-        }
-        ("", "Service") if before["spec"]["type"] != after["spec"]["type"] => service(before, after),
-        ("", "Secret") => kinds::encode_string_data(after),
-        _ => {}
-    }
-}
-
-/// What the rule itself set stays, for the member to judge.
-fn cut_untouched(before: &Value, after: &mut Value, pointer: &str) {
-    if before.pointer(pointer) == after.pointer(pointer) {
-        cut(after, pointer);
-    }
-}
-
-fn service(before: &Value, after: &mut Value) {
-    let kind = text(&after["spec"]["type"]).to_owned();
-    if kind == "LoadBalancer" {
-        return;
-    }
-    for field in
-        ["allocateLoadBalancerNodePorts", "healthCheckNodePort", "loadBalancerClass", "loadBalancerSourceRanges"]
-    {
-        cut_untouched(before, after, &format!("/spec/{field}"));
-    }
-    if kind != "NodePort" {
-        if items(&after["spec"]["externalIPs"]).is_empty() {
-            cut_untouched(before, after, "/spec/externalTrafficPolicy");
-        }
-        each_kept(&before["spec"], &mut after["spec"], "ports", "port", |was, port| {
-            cut_untouched(was, port, "/nodePort")
-        });
-    }
+    (rules.settle)(before, after);
 }
 
 fn pod(before: &Value, after: &mut Value) {
@@ -76,15 +39,6 @@ fn container(before: &Value, after: &mut Value) {
     });
     for action in ["/livenessProbe", "/readinessProbe", "/startupProbe", "/lifecycle/postStart", "/lifecycle/preStop"] {
         one_of(before, after, action, |field| HANDLERS.contains(&field));
-    }
-}
-
-/// Visits each item of a list that was there before too.
-fn each_kept(before: &Value, after: &mut Value, list: &str, key: &str, visit: impl Fn(&Value, &mut Value)) {
-    for item in after.get_mut(list).and_then(Value::as_array_mut).into_iter().flatten() {
-        if let Some(was) = items(&before[list]).iter().find(|was| was[key] == item[key]) {
-            visit(was, item);
-        }
     }
 }
 

@@ -167,7 +167,7 @@ fn update(
 
 /// A ServiceAccount's pull secrets, followed by those that someone in the member has appended.
 fn with_appended(cx: &PlanContext, desired: &Desired, copy: &ManagedCopy) -> Option<Vec<Value>> {
-    let manifest = cx.input.key.kind.is("", "ServiceAccount").then(|| desired.content.manifest())?;
+    let manifest = cx.kind_rules.shares_pull_secrets.then(|| desired.content.manifest())?;
     let wanted = manifest.pointer(PULL_SECRETS)?;
     copy.owned.first_lost(json!({"imagePullSecrets": wanted}))?;
     let live = copy.pull_secrets.iter().map(|name| json!({"name": name}));
@@ -184,7 +184,7 @@ fn drift(
 ) -> Option<String> {
     // The list can only be owned whole, so whoever appends to it takes it all.
     let mut manifest = LazyCell::new(|| desired.content.manifest());
-    if cx.input.key.kind.is("", "ServiceAccount") {
+    if cx.kind_rules.shares_pull_secrets {
         let wanted = cut(LazyCell::force_mut(&mut manifest), PULL_SECRETS).unwrap_or_default();
         if items(&wanted).iter().any(|it| !copy.pull_secrets.iter().any(|live| it["name"] == **live)) {
             return Some(PULL_SECRETS[1..].to_owned());

@@ -11,7 +11,7 @@ use super::{
     stages::{Assignment, Pin, Role, Selection},
 };
 use crate::{
-    divide::{Claim, divide},
+    divide::{ShareClaim, divide},
     health::Health,
     input::ObservedCapacity,
     json::number,
@@ -175,7 +175,7 @@ pub fn share(
             let max = if member.is_open() && !hold { given.max } else { Some(0) };
             let min = given.min.min(max.unwrap_or(u32::MAX));
             let weight = given.weight.unwrap_or(1).saturating_mul(room(member));
-            Claim { member: member.name(), weight, min, max, capacity: None, current: 0 }
+            ShareClaim { member: member.name(), weight, min, max, capacity: None, current: 0 }
         })
         .collect();
     // A member with completions runs at least one pod, so no more members take part than pods may run at once.

@@ -145,15 +145,10 @@ pub fn direct_traffic(placed: Placed, members: &[Assignment], steps: &mut [Optio
 }
 
 fn failover_after(cx: &PlanContext, placed: Placed) -> Option<Duration> {
-    let kind = &cx.input.key.kind;
     match placed.placement.rules.failover {
         Some(failover) if failover.enabled == Some(false) => None,
         Some(failover) => Some(failover.after.map_or(FAILOVER_AFTER, |after| after.0)),
-        None => {
-            let stateless =
-                (kind.is("apps", "Deployment") || kind.is("apps", "ReplicaSet")) && !placed.template.mounts_claim;
-            stateless.then_some(FAILOVER_AFTER)
-        }
+        None => (cx.kind_rules.fails_over && !placed.template.mounts_claim).then_some(FAILOVER_AFTER),
     }
 }
 

@@ -10,7 +10,7 @@ use super::{
     stages::{Assignment, Role},
 };
 use crate::{
-    divide::{Claim, divide},
+    divide::{ShareClaim, divide},
     json::number,
     kinds::{Sizing, WHEN_SCALED, deletes_claims},
     output::Verdict,
@@ -34,12 +34,12 @@ pub fn apply_share_fields(
         }
         Sizing::Job if divided => parallelism(cx, placed, members),
         Sizing::Autoscaler => bounds(cx, placed, members),
-        Sizing::None if cx.input.key.kind.is("batch", "CronJob") && !standby_runs(members) => {
-            for member in members.iter_mut().filter(|member| member.role == Role::Standby) {
-                member.set_fields(placed, [("/spec/suspend", true.into())]);
-            }
-        }
         Sizing::None | Sizing::Replicas | Sizing::Job => {}
+    }
+    if let Some(suspend) = cx.kind_rules.suspend_at.filter(|_| !standby_runs(members)) {
+        for member in members.iter_mut().filter(|member| member.role == Role::Standby) {
+            member.set_fields(placed, [(suspend, true.into())]);
+        }
     }
     Ok(())
 }
@@ -124,7 +124,7 @@ fn retain_claims(placed: Placed, member: &mut Assignment, moving: bool) {
 /// Splits `total` as the shares are split, giving each member that has a share at least its `least`.
 fn in_proportion(cx: &PlanContext, total: u32, shares: &[(&str, u32)], least: impl Fn(usize) -> u32) -> Vec<u32> {
     let claims: Vec<_> = (shares.iter().enumerate())
-        .map(|(index, (member, share))| Claim {
+        .map(|(index, (member, share))| ShareClaim {
             member,
             weight: *share,
             min: if *share > 0 { least(index) } else { 0 },

@@ -8,7 +8,7 @@ use super::{
     stages::{Assignment, Role},
 };
 use crate::{
-    divide::{Claim, divide},
+    divide::{ShareClaim, divide},
     input::ObservedCapacity,
     kinds::Sizing,
     output::Verdict,
@@ -166,7 +166,7 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
         let Preference { weight, min, max } = preference(rules, member);
         let room = limits::room(member).filter(|_| by_room);
         let home = member.old.and_then(|old| old.home_replicas).unwrap_or(0);
-        let mut claim = Claim {
+        let mut claim = ShareClaim {
             member: name,
             weight: weight.unwrap_or(1).saturating_mul(if by_room { room.unwrap_or(usual_room) } else { 1 }),
             min,

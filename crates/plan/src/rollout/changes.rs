@@ -4,12 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::ObjectKey;
 
-use super::{Pinned, Revision};
-use crate::{
-    json::{items, text},
-    kinds::kind_rules,
-    pods::{self, CONTAINERS},
-};
+use super::revision::{Pinned, Revision};
+use crate::{json::text, kinds::kind_rules};
 
 /// The objects that [`Revision::changes`] names.
 const NAMED: usize = 20;
@@ -83,8 +79,6 @@ fn how_changed(key: &ObjectKey, old: &Pinned, new: &Pinned) -> String {
 
 fn images(key: &ObjectKey, pinned: &Pinned) -> BTreeSet<String> {
     let manifest = pinned.template.content.manifest();
-    let specs = pods::specs(&key.kind, &manifest);
-    let pods = specs.iter().filter_map(|pointer| manifest.pointer(pointer));
-    let containers = pods.flat_map(|pod| CONTAINERS.iter().flat_map(|list| items(&pod[list])));
+    let containers = kind_rules(&key.kind).containers(&manifest);
     containers.map(|container| text(&container["image"]).to_owned()).collect()
 }

@@ -10,7 +10,7 @@ use std::{
 
 use muster_api::{ObjectKey, Phase, Time};
 
-use super::Revision;
+use super::revision::Revision;
 
 /// Edits that are no further apart than this make one revision.
 const QUIET: Duration = Duration::from_secs(2);

@@ -103,12 +103,12 @@ impl Revision {
             let run = if kind_rules(&key.kind).sizing == Sizing::Job || is_secret(key) { &*template.uid } else { "" };
             let earlier = earlier.and_then(|it| it.objects.get(key)).map_or(template, |it| &it.template);
             let _ = write!(all, "\n{:x} {run}", template.content_with_bounds_of(earlier).digest);
-            for override_policy in overrides {
+            for policy in overrides {
                 let _ = write!(
                     all,
                     " {:x} {}",
-                    override_policy.digest(),
-                    self.definitions[usize::from(override_policy.id.is_cluster_wide())]
+                    policy.digest(),
+                    self.definitions[usize::from(policy.id.is_cluster_wide())]
                 );
             }
         }
@@ -128,9 +128,9 @@ impl Revision {
         let mut overrides: Vec<&Arc<OverridePolicy>> = Vec::new();
         let mut objects = Vec::new();
         for Pinned { template, overrides: own, introduced, privileged } in self.objects.values() {
-            let places = own.iter().map(|override_policy| {
-                overrides.iter().position(|known| known.id == override_policy.id).unwrap_or_else(|| {
-                    overrides.push(override_policy);
+            let places = own.iter().map(|policy| {
+                overrides.iter().position(|known| known.id == policy.id).unwrap_or_else(|| {
+                    overrides.push(policy);
                     overrides.len() - 1
                 })
             });
@@ -144,7 +144,7 @@ impl Revision {
                 privileged: *privileged,
             });
         }
-        let overrides = overrides.iter().map(|override_policy| override_policy.manifest()).collect();
+        let overrides = overrides.iter().map(|policy| policy.manifest()).collect();
         serde_json::to_vec(&Stored { objects, overrides, definitions: self.definitions.clone() }).unwrap_or_default()
     }
 

@@ -9,8 +9,7 @@ use muster_api::{Labels, MemberName, ObjectKey, RolloutSpec};
 use serde_json::Value;
 
 use super::{
-    Revision,
-    revision::is_secret,
+    revision::{Revision, is_secret},
     steering::{go_back, undo_target},
 };
 

@@ -3,7 +3,7 @@ use proptest::test_runner::RngSeed;
 
 use super::Spread::{Divided, Duplicated, PartlyDivided};
 use super::*;
-use crate::health::count;
+use crate::health::vitals::count;
 
 const KINDS: [&str; 4] = ["apps/Deployment", "apps/ReplicaSet", "apps/StatefulSet", "apps/DaemonSet"];
 

@@ -17,7 +17,7 @@ use crate::{
 const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Where an autoscaler has its minimum and its maximum.
-pub(crate) const BOUNDS: [&str; 2] = ["/spec/minReplicas", "/spec/maxReplicas"];
+const BOUNDS: [&str; 2] = ["/spec/minReplicas", "/spec/maxReplicas"];
 
 /// Prefixes of the labels and annotations by which a tool or controller knows an object for its own.
 const TRACKING: [&str; 14] = [
@@ -148,7 +148,8 @@ impl Template {
         let kind_rules = kinds::kind_rules(&kind);
         let metadata = &object["metadata"];
         let replicas_at = replicas_at(&kind, scale);
-        let barred = kinds::barred(&kind)
+        let barred = kind_rules
+            .barred
             .or_else(|| controller(object).map(|_| "a controller owns it"))
             .or_else(|| is_copy(object).then_some("it is itself a copy that muster made"))
             .or_else(|| {

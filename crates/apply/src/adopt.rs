@@ -1,7 +1,13 @@
 //! Takes over an object that someone else made.
 
-use muster_plan::{content::Desired, copy::{Foreign, Ownership}, output::ObjectVersion, handover::take_over, json::text};
 use muster_client::{Patch, decode};
+use muster_plan::{
+    content::Desired,
+    copy::{Foreign, Ownership},
+    handover::take_over,
+    json::text,
+    output::ObjectVersion,
+};
 
 use crate::writer::{Destination, Stop, Writer};
 

@@ -2,9 +2,11 @@
 
 use muster_api::{GroupKind, ObjectKey};
 use muster_client::{Client, RequestError, decode, discovery::Discovery, pages::Pages, resource::ApiResource};
-use muster_plan::{json::{items, text}, kinds::kind_rules};
+use muster_plan::{
+    json::{items, text},
+    kinds::kind_rules,
+};
 use serde_json::Value;
-
 
 const PAGE: usize = 250;
 /// More objects of one kind than this, and none of them foreign, is enough to wait on.

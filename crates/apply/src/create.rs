@@ -1,9 +1,9 @@
 //! Creates a copy, and its namespace if the member lacks that.
 
-use muster_client::{resource::ApiResource, RequestError};
-use muster_plan::{content::Desired, input::ExistingObject, history::WriteOutcome};
-use serde_json::json;
 use muster_api::labels;
+use muster_client::{RequestError, resource::ApiResource};
+use muster_plan::{content::Desired, history::WriteOutcome, input::ExistingObject};
+use serde_json::json;
 
 use crate::writer::{Destination, Stop, Writer};
 
@@ -50,5 +50,4 @@ impl<D: Destination> Writer<'_, D> {
             _ => Ok(()),
         }
     }
-
 }

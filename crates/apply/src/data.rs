@@ -1,12 +1,20 @@
 //! The claims, volumes and snapshots that deleting a copy in a member would destroy.
 
-use std::{collections::{HashMap, HashSet}, fmt::Debug};
+use std::{
+    collections::{HashMap, HashSet},
+    fmt::Debug,
+};
 
 use muster_api::{GroupKind, ObjectKey};
-use muster_client::{Client, RequestError, budget::{Charge, footprint}, discovery::{self, Served}, pages::Pages, resource::ApiResource};
+use muster_client::{
+    Client, RequestError,
+    budget::{Charge, footprint},
+    discovery::{self, Served},
+    pages::Pages,
+    resource::ApiResource,
+};
 use muster_plan::health::is_built_in;
 use serde::Deserialize;
-
 
 const PAGE: usize = 250;
 /// A longer chain of owners than any operator makes.

@@ -2,11 +2,21 @@
 
 use muster_api::{CopyState, labels};
 use muster_client::{Patch, Preconditions, RequestError, decode};
-use muster_plan::{fields::managers, handover::guarded, json::put, kinds::{WHEN_DELETED, deletes_claims}, output::ObjectVersion, history::WriteOutcome};
+use muster_plan::{
+    fields::managers,
+    handover::guarded,
+    history::WriteOutcome,
+    json::put,
+    kinds::{WHEN_DELETED, deletes_claims},
+    output::ObjectVersion,
+};
 use serde_json::{Value, json};
 
-use crate::{contents::{Contents, contents_of}, data::{Data, self}, writer::{Destination, REMOVAL_RETRIES, Stop, Writer, is_conflict, refusal}};
-
+use crate::{
+    contents::{Contents, contents_of},
+    data::{self, Data},
+    writer::{Destination, REMOVAL_RETRIES, Stop, Writer, is_conflict, refusal},
+};
 
 impl<D: Destination> Writer<'_, D> {
     pub async fn delete(&self, target: &ObjectVersion) -> Result<(), Stop> {
@@ -51,7 +61,7 @@ impl<D: Destination> Writer<'_, D> {
         {
             self.destination.observed(reply.to_string().as_bytes());
         } else {
- self.destination.deleted(version);
+            self.destination.deleted(version);
         }
         tracing::info!(member = %self.member, "deleted {}", self.key);
         Ok(())
@@ -108,5 +118,4 @@ impl<D: Destination> Writer<'_, D> {
             patched => Ok(patched.map(drop)?),
         }
     }
-
 }

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use muster_plan::{footprint, input::ExistingObject, history::WriteOutcome, copy::is_ours};
 use muster_api::CopyState;
 use muster_client::decode;
+use muster_plan::{copy::is_ours, footprint, history::WriteOutcome, input::ExistingObject};
 
 use crate::writer::{Destination, Stop, Writer, refusal};
 
@@ -13,7 +13,9 @@ const LARGEST_FOREIGN: usize = 16 << 10;
 
 impl<D: Destination> Writer<'_, D> {
     pub async fn inspect(&self) -> Result<WriteOutcome, Stop> {
-        let Some(body) = self.client.find(&self.path).await? else { return Ok(WriteOutcome::Found(ExistingObject::Nobody)) };
+        let Some(body) = self.client.find(&self.path).await? else {
+            return Ok(WriteOutcome::Found(ExistingObject::Nobody));
+        };
         let object = decode(&body)?;
         if is_ours(&object, self.destination.federation()) {
             self.destination.observed(&body);
@@ -25,5 +27,4 @@ impl<D: Destination> Writer<'_, D> {
         }
         Ok(WriteOutcome::Found(ExistingObject::Foreign(Arc::new(foreign))))
     }
-
 }

@@ -1,7 +1,12 @@
 //! Leaves a copy running, without muster's labels and field ownership.
 
-use muster_plan::{handover::{release, guarded}, output::ObjectVersion, kinds::{WHEN_SCALED, deletes_claims}, json::put};
 use muster_client::{Patch, decode};
+use muster_plan::{
+    handover::{guarded, release},
+    json::put,
+    kinds::{WHEN_SCALED, deletes_claims},
+    output::ObjectVersion,
+};
 use serde_json::json;
 
 use crate::writer::{Destination, REMOVAL_RETRIES, Stop, Writer, is_conflict};

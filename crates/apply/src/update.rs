@@ -7,7 +7,6 @@ use serde_json::Value;
 
 use crate::writer::{Destination, Stop, Writer, is_conflict, refusal};
 
-
 /// Applies that may lose to another writer, after the first, before the update is made without a version.
 const RETRIES: usize = 2;
 

@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use muster_plan::{output::Action, history::WriteOutcome};
-use muster_client::{resource::ApiResource, Client, RequestError};
 use muster_api::{CopyState, ObjectKey};
+use muster_client::{Client, RequestError, resource::ApiResource};
+use muster_plan::{history::WriteOutcome, output::Action};
 
 use crate::writer::{Destination, Stop, Write, Writer, failed};
 
@@ -72,7 +72,12 @@ fn failure(action: &Action, resource: &ApiResource, error: &RequestError) -> Wri
     };
     let unanswered = error.code().is_none_or(|code| code >= 502) && !matches!(error, RequestError::Credentials(_));
     let unsure = unanswered && matches!(action, Action::Create(_) | Action::Adopt { .. });
-    WriteOutcome::Failed { state, message: format!("cannot {} it: {words}", verb(action)), unsure, retry_after: error.retry_after() }
+    WriteOutcome::Failed {
+        state,
+        message: format!("cannot {} it: {words}", verb(action)),
+        unsure,
+        retry_after: error.retry_after(),
+    }
 }
 
 /// What the action does, for messages.

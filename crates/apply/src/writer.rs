@@ -2,10 +2,18 @@
 
 use std::sync::Arc;
 
-use muster_plan::{output::{Action, ObjectVersion}, copy::{CopyReader, Foreign, ManagedCopy}, content::Desired, identity::Identity, member::Member, input::Namespace, history::WriteOutcome};
-use muster_client::{resource::ApiResource, Client, Patch, RequestError, decode};
 use bytes::Bytes;
 use muster_api::{CopyState, GroupKind, MemberName, ObjectKey};
+use muster_client::{Client, Patch, RequestError, decode, resource::ApiResource};
+use muster_plan::{
+    content::Desired,
+    copy::{CopyReader, Foreign, ManagedCopy},
+    history::WriteOutcome,
+    identity::Identity,
+    input::Namespace,
+    member::Member,
+    output::{Action, ObjectVersion},
+};
 use serde_json::Value;
 
 /// How often a removal that lost to a change of the copy's status is tried again at once.
@@ -141,7 +149,8 @@ impl<D: Destination> Writer<'_, D> {
     pub fn applied(&self, desired: &Desired, reply: &[u8]) -> Result<(), Stop> {
         self.destination.observed(reply);
         let cached = self.destination.cached();
-        let is_stamped = |copy: &ManagedCopy| copy.stamp == Some(desired.stamp) && copy.written_under(&self.write.propagation_uid);
+        let is_stamped =
+            |copy: &ManagedCopy| copy.stamp == Some(desired.stamp) && copy.written_under(&self.write.propagation_uid);
         if !cached.is_some_and(|copy| is_stamped(&copy))
             && !self.write.reader.ours(&decode(reply)?).is_some_and(|it| is_stamped(&it))
         {
@@ -170,5 +179,4 @@ impl<D: Destination> Writer<'_, D> {
         }
         Ok((live, copy))
     }
-
 }

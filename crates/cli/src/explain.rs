@@ -4,8 +4,13 @@ use anyhow::{Result, bail};
 use muster_api::{MemberName, ReplicaMode};
 use muster_preview::{Chosen, Division, Explanation, explain};
 
-use crate::{host::Target, output::{Format, Table, count, note, safe, say}, preview::{RunFlags, failure}, status::{Reference, Subject}, usage::{self, WrongUsage}};
-
+use crate::{
+    host::Target,
+    output::{Format, Table, count, note, safe, say},
+    preview::{RunFlags, failure},
+    status::{Reference, Subject},
+    usage::{self, WrongUsage},
+};
 
 #[derive(clap::Args)]
 pub struct Args {

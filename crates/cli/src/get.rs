@@ -86,7 +86,9 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     let filter = Filter { clusters: args.cluster, namespace, name, labels, manifests: format.is_some() };
     let listing = match &args.inventory_db {
         Some(path) => stored::list(path, kind, &filter)?,
-        None => live::list(&target.connect().await?, &args.run.settings()?.members, kind, &filter, args.timeout).await?,
+        None => {
+            live::list(&target.connect().await?, &args.run.settings()?.members, kind, &filter, args.timeout).await?
+        }
     };
 
     match format {

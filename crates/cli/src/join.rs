@@ -7,15 +7,25 @@ mod tenants;
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail, ensure};
-use muster_api::{Condition, Impersonate, MemberCluster, MemberClusterSpec, SecretRef, Span, Taint, labels::{DEFAULT_FEDERATION, JOINED_CLUSTER}};
-use muster_client::{Client, kubeconfig::{self, Credentials}};
+use muster_api::{
+    Condition, Impersonate, MemberCluster, MemberClusterSpec, SecretRef, Span, Taint,
+    labels::{DEFAULT_FEDERATION, JOINED_CLUSTER},
+};
+use muster_client::{
+    Client,
+    kubeconfig::{self, Credentials},
+};
 use muster_members::cluster_id;
 use serde_json::json;
 
 use self::{account::Account, secret::Stored};
-use crate::{host::{Host, Target}, member::{self, NOT_RUNNING, Wait, name_of}, output::{note, safe, say}, reclaim::own_id, usage};
-
-
+use crate::{
+    host::{Host, Target},
+    member::{self, NOT_RUNNING, Wait, name_of},
+    output::{note, safe, say},
+    reclaim::own_id,
+    usage,
+};
 
 const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
 

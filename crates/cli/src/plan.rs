@@ -4,14 +4,24 @@ mod diff;
 mod schema;
 mod view;
 
-use std::{env, io::{self, IsTerminal}};
+use std::{
+    env,
+    io::{self, IsTerminal},
+};
 
 use anyhow::{Result, bail, ensure};
 use muster_preview::{CopyForecast, Proposed, forecast};
 
-use crate::{host::Target, manifests::{Files, Manifest, built_in::{self, Unchecked}}, output::{Format, count, note, safe}, preview::{RunFlags, failure}, usage};
-
-
+use crate::{
+    host::Target,
+    manifests::{
+        Files, Manifest,
+        built_in::{self, Unchecked},
+    },
+    output::{Format, count, note, safe},
+    preview::{RunFlags, failure},
+    usage,
+};
 
 /// Ends the command with status 3, and no message.
 #[derive(Debug)]
@@ -64,7 +74,8 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     };
     let namespace = args.namespace.as_deref().or(host.as_ref().map(|it| &*it.default_namespace)).unwrap_or("default");
     let proposed = manifests.into_iter().map(|Manifest { place, object }| Proposed { place, object }).collect();
-    let forecast = forecast(host.as_ref().map(|host| &host.client), settings, args.removal_limit, namespace, proposed).await;
+    let forecast =
+        forecast(host.as_ref().map(|host| &host.client), settings, args.removal_limit, namespace, proposed).await;
     let mut forecast = forecast.map_err(|error| failure(host.as_ref(), error))?;
     // An Override can break a sound template. A Secret's values are hidden by now, and so no longer base64.
     for object in forecast.objects.iter().filter(|it| args.offline && it.resource.kind != "Secret") {

@@ -4,16 +4,10 @@ use std::ffi::OsString;
 
 use anyhow::{Result, anyhow};
 use muster_client::kubeconfig::AllowedPlugin;
-use muster_preview::{PreviewSettings, PreviewError};
 use muster_members::MemberSettings;
+use muster_preview::{PreviewError, PreviewSettings};
 
 use crate::{host::Host, run::check_member_paths, usage};
-
-
-
-
-
-
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "As given to `muster run`")]

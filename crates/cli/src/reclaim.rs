@@ -5,15 +5,17 @@ use std::collections::BTreeSet;
 use anyhow::{Result, anyhow, bail, ensure};
 use kube::ResourceExt;
 use muster_api::{Condition, MemberCluster, OtherHost, Span};
+use muster_index::{is_host_id_stored, reclaim_host_id};
 use muster_members::cluster_id;
 use muster_plan::identity::HostId;
-use muster_index::{is_host_id_stored, reclaim_host_id};
 
-use crate::{follow::follow, host::{Host, Target}, member::NOT_RUNNING, output::{Table, count, note, say}, roster, usage};
-
-
-
-
+use crate::{
+    follow::follow,
+    host::{Host, Target},
+    member::NOT_RUNNING,
+    output::{Table, count, note, say},
+    roster, usage,
+};
 
 #[derive(clap::Args)]
 pub struct Args {

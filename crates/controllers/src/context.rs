@@ -1,13 +1,17 @@
 //! What the controllers share. It outlives their restarts.
 
-use std::{sync::{Arc, OnceLock}, fmt::Debug, time::Duration, path::PathBuf};
+use std::{
+    path::PathBuf,
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use muster_client::Client;
 use muster_index::{Index, IndexSettings, WatchManager};
-use muster_runtime::{lane::LaneLimits, events::Recorder};
 use muster_members::{MemberSettings, Members};
+use muster_runtime::{events::Recorder, lane::LaneLimits};
 
-use crate::{diagnoses::Diagnoses, instruments::Instruments, reports::Reports};
+use crate::{diagnoses::Diagnoses, instruments::Instruments, inventory::MirroredKind, reports::Reports};
 
 /// The flags of `muster run` that the controllers read.
 #[derive(Clone, Debug)]
@@ -42,8 +46,10 @@ impl Context {
     /// Starts watching the host's MemberClusters. All else starts with the controller that first needs it.
     pub fn new(host: Client, settings: Settings) -> Arc<Self> {
         let recorder = Arc::new(Recorder::start(&host));
-        let members = Arc::new(Members::new(&host, settings.members.clone(), settings.probe_interval, recorder.clone()));
-        let (diagnoses, (reports, instruments, watches)) = (Arc::new(Diagnoses::new(&members.clients)), Default::default());
+        let members =
+            Arc::new(Members::new(&host, settings.members.clone(), settings.probe_interval, recorder.clone()));
+        let (diagnoses, (reports, instruments, watches)) =
+            (Arc::new(Diagnoses::new(&members.clients)), Default::default());
         Arc::new(Self { host, settings, members, recorder, reports, diagnoses, instruments, watches })
     }
 
@@ -52,7 +58,10 @@ impl Context {
         let mut reasons = vec![("MemberClusters", self.members.registry.clusters().status().unsynced_reason())];
         if let Some(index) = self.index() {
             reasons.extend(index.statuses().map(|(what, status)| (what, status.unsynced_reason())));
-            reasons.extend([("discovery", index.discovery().err()), ("admission", index.admission_problem().map(Into::into))]);
+            reasons.extend([
+                ("discovery", index.discovery().err()),
+                ("admission", index.admission_problem().map(Into::into)),
+            ]);
         }
         reasons.into_iter().filter_map(|(what, reason)| Some(format!("{what}: {}", reason?))).collect()
     }

@@ -1,17 +1,30 @@
 //! Reads the pods of the copies that are slow to be ready. Each has a task of its own, so no worker waits on a member.
 
-use std::{collections::HashMap, sync::{Arc, Weak}, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use muster_api::{MemberName, ObjectKey, PropagationStatus};
 use muster_client::{Client, RequestError, decode, pages::Pages, resource::ApiResource};
-use muster_plan::{content::Stamp, copy::ManagedCopy, health::{Health, cause::{Cause, Diagnosis, Workload, needs_diagnosis, refuses_in_events}}, output::Step};
+use muster_plan::{
+    content::Stamp,
+    copy::ManagedCopy,
+    health::{
+        Health,
+        cause::{Cause, Diagnosis, Workload, needs_diagnosis, refuses_in_events},
+    },
+    output::Step,
+};
 use muster_runtime::{clients::MemberClients, subscribers::Subscribers};
 use parking_lot::Mutex;
 use serde_json::Value;
-use tokio::{sync::{Notify, Semaphore}, time::{Instant, sleep, timeout}};
+use tokio::{
+    sync::{Notify, Semaphore},
+    time::{Instant, sleep, timeout},
+};
 use tokio_util::task::AbortOnDropHandle;
-
-
 
 /// A copy that is ready sooner costs no read. The pauses between reads double from here.
 const FIRST_PAUSE: Duration = Duration::from_secs(3);

@@ -5,11 +5,13 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{CopyState, Displacement, HeldRemovals, MemberName, Propagation, PropagationSpec, PropagationStatus, API_VERSION, ResourceRef};
-use muster_plan::{report::ignored_count, placement::ResolvedPlacement};
+use muster_api::{
+    API_VERSION, CopyState, Displacement, HeldRemovals, MemberName, Propagation, PropagationSpec, PropagationStatus,
+    ResourceRef,
+};
 use muster_index::Index;
+use muster_plan::{placement::ResolvedPlacement, report::ignored_count};
 use muster_runtime::events::{Notice, Recorder};
-
 
 /// The most members that a message names.
 const NAMED: usize = 5;
@@ -123,7 +125,8 @@ mod tests {
     #[test]
     fn a_move_and_a_failover_are_told_once_and_scaling_never() {
         let told = |old, new| messages(of_shares(old, new));
-        let (even, larger, smaller, mut failed) = (propagation(&[2, 2]), propagation(&[3, 2, 1]), propagation(&[1]), propagation(&[0, 4]));
+        let (even, larger, smaller, mut failed) =
+            (propagation(&[2, 2]), propagation(&[3, 2, 1]), propagation(&[1]), propagation(&[0, 4]));
         failed.clusters[0].displaced = Some(Displacement::Failover);
         assert_eq!(
             told(&even, &failed),

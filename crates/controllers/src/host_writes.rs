@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use muster_runtime::backoff::Backoff;
 use muster_client::RequestError;
+use muster_runtime::backoff::Backoff;
 
 /// Whether the write lost a race, which the next reconcile settles.
 pub fn is_overtaken(error: &RequestError) -> bool {
@@ -15,7 +15,7 @@ pub fn is_overtaken(error: &RequestError) -> bool {
 
 /// The table of a controller's failed writes.
 pub fn write_backoff<K: Clone + Eq + std::hash::Hash>() -> Backoff<K> {
-    const FIRST_RETRY: Duration = Duration::from_millis(200);
+    const FIRST_RETRY: Duration = Duration::from_millis(125);
     const LONGEST_RETRY: Duration = Duration::from_secs(30);
     Backoff::new(FIRST_RETRY, LONGEST_RETRY)
 }

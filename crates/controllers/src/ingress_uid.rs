@@ -3,20 +3,34 @@
 //! It records one uid in the host, and only then gives it to each member that has a `kube-system/ingress-uid`
 //! ConfigMap. It creates that ConfigMap in no member.
 
-use std::{collections::{HashMap, HashSet}, sync::Arc, time::Duration, hash::Hash};
+use std::{
+    collections::{HashMap, HashSet},
+    hash::Hash,
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::{FutureExt, StreamExt, future::BoxFuture, stream::FuturesUnordered};
 use muster_api::{MemberName, Presence};
 use muster_client::{Patch, RequestError, resource::ApiResource};
-use muster_plan::{ingress_uid::{Holder, Uids, first_uid}, json::text, member::{Member, Reach}};
-use muster_runtime::{backoff::{Delays, delays}, informer::{CacheStatus, Event, Federated, Informer, Name, Reader, Reading, Source}, registry::{Failure, Registration}};
+use muster_plan::{
+    ingress_uid::{Holder, Uids, first_uid, provider_uid},
+    json::text,
+    member::{Member, Reach},
+};
+use muster_runtime::{
+    backoff::{Delays, delays},
+    informer::{CacheStatus, Event, Federated, Informer, Name, Reader, Reading, Source},
+    registry::{Failure, Registration},
+};
 use serde_json::{Value, json};
-use tokio::{sync::Notify, time::{Instant, sleep, sleep_until}};
+use tokio::{
+    sync::Notify,
+    time::{Instant, sleep, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
 
 use crate::context::Context;
-
-
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "ingress-uid",
@@ -110,7 +124,12 @@ impl Controller {
         let on_host = Box::new(move |_| from_host.notify_one());
         let on_member = move |_: &MemberName, _: Event<ConfigMap>| from_members.notify_one();
         Self {
-            record: Informer::start(context.host.clone(), source(&context.settings.index.namespace), reader.clone(), on_host),
+            record: Informer::start(
+                context.host.clone(),
+                source(&context.settings.index.namespace),
+                reader.clone(),
+                on_host,
+            ),
             in_members: Federated::start(&context.members.clients, source(SYSTEM), reader, on_member),
             context,
         }

@@ -1,10 +1,13 @@
 //! What the controllers show of their own work: to the metrics, and in a debug log.
 
-use std::{sync::{Arc, Weak}, fmt};
+use std::{
+    fmt,
+    sync::{Arc, Weak},
+};
 
 use muster_api::MemberName;
-use parking_lot::Mutex;
 use muster_runtime::deliverer::Priority;
+use parking_lot::Mutex;
 use tracing::{Span, field};
 
 use crate::latency::Latency;

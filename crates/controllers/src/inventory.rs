@@ -9,21 +9,33 @@ mod kinds;
 mod mirror;
 mod queue;
 
-use std::{collections::{BTreeMap, HashMap}, sync::Arc};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use futures::FutureExt;
 use muster_api::MemberName;
 use muster_client::Client;
 use muster_inventory::Change;
-use muster_runtime::{clients::Follower, registry::{Failure, Registration}, supervisor::part};
+use muster_runtime::{
+    clients::Follower,
+    registry::{Failure, Registration},
+    supervisor::part,
+};
 use parking_lot::Mutex;
-use tokio::{sync::{Notify, Semaphore, watch}, task::JoinSet};
+use tokio::{
+    sync::{Notify, Semaphore, watch},
+    task::JoinSet,
+};
 use tokio_util::sync::CancellationToken;
 
-use self::{feeds::{MemberFeeds, ReadableMembers}, mirror::ListPermits, queue::Queue};
+use self::{
+    feeds::{MemberFeeds, ReadableMembers},
+    mirror::ListPermits,
+    queue::Queue,
+};
 use crate::context::Context;
-
-
 
 pub use self::kinds::{MOST_KINDS, MirroredKind};
 
@@ -95,7 +107,8 @@ async fn mirror(context: &Context, kinds: Vec<MirroredKind>, queue: Queue, worke
             }
         }
         for (member, client) in enrolled.iter().flatten().filter_map(|member| clients.get_key_value(member)) {
-            let origin = || Arc::new(MemberFeeds { client: client.clone(), turns: ListPermits::new(fleet_turns.clone()) });
+            let origin =
+                || Arc::new(MemberFeeds { client: client.clone(), turns: ListPermits::new(fleet_turns.clone()) });
             present.entry(member.clone()).or_insert_with(origin);
         }
         origins.send_replace(present.clone());

@@ -5,13 +5,13 @@
 use std::{collections::HashMap, fmt};
 
 use muster_api::{Condition, CopyState, MemberName, Phase};
-use muster_runtime::metrics::Sheet;
 use muster_index::Index;
+use muster_runtime::metrics::Sheet;
 
-use crate::{context::Context, reports::{member::MemberReport, Reports}};
-
-
-
+use crate::{
+    context::Context,
+    reports::{Reports, member::MemberReport},
+};
 
 /// Each has a series even at zero, so that a sum or an alert over it always has a value.
 const STATES: [CopyState; 11] = {
@@ -72,10 +72,12 @@ fn requests(context: &Context, members: &[MemberName], sheet: &mut Sheet) -> fmt
 fn queues(context: &Context, members: &[MemberName], sheet: &mut Sheet) -> fmt::Result {
     let controllers = context.instruments.controllers();
     let known: HashMap<_, _> = controllers.iter().flat_map(|it| it.queue_depths()).collect();
-    let depths = ["objects", "sweeps", "statuses", "rollouts"].map(|name| (name, known.get(name).copied().unwrap_or(0)));
+    let depths =
+        ["objects", "sweeps", "statuses", "rollouts"].map(|name| (name, known.get(name).copied().unwrap_or(0)));
     let depths = depths.into_iter().chain([("events", context.recorder.waiting())]);
     sheet.gauges("muster_queue_depth", "Work that is due and has not begun.", "queue", depths)?;
-    let depths = members.iter().map(|member| (&**member, controllers.iter().map(|it| it.lane_depth(member)).sum::<usize>()));
+    let depths =
+        members.iter().map(|member| (&**member, controllers.iter().map(|it| it.lane_depth(member)).sum::<usize>()));
     sheet.gauges("muster_lane_depth", "Writes that wait in the member's lane.", "member", depths)?;
     let entries: usize = controllers.iter().map(|it| it.backoff_entries()).sum();
     sheet.gauge("muster_backoff_entries", "Writes that failed lately and have not succeeded since.", entries)?;
@@ -94,17 +96,19 @@ fn copies(index: &Index, reports: &Reports, members: &[MemberName], sheet: &mut 
     let phases = index.rollouts.all().map(|rollout| rollout.spec.phase);
     tally(sheet, ("muster_rollouts", "Placements with a rollout.", "phase"), &PHASES, phases)?;
     let stored = index.placements.all().into_iter();
-    let stored =
-        stored.filter_map(|placement| index.placements.stored(&placement.id).present());
+    let stored = stored.filter_map(|placement| index.placements.stored(&placement.id).present());
     let frozen = stored.filter(|placement| {
         let synced = placement.status.as_ref().and_then(|status| status.conditions.get(Condition::SYNCED));
         synced.is_some_and(|synced| synced.reason == "Frozen")
     });
     sheet.gauge("muster_frozen_placements", "Placements that cannot read what they need.", frozen.count())?;
 
-    let held = members.iter().map(|member| (&**member, reports.member(member, MemberReport::held).map_or(0, |held| held.count)));
+    let held = members
+        .iter()
+        .map(|member| (&**member, reports.member(member, MemberReport::held).map_or(0, |held| held.count)));
     sheet.gauges("muster_held_removals", "Removals that wait for approval.", "member", held)?;
-    let strays = members.iter().map(|member| (&**member, reports.member(member, MemberReport::strays).map_or(0, |it| it.count)));
+    let strays =
+        members.iter().map(|member| (&**member, reports.member(member, MemberReport::strays).map_or(0, |it| it.count)));
     sheet.gauges("muster_strays", "Copies that no template accounts for.", "member", strays)
 }
 

@@ -3,14 +3,20 @@
 pub mod member;
 pub mod object;
 
-use std::{sync::{Arc, Weak}, collections::HashMap};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Weak},
+};
 
-use muster_runtime::subscribers::Subscribers;
-use muster_plan::{member::Member, placement::PlacementId, output::Plan, report::Problem};
 use muster_api::{MemberName, ObjectKey};
-use parking_lot::{Mutex, RwLock};
+use muster_plan::{member::Member, output::Plan, placement::PlacementId, report::Problem};
+use muster_runtime::subscribers::Subscribers;
+use parking_lot::{Mutex, RwLock, RwLockReadGuard};
 
-use self::{member::MemberReport, object::{ObjectReports, Report}};
+use self::{
+    member::MemberReport,
+    object::{ObjectReports, Report},
+};
 
 #[derive(Default)]
 pub struct Reports {
@@ -24,9 +30,16 @@ pub struct Reports {
 
 /// An object's is published under the lock of the objects' reports, so a subscriber must not read those.
 pub enum Reported {
-    Object { key: ObjectKey, old: Option<Arc<Report>>, new: Arc<Report> },
+    Object {
+        key: ObjectKey,
+        old: Option<Arc<Report>>,
+        new: Arc<Report>,
+    },
     /// Nothing selects the object any more, and no trace of it is left.
-    Forgotten { key: ObjectKey, old: Arc<Report> },
+    Forgotten {
+        key: ObjectKey,
+        old: Arc<Report>,
+    },
     Member(MemberName),
     RolloutProblem(PlacementId),
 }

@@ -8,18 +8,24 @@ mod snapshot;
 
 use std::{sync::Arc, time::Duration};
 
-use futures::FutureExt;
-use muster_plan::placement::PlacementId;
-use muster_runtime::{deliverer::{run_workers, Deliverer, Priority}, registry::{Failure, Registration}, subscribers::Subscriber};
-use tracing::Instrument;
-use tokio_util::sync::CancellationToken;
-use muster_index::{Change, WatchManager};
 use dashmap::DashMap;
+use futures::FutureExt;
+use muster_index::{Change, WatchManager};
+use muster_plan::placement::PlacementId;
+use muster_runtime::{
+    deliverer::{Deliverer, Priority, run_workers},
+    registry::{Failure, Registration},
+    subscribers::Subscriber,
+};
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
-use crate::{context::Context, instruments::{Measured, Reason, decided, reconcile_span}, reports::Reported};
 use self::review::{RETRY_SOON, Reviewer, RolloutState};
-
-
+use crate::{
+    context::Context,
+    instruments::{Measured, Reason, decided, reconcile_span},
+    reports::Reported,
+};
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "rollout",
@@ -45,13 +51,16 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
 
     let shared = Arc::new((Reviewer { context, watches }, DashMap::<PlacementId, RolloutState>::new()));
     run_workers(queue.keys.clone(), workers, stop, move |id: PlacementId, Reason(trigger, _)| {
-        let (shared, queue, span) = (shared.clone(), queue.clone(), reconcile_span("rollout", &id, &format_args!("{trigger}")));
+        let (shared, queue, span) =
+            (shared.clone(), queue.clone(), reconcile_span("rollout", &id, &format_args!("{trigger}")));
         let work = async move {
             let (reviewer, states) = &*shared;
             let mut state = states.remove(&id).map(|(_, state)| state).unwrap_or_default();
             let outcome = reviewer.review(&id, &mut state).await;
             decided(|| reviewer.describe(&id, &outcome));
-            if reviewer.context.reports.set_rollout_problem(&id, outcome.as_ref().err()) && let Err(problem) = &outcome {
+            if reviewer.context.reports.set_rollout_problem(&id, outcome.as_ref().err())
+                && let Err(problem) = &outcome
+            {
                 tracing::warn!("{id}: {}", problem.message);
             }
             if let Some(delay) = outcome.unwrap_or(Some(AFTER_PROBLEM)) {
@@ -85,7 +94,9 @@ impl Subscriber<Change> for RolloutQueue {
         match change {
             Change::Placement(id) => self.add(id, AFTER_CHANGE, "PlacementChanged"),
             Change::Rollout { placement, .. } => self.add(placement, Duration::ZERO, "RolloutChanged"),
-            Change::HostListed { .. } | Change::HostConfiguration | Change::Identity => self.add_staged(AFTER_CHANGE, "HostChanged"),
+            Change::HostListed { .. } | Change::HostConfiguration | Change::Identity => {
+                self.add_staged(AFTER_CHANGE, "HostChanged")
+            }
             _ => {}
         }
     }

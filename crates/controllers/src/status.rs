@@ -16,13 +16,23 @@ mod writer;
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use tracing::Instrument;
-use tokio_util::sync::CancellationToken;
-use muster_runtime::{registry::{Failure, Registration}, deliverer::run_workers};
+use muster_runtime::{
+    deliverer::run_workers,
+    registry::{Failure, Registration},
+};
 use tokio::time::Instant;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
-use crate::{context::Context, reports::object::PolicyKey, instruments::{Reason, decided, reconcile_span}};
-use self::{queue::{StatusKey, StatusQueue}, writer::{StatusOutcome, StatusWriter}};
+use self::{
+    queue::{StatusKey, StatusQueue},
+    writer::{StatusOutcome, StatusWriter},
+};
+use crate::{
+    context::Context,
+    instruments::{Reason, decided, reconcile_span},
+    reports::object::PolicyKey,
+};
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "status",

@@ -27,14 +27,25 @@ mod write;
 use std::{sync::Arc, time::Duration};
 
 use futures::FutureExt;
-use tracing::Instrument;
-use tokio_util::sync::CancellationToken;
-use muster_runtime::{registry::{Failure, Registration}, deliverer::run_workers};
 use muster_api::ObjectKey;
+use muster_runtime::{
+    deliverer::run_workers,
+    registry::{Failure, Registration},
+};
 use tokio::time::sleep;
+use tokio_util::sync::CancellationToken;
+use tracing::Instrument;
 
+use self::{
+    lanes::Lanes,
+    reconcile::Reconciler,
+    resync::{resync, retire},
+    scan::Scanner,
+    state::SyncShared,
+    trigger::{Resync, Trigger},
+    write::Writer,
+};
 use crate::{context::Context, instruments::reconcile_span};
-use self::{lanes::Lanes, reconcile::Reconciler, trigger::{Resync, Trigger}, scan::Scanner, state::SyncShared, write::Writer, resync::retire};
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "sync",
@@ -52,7 +63,8 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
     let watches = context.start_watches();
     let Context { reports, diagnoses, instruments, .. } = &*context;
     let shared = Arc::new(SyncShared::new(reports, diagnoses, instruments, context.settings.removal_limit));
-    let lanes = Arc::new(Lanes::new(Writer { context: context.clone(), watches: watches.clone(), shared: shared.clone() }));
+    let lanes =
+        Arc::new(Lanes::new(Writer { context: context.clone(), watches: watches.clone(), shared: shared.clone() }));
     let queues = &shared.queues;
     watches.changes.subscribe(shared.clone());
     diagnoses.changes.subscribe(queues.clone());
@@ -62,7 +74,12 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
     queues.resyncs.deliver(Resync::All, Trigger::Start);
     let _scanner = Scanner::start(&context, &watches);
 
-    let reconciler = Arc::new(Reconciler { context: context.clone(), watches: watches.clone(), shared: shared.clone(), lanes: lanes.clone() });
+    let reconciler = Arc::new(Reconciler {
+        context: context.clone(),
+        watches: watches.clone(),
+        shared: shared.clone(),
+        lanes: lanes.clone(),
+    });
     let resyncer = reconciler.clone();
     let objects = run_workers(queues.objects.clone(), workers, stop.clone(), move |key: ObjectKey, trigger| {
         let (reconciler, span) = (reconciler.clone(), reconcile_span("sync", &key, &trigger));

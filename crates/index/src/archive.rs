@@ -1,14 +1,25 @@
 //! Keeps revisions in Secrets in muster's own namespace, compressed, since they may hold Secret data.
 
-use std::{io::{Read, Write}, sync::Arc};
+use std::{
+    io::{Read, Write},
+    sync::Arc,
+};
 
-use k8s_openapi::{ByteString, api::core::v1::Secret};
 use flate2::{Compression, read::GzDecoder, write::GzEncoder};
-use muster_api::{PlacementRollout, RevisionRecord, labels, ObjectMeta};
-use muster_client::{Client, Preconditions, RequestError, decode, pages::{METADATA_LIST, Page, with_query}, resource::ApiResource};
-use muster_plan::{json::{digest, text}, placement::PlacementId, report::Problem, rollout::{Revision, TOO_LARGE}};
-use serde_json::Value;
-
+use k8s_openapi::{ByteString, api::core::v1::Secret};
+use muster_api::{ObjectMeta, PlacementRollout, RevisionRecord, labels};
+use muster_client::{
+    Client, Preconditions, RequestError, decode,
+    pages::{METADATA_LIST, Page, with_query},
+    resource::ApiResource,
+};
+use muster_plan::{
+    json::{digest, text},
+    placement::PlacementId,
+    report::Problem,
+    rollout::{Revision, TOO_LARGE},
+};
+use serde_json::{Value, json};
 
 /// A Secret holds 1 MiB.
 const PART: usize = 900 << 10;
@@ -28,11 +39,7 @@ fn owner(placement: &PlacementId) -> String {
 
 impl Archive {
     pub fn new(host: &Client, namespace: &str) -> Self {
-        Self {
-            host: host.clone(),
-            namespace: namespace.to_owned(),
-            secrets: ApiResource::of::<Secret>(),
-        }
+        Self { host: host.clone(), namespace: namespace.to_owned(), secrets: ApiResource::of::<Secret>() }
     }
 
     /// Returns the names of the Secrets. They depend on the content, so that storing it twice does no harm.

@@ -1,6 +1,6 @@
 //! The host's Bundles and ClusterBundles, and which of them hold each template.
 
-use std::{sync::Arc, collections::HashMap};
+use std::{collections::HashMap, sync::Arc};
 
 use muster_api::{ObjectKey, Presence};
 use muster_plan::{bundle::ParsedBundle, template::Template};

@@ -1,10 +1,10 @@
 //! One kind's objects in one cluster, whether a watch keeps them current or they are a plain map.
 
-use std::{sync::Arc, collections::BTreeMap};
+use std::{collections::BTreeMap, sync::Arc};
 
+use muster_api::Presence;
 use muster_client::resource::ApiResource;
 use muster_runtime::informer::{CacheStatus, Name, Store};
-use muster_api::Presence;
 
 pub trait Cache<T>: Send + Sync {
     /// *Unknown* unless the cache is synced.

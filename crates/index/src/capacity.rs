@@ -1,14 +1,17 @@
 //! One member's pods, nodes and quotas at one moment, arranged for asking how a workload fits.
 
-use std::{collections::HashMap, sync::Arc, fmt::Debug, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::{ObjectKey, Time};
-use muster_plan::{capacity::{Node, PodShape, Quota, Requests, room}, input::Fit, json::{items, text}};
-use muster_runtime::informer::{Name, CacheStatus};
+use muster_plan::{
+    capacity::{Node, PodShape, Quota, Requests, room},
+    input::Fit,
+    json::{items, text},
+};
+use muster_runtime::informer::{CacheStatus, Name};
 use serde_json::Value;
 
 use crate::cache::Cache;
-
 
 /// How long a division waits for a member's first survey.
 pub const SURVEY_TIMEOUT: Duration = Duration::from_secs(10);

@@ -1,11 +1,11 @@
 //! What the watches tell the controllers. Each controller maps these to its own queue.
 
-use std::{sync::Arc, collections::BTreeSet, fmt::Debug};
+use std::{collections::BTreeSet, sync::Arc};
 
-use muster_runtime::{subscribers::Subscribers, informer::CacheStatus};
 use muster_api::{GroupKind, MemberName, ObjectKey};
 use muster_members::MemberChange;
 use muster_plan::{overrides::OverrideId, placement::PlacementId};
+use muster_runtime::{informer::CacheStatus, subscribers::Subscribers};
 
 /// It is published after the index shows it. The objects of a list are not told one by one.
 ///
@@ -19,7 +19,11 @@ pub enum Change {
     /// Something changed that no plan reads, such as the template's status.
     TemplateStatus(ObjectKey),
     /// A list of a kind's templates, in one namespace or in all, has ended or failed.
-    TemplatesListed { kind: GroupKind, namespace: Option<Arc<str>>, synced: bool },
+    TemplatesListed {
+        kind: GroupKind,
+        namespace: Option<Arc<str>>,
+        synced: bool,
+    },
     Bundle(ObjectKey),
     /// A Bundle with a refused manifest was edited or deleted. What that manifest kept in place is not known by key.
     RefusedBundle,
@@ -35,13 +39,18 @@ pub enum Change {
     /// The Placement's objects are in other members now.
     Picks(PlacementId),
     /// The PlacementRollout changed. `moved` says that a member is on another revision.
-    Rollout { placement: PlacementId, moved: bool },
+    Rollout {
+        placement: PlacementId,
+        moved: bool,
+    },
     /// The namespace's labels, roles or bindings.
     Namespace(Arc<str>),
     /// A ClusterRole or a ClusterRoleBinding.
     ClusterRbac,
     /// A list of something that every plan reads has ended or failed.
-    HostListed { synced: bool },
+    HostListed {
+        synced: bool,
+    },
     /// The kinds that the host serves, or its admission policies.
     HostConfiguration,
     /// The hosts that this one answers for.
@@ -51,7 +60,11 @@ pub enum Change {
     /// A copy of another host came to this member, or went.
     OtherHostsCopy(MemberName),
     /// The cache of a kind's copies in a member has this status now.
-    CopiesListed { kind: GroupKind, member: MemberName, status: CacheStatus },
+    CopiesListed {
+        kind: GroupKind,
+        member: MemberName,
+        status: CacheStatus,
+    },
     /// An autoscaler of this workload, in the host or in a member.
     Autoscaler(ObjectKey),
     AutoscalersListed,

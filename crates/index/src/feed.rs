@@ -1,17 +1,30 @@
 //! Which objects a cache holds, and what it keeps of each. Watches and previews read from the same feeds.
 
-use std::{sync::Arc, fmt::{Debug, self}, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
-use k8s_openapi::api::core::v1 as core;
-use muster_api::{admission::{LABEL, is_enforcing}, labels, ObjectKey, Presence};
-use muster_client::{budget::footprint, resource::{ApiResource, Scope}, Client};
-use tokio::{sync::watch, time::timeout};
+use k8s_openapi::api::{admissionregistration::v1 as admission, core::v1 as core};
+use muster_api::{
+    ObjectKey, Presence,
+    admission::{LABEL, is_enforcing},
+    labels,
+};
+use muster_client::{
+    Client,
+    budget::footprint,
+    resource::{ApiResource, Scope},
+};
+use muster_plan::{
+    capacity::{Node, Quota},
+    input::Namespace,
+    json::{number, text},
+    template::ScaleTarget,
+};
 use muster_runtime::informer::{CacheStatus, Event, Informer, Reader, Reading, Source, typed};
 use serde::de::DeserializeOwned;
-use muster_plan::{input::Namespace, capacity::{Node, Quota}, template::ScaleTarget, json::{number, text}};
 use serde_json::Value;
+use tokio::{sync::watch, time::timeout};
 
-use crate::{capacity::Pod, cache::Table};
+use crate::{cache::Table, capacity::Pod};
 
 pub struct Feed<T> {
     pub source: Source,

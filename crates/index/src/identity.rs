@@ -2,13 +2,19 @@
 //!
 //! Each is the name of a ConfigMap in muster's namespace, so a backup brings the old host's along, whenever it arrives.
 
-use std::{sync::Arc, collections::{BTreeMap, BTreeSet}};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+};
 
 use k8s_openapi::api::core::v1::ConfigMap;
-use muster_api::{labels, PropagationSpec, Time};
-use muster_client::{resource::ApiResource, Client, RequestError};
+use muster_api::{PropagationSpec, Time, labels};
+use muster_client::{Client, RequestError, resource::ApiResource};
+use muster_plan::{
+    identity::{HostId, Identity},
+    json::text,
+};
 use muster_runtime::informer::{CacheStatus, Reading, Source};
-use muster_plan::{identity::{HostId, Identity}, json::text};
 use parking_lot::RwLock;
 use serde_json::{Value, json};
 
@@ -20,6 +26,7 @@ const RECLAIMED: &str = "reclaimed";
 
 /// An id, and unless it was reclaimed, when its ConfigMap was created.
 pub type StoredHostId = (HostId, Option<Time>);
+type StoredHostIds = BTreeMap<HostId, Option<Time>>;
 
 pub async fn is_host_id_stored(host: &Client, namespace: &str, id: HostId) -> Result<bool, RequestError> {
     Ok(host.find(&ApiResource::of::<ConfigMap>().object(namespace, &format!("{PREFIX}{id}"))).await?.is_some())
@@ -54,7 +61,7 @@ pub fn host_id_feed(federation: &str, namespace: &str) -> Option<Feed<StoredHost
 
 /// Each method that takes something in returns whether the identity changed.
 #[derive(Default)]
-pub struct HostIdentity(RwLock<(Arc<Identity>, BTreeMap<HostId, Option<Time>>)>);
+pub struct HostIdentity(RwLock<(Arc<Identity>, StoredHostIds)>);
 
 impl HostIdentity {
     pub fn get(&self) -> Arc<Identity> {
@@ -87,7 +94,8 @@ impl HostIdentity {
 
     pub fn saw_namespace(&self, namespace: &Value) -> bool {
         let metadata = &namespace["metadata"];
-        metadata["name"] == "kube-system" && self.update(|identity, _| identity.own = text(&metadata["uid"]).parse().ok())
+        metadata["name"] == "kube-system"
+            && self.update(|identity, _| identity.own = text(&metadata["uid"]).parse().ok())
     }
 
     /// Propagations name their host, so that a backup of muster's kinds alone carries the identity too.
@@ -100,11 +108,12 @@ impl HostIdentity {
         }
     }
 
-    fn update(&self, change: impl FnOnce(&mut Identity, &mut BTreeMap<HostId, Option<Time>>)) -> bool {
+    fn update(&self, change: impl FnOnce(&mut Identity, &mut StoredHostIds)) -> bool {
         let (current, stored) = &mut *self.0.write();
         let mut identity = Identity::clone(current);
         change(&mut identity, stored);
-        identity.restored_at = stored.iter().filter(|(id, _)| Some(**id) != identity.own).filter_map(|(_, at)| *at).max();
+        identity.restored_at =
+            stored.iter().filter(|(id, _)| Some(**id) != identity.own).filter_map(|(_, at)| *at).max();
         *std::mem::replace(current, Arc::new(identity)) != **current
     }
 }

@@ -2,13 +2,33 @@
 
 use std::sync::Arc;
 
-use muster_api::{admission::NAMES, GroupKind, MemberCluster, MemberName, ObjectKey, Presence, Time};
-use muster_plan::{tenants::Access, identity::Identity, member::Member, input::Namespace, overrides::OverridePolicy, removal::RemovalBudget, placement::ResolvedPlacement, copy::{is_ours, provenance}, json::text};
-use muster_runtime::informer::{CacheStatus, Name};
+use muster_api::{GroupKind, MemberCluster, MemberName, ObjectKey, Presence, Time, admission::NAMES};
 use muster_client::discovery::{Discovery, Served};
+use muster_plan::{
+    copy::{is_ours, provenance},
+    identity::Identity,
+    input::Namespace,
+    json::text,
+    member::Member,
+    overrides::OverridePolicy,
+    placement::ResolvedPlacement,
+    removal::RemovalBudget,
+    tenants::Access,
+};
+use muster_runtime::informer::{CacheStatus, Name};
 use serde_json::Value;
 
-use crate::{bundles::Bundles, cache::Cache, state::{ClusterState, IndexSettings}, identity::{HostIdentity, StoredHostId}, kind::KindState, missing::{Missing, Watch}, policy_cache::Policies, propagations::Propagations, rollouts::Rollouts};
+use crate::{
+    bundles::Bundles,
+    cache::Cache,
+    identity::{HostIdentity, StoredHostId},
+    kind::KindState,
+    missing::{Missing, Watch},
+    policy_cache::Policies,
+    propagations::Propagations,
+    rollouts::Rollouts,
+    state::{ClusterState, IndexSettings},
+};
 
 /// It costs nothing to make, and holds no lock. Other modules add the larger questions: `snapshot`, `selection`.
 pub struct Index<'a> {
@@ -77,7 +97,11 @@ impl<'a> Index<'a> {
     }
 
     /// The kind, for a reader that needs it. One that the host does not serve is known only by its copies' version.
-    pub fn require_kind(&self, kind: &GroupKind, copies_version: Option<&str>) -> Result<Option<Arc<dyn KindState>>, Missing> {
+    pub fn require_kind(
+        &self,
+        kind: &GroupKind,
+        copies_version: Option<&str>,
+    ) -> Result<Option<Arc<dyn KindState>>, Missing> {
         if let Some(known) = self.kind(kind) {
             return Ok(Some(known));
         }
@@ -89,7 +113,12 @@ impl<'a> Index<'a> {
 
     /// The least access that a Placement's author in this namespace may have. The inner `Err` is the status of a cache
     /// that cannot say.
-    pub fn least_access(&self, namespace: &str, group: &str, resource: &str) -> Result<Result<Access, CacheStatus>, Watch> {
+    pub fn least_access(
+        &self,
+        namespace: &str,
+        group: &str,
+        resource: &str,
+    ) -> Result<Result<Access, CacheStatus>, Watch> {
         Ok(self.state.rbac().ok_or(Watch::Rbac)?.least_access(namespace, group, resource))
     }
 
@@ -148,7 +177,8 @@ impl<'a> Index<'a> {
     /// Why the host cannot be trusted to check who writes what. While it does not, anyone's Bundle could hold anything.
     pub fn admission_problem(&self) -> Option<String> {
         let kinds = ["ValidatingAdmissionPolicy", "ValidatingAdmissionPolicyBinding"].into_iter();
-        let mut all = kinds.zip(self.state.admission()?).flat_map(|(kind, cache)| NAMES.map(|name| (kind, name, cache)));
+        let mut all =
+            kinds.zip(self.state.admission()?).flat_map(|(kind, cache)| NAMES.map(|name| (kind, name, cache)));
         all.find_map(|(kind, name, cache)| match cache.get(&Name::new("", name)) {
             Presence::Present(enforcing) if *enforcing => None,
             Presence::Unknown(reason) => Some(format!("cannot read the host's {kind} objects: {reason}")),

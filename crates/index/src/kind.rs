@@ -1,15 +1,25 @@
 //! One propagated kind: how the host serves it, and the caches of its templates and copies.
 
-use std::{sync::Arc, collections::HashMap};
+use std::{collections::HashMap, sync::Arc};
 
-use muster_api::{labels, GroupKind, MemberName, ObjectKey};
-use muster_plan::{footprint, copy::{CopyReader, ManagedCopy}, health::ScalePaths, template::Template, json::items};
-use muster_client::{resource::ApiResource, Client, RequestError, discovery::Served, decode};
+use muster_api::{GroupKind, MemberName, ObjectKey, labels};
+use muster_client::{Client, RequestError, decode, discovery::Served, resource::ApiResource};
+use muster_plan::{
+    copy::{CopyReader, ManagedCopy},
+    footprint,
+    health::ScalePaths,
+    json::items,
+    template::Template,
+};
 use muster_runtime::informer::{CacheStatus, Name, Reading, Source};
-use tokio::time::Instant;
 use serde_json::Value;
+use tokio::time::Instant;
 
-use crate::{cache::Cache, feed::Feed, missing::{Missing, Watch}};
+use crate::{
+    cache::Cache,
+    feed::Feed,
+    missing::{Missing, Watch},
+};
 
 /// With more namespaces than this, one cache of the whole host is cheaper than one for each. Secrets are worth the
 /// cost: those of a namespace that needs none are never read.
@@ -27,14 +37,26 @@ pub struct KindInfo {
 
 impl KindInfo {
     /// `None` if the host does not serve the kind, and no `copies_version` stands in.
-    pub fn new(kind: &GroupKind, served: Served, copies_version: Option<&str>, scale: Option<ScalePaths>, federation: &str) -> Option<Arc<Self>> {
+    pub fn new(
+        kind: &GroupKind,
+        served: Served,
+        copies_version: Option<&str>,
+        scale: Option<ScalePaths>,
+        federation: &str,
+    ) -> Option<Arc<Self>> {
         let api_version = if let Served::Yes(it) = &served { it.api_version().into() } else { copies_version?.into() };
         let reader = Arc::new(CopyReader::new(kind.clone(), federation, scale.clone()));
         Some(Arc::new(Self { kind: kind.clone(), api_version, served, scale, reader, federation: federation.into() }))
     }
 
     /// As [`Self::new`], with the scale paths that the kind's CRD in the host gives.
-    pub async fn read(host: &Client, kind: &GroupKind, served: Served, copies_version: Option<&str>, federation: &str) -> Result<Option<Arc<Self>>, Arc<str>> {
+    pub async fn read(
+        host: &Client,
+        kind: &GroupKind,
+        served: Served,
+        copies_version: Option<&str>,
+        federation: &str,
+    ) -> Result<Option<Arc<Self>>, Arc<str>> {
         let scale = if let Served::Yes(resource) = &served { scale_paths(host, resource).await } else { Ok(None) };
         let scale = scale.map_err(|error| format!("cannot read the CRD of {kind}: {error}"))?;
         Ok(Self::new(kind, served, copies_version, scale, federation))
@@ -48,7 +70,9 @@ impl KindInfo {
     pub(crate) fn template_feed(&self, namespace: Option<&str>) -> Option<Feed<Template>> {
         let source = Source::known(self.resource()?.clone()).in_namespace(namespace.unwrap_or_default());
         let scale = self.scale.clone();
-        Some(Feed::new(source.checking_definition(), move |object| Reading::Keep(Template::read(&object, scale.as_ref()))))
+        Some(Feed::new(source.checking_definition(), move |object| {
+            Reading::Keep(Template::read(&object, scale.as_ref()))
+        }))
     }
 
     pub(crate) fn copy_feed(&self) -> Feed<ManagedCopy> {

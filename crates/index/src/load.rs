@@ -1,14 +1,36 @@
 //! Fills a [`MemoryState`] by listing each thing once, where a running muster would watch it.
 
-use std::{sync::Arc, collections::{BTreeMap, BTreeSet}, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use futures::{FutureExt, future::{BoxFuture, join_all}};
-use muster_api::{Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, Override, Placement, GroupKind, MemberCluster, MemberName, PlacementRollout, Propagation};
-use muster_runtime::informer::CacheStatus;
+use crate::cache::Cache;
+use futures::{
+    FutureExt,
+    future::{BoxFuture, join_all},
+};
+use muster_api::{
+    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, GroupKind, MemberCluster, MemberName, Override,
+    Placement, PlacementRollout, Propagation,
+};
 use muster_client::Client;
+use muster_runtime::informer::CacheStatus;
 use tokio::time::Instant;
 
-use crate::{archive::Archive, capacity::{Capacity, SURVEY_TIMEOUT, Survey}, feed::{Feed, self}, memory::{HostTables, MemoryState}, kind::KindInfo, cache::Table, missing::Watch, identity::host_id_feed, policy_cache::id_of, rbac};
+use crate::{
+    archive::Archive,
+    cache::Table,
+    capacity::{Capacity, SURVEY_TIMEOUT, Survey},
+    feed::{self, Feed},
+    identity::host_id_feed,
+    kind::KindInfo,
+    memory::{HostTables, MemoryState},
+    missing::Watch,
+    policy_cache::id_of,
+    rbac,
+};
 
 /// A host's list fails by itself when a page is late, so this only ends an endless one.
 const HOST_LIST_TIMEOUT: Duration = Duration::from_secs(300);
@@ -67,7 +89,8 @@ impl MemoryState {
             clusters.list_host(Feed::custom::<PlacementRollout>()),
         );
         let (clusters, namespaces, host_ids, placements, overrides, bundles, propagations, rollouts) = lists;
-        self.host = HostTables { clusters, namespaces, host_ids, placements, overrides, bundles, propagations, rollouts };
+        self.host =
+            HostTables { clusters, namespaces, host_ids, placements, overrides, bundles, propagations, rollouts };
         let (host, indexes) = (&self.host, &self.indexes);
         for (name, placement) in host.placements.iter().flat_map(|table| table.list(None)) {
             indexes.placements.write().update(&id_of(name), Some(placement));
@@ -102,8 +125,12 @@ impl MemoryState {
         for watch in watches {
             let mut outcome = Ok(());
             match &watch {
-                Watch::Kind(kind, copies_version) => outcome = self.load_kind(clusters, kind, copies_version.as_deref()).await,
-                Watch::Templates(kind, namespace) => lists.extend(self.list_templates(clusters, kind, namespace.clone())),
+                Watch::Kind(kind, copies_version) => {
+                    outcome = self.load_kind(clusters, kind, copies_version.as_deref()).await
+                }
+                Watch::Templates(kind, namespace) => {
+                    lists.extend(self.list_templates(clusters, kind, namespace.clone()))
+                }
                 Watch::Copies(kind) => lists.extend(self.list_copies(clusters, kind)),
                 Watch::Autoscalers => lists.push(list_autoscalers(clusters).boxed()),
                 Watch::Capacity(members) => surveyed.extend(members.iter().cloned()),
@@ -121,7 +148,12 @@ impl MemoryState {
         failures
     }
 
-    async fn load_kind(&mut self, clusters: &Clusters, kind: &GroupKind, copies_version: Option<&str>) -> Result<(), Arc<str>> {
+    async fn load_kind(
+        &mut self,
+        clusters: &Clusters,
+        kind: &GroupKind,
+        copies_version: Option<&str>,
+    ) -> Result<(), Arc<str>> {
         let (served, federation) = (self.discovery.preferred(&kind.group, &kind.kind), &self.settings.federation);
         let info = match &clusters.host {
             _ if self.kinds.contains_key(kind) => None,
@@ -132,28 +164,43 @@ impl MemoryState {
         Ok(())
     }
 
-    fn list_templates<'a>(&mut self, clusters: &'a Clusters, kind: &GroupKind, namespace: Option<Arc<str>>) -> Option<BoxFuture<'a, Insert>> {
+    fn list_templates<'a>(
+        &mut self,
+        clusters: &'a Clusters,
+        kind: &GroupKind,
+        namespace: Option<Arc<str>>,
+    ) -> Option<BoxFuture<'a, Insert>> {
         let tables = self.kind_mut(kind).filter(|it| it.templates.get(namespace.as_deref()).is_none())?;
         let namespace = tables.templates.widen(&tables.info, namespace);
         let (feed, kind) = (tables.info.template_feed(namespace.as_deref())?, kind.clone());
         // The place is taken at once, so that the other lists of this batch see it. A wider one may take it away again.
         tables.templates.0.insert(namespace.clone(), Arc::default());
-        Some(clusters.list_host(feed).map(|table| -> Insert {
-            Box::new(move |state| {
-                let place = state.kind_mut(&kind).and_then(|tables| tables.templates.0.get_mut(&namespace));
-                place.map(|place| std::mem::replace(place, Arc::new(table)));
-            })
-        }).boxed())
+        Some(
+            clusters
+                .list_host(feed)
+                .map(|table| -> Insert {
+                    Box::new(move |state| {
+                        let place = state.kind_mut(&kind).and_then(|tables| tables.templates.0.get_mut(&namespace));
+                        place.map(|place| std::mem::replace(place, Arc::new(table)));
+                    })
+                })
+                .boxed(),
+        )
     }
 
     fn list_copies<'a>(&mut self, clusters: &'a Clusters, kind: &GroupKind) -> Option<BoxFuture<'a, Insert>> {
         let tables = self.kind_mut(kind).filter(|tables| tables.copies_since.is_none())?;
         tables.copies_since = Some(Instant::now());
         let kind = kind.clone();
-        Some(clusters.list_members(tables.info.copy_feed()).map(|copies| -> Insert {
-            let copies = copies.into_iter().map(|(member, table)| (member, Arc::new(table)));
-            Box::new(move |state| _ = state.kind_mut(&kind).map(|tables| tables.copies.extend(copies)))
-        }).boxed())
+        Some(
+            clusters
+                .list_members(tables.info.copy_feed())
+                .map(|copies| -> Insert {
+                    let copies = copies.into_iter().map(|(member, table)| (member, Arc::new(table)));
+                    Box::new(move |state| _ = state.kind_mut(&kind).map(|tables| tables.copies.extend(copies)))
+                })
+                .boxed(),
+        )
     }
 }
 
@@ -170,7 +217,11 @@ async fn list_autoscalers(clusters: &Clusters) -> Insert {
 
 async fn list_capacity(clusters: &Clusters, member: MemberName) -> Insert {
     let ((pods, nodes, quotas), client) = (feed::capacity(), clusters.member(&member));
-    let (pods, nodes, quotas) = tokio::join!(list(client, pods, SURVEY_TIMEOUT), list(client, nodes, SURVEY_TIMEOUT), list(client, quotas, SURVEY_TIMEOUT));
+    let (pods, nodes, quotas) = tokio::join!(
+        list(client, pods, SURVEY_TIMEOUT),
+        list(client, nodes, SURVEY_TIMEOUT),
+        list(client, quotas, SURVEY_TIMEOUT)
+    );
     let survey = Survey::of(&pods, &nodes, &quotas).filter(|_| clusters.members.contains_key(&member));
     Box::new(|state| _ = state.capacity.insert(member, survey.map_or(Capacity::Unknown, Capacity::Known)))
 }

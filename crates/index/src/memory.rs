@@ -1,16 +1,39 @@
 //! A cluster state in plain maps, for previews and unit tests. Nothing changes in it but by a call.
 
-use std::{sync::Arc, collections::HashMap};
+use std::{collections::HashMap, sync::Arc};
 
-use muster_api::{Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, Override, Placement, GROUP, GroupKind, MemberCluster, MemberName, ObjectKey, PlacementRollout, Presence, Propagation, PropagationSpec};
-use muster_plan::{tenants::{Binding, Role}, member::{Link, Member}, copy::ManagedCopy, input::Namespace, overrides::OverridePolicy, bundle::ParsedBundle, placement::ResolvedPlacement, template::Template, json::text};
-use muster_runtime::informer::{CacheStatus, Name};
+use muster_api::{
+    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, GROUP, GroupKind, MemberCluster, MemberName, ObjectKey,
+    Override, Placement, PlacementRollout, Presence, Propagation, PropagationSpec,
+};
 use muster_client::discovery::{Discovery, Served};
-use tokio::time::Instant;
-use serde_json::Value;
 use muster_members::member_of;
+use muster_plan::{
+    bundle::ParsedBundle,
+    copy::ManagedCopy,
+    input::Namespace,
+    json::text,
+    member::{Link, Member},
+    overrides::OverridePolicy,
+    placement::ResolvedPlacement,
+    template::Template,
+    tenants::{Binding, Role},
+};
+use muster_runtime::informer::{CacheStatus, Name};
+use serde_json::Value;
+use tokio::time::Instant;
 
-use crate::{feed::{Autoscaler, Feed}, kind::{ByNamespace, KindInfo, KindState, scale_in}, cache::{Cache, Table, Twins}, capacity::Capacity, state::{ClusterState, HostState, IndexSettings, ReverseIndexes}, index::Index, rbac::Rbac, identity::StoredHostId, policy_cache::id_of};
+use crate::{
+    cache::{Cache, Table, Twins},
+    capacity::Capacity,
+    feed::{Autoscaler, Feed},
+    identity::StoredHostId,
+    index::Index,
+    kind::{ByNamespace, KindInfo, KindState, scale_in},
+    policy_cache::id_of,
+    rbac::Rbac,
+    state::{ClusterState, HostState, IndexSettings, ReverseIndexes},
+};
 
 pub struct MemoryState {
     pub(crate) settings: IndexSettings,
@@ -118,15 +141,18 @@ impl MemoryState {
         if old.as_ref().map(|old| &old.spec) == spec {
             return false;
         }
-        let new = spec.map(|spec| {
-            let mut new = old.as_deref().cloned().unwrap_or_else(|| Propagation::new(&name.name, Default::default()));
-            new.metadata.uid.get_or_insert_with(|| "proposed".into());
-            *new.metadata.generation.get_or_insert(0) += 1;
-            Propagation { spec: spec.clone(), ..new }
-        });
+        let new = spec.map(|spec| Self::next_propagation(key, old.as_deref(), spec));
         self.indexes.propagations.write().update(old.as_deref(), new.as_ref());
         self.host.propagations.insert(name, presence(new));
         true
+    }
+
+    /// The Propagation that a host would hold after storing this spec.
+    pub fn next_propagation(key: &ObjectKey, old: Option<&Propagation>, spec: &PropagationSpec) -> Propagation {
+        let mut new = old.cloned().unwrap_or_else(|| Propagation::new(&key.propagation_name(), Default::default()));
+        new.metadata.uid.get_or_insert_with(|| "proposed".into());
+        *new.metadata.generation.get_or_insert(0) += i64::from(new.spec != *spec);
+        Propagation { spec: spec.clone(), ..new }
     }
 
     /// Does nothing unless the kind's copies have been loaded from the member.

@@ -1,6 +1,6 @@
 //! What a reader of the index lacks.
 
-use std::{sync::Arc, fmt::Debug};
+use std::sync::Arc;
 
 use muster_api::{GroupKind, MemberName};
 use muster_plan::placement::PlacementId;

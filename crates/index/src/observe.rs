@@ -1,12 +1,26 @@
 //! Reads from the members' caches what is known of one object in each.
 
-use std::{sync::Arc, time::Duration, cell::LazyCell};
+use std::{cell::LazyCell, sync::Arc, time::Duration};
 
-use muster_runtime::informer::CacheStatus;
 use muster_api::{ClusterStatus, CopyState, ObjectKey, Presence, ReplicaMode, Time};
-use muster_plan::{input::{ExistingObject, MemberObservation, ObservedCapacity, ObservedCopy, RemovalDecision}, copy::ManagedCopy, member::{Member, Reach}, capacity::PodShape, kinds::{Sizing, kind_rules}};
+use muster_plan::{
+    capacity::PodShape,
+    copy::ManagedCopy,
+    input::{ExistingObject, MemberObservation, ObservedCapacity, ObservedCopy, RemovalDecision},
+    kinds::{Sizing, kind_rules},
+    member::{Member, Reach},
+};
+use muster_runtime::informer::CacheStatus;
 
-use crate::{feed::Autoscaler, cache::Cache, capacity::Capacity, index::Index, kind::KindState, missing::{Missing, Watch}, source::TemplateSource};
+use crate::{
+    cache::Cache,
+    capacity::Capacity,
+    feed::Autoscaler,
+    index::Index,
+    kind::KindState,
+    missing::{Missing, Watch},
+    source::TemplateSource,
+};
 
 /// How long a first division waits for a member that has not been heard from.
 const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
@@ -42,7 +56,13 @@ impl CachedMember {
 }
 
 impl Index<'_> {
-    pub(crate) fn observe(&self, key: &ObjectKey, kind: &(dyn KindState + 'static), source: &TemplateSource, members: &[Arc<Member>]) -> Result<Vec<CachedMember>, Missing> {
+    pub(crate) fn observe(
+        &self,
+        key: &ObjectKey,
+        kind: &(dyn KindState + 'static),
+        source: &TemplateSource,
+        members: &[Arc<Member>],
+    ) -> Result<Vec<CachedMember>, Missing> {
         let since = kind.copies_since().ok_or_else(|| Watch::Copies(key.kind.clone()))?;
         let (rules, is_scaled) = (kind_rules(&key.kind), kind.info().reader.replicas_at().is_some());
         let placement = source.winner.as_ref().filter(|_| is_scaled || rules.sizing == Sizing::Job);
@@ -59,13 +79,18 @@ impl Index<'_> {
             };
             let cache = kind.copies(&member.name);
             let mut copy = cache.as_deref().and_then(|cache| observed(cache, key)).unwrap_or_else(listing);
-            let autoscaler = if is_scaled { self.state.autoscaler(&member.name, key).ok_or(Watch::Autoscalers)? } else { Ok(None) };
-            if autoscaler == Err(CacheStatus::Listing) && matches!(copy, ObservedCopy::Managed(_) | ObservedCopy::Absent(_)) {
+            let autoscaler =
+                if is_scaled { self.state.autoscaler(&member.name, key).ok_or(Watch::Autoscalers)? } else { Ok(None) };
+            if autoscaler == Err(CacheStatus::Listing)
+                && matches!(copy, ObservedCopy::Managed(_) | ObservedCopy::Absent(_))
+            {
                 copy = listing();
             }
             let needs_capacity = dividing.is_some_and(|rules| {
                 let among = &rules.clusters.among;
-                rules.replicas.mode == ReplicaMode::Capacity && among.names(&member.name) && among.selects(&member.labels)
+                rules.replicas.mode == ReplicaMode::Capacity
+                    && among.names(&member.name)
+                    && among.selects(&member.labels)
             });
             let capacity = match dividing.and_then(|_| self.state.capacity(&member.name)) {
                 Some(Capacity::Known(survey)) => ObservedCapacity::Known(survey.fit(key, shape.as_ref())),
@@ -76,7 +101,8 @@ impl Index<'_> {
                 }
             };
             let is_unreported = matches!(&copy, ObservedCopy::Managed(copy) if copy.live.unreported_since.is_some());
-            let serves_status = is_unreported && cache.and_then(|it| it.resource()).is_some_and(|it| it.has_subresource("status"));
+            let serves_status =
+                is_unreported && cache.and_then(|it| it.resource()).is_some_and(|it| it.has_subresource("status"));
             all.push(CachedMember { copy, serves_status, autoscaler: autoscaler.ok(), capacity });
         }
         if unwatched.is_empty() { Ok(all) } else { Err(Watch::Capacity(unwatched).into()) }

@@ -1,10 +1,14 @@
 //! Placements or Overrides, with their cluster-scoped twins, indexed by what they select.
 
-use std::{sync::Arc, collections::HashMap};
+use std::{collections::HashMap, sync::Arc};
 
 use muster_api::{GroupKind, Labels, ObjectKey, Presence};
+use muster_plan::{
+    overrides::OverridePolicy,
+    placement::{PlacementId, ResolvedPlacement},
+    selector_index::{Selecting, SelectorIndex},
+};
 use muster_runtime::informer::Name;
-use muster_plan::{overrides::OverridePolicy, placement::{PlacementId, ResolvedPlacement}, selector_index::{Selecting, SelectorIndex}};
 use parking_lot::RwLock;
 
 use crate::cache::Twins;
@@ -82,7 +86,10 @@ pub struct Candidates<T> {
 
 impl<T: Policy> Policies<'_, T> {
     /// For each name and labels that the object goes by.
-    pub fn candidates<'a>(&self, names: impl IntoIterator<Item = (&'a ObjectKey, &'a Labels)>) -> Result<Candidates<T>, Arc<str>> {
+    pub fn candidates<'a>(
+        &self,
+        names: impl IntoIterator<Item = (&'a ObjectKey, &'a Labels)>,
+    ) -> Result<Candidates<T>, Arc<str>> {
         self.caches.iter().find_map(|cache| cache.status().unsynced_reason()).map_or(Ok(()), Err)?;
         let (crds, index) = (self.caches.map(|cache| cache.crd().unwrap_or_default()), self.index.read());
         let mut policies = Vec::from_iter(names.into_iter().flat_map(|(key, it)| index.selectors.candidates(key, it)));

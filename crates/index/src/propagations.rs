@@ -1,13 +1,19 @@
 //! The host's Propagations, and what they say together.
 
-use std::{sync::Arc, collections::{BTreeMap, BTreeSet, HashMap}};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    sync::Arc,
+};
 
 use muster_api::{Displacement, MemberName, ObjectKey, Presence, Propagation, PropagationSpec};
-use muster_plan::{member::Member, input::Picks, placement::PlacementId, kinds::kind_rules};
+use muster_plan::{input::Picks, kinds::kind_rules, member::Member, placement::PlacementId, removal::RemovalLimit};
 use muster_runtime::informer::Name;
 use parking_lot::RwLock;
 
-use crate::{cache::Cache, dependencies::{DependencyIndex, count}};
+use crate::{
+    cache::Cache,
+    dependencies::{DependencyIndex, count},
+};
 
 #[derive(Default)]
 pub struct PropagationIndex {
@@ -19,7 +25,11 @@ pub struct PropagationIndex {
 
 impl PropagationIndex {
     /// Returns the dependencies and the Placements whose sets of members changed.
-    pub fn update(&mut self, old: Option<&Propagation>, new: Option<&Propagation>) -> (Vec<ObjectKey>, Vec<PlacementId>) {
+    pub fn update(
+        &mut self,
+        old: Option<&Propagation>,
+        new: Option<&Propagation>,
+    ) -> (Vec<ObjectKey>, Vec<PlacementId>) {
         let (mut dependencies, mut placements) = (Vec::new(), Vec::new());
         for (propagation, change) in new.map(|new| (new, 1)).into_iter().chain(old.map(|old| (old, -1))) {
             placements.extend(self.add(&propagation.spec, change));
@@ -92,7 +102,8 @@ impl Propagations<'_> {
     /// Where the Placement's objects are.
     pub fn picks(&self, placement: &PlacementId) -> Picks {
         let mut picks = Picks::default();
-        for (is_workload, member) in self.index.read().by_placement.get(placement).into_iter().flat_map(BTreeMap::keys) {
+        for (is_workload, member) in self.index.read().by_placement.get(placement).into_iter().flat_map(BTreeMap::keys)
+        {
             (if *is_workload { &mut picks.workloads } else { &mut picks.others }).insert(member.clone());
         }
         picks

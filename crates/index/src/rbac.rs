@@ -6,7 +6,10 @@ use k8s_openapi::api::rbac::v1 as rbac;
 use muster_plan::tenants::{Access, Binding, Grant, Role, least_access};
 use muster_runtime::informer::{CacheStatus, Name};
 
-use crate::{cache::{Cache, Twins}, feed::Feed};
+use crate::{
+    cache::{Cache, Twins},
+    feed::Feed,
+};
 
 /// Each pair has the namespaced kind first.
 pub struct Rbac<'a> {

@@ -2,9 +2,12 @@
 
 use std::sync::Arc;
 
-use muster_plan::{template::{Bounds, ScaleTarget, Template}, placement::Subject};
-use muster_runtime::informer::CacheStatus;
 use muster_api::{GroupKind, Labels, ObjectKey, Presence, Propagation, ReplicaMode};
+use muster_plan::{
+    placement::Subject,
+    template::{Bounds, ScaleTarget, Template},
+};
+use muster_runtime::informer::CacheStatus;
 
 use crate::{cache::Cache, index::Index, missing::Missing, source::TemplateSource};
 
@@ -14,7 +17,11 @@ fn autoscaler_kind() -> GroupKind {
 
 impl Index<'_> {
     /// An autoscaler's bounds follow its workload's shares, so it waits for those.
-    pub(crate) fn scale_target(&self, key: &ObjectKey, autoscaler: &Template) -> Result<Option<Arc<Propagation>>, Missing> {
+    pub(crate) fn scale_target(
+        &self,
+        key: &ObjectKey,
+        autoscaler: &Template,
+    ) -> Result<Option<Arc<Propagation>>, Missing> {
         let Some(target) = &autoscaler.scales else { return Ok(None) };
         let target = ObjectKey::new(target.kind.clone(), &key.namespace, &target.name);
         if let Some(propagation) = self.propagations.get(&target).present() {
@@ -27,9 +34,15 @@ impl Index<'_> {
 
     /// The highest minimum among the placed autoscalers of this workload, and the bounds of one that its own Placement
     /// places. One with less authority than the workload has no say, or a tenant could resize what is enforced.
-    pub(crate) fn autoscaling(&self, key: &ObjectKey, workload: &TemplateSource, home_labels: Option<&Labels>) -> Result<(Presence<u32>, Option<Bounds>), Missing> {
+    pub(crate) fn autoscaling(
+        &self,
+        key: &ObjectKey,
+        workload: &TemplateSource,
+        home_labels: Option<&Labels>,
+    ) -> Result<(Presence<u32>, Option<Bounds>), Missing> {
         if self.placements.covers(&autoscaler_kind(), &key.namespace)
-            && let Some(CacheStatus::Failing { reason, .. }) = self.listed(&autoscaler_kind(), key)?.map(|it| it.status())
+            && let Some(CacheStatus::Failing { reason, .. }) =
+                self.listed(&autoscaler_kind(), key)?.map(|it| it.status())
         {
             return Ok((Presence::Unknown(reason), None));
         }
@@ -76,7 +89,11 @@ impl Index<'_> {
     fn listed(&self, kind: &GroupKind, beside: &ObjectKey) -> Result<Option<Arc<dyn Cache<Template>>>, Missing> {
         let Some(kind) = self.require_kind(kind, None)? else { return Ok(None) };
         let cache = kind.templates_beside(beside)?;
-        if cache.as_ref().is_some_and(|it| it.status() == CacheStatus::Listing) { Err(Missing::RetrySoon) } else { Ok(cache) }
+        if cache.as_ref().is_some_and(|it| it.status() == CacheStatus::Listing) {
+            Err(Missing::RetrySoon)
+        } else {
+            Ok(cache)
+        }
     }
 
     /// Another object's source, if a Placement selects it.

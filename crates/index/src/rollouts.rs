@@ -1,14 +1,27 @@
 //! The host's PlacementRollouts, and the revisions that they name.
 
-use std::{hash::{Hash, Hasher, DefaultHasher}, sync::Arc, collections::{BTreeSet, HashMap}, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    hash::{DefaultHasher, Hash, Hasher},
+    sync::Arc,
+    time::Duration,
+};
 
-use muster_api::{RevisionOutcome, ObjectKey, PlacementRollout, Presence, RolloutSpec, Time};
-use tokio::time::Instant;
-use parking_lot::Mutex;
+use muster_api::{ObjectKey, PlacementRollout, Presence, RevisionOutcome, RolloutSpec, Time};
+use muster_plan::{
+    identity::RESTORE_WAIT,
+    placement::PlacementId,
+    rollout::{Revision, Staging},
+};
 use muster_runtime::informer::Name;
-use muster_plan::{placement::PlacementId, identity::RESTORE_WAIT, rollout::{Revision, Staging}};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use crate::{archive::Archive, cache::Cache, missing::{Missing, Watch}};
+use crate::{
+    archive::Archive,
+    cache::Cache,
+    missing::{Missing, Watch},
+};
 
 /// A revision that could not be read is not asked for again sooner than this.
 const FAILURE_MEMORY: Duration = Duration::from_secs(2);
@@ -38,7 +51,9 @@ impl Rollouts<'_> {
     pub fn staging(&self, id: &PlacementId) -> Result<Arc<Staging>, Missing> {
         let rollout = self.get(id).known().map_err(|_| Missing::RetrySoon)?;
         let Some(rollout) = rollout else { return Ok(Arc::new(Staging::empty(id.clone()))) };
-        self.loaded(id).filter(|it| it.signature == signature(&rollout.spec)).ok_or_else(|| Watch::Revisions(id.clone()).into())
+        self.loaded(id)
+            .filter(|it| it.signature == signature(&rollout.spec))
+            .ok_or_else(|| Watch::Revisions(id.clone()).into())
     }
 
     /// The last staging that was loaded, which may be out of date.

@@ -2,12 +2,23 @@
 
 use std::sync::Arc;
 
-use muster_client::resource::ApiResource;
-use muster_runtime::informer::{CacheStatus, Name};
-use muster_plan::{input::Holder, bundle::{ParsedBundle, bundle_kind}, report::Problem, placement::{ResolvedPlacement, Selector, Subject}, template::Template};
 use muster_api::ObjectKey;
+use muster_client::resource::ApiResource;
+use muster_plan::{
+    bundle::{ParsedBundle, bundle_kind},
+    input::Holder,
+    placement::{ResolvedPlacement, Selector, Subject},
+    report::Problem,
+    template::Template,
+};
+use muster_runtime::informer::{CacheStatus, Name};
 
-use crate::{index::Index, missing::Watch, kind::{key_of, kind_of}, validation::kinds_of};
+use crate::{
+    index::Index,
+    kind::{key_of, kind_of},
+    missing::Watch,
+    validation::kinds_of,
+};
 
 #[derive(Default)]
 pub struct Selection {
@@ -54,10 +65,18 @@ impl Index<'_> {
         selection
     }
 
-    fn select_plain(&self, placement: &ResolvedPlacement, selector: &Selector, resource: &ApiResource, into: &mut Selection) {
+    fn select_plain(
+        &self,
+        placement: &ResolvedPlacement,
+        selector: &Selector,
+        resource: &ApiResource,
+        into: &mut Selection,
+    ) {
         let kind = kind_of(resource);
         let namespace = selector.namespace_under(&placement.id).filter(|_| resource.namespaced);
-        let Some(cache) = self.kind(&kind).and_then(|kind| kind.templates(namespace)) else { return into.partial = true };
+        let Some(cache) = self.kind(&kind).and_then(|kind| kind.templates(namespace)) else {
+            return into.partial = true;
+        };
         match cache.status() {
             CacheStatus::Listing => into.partial = true,
             CacheStatus::Failing { reason, .. } => {
@@ -76,7 +95,8 @@ impl Index<'_> {
                 _ if !self.takes(placement, &key, &template, None) => {}
                 None => into.templates.push((key, template)),
                 Some(why) if name == Some(&key.name) => {
-                    into.problems.push(Problem { reason: "Invalid", message: format!("{key} is never propagated: {why}") });
+                    into.problems
+                        .push(Problem { reason: "Invalid", message: format!("{key} is never propagated: {why}") });
                 }
                 Some(_) => {}
             }
@@ -90,15 +110,24 @@ impl Index<'_> {
         for (_, bundle) in caches.flat_map(|cache| cache.list(namespace)) {
             let (ParsedBundle { key, labels, templates, .. }, home) = (&*bundle, self.home(&bundle.key));
             if placement.selects(Subject { key, labels, home_labels: home.as_ref().map(|it| &it.labels) }) {
-                let refusal = bundle.refusal().map(|why| Problem { reason: "Invalid", message: format!("{key}: {why}") });
-                let taken = templates.iter().filter(|(key, it)| it.barred.is_none() && self.takes(placement, key, it, Some(bundle.holder())));
+                let refusal =
+                    bundle.refusal().map(|why| Problem { reason: "Invalid", message: format!("{key}: {why}") });
+                let taken = templates
+                    .iter()
+                    .filter(|(key, it)| it.barred.is_none() && self.takes(placement, key, it, Some(bundle.holder())));
                 into.problems.extend(refusal);
                 into.templates.extend(taken.map(|(key, template)| (key.clone(), template.clone())));
             }
         }
     }
 
-    fn takes(&self, placement: &ResolvedPlacement, key: &ObjectKey, template: &Template, holder: Option<Holder>) -> bool {
+    fn takes(
+        &self,
+        placement: &ResolvedPlacement,
+        key: &ObjectKey,
+        template: &Template,
+        holder: Option<Holder>,
+    ) -> bool {
         let home = self.home(key);
         let subject = Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|it| &it.labels) };
         key.home() != Some(&self.settings.namespace) && placement.takes(subject, holder)

@@ -2,10 +2,31 @@
 
 use std::sync::Arc;
 
-use muster_plan::{template::{Bounds, Template}, input::{Dependent, Input, IntactFields, MemberObservation, Namespace, Overrides, Picks, Placements, Previous, Related}, identity::Identity, inputs_digest::Inputs, member::Member, overrides::OverridePolicy, placement::{PlacementId, ResolvedPlacement, Subject}, output::Plan, rollout::Staging};
 use muster_api::{Labels, MemberName, ObjectKey, Presence, Propagation, PropagationStatus, Time};
+use muster_plan::{
+    identity::Identity,
+    input::{
+        Dependent, Input, IntactFields, MemberObservation, Namespace, Overrides, Picks, Placements, Previous, Related,
+    },
+    inputs_digest::Inputs,
+    member::Member,
+    output::Plan,
+    overrides::OverridePolicy,
+    placement::{PlacementId, ResolvedPlacement, Subject},
+    rollout::Staging,
+    template::{Bounds, Template},
+};
 
-use crate::{observe::CachedMember, policy_cache::Candidates, index::Index, state::IndexSettings, kind::KindInfo, missing::Missing, source::TemplateSource, validation::{blocks, names_unserved_kind}};
+use crate::{
+    index::Index,
+    kind::KindInfo,
+    missing::Missing,
+    observe::CachedMember,
+    policy_cache::Candidates,
+    source::TemplateSource,
+    state::IndexSettings,
+    validation::{blocks, names_unserved_kind},
+};
 
 pub struct Snapshot {
     pub key: ObjectKey,
@@ -72,11 +93,13 @@ impl Index<'_> {
         let previous_is_flawed = (previous.clone().present().zip(winner.as_ref()))
             .is_some_and(|(previous, winner)| winner.id != previous.id && names_unserved_kind(&previous, &discovery));
         let blocked = winner.as_ref().and_then(|winner| blocks(winner, &key.kind, &discovery));
-        if let Some(reason) = blocked.or_else(|| source.placements.as_ref().ok().and_then(|_| self.admission_problem())) {
+        if let Some(reason) = blocked.or_else(|| source.placements.as_ref().ok().and_then(|_| self.admission_problem()))
+        {
             source.placements = Err(reason.into());
         }
         let own = template.as_ref().map(|template| (key, &template.labels));
-        let overrides = self.overrides.candidates(own.into_iter().chain(source.bundle.as_ref().map(|it| (&it.key, &it.labels))));
+        let overrides =
+            self.overrides.candidates(own.into_iter().chain(source.bundle.as_ref().map(|it| (&it.key, &it.labels))));
         let governing = winner.clone().or(previous.clone().present().filter(|_| template.is_none()));
         let staged = governing.filter(|placement| placement.rules.rollout.is_some());
         let mut snapshot = Snapshot {
@@ -116,8 +139,11 @@ impl Index<'_> {
 
     fn dependents(&self, key: &ObjectKey) -> Vec<Dependent> {
         let places = self.propagations.index.read().dependencies.places(key);
-        let dependents = places.into_iter().map(|(member, placement, former, hold)| {
-            Dependent { member, former, hold, placement: placement.and_then(|id| self.placements.get(&id).present()) }
+        let dependents = places.into_iter().map(|(member, placement, former, hold)| Dependent {
+            member,
+            former,
+            hold,
+            placement: placement.and_then(|id| self.placements.get(&id).present()),
         });
         dependents.collect()
     }
@@ -148,7 +174,9 @@ impl Snapshot {
     /// knows: its writes and its removal budget.
     pub fn observations<'a>(&'a self, last: Option<&'a PropagationStatus>) -> Vec<MemberObservation<'a>> {
         let members = self.members.iter().zip(&self.cached);
-        members.map(|(member, cached)| cached.observation(member, last.and_then(|it| it.cluster(&member.name)))).collect()
+        members
+            .map(|(member, cached)| cached.observation(member, last.and_then(|it| it.cluster(&member.name))))
+            .collect()
     }
 
     pub fn input<'a>(
@@ -190,7 +218,7 @@ impl Snapshot {
             overrides,
             staging: self.staging.as_deref(),
             propagation: self.propagation.as_deref(),
-            sites: observations,
+            members: observations,
             intact,
             related: Related {
                 picks: &self.picks,

@@ -3,12 +3,24 @@
 use std::sync::Arc;
 
 use kube::core::GroupVersionKind;
-use muster_plan::{tenants::{Access, Contest}, input::{CrdIdentity, Dependent, Holder}, bundle::ParsedBundle, placement::{PlacementId, ResolvedPlacement, Subject}, template::Template, resolve_placement};
-use muster_runtime::informer::CacheStatus;
 use muster_api::{ObjectKey, Presence, Propagation};
 use muster_client::discovery::Served;
+use muster_plan::{
+    bundle::ParsedBundle,
+    input::{CrdIdentity, Dependent, Holder},
+    placement::{PlacementId, ResolvedPlacement, Subject},
+    resolve_placement,
+    template::Template,
+    tenants::{Access, Contest},
+};
+use muster_runtime::informer::CacheStatus;
 
-use crate::{policy_cache::Candidates, index::Index, kind::{KindInfo, KindState}, missing::Missing};
+use crate::{
+    index::Index,
+    kind::{KindInfo, KindState},
+    missing::Missing,
+    policy_cache::Candidates,
+};
 
 pub struct TemplateSource {
     pub template: Presence<Arc<Template>>,
@@ -89,25 +101,35 @@ impl Index<'_> {
                 }) =>
             {
                 match (&fallback.template, self.bundles.caches.iter().find_map(|it| it.status().unsynced_reason())) {
-                    (Presence::Absent, Some(why)) => Some(TemplateSource { template: Presence::Unknown(why), ..fallback }),
+                    (Presence::Absent, Some(why)) => {
+                        Some(TemplateSource { template: Presence::Unknown(why), ..fallback })
+                    }
                     _ => Some(fallback),
                 }
             }
             (best, _) => {
-                let rivals = sources.filter(|it| !it.implied).filter_map(|it| Some((it.describe(), it.winner?.id.clone())));
+                let rivals =
+                    sources.filter(|it| !it.implied).filter_map(|it| Some((it.describe(), it.winner?.id.clone())));
                 best.map(|best| TemplateSource { rivals: rivals.collect(), ..best })
             }
         })
     }
 
-    fn plain(&self, key: &ObjectKey, kind: &(dyn KindState + 'static), dependents: &[Dependent]) -> Result<TemplateSource, Missing> {
+    fn plain(
+        &self,
+        key: &ObjectKey,
+        kind: &(dyn KindState + 'static),
+        dependents: &[Dependent],
+    ) -> Result<TemplateSource, Missing> {
         let (cache, served) = (kind.templates_beside(key)?, &kind.info().served);
         let template = match (&cache, served) {
             (Some(cache), _) => cache.get(&key.into()),
             (None, Served::Unknown(reason)) => Presence::Unknown(reason.as_str().into()),
             (None, _) => Presence::Absent,
         };
-        if matches!(template, Presence::Unknown(_)) && cache.as_ref().is_some_and(|it| it.status() == CacheStatus::Listing) {
+        if matches!(template, Presence::Unknown(_))
+            && cache.as_ref().is_some_and(|it| it.status() == CacheStatus::Listing)
+        {
             return Err(Missing::Unsynced);
         }
         // After the template, so that an absence is never paired with the CRD of an earlier list.
@@ -123,7 +145,10 @@ impl Index<'_> {
             Presence::Unknown(reason) => (Presence::Unknown(reason), None),
         };
         let template = template.map(|template| template.rescaled(kind.scale.as_ref()));
-        Ok(TemplateSource { crd: Ok(self.bundles.cache(bundle).crd()), ..self.resolve(key, kind, template, holder, &[])? })
+        Ok(TemplateSource {
+            crd: Ok(self.bundles.cache(bundle).crd()),
+            ..self.resolve(key, kind, template, holder, &[])?
+        })
     }
 
     fn resolve(
@@ -136,7 +161,8 @@ impl Index<'_> {
     ) -> Result<TemplateSource, Missing> {
         let present = template.as_deref().present();
         let name = bundle.as_ref().map(|it| (&it.key, &it.labels)).or(present.map(|template| (key, &template.labels)));
-        let mut placements = self.placements.candidates(name).map_err(|why| format!("cannot read the Placements: {why}").into());
+        let mut placements =
+            self.placements.candidates(name).map_err(|why| format!("cannot read the Placements: {why}").into());
         let (mut winner, mut implied, mut tenants, mut access) = (None, false, Access::Full, Access::Full);
         if let (Ok(candidates), Some(template)) = (&placements, present)
             && template.barred.is_none()
@@ -159,7 +185,17 @@ impl Index<'_> {
                 placements = Err(format!("cannot read the host's roles and bindings: {reason}").into());
             }
         }
-        Ok(TemplateSource { template, bundle, placements, winner, tenants, access, rivals: Vec::new(), implied, crd: Ok(None) })
+        Ok(TemplateSource {
+            template,
+            bundle,
+            placements,
+            winner,
+            tenants,
+            access,
+            rivals: Vec::new(),
+            implied,
+            crd: Ok(None),
+        })
     }
 }
 

@@ -1,14 +1,27 @@
 //! What the index reads through. Informers implement it, and so do plain maps.
 
-use std::{sync::Arc, fmt::Debug, time::Duration};
+use std::{sync::Arc, time::Duration};
 
-use muster_runtime::informer::CacheStatus;
-use muster_client::discovery::Discovery;
 use muster_api::{GroupKind, MemberCluster, MemberName, ObjectKey, PlacementRollout, Propagation};
-use muster_plan::{member::Member, input::Namespace, overrides::OverridePolicy, bundle::ParsedBundle, placement::ResolvedPlacement};
+use muster_client::discovery::Discovery;
+use muster_plan::{
+    bundle::ParsedBundle, input::Namespace, member::Member, overrides::OverridePolicy, placement::ResolvedPlacement,
+};
+use muster_runtime::informer::CacheStatus;
 use parking_lot::RwLock;
 
-use crate::{feed::Autoscaler, bundles::BundleIndex, cache::{Cache, Twins}, capacity::Capacity, identity::{HostIdentity, StoredHostId}, kind::KindState, policy_cache::PolicyCache, propagations::PropagationIndex, rbac::Rbac, rollouts::RevisionCache};
+use crate::{
+    bundles::BundleIndex,
+    cache::{Cache, Twins},
+    capacity::Capacity,
+    feed::Autoscaler,
+    identity::{HostIdentity, StoredHostId},
+    kind::KindState,
+    policy_cache::PolicyCache,
+    propagations::PropagationIndex,
+    rbac::Rbac,
+    rollouts::RevisionCache,
+};
 
 /// The flags of `muster run` that every plan reads.
 #[derive(Clone, Debug)]

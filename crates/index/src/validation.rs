@@ -3,11 +3,19 @@
 use std::sync::Arc;
 
 use muster_api::GroupKind;
-use muster_client::{discovery::{Discovery, Served}, resource::ApiResource};
-use muster_plan::{bundle::is_bundle, kinds::barred, placement::{PlacementId, ResolvedPlacement, Selector}, report::Problem, overrides::OverridePolicy};
+use muster_client::{
+    discovery::{Discovery, Served},
+    resource::ApiResource,
+};
+use muster_plan::{
+    bundle::is_bundle,
+    kinds::barred,
+    overrides::OverridePolicy,
+    placement::{PlacementId, ResolvedPlacement, Selector},
+    report::Problem,
+};
 
 use crate::kind::kind_of;
-
 
 pub fn can_propagate(resource: &ApiResource) -> bool {
     ["list", "watch", "patch"].iter().all(|verb| resource.allows(verb)) && barred(&kind_of(resource)).is_none()
@@ -112,7 +120,8 @@ fn problem(
 /// What is wrong with an Override itself.
 pub fn override_problem(policy: &OverridePolicy, discovery: Option<&Discovery>) -> Option<Problem> {
     let misspelt = || {
-        let selector = policy.resources.iter().chain(&policy.exclude).find(|it| discovery.is_some_and(|all| is_misspelt(it, all)));
+        let selector =
+            policy.resources.iter().chain(&policy.exclude).find(|it| discovery.is_some_and(|all| is_misspelt(it, all)));
         Some(unknown_kind(selector?, discovery?))
     };
     policy.problem().map(|message| Problem { reason: "Invalid", message: message.into() }).or_else(misspelt)

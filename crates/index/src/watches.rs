@@ -6,18 +6,42 @@ mod host;
 mod kind;
 mod kinds;
 
-use std::{sync::{Arc, OnceLock}, time::Duration};
+use std::{
+    sync::{Arc, OnceLock},
+    time::Duration,
+};
 
 use backon::Retryable;
-use muster_runtime::{informer::{CacheStatus, Store}, clients::MemberClients, backoff::exponential};
-use muster_client::{Client, discovery::Discovery, RequestError};
 use muster_api::{GroupKind, MemberName, ObjectKey};
-use muster_plan::{copy::ManagedCopy, member::Member, placement::PlacementId, rollout::Staging, template::Template};
+use muster_client::{Client, RequestError, discovery::Discovery};
 use muster_members::{MemberRegistry, Members};
+use muster_plan::{copy::ManagedCopy, member::Member, placement::PlacementId, rollout::Staging, template::Template};
+use muster_runtime::{
+    backoff::exponential,
+    clients::MemberClients,
+    informer::{CacheStatus, Store},
+};
 use tokio::time::sleep;
 
-use crate::{archive::Archive, feed::Autoscaler, cache::Cache, capacity::Capacity, change::{Change, Changes}, state::{ClusterState, HostState, IndexSettings}, index::Index, kind::KindState, missing::{Missing, Watch}, rbac::Rbac, identity::store_host_id};
-use self::{autoscalers::AutoscalerWatches, capacity::CapacityWatches, host::{HostWatches, caches}, kinds::Kinds};
+use self::{
+    autoscalers::AutoscalerWatches,
+    capacity::CapacityWatches,
+    host::{HostWatches, caches},
+    kinds::Kinds,
+};
+use crate::{
+    archive::Archive,
+    cache::Cache,
+    capacity::Capacity,
+    change::{Change, Changes},
+    feed::Autoscaler,
+    identity::store_host_id,
+    index::Index,
+    kind::KindState,
+    missing::{Missing, Watch},
+    rbac::Rbac,
+    state::{ClusterState, HostState, IndexSettings},
+};
 
 /// More watches than any one object needs, so that a reader that is never satisfied cannot spin.
 const MOST_STARTS: usize = 100;
@@ -138,7 +162,13 @@ impl WatchManager {
             }
         };
         let capacity = self.capacity.run(&self.changes);
-        tokio::join!(self.kinds.follow_discovery(), capacity, members, self.start_placed_kinds(), self.store_host_ids());
+        tokio::join!(
+            self.kinds.follow_discovery(),
+            capacity,
+            members,
+            self.start_placed_kinds(),
+            self.store_host_ids()
+        );
     }
 
     /// At a start, the members are then listed while the rest of the Propagations are, and not after them.

@@ -1,16 +1,14 @@
 //! What becomes of a member that exceeds its memory budget: it is disconnected, and later read again on trial.
 
-use std::{time::Duration, fmt::Debug};
+use std::{fmt::Debug, time::Duration};
 
 use muster_client::budget::Budget;
-use tokio::time::Instant;
 use muster_runtime::backoff::{Delays, delays};
+use tokio::time::Instant;
 
 use super::readiness::{Cause, Reason};
 
-
-
-const FIRST_PAUSE: Duration = Duration::from_secs(2);
+const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// A trial ends when the member's memory has stopped growing for this long.
 const STEADY: Duration = Duration::from_secs(3);

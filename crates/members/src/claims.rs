@@ -1,13 +1,11 @@
 //! Which MemberCluster stands for a cluster that several of them reach.
 
-use std::{collections::HashMap, sync::Arc, fmt::Debug};
+use std::{collections::HashMap, fmt::Debug, sync::Arc};
 
 use muster_api::{Condition, MemberCluster, MemberName};
 use parking_lot::Mutex;
 
 use crate::registry::name_of;
-
-
 
 #[derive(Debug, PartialEq, Eq)]
 pub enum IdClaim {

@@ -1,10 +1,16 @@
 //! What the `members` controller works with. It outlives the controller's restarts.
 
-use std::{collections::{HashSet, HashMap}, ffi::OsString, sync::Arc, fmt::Debug, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    ffi::OsString,
+    fmt::Debug,
+    sync::Arc,
+    time::Duration,
+};
 
-use muster_client::{kubeconfig::AllowedPlugin, Client, ConnectError, Meter, Oversight};
-use muster_runtime::{clients::MemberClients, events::Recorder};
 use muster_api::MemberName;
+use muster_client::{Client, ConnectError, Meter, Oversight, kubeconfig::AllowedPlugin};
+use muster_runtime::{clients::MemberClients, events::Recorder};
 use parking_lot::Mutex;
 
 use crate::registry::MemberRegistry;

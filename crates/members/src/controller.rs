@@ -4,11 +4,20 @@ use std::{collections::HashMap, sync::Arc};
 
 use muster_api::MemberName;
 use muster_runtime::registry::Failure;
-use tokio::{sync::watch, task::{Id, JoinSet}};
+use tokio::{
+    sync::watch,
+    task::{Id, JoinSet},
+};
 use tokio_util::sync::CancellationToken;
 
-use crate::{claims::Claims, context::Members, monitor::{Shared, self}, sources::Sources, registry::{name_of, uid_of}};
-
+use crate::{
+    claims::Claims,
+    context::Members,
+    enroll,
+    monitor::{self, Shared},
+    registry::{name_of, uid_of},
+    sources::Sources,
+};
 
 /// The monitor of one MemberCluster.
 struct Running {
@@ -61,4 +70,3 @@ fn match_monitors(shared: &Arc<Shared>, monitors: &mut HashMap<MemberName, Runni
         }
     }
 }
-

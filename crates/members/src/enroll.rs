@@ -1,14 +1,14 @@
 //! Follows the `--members` files, and gives each of their contexts a MemberCluster.
 
-use std::{sync::Arc, collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use muster_client::{resource::ApiResource, kubeconfig::read_members};
 use muster_api::{MemberCluster, MemberName, Presence};
+use muster_client::{kubeconfig::read_members, resource::ApiResource};
 use muster_runtime::informer::Name;
 use serde_json::json;
 use tokio::time::sleep;
 
-use crate::{files::Contexts, context::LastProblem, monitor::Shared};
+use crate::{context::LastProblem, files::Contexts, monitor::Shared};
 
 const REREAD: Duration = Duration::from_secs(1);
 

@@ -8,8 +8,6 @@ use muster_client::kubeconfig::MemberFiles;
 use super::readiness::Reason;
 use crate::credentials::{Lookup, MemberCredentials};
 
-
-
 /// One reading of the files.
 #[derive(Default, PartialEq)]
 pub struct Contexts {
@@ -22,7 +20,10 @@ pub struct Contexts {
 impl From<MemberFiles> for Contexts {
     fn from(files: MemberFiles) -> Self {
         let members = files.members.into_iter().map(|member| {
-            (member.name.as_str().into(), member.credentials.map(MemberCredentials::from).map_err(|error| error.to_string()))
+            (
+                member.name.as_str().into(),
+                member.credentials.map(MemberCredentials::from).map_err(|error| error.to_string()),
+            )
         });
         Self {
             members: members.collect(),
@@ -47,4 +48,3 @@ impl Contexts {
         before.members.iter().any(|(name, had)| had.is_ok() && !matches!(self.members.get(name), Some(Ok(_))))
     }
 }
-

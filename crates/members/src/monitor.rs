@@ -6,15 +6,33 @@ use std::sync::Arc;
 
 use muster_api::{Condition, MemberCluster, MemberName, Time};
 use muster_client::Client;
-use muster_plan::{footprint, member::{Link, Reach}};
+use muster_plan::{
+    footprint,
+    member::{Link, Reach},
+};
 use muster_runtime::informer::Name;
-use tokio::{sync::watch, time::{Instant, sleep_until}};
+use tokio::{
+    sync::watch,
+    time::{Instant, sleep_until},
+};
 use tokio_util::sync::CancellationToken;
 
-use super::{budget::{BudgetGuard, Phase}, claims::{IdClaim, duplicate_message}, probe::probe, status::{self, Expiry, Findings}, survey, readiness::{Cause, ReadinessTracker, Reason}};
-use crate::{claims::Claims, context::{LastProblem, Members}, credentials::{Lookup, MemberCredentials}, sources::Sources, probe::cluster_id, registry::{name_of, uid_of}};
-
-
+use super::{
+    budget::{BudgetGuard, Phase},
+    claims::{IdClaim, duplicate_message},
+    probe::probe,
+    readiness::{Cause, ReadinessTracker, Reason},
+    status::{self, Expiry, Findings},
+    survey,
+};
+use crate::{
+    claims::Claims,
+    context::{LastProblem, Members},
+    credentials::{Lookup, MemberCredentials},
+    probe::cluster_id,
+    registry::{name_of, uid_of},
+    sources::Sources,
+};
 
 /// What the monitors of one run of the controller share.
 pub struct Shared {

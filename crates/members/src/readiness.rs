@@ -139,7 +139,8 @@ mod tests {
     #[test]
     fn only_three_failures_in_a_row_unseat_a_ready_member() {
         let mut tracker = stored(Reason::Ready);
-        let fail_twice = |tracker: &mut ReadinessTracker| (0..2).for_each(|_| tracker.fail(Reason::Unreachable.because("x"), at(5)));
+        let fail_twice =
+            |tracker: &mut ReadinessTracker| (0..2).for_each(|_| tracker.fail(Reason::Unreachable.because("x"), at(5)));
         fail_twice(&mut tracker);
         assert_eq!(seen(&tracker), None);
         tracker.rule(Reason::Ready.because("fine"), at(6));

@@ -1,14 +1,16 @@
 //! Who the members are: each MemberCluster joined with what probing it found.
 
-use std::{collections::BTreeMap, sync::Arc, time::Duration, fmt::Debug};
+use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
 
 use muster_api::{MemberCluster, MemberName};
 use muster_client::{Client, resource::ApiResource};
 use muster_plan::member::{Link, Member, Relabel};
-use muster_runtime::{deliverer::ClusterDeliverer, informer::{CacheStatus, Event, Informer, Source, Store, typed}};
+use muster_runtime::{
+    deliverer::ClusterDeliverer,
+    informer::{CacheStatus, Event, Informer, Source, Store, typed},
+};
 use parking_lot::Mutex;
 use tokio::sync::watch;
-
 
 /// How long a burst of member changes may take and still cause one resync.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -160,4 +162,3 @@ pub fn name_of(cluster: &MemberCluster) -> MemberName {
 pub fn uid_of(cluster: &MemberCluster) -> &str {
     cluster.metadata.uid.as_deref().unwrap_or_default()
 }
-

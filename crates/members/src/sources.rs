@@ -8,9 +8,11 @@ use muster_runtime::informer::{CacheStatus, Informer, Name, Reading, Source};
 use tokio::sync::watch;
 
 use super::{files::Contexts, readiness::Reason};
-use crate::{credentials::{Lookup, MemberCredentials, kubeconfig_in}, context::Members, registry::name_of};
-
-
+use crate::{
+    context::Members,
+    credentials::{Lookup, MemberCredentials, kubeconfig_in},
+    registry::name_of,
+};
 
 pub struct Sources {
     context: Arc<Members>,
@@ -56,8 +58,8 @@ impl Sources {
         let source = Source::known(ApiResource::new("v1", "Secret", "secrets", true)).in_namespace(&settings.namespace);
         let (plugins, news) = (settings.exec_plugins.clone(), self.news.clone());
         // The data of a Secret that holds no kubeconfig is not kept.
-        let reader = Arc::new(move |secret| Reading::Keep(kubeconfig_in(&secret, &plugins).map(MemberCredentials::from)));
+        let reader =
+            Arc::new(move |secret| Reading::Keep(kubeconfig_in(&secret, &plugins).map(MemberCredentials::from)));
         Informer::start(host.clone(), source, reader, Box::new(move |_| news.send_replace(())))
     }
 }
-

@@ -1,17 +1,22 @@
 //! Writes what a monitor found into the MemberCluster's status, when it differs from what is there.
 
-use std::{time::Duration, fmt::Debug};
+use std::{fmt::Debug, time::Duration};
 
-use muster_api::{Condition, MemberCluster, MemberClusterStatus, MemberName, Time, Conditions};
+use muster_api::{Condition, Conditions, MemberCluster, MemberClusterStatus, MemberName, Time};
 use muster_client::{Patch, kubeconfig::Credentials, resource::ApiResource};
-use muster_runtime::{informer::Name, events::Notice, backoff::delays};
+use muster_runtime::{backoff::delays, events::Notice, informer::Name};
 use serde_json::{Value, json};
-use tokio::{sync::watch, time::{sleep, timeout}};
+use tokio::{
+    sync::watch,
+    time::{sleep, timeout},
+};
 
 use super::readiness::Readiness;
-use crate::{context::{LastProblem, Members}, nodes::Nodes, registry::uid_of};
-
-
+use crate::{
+    context::{LastProblem, Members},
+    nodes::Nodes,
+    registry::uid_of,
+};
 
 const LONGEST_NOTICE: Duration = Duration::from_secs(14 * 24 * 60 * 60);
 /// How long a new member's first status waits for its survey, to be one write instead of two.
@@ -159,8 +164,8 @@ pub async fn keep(context: &Members, name: &MemberName, uid: &str, mut findings:
                     Ok(reply) => {
                         registry.clusters().wrote(&reply);
                         if let Some(notice) = readiness_notice(&old.conditions, &new.conditions) {
-context.recorder.on_member(&cluster, notice);
-}
+                            context.recorder.on_member(&cluster, notice);
+                        }
                     }
                     Err(error) => {
                         if !matches!(error.code(), Some(404 | 409)) && problem.is_news(&error) {

@@ -10,8 +10,6 @@ use tokio::{sync::watch, time::sleep};
 use super::{probe::is_word, status::Findings};
 use crate::{context::LastProblem, nodes::Nodes};
 
-
-
 const PROBES_PER_SURVEY: u32 = 30;
 const PAGE: usize = 100;
 /// Four times the nodes that Kubernetes supports.
@@ -71,4 +69,3 @@ async fn nodes(client: &Client) -> Result<Nodes, RequestError> {
     }
     Ok(nodes)
 }
-

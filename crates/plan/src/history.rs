@@ -25,7 +25,12 @@ pub enum WriteOutcome {
     /// The member may not be written to now.
     Skipped,
     /// `unsure` says that the write may yet be carried out.
-    Failed { state: CopyState, message: String, unsure: bool, retry_after: Option<Duration> },
+    Failed {
+        state: CopyState,
+        message: String,
+        unsure: bool,
+        retry_after: Option<Duration>,
+    },
 }
 
 /// How one write ended.

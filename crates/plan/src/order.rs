@@ -50,7 +50,8 @@ pub fn foundations(
     let is_workload = |kind: &GroupKind| kind_rules(kind).pod_spec.is_some();
     let mut ahead = vec![ObjectKey::new(GroupKind::new("", "Namespace"), "", &key.namespace)];
     for placement in enforced.iter().filter(|_| is_workload(&key.kind)) {
-        let mut named = templates(&|kind| !is_workload(kind) && placement.resources.iter().any(|it| it.covers(kind, true)));
+        let mut named =
+            templates(&|kind| !is_workload(kind) && placement.resources.iter().any(|it| it.covers(kind, true)));
         named.retain(|(key, it)| placement.selects(Subject { key, labels: &it.labels, home_labels }));
         ahead.extend(named.into_iter().map(|(key, _)| key));
     }

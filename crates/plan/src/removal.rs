@@ -9,8 +9,8 @@ use std::{
 
 use muster_api::{MemberName, ObjectKey, RecentRemoval, RecentRemovals, Time};
 
-pub use self::count::RemovalLimit;
 use self::count::RemovalCounts;
+pub use self::count::RemovalLimit;
 use crate::{input::RemovalDecision, output::Plan};
 
 /// How long a removed copy still counts.
@@ -108,7 +108,8 @@ impl RemovalBudget {
         } else if let Some(departure) = self.leaving.get_mut(key) {
             departure.held = intent.held;
         } else {
-            let departure = Departure { since: now, removed: self.removed.remove(key), stored: None, held: intent.held };
+            let departure =
+                Departure { since: now, removed: self.removed.remove(key), stored: None, held: intent.held };
             self.leaving.insert(key.clone(), departure);
             self.last_added = Some(now);
         }
@@ -249,7 +250,8 @@ mod tests {
         let (mut budget, limit, now) = start(3);
         let of = |namespace: &str, index| ObjectKey { namespace: namespace.into(), ..key(index) };
         let tenants = RemovalLimit { has_tenants: true, ..limit };
-        let over = |budget: &mut RemovalBudget, at| ["big", "small"].map(|it| budget.decide(&of(it, 0), tenants, at) == Over);
+        let over =
+            |budget: &mut RemovalBudget, at| ["big", "small"].map(|it| budget.decide(&of(it, 0), tenants, at) == Over);
         for key in (0..9).map(|index| of("big", index)).chain((0..3).map(|index| of("small", index))) {
             budget.update(&key, LEAVES, limit, now);
         }

@@ -3,14 +3,26 @@
 use std::fmt::Debug;
 
 use muster_api::{ObjectKey, labels};
-use muster_client::{Patch, RequestError, decode};
-use muster_plan::{content::Desired, fields::managers, handover::take_over, json::{cut_keys, number, text}, member::Member};
-use serde_json::Value;
 use muster_apply::writing_client;
+use muster_client::{Patch, RequestError, decode};
+use muster_plan::{
+    content::Desired,
+    fields::managers,
+    handover::take_over,
+    json::{cut_keys, text},
+    kinds::kind_rules,
+    member::Member,
+};
+use serde_json::Value;
 
-use super::{admit::body, merge::{owned_part, three_way}};
-use crate::{simulated_write::{CopyAction, SimulatedWrite}, state::PreviewState};
-
+use super::{
+    admit::body,
+    merge::{owned_part, three_way},
+};
+use crate::{
+    simulated_write::{CopyAction, SimulatedWrite},
+    state::PreviewState,
+};
 
 /// No value of a Secret is in it.
 #[derive(Clone, Debug, Default)]
@@ -22,7 +34,13 @@ pub struct Effect {
     pub trouble: Option<String>,
 }
 
-pub async fn effect(state: &PreviewState, member: &Member, key: &ObjectKey, desired: &Desired, write: &SimulatedWrite) -> Effect {
+pub async fn effect(
+    state: &PreviewState,
+    member: &Member,
+    key: &ObjectKey,
+    desired: &Desired,
+    write: &SimulatedWrite,
+) -> Effect {
     let adopts = write.action == CopyAction::Adopt;
     let mut manifest = desired.manifest(&state.index().settings.federation, "proposed");
     let Some((client, path)) = state.address(&member.name, key, text(&manifest["apiVersion"])) else {
@@ -55,7 +73,7 @@ pub async fn effect(state: &PreviewState, member: &Member, key: &ObjectKey, desi
         Err(error) => Some(format!("cannot try it there: {error}")),
     };
     let (mut before, mut after) = (shown(&live), shown(&merged));
-    let restarts = trouble.is_none() && restarts(key, &before, &after);
+    let restarts = trouble.is_none() && (kind_rules(&key.kind).restarts)(&before, &after);
     mask(&mut before, &mut after);
     Effect { states: Some((before, after)), restarts, trouble: trouble.map(|words| desired.content.redact(&words)) }
 }
@@ -72,23 +90,6 @@ fn shown(object: &Value) -> Value {
     let mut object = body(object);
     cut_keys(&mut object, "/metadata/annotations", |key, _| key == labels::APPLIED || key == labels::PROPAGATION);
     object
-}
-
-fn restarts(key: &ObjectKey, before: &Value, after: &Value) -> bool {
-    let (old, new) = (&before["spec"], &after["spec"]);
-    let images = |spec: &Value| {
-        spec["containers"].as_array().map(|all| Vec::from_iter(all.iter().map(|it| it["image"].clone())))
-    };
-    match (&*key.kind.group, &*key.kind.kind) {
-        ("apps", "Deployment" | "StatefulSet" | "DaemonSet") => {
-            let rolls = new["paused"] != true && new["updateStrategy"]["type"] != "OnDelete";
-            rolls
-                && old["template"] != new["template"]
-                && [old, new].iter().all(|it| number(&it["replicas"]) != Some(0))
-        }
-        ("", "Pod") => images(old) != images(new),
-        _ => false,
-    }
 }
 
 /// Hides a Secret's values, and leaves it to be seen which of them differ.

@@ -2,17 +2,28 @@
 
 use std::{collections::BTreeMap, fmt::Debug};
 
+use futures::future::join_all;
 use muster_api::{Condition, CopyState, MemberName, ObjectKey, PropagationStatus, ReplicaMode, ResourceRef, Time};
 use muster_client::{Client, decode, discovery::Served, pages::Page};
-use muster_plan::{output::{Action, Step}, placement::{ResolvedPlacement, Subject}, report::{Basis, ignored_count, propagation_status}, template::Template, input::MemberObservation, history::WriteHistory, why_outranked};
+use muster_index::{Index, Missing};
+use muster_plan::{
+    history::WriteHistory,
+    input::MemberObservation,
+    output::{Action, Step},
+    placement::{ResolvedPlacement, Subject},
+    report::{Basis, ignored_count, propagation_status},
+    template::Template,
+    why_outranked,
+};
 use serde::Serialize;
 use serde_json::Value;
-use muster_index::{Index, Missing};
-use futures::future::join_all;
 
 use super::reasons::{self, MemberReason};
-use crate::{state::{Planned, PreviewSettings, PreviewState, Rollouts, discover}, error::PreviewError, reach::reach_members};
-
+use crate::{
+    error::PreviewError,
+    reach::reach_members,
+    state::{Planned, PreviewSettings, PreviewState, Rollouts, discover},
+};
 
 #[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
@@ -98,7 +109,8 @@ async fn look_into(host: &Client, settings: PreviewSettings, key: &ObjectKey) ->
     let mut histories = BTreeMap::<MemberName, WriteHistory>::new();
     loop {
         // The Propagation says what is held. Nothing here has counted the removals.
-        let complete = |it: &mut MemberObservation| _ = histories.get(&it.member.name).map(|history| history.complete(it));
+        let complete =
+            |it: &mut MemberObservation| _ = histories.get(&it.member.name).map(|history| history.complete(it));
         let planned = match state.plan(key, Rollouts::AsTheyStand, complete) {
             Ok(Some(planned)) => planned,
             Ok(None) => return unplaced(host, &state.index(), key).await,
@@ -106,7 +118,9 @@ async fn look_into(host: &Client, settings: PreviewSettings, key: &ObjectKey) ->
                 state.load([watch].into()).await;
                 continue;
             }
-            Err(Missing::Unsynced | Missing::RetrySoon) => return Err(PreviewError::unreadable(key, state.obstacle(key))),
+            Err(Missing::Unsynced | Missing::RetrySoon) => {
+                return Err(PreviewError::unreadable(key, state.obstacle(key)));
+            }
         };
         // Another's object may be where there is no copy.
         let members = planned.plan.steps.iter().map(|step| &step.status.name);
@@ -211,12 +225,14 @@ fn describe(index: &Index, key: &ObjectKey, planned: &Planned) -> Explanation {
         failures: outcome.failures.iter().cloned().map(|(name, reason)| MemberReason { name, reason }).collect(),
     });
     let replicas =
-        propagation.and_then(|propagation| propagation.replicas).zip(winner.as_ref()).map(|(replicas, placement)| Division {
-            mode: placement.rules.replicas.mode,
-            total: replicas.total,
-            rebalance: placement.rules.replicas.rebalance,
-            unplaced: plan.unplaced,
-            ignored: propagation.and_then(|propagation| ignored_count(propagation, &copies)),
+        propagation.and_then(|propagation| propagation.replicas).zip(winner.as_ref()).map(|(replicas, placement)| {
+            Division {
+                mode: placement.rules.replicas.mode,
+                total: replicas.total,
+                rebalance: placement.rules.replicas.rebalance,
+                unplaced: plan.unplaced,
+                ignored: propagation.and_then(|propagation| ignored_count(propagation, &copies)),
+            }
         });
     Explanation {
         resource: ResourceRef::new(snapshot.api_version(), key),

@@ -1,19 +1,30 @@
 //! What would become of the members if some manifests were applied to the host.
 
-use std::{collections::BTreeSet, sync::Arc, fmt::Debug};
+use std::{collections::BTreeSet, fmt::Debug, sync::Arc};
 
 use futures::{StreamExt, future::join_all, stream};
 use muster_api::{CopyState, GROUP, MemberName, ObjectKey, Phase, ResourceRef};
 use muster_client::{Client, discovery::Discovery};
+use muster_index::Index;
 use muster_plan::{kinds::kind_rules, member::Member, output::Step, placement::PlacementId, rollout::stage_of};
 use serde::Serialize;
 use serde_json::Value;
-use muster_index::Index;
 
-use super::{built_in::built_in_kinds, effect::Effect, proposal::{Proposal, Proposed}, reasons::{self, MemberReason}, simulation::{SimulatedObject, Simulation}};
-use crate::{simulated_write::{CopyAction, DataFate}, state::{Planned, PreviewSettings, PreviewState, discover}, error::PreviewError, scope::Scope, reach::reach_members};
-
-
+use super::{
+    built_in::built_in_kinds,
+    effect::Effect,
+    proposal::{Proposal, Proposed},
+    reasons::{self, MemberReason},
+    simulation::{SimulatedObject, Simulation},
+};
+use crate::{
+    effect,
+    error::PreviewError,
+    reach::reach_members,
+    scope::Scope,
+    simulated_write::{CopyAction, DataFate},
+    state::{Planned, PreviewSettings, PreviewState, discover},
+};
 
 const AT_ONCE: usize = 8;
 
@@ -105,7 +116,8 @@ pub async fn forecast(
     let simulation = Simulation::run(state, removal_limit, keys, |key| scope.holds(key)).await;
     warnings.extend(simulation.warnings.iter().cloned().chain(scope.unmatched(&simulation)));
     let staged = simulation.objects.values().filter(|it| it.writes.values().any(|write| write.staged));
-    let staged: BTreeSet<_> = staged.filter_map(|it| Some(&it.planned.as_ref()?.snapshot.staging.as_ref()?.placement)).collect();
+    let staged: BTreeSet<_> =
+        staged.filter_map(|it| Some(&it.planned.as_ref()?.snapshot.staging.as_ref()?.placement)).collect();
     warnings.extend(staged.into_iter().filter_map(|placement| stalled(&simulation.state.index(), placement)));
     let shown = simulation.objects.iter().filter(|(key, simulated)| scope.shows(key, simulated));
     let objects = stream::iter(shown).map(|(key, simulated)| object(&simulation.state, &proposal, key, simulated));
@@ -154,7 +166,8 @@ async fn object(
         };
         return (!simulated.is_abandoned).then_some((object, Vec::new()));
     };
-    let copies = join_all(planned.snapshot.members.iter().map(|member| copy(state, key, simulated, planned, member))).await;
+    let copies =
+        join_all(planned.snapshot.members.iter().map(|member| copy(state, key, simulated, planned, member))).await;
     let object = ObjectForecast {
         resource: ResourceRef::new(planned.snapshot.api_version(), key),
         placement: planned.plan.placement.as_ref().map(ToString::to_string),
@@ -170,7 +183,8 @@ async fn object(
         DataFate::Destroyed(data) => Some(format!("in {member}, this destroys {data}")),
         DataFate::Unknown(why) => Some(format!("in {member}, cannot tell whether this destroys a claim: {why}")),
     });
-    let remarks = missing.chain(planned.snapshot.source.conflict()).chain(losses).map(|words| format!("{key}: {words}"));
+    let remarks =
+        missing.chain(planned.snapshot.source.conflict()).chain(losses).map(|words| format!("{key}: {words}"));
     Some((object, remarks.collect()))
 }
 
@@ -218,8 +232,11 @@ async fn copy(
                 copy.waits = is_stalled && !current;
                 copy.action = if status.state == CopyState::Conflict { CopyAction::Conflict } else { CopyAction::None };
                 if planned.plan.rejected.iter().any(|(member, _)| member == name) {
-                    let leaving =
-                        planned.plan.propagation.as_ref().and_then(|propagation| propagation.cluster(name)?.leaving.as_ref());
+                    let leaving = planned
+                        .plan
+                        .propagation
+                        .as_ref()
+                        .and_then(|propagation| propagation.cluster(name)?.leaving.as_ref());
                     let holds = leaving.map(|leaving| leaving.holds.clone()).filter(|holds| !holds.is_empty());
                     copy.keeps = holds.or(kind_rules(&key.kind).is_data.then(|| "its data".into()));
                 }

@@ -19,7 +19,6 @@ mod proposal;
 mod reach;
 mod reasons;
 mod scope;
-mod settled;
 mod simulated_write;
 mod simulation;
 mod state;

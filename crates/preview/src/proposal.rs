@@ -4,15 +4,26 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use futures::{StreamExt, stream};
 use muster_api::{GROUP, GroupKind, ObjectKey, Presence};
-use muster_client::{Client, discovery::{Discovery, Served}, resource::ApiResource};
-use muster_plan::{bundle::is_built_in_namespaced, content::Content, input::Namespace, json::{cut, put, text}, template::Template};
-use muster_index::{validation::can_propagate, Watch, kind_of};
+use muster_client::{
+    Client,
+    discovery::{Discovery, Served},
+    resource::ApiResource,
+};
+use muster_index::{Watch, kind_of, validation::can_propagate};
+use muster_plan::{
+    bundle::is_built_in_namespaced,
+    content::Content,
+    input::Namespace,
+    json::{cut, put, text},
+    template::Template,
+};
 use serde_json::Value;
 
-use super::{admit::{admit, body}, built_in::{assumed, defined_by}};
+use super::{
+    admit::{admit, body},
+    built_in::{assumed, defined_by},
+};
 use crate::{error::PreviewError, state::PreviewState};
-
-
 
 const AT_ONCE: usize = 16;
 const FAULTS_SHOWN: usize = 20;
@@ -175,13 +186,15 @@ impl Proposal {
         let templates = self.items.iter().filter(|(_, item)| !item.skipped && can_propagate(&item.resource));
         let kinds: BTreeSet<_> = templates.map(|(key, _)| key.kind.clone()).collect();
         // Each kind is listed in the whole host, since a list of one namespace could later give way to that.
-        let watches = kinds.iter().flat_map(|kind| [Watch::Kind(kind.clone(), None), Watch::Templates(kind.clone(), None)]);
+        let watches =
+            kinds.iter().flat_map(|kind| [Watch::Kind(kind.clone(), None), Watch::Templates(kind.clone(), None)]);
         state.load(watches.collect()).await;
         for kind in &kinds {
             if let Some(reason) = state.failure(&Watch::Kind(kind.clone(), None)) {
                 return Err(PreviewError::unreadable(kind, reason));
             }
-            if let Some(reason) = state.index().kind(kind).and_then(|it| it.templates(None)?.status().unsynced_reason()) {
+            if let Some(reason) = state.index().kind(kind).and_then(|it| it.templates(None)?.status().unsynced_reason())
+            {
                 return Err(PreviewError::unreadable(format!("{kind} objects"), reason));
             }
         }

@@ -4,13 +4,17 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures::future::join_all;
 use muster_api::{Condition, MemberCluster, MemberName, Time};
-use muster_client::{Client, budget::Budget, decode, kubeconfig::{Credentials, MemberFiles, read_members}, resource::ApiResource};
-use muster_plan::member::{Link, Reach};
+use muster_client::{
+    Client,
+    budget::Budget,
+    decode,
+    kubeconfig::{Credentials, MemberFiles, read_members},
+    resource::ApiResource,
+};
 use muster_members::{MemberSettings, cluster_id, duplicate_message, kubeconfig_in};
+use muster_plan::member::{Link, Reach};
 
 use crate::{error::PreviewError, state::PreviewState};
-
-
 
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -20,7 +24,11 @@ pub async fn reach_members(state: &mut PreviewState, settings: &MemberSettings) 
     let Some(host) = &state.clusters.host else {
         state.clusters.members.extend(clusters.iter().map(|(name, _)| (MemberName::from(&*name.name), None)));
         let reach = Reach::Ready { since: Time::default() };
-        state.memory.link_members(|it| Link { reach: reach.clone(), id: it.metadata.name.clone().unwrap_or_default(), ..Link::default() });
+        state.memory.link_members(|it| Link {
+            reach: reach.clone(),
+            id: it.metadata.name.clone().unwrap_or_default(),
+            ..Link::default()
+        });
         return Ok(warnings);
     };
     let failed = |error| PreviewError::Host { act: "read the namespace kube-system".into(), error };
@@ -73,9 +81,16 @@ fn stored_id(cluster: &MemberCluster) -> &str {
     cluster.status.as_ref().map_or("", |status| &status.id)
 }
 
-async fn probe(host: &Client, settings: &MemberSettings, files: &MemberFiles, cluster: &MemberCluster) -> Result<(Client, String), String> {
+async fn probe(
+    host: &Client,
+    settings: &MemberSettings,
+    files: &MemberFiles,
+    cluster: &MemberCluster,
+) -> Result<(Client, String), String> {
     let client = member_client(host, settings, files, cluster).await?;
-    let id = cluster_id(&client.with_deadline(PROBE_TIMEOUT)).await.map_err(|error| format!("{}: {error}", client.server()))?;
+    let id = cluster_id(&client.with_deadline(PROBE_TIMEOUT))
+        .await
+        .map_err(|error| format!("{}: {error}", client.server()))?;
     Ok((client, id))
 }
 

@@ -3,12 +3,15 @@
 use std::fmt::Debug;
 
 use muster_api::{ClusterRecord, Displacement, LeaveCause, MemberName, ObjectKey, ReplicaMode};
-use muster_plan::{member::Member, output::{Plan, Verdict}, placement::ResolvedPlacement};
-use serde::Serialize;
 use muster_index::Index;
+use muster_plan::{
+    member::Member,
+    output::{Plan, Verdict},
+    placement::ResolvedPlacement,
+};
+use serde::Serialize;
 
 use crate::state::Planned;
-
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct MemberReason {

@@ -2,11 +2,16 @@
 
 use std::collections::BTreeSet;
 
-use muster_index::{validation, Index, Watch, id_of};
-use muster_plan::{unmatched, placement::PlacementId, bundle::is_bundle};
 use muster_api::{GROUP, GroupKind, ObjectKey};
+use muster_index::{Index, Watch, id_of, validation};
+use muster_plan::{bundle::is_bundle, placement::PlacementId, unmatched};
 
-use crate::{proposal::{Item, Proposal}, state::{Planned, PreviewState}, error::PreviewError, simulation::{SimulatedObject, Simulation}};
+use crate::{
+    error::PreviewError,
+    proposal::Proposal,
+    simulation::{SimulatedObject, Simulation},
+    state::{Planned, PreviewState},
+};
 
 pub struct Scope<'a> {
     proposal: &'a Proposal,
@@ -40,11 +45,18 @@ impl<'a> Scope<'a> {
     }
 
     /// The objects to plan. Those that are leaving anywhere count toward the removal limit.
-    pub async fn keys(&self, state: &mut PreviewState, warnings: &mut Vec<String>) -> Result<BTreeSet<ObjectKey>, PreviewError> {
+    pub async fn keys(
+        &self,
+        state: &mut PreviewState,
+        warnings: &mut Vec<String>,
+    ) -> Result<BTreeSet<ObjectKey>, PreviewError> {
         let mut placements = state.index().placements.all();
-        placements.retain(|it| it.id.is_cluster_wide() || self.namespaces.as_ref().is_none_or(|all| all.contains(&*it.id.namespace)));
+        placements.retain(|it| {
+            it.id.is_cluster_wide() || self.namespaces.as_ref().is_none_or(|all| all.contains(&*it.id.namespace))
+        });
         placements.sort_by(|a, b| a.id.cmp(&b.id));
-        let staged = placements.iter().filter(|it| it.rules.rollout.is_some()).map(|it| Watch::Revisions(it.id.clone()));
+        let staged =
+            placements.iter().filter(|it| it.rules.rollout.is_some()).map(|it| Watch::Revisions(it.id.clone()));
         let watches = placements.iter().flat_map(|it| state.index().watches_for(it)).chain(staged).collect();
         state.load(watches).await;
 
@@ -70,7 +82,8 @@ impl<'a> Scope<'a> {
             let problem = if is_bundle(&key.kind) {
                 index.bundles.get(key).present().and_then(|it| it.refusal())
             } else {
-                let policy = index.overrides.get(&id_of(key.into())).present().filter(|_| key.kind.kind.ends_with("Override"));
+                let policy =
+                    index.overrides.get(&id_of(key.into())).present().filter(|_| key.kind.kind.ends_with("Override"));
                 policy.and_then(|it| validation::override_problem(&it, Some(discovery))).map(|it| it.message)
             };
             warnings.extend(problem.map(|problem| format!("{key}: {problem}")));
@@ -86,10 +99,14 @@ impl<'a> Scope<'a> {
         let members = index.members().unwrap_or_default();
         for key in self.own_kinds() {
             let (id, mut found) = (id_of(key.into()), Vec::new());
-            if key.kind.kind.ends_with("Placement") && let Some(placement) = index.placements.get(&id).present() {
+            if key.kind.kind.ends_with("Placement")
+                && let Some(placement) = index.placements.get(&id).present()
+            {
                 found = unmatched::members(&placement, &members);
                 found.extend(index.unmatched_in_placement(&placement, &index.selection(&placement), &members));
-            } else if key.kind.kind.ends_with("Override") && let Some(policy) = index.overrides.get(&id).present() {
+            } else if key.kind.kind.ends_with("Override")
+                && let Some(policy) = index.overrides.get(&id).present()
+            {
                 let plans = simulation.objects.iter().filter_map(|(key, it)| Some((key, &it.planned.as_ref()?.plan)));
                 let outcomes = plans.flat_map(|(key, plan)| plan.overrides.iter().map(move |it| (key, it)));
                 let outcomes: Vec<_> = outcomes.filter(|(_, outcome)| outcome.id == policy.id).collect();
@@ -108,6 +125,7 @@ impl<'a> Scope<'a> {
             plan.placement.iter().chain(&before).any(|id| self.proposes("Placement", id))
                 || plan.overrides.iter().any(|it| self.proposes("Override", &it.id))
         });
-        self.named.contains(key) || (self.holds(key) && (is_touched || object.changes_propagation || !object.writes.is_empty()))
+        self.named.contains(key)
+            || (self.holds(key) && (is_touched || object.changes_propagation || !object.writes.is_empty()))
     }
 }

@@ -2,13 +2,23 @@
 
 use std::{collections::BTreeMap, fmt::Debug};
 
-use serde::Serialize;
-use muster_plan::{output::{Action, Step}, content::Desired, input::{ExistingObject, ObservedCopy}, copy::ManagedCopy, kinds::{Sizing, WHEN_SCALED, deletes_claims, kind_rules}, json::items};
-use muster_apply::{Contents, can_detach, contents_of, held_by};
 use muster_api::{CopyState, MemberName};
-use muster_index::Snapshot;
+use muster_apply::{Contents, can_detach, contents_of, held_by};
+use muster_index::{Snapshot, settled};
+use muster_plan::{
+    content::Desired,
+    copy::ManagedCopy,
+    input::{ExistingObject, ObservedCopy},
+    json::items,
+    kinds::{Sizing, WHEN_SCALED, deletes_claims, kind_rules},
+    output::{Action, Step},
+};
+use serde::Serialize;
 
-use crate::{state::{Planned, PreviewState}, reasons, settled::settled};
+use crate::{
+    reasons,
+    state::{Planned, PreviewState},
+};
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum CopyAction {
@@ -49,7 +59,13 @@ pub enum DataFate {
 }
 
 /// Adds the step to the object's `writes`, and puts the copy in the state as written and ready.
-pub fn simulate_write(state: &mut PreviewState, planned: &Planned, step: &Step, desired: &Desired, writes: &mut BTreeMap<MemberName, SimulatedWrite>) -> Option<ManagedCopy> {
+pub fn simulate_write(
+    state: &mut PreviewState,
+    planned: &Planned,
+    step: &Step,
+    desired: &Desired,
+    writes: &mut BTreeMap<MemberName, SimulatedWrite>,
+) -> Option<ManagedCopy> {
     let (key, member) = (&planned.snapshot.key, &step.status.name);
     let before = match planned.observed(member) {
         Ok(ObservedCopy::Managed(copy)) => Some(&copy.live),
@@ -62,13 +78,15 @@ pub fn simulate_write(state: &mut PreviewState, planned: &Planned, step: &Step, 
         _ => CopyAction::Update,
     };
     let replicas_before = before.and_then(|live| live.vitals.replicas).map(|replicas| replicas.desired);
-    let first = || SimulatedWrite { action, replicas_before, message: step.status.message.clone(), ..Default::default() };
+    let first =
+        || SimulatedWrite { action, replicas_before, message: step.status.message.clone(), ..Default::default() };
     let write = writes.entry(member.clone()).or_insert_with(first);
     if matches!(write.action, CopyAction::Remove | CopyAction::Release) {
         (write.action, write.message) = (action, "it replaces an earlier copy".into());
     }
     (write.desired, write.privileged) = (Some(desired.clone()), step.privileged);
-    if kind_rules(&key.kind).sizing == Sizing::Ordinals && desired.replicas.is_some_and(|it| Some(it) < replicas_before) {
+    if kind_rules(&key.kind).sizing == Sizing::Ordinals && desired.replicas.is_some_and(|it| Some(it) < replicas_before)
+    {
         let (manifest, claims) = (desired.content.manifest(), "the claims of the replicas that stop".to_owned());
         if !items(&manifest["spec"]["volumeClaimTemplates"]).is_empty() {
             let fate = if deletes_claims(&manifest, WHEN_SCALED) { DataFate::Destroyed } else { DataFate::Kept };
@@ -78,7 +96,8 @@ pub fn simulate_write(state: &mut PreviewState, planned: &Planned, step: &Step, 
     write.staged |= planned.behind.contains(member);
     let index = state.index();
     let uid = index.propagations.get(key).present().and_then(|it| it.metadata.uid.clone()).unwrap_or_default();
-    let copy = settled(&planned.snapshot.kind.reader, desired.manifest(&index.settings.federation, &uid), desired, before)?;
+    let copy =
+        settled(&planned.snapshot.kind.reader, desired.manifest(&index.settings.federation, &uid), desired, before)?;
     state.memory.set_copy(member, key, Some(copy.clone()));
     Some(copy)
 }
@@ -112,7 +131,11 @@ pub async fn simulate_removal(state: &PreviewState, planned: &Planned, step: &St
                 Some(_) if can_detach(key, &target.uid, held) => Some(DataFate::Kept(all)),
                 Some(true) => return SimulatedWrite { data: Some(DataFate::Kept(all)), ..write },
                 Some(false) => {
-                    return SimulatedWrite { action: CopyAction::None, data: Some(DataFate::Kept(first.to_string())), ..write };
+                    return SimulatedWrite {
+                        action: CopyAction::None,
+                        data: Some(DataFate::Kept(first.to_string())),
+                        ..write
+                    };
                 }
             }
         }

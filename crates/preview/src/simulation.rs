@@ -2,16 +2,30 @@
 //!
 //! A single plan is only the next step: replicas leave once others are ready, and dependencies follow their users.
 
-use std::{time::Instant, sync::Arc, collections::{BTreeMap, BTreeSet, HashMap, HashSet}};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    sync::Arc,
+    time::Instant,
+};
 
 use futures::{StreamExt, stream};
-use muster_plan::{output::Action, input::{ExistingObject, MemberObservation, ObservedCopy, RemovalDecision}, removal::{RemovalBudget, RemovalIntent}, template::ScaleTarget, history::WriteHistory};
-use muster_client::resource::ApiResource;
-use muster_runtime::informer::CacheStatus;
 use muster_api::{GroupKind, MemberName, ObjectKey, Propagation};
+use muster_client::resource::ApiResource;
 use muster_index::{Missing, Watch, kind_of};
+use muster_plan::{
+    history::WriteHistory,
+    input::{ExistingObject, MemberObservation, ObservedCopy, RemovalDecision},
+    output::Action,
+    removal::{RemovalBudget, RemovalIntent, RemovalLimit},
+    template::ScaleTarget,
+};
+use muster_runtime::informer::CacheStatus;
 
-use crate::{simulated_write::{CopyAction, DataFate, SimulatedWrite, simulate_removal, simulate_write}, state::{Planned, PreviewState, Rollouts}, built_in::defined_by};
+use crate::{
+    built_in::defined_by,
+    simulated_write::{CopyAction, DataFate, SimulatedWrite, simulate_removal, simulate_write},
+    state::{Planned, PreviewState, Rollouts},
+};
 
 /// Far more than the longest chain of plans that wait for each other.
 const MOST_ROUNDS: usize = 100;
@@ -56,7 +70,12 @@ struct Round {
 
 impl Simulation {
     /// Plans `keys`, and those dependencies that `is_wanted` accepts.
-    pub async fn run(state: PreviewState, removal_limit: usize, keys: BTreeSet<ObjectKey>, is_wanted: impl Fn(&ObjectKey) -> bool) -> Self {
+    pub async fn run(
+        state: PreviewState,
+        removal_limit: usize,
+        keys: BTreeSet<ObjectKey>,
+        is_wanted: impl Fn(&ObjectKey) -> bool,
+    ) -> Self {
         let (objects, warnings, defined, ceilings, budgets) = Default::default();
         let mut this = Self { state, objects, warnings, removal_limit, defined, ceilings, budgets };
         keys.into_iter().for_each(|key| this.add(key));
@@ -123,7 +142,8 @@ impl Simulation {
             for step in &planned.plan.steps {
                 let member = &step.status.name;
                 let status = self.state.index().kind(&key.kind).and_then(|kind| Some(kind.copies(member)?.status()));
-                if status == Some(CacheStatus::NotServed) && self.defined.contains(&(member.clone(), key.kind.clone())) {
+                if status == Some(CacheStatus::NotServed) && self.defined.contains(&(member.clone(), key.kind.clone()))
+                {
                     self.state.memory.set_copies_status(&key.kind, member, CacheStatus::Synced);
                     object.histories.entry(member.clone()).or_default().existing = ExistingObject::Nobody;
                     round.changed = true;
@@ -136,7 +156,8 @@ impl Simulation {
                 let written = simulate_write(&mut self.state, &planned, step, desired, &mut object.writes);
                 if let Some(copy) = written.filter(|_| key.kind.is("autoscaling", "HorizontalPodAutoscaler")) {
                     let ScaleTarget { kind, name, .. } = ScaleTarget::read(&manifest);
-                    self.ceilings.insert((member.clone(), ObjectKey::new(kind, &key.namespace, &name)), copy.live.ceiling);
+                    self.ceilings
+                        .insert((member.clone(), ObjectKey::new(kind, &key.namespace, &name)), copy.live.ceiling);
                 }
                 round.changed = true;
             }
@@ -174,11 +195,17 @@ impl Simulation {
         let (index, now) = (self.state.index(), Instant::now());
         for Planned { snapshot, plan, .. } in self.objects.values().filter_map(|object| object.planned.as_ref()) {
             for member in snapshot.members.iter() {
-                let start = || (index.stored_removals(&member.name), index.propagations.removal_limit(member, self.removal_limit));
+                let start = || {
+                    (index.stored_removals(&member.name), index.propagations.removal_limit(member, self.removal_limit))
+                };
                 let (budget, limit) = self.budgets.entry(member.name.clone()).or_insert_with(start);
                 // No time passes here, so a copy that has gone still counts.
                 let (old, new) = (budget.intent(&snapshot.key), RemovalIntent::of(plan, &member.name));
-                let intent = RemovalIntent { leaving: old.leaving || new.leaving, deselected: old.deselected || new.deselected, ..new };
+                let intent = RemovalIntent {
+                    leaving: old.leaving || new.leaving,
+                    deselected: old.deselected || new.deselected,
+                    ..new
+                };
                 budget.update(&snapshot.key, intent, *limit, now);
             }
         }
@@ -195,7 +222,8 @@ impl Simulation {
                 }
                 let marked = object.stored.as_ref().and_then(|it| it.spec.cluster(member)?.leaving.as_ref());
                 let decision = self.budgets.get_mut(member).map(|(budget, limit)| budget.decide(key, *limit, now));
-                let is_majority = decision == Some(RemovalDecision::Majority) && planned.plan.deselected.contains(member);
+                let is_majority =
+                    decision == Some(RemovalDecision::Majority) && planned.plan.deselected.contains(member);
                 let is_over = is_majority || decision == Some(RemovalDecision::Over);
                 write.held = step.leaving && marked.map_or(is_over, |it| !it.approved && (it.held || is_over));
                 if write.held && is_majority {

@@ -1,12 +1,21 @@
 //! The plain maps that a preview plans from, and the clusters that they are filled from.
 
-use std::{sync::Arc, collections::{BTreeMap, BTreeSet}, fmt::Debug, time::Duration};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fmt::Debug,
+    sync::Arc,
+    time::Duration,
+};
 
-use muster_client::{Client, discovery::Discovery, decode};
-use muster_index::{Clusters, Index, IndexSettings, MEMBER_LIST_TIMEOUT, MemoryState, Missing, Snapshot, Watch};
-use muster_plan::{input::{ExistingObject, Input, MemberObservation, ObservedCopy}, member::{Member, Reach}, output::Plan};
 use muster_api::{GROUP, MemberName, ObjectKey, Time};
+use muster_client::{Client, decode, discovery::Discovery};
+use muster_index::{Clusters, Index, IndexSettings, MEMBER_LIST_TIMEOUT, MemoryState, Missing, Snapshot, Watch};
 use muster_members::MemberSettings;
+use muster_plan::{
+    input::{ExistingObject, Input, MemberObservation, ObservedCopy},
+    member::{Member, Reach},
+    output::Plan,
+};
 use serde_json::Value;
 
 use crate::error::PreviewError;
@@ -52,12 +61,18 @@ pub async fn discover(host: &Client) -> Result<Discovery, PreviewError> {
 
 impl PreviewState {
     /// Lists what every plan reads. Without a host, there is nothing.
-    pub async fn read(host: Option<&Client>, settings: &PreviewSettings, discovery: Discovery) -> Result<Self, PreviewError> {
+    pub async fn read(
+        host: Option<&Client>,
+        settings: &PreviewSettings,
+        discovery: Discovery,
+    ) -> Result<Self, PreviewError> {
         let (federation, namespace) = (settings.federation.clone(), settings.members.namespace.clone());
-        let mut memory = MemoryState::new(IndexSettings { federation, namespace, removal_delay: Duration::ZERO }, discovery);
+        let mut memory =
+            MemoryState::new(IndexSettings { federation, namespace, removal_delay: Duration::ZERO }, discovery);
         let clusters = Clusters { host: host.cloned(), ..Clusters::default() };
         memory.load_host(&clusters).await;
-        let unreadable = memory.index().all_statuses().find_map(|(what, status)| Some((what, status.unsynced_reason()?)));
+        let unreadable =
+            memory.index().all_statuses().find_map(|(what, status)| Some((what, status.unsynced_reason()?)));
         match unreadable {
             Some((what, reason)) => Err(PreviewError::unreadable(what, reason)),
             None => Ok(Self { memory, clusters, unreadable: BTreeMap::new() }),
@@ -80,11 +95,20 @@ impl PreviewState {
     /// Why an object cannot be planned, once there is nothing left to load for it.
     pub fn obstacle(&self, key: &ObjectKey) -> String {
         let cache = self.index().kind(&key.kind).and_then(|kind| kind.templates(Some(&key.namespace)));
-        cache.and_then(|it| it.status().unsynced_reason()).as_deref().unwrap_or("what it depends on cannot be read").into()
+        cache
+            .and_then(|it| it.status().unsynced_reason())
+            .as_deref()
+            .unwrap_or("what it depends on cannot be read")
+            .into()
     }
 
     /// Plans as the controller would, with every removal allowed. `complete` adds what the caller knows of each member.
-    pub fn plan(&self, key: &ObjectKey, rollouts: Rollouts, complete: impl Fn(&mut MemberObservation)) -> Result<Option<Planned>, Missing> {
+    pub fn plan(
+        &self,
+        key: &ObjectKey,
+        rollouts: Rollouts,
+        complete: impl Fn(&mut MemberObservation),
+    ) -> Result<Option<Planned>, Missing> {
         let index = self.index();
         let snapshot = match index.snapshot(key) {
             Err(Missing::Watch(watch)) if self.unreadable.contains_key(&watch) => return Err(Missing::Unsynced),

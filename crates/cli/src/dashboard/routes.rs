@@ -3,18 +3,24 @@
 use std::{collections::HashMap, net::IpAddr, path::PathBuf, sync::Arc};
 
 use anyhow::{Context, Result};
-use axum::{Router, extract::{RawQuery, Request, State}, http::{HeaderValue, StatusCode, header, uri::Authority}, middleware::{self, Next}, response::{Html, IntoResponse, Response}, routing::get};
+use axum::{
+    Router,
+    extract::{RawQuery, Request, State},
+    http::{HeaderValue, StatusCode, header, uri::Authority},
+    middleware::{self, Next},
+    response::{Html, IntoResponse, Response},
+    routing::get,
+};
 use muster_api::Propagation;
 use muster_preview::{PreviewSettings, explain};
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
-use super::{fleet::Fleet, grid::{Grid, Row}};
+use super::{
+    fleet::Fleet,
+    grid::{Grid, Row},
+};
 use crate::{host::Host, preview::failure};
-
-
-
-
 
 /// Nothing runs or loads but the page's own files.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \

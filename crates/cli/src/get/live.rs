@@ -4,17 +4,24 @@ use anyhow::{Context, Result, anyhow, bail};
 use futures::future::join_all;
 use kube::ResourceExt;
 use muster_api::{GroupKind, MemberCluster, Span};
-use muster_client::{Client, discovery::Discovery, kubeconfig::read_members, pages::{Pages, named}, resource::ApiResource};
-use muster_members::MemberSettings;
-use muster_preview::member_client;
+use muster_client::{
+    Client,
+    discovery::Discovery,
+    kubeconfig::read_members,
+    pages::{Pages, named},
+    resource::ApiResource,
+};
 use muster_inventory::{Filter, Found, Gap, Summary, redact};
+use muster_members::MemberSettings;
 use muster_plan::json::text;
+use muster_preview::member_client;
 use serde_json::Value;
 
 use super::{Listing, check_clusters};
-use crate::{host::{Host, PAGE}, output::{note, safe}};
-
-
+use crate::{
+    host::{Host, PAGE},
+    output::{note, safe},
+};
 
 enum Reply {
     Objects {

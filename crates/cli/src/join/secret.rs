@@ -3,13 +3,19 @@
 use anyhow::{Result, anyhow, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_api::labels::{JOINED_ACCOUNT, JOINED_FOR};
-use muster_client::{Patch, Preconditions, decode, kubeconfig::{Credentials, Fault, KubeconfigError, from_secret}, resource::ApiResource};
+use muster_client::{
+    Patch, Preconditions, decode,
+    kubeconfig::{Credentials, Fault, KubeconfigError, from_secret},
+    resource::ApiResource,
+};
 use muster_members::kubeconfig_in;
 use serde_json::{Value, json};
 
 use super::{Steps, account::Record};
-use crate::{host::Host, output::{note, safe}};
-
+use crate::{
+    host::Host,
+    output::{note, safe},
+};
 
 fn secrets() -> ApiResource {
     ApiResource::new("v1", "Secret", "secrets", true)

@@ -5,18 +5,23 @@
 use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
-use k8s_openapi::api::{apps::v1 as apps, autoscaling, batch::v1 as batch, core::v1 as core, networking::v1 as networking, policy::v1 as policy, rbac::v1 as rbac};
+use k8s_openapi::api::{
+    apps::v1 as apps, autoscaling, batch::v1 as batch, core::v1 as core, networking::v1 as networking,
+    policy::v1 as policy, rbac::v1 as rbac,
+};
 use muster_api::GroupKind;
 use muster_client::discovery::{Discovery, Served};
+use muster_plan::{
+    bundle::{flatten, is_bundle},
+    health::is_built_in,
+    json::{cut, items, text},
+};
 use muster_preview::built_in_kinds;
-use muster_plan::{bundle::{flatten, is_bundle}, health::is_built_in, json::{cut, items, text}};
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
 use super::Manifest;
 use crate::output::safe;
-
-
 
 const FAULTS_SHOWN: usize = 50;
 

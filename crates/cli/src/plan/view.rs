@@ -1,16 +1,17 @@
 //! A plan as text.
 
-use std::{collections::BTreeMap, io::{self, ErrorKind, Write}};
+use std::{
+    collections::BTreeMap,
+    io::{self, ErrorKind, Write},
+};
 
 use anyhow::{Context, Result};
-use muster_preview::{CopyAction, CopyForecast, Forecast, ObjectForecast};
 use muster_plan::json::cut;
+use muster_preview::{CopyAction, CopyForecast, Forecast, ObjectForecast};
 use serde_json::Value;
 
 use super::diff::diff;
 use crate::output::{count, safe};
-
-
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Tone {

@@ -6,13 +6,18 @@ use anyhow::{Result, anyhow, bail};
 use muster_api::{Labels, MemberCluster, MemberName, PlacementRollout, RolloutSpec};
 use muster_client::{Patch, decode, resource::ApiResource};
 use muster_index::Archive;
-use muster_plan::{placement::ResolvedPlacement, rollout::{Change, Revision, Secrets, Undo, undo, undo_reads}};
+use muster_plan::{
+    placement::ResolvedPlacement,
+    rollout::{Change, Revision, Secrets, Undo, undo, undo_reads},
+};
 use serde_json::json;
 
 use super::{Named, policy, steer, stored, view::is_chosen};
-use crate::{host::Host, output::{Table, note, safe, say}, usage};
-
-
+use crate::{
+    host::Host,
+    output::{Table, note, safe, say},
+    usage,
+};
 
 const CHOOSE: &str = "pass `--secrets keep` to leave the members' Secrets as they are, or `--secrets restore` to put \
                       the old values back";

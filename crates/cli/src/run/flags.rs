@@ -1,22 +1,28 @@
 //! The flags of `muster run`.
 
-use std::{env, ffi::OsString, net::Ipv4Addr, num::{NonZeroU16, NonZeroU32}, path::{Path, PathBuf}};
+use std::{
+    env,
+    ffi::OsString,
+    net::Ipv4Addr,
+    num::{NonZeroU16, NonZeroU32},
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Result, bail};
 use clap::ArgAction;
 use muster_api::Span;
 use muster_client::kubeconfig::AllowedPlugin;
-use muster_controllers::{Settings, inventory::{self, MOST_KINDS, MirroredKind}, InventorySettings, registry};
-use muster_runtime::{lane::LaneLimits, registry::WorkerCount};
-use muster_members::MemberSettings;
+use muster_controllers::{
+    InventorySettings, Settings,
+    inventory::{self, MOST_KINDS, MirroredKind},
+    registry,
+};
 use muster_index::IndexSettings;
+use muster_members::MemberSettings;
+use muster_runtime::{lane::LaneLimits, registry::WorkerCount};
 
 use super::logs::{Format, Level};
 use crate::usage;
-
-
-
-
 
 #[derive(clap::Args)]
 #[command(after_help = controllers())]
@@ -85,8 +91,16 @@ pub struct Args {
 impl Args {
     pub(super) fn settings(&self) -> Settings {
         Settings {
-            index: IndexSettings { federation: self.federation.clone(), namespace: self.namespace.clone(), removal_delay: self.removal_delay.0 },
-            members: MemberSettings { namespace: self.namespace.clone(), files: self.members.clone(), exec_plugins: self.allow_exec_plugin.clone() },
+            index: IndexSettings {
+                federation: self.federation.clone(),
+                namespace: self.namespace.clone(),
+                removal_delay: self.removal_delay.0,
+            },
+            members: MemberSettings {
+                namespace: self.namespace.clone(),
+                files: self.members.clone(),
+                exec_plugins: self.allow_exec_plugin.clone(),
+            },
             probe_interval: self.probe_interval.0,
             removal_limit: self.removal_limit,
             lanes: LaneLimits {

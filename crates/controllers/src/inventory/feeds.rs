@@ -16,7 +16,7 @@ use tokio::{
 
 use super::{
     kinds::MirroredKind,
-    mirror::{Mirror, ListPermits},
+    mirror::{ListPermits, Mirror},
     queue::Queue,
 };
 
@@ -28,7 +28,11 @@ pub struct MemberFeeds {
 
 pub type ReadableMembers = BTreeMap<MemberName, Arc<MemberFeeds>>;
 
-pub async fn run(kind: MirroredKind, queue: Queue, mut origins: watch::Receiver<ReadableMembers>) -> Result<(), Failure> {
+pub async fn run(
+    kind: MirroredKind,
+    queue: Queue,
+    mut origins: watch::Receiver<ReadableMembers>,
+) -> Result<(), Failure> {
     let feed = |member: &MemberName| Arc::new(Feed { member: member.clone(), kind: kind.id() });
     let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<MemberName, (Arc<MemberFeeds>, AbortHandle)>::new());
     loop {

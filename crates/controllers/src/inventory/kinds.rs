@@ -1,10 +1,9 @@
 //! The kinds that the inventory mirrors.
 
-use std::{str::FromStr, fmt::Debug};
+use std::str::FromStr;
 
 use muster_api::GroupKind;
 use muster_runtime::informer::Source;
-
 
 /// The most kinds that may be added. With all of their watches unread, a connection still has window to spare.
 pub const MOST_KINDS: usize = 64;

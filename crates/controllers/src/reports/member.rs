@@ -32,7 +32,8 @@ impl MemberReport {
         self.held.values().for_each(|why| *causes.entry(why).or_default() += 1);
         let share = |count| if causes.len() > 1 { format!(" ({count})") } else { String::new() };
         let rule = |as_majority| if as_majority { " for over half of its copies" } else { "" };
-        let words = causes.iter().map(|((cause, majority), count)| format!("{cause}{}{}", rule(*majority), share(count)));
+        let words =
+            causes.iter().map(|((cause, majority), count)| format!("{cause}{}{}", rule(*majority), share(count)));
         let message = Vec::from_iter(words).join(", ");
         (!self.held.is_empty()).then_some(HeldRemovals { count: self.held.len() as u32, message })
     }

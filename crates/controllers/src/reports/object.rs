@@ -1,10 +1,21 @@
 //! A plan, reduced to what the statuses and the next plan need of it.
 
-use std::{sync::Arc, collections::{BTreeMap, BTreeSet, HashMap}, fmt::Debug, hash::Hash};
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap},
+    hash::Hash,
+    sync::Arc,
+};
 
-use muster_plan::{report::{Basis, propagation_status}, copy::ManagedCopy, overrides::OverrideId, output::{OverrideOutcome, Plan, Step, Verdict}, placement::PlacementId, fleet_status::Spread};
 use muster_api::{GroupKind, MemberName, ObjectKey, Propagation, PropagationStatus, Time};
 use muster_index::Snapshot;
+use muster_plan::{
+    copy::ManagedCopy,
+    fleet_status::Spread,
+    output::{OverrideOutcome, Plan, Step, Verdict},
+    overrides::OverrideId,
+    placement::PlacementId,
+    report::{Basis, propagation_status},
+};
 
 pub struct Report {
     pub verdict: Verdict,
@@ -50,7 +61,13 @@ pub enum PolicyKey {
 
 impl Report {
     /// `propagation` is as it now is, and `last` the status that was last reported.
-    pub fn new(snapshot: &Snapshot, plan: Plan, propagation: Option<&Propagation>, last: Option<&PropagationStatus>, now: Time) -> Self {
+    pub fn new(
+        snapshot: &Snapshot,
+        plan: Plan,
+        propagation: Option<&Propagation>,
+        last: Option<&PropagationStatus>,
+        now: Time,
+    ) -> Self {
         let (source, conflict) = (&snapshot.source, snapshot.source.conflict());
         let template = source.template.as_deref().present();
         let basis = Basis {
@@ -64,7 +81,14 @@ impl Report {
         };
         let expected = || source.winner.as_ref().map(|winner| winner.id.clone());
         let former = || propagation?.spec.placement.as_ref().map(PlacementId::from);
-        let copy = |Step { copy, current, counted, serves, behind, provisional, .. }| CopyReport { copy, current, counted, serves, behind, provisional };
+        let copy = |Step { copy, current, counted, serves, behind, provisional, .. }| CopyReport {
+            copy,
+            current,
+            counted,
+            serves,
+            behind,
+            provisional,
+        };
         Self {
             status: propagation_status(&plan, basis),
             api_version: snapshot.api_version().into(),

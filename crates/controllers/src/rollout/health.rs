@@ -1,25 +1,49 @@
 //! How each member's copies of one Placement are doing, as their last plans found.
 
-use std::{collections::{HashMap, HashSet}, sync::Arc, time::Duration};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
 use muster_api::{CopyState, MemberName, ObjectKey, Propagation, RolloutSpec, Task, Time};
-use muster_plan::{health::{Health, Replicas, cause::{has_cause, with_cause}}, kinds::{Sizing, kind_rules}, output::{TERMINATING, Verdict}, placement::ResolvedPlacement, rollout::{MemberHealth, Revision, Staging}};
-use tokio::time::Instant;
 use muster_index::Index;
+use muster_plan::{
+    health::{
+        Health, Replicas,
+        cause::{has_cause, with_cause},
+    },
+    kinds::{Sizing, kind_rules},
+    output::{TERMINATING, Verdict},
+    placement::ResolvedPlacement,
+    rollout::{MemberHealth, Revision, Staging},
+};
+use tokio::time::Instant;
 
-use crate::{context::Context, reports::{object::{PolicyKey, Report}, Reports}};
-
-
+use crate::{
+    context::Context,
+    reports::{
+        Reports,
+        object::{PolicyKey, Report},
+    },
+};
 
 /// A refusal may pass, as when an object arrives just ahead of its CRD. One that lasts this long is a failure.
 const LASTING: Duration = Duration::from_secs(20);
 
 /// The reports of the Placement's objects. `None` until each has been planned with this assignment of revisions.
-fn reports(index: &Index, all: &Reports, placement: &ResolvedPlacement, staging: &Staging) -> Option<Vec<(ObjectKey, Arc<Report>)>> {
+fn reports(
+    index: &Index,
+    all: &Reports,
+    placement: &ResolvedPlacement,
+    staging: &Staging,
+) -> Option<Vec<(ObjectKey, Arc<Report>)>> {
     let (selected, (_, epoch)) = (index.selection(placement).templates, index.placements.indexed(&placement.id)?);
     let (needed, sync, objects) = (index.propagations.dependencies(Some(&placement.id)), all.sync()?, all.objects());
     let is_planned = |key| objects.get(key).is_some_and(|report| report.is_as_of(epoch));
-    if !selected.iter().all(|(key, _)| is_planned(key)) || needed.iter().any(|key| objects.get(key).is_none() && sync.is_planning(key)) {
+    if !selected.iter().all(|(key, _)| is_planned(key))
+        || needed.iter().any(|key| objects.get(key).is_none() && sync.is_planning(key))
+    {
         return None;
     }
     let own = objects.under(&PolicyKey::Placement(placement.id.clone()));
@@ -50,7 +74,8 @@ pub struct History {
 }
 
 pub fn member_health(
-    index: &Index, context: &Context,
+    index: &Index,
+    context: &Context,
     placement: &ResolvedPlacement,
     staging: &Staging,
     latest: &Revision,
@@ -108,8 +133,8 @@ pub fn member_health(
                     let since = *refusing
                         .entry(status.name.clone())
                         .or_insert(*earlier.get(&status.name).unwrap_or(&Instant::now()));
-                    let has_failed = copy.current
-                        && copy.copy.as_ref().is_none_or(|it| it.live.vitals.health == Health::Failed);
+                    let has_failed =
+                        copy.current && copy.copy.as_ref().is_none_or(|it| it.live.vitals.health == Health::Failed);
                     if has_failed || since.elapsed() >= LASTING {
                         MemberHealth::Failed(why())
                     } else {
@@ -133,8 +158,7 @@ pub fn member_health(
     for (key, report) in &reports {
         if report.verdict == Verdict::Placed && has_pods(index, key) && latest.alters(staging.good.as_deref(), key) {
             let has_it = |member: &MemberName| state.revision_of(member) == Some(latest.number);
-            for (member, health) in
-                all.iter_mut().filter(|(member, it)| **it == MemberHealth::Ready && has_it(member))
+            for (member, health) in all.iter_mut().filter(|(member, it)| **it == MemberHealth::Ready && has_it(member))
             {
                 if !has_run(report, member) {
                     *health = MemberHealth::Idle(key.to_string());
@@ -158,8 +182,7 @@ fn has_pods(index: &Index, key: &ObjectKey) -> bool {
 
 fn has_run(report: &Report, member: &MemberName) -> bool {
     let state = report.status.cluster(member).map(|copy| copy.state);
-    let replicas =
-        report.copy(member).filter(|it| it.current).and_then(|it| it.copy.as_ref()?.live.vitals.replicas);
+    let replicas = report.copy(member).filter(|it| it.current).and_then(|it| it.copy.as_ref()?.live.vitals.replicas);
     state == Some(CopyState::Completed) || replicas.is_some_and(Replicas::has_ready_update)
 }
 

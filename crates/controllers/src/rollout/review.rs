@@ -1,16 +1,26 @@
 //! One look at one Placement's rollout: takes a revision if its objects have changed, and moves the newest on.
 
-use std::{sync::Arc, collections::BTreeMap, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use muster_client::{resource::ApiResource, Patch, Preconditions, RequestError};
-use muster_plan::{rollout::{Baseline, Due, Edits, Participant, Revision, Staging, advance, begin, lose_good}, placement::{PlacementId, ResolvedPlacement}, report::Problem};
-use muster_runtime::{informer::{CacheStatus, Name}, events::Notice};
 use muster_api::{MemberName, Phase, PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
+use muster_client::{Patch, Preconditions, RequestError, resource::ApiResource};
 use muster_index::{WatchManager, signature};
+use muster_plan::{
+    placement::{PlacementId, ResolvedPlacement},
+    report::Problem,
+    rollout::{Baseline, Due, Edits, Participant, Revision, Staging, advance, begin, lose_good},
+};
+use muster_runtime::{
+    events::Notice,
+    informer::{CacheStatus, Name},
+};
 use serde_json::json;
 
-use crate::{context::Context, host_writes::is_overtaken, events::on_placement};
-use super::{health::{History, is_in_place, member_health}, snapshot::{live_revision, mark_introduced}};
+use super::{
+    health::{History, is_in_place, member_health},
+    snapshot::{live_revision, mark_introduced},
+};
+use crate::{context::Context, events::on_placement, host_writes::is_overtaken};
 
 /// How often a rollout is looked at whose Placement has gone.
 const ORPHANED: Duration = Duration::from_secs(60);
@@ -33,184 +43,190 @@ pub struct Reviewer {
 }
 
 impl Reviewer {
-/// What a review came to, for a debug log.
-pub fn describe(&self, id: &PlacementId, outcome: &Result<Option<Duration>, Problem>) -> String {
-    match (outcome, self.watches.index().rollouts.get(id).present()) {
-        (Err(problem), _) => format!("{}: {}", problem.reason, problem.message),
-        (Ok(_), Some(rollout)) => format!("{}: {}", rollout.spec.phase, rollout.spec.message),
-        (Ok(_), None) => "it has no rollout".into(),
-    }
-}
-
-/// Returns when to look again.
-pub async fn review(&self, id: &PlacementId, remembered: &mut RolloutState) -> Result<Option<Duration>, Problem> {
-    let index = &self.watches.index();
-    if index.statuses().iter().any(|(_, status)| *status != CacheStatus::Synced) {
-        return Ok(Some(RETRY_SOON * 2));
-    }
-    let stored = index
-        .rollouts
-        .get(id)
-        .known()
-        .map_err(|why| Problem::frozen(format!("cannot read its PlacementRollout: {why}")))?;
-    let placement = match index.placements.get(id) {
-        Presence::Present(placement) if placement.rules.rollout.is_some() => placement,
-        _ if stored.is_none() => return Ok(None),
-        Presence::Unknown(_) => return Ok(Some(POLL)),
-        // It may come back, and its members should then be where they were.
-        Presence::Absent if index.propagations.names_placement(id) => return Ok(Some(ORPHANED)),
-        Presence::Absent if stored.as_deref().is_some_and(|it| index.rollouts.awaits_placement(id, it)) => {
-            return Ok(Some(ORPHANED));
+    /// What a review came to, for a debug log.
+    pub fn describe(&self, id: &PlacementId, outcome: &Result<Option<Duration>, Problem>) -> String {
+        match (outcome, self.watches.index().rollouts.get(id).present()) {
+            (Err(problem), _) => format!("{}: {}", problem.reason, problem.message),
+            (Ok(_), Some(rollout)) => format!("{}: {}", rollout.spec.phase, rollout.spec.message),
+            (Ok(_), None) => "it has no rollout".into(),
         }
-        _ => return self.discard(id, stored.as_deref()).await,
-    };
-    let staging = self.watches.load_revisions(id).await.map_err(Problem::frozen)?;
-    let Ok(live) = self.watches.read(|index| live_revision(index, &placement)).await else { return Ok(Some(RETRY_SOON)) };
-    let new = || RolloutSpec { placement: id.reference(""), ..RolloutSpec::default() };
-    let mut state = stored.as_ref().map_or_else(new, |stored| stored.spec.clone());
-
-    if signature(&state) != staging.signature && stored.is_some() {
-        return Ok(Some(RETRY_SOON));
-    }
-    if staging.good.is_none() {
-        lose_good(&mut state);
     }
 
-    let latest = state.latest().and_then(|latest| staging.revision(latest.number));
-    let digest = live.digest_beside(latest);
-    let is_new = latest.is_none() || state.latest().is_some_and(|latest| latest.digest != digest);
-    let (now, phase) =
-        (Time::now(), if placement.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase });
-    let due = remembered.edits.due(&live, Baseline { good: staging.good.as_deref(), latest, phase }, now);
-    let (mut wait, mut is_recorded) = (None, false);
-    state.settling = is_new;
-    match due {
-        _ if live.objects.is_empty() && stored.is_none() => return Ok(None),
-        Due::At(due) if is_new && due > now => {
-            if stored.is_none() {
-                return Ok(Some(due.since(now)));
+    /// Returns when to look again.
+    pub async fn review(&self, id: &PlacementId, remembered: &mut RolloutState) -> Result<Option<Duration>, Problem> {
+        let index = &self.watches.index();
+        if index.statuses().iter().any(|(_, status)| *status != CacheStatus::Synced) {
+            return Ok(Some(RETRY_SOON * 2));
+        }
+        let stored = index
+            .rollouts
+            .get(id)
+            .known()
+            .map_err(|why| Problem::frozen(format!("cannot read its PlacementRollout: {why}")))?;
+        let placement = match index.placements.get(id) {
+            Presence::Present(placement) if placement.rules.rollout.is_some() => placement,
+            _ if stored.is_none() => return Ok(None),
+            Presence::Unknown(_) => return Ok(Some(POLL)),
+            // It may come back, and its members should then be where they were.
+            Presence::Absent if index.propagations.names_placement(id) => return Ok(Some(ORPHANED)),
+            Presence::Absent if stored.as_deref().is_some_and(|it| index.rollouts.awaits_placement(id, it)) => {
+                return Ok(Some(ORPHANED));
             }
-            wait = Some(due.since(now));
+            _ => return self.discard(id, stored.as_deref()).await,
+        };
+        let staging = self.watches.load_revisions(id).await.map_err(Problem::frozen)?;
+        let Ok(live) = self.watches.read(|index| live_revision(index, &placement)).await else {
+            return Ok(Some(RETRY_SOON));
+        };
+        let new = || RolloutSpec { placement: id.reference(""), ..RolloutSpec::default() };
+        let mut state = stored.as_ref().map_or_else(new, |stored| stored.spec.clone());
+
+        if signature(&state) != staging.signature && stored.is_some() {
+            return Ok(Some(RETRY_SOON));
         }
-        Due::At(_) if is_new && live.objects.is_empty() => return self.discard(id, stored.as_deref()).await,
-        Due::At(_) if is_new => {
-            if let Some((_, problem)) = remembered.unstorable.as_ref().filter(|(refused, _)| *refused == digest) {
-                return Err(problem.clone());
+        if staging.good.is_none() {
+            lose_good(&mut state);
+        }
+
+        let latest = state.latest().and_then(|latest| staging.revision(latest.number));
+        let digest = live.digest_beside(latest);
+        let is_new = latest.is_none() || state.latest().is_some_and(|latest| latest.digest != digest);
+        let (now, phase) = (
+            Time::now(),
+            if placement.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase },
+        );
+        let due = remembered.edits.due(&live, Baseline { good: staging.good.as_deref(), latest, phase }, now);
+        let (mut wait, mut is_recorded) = (None, false);
+        state.settling = is_new;
+        match due {
+            _ if live.objects.is_empty() && stored.is_none() => return Ok(None),
+            Due::At(due) if is_new && due > now => {
+                if stored.is_none() {
+                    return Ok(Some(due.since(now)));
+                }
+                wait = Some(due.since(now));
             }
-            let outcome = self.record(&placement, &staging, live, &mut state).await;
-            remembered.unstorable =
-                outcome.clone().err().filter(|problem| problem.reason == "Invalid").map(|problem| (digest, problem));
-            if !outcome? {
-                return Ok(Some(RETRY_SOON));
+            Due::At(_) if is_new && live.objects.is_empty() => return self.discard(id, stored.as_deref()).await,
+            Due::At(_) if is_new => {
+                if let Some((_, problem)) = remembered.unstorable.as_ref().filter(|(refused, _)| *refused == digest) {
+                    return Err(problem.clone());
+                }
+                let outcome = self.record(&placement, &staging, live, &mut state).await;
+                remembered.unstorable = outcome
+                    .clone()
+                    .err()
+                    .filter(|problem| problem.reason == "Invalid")
+                    .map(|problem| (digest, problem));
+                if !outcome? {
+                    return Ok(Some(RETRY_SOON));
+                }
+                (state.settling, is_recorded) = (false, true);
             }
-            (state.settling, is_recorded) = (false, true);
+            _ if placement.rules.suspend || state.phase.has_ended() => {}
+            _ => {
+                let (Some(members), Some(rules), Some(latest)) = (index.members(), &placement.rules.rollout, latest)
+                else {
+                    return Ok(Some(POLL));
+                };
+                let Some(healths) =
+                    member_health(index, &self.context, &placement, &staging, latest, &state, &mut remembered.history)
+                else {
+                    return Ok(Some(RETRY_SOON));
+                };
+                let participants = members.iter().filter_map(|member| {
+                    let health = healths.get(&member.name)?.clone();
+                    Some(Participant { name: &member.name, labels: &member.labels, health })
+                });
+                let describe = |members: &[&MemberName]| {
+                    let revisions = members.iter().map(|member| staging.revision_of(member));
+                    let distinct: BTreeMap<_, _> = revisions.map(|it| (it.map(|it| it.number), it)).collect();
+                    latest.changes(distinct.into_values())
+                };
+                wait = advance(&mut state, rules, &Vec::from_iter(participants), &describe, now)
+                    .map(|wake| wake.since(now));
+            }
         }
-        _ if placement.rules.suspend || state.phase.has_ended() => {}
-        _ => {
-            let (Some(members), Some(rules), Some(latest)) =
-                (index.members(), &placement.rules.rollout, latest)
-            else {
-                return Ok(Some(POLL));
-            };
-            let Some(healths) = member_health(index, &self.context, &placement, &staging, latest, &state, &mut remembered.history)
-            else {
-                return Ok(Some(RETRY_SOON));
-            };
-            let participants = members.iter().filter_map(|member| {
-                let health = healths.get(&member.name)?.clone();
-                Some(Participant { name: &member.name, labels: &member.labels, health })
-            });
-            let describe = |members: &[&MemberName]| {
-                let revisions = members.iter().map(|member| staging.revision_of(member));
-                let distinct: BTreeMap<_, _> = revisions.map(|it| (it.map(|it| it.number), it)).collect();
-                latest.changes(distinct.into_values())
-            };
-            wait =
-                advance(&mut state, rules, &Vec::from_iter(participants), &describe, now).map(|wake| wake.since(now));
+        if stored.as_ref().is_none_or(|stored| stored.spec != state) {
+            match self.store(stored.as_deref(), &state).await {
+                Ok(()) => self.tell(&placement, stored.as_deref().map(|stored| &stored.spec), &state),
+                Err(error) if is_overtaken(&error) => return Ok(Some(RETRY_SOON)),
+                Err(error) => return Err(Problem::frozen(format!("cannot write its PlacementRollout: {error}"))),
+            }
+            if is_recorded && let Err(error) = self.watches.archive.prune(id, &state.revisions).await {
+                tracing::warn!("{id}: cannot delete its old revisions: {error}");
+            }
+        }
+        Ok((!state.phase.has_ended() || state.settling).then(|| wait.unwrap_or(POLL).min(POLL)))
+    }
+
+    /// Stores `live` and makes it the newest revision. Returns false if it is too early to say what it introduces.
+    async fn record(
+        &self,
+        placement: &ResolvedPlacement,
+        staging: &Staging,
+        mut live: Revision,
+        state: &mut RolloutSpec,
+    ) -> Result<bool, Problem> {
+        let index = &self.watches.index();
+        let Some(in_place) = is_in_place(index, &self.context, placement, staging) else { return Ok(false) };
+        live.number = state.latest().map_or(1, |latest| latest.number + 1);
+        mark_introduced(index, staging, &mut live);
+        let revision = RevisionRecord {
+            number: live.number,
+            digest: live.digest(),
+            created: Time::now().to_second(),
+            secrets: self.watches.archive.store(&placement.id, &live).await?,
+            changes: live.changes([staging.good.as_deref()]),
+            outcome: None,
+        };
+        begin(state, revision, in_place && staging.revisions.is_empty());
+        Ok(true)
+    }
+
+    async fn store(&self, old: Option<&PlacementRollout>, state: &RolloutSpec) -> Result<(), RequestError> {
+        let (resource, name) = (ApiResource::of::<PlacementRollout>(), PlacementRollout::name_for(&state.placement));
+        let reply = match old {
+            None => {
+                let body = json!(PlacementRollout::new(&name, state.clone()));
+                self.context.host.create(&resource.collection(""), body.to_string().into()).await?
+            }
+            Some(old) => {
+                let patch = json!([
+                    {"op": "test", "path": "/metadata/resourceVersion", "value": old.metadata.resource_version},
+                    {"op": "replace", "path": "/spec", "value": state},
+                ]);
+                self.context.host.patch(&resource.object("", &name), Patch::Json, patch.to_string().into()).await?
+            }
+        };
+        self.watches.host.rollouts.wrote(&reply);
+        Ok(())
+    }
+
+    fn tell(&self, placement: &ResolvedPlacement, old: Option<&RolloutSpec>, new: &RolloutSpec) {
+        let story =
+            |state: &RolloutSpec| (state.phase, state.stage.clone(), state.latest().map(|latest| latest.number));
+        if old.map(story) != Some(story(new)) && (new.phase.has_ended() || !new.stage.is_empty()) {
+            let is_warning = matches!(new.phase, Phase::Halted | Phase::RolledBack | Phase::Unproven);
+            let begins = new.phase == Phase::Progressing && !new.changes.is_empty();
+            let message = if begins { format!("{} with: {}", new.message, new.changes) } else { new.message.clone() };
+            tracing::info!("{}: {}", placement.id, new.message);
+            let reason = format!("Rollout{}", new.phase);
+            on_placement(&self.context.recorder, placement, Notice { is_warning, reason, message });
         }
     }
-    if stored.as_ref().is_none_or(|stored| stored.spec != state) {
-        match self.store(stored.as_deref(), &state).await {
-            Ok(()) => self.tell(&placement, stored.as_deref().map(|stored| &stored.spec), &state),
-            Err(error) if is_overtaken(&error) => return Ok(Some(RETRY_SOON)),
-            Err(error) => return Err(Problem::frozen(format!("cannot write its PlacementRollout: {error}"))),
+
+    /// Forgets the revisions of a Placement that has no rollout, or nothing to roll out, any more.
+    async fn discard(&self, id: &PlacementId, stored: Option<&PlacementRollout>) -> Result<Option<Duration>, Problem> {
+        let failed = |error| Problem::frozen(format!("cannot delete its revisions: {error}"));
+        self.watches.archive.prune(id, &[]).await.map_err(failed)?;
+        if let Some(metadata) = stored.map(|stored| &stored.metadata) {
+            let [name, uid, version] =
+                [&metadata.name, &metadata.uid, &metadata.resource_version].map(|it| it.as_deref().unwrap_or_default());
+            let path = ApiResource::of::<PlacementRollout>().object("", name);
+            self.context.host.delete(&path, Preconditions { uid, resource_version: None }).await.map_err(failed)?;
+            self.watches.host.rollouts.deleted(&Name::new("", name), version);
         }
-        if is_recorded && let Err(error) = self.watches.archive.prune(id, &state.revisions).await {
-            tracing::warn!("{id}: cannot delete its old revisions: {error}");
-        }
+        self.watches.unload_revisions(id);
+        Ok(None)
     }
-    Ok((!state.phase.has_ended() || state.settling).then(|| wait.unwrap_or(POLL).min(POLL)))
-}
-
-/// Stores `live` and makes it the newest revision. Returns false if it is too early to say what it introduces.
-async fn record(&self,
-    placement: &ResolvedPlacement,
-    staging: &Staging,
-    mut live: Revision,
-    state: &mut RolloutSpec,
-) -> Result<bool, Problem> {
-    let index = &self.watches.index();
-    let Some(in_place) = is_in_place(index, &self.context, placement, staging) else { return Ok(false) };
-    live.number = state.latest().map_or(1, |latest| latest.number + 1);
-    mark_introduced(index, staging, &mut live);
-    let revision = RevisionRecord {
-        number: live.number,
-        digest: live.digest(),
-        created: Time::now().to_second(),
-        secrets: self.watches.archive.store(&placement.id, &live).await?,
-        changes: live.changes([staging.good.as_deref()]),
-        outcome: None,
-    };
-    begin(state, revision, in_place && staging.revisions.is_empty());
-    Ok(true)
-}
-
-async fn store(&self, old: Option<&PlacementRollout>, state: &RolloutSpec) -> Result<(), RequestError> {
-    let (resource, name) = (ApiResource::of::<PlacementRollout>(), PlacementRollout::name_for(&state.placement));
-    let reply = match old {
-        None => {
-            let body = json!(PlacementRollout::new(&name, state.clone()));
-            self.context.host.create(&resource.collection(""), body.to_string().into()).await?
-        }
-        Some(old) => {
-            let patch = json!([
-                {"op": "test", "path": "/metadata/resourceVersion", "value": old.metadata.resource_version},
-                {"op": "replace", "path": "/spec", "value": state},
-            ]);
-            self.context.host.patch(&resource.object("", &name), Patch::Json, patch.to_string().into()).await?
-        }
-    };
-    self.watches.host.rollouts.wrote(&reply);
-    Ok(())
-}
-
-fn tell(&self, placement: &ResolvedPlacement, old: Option<&RolloutSpec>, new: &RolloutSpec) {
-    let story = |state: &RolloutSpec| (state.phase, state.stage.clone(), state.latest().map(|latest| latest.number));
-    if old.map(story) != Some(story(new)) && (new.phase.has_ended() || !new.stage.is_empty()) {
-        let is_warning = matches!(new.phase, Phase::Halted | Phase::RolledBack | Phase::Unproven);
-        let begins = new.phase == Phase::Progressing && !new.changes.is_empty();
-        let message = if begins { format!("{} with: {}", new.message, new.changes) } else { new.message.clone() };
-        tracing::info!("{}: {}", placement.id, new.message);
-        let reason = format!("Rollout{}", new.phase);
-        on_placement(&self.context.recorder, placement, Notice { is_warning, reason, message });
-    }
-}
-
-/// Forgets the revisions of a Placement that has no rollout, or nothing to roll out, any more.
-async fn discard(&self,
-    id: &PlacementId,
-    stored: Option<&PlacementRollout>,
-) -> Result<Option<Duration>, Problem> {
-    let failed = |error| Problem::frozen(format!("cannot delete its revisions: {error}"));
-    self.watches.archive.prune(id, &[]).await.map_err(failed)?;
-    if let Some(metadata) = stored.map(|stored| &stored.metadata) {
-        let [name, uid, version] =
-            [&metadata.name, &metadata.uid, &metadata.resource_version].map(|it| it.as_deref().unwrap_or_default());
-        let path = ApiResource::of::<PlacementRollout>().object("", name);
-        self.context.host.delete(&path, Preconditions { uid, resource_version: None }).await.map_err(failed)?;
-        self.watches.host.rollouts.deleted(&Name::new("", name), version);
-    }
-    self.watches.unload_revisions(id);
-    Ok(None)
-}
 }

@@ -3,11 +3,15 @@
 use std::sync::Arc;
 
 use muster_api::{ObjectKey, Presence};
-use muster_plan::{input::Dependent, overrides::selecting, placement::{ResolvedPlacement, Subject}, rollout::{Pinned, Revision, Staging}, tenants::Access};
-use muster_runtime::informer::CacheStatus;
 use muster_index::{Index, Missing};
-
-
+use muster_plan::{
+    input::Dependent,
+    overrides::selecting,
+    placement::{ResolvedPlacement, Subject},
+    rollout::{Pinned, Revision, Staging},
+    tenants::Access,
+};
+use muster_runtime::informer::CacheStatus;
 
 /// The templates that the Placement governs, what those refer to, and the Overrides of each.
 pub fn live_revision(index: &Index, placement: &Arc<ResolvedPlacement>) -> Result<Revision, Missing> {
@@ -28,7 +32,8 @@ pub fn live_revision(index: &Index, placement: &Arc<ResolvedPlacement>) -> Resul
         }
         let bundled = index.bundles.template(&key);
         let Some(kind) = index.require_kind(&key.kind, bundled.as_ref().map(|it| &*it.api_version))? else { continue };
-        let (propagation, dependents) = (index.propagations.get(&key).present(), if is_referred { &referred[..] } else { &[] });
+        let (propagation, dependents) =
+            (index.propagations.get(&key).present(), if is_referred { &referred[..] } else { &[] });
         let Some(source) = index.source(&key, &*kind, propagation.as_deref(), dependents)? else { continue };
         let template = match &source.template {
             _ if source.placements.is_err() => return Err(Missing::Unsynced),
@@ -44,7 +49,12 @@ pub fn live_revision(index: &Index, placement: &Arc<ResolvedPlacement>) -> Resul
         let home = index.home(&key);
         let subject =
             Subject { key: &key, labels: &template.labels, home_labels: home.as_ref().map(|home| &home.labels) };
-        let overrides = selecting(&index.overrides.candidates(names).map_err(|_| Missing::Unsynced)?.policies, subject, holder, placement.enforced);
+        let overrides = selecting(
+            &index.overrides.candidates(names).map_err(|_| Missing::Unsynced)?.policies,
+            subject,
+            holder,
+            placement.enforced,
+        );
         keys.extend(template.references.iter().map(|reference| (reference.key(&key.namespace), true)));
         let privileged = placement.vouches_for(subject, holder);
         revision.objects.insert(key, Pinned { template, overrides, introduced: false, privileged });
@@ -65,6 +75,9 @@ fn is_nowhere(index: &Index, key: &ObjectKey) -> bool {
     let (Some(kind), Ok(propagation)) = (index.kind(&key.kind), index.propagations.get(key).known()) else {
         return false;
     };
-    let is_known = |member| kind.copies(member).is_some_and(|it| matches!(it.status(), CacheStatus::Synced | CacheStatus::NotServed));
-    !kind.has_copy(key) && propagation.iter().flat_map(|propagation| &propagation.spec.clusters).all(|entry| is_known(&entry.name))
+    let is_known = |member| {
+        kind.copies(member).is_some_and(|it| matches!(it.status(), CacheStatus::Synced | CacheStatus::NotServed))
+    };
+    !kind.has_copy(key)
+        && propagation.iter().flat_map(|propagation| &propagation.spec.clusters).all(|entry| is_known(&entry.name))
 }

@@ -1,11 +1,14 @@
 //! The strays, the other hosts and the held removals in a MemberCluster's status. The `members` controller writes the rest.
 
-use muster_client::{resource::ApiResource, Patch, RequestError};
 use muster_api::{MemberCluster, MemberName};
+use muster_client::{Patch, RequestError, resource::ApiResource};
 use muster_runtime::informer::Name;
 use serde_json::json;
 
-use super::{writer::{StatusOutcome, StatusWriter, UNSETTLED_RETRY}, other_hosts::other_hosts};
+use super::{
+    other_hosts::other_hosts,
+    writer::{StatusOutcome, StatusWriter, UNSETTLED_RETRY},
+};
 use crate::events::of_holds;
 
 impl StatusWriter {

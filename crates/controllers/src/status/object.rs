@@ -2,85 +2,102 @@
 
 use muster_api::{CopyState, ObjectKey, Propagation, PropagationStatus, Time};
 use muster_client::{RequestError, resource::ApiResource};
-use muster_plan::{fleet_status::{CopyStatus, for_older_host, template_status, withdrawn_status}, health::{Health, Vitals}, output::Verdict, report::as_stored};
+use muster_plan::{
+    fleet_status::{CopyStatus, for_older_host, template_status, withdrawn_status},
+    health::{Health, Vitals},
+    output::Verdict,
+    report::as_stored,
+};
 use serde_json::Value;
 use tokio::time::Instant;
 
-use crate::{reports::object::Report, events::{of_copies, on_template}};
 use super::writer::{StatusOutcome, StatusWriter};
-
-
+use crate::{
+    events::{of_copies, on_template},
+    reports::object::Report,
+};
 
 impl StatusWriter {
-pub async fn write_object(&self, key: &ObjectKey) -> Result<StatusOutcome, RequestError> {
-    let (propagation, reports) = (self.watches.index().propagations.get(key).present(), &self.context.reports);
-    // Before the pacing is asked, which has any report that is newer than this one.
-    let Some(report) = reports.get(key) else { return Ok(StatusOutcome::Unchanged) };
-    let stored = propagation.as_ref().and_then(|it| it.status.as_ref());
-    let report = match self.queue.pacing.lock().take(key, stored, reports.is_burst(), Instant::now()) {
-        Ok(pending) => pending.unwrap_or(report),
-        Err(wait) => return Ok(StatusOutcome::Waits(wait)),
-    };
-    let template_written = self.write_template(key, &report, propagation.as_deref()).await;
-    let wrote = match &propagation {
-        Some(propagation) => self.write_propagation(&report, propagation).await? | template_written?,
-        None => template_written?,
-    };
-    self.queue.pacing.lock().stored(key, &report, wrote && propagation.is_some());
-    Ok(if wrote { StatusOutcome::Written } else { StatusOutcome::Unchanged })
-}
-
-/// Returns whether it wrote.
-async fn write_propagation(&self, report: &Report, propagation: &Propagation) -> Result<bool, RequestError> {
-    let (stored, metadata) = (propagation.status.as_ref(), &propagation.metadata);
-    let conditions = as_stored(&report.status.conditions, stored.map(|stored| &stored.conditions));
-    // A Propagation that has changed since the plan is about to be planned again.
-    let is_current = conditions.0.iter().all(|condition| Some(condition.observed_generation) == metadata.generation);
-    let status = PropagationStatus { conditions, ..report.status.clone() };
-    let is_same = |stored: &PropagationStatus| match propagation.omits_inputs_digest() {
-        true => *stored == PropagationStatus { inputs_digest: String::new(), ..status.clone() },
-        false => *stored == status,
-    };
-    if !is_current || stored.is_some_and(is_same) {
-        return Ok(false);
+    pub async fn write_object(&self, key: &ObjectKey) -> Result<StatusOutcome, RequestError> {
+        let (propagation, reports) = (self.watches.index().propagations.get(key).present(), &self.context.reports);
+        // Before the pacing is asked, which has any report that is newer than this one.
+        let Some(report) = reports.get(key) else { return Ok(StatusOutcome::Unchanged) };
+        let stored = propagation.as_ref().and_then(|it| it.status.as_ref());
+        let report = match self.queue.pacing.lock().take(key, stored, reports.is_burst(), Instant::now()) {
+            Ok(pending) => pending.unwrap_or(report),
+            Err(wait) => return Ok(StatusOutcome::Waits(wait)),
+        };
+        let template_written = self.write_template(key, &report, propagation.as_deref()).await;
+        let wrote = match &propagation {
+            Some(propagation) => self.write_propagation(&report, propagation).await? | template_written?,
+            None => template_written?,
+        };
+        self.queue.pacing.lock().stored(key, &report, wrote && propagation.is_some());
+        Ok(if wrote { StatusOutcome::Written } else { StatusOutcome::Unchanged })
     }
-    let path = ApiResource::of::<Propagation>().object("", metadata.name.as_deref().unwrap_or_default());
-    let reply = self.replace(&path, ("uid", metadata.uid.as_deref().unwrap_or_default()), &status).await?;
-    self.watches.host.propagations.wrote(&reply);
-    on_template(&self.context.recorder, &self.watches.index(), &propagation.spec, of_copies(&propagation.spec, stored, &status));
-    Ok(true)
-}
 
-/// Returns whether it wrote.
-async fn write_template(&self, key: &ObjectKey, report: &Report, propagation: Option<&Propagation>) -> Result<bool, RequestError> {
-    let cache = self.watches.template_store(key).filter(|_| propagation.is_none_or(|it| it.spec.source.is_none()));
-    let Some((cache, kind)) = cache.zip(self.watches.index().kind(&key.kind)) else { return Ok(false) };
-    let resource = kind.info().resource().filter(|resource| resource.has_subresource("status"));
-    let Some((resource, template)) = resource.zip(cache.get(&key.into()).present()) else { return Ok(false) };
-    let is_planned = template.uid == report.template && template.digest() == report.status.template_digest;
-    if !is_planned || template.host.status_writer.is_some() {
-        return Ok(false);
+    /// Returns whether it wrote.
+    async fn write_propagation(&self, report: &Report, propagation: &Propagation) -> Result<bool, RequestError> {
+        let (stored, metadata) = (propagation.status.as_ref(), &propagation.metadata);
+        let conditions = as_stored(&report.status.conditions, stored.map(|stored| &stored.conditions));
+        // A Propagation that has changed since the plan is about to be planned again.
+        let is_current =
+            conditions.0.iter().all(|condition| Some(condition.observed_generation) == metadata.generation);
+        let status = PropagationStatus { conditions, ..report.status.clone() };
+        let is_same = |stored: &PropagationStatus| match propagation.omits_inputs_digest() {
+            true => *stored == PropagationStatus { inputs_digest: String::new(), ..status.clone() },
+            false => *stored == status,
+        };
+        if !is_current || stored.is_some_and(is_same) {
+            return Ok(false);
+        }
+        let path = ApiResource::of::<Propagation>().object("", metadata.name.as_deref().unwrap_or_default());
+        let reply = self.replace(&path, ("uid", metadata.uid.as_deref().unwrap_or_default()), &status).await?;
+        self.watches.host.propagations.wrote(&reply);
+        on_template(
+            &self.context.recorder,
+            &self.watches.index(),
+            &propagation.spec,
+            of_copies(&propagation.spec, stored, &status),
+        );
+        Ok(true)
     }
-    let on_host = template.on_host();
-    let status = match (&report.verdict, propagation) {
-        (Verdict::Placed, Some(propagation)) => from_copies(key, report, propagation, &on_host),
-        (Verdict::Unplaced(why) | Verdict::Refused(why), _) if !is_blank(&on_host) => {
-            withdrawn_status(&key.kind.group, &key.kind.kind, &on_host, why, Time::now().0)
+
+    /// Returns whether it wrote.
+    async fn write_template(
+        &self,
+        key: &ObjectKey,
+        report: &Report,
+        propagation: Option<&Propagation>,
+    ) -> Result<bool, RequestError> {
+        let cache = self.watches.template_store(key).filter(|_| propagation.is_none_or(|it| it.spec.source.is_none()));
+        let Some((cache, kind)) = cache.zip(self.watches.index().kind(&key.kind)) else { return Ok(false) };
+        let resource = kind.info().resource().filter(|resource| resource.has_subresource("status"));
+        let Some((resource, template)) = resource.zip(cache.get(&key.into()).present()) else { return Ok(false) };
+        let is_planned = template.uid == report.template && template.digest() == report.status.template_digest;
+        if !is_planned || template.host.status_writer.is_some() {
+            return Ok(false);
         }
-        _ => None,
-    };
-    let Some(status) = status.filter(|status| *status != on_host["status"]) else { return Ok(false) };
-    let path = resource.object(&key.namespace, &key.name);
-    let version = ("resourceVersion", &*template.host.resource_version);
-    let reply = match self.replace(&path, version, &status).await {
-        Err(error) if let Some(older) = error.status().and_then(|it| for_older_host(&status, &it.message)) => {
-            self.replace(&path, version, &older).await?
-        }
-        reply => reply?,
-    };
-    cache.wrote(&reply);
-    Ok(true)
-}
+        let on_host = template.on_host();
+        let status = match (&report.verdict, propagation) {
+            (Verdict::Placed, Some(propagation)) => from_copies(key, report, propagation, &on_host),
+            (Verdict::Unplaced(why) | Verdict::Refused(why), _) if !is_blank(&on_host) => {
+                withdrawn_status(&key.kind.group, &key.kind.kind, &on_host, why, Time::now().0)
+            }
+            _ => None,
+        };
+        let Some(status) = status.filter(|status| *status != on_host["status"]) else { return Ok(false) };
+        let path = resource.object(&key.namespace, &key.name);
+        let version = ("resourceVersion", &*template.host.resource_version);
+        let reply = match self.replace(&path, version, &status).await {
+            Err(error) if let Some(older) = error.status().and_then(|it| for_older_host(&status, &it.message)) => {
+                self.replace(&path, version, &older).await?
+            }
+            reply => reply?,
+        };
+        cache.wrote(&reply);
+        Ok(true)
+    }
 }
 
 fn is_blank(template: &Value) -> bool {

@@ -3,10 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::{MemberName, OtherHost};
-use muster_runtime::informer::CacheStatus;
 use muster_index::{Index, key_of};
-
-
+use muster_runtime::informer::CacheStatus;
 
 /// A member's users can write any id on an object.
 const MOST_HOSTS: usize = 20;
@@ -24,7 +22,8 @@ pub fn other_hosts(index: &Index, member: &MemberName) -> Option<Vec<OtherHost>>
         for (name, copy) in cache.list(None).into_iter().filter(|(_, copy)| !identity.answers_for(copy.host)) {
             let key = key_of(&kind.info().kind, name);
             let propagation = index.propagations.get(&key).known().ok()?;
-            let provenance = copy.provenance(propagation.as_ref().and_then(|propagation| propagation.metadata.uid.as_deref()));
+            let provenance =
+                copy.provenance(propagation.as_ref().and_then(|propagation| propagation.metadata.uid.as_deref()));
             if !identity.owns(provenance, propagation.as_ref().map(|propagation| &propagation.spec), Some(member)) {
                 let (count, namespaces) = hosts.entry(copy.host).or_default();
                 *count += 1;

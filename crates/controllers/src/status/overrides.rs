@@ -4,14 +4,14 @@ use std::sync::Arc;
 
 use muster_api::{Condition, ObjectKey, OverrideFailure, OverrideStatus, ResourceRef, Time};
 use muster_client::RequestError;
-use muster_plan::{overrides::{OverrideId, OverridePolicy}, report::note_unmatched};
-use muster_index::{validation::override_problem, Index, name_of};
+use muster_index::{Index, name_of, validation::override_problem};
+use muster_plan::{
+    overrides::{OverrideId, OverridePolicy},
+    report::note_unmatched,
+};
 
-use crate::reports::object::{PolicyKey, Report};
 use super::writer::{StatusOutcome, StatusWriter, UNSETTLED_RETRY};
-
-
-
+use crate::reports::object::{PolicyKey, Report};
 
 const LISTED_FAILURES: usize = 10;
 
@@ -19,16 +19,18 @@ impl StatusWriter {
     pub async fn write_override(&self, id: &OverrideId) -> Result<StatusOutcome, RequestError> {
         let index = self.watches.index();
         let Some(policy) = index.overrides.stored(id).present() else { return Ok(StatusOutcome::Unchanged) };
-        let is_indexed = index.overrides.indexed(id).is_some_and(|(indexed, _)| indexed.generation == policy.generation);
+        let is_indexed =
+            index.overrides.indexed(id).is_some_and(|(indexed, _)| indexed.generation == policy.generation);
         if !is_indexed || !self.is_settled(None) {
             return Ok(StatusOutcome::Waits(UNSETTLED_RETRY));
         }
         let reports = self.context.reports.objects().under(&PolicyKey::Override(id.clone()));
-        let must_wait = match policy.status.as_ref().is_none_or(|stored| stored.observed_generation != policy.generation) {
-            // Helm and `kubectl wait` go on once a new generation is observed, and must then find no earlier status.
-            true => !reports.iter().all(|(key, report)| self.is_stored(key, report)),
-            false => self.is_starting() && reports.iter().any(|(_, report)| report.awaits_a_member()),
-        };
+        let must_wait =
+            match policy.status.as_ref().is_none_or(|stored| stored.observed_generation != policy.generation) {
+                // Helm and `kubectl wait` go on once a new generation is observed, and must then find no earlier status.
+                true => !reports.iter().all(|(key, report)| self.is_stored(key, report)),
+                false => self.is_starting() && reports.iter().any(|(_, report)| report.awaits_a_member()),
+            };
         let status = status(&index, &policy, &reports);
         match policy.status.as_ref() == Some(&status) {
             _ if must_wait => Ok(StatusOutcome::Waits(UNSETTLED_RETRY)),
@@ -61,24 +63,18 @@ fn status(index: &Index, policy: &OverridePolicy, reports: &[(ObjectKey, Arc<Rep
             }));
         }
     }
-    let (holds, reason, message) = match (override_problem(policy, index.discovery().ok().as_deref()), status.failures.first()) {
-        (Some(problem), _) => (false, problem.reason, problem.message),
-        (_, Some(first)) => (
-            false,
-            "Failed",
-            format!("{} is not written to {}: {}", first.resource.key(), first.cluster, first.message),
-        ),
-        _ => (true, Condition::READY, String::new()),
-    };
+    let (holds, reason, message) =
+        match (override_problem(policy, index.discovery().ok().as_deref()), status.failures.first()) {
+            (Some(problem), _) => (false, problem.reason, problem.message),
+            (_, Some(first)) => (
+                false,
+                "Failed",
+                format!("{} is not written to {}: {}", first.resource.key(), first.cluster, first.message),
+            ),
+            _ => (true, Condition::READY, String::new()),
+        };
     status.conditions = policy.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
-    status.conditions.set(Condition::new(
-        Condition::READY,
-        holds,
-        reason,
-        message,
-        policy.generation,
-        Time::now(),
-    ));
+    status.conditions.set(Condition::new(Condition::READY, holds, reason, message, policy.generation, Time::now()));
     if let Some(members) = index.members() {
         let unmatched = index.unmatched_in_override(policy, &outcomes, &members);
         note_unmatched(&mut status.conditions, &unmatched, policy.generation, Time::now());

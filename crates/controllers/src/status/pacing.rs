@@ -1,13 +1,13 @@
 //! How long each object's status waits for better news.
 
-use std::{sync::Arc, time::Duration, collections::HashMap};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::{Condition, CopyState, ObjectKey, PropagationStatus};
-use tokio::time::Instant;
 use muster_plan::output::Verdict;
+use tokio::time::Instant;
 
-use crate::reports::object::Report;
 use super::rate_limiter::{StatusRateLimiter, TURN_INTERVAL};
+use crate::reports::object::Report;
 
 /// From a change in one of a Placement's or an Override's objects to its status.
 pub const POLICY_DELAY: Duration = Duration::from_millis(500);
@@ -42,7 +42,13 @@ impl Pacing {
     }
 
     /// The pending report, if there is one and its time has come. `Err` is how long it still waits.
-    pub fn take(&mut self, key: &ObjectKey, stored: Option<&PropagationStatus>, is_burst: bool, now: Instant) -> Result<Option<Arc<Report>>, Duration> {
+    pub fn take(
+        &mut self,
+        key: &ObjectKey,
+        stored: Option<&PropagationStatus>,
+        is_burst: bool,
+        now: Instant,
+    ) -> Result<Option<Arc<Report>>, Duration> {
         let Some((report, since)) = self.pending.get(key) else { return Ok(None) };
         let wait = self.delay(key, report, is_burst).saturating_sub(now - *since);
         if !wait.is_zero() {

@@ -4,39 +4,45 @@ use std::time::Duration;
 
 use muster_api::{Condition, ObjectKey, PlacementStatus, Time};
 use muster_client::RequestError;
-use muster_plan::{kinds::kind_rules, output::Verdict, placement::{PlacementId, ResolvedPlacement}, report::{Tally, Problem}};
+use muster_index::{Index, name_of, validation};
+use muster_plan::{
+    kinds::kind_rules,
+    output::Verdict,
+    placement::{PlacementId, ResolvedPlacement},
+    report::{Problem, Tally},
+};
 use muster_runtime::informer::CacheStatus;
-use muster_index::{validation, Index, name_of};
 
-use crate::reports::{object::PolicyKey, Reports};
 use super::writer::{StatusOutcome, StatusWriter};
-
-
-
+use crate::reports::{Reports, object::PolicyKey};
 
 /// How soon a status that is waiting for its objects is tried again, at the latest.
 const RETRY: Duration = Duration::from_secs(1);
 
 impl StatusWriter {
-pub async fn write_placement(&self, id: &PlacementId) -> Result<StatusOutcome, RequestError> {
-    let index = self.watches.index();
-    let Some((placement, (indexed, epoch))) = index.placements.stored(id).present().zip(index.placements.indexed(id)) else {
-        return Ok(StatusOutcome::Unchanged);
-    };
-    let status = status(&index, &self.context.reports, &placement, epoch);
-    let Some(status) = status.filter(|_| indexed.generation == placement.generation) else { return Ok(StatusOutcome::Waits(RETRY)) };
-    if placement.status.as_ref() == Some(&status) {
-        return Ok(StatusOutcome::Unchanged);
+    pub async fn write_placement(&self, id: &PlacementId) -> Result<StatusOutcome, RequestError> {
+        let index = self.watches.index();
+        let Some((placement, (indexed, epoch))) =
+            index.placements.stored(id).present().zip(index.placements.indexed(id))
+        else {
+            return Ok(StatusOutcome::Unchanged);
+        };
+        let status = status(&index, &self.context.reports, &placement, epoch);
+        let Some(status) = status.filter(|_| indexed.generation == placement.generation) else {
+            return Ok(StatusOutcome::Waits(RETRY));
+        };
+        if placement.status.as_ref() == Some(&status) {
+            return Ok(StatusOutcome::Unchanged);
+        }
+        let was = placement.status.as_ref().and_then(|stored| stored.conditions.get(Condition::SYNCED));
+        if let Some(flawed) =
+            status.conditions.get(Condition::SYNCED).filter(|it| ["UnknownKind", "Invalid"].contains(&&*it.reason))
+            && was.is_none_or(|was| was.message != flawed.message)
+        {
+            tracing::warn!("{id}: {}", flawed.message);
+        }
+        self.replace_own(&self.watches.host.placements, name_of(id), &placement.uid, &status).await
     }
-    let was = placement.status.as_ref().and_then(|stored| stored.conditions.get(Condition::SYNCED));
-    if let Some(flawed) =
-        status.conditions.get(Condition::SYNCED).filter(|it| ["UnknownKind", "Invalid"].contains(&&*it.reason))
-        && was.is_none_or(|was| was.message != flawed.message)
-    {
-        tracing::warn!("{id}: {}", flawed.message);
-    }
-    self.replace_own(&self.watches.host.placements, name_of(id), &placement.uid, &status).await
-}
 }
 
 /// `None` until every object that it selects has been planned under this generation.
@@ -59,7 +65,8 @@ fn status(index: &Index, reports: &Reports, placement: &ResolvedPlacement, epoch
     let selection = index.selection(placement);
     let needed = index.propagations.dependencies(Some(&placement.id));
     let is_unplanned = |key: &ObjectKey| {
-        reports.get(key).is_none() && (index.kind(&key.kind).is_some_and(|kind| kind.is_listing()) || !reports.is_idle())
+        reports.get(key).is_none()
+            && (index.kind(&key.kind).is_some_and(|kind| kind.is_listing()) || !reports.is_idle())
     };
     if selection.partial || (can_plan && needed.iter().any(is_unplanned)) {
         return None;

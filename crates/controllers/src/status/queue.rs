@@ -1,17 +1,33 @@
 //! The status controller's queue, and what each change and each report puts in it.
 
-use std::{sync::Arc, fmt::{Debug, self}, time::Duration, hash::Hash};
+use std::{fmt, hash::Hash, sync::Arc, time::Duration};
 
-use muster_api::{labels, MemberName, ObjectKey};
-use muster_runtime::{subscribers::Subscriber, backoff::Backoff, informer::CacheStatus, deliverer::{Deliverer, Priority}};
+use muster_api::{MemberName, ObjectKey, labels};
 use muster_index::{Change, WatchManager};
-use tokio::time::Instant;
 use muster_members::MemberChange;
+use muster_plan::{
+    overrides::OverrideId,
+    placement::{PlacementId, ResolvedPlacement, Selector},
+};
+use muster_runtime::{
+    backoff::Backoff,
+    deliverer::{Deliverer, Priority},
+    informer::CacheStatus,
+    subscribers::Subscriber,
+};
 use parking_lot::Mutex;
-use muster_plan::{overrides::OverrideId, placement::{PlacementId, ResolvedPlacement, Selector}};
+use tokio::time::Instant;
 
-use crate::{context::Context, instruments::{Measured, Reason}, reports::{object::{PolicyKey, Report}, Reported, Reports}, host_writes::write_backoff};
 use super::pacing::{POLICY_DELAY, Pacing, policy_delay};
+use crate::{
+    context::Context,
+    host_writes::write_backoff,
+    instruments::{Measured, Reason},
+    reports::{
+        Reported, Reports,
+        object::{PolicyKey, Report},
+    },
+};
 
 /// After a change that is about to be followed by others.
 const BRIEF: Duration = Duration::from_millis(100);
@@ -57,7 +73,13 @@ impl StatusQueue {
     /// Subscribes, and queues everything that there is already.
     pub fn start(context: &Context, watches: &Arc<WatchManager>) -> Arc<Self> {
         let (watches, reports) = (watches.clone(), context.reports.clone());
-        let queue = Arc::new(Self { keys: Deliverer::new(), backoff: write_backoff(), pacing: Mutex::default(), watches, reports });
+        let queue = Arc::new(Self {
+            keys: Deliverer::new(),
+            backoff: write_backoff(),
+            pacing: Mutex::default(),
+            watches,
+            reports,
+        });
         queue.watches.changes.subscribe(queue.clone());
         queue.reports.changes.subscribe(queue.clone());
         context.instruments.register(queue.clone());
@@ -124,7 +146,9 @@ impl Subscriber<Change> for StatusQueue {
             Change::OverrideStatus(id) => self.add_override(id, UNHURRIED, "StatusChanged"),
             Change::TemplatesListed { kind, namespace, .. } => {
                 let selects = |placement: &ResolvedPlacement| {
-                    let is_within = |it: &Selector| namespace.is_none() || it.namespace_under(&placement.id) == namespace.as_deref();
+                    let is_within = |it: &Selector| {
+                        namespace.is_none() || it.namespace_under(&placement.id) == namespace.as_deref()
+                    };
                     placement.resources.iter().any(|it| it.covers(kind, true) && is_within(it))
                 };
                 self.add_placements(selects, "CacheListed");
@@ -137,20 +161,29 @@ impl Subscriber<Change> for StatusQueue {
             }
             Change::Members(changes) => {
                 // A member can be what a name or a selector lacked, or be more like it than any other.
-                self.add_placements(|it| it.rules.rollout.is_some() || it.named_members().next().is_some(), "MembersChanged");
+                self.add_placements(
+                    |it| it.rules.rollout.is_some() || it.named_members().next().is_some(),
+                    "MembersChanged",
+                );
                 self.add_overrides("MembersChanged");
                 for change in changes {
                     match change {
                         MemberChange::List => self.add_summaries("CacheListed"),
-                        MemberChange::Member(name) => self.add(StatusKey::Member(name.clone()), UNHURRIED, "MembersChanged"),
+                        MemberChange::Member(name) => {
+                            self.add(StatusKey::Member(name.clone()), UNHURRIED, "MembersChanged")
+                        }
                         MemberChange::Labels(_) => {}
                     }
                 }
             }
-            Change::OtherHostsCopy(member) => self.add(StatusKey::Member(member.clone()), AFTER_OTHER_HOSTS, "OtherHostsCopy"),
+            Change::OtherHostsCopy(member) => {
+                self.add(StatusKey::Member(member.clone()), AFTER_OTHER_HOSTS, "OtherHostsCopy")
+            }
             Change::CopiesListed { member, status, .. } => {
                 // Only under the default federation does a member's status count other hosts' copies.
-                if *status != CacheStatus::Listing && self.watches.index().settings.federation == labels::DEFAULT_FEDERATION {
+                if *status != CacheStatus::Listing
+                    && self.watches.index().settings.federation == labels::DEFAULT_FEDERATION
+                {
                     self.add(StatusKey::Member(member.clone()), AFTER_PLANS, "CacheListed");
                 }
             }

@@ -58,6 +58,9 @@ mod tests {
     fn one_that_stops_asking_loses_its_place() {
         let (mut limiter, start) = (StatusRateLimiter::default(), Instant::now());
         assert_eq!([limiter.take(start, start), limiter.take(start, start)], [true, false]);
-        assert_eq!([1, 2, 3].map(|gaps| limiter.take(start + TURN_INTERVAL, start + TURN_INTERVAL * gaps)), [false, false, true]);
+        assert_eq!(
+            [1, 2, 3].map(|gaps| limiter.take(start + TURN_INTERVAL, start + TURN_INTERVAL * gaps)),
+            [false, false, true]
+        );
     }
 }

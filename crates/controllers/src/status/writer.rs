@@ -1,18 +1,18 @@
 //! What the writers of each kind of status share.
 
-use std::{sync::Arc, fmt::Debug, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use muster_runtime::informer::{CacheStatus, Informer, Name};
-use tokio::time::Instant;
 use muster_api::{MemberName, Propagation};
 use muster_client::{Patch, RequestError};
-use serde::Serialize;
 use muster_index::WatchManager;
+use muster_runtime::informer::{CacheStatus, Informer, Name};
+use serde::Serialize;
 use serde_json::json;
+use tokio::time::Instant;
 
-use crate::context::Context;
 use super::queue::StatusQueue;
+use crate::context::Context;
 
 /// How soon a status that waits for every object to be planned is tried again.
 pub const UNSETTLED_RETRY: Duration = Duration::from_millis(300);
@@ -44,7 +44,11 @@ impl StatusWriter {
         let can_plan = index.all_statuses().all(|(_, status)| status == CacheStatus::Synced);
         // Sync's queues are also empty for a moment when a list has just ended, and while an object waits to be retried.
         let is_unplanned = |it: Arc<Propagation>| reports.get(&it.spec.resource.key()).is_none();
-        can_plan && index.discovery().is_ok() && !is_listing && reports.is_idle() && !(self.is_starting() && index.propagations.all().any(is_unplanned))
+        can_plan
+            && index.discovery().is_ok()
+            && !is_listing
+            && reports.is_idle()
+            && !(self.is_starting() && index.propagations.all().any(is_unplanned))
     }
 
     pub fn is_starting(&self) -> bool {
@@ -52,7 +56,12 @@ impl StatusWriter {
     }
 
     /// Replaces the status of the object at `path`, provided that this field of its metadata has this value.
-    pub async fn replace(&self, path: &str, (field, value): (&str, &str), status: &impl Serialize) -> Result<Bytes, RequestError> {
+    pub async fn replace(
+        &self,
+        path: &str,
+        (field, value): (&str, &str),
+        status: &impl Serialize,
+    ) -> Result<Bytes, RequestError> {
         let patch = json!([
             {"op": "test", "path": format!("/metadata/{field}"), "value": value},
             {"op": "add", "path": "/status", "value": status},
@@ -62,7 +71,13 @@ impl StatusWriter {
     }
 
     /// Replaces the status of an object of muster's own kinds, and puts the reply in the cache that holds it.
-    pub async fn replace_own<T>(&self, caches: &[Informer<T>; 2], name: Name, uid: &str, status: &impl Serialize) -> Result<StatusOutcome, RequestError> {
+    pub async fn replace_own<T>(
+        &self,
+        caches: &[Informer<T>; 2],
+        name: Name,
+        uid: &str,
+        status: &impl Serialize,
+    ) -> Result<StatusOutcome, RequestError> {
         let cache = &caches[usize::from(name.namespace.is_empty())];
         let Some(resource) = cache.resource() else { return Ok(StatusOutcome::Unchanged) };
         cache.wrote(&self.replace(&resource.object(&name.namespace, &name.name), ("uid", uid), status).await?);

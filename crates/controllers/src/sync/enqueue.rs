@@ -1,15 +1,26 @@
 //! Decides which of a plan's actions go to their lanes now.
 
-use std::time::Instant;
+use std::{cell::OnceCell, time::Instant};
 
-use muster_apply::Write;
-use muster_plan::{tenants::{RBAC, Access}, output::{Action, Step}, input::ExistingObject, history::{NextWrite, WriteHistory, attempt}, order::{PREREQUISITE_TIMEOUT, foundations, prerequisites, required_role}};
 use muster_api::{CopyState, GroupKind, ObjectKey, Propagation, PropagationSpec};
+use muster_apply::Write;
 use muster_index::Interner;
+use muster_plan::{
+    history::{NextWrite, WriteHistory, attempt},
+    input::ExistingObject,
+    order::{PREREQUISITE_TIMEOUT, foundations, prerequisites, required_role},
+    output::{Action, Step},
+    tenants::{Access, RBAC},
+};
 use muster_runtime::lane::{Slot, Ticket};
 
+use super::{
+    in_flight::InFlightWrite,
+    pass::Pass,
+    state::SyncShared,
+    trigger::{RETRY_SOON, Trigger},
+};
 use crate::reports::object::CopyReport;
-use super::{in_flight::InFlightWrite, pass::Pass, trigger::{RETRY_SOON, Trigger}, state::SyncShared};
 
 /// A write, from when it is queued until it ends or is withdrawn.
 pub struct Job {
@@ -25,12 +36,18 @@ pub struct Job {
 impl Pass<'_> {
     /// The jobs of the steps that `is_due` accepts, each with its place in its lane. `propagation` is as it now is. A step
     /// that is put off says why in its status.
-    pub fn enqueue(&mut self, propagation: Option<&Propagation>, is_due: impl Fn(&Step) -> bool) -> Vec<(Box<Job>, Ticket)> {
+    pub fn enqueue(
+        &mut self,
+        propagation: Option<&Propagation>,
+        is_due: impl Fn(&Step) -> bool,
+    ) -> Vec<(Box<Job>, Ticket)> {
         let mut steps = std::mem::take(&mut self.plan.steps);
         let (foundations, mut interner, mut jobs) = (OnceCell::new(), Interner::default(), Vec::new());
         for step in steps.iter_mut().filter(|step| step.action != Action::None && is_due(step)) {
             let may_go = match propagation {
-                Some(it) => !self.waits_for_role(step, &it.spec) && !self.waits_for_others(step, &it.spec, &foundations),
+                Some(it) => {
+                    !self.waits_for_role(step, &it.spec) && !self.waits_for_others(step, &it.spec, &foundations)
+                }
                 // A copy names its Propagation.
                 None => step.action.desired().is_none(),
             };
@@ -42,19 +59,25 @@ impl Pass<'_> {
 
     fn waits_for_role(&mut self, step: &mut Step, spec: &PropagationSpec) -> bool {
         let (key, member) = (&self.snapshot.key, &step.status.name);
-        let Some(template) = self.snapshot.template_in(member).filter(|_| step.action.desired().is_some()) else { return false };
+        let Some(template) = self.snapshot.template_in(member).filter(|_| step.action.desired().is_some()) else {
+            return false;
+        };
         let tenants_may_bind = || {
             let access = self.index.least_access(&key.namespace, RBAC, "rolebindings");
             self.needed_watch = access.clone().err();
             access == Ok(Ok(Access::Full))
         };
-        let Some(role) = required_role(key, template, spec, self.snapshot.source.bundle.as_deref(), tenants_may_bind) else { return false };
+        let Some(role) = required_role(key, template, spec, self.snapshot.source.bundle.as_deref(), tenants_may_bind)
+        else {
+            return false;
+        };
         // First, so that a plan of the Role that ends meanwhile is not missed.
         self.shared.queues.wait_for(&role, key, self.trigger);
-        let is_in_place = (self.index.propagations.get(&role).present().zip(self.shared.reports.get(&role))).is_some_and(|(its, report)| {
-            let is_in_step = |it: &CopyReport| it.current && (!it.behind || its.spec.placement == spec.placement);
-            its.spec.source == spec.source && report.copy(member).is_some_and(is_in_step)
-        });
+        let is_in_place = (self.index.propagations.get(&role).present().zip(self.shared.reports.get(&role)))
+            .is_some_and(|(its, report)| {
+                let is_in_step = |it: &CopyReport| it.current && (!it.behind || its.spec.placement == spec.placement);
+                its.spec.source == spec.source && report.copy(member).is_some_and(is_in_step)
+            });
         if !is_in_place {
             step.status.message = format!("it goes after {role}, which must be placed there from the same source");
         }
@@ -75,7 +98,9 @@ impl Pass<'_> {
             let state = || Some(reports.get(other)?.status.cluster(&step.status.name)?.state);
             queues.objects.is_active(other) || state() == Some(CopyState::Pending)
         };
-        let Some(ahead) = prerequisites(step, spec, || known.get_or_init(find)).into_iter().find(is_pending) else { return false };
+        let Some(ahead) = prerequisites(step, spec, || known.get_or_init(find)).into_iter().find(is_pending) else {
+            return false;
+        };
         step.status.message = format!("it goes after {ahead}");
         queues.wait_for(&ahead, key, self.trigger);
         self.waits = true;
@@ -84,7 +109,12 @@ impl Pass<'_> {
     }
 
     /// `None` while the write is backed off, or an earlier one is running.
-    fn job(&mut self, step: &mut Step, propagation: Option<&Propagation>, interner: &mut Interner) -> Option<(Box<Job>, Ticket)> {
+    fn job(
+        &mut self,
+        step: &mut Step,
+        propagation: Option<&Propagation>,
+        interner: &mut Interner,
+    ) -> Option<(Box<Job>, Ticket)> {
         let (snapshot, shared, position) = (self.snapshot, self.shared, self.snapshot.position(&step.status.name)?);
         let (key, member) = (&snapshot.key, &snapshot.members[position]);
         let had_copy = self.previous.as_ref().and_then(|it| it.copy(&member.name)).is_some_and(|it| it.copy.is_some());
@@ -110,7 +140,8 @@ impl Pass<'_> {
             action: step.action.clone(),
             member: member.clone(),
             reader: snapshot.kind.reader.clone(),
-            api_version: interner.intern(snapshot.template_in(&member.name).map_or(snapshot.api_version(), |it| &it.api_version)),
+            api_version: interner
+                .intern(snapshot.template_in(&member.name).map_or(snapshot.api_version(), |it| &it.api_version)),
             propagation_uid: interner.intern(propagation.and_then(|it| it.metadata.uid.as_deref()).unwrap_or_default()),
             namespace: snapshot.namespace.clone().present(),
             privileged: step.privileged,

@@ -5,13 +5,12 @@
 
 use std::{sync::Arc, time::Duration};
 
+use dashmap::DashMap;
 use muster_api::ObjectKey;
 use parking_lot::Mutex;
 use tokio::time::Instant;
-use dashmap::DashMap;
 
 use super::trigger::Trigger;
-
 
 /// How long after an object's writes were queued a plan stops waiting for the rest, so that a hung member holds up no
 /// other's news for longer.

@@ -1,13 +1,16 @@
 //! A lane for each member, and the task that lets its jobs out.
 
-use std::{sync::Arc, time::Duration, collections::HashMap};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use tokio_util::task::AbortOnDropHandle;
 use dashmap::DashMap;
-use tokio::{time::{Instant, sleep, timeout}, task::JoinSet};
-use muster_runtime::lane::{Lane, Slot, Ticket};
 use muster_api::{MemberName, ObjectKey};
 use muster_plan::history::UNANSWERED_WRITE_WINDOW;
+use muster_runtime::lane::{Lane, Slot, Ticket};
+use tokio::{
+    task::JoinSet,
+    time::{Instant, sleep, timeout},
+};
+use tokio_util::task::AbortOnDropHandle;
 
 use super::{enqueue::Job, trigger::Trigger, write::Writer};
 use crate::instruments::Measured;

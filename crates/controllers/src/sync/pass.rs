@@ -1,14 +1,24 @@
 //! The steps of a reconcile that need no cluster: planning from a snapshot, and publishing the outcome.
 
-use std::{time::{Instant, Duration}, sync::Arc};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
-use muster_plan::{output::{Action, Plan, Step, Verdict}, removal::BURST_END, input::{MemberObservation, RemovalDecision}};
-use muster_index::{Index, Snapshot, Watch};
 use muster_api::{ObjectKey, Propagation, PropagationStatus, Time};
-use muster_runtime::lane::Slot;
 use muster_apply::verb;
+use muster_index::{Index, Snapshot, Watch};
+use muster_plan::{
+    input::{MemberObservation, RemovalDecision},
+    output::{Action, Plan, Step, Verdict},
+    removal::BURST_END,
+};
+use muster_runtime::lane::Slot;
 
-use super::{trigger::{RETRY_SOON, Requeue, Trigger}, state::{SyncShared, SyncState}};
+use super::{
+    state::{SyncShared, SyncState},
+    trigger::{RETRY_SOON, Requeue, Trigger},
+};
 use crate::reports::object::Report;
 
 pub struct Pass<'a> {
@@ -33,7 +43,15 @@ pub struct Pass<'a> {
 }
 
 impl<'a> Pass<'a> {
-    pub fn plan(shared: &'a SyncShared, index: &'a Index<'a>, snapshot: &'a Snapshot, state: &'a mut SyncState, trigger: Trigger, slots: Vec<Slot>, now: Instant) -> Self {
+    pub fn plan(
+        shared: &'a SyncShared,
+        index: &'a Index<'a>,
+        snapshot: &'a Snapshot,
+        state: &'a mut SyncState,
+        trigger: Trigger,
+        slots: Vec<Slot>,
+        now: Instant,
+    ) -> Self {
         let (key, clock, previous) = (&snapshot.key, Time::now(), shared.reports.get(&snapshot.key));
         state.histories.retain(|member, history| history.expire(now) && snapshot.position(member).is_some());
         let last = last_status(snapshot, previous.as_deref());
@@ -47,7 +65,9 @@ impl<'a> Pass<'a> {
         shared.account(index, key, &snapshot.members, Some(&plan));
         shared.diagnoses.explain(key, &mut plan.steps, last);
 
-        let is_settling = |it: &MemberObservation| it.removal == RemovalDecision::Settling && plan.step(&it.member.name).is_some_and(|step| step.leaving);
+        let is_settling = |it: &MemberObservation| {
+            it.removal == RemovalDecision::Settling && plan.step(&it.member.name).is_some_and(|step| step.leaving)
+        };
         let wakes = [
             plan.wake.map(|wake| wake.since(clock)),
             (plan.verdict == Verdict::Waiting).then_some(RETRY_SOON),
@@ -55,7 +75,22 @@ impl<'a> Pass<'a> {
             state.histories.values().filter_map(|it| it.unsure_until).min().map(|until| until - now),
         ];
         let wake = wakes.into_iter().flatten().min();
-        Self { shared, index, snapshot, state, trigger, slots, previous, plan, now, clock, wake, writing: false, waits: false, needed_watch: None }
+        Self {
+            shared,
+            index,
+            snapshot,
+            state,
+            trigger,
+            slots,
+            previous,
+            plan,
+            now,
+            clock,
+            wake,
+            writing: false,
+            waits: false,
+            needed_watch: None,
+        }
     }
 
     pub fn changes_propagation(&self) -> bool {
@@ -84,9 +119,15 @@ impl<'a> Pass<'a> {
         let Self { shared, index, snapshot, state, plan, previous, now, clock, writing, waits, .. } = self;
         let (key, queues) = (&snapshot.key, &shared.queues);
         let requeue = self.wake.map(|delay| Requeue(delay, if waits { self.trigger } else { Trigger::Timer }));
-        let is_busy = self.slots.iter().any(|slot| matches!(slot, Slot::Running)) || state.histories.values().any(|it| it.unsure_until.is_some());
+        let is_busy = self.slots.iter().any(|slot| matches!(slot, Slot::Running))
+            || state.histories.values().any(|it| it.unsure_until.is_some());
         let has_copy = || index.kind(&key.kind).is_some_and(|kind| kind.has_copy(key));
-        if propagation.is_none() && snapshot.source.winner.is_none() && plan.strays.is_empty() && !is_busy && !has_copy() {
+        if propagation.is_none()
+            && snapshot.source.winner.is_none()
+            && plan.strays.is_empty()
+            && !is_busy
+            && !has_copy()
+        {
             shared.forget(index, key, state);
             return requeue;
         }
@@ -114,8 +155,17 @@ impl<'a> Pass<'a> {
         let report = Report::new(snapshot, plan, propagation, last_status(snapshot, previous.as_deref()), clock);
         let is_newly_governed = previous.is_none_or(|previous| previous.governed != report.governed);
         shared.reports.publish(key, Arc::new(Report { writing: writing || waits, ..report }));
-        if let Some(target) = snapshot.source.template.as_deref().present().and_then(|it| it.scales.as_ref()).filter(|_| is_newly_governed) {
-            queues.objects.deliver(ObjectKey::new(target.kind.clone(), &key.namespace, &target.name), Trigger::RelatedChanged);
+        if let Some(target) = snapshot
+            .source
+            .template
+            .as_deref()
+            .present()
+            .and_then(|it| it.scales.as_ref())
+            .filter(|_| is_newly_governed)
+        {
+            queues
+                .objects
+                .deliver(ObjectKey::new(target.kind.clone(), &key.namespace, &target.name), Trigger::RelatedChanged);
         }
         requeue
     }

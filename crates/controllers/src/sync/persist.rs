@@ -2,16 +2,23 @@
 
 use std::{sync::Arc, time::Duration};
 
-use serde::de::IgnoredAny;
-use muster_client::{resource::ApiResource, Client, pages::Page, Patch, Preconditions, RequestError, decode};
 use muster_api::{LeaveCause, ObjectKey, Propagation, PropagationSpec};
-use muster_runtime::informer::{Name, Store};
-use muster_plan::output::{Plan, Verdict};
+use muster_client::{Client, Patch, Preconditions, RequestError, decode, pages::Page, resource::ApiResource};
 use muster_index::{Snapshot, WatchManager};
+use muster_plan::output::{Plan, Verdict};
+use muster_runtime::informer::{Name, Store};
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 
-use crate::{context::Context, host_writes::is_overtaken, events::{of_scaling, of_shares, on_template}};
-use super::{trigger::{RETRY_SOON, Trigger}, state::SyncShared};
+use super::{
+    state::SyncShared,
+    trigger::{RETRY_SOON, Trigger},
+};
+use crate::{
+    context::Context,
+    events::{of_scaling, of_shares, on_template},
+    host_writes::is_overtaken,
+};
 
 /// A write that has lost races for so long that its backoff is over this is reported as a failure.
 const LONGEST_RACE: Duration = Duration::from_secs(2);
@@ -24,7 +31,13 @@ pub enum NotPersisted {
 }
 
 /// Returns the Propagation as it now is.
-pub async fn persist(context: &Context, watches: &WatchManager, shared: &SyncShared, snapshot: &Snapshot, plan: &Plan) -> Result<Option<Arc<Propagation>>, NotPersisted> {
+pub async fn persist(
+    context: &Context,
+    watches: &WatchManager,
+    shared: &SyncShared,
+    snapshot: &Snapshot,
+    plan: &Plan,
+) -> Result<Option<Arc<Propagation>>, NotPersisted> {
     let (key, stored) = (&snapshot.key, snapshot.propagation.as_deref());
     let failed = |error: RequestError| {
         let delay = shared.propagation_backoff.fail(key.clone(), 0, error.retry_after());
@@ -35,18 +48,24 @@ pub async fn persist(context: &Context, watches: &WatchManager, shared: &SyncSha
         NotPersisted::Failed(delay, format!("cannot write its Propagation: {error}"))
     };
     let mut leaving = stored.into_iter().flat_map(|it| &it.spec.clusters).filter_map(|entry| entry.leaving.as_ref());
-    let is_new_deletion = plan.verdict == Verdict::Deleted && !leaving.any(|it| it.cause == LeaveCause::TemplateDeleted);
+    let is_new_deletion =
+        plan.verdict == Verdict::Deleted && !leaving.any(|it| it.cause == LeaveCause::TemplateDeleted);
     if is_new_deletion && template_exists(&context.host, watches, snapshot).await.map_err(failed)? {
         return Err(NotPersisted::Overtaken(RETRY_SOON));
     }
-    let written = store(&context.host, &watches.host.propagations, key, stored, plan.propagation.as_ref()).await.map_err(failed)?;
+    let written = store(&context.host, &watches.host.propagations, key, stored, plan.propagation.as_ref())
+        .await
+        .map_err(failed)?;
     shared.propagation_backoff.clear(key);
     let index = watches.index();
     if let Some((old, new)) = stored.zip(plan.propagation.as_ref()) {
         on_template(&context.recorder, &index, new, of_shares(&old.spec, new).chain(of_scaling(old, new)));
     }
     if snapshot.kind.reader.replicas_at().is_some() {
-        index.autoscalers_of(key).into_iter().for_each(|it| shared.queues.objects.deliver(it, Trigger::PropagationChanged));
+        index
+            .autoscalers_of(key)
+            .into_iter()
+            .for_each(|it| shared.queues.objects.deliver(it, Trigger::PropagationChanged));
     }
     Ok(written)
 }
@@ -65,7 +84,13 @@ async fn template_exists(host: &Client, watches: &WatchManager, snapshot: &Snaps
     Ok(!list.items.is_empty())
 }
 
-async fn store(host: &Client, cache: &Store<Propagation>, key: &ObjectKey, old: Option<&Propagation>, new: Option<&PropagationSpec>) -> Result<Option<Arc<Propagation>>, RequestError> {
+async fn store(
+    host: &Client,
+    cache: &Store<Propagation>,
+    key: &ObjectKey,
+    old: Option<&Propagation>,
+    new: Option<&PropagationSpec>,
+) -> Result<Option<Arc<Propagation>>, RequestError> {
     let (resource, name) = (ApiResource::of::<Propagation>(), key.propagation_name());
     let path = resource.object("", &name);
     let reply = match (old.map(|old| &old.metadata), new) {

@@ -1,17 +1,20 @@
 //! Sync's work queues, and what each [`Change`] puts in them.
 
-use std::{time::Duration, collections::HashMap};
+use std::{collections::HashMap, time::Duration};
 
-use muster_runtime::{subscribers::Subscriber, deliverer::Deliverer};
-use muster_index::{Change, CopyChange};
 use dashmap::DashSet;
-use tokio::time::Instant;
-use muster_members::MemberChange;
-use parking_lot::Mutex;
 use muster_api::ObjectKey;
+use muster_index::{Change, CopyChange};
+use muster_members::MemberChange;
+use muster_runtime::{deliverer::Deliverer, subscribers::Subscriber};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
+use super::{
+    in_flight::InFlightWrites,
+    trigger::{Requeue, Resync, Trigger},
+};
 use crate::{diagnoses::Diagnosed, reports::SyncProgress};
-use super::{in_flight::InFlightWrites, trigger::{Requeue, Resync, Trigger}};
 
 /// So that a waiting object runs after the other's run has ended, and no longer finds that active.
 const AFTER_RUN: Duration = Duration::from_millis(1);
@@ -52,13 +55,17 @@ impl SyncQueues {
             Change::Capacity(key) => object(key, Trigger::CapacityChanged),
             Change::Placement(id) => resync(Resync::Placement(id.clone()), Trigger::PlacementChanged),
             Change::Override(id) => resync(Resync::Override(id.clone()), Trigger::OverrideChanged),
-            Change::Rollout { placement, moved: true } => resync(Resync::Placement(placement.clone()), Trigger::RolloutMoved),
+            Change::Rollout { placement, moved: true } => {
+                resync(Resync::Placement(placement.clone()), Trigger::RolloutMoved)
+            }
             Change::Picks(id) => resync(Resync::Governed(id.clone()), Trigger::RelatedChanged),
             Change::Namespace(name) => resync(Resync::Namespace(name.clone()), Trigger::NamespaceChanged),
             Change::TemplatesListed { kind, namespace, .. } => {
                 resync(Resync::Templates(kind.clone(), namespace.clone()), Trigger::CacheListed);
             }
-            Change::CopiesListed { kind, member, .. } => resync(Resync::Copies(kind.clone(), member.clone()), Trigger::CacheListed),
+            Change::CopiesListed { kind, member, .. } => {
+                resync(Resync::Copies(kind.clone(), member.clone()), Trigger::CacheListed)
+            }
             Change::AutoscalersListed => resync(Resync::Known, Trigger::CacheListed),
             Change::HostListed { .. } => resync(Resync::All, Trigger::CacheListed),
             Change::RefusedBundle | Change::ClusterRbac => resync(Resync::Known, Trigger::HostChanged),
@@ -73,7 +80,13 @@ impl SyncQueues {
                     resync(scope, Trigger::MembersChanged);
                 }
             }
-            Change::TemplateStatus(_) | Change::Bundle(_) | Change::PlacementStatus(_) | Change::OverrideStatus(_) | Change::PropagationStatus(_) | Change::Rollout { moved: false, .. } | Change::OtherHostsCopy(_) => {}
+            Change::TemplateStatus(_)
+            | Change::Bundle(_)
+            | Change::PlacementStatus(_)
+            | Change::OverrideStatus(_)
+            | Change::PropagationStatus(_)
+            | Change::Rollout { moved: false, .. }
+            | Change::OtherHostsCopy(_) => {}
         }
     }
 

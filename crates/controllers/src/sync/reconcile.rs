@@ -1,13 +1,22 @@
 //! One reconcile of one object, from top to bottom.
 
-use std::{time::Instant, sync::Arc};
+use std::{sync::Arc, time::Instant};
 
-use muster_plan::{output::{Action, Plan, Step, Verdict}, member::Member};
-use muster_index::{Missing, Snapshot, WatchManager};
 use muster_api::ObjectKey;
+use muster_index::{Missing, Snapshot, WatchManager};
+use muster_plan::{
+    member::Member,
+    output::{Action, Plan, Step, Verdict},
+};
 
+use super::{
+    lanes::{Lanes, Withdrawn},
+    pass::Pass,
+    persist::{NotPersisted, persist},
+    state::{SyncShared, SyncState},
+    trigger::{RETRY_SOON, Requeue, Trigger},
+};
 use crate::{context::Context, instruments::decided};
-use super::{lanes::{Lanes, Withdrawn}, persist::{NotPersisted, persist}, pass::Pass, trigger::{RETRY_SOON, Requeue, Trigger}, state::{SyncShared, SyncState}};
 
 pub struct Reconciler {
     pub context: Arc<Context>,
@@ -47,7 +56,13 @@ impl Reconciler {
         requeue
     }
 
-    async fn carry_out(&self, snapshot: &Snapshot, trigger: Trigger, withdrawn: &Withdrawn, state: &mut SyncState) -> Option<Requeue> {
+    async fn carry_out(
+        &self,
+        snapshot: &Snapshot,
+        trigger: Trigger,
+        withdrawn: &Withdrawn,
+        state: &mut SyncState,
+    ) -> Option<Requeue> {
         let (index, key) = (self.watches.index(), &snapshot.key);
         let slots = snapshot.members.iter().map(|member| withdrawn.slot(&member.name)).collect();
         let mut pass = Pass::plan(&self.shared, &index, snapshot, state, trigger, slots, Instant::now());

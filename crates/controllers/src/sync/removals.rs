@@ -1,12 +1,16 @@
 //! Each member's [`RemovalBudget`], and its copy in the host, which lets the count outlive the process.
 
-use std::{time::Instant, sync::Arc};
+use std::{sync::Arc, time::Instant};
 
-use muster_client::{resource::ApiResource, Patch, RequestError};
-use muster_plan::{removal::{BURST_END, RemovalBudget, RemovalIntent}, member::Member, input::RemovalDecision};
 use dashmap::DashMap;
-use muster_index::Index;
 use muster_api::{MemberCluster, MemberName, ObjectKey, Time};
+use muster_client::{Patch, RequestError, resource::ApiResource};
+use muster_index::Index;
+use muster_plan::{
+    input::RemovalDecision,
+    member::Member,
+    removal::{BURST_END, RemovalBudget, RemovalIntent, RemovalLimit},
+};
 use parking_lot::Mutex;
 use serde_json::json;
 
@@ -38,7 +42,9 @@ impl Removals {
     pub fn decide(&self, index: &Index, member: &Member, key: &ObjectKey, now: Instant) -> RemovalDecision {
         match self.with(index, member, |budget, limit| budget.decide(key, limit, now)) {
             // While the host is being listed, it is not yet known how many copies are leaving.
-            RemovalDecision::Open if now < *self.listed.lock() + BURST_END || index.is_listing_templates() => RemovalDecision::Settling,
+            RemovalDecision::Open if now < *self.listed.lock() + BURST_END || index.is_listing_templates() => {
+                RemovalDecision::Settling
+            }
             decision => decision,
         }
     }
@@ -69,7 +75,9 @@ impl Removals {
         let Some(storing) = self.members.get(member).map(|it| it.storing.clone()) else { return Ok(()) };
         let _storing = storing.lock().await;
         let now = Instant::now();
-        let Some((removals, keys)) = self.budget(member, |it| it.unstored(key, now, Time::now())).flatten() else { return Ok(()) };
+        let Some((removals, keys)) = self.budget(member, |it| it.unstored(key, now, Time::now())).flatten() else {
+            return Ok(());
+        };
         let path = format!("{}/status", ApiResource::of::<MemberCluster>().object("", member));
         let patch = json!({"status": {"recentRemovals": removals}}).to_string();
         context.members.registry.clusters().wrote(&context.host.patch(&path, Patch::Merge, patch.into()).await?);

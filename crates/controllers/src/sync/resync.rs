@@ -1,14 +1,22 @@
 //! Turns a change that concerns many objects into their keys.
 
-use std::{sync::Arc, time::Duration, collections::HashSet};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
-use muster_runtime::informer::CacheStatus;
 use muster_api::{GroupKind, MemberName, ObjectKey};
 use muster_index::{Index, Watch, WatchManager, key_of};
-use muster_plan::{bundle::{ParsedBundle, is_bundle}, placement::{PlacementId, ResolvedPlacement}};
+use muster_plan::{
+    bundle::{ParsedBundle, is_bundle},
+    placement::{PlacementId, ResolvedPlacement},
+};
+use muster_runtime::informer::CacheStatus;
 
-use crate::reports::{object::PolicyKey, Reports};
-use super::{reconcile::Reconciler, trigger::{Resync, Trigger}, queues::SyncQueues, state::SyncShared};
+use super::{
+    queues::SyncQueues,
+    reconcile::Reconciler,
+    state::SyncShared,
+    trigger::{Resync, Trigger},
+};
+use crate::reports::{Reports, object::PolicyKey};
 
 /// After a Placement's watches could not be started.
 const WATCH_RETRY: Duration = Duration::from_secs(5);
@@ -60,12 +68,15 @@ async fn watch(watches: &WatchManager, queues: &SyncQueues, placement: &Resolved
 
 pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey> {
     let reports = &shared.reports;
-    let planned = |kind: &GroupKind, namespace: Option<&str>| Vec::from_iter(reports.objects().keys_of(kind, namespace));
+    let planned =
+        |kind: &GroupKind, namespace: Option<&str>| Vec::from_iter(reports.objects().keys_of(kind, namespace));
     let of_kind = |kind: &GroupKind, namespace: Option<&str>| {
         let templates = index.kind(kind).map(|kind| kind.known_templates(namespace)).unwrap_or_default();
         templates.into_iter().filter(|(_, it)| it.barred.is_none()).map(|(key, _)| key).chain(planned(kind, namespace))
     };
-    let bundled = |bundles: Vec<Arc<ParsedBundle>>| bundles.into_iter().flat_map(|it| Vec::from_iter(it.templates.keys().cloned()));
+    let bundled = |bundles: Vec<Arc<ParsedBundle>>| {
+        bundles.into_iter().flat_map(|it| Vec::from_iter(it.templates.keys().cloned()))
+    };
     let governed = |id: &PlacementId| reports.objects().keys_under(&PolicyKey::Placement(id.clone()));
     let mut keys = Vec::new();
     match scope {
@@ -96,7 +107,13 @@ pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey
         }
         Resync::Templates(kind, namespace) => {
             // An object whose template went before a start is known only by its Propagation or its copies.
-            keys.extend(index.propagations.all().filter(|it| it.spec.resource.kind == *kind.kind).map(|it| it.spec.resource.key()));
+            keys.extend(
+                index
+                    .propagations
+                    .all()
+                    .filter(|it| it.spec.resource.kind == *kind.kind)
+                    .map(|it| it.spec.resource.key()),
+            );
             index.kind(kind).inspect(|kind| keys.extend(kind.copy_keys()));
             keys.retain(|key| namespace.as_ref().is_none_or(|it| key.namespace == *it));
             keys.splice(..0, of_kind(kind, namespace.as_deref()));
@@ -108,12 +125,16 @@ pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey
         Resync::Namespace(name) => {
             index.kinds().iter().for_each(|kind| keys.extend(of_kind(&kind.info().kind, Some(name))));
             let itself = Some(GroupKind::new("", "Namespace")).filter(|kind| index.kind(kind).is_some());
-            keys.extend(bundled(index.bundles.in_namespace(name)).chain(itself.map(|kind| ObjectKey::new(kind, "", name))));
+            keys.extend(
+                bundled(index.bundles.in_namespace(name)).chain(itself.map(|kind| ObjectKey::new(kind, "", name))),
+            );
         }
         Resync::Relabel(relabel) => {
             let placements = index.placements.all().into_iter().filter(|it| it.minds(relabel));
             let overrides = index.overrides.all().into_iter().filter(|it| it.minds(relabel));
-            let policies = placements.map(|it| PolicyKey::Placement(it.id.clone())).chain(overrides.map(|it| PolicyKey::Override(it.id.clone())));
+            let policies = placements
+                .map(|it| PolicyKey::Placement(it.id.clone()))
+                .chain(overrides.map(|it| PolicyKey::Override(it.id.clone())));
             let objects = reports.objects();
             // An object whose first plan is under way is under no Placement yet, and may have read the old labels.
             keys = shared.queues.objects.running_keys();
@@ -132,7 +153,8 @@ pub fn retire(watches: &WatchManager, reports: &Reports) {
         return;
     }
     let wanted = index.placements.all().into_iter().flat_map(|placement| index.watches_for(&placement));
-    let mut named: HashSet<_> = wanted.filter_map(|it| if let Watch::Kind(kind, _) = it { Some(kind) } else { None }).collect();
+    let mut named: HashSet<_> =
+        wanted.filter_map(|it| if let Watch::Kind(kind, _) = it { Some(kind) } else { None }).collect();
     named.extend(index.propagations.dependencies(None).into_iter().map(|key| key.kind));
     watches.retire(|kind| {
         named.contains(&kind.info().kind)

@@ -3,10 +3,14 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::{MemberName, labels};
-use muster_client::{Client, RequestError, decode, discovery::Discovery, pages::{METADATA_LIST, Page, with_query}};
+use muster_client::{
+    Client, RequestError, decode,
+    discovery::Discovery,
+    pages::{METADATA_LIST, Page, with_query},
+};
+use muster_index::{WatchManager, kind_of, validation::can_propagate};
 use muster_plan::copy::is_ours;
-use muster_runtime::{clients::Follower, backoff::delays};
-use muster_index::{validation::can_propagate, WatchManager, kind_of};
+use muster_runtime::{backoff::delays, clients::Follower};
 use parking_lot::Mutex;
 use serde_json::value::RawValue;
 use tokio::time::sleep;
@@ -14,10 +18,8 @@ use tokio_util::task::AbortOnDropHandle;
 
 use crate::{context::Context, reports::Reports};
 
-
-
 /// Placing copies comes first, and starts most of the watches that would be searched for.
-const DELAY: Duration = Duration::from_millis(1500);
+const DELAY: Duration = Duration::from_millis(1200);
 const LONGEST_DELAY: Duration = Duration::from_secs(60);
 /// What the watches of one more kind take across the fleet. The member that calls for them pays.
 const KIND_BYTES: usize = 512 << 10;
@@ -30,7 +32,8 @@ pub struct Scanner {
 
 impl Scanner {
     pub fn start(context: &Context, watches: &Arc<WatchManager>) -> Arc<Self> {
-        let scanner = Arc::new(Self { watches: watches.clone(), reports: context.reports.clone(), scans: Mutex::default() });
+        let scanner =
+            Arc::new(Self { watches: watches.clone(), reports: context.reports.clone(), scans: Mutex::default() });
         context.members.clients.subscribe(scanner.clone());
         scanner
     }

@@ -1,15 +1,25 @@
 //! What sync remembers between plans. All of it can be worked out again after a restart.
 
-use std::{time::Instant, sync::Arc, collections::BTreeMap};
+use std::{collections::BTreeMap, sync::Arc, time::Instant};
 
-use muster_runtime::{subscribers::Subscriber, backoff::Backoff};
-use muster_plan::{output::{Action, Plan}, input::{ExistingObject, IntactFields}, member::Member, removal::RemovalIntent, history::{WriteHistory, WriteOutcome, WriteResult, attempt}};
-use muster_index::{Change, Index};
 use dashmap::DashMap;
 use muster_api::{MemberName, ObjectKey};
+use muster_index::{Change, Index};
+use muster_plan::{
+    history::{WriteHistory, WriteOutcome, WriteResult, attempt},
+    input::{ExistingObject, IntactFields},
+    member::Member,
+    output::{Action, Plan},
+    removal::RemovalIntent,
+};
+use muster_runtime::{backoff::Backoff, subscribers::Subscriber};
 
-use crate::{diagnoses::Diagnoses, instruments::Instruments, reports::Reports, host_writes::write_backoff};
-use super::{removals::Removals, trigger::{Resync, Trigger}, queues::SyncQueues};
+use super::{
+    queues::SyncQueues,
+    removals::Removals,
+    trigger::{Resync, Trigger},
+};
+use crate::{diagnoses::Diagnoses, host_writes::write_backoff, instruments::Instruments, reports::Reports};
 
 /// One object's. Only the worker that has the object's key touches it, and the queue gives a key to one at a time.
 #[derive(Default)]
@@ -38,7 +48,12 @@ pub struct SyncShared {
 }
 
 impl SyncShared {
-    pub fn new(reports: &Arc<Reports>, diagnoses: &Arc<Diagnoses>, instruments: &Arc<Instruments>, removal_limit: usize) -> Self {
+    pub fn new(
+        reports: &Arc<Reports>,
+        diagnoses: &Arc<Diagnoses>,
+        instruments: &Arc<Instruments>,
+        removal_limit: usize,
+    ) -> Self {
         Self {
             queues: Arc::default(),
             removals: Removals::new(removal_limit),
@@ -78,9 +93,13 @@ impl SyncShared {
         let backoff_key = (key.clone(), member.clone());
         match &result.outcome {
             WriteOutcome::Done => self.write_backoff.clear(&backoff_key),
-            WriteOutcome::Failed { retry_after, .. } => _ = self.write_backoff.fail(backoff_key, result.attempt, *retry_after),
+            WriteOutcome::Failed { retry_after, .. } => {
+                _ = self.write_backoff.fail(backoff_key, result.attempt, *retry_after)
+            }
             // Nothing tells when another's object goes, so it is looked at again, less and less often.
-            WriteOutcome::Found(ExistingObject::Foreign(_)) => _ = self.write_backoff.fail(backoff_key, attempt(&Action::Inspect), None),
+            WriteOutcome::Found(ExistingObject::Foreign(_)) => {
+                _ = self.write_backoff.fail(backoff_key, attempt(&Action::Inspect), None)
+            }
             WriteOutcome::Found(_) | WriteOutcome::Holds(_) | WriteOutcome::Skipped => {}
         }
         // A plain success changes only a history that exists, but only the worker knows whether there is one.
@@ -116,7 +135,9 @@ impl Subscriber<Change> for SyncShared {
             Change::TemplateAdded(key) | Change::TemplateEdited(key) | Change::TemplateRemoved(key) => {
                 self.instruments.latency.start(key);
             }
-            Change::HostListed { synced: true } | Change::TemplatesListed { synced: true, .. } => self.removals.listed(),
+            Change::HostListed { synced: true } | Change::TemplatesListed { synced: true, .. } => {
+                self.removals.listed()
+            }
             _ => {}
         }
         self.queues.enqueue(change);

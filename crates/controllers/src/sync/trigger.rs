@@ -1,9 +1,9 @@
 //! Why an object is planned, and the changes that concern many objects.
 
-use std::{sync::Arc, fmt::Debug, time::Duration, hash::Hash};
+use std::{hash::Hash, sync::Arc, time::Duration};
 
 use muster_api::{GroupKind, MemberName, ObjectKey};
-use muster_plan::{overrides::OverrideId, placement::PlacementId, member::Relabel};
+use muster_plan::{member::Relabel, overrides::OverrideId, placement::PlacementId};
 use muster_runtime::deliverer::Priority;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,9 +43,11 @@ impl From<Trigger> for Priority {
             TemplateEdited | CopyDrifted | RolloutMoved => Self::Edit,
             // Not as edits, or many that wait for one slow member would hold up fresh edits to the others.
             ListEnded => Self::New,
-            TemplateAdded | PlacementChanged | OverrideChanged | PropagationChanged | DependentsMoved | AutoscalerChanged => Self::New,
+            TemplateAdded | PlacementChanged | OverrideChanged | PropagationChanged | DependentsMoved
+            | AutoscalerChanged => Self::New,
             Awaited(priority) => priority,
-            Start | HostChanged | MembersChanged | NamespaceChanged | CacheListed | CapacityChanged | RelatedChanged | RemovalLimitReached => Self::Resync,
+            Start | HostChanged | MembersChanged | NamespaceChanged | CacheListed | CapacityChanged
+            | RelatedChanged | RemovalLimitReached => Self::Resync,
             CopyStatusChanged | PodsRead | WriteEnded | Timer => Self::Resync,
         }
     }
@@ -58,7 +60,17 @@ impl Trigger {
         use Trigger::*;
         matches!(
             self,
-            TemplateEdited | CopyDrifted | RolloutMoved | TemplateAdded | PlacementChanged | OverrideChanged | PropagationChanged | DependentsMoved | AutoscalerChanged | ListEnded | Awaited(Priority::New | Priority::Edit)
+            TemplateEdited
+                | CopyDrifted
+                | RolloutMoved
+                | TemplateAdded
+                | PlacementChanged
+                | OverrideChanged
+                | PropagationChanged
+                | DependentsMoved
+                | AutoscalerChanged
+                | ListEnded
+                | Awaited(Priority::New | Priority::Edit)
         )
     }
 

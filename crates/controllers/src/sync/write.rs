@@ -2,18 +2,27 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_plan::{output::Action, identity::Identity, copy::ManagedCopy, member::Member, history::{WriteOutcome, WriteResult, attempt}};
-use muster_runtime::{informer::{CacheStatus, Store}, lane::Turn};
-use muster_apply::{Destination, apply};
 use muster_api::{GroupKind, MemberName, ObjectKey};
-use tokio::time::Instant;
+use muster_apply::{Destination, apply};
 use muster_client::RequestError;
-use serde_json::Value;
 use muster_index::WatchManager;
 use muster_members::WritePermit;
+use muster_plan::{
+    copy::ManagedCopy,
+    history::{WriteOutcome, WriteResult, attempt},
+    identity::Identity,
+    member::Member,
+    output::Action,
+};
+use muster_runtime::{
+    informer::{CacheStatus, Store},
+    lane::Turn,
+};
+use serde_json::Value;
+use tokio::time::Instant;
 
-use crate::context::Context;
 use super::{enqueue::Job, state::SyncShared, trigger::Trigger};
+use crate::context::Context;
 
 /// Whatever made a member refuse writes is about to cause a resync, so this is only a fallback.
 const AFTER_SKIP: Duration = Duration::from_secs(1);
@@ -27,20 +36,23 @@ pub struct Writer {
 impl Writer {
     pub async fn carry_out(self: Arc<Self>, turn: Turn<ObjectKey, Box<Job>>, job: Box<Job>) {
         let (key, member, shared) = (turn.key().clone(), &job.write.member.name, &self.shared);
-        let is_counted = job.write.action.removes() && shared.removals.budget(member, |it| it.intent(&key).leaving) == Some(true);
+        let is_counted =
+            job.write.action.removes() && shared.removals.budget(member, |it| it.intent(&key).leaving) == Some(true);
         let destination = LaneDestination { writer: &self, member, turn: &turn };
         let served = destination.store().filter(|it| it.status() == CacheStatus::Synced).and_then(|it| it.resource());
         let outcome = match self.context.members.clients.client(member).zip(served) {
             Some((client, served)) => apply(client, served, &key, &job.write, &destination).await,
             None => WriteOutcome::Skipped,
         };
-        let (now, is_done, is_skipped) = (Instant::now(), matches!(outcome, WriteOutcome::Done), matches!(outcome, WriteOutcome::Skipped));
+        let (now, is_done, is_skipped) =
+            (Instant::now(), matches!(outcome, WriteOutcome::Done), matches!(outcome, WriteOutcome::Skipped));
         if is_done {
             job.changed.inspect(|changed| shared.instruments.latency.arrived(*changed));
             shared.queues.in_flight.succeeded(now);
             is_counted.then(|| shared.removals.budget(member, |budget| budget.removed(&key, now.into_std())));
         }
-        let result = WriteResult { attempt: attempt(&job.write.action), repair: job.repair, outcome, at: now.into_std() };
+        let result =
+            WriteResult { attempt: attempt(&job.write.action), repair: job.repair, outcome, at: now.into_std() };
         shared.post(&key, member, result);
         let was_superseded = turn.finish();
         let owed = job.in_flight.finish();
@@ -48,8 +60,13 @@ impl Writer {
             return shared.queues.report_later(&key, Trigger::WriteEnded);
         }
         // What only looked is followed by the write that it was for.
-        let trigger = Trigger::WriteEnded.or_higher(owed).or_higher((job.write.action == Action::Inspect).then_some(job.trigger));
-        shared.queues.objects.deliver_after(key, if is_skipped && !was_superseded { AFTER_SKIP } else { Duration::ZERO }, trigger);
+        let trigger =
+            Trigger::WriteEnded.or_higher(owed).or_higher((job.write.action == Action::Inspect).then_some(job.trigger));
+        shared.queues.objects.deliver_after(
+            key,
+            if is_skipped && !was_superseded { AFTER_SKIP } else { Duration::ZERO },
+            trigger,
+        );
     }
 }
 

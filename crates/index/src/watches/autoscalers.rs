@@ -1,12 +1,18 @@
 //! Which copies a member's own HorizontalPodAutoscalers target, whoever made those.
 
-use std::{sync::Arc, collections::HashMap};
+use std::{collections::HashMap, sync::Arc};
 
-use muster_runtime::{informer::{CacheStatus, Event, Federated, Origin}, clients::MemberClients};
 use muster_api::{MemberName, ObjectKey};
+use muster_runtime::{
+    clients::MemberClients,
+    informer::{CacheStatus, Event, Federated, Origin},
+};
 use parking_lot::Mutex;
 
-use crate::{feed::{Autoscaler, Feed, self}, change::{Change, Changes}};
+use crate::{
+    change::{Change, Changes},
+    feed::{self, Autoscaler, Feed},
+};
 
 pub struct AutoscalerWatches {
     informer: Arc<Federated<(ObjectKey, Autoscaler)>>,

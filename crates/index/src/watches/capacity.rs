@@ -1,15 +1,27 @@
 //! Watches a member's pods, nodes and quotas, but only while some workload's division needs them.
 
-use std::{sync::Arc, time::Duration, collections::{HashMap, HashSet}};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+    time::Duration,
+};
 
-use muster_runtime::{informer::{CacheStatus, Event, Informer}, deliverer::{Deliverer, Priority}, clients::{Follower, MemberClients}};
-use muster_client::Client;
-use tokio::time::Instant;
 use muster_api::{MemberName, ObjectKey};
-use parking_lot::Mutex;
+use muster_client::Client;
 use muster_plan::capacity::{Node, Quota};
+use muster_runtime::{
+    clients::{Follower, MemberClients},
+    deliverer::{Deliverer, Priority},
+    informer::{CacheStatus, Event, Informer},
+};
+use parking_lot::Mutex;
+use tokio::time::Instant;
 
-use crate::{capacity::{Capacity, Pod, SURVEY_TIMEOUT, Survey}, change::{Change, Changes}, feed};
+use crate::{
+    capacity::{Capacity, Pod, SURVEY_TIMEOUT, Survey},
+    change::{Change, Changes},
+    feed,
+};
 
 /// Most workloads that are short of pods are only starting. The watches wait this long for them.
 const START_DELAY: Duration = Duration::from_secs(3);
@@ -88,7 +100,8 @@ impl CapacityWatches {
         let informers = {
             let mut members = self.members.lock();
             let Some(demand) = members.get_mut(member) else { return Vec::new() };
-            let wait = if demand.workloads.is_empty() { LINGER } else { START_DELAY }.saturating_sub(demand.since.elapsed());
+            let wait =
+                if demand.workloads.is_empty() { LINGER } else { START_DELAY }.saturating_sub(demand.since.elapsed());
             if !wait.is_zero() {
                 self.review_after(member, wait);
             } else if demand.workloads.is_empty() {

@@ -1,16 +1,41 @@
 //! The watches of the host that are not of templates: each keeps its reverse index, and publishes what changed.
 
-use std::{sync::{Arc, OnceLock}, collections::HashSet};
+use std::{
+    collections::HashSet,
+    sync::{Arc, OnceLock},
+};
 
-use muster_api::{Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, Override, Placement, GroupKind, MemberCluster, PlacementRollout, Propagation};
-use muster_plan::{tenants::{Binding, Role}, input::Namespace, overrides::{OverrideId, OverridePolicy}, bundle::ParsedBundle, placement::{PlacementId, ResolvedPlacement}};
-use muster_runtime::{informer::{CacheStatus, Event, Informer, Name, Origin, Reading, Store}, deliverer::{Deliverer, Priority}};
+use muster_api::{
+    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, GroupKind, MemberCluster, Override, Placement,
+    PlacementRollout, Propagation,
+};
 use muster_client::Client;
+use muster_plan::{
+    bundle::ParsedBundle,
+    input::Namespace,
+    overrides::{OverrideId, OverridePolicy},
+    placement::{PlacementId, ResolvedPlacement},
+    tenants::{Binding, Role},
+};
+use muster_runtime::{
+    deliverer::{Deliverer, Priority},
+    informer::{CacheStatus, Event, Informer, Name, Origin, Reading, Store},
+};
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
-use crate::{change::{Change, Changes}, feed::{Feed, self}, identity::{HostIdentity, StoredHostId, host_id_feed}, state::{HostState, IndexSettings, ReverseIndexes}, interner::Interner, cache::Twins, policy_cache::id_of, rbac, rollouts::signature};
 use super::kind::{list_outcome, publish_template};
+use crate::{
+    cache::Twins,
+    change::{Change, Changes},
+    feed::{self, Feed},
+    identity::{HostIdentity, StoredHostId, host_id_feed},
+    interner::Interner,
+    policy_cache::id_of,
+    rbac,
+    rollouts::signature,
+    state::{HostState, IndexSettings, ReverseIndexes},
+};
 
 pub type RbacInformers = ([Informer<Role>; 2], [Informer<Binding>; 2]);
 
@@ -50,7 +75,12 @@ impl HostWatches {
     pub fn start(host: &Client, settings: &IndexSettings, changes: &Arc<Changes>) -> Self {
         let host_ids = host_id_feed(&settings.federation, &settings.namespace);
         let (indexes, identity_news) = (Arc::<ReverseIndexes>::default(), Arc::<Notify>::default());
-        let publisher = Publisher { changes: changes.clone(), indexes: indexes.clone(), identity_news: identity_news.clone(), has_ids: host_ids.is_some() };
+        let publisher = Publisher {
+            changes: changes.clone(),
+            indexes: indexes.clone(),
+            identity_news: identity_news.clone(),
+            has_ids: host_ids.is_some(),
+        };
         let (for_namespaces, placed_kinds) = (publisher.clone(), Deliverer::new());
         let namespaces = feed::namespaces(move |object| for_namespaces.identity(|it| it.saw_namespace(object)));
         Self {
@@ -60,14 +90,29 @@ impl HostWatches {
             ],
             overrides: [
                 publisher.watch(host, "Overrides", Feed::custom::<Override>(), Publisher::override_policy),
-                publisher.watch(host, "ClusterOverrides", Feed::custom::<ClusterOverride>(), Publisher::override_policy),
+                publisher.watch(
+                    host,
+                    "ClusterOverrides",
+                    Feed::custom::<ClusterOverride>(),
+                    Publisher::override_policy,
+                ),
             ],
             bundles: [
                 publisher.watch(host, "Bundles", Feed::custom::<Bundle>(), Publisher::bundle),
                 publisher.watch(host, "ClusterBundles", Feed::custom::<ClusterBundle>(), Publisher::bundle),
             ],
-            propagations: publisher.watch(host, "Propagations", publisher.propagation_feed(&placed_kinds), Publisher::propagation),
-            rollouts: publisher.watch(host, "PlacementRollouts", Feed::custom::<PlacementRollout>(), Publisher::rollout),
+            propagations: publisher.watch(
+                host,
+                "Propagations",
+                publisher.propagation_feed(&placed_kinds),
+                Publisher::propagation,
+            ),
+            rollouts: publisher.watch(
+                host,
+                "PlacementRollouts",
+                Feed::custom::<PlacementRollout>(),
+                Publisher::rollout,
+            ),
             namespaces: publisher.watch(host, "Namespaces", namespaces, |it, name, edit, origin| {
                 it.if_edited(edit, origin, Change::Namespace(name.name));
             }),
@@ -83,11 +128,15 @@ impl HostWatches {
 
     pub(super) fn watch_admission(&self, host: &Client) {
         let watch = |what, feed| {
-            self.publisher.watch(host, what, feed, |it, _, edit, origin| it.if_edited(edit, origin, Change::HostConfiguration))
+            self.publisher
+                .watch(host, what, feed, |it, _, edit, origin| it.if_edited(edit, origin, Change::HostConfiguration))
         };
         let [policies, bindings] = feed::admission();
         self.admission.get_or_init(|| {
-            [watch("ValidatingAdmissionPolicy objects", policies), watch("ValidatingAdmissionPolicyBinding objects", bindings)]
+            [
+                watch("ValidatingAdmissionPolicy objects", policies),
+                watch("ValidatingAdmissionPolicyBinding objects", bindings),
+            ]
         });
     }
 
@@ -103,7 +152,11 @@ impl HostWatches {
         });
     }
 
-    pub(super) fn state<'a>(&'a self, settings: &'a IndexSettings, clusters: &'a Store<MemberCluster>) -> HostState<'a> {
+    pub(super) fn state<'a>(
+        &'a self,
+        settings: &'a IndexSettings,
+        clusters: &'a Store<MemberCluster>,
+    ) -> HostState<'a> {
         HostState {
             settings,
             clusters,
@@ -124,7 +177,13 @@ pub fn caches<T: Send + Sync>(informers: &[Informer<T>; 2]) -> Twins<'_, T> {
 }
 
 impl Publisher {
-    fn watch<T: Send + Sync + 'static>(&self, host: &Client, what: &'static str, feed: Feed<T>, handler: fn(&Self, Name, Edit<T>, Origin)) -> Informer<T> {
+    fn watch<T: Send + Sync + 'static>(
+        &self,
+        host: &Client,
+        what: &'static str,
+        feed: Feed<T>,
+        handler: fn(&Self, Name, Edit<T>, Origin),
+    ) -> Informer<T> {
         let publisher = self.clone();
         feed.watch(host, move |event| match event {
             Event::Changed { name, old, new, origin } => handler(&publisher, name, [old, new], origin),
@@ -190,16 +249,23 @@ impl Publisher {
         let [before, after] = [&old, &new].map(|it| it.as_ref().map(|it| (&it.metadata.uid, it.metadata.generation)));
         if before != after {
             let (dependencies, placements) = self.indexes.propagations.write().update(old.as_deref(), new.as_deref());
-            let changes = dependencies.into_iter().map(Change::Dependents).chain(placements.into_iter().map(Change::Picks));
+            let changes =
+                dependencies.into_iter().map(Change::Dependents).chain(placements.into_iter().map(Change::Picks));
             changes.filter(|_| origin != Origin::List).for_each(|change| self.changes.publish(change));
         }
         if origin == Origin::Watch {
-            self.changes.publish(if before == after { Change::PropagationStatus(key) } else { Change::Propagation(key) });
+            self.changes.publish(if before == after {
+                Change::PropagationStatus(key)
+            } else {
+                Change::Propagation(key)
+            });
         }
     }
 
     fn rollout(&self, _: Name, edit: Edit<PlacementRollout>, origin: Origin) {
-        let Some(placement) = edit.iter().flatten().last().map(|it| PlacementId::from(&it.spec.placement)) else { return };
+        let Some(placement) = edit.iter().flatten().last().map(|it| PlacementId::from(&it.spec.placement)) else {
+            return;
+        };
         let [old, new] = edit.map(|rollout| rollout.map(|rollout| signature(&rollout.spec)));
         self.changes.publish(Change::Rollout { placement, moved: old != new && origin != Origin::List });
     }
@@ -215,7 +281,9 @@ impl Publisher {
         let publisher = self.clone();
         feed.watch(host, move |event| {
             match event {
-                Event::Changed { old, new, .. } => publisher.identity(|it| it.saw_stored(old.as_deref(), new.as_deref())),
+                Event::Changed { old, new, .. } => {
+                    publisher.identity(|it| it.saw_stored(old.as_deref(), new.as_deref()))
+                }
                 Event::Status(status) => {
                     publisher.identity(|it| it.saw_status(&status));
                     publisher.listed("identity ConfigMaps", &status);
@@ -233,7 +301,8 @@ impl Publisher {
             let mut reading = reader(object);
             let Reading::Keep(Propagation { spec, status, .. }) = &mut reading else { return reading };
             publisher.identity(|it| it.saw_propagation(spec));
-            let ((kinds, interner), kind) = (&mut *known.lock(), GroupKind::of(&spec.resource.api_version, &spec.resource.kind));
+            let ((kinds, interner), kind) =
+                (&mut *known.lock(), GroupKind::of(&spec.resource.api_version, &spec.resource.kind));
             if !spec.clusters.is_empty() && kinds.insert(kind.clone()) {
                 placed_kinds.deliver((kind, spec.resource.api_version.as_str().into()), Priority::Resync);
             }

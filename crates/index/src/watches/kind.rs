@@ -1,15 +1,27 @@
 //! The watches of one propagated kind: its templates in the host, and its copies in the members.
 
-use std::{sync::{Arc, OnceLock}, collections::HashMap};
+use std::{
+    collections::HashMap,
+    sync::{Arc, OnceLock},
+};
 
-use muster_runtime::{informer::{CacheStatus, Event, Federated, Informer, Origin, Store}, clients::MemberClients};
-use muster_client::Client;
-use tokio::time::Instant;
-use muster_plan::{copy::ManagedCopy, template::Template};
 use muster_api::{MemberName, ObjectKey};
+use muster_client::Client;
+use muster_plan::{copy::ManagedCopy, template::Template};
+use muster_runtime::{
+    clients::MemberClients,
+    informer::{CacheStatus, Event, Federated, Informer, Origin, Store},
+};
 use parking_lot::RwLock;
+use tokio::time::Instant;
 
-use crate::{kind::{ByNamespace, KindInfo, KindState, key_of}, cache::Cache, change::{Change, Changes, CopyChange}, feed::Feed, state::ReverseIndexes};
+use crate::{
+    cache::Cache,
+    change::{Change, Changes, CopyChange},
+    feed::Feed,
+    kind::{ByNamespace, KindInfo, KindState, key_of},
+    state::ReverseIndexes,
+};
 
 pub struct KindWatches {
     info: Arc<KindInfo>,
@@ -54,30 +66,34 @@ impl KindWatches {
 
     pub fn watch_copies(&self, clients: &MemberClients, indexes: &Arc<ReverseIndexes>, changes: &Arc<Changes>) {
         let (changes, indexes, kind) = (changes.clone(), indexes.clone(), self.info.kind.clone());
-        let handler = move |member: &MemberName, event: Event<ManagedCopy>| match event {
-            // A write is reported by whoever made it.
-            Event::Changed { origin: Origin::List | Origin::Write, .. } => {}
-            Event::Changed { name, old, new, .. } => {
-                let hosts = [&old, &new].map(|copy| copy.as_ref().map(|copy| copy.host));
-                if hosts[0] != hosts[1] && !hosts.into_iter().flatten().all(|it| indexes.identity.get().answers_for(it)) {
-                    changes.publish(Change::OtherHostsCopy(member.clone()));
-                }
-                let change = match (old, new) {
-                    (_, None) => CopyChange::Drifted,
-                    (Some(old), Some(new)) if old.owned.digest != new.owned.digest => {
-                        if old.stamp == new.stamp { CopyChange::Drifted } else { CopyChange::Restamped }
+        let handler =
+            move |member: &MemberName, event: Event<ManagedCopy>| match event {
+                // A write is reported by whoever made it.
+                Event::Changed { origin: Origin::List | Origin::Write, .. } => {}
+                Event::Changed { name, old, new, .. } => {
+                    let hosts = [&old, &new].map(|copy| copy.as_ref().map(|copy| copy.host));
+                    if hosts[0] != hosts[1]
+                        && !hosts.into_iter().flatten().all(|it| indexes.identity.get().answers_for(it))
+                    {
+                        changes.publish(Change::OtherHostsCopy(member.clone()));
                     }
-                    _ => CopyChange::Status,
-                };
-                changes.publish(Change::Copy(key_of(&kind, name), change));
-            }
-            Event::Status(status) => {
-                if let CacheStatus::Failing { reason, refused: true } = &status {
-                    tracing::warn!(%member, "cannot watch the copies of {kind}: {reason}");
+                    let change =
+                        match (old, new) {
+                            (_, None) => CopyChange::Drifted,
+                            (Some(old), Some(new)) if old.owned.digest != new.owned.digest => {
+                                if old.stamp == new.stamp { CopyChange::Drifted } else { CopyChange::Restamped }
+                            }
+                            _ => CopyChange::Status,
+                        };
+                    changes.publish(Change::Copy(key_of(&kind, name), change));
                 }
-                changes.publish(Change::CopiesListed { kind: kind.clone(), member: member.clone(), status });
-            }
-        };
+                Event::Status(status) => {
+                    if let CacheStatus::Failing { reason, refused: true } = &status {
+                        tracing::warn!(%member, "cannot watch the copies of {kind}: {reason}");
+                    }
+                    changes.publish(Change::CopiesListed { kind: kind.clone(), member: member.clone(), status });
+                }
+            };
         let Feed { source, reader } = self.info.copy_feed();
         self.copies.get_or_init(|| (Federated::start(clients, source, reader, handler), Instant::now()));
     }
@@ -117,7 +133,13 @@ pub fn list_outcome(what: &str, status: &CacheStatus) -> Option<bool> {
     (*status != CacheStatus::Listing).then_some(*status == CacheStatus::Synced)
 }
 
-pub fn publish_template(changes: &Changes, key: ObjectKey, old: Option<&Template>, new: Option<&Template>, origin: Origin) {
+pub fn publish_template(
+    changes: &Changes,
+    key: ObjectKey,
+    old: Option<&Template>,
+    new: Option<&Template>,
+    origin: Origin,
+) {
     if old.zip(new).is_some_and(|(old, new)| old.plans_like(new)) {
         if origin == Origin::Watch && new.is_some_and(|new| new.barred.is_none()) {
             changes.publish(Change::TemplateStatus(key));

@@ -1,15 +1,25 @@
 //! The kinds that the host serves, and those among them that are being propagated.
 
-use std::{sync::Arc, time::Duration, collections::HashMap};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
-use muster_client::{resource::ApiResource, Client, discovery::Discovery};
 use muster_api::GroupKind;
-use muster_runtime::{informer::{Informer, Reading, Source}, backoff::delays};
-use tokio::{sync::Notify, time::{sleep, timeout}};
+use muster_client::{Client, discovery::Discovery, resource::ApiResource};
+use muster_runtime::{
+    backoff::delays,
+    informer::{Informer, Reading, Source},
+};
 use parking_lot::RwLock;
+use tokio::{
+    sync::Notify,
+    time::{sleep, timeout},
+};
 
-use crate::{change::{Change, Changes}, feed::Feed, kind::{KindInfo, KindState}};
 use super::kind::KindWatches;
+use crate::{
+    change::{Change, Changes},
+    feed::Feed,
+    kind::{KindInfo, KindState},
+};
 
 /// An APIService can come or go without any CRD changing.
 const REFETCH: Duration = Duration::from_secs(30);

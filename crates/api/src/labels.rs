@@ -42,7 +42,7 @@ pub const JOINED_ACCOUNT: &str = "muster.dev/joined-account";
 /// Annotation on a MemberCluster: the id of the cluster that `muster join` found.
 pub const JOINED_CLUSTER: &str = "muster.dev/joined-cluster";
 
-/// Label on the Secrets that hold a policy's revisions. Its value is the end of its PlacementRollout's name.
+/// Label on the Secrets that hold a Placement's revisions. Its value is the end of its PlacementRollout's name.
 pub const REVISION_OF: &str = "muster.dev/revision-of";
 
 /// Key of the `NoSchedule` taint that `muster cordon` sets.

@@ -121,7 +121,7 @@ pub struct RolloutSpec {
 }
 
 impl PlacementRollout {
-    /// The name of the policy's PlacementRollout.
+    /// The name of the Placement's PlacementRollout.
     pub fn name_for(placement: &PlacementRef) -> String {
         let kind = if placement.namespace.is_empty() { "ClusterPlacement" } else { "Placement" };
         ObjectKey::new(GroupKind::new(GROUP, kind), &placement.namespace, &placement.name).propagation_name()

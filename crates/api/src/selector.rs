@@ -75,6 +75,10 @@ pub struct ClusterSet {
 }
 
 impl ClusterSet {
+    pub fn contains(&self, member: &MemberName, labels: &Labels) -> bool {
+        self.names(member) && self.selects(labels)
+    }
+
     pub fn names(&self, member: &MemberName) -> bool {
         self.names.as_ref().is_none_or(|names| names.contains(member))
     }

@@ -13,6 +13,7 @@ use muster_api::{GroupKind, ObjectKey, ResourceRef};
 use serde_json::Value;
 
 pub use self::parsed::{ParsedBundle, bundle_kind, is_bundle, role_of};
+pub use crate::kinds::is_built_in_namespaced;
 use crate::{
     json::{cut, text},
     kinds,
@@ -180,24 +181,6 @@ fn bare(mut object: Value, namespace: &str) -> Value {
         metadata.extend((!namespace.is_empty()).then(|| ("namespace".to_owned(), namespace.into())));
     }
     object
-}
-
-/// The scope of one of Kubernetes' own kinds, for where there is no cluster to ask. `None` for any other group.
-pub fn is_built_in_namespaced(group: &str, kind: &str) -> Option<bool> {
-    let cluster_scoped = match group.strip_suffix(".k8s.io").unwrap_or(group) {
-        "" => matches!(kind, "ComponentStatus" | "Namespace" | "Node" | "PersistentVolume"),
-        "admissionregistration" | "apiextensions" | "apiregistration" | "flowcontrol.apiserver" => true,
-        "authentication" | "internal.apiserver" | "node" => true,
-        "authorization" => kind != "LocalSubjectAccessReview",
-        "certificates" => kind != "PodCertificateRequest",
-        "networking" => matches!(kind, "IPAddress" | "IngressClass" | "ServiceCIDR"),
-        "rbac.authorization" => kind.starts_with("Cluster"),
-        "resource" => !kind.starts_with("ResourceClaim"),
-        "scheduling" => kind == "PriorityClass",
-        "storage" => kind != "CSIStorageCapacity",
-        _ => false,
-    };
-    crate::health::is_built_in(group).then_some(!cluster_scoped)
 }
 
 impl fmt::Debug for Item {

@@ -38,11 +38,7 @@ impl PodShape {
 /// which says nothing about a member that adds them on demand.
 pub fn room<'a>(shape: &PodShape, nodes: impl Iterator<Item = (&'a Node, &'a Requests)>) -> Option<u32> {
     let on_node = |(node, in_use): (&Node, &Requests)| {
-        if node.is_ready() && shape.filter.admits(node) {
-            shape.requests.times_within(node.allocatable(), in_use)
-        } else {
-            0
-        }
+        if node.ready && shape.filter.admits(node) { shape.requests.times_within(&node.allocatable, in_use) } else { 0 }
     };
     nodes.map(on_node).reduce(u32::saturating_add)
 }

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use crate::{
     content::Stamp,
-    fields::{Manager, Owned, OwnedPool, managers},
+    fields::{Manager, Owned, OwnedPool, applier, managers},
     health::{ScalePaths, Vitals, is_built_in, judge},
     identity::{HostId, Provenance},
     json::{controller, digest, items, number, text},
@@ -78,10 +78,6 @@ pub struct CopyReader {
     pool: OwnedPool,
 }
 
-fn applier(object: &Value) -> Option<Manager<'_>> {
-    managers(object).find(|manager| manager.is_ours() && manager.owns(["metadata", "labels", labels::FEDERATION]))
-}
-
 /// Whether muster labelled the object for this federation. The label alone is no proof: controllers copy labels.
 pub fn is_ours(object: &Value, federation: &str) -> bool {
     object["metadata"]["labels"][labels::FEDERATION] == federation && applier(object).is_some()
@@ -90,7 +86,7 @@ pub fn is_ours(object: &Value, federation: &str) -> bool {
 /// The same as [`ManagedCopy::provenance`].
 pub fn provenance(object: &Value, propagation: Option<&str>) -> Provenance {
     let named = text(&object["metadata"]["annotations"][labels::PROPAGATION]);
-    Provenance { host: HostId::of(object), under_record: propagation == Some(named), stripped: named.is_empty() }
+    Provenance { host: HostId::of(object), under_propagation: propagation == Some(named), stripped: named.is_empty() }
 }
 
 impl CopyReader {
@@ -165,8 +161,8 @@ impl CopyReader {
 impl ManagedCopy {
     /// `propagation` is the UID of this host's Propagation of that name.
     pub fn provenance(&self, propagation: Option<&str>) -> Provenance {
-        let under_record = propagation.is_some_and(|uid| self.written_under(uid));
-        Provenance { host: self.host, under_record, stripped: self.written_under("") }
+        let under_propagation = propagation.is_some_and(|uid| self.written_under(uid));
+        Provenance { host: self.host, under_propagation, stripped: self.written_under("") }
     }
 
     /// Whether it was last written under the Propagation with this UID. A restored Propagation has a new one.

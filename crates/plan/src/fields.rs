@@ -21,6 +21,11 @@ pub fn managers(object: &Value) -> impl Iterator<Item = Manager<'_>> {
     items(&object["metadata"]["managedFields"]).iter().map(Manager)
 }
 
+/// The entry by which muster applied its label, if the object is a copy.
+pub fn applier(object: &Value) -> Option<Manager<'_>> {
+    managers(object).find(|manager| manager.is_ours() && manager.owns(["metadata", "labels", labels::FEDERATION]))
+}
+
 impl<'a> Manager<'a> {
     pub fn name(self) -> &'a str {
         text(&self.0["manager"])

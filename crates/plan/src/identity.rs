@@ -76,7 +76,7 @@ pub struct Identity {
 pub struct Provenance {
     pub host: HostId,
     /// It was written under this host's Propagation of that name.
-    pub under_record: bool,
+    pub under_propagation: bool,
     /// It names no Propagation at all: someone in the member has removed its annotations.
     pub stripped: bool,
 }
@@ -92,7 +92,8 @@ impl Identity {
         let vouches = |propagation: &PropagationSpec| {
             let mut entries =
                 propagation.clusters.iter().filter(|entry| member.is_none_or(|member| *entry.name == *member));
-            copy.under_record || entries.any(|entry| copy.stripped || (entry.restored && propagation.host.is_empty()))
+            copy.under_propagation
+                || entries.any(|entry| copy.stripped || (entry.restored && propagation.host.is_empty()))
         };
         self.answers_for(copy.host) || (copy.host == HostId::UNMARKED && propagation.is_some_and(vouches))
     }

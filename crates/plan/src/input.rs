@@ -37,7 +37,7 @@ pub struct Input<'a> {
     pub placements: Result<Placements<'a>, Arc<str>>,
     /// `Err` while they cannot be read.
     pub overrides: Result<Overrides<'a>, Arc<str>>,
-    /// The members' revisions, if its policy has a rollout.
+    /// The members' revisions, if its Placement has a rollout.
     pub staging: Option<&'a Staging>,
     /// Nothing is planned while the Propagations cannot be read, so `None` means that there is none.
     pub propagation: Option<&'a Propagation>,
@@ -90,11 +90,11 @@ impl Namespace {
 
 #[derive(Clone, Copy)]
 pub struct Placements<'a> {
-    /// At least every policy that selects the template.
+    /// At least every Placement that selects the template.
     pub candidates: &'a [Arc<ResolvedPlacement>],
     /// What the tenants of its namespace may do with its kind, where that matters.
     pub tenants: Access,
-    /// The policy that the record names.
+    /// The Placement that the Propagation names.
     pub previous: Previous<'a>,
     /// The UIDs of the two CRDs.
     pub placement_definition: &'a str,
@@ -115,7 +115,7 @@ pub enum Previous<'a> {
 pub struct MemberObservation<'a> {
     pub member: &'a Member,
     pub observed: ObservedCopy,
-    /// A write is under way, so `seen` may be about to change.
+    /// A write is under way, so `observed` may be about to change.
     pub busy: bool,
     pub removal: RemovalDecision,
     /// The claim, volume or snapshot that deleting the copy was found to destroy.
@@ -199,16 +199,16 @@ pub struct IntactFields {
     pub owned: u64,
 }
 
-/// What other templates and their records mean for this one.
+/// What other templates and their Propagations mean for this one.
 #[derive(Clone)]
 pub struct Related<'a> {
-    /// For the policy that is expected to govern it: where its objects are.
+    /// For the Placement that is expected to govern it: where its objects are.
     pub picks: &'a [(PlacementId, Picks)],
-    /// For an autoscaler: the record of the workload that it scales.
+    /// For an autoscaler: the Propagation of the workload that it scales.
     pub target: Option<&'a PropagationSpec>,
     /// For a workload: the minimum of an autoscaler that is placed with it.
     pub autoscaler_min: Presence<u32>,
-    /// For a workload: the bounds of an autoscaler that its own policy places, and that so goes wherever it goes.
+    /// For a workload: the bounds of an autoscaler that its own Placement places, and that so goes wherever it goes.
     pub autoscaler_bounds: Option<Bounds>,
     /// For a dependency: where the copies that refer to it are.
     pub dependents: &'a [Dependent],
@@ -217,7 +217,7 @@ pub struct Related<'a> {
 #[derive(Clone, Debug)]
 pub struct Dependent {
     pub member: MemberName,
-    /// The policy of the object that refers to it, if that still exists.
+    /// The Placement of the object that refers to it, if that still exists.
     pub placement: Option<Arc<ResolvedPlacement>>,
     /// Only that object's earlier content does.
     pub former: bool,

@@ -8,7 +8,7 @@ mod tests;
 
 use std::{fmt::Write, sync::Arc};
 
-use muster_api::{ClusterChoice, ClusterRecord, ClusterSet, PlacementRules, PropagationSpec, TaintEffect};
+use muster_api::{ClusterChoice, ClusterRecord, PlacementRules, PropagationSpec, TaintEffect};
 use serde_json::json;
 
 use crate::{
@@ -34,10 +34,6 @@ pub struct Inputs<'a> {
     pub propagation: &'a PropagationSpec,
 }
 
-fn contains(set: &ClusterSet, member: &Member) -> bool {
-    set.names(&member.name) && set.selects(&member.labels)
-}
-
 fn is_settled(entry: &ClusterRecord) -> bool {
     entry.leaving.is_none() && entry.displaced.is_none()
 }
@@ -53,11 +49,12 @@ impl Inputs<'_> {
 
         let mut all = self.rules();
         for member in self.members {
-            let (entry, taint) = (self.propagation.cluster(&member.name), self.taint(member));
+            let (entry, taint) =
+                (self.propagation.cluster(&member.name), self.placement.untolerated(member).map(|it| it.effect));
             let is_needed = self.dependents.iter().any(|need| need.member == member.name);
             let is_open = entry.is_some() || (taint.is_none() && member.spec.leave.is_none());
             let role = match () {
-                _ if !self.is_admitted(member) => None,
+                _ if !member.admits(self.template.home_labels) => None,
                 _ if is_open && self.is_standby(member) => Some("standby"),
                 _ if is_open && self.is_candidate(member) && (entry.is_some() || !is_full) => Some("selected"),
                 _ => is_needed.then_some("needed"),
@@ -82,7 +79,7 @@ impl Inputs<'_> {
         format!("{:016x}", digest(&all))
     }
 
-    /// The policy's rules, without those that show in the members' roles, or that change no copy's state.
+    /// The Placement's rules, without those that show in the members' roles, or that change no copy's state.
     fn rules(&self) -> String {
         let given = &self.placement.rules;
         let rules = PlacementRules {
@@ -98,24 +95,12 @@ impl Inputs<'_> {
         json!(rules).to_string()
     }
 
-    fn is_admitted(&self, member: &Member) -> bool {
-        member.spec.namespaces.as_ref().zip(self.template.home_labels).is_none_or(|(only, home)| only.matches(home))
-    }
-
     fn is_standby(&self, member: &Member) -> bool {
-        !self.propagation.implied
-            && self.placement.rules.clusters.standby.as_ref().is_some_and(|set| contains(set, member))
+        !self.propagation.implied && self.placement.rules.clusters.standby.as_ref().is_some_and(|set| member.is_in(set))
     }
 
     fn is_candidate(&self, member: &Member) -> bool {
-        !self.propagation.implied && !self.is_standby(member) && contains(&self.placement.rules.clusters.among, member)
-    }
-
-    /// The strongest that the policy does not tolerate.
-    fn taint(&self, member: &Member) -> Option<TaintEffect> {
-        let tolerations = &self.placement.rules.clusters.tolerations;
-        let taints = member.spec.taints.iter().filter(|taint| !tolerations.iter().any(|it| it.tolerates(taint)));
-        taints.map(|taint| taint.effect).max()
+        !self.propagation.implied && !self.is_standby(member) && member.is_in(&self.placement.rules.clusters.among)
     }
 
     /// Whether a drain moves it.

@@ -76,27 +76,30 @@ pub fn barred(kind: &GroupKind) -> Option<&'static str> {
     kind_rules(kind).barred
 }
 
-/// Whether Kubernetes itself serves the group. The suffix does not tell: CRDs use `.k8s.io` too.
+/// Whether Kubernetes itself serves the group.
 pub fn is_built_in(group: &str) -> bool {
-    const SUFFIXED: [&str; 17] = [
-        "admissionregistration",
-        "apiextensions",
-        "apiregistration",
-        "authentication",
-        "authorization",
-        "certificates",
-        "coordination",
-        "discovery",
-        "events",
-        "flowcontrol.apiserver",
-        "internal.apiserver",
-        "networking",
-        "node",
-        "rbac.authorization",
-        "resource",
-        "scheduling",
-        "storage",
-    ];
-    matches!(group, "" | "apps" | "autoscaling" | "batch" | "policy")
-        || group.strip_suffix(".k8s.io").is_some_and(|stem| SUFFIXED.contains(&stem))
+    is_built_in_namespaced(group, "").is_some()
+}
+
+/// The scope of one of Kubernetes' own kinds, for where there is no cluster to ask. `None` for any other group: the
+/// suffix does not tell, since CRDs use `.k8s.io` too.
+pub fn is_built_in_namespaced(group: &str, kind: &str) -> Option<bool> {
+    let cluster_scoped = match group {
+        "" => matches!(kind, "ComponentStatus" | "Namespace" | "Node" | "PersistentVolume"),
+        "apps" | "autoscaling" | "batch" | "policy" => false,
+        _ => match group.strip_suffix(".k8s.io")? {
+            "coordination" | "discovery" | "events" => false,
+            "admissionregistration" | "apiextensions" | "apiregistration" | "flowcontrol.apiserver" => true,
+            "authentication" | "internal.apiserver" | "node" => true,
+            "authorization" => kind != "LocalSubjectAccessReview",
+            "certificates" => kind != "PodCertificateRequest",
+            "networking" => matches!(kind, "IPAddress" | "IngressClass" | "ServiceCIDR"),
+            "rbac.authorization" => kind.starts_with("Cluster"),
+            "resource" => !kind.starts_with("ResourceClaim"),
+            "scheduling" => kind == "PriorityClass",
+            "storage" => kind != "CSIStorageCapacity",
+            _ => return None,
+        },
+    };
+    Some(!cluster_scoped)
 }

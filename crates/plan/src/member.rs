@@ -48,6 +48,15 @@ impl Member {
         matches!(self.link.reach, Reach::Ready { .. })
     }
 
+    pub fn is_in(&self, set: &ClusterSet) -> bool {
+        set.contains(&self.name, &self.labels)
+    }
+
+    /// Whether its `spec.namespaces` admits an object whose namespace, if it has one, has these labels.
+    pub fn admits(&self, namespace: Option<&Labels>) -> bool {
+        self.spec.namespaces.as_ref().zip(namespace).is_none_or(|(only, labels)| only.matches(labels))
+    }
+
     /// The change from `self` to `next`, if it is of labels alone.
     pub fn relabel(&self, next: &Member) -> Option<Relabel> {
         let Member { name, uid, labels, spec, link } = next;

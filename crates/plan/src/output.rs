@@ -1,4 +1,4 @@
-//! A template's plan: what to record, what to do in each member, and why.
+//! A template's plan: what its Propagation says, what to do in each member, and why.
 
 use std::{fmt, sync::Arc};
 
@@ -18,7 +18,7 @@ pub const TERMINATING: &str = "it or its namespace is being deleted";
 #[derive(Clone, Debug)]
 pub struct Plan {
     pub verdict: Verdict,
-    /// The policy that governs the template now.
+    /// The Placement that governs the template now.
     pub placement: Option<PlacementId>,
     /// The others that select it, best first.
     pub outranked: Vec<PlacementId>,
@@ -69,7 +69,7 @@ pub enum Verdict {
     Placed,
     /// It is selected, but its first division needs word from a member.
     Waiting,
-    /// It is selected, but what its policy asks cannot be done safely. The copies stay as they are.
+    /// It is selected, but what its Placement asks cannot be done safely. The copies stay as they are.
     Refused(String),
     /// Nothing sends it anywhere. The copies stay as they are.
     Unplaced(String),
@@ -86,7 +86,7 @@ pub struct Step {
     pub action: Action,
     /// No namespace's owner has a say in the action, so it has muster's rights even in a member that impersonates.
     pub privileged: bool,
-    /// The action must wait until the record is stored.
+    /// The action must wait until the Propagation is stored.
     pub needs_propagation: bool,
     /// The copy is as the template says.
     pub current: bool,

@@ -114,7 +114,7 @@ impl OverridePolicy {
         let rules = self.rules.as_ref().map_err(String::clone)?.iter().enumerate();
         let kind = GroupKind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]));
         let mut changed = None;
-        for (index, rule) in rules.filter(|(_, rule)| rule.clusters.names(member) && rule.clusters.selects(labels)) {
+        for (index, rule) in rules.filter(|(_, rule)| rule.clusters.contains(member, labels)) {
             let before = changed.as_ref().unwrap_or(&*manifest);
             let after = rule.apply(&kind, before, Variables::Of { member, labels }, &mut outcome.images);
             changed = Some(after.map_err(|problem| in_rule(index, &problem))?);
@@ -135,9 +135,7 @@ impl OverridePolicy {
             let _ = write!(text, " {uid}/{generation}");
         }
         let rules = self.rules.iter().flatten().enumerate();
-        for (index, rule) in
-            rules.filter(|(_, it)| it.clusters.names(&member.name) && it.clusters.selects(&member.labels))
-        {
+        for (index, rule) in rules.filter(|(_, it)| member.is_in(&it.clusters)) {
             let _ = write!(text, " {uid}/{generation}/{index}");
             for key in &rule.label_keys {
                 let _ = member.labels.get(key).map_or_else(|| Ok(()), |value| write!(text, "={value}"));

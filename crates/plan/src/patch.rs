@@ -1,7 +1,7 @@
 //! An apply, restated as JSON patches, for a copy whose status changes too often for its version to be required.
 //!
-//! An apply has no precondition but the UID and the version. A JSON patch can require just that muster's marks are
-//! still there. `live` is the copy as it was read, and `wanted` what a dry run of the apply made of it.
+//! An apply has no precondition but the UID and the version. A JSON patch can require just that muster's labels and
+//! annotations are still there. `live` is the copy as it was read, and `wanted` is the result of a dry run.
 
 use serde_json::{Value, json};
 
@@ -36,13 +36,13 @@ pub fn ownership(patched: &Value, wanted: &Value, same_spec: bool) -> Value {
 }
 
 fn tests(object: &Value, same_spec: bool) -> Vec<Value> {
-    let marks = ["/metadata/labels", "/metadata/annotations"].into_iter().flat_map(|map| {
+    let ours = ["/metadata/labels", "/metadata/annotations"].into_iter().flat_map(|map| {
         let keys = object.pointer(map).and_then(Value::as_object).into_iter().flat_map(|map| map.keys());
         keys.filter(|key| key.starts_with("muster.dev/")).map(move |key| child(map, key))
     });
     let fixed = ["/metadata/uid"].into_iter().chain(same_spec.then_some("/metadata/generation")).map(String::from);
     let test = |path: String| Some(json!({"op": "test", "value": object.pointer(&path)?, "path": path}));
-    fixed.chain(marks).filter_map(test).collect()
+    fixed.chain(ours).filter_map(test).collect()
 }
 
 #[cfg(test)]

@@ -3,14 +3,14 @@
 use std::cmp::Reverse;
 
 use muster_api::{
-    ClusterPlacement, ClusterResourceSelector, GroupKind, Labels, MemberName, ObjectKey, Placement, PlacementRef,
-    PlacementRules, PlacementStatus, ResourceSelector, Time,
+    ClusterPlacement, ClusterResourceSelector, ClusterSet, GroupKind, Labels, MemberName, ObjectKey, Placement,
+    PlacementRef, PlacementRules, PlacementStatus, ResourceSelector, Taint, Time,
 };
 
-use crate::member::Relabel;
+use crate::member::{Member, Relabel};
 
-/// Names a policy. The namespace is empty for a ClusterPlacement.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+/// Names a Placement. The namespace is empty for a ClusterPlacement.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub struct PlacementId {
     pub namespace: std::sync::Arc<str>,
     pub name: std::sync::Arc<str>,
@@ -112,12 +112,12 @@ impl Selector {
             && namespace_selector.as_ref().is_none_or(|s| subject.home_labels.is_some_and(|labels| s.matches(labels)))
     }
 
-    /// The one namespace that it looks in as part of this policy, if there is just one.
+    /// The one namespace that it looks in as part of this Placement, if there is just one.
     pub fn namespace_under<'a>(&'a self, placement: &'a PlacementId) -> Option<&'a str> {
         if placement.is_cluster_wide() { self.given.namespace.as_deref() } else { Some(&placement.namespace) }
     }
 
-    /// Whether it would match the object, as part of this policy, if it named it and asked for no labels.
+    /// Whether it would match the object, as part of this Placement, if it named it and asked for no labels.
     pub fn could_mean(&self, placement: &PlacementId, key: &ObjectKey) -> bool {
         self.covers(&key.kind, !key.namespace.is_empty())
             && self.namespace_under(placement).is_none_or(|namespace| key.home().is_none_or(|home| home == namespace))
@@ -155,20 +155,29 @@ impl ResolvedPlacement {
             && holder.map_or_else(|| self.resources.iter().any(names), |holder| holder.key.namespace.is_empty())
     }
 
+    /// `clusters` and `clusters.standby`.
+    pub fn sets(&self) -> impl Iterator<Item = &ClusterSet> {
+        [&self.rules.clusters.among].into_iter().chain(&self.rules.clusters.standby)
+    }
+
+    /// The member's strongest taint that it does not tolerate.
+    pub fn untolerated<'a>(&self, member: &'a Member) -> Option<&'a Taint> {
+        let is_tolerated = |taint| self.rules.clusters.tolerations.iter().any(|it| it.tolerates(taint));
+        member.spec.taints.iter().filter(|taint| !is_tolerated(taint)).max_by_key(|taint| taint.effect)
+    }
+
     /// Every member that it mentions by name.
     pub fn named_members(&self) -> impl Iterator<Item = &str> {
-        let sets = [&self.rules.clusters.among].into_iter().chain(&self.rules.clusters.standby);
         let preferred = self.rules.replicas.preferences.keys().map(|name| &**name).filter(|name| *name != "*");
-        sets.flat_map(|set| set.names.iter().flatten()).map(|name| &**name).chain(preferred)
+        self.sets().flat_map(|set| set.names.iter().flatten()).map(|name| &**name).chain(preferred)
     }
 
     /// Whether the change can alter the plan of an object that it governs. A rollout's revisions hold Overrides of
     /// their own, which any label may matter to.
     pub fn minds(&self, relabel: &Relabel) -> bool {
-        let choice = &self.rules.clusters;
         self.rules.rollout.is_some()
-            || [&choice.among].into_iter().chain(&choice.standby).any(|set| relabel.crosses(set))
-            || relabel.changed_keys().any(|key| choice.spread_by.as_ref() == Some(key))
+            || self.sets().any(|set| relabel.crosses(set))
+            || relabel.changed_keys().any(|key| self.rules.clusters.spread_by.as_ref() == Some(key))
     }
 
     /// The names in `clusters.names` that no member has.

@@ -38,7 +38,7 @@ use self::{
     assign::Assignments,
     context::{Placed, PlanContext},
     resolve::Governance,
-    stages::{Assignment, Decision, Stop},
+    stages::{Assignment, Decision, Role, Stop},
     steps::Steps,
 };
 use crate::{
@@ -67,23 +67,7 @@ pub fn plan(input: &Input) -> Plan {
     propagation::note_on_delete(cx, &decision, &mut spec);
     let Steps { steps, strays, deselected, intact, stored } = steps::steps(cx, &decision, &spec, members);
     let propagation = propagation::finish(cx, &decision, spec, stored);
-
-    let Decision { verdict, placement, governs, rejected, overrides, unplaced, .. } = decision;
-    let (placement, wake) = (placement.filter(|_| governs).map(|it| it.id.clone()), cx.wake.get());
-    Plan {
-        verdict,
-        placement,
-        outranked,
-        propagation,
-        steps,
-        rejected,
-        strays,
-        deselected,
-        overrides,
-        unplaced,
-        wake,
-        intact,
-    }
+    Plan { outranked, propagation, steps, strays, deselected, intact, wake: cx.wake.get(), ..decision.plan }
 }
 
 /// Decides which members get a copy, with what content, and at what size.
@@ -92,29 +76,35 @@ fn place<'a>(
     placed: Placed<'a>,
     spec: &mut PropagationSpec,
 ) -> (Decision<'a>, Vec<Assignment<'a>>) {
-    let mut decision = Decision { governs: true, ..Decision::new(Verdict::Placed, Some(placed.placement)) };
+    let mut decision = Decision::new(Verdict::Placed, Some(placed.placement));
+    decision.plan.placement = Some(placed.placement.id.clone());
     let mut run_stages = || {
-        propagation::admit(cx, placed, spec).map_err(|verdict| Stop { verdict, members: Vec::new() })?;
+        propagation::admit(cx, placed, spec).map_err(|verdict| Stop(verdict, Vec::new()))?;
         let candidates = select::candidates(cx, placed, spec);
         if cx.kind_rules.sizing == Sizing::Job {
             spec.ended_run = jobs::ended_run(cx, spec.run_of(&placed.template.uid), &candidates);
         }
         let selection = select::select(cx, placed, candidates)?;
         let (rendered, overrides) = render::render(cx, placed, selection)?;
-        decision.overrides = overrides;
+        decision.plan.overrides = overrides;
         assign::assign(cx, placed, spec, rendered)
     };
-    match run_stages() {
+    let members = match run_stages() {
         Ok(Assignments { members, replicas, unplaced }) => {
-            spec.replicas = replicas;
-            (Decision { placed: Some(placed), rejected: rejected(&members), unplaced, ..decision }, members)
+            (spec.replicas, decision.placed) = (replicas, Some(placed));
+            (decision.plan.rejected, decision.plan.unplaced) = (rejected(&members), unplaced);
+            members
         }
-        Err(Stop { verdict, members }) => {
-            (Decision { verdict, rejected: rejected(&members), ..decision }, assign::kept(cx, Some(placed), &members))
+        Err(Stop(verdict, members)) => {
+            (decision.plan.rejected, decision.plan.verdict) = (rejected(&members), verdict);
+            assign::kept(cx, Some(placed), &members)
         }
-    }
+    };
+    (decision, members)
 }
 
 fn rejected(members: &[Assignment]) -> Vec<(MemberName, Rejection)> {
-    members.iter().filter_map(|member| Some((member.name().clone(), member.rejection()?))).collect()
+    let why =
+        |it: &Assignment| if let Role::Out(why) = &it.role { Some((it.name().clone(), why.clone())) } else { None };
+    members.iter().filter_map(why).collect()
 }

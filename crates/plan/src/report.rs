@@ -19,7 +19,7 @@ const LONGEST_MESSAGE: usize = 600;
 pub struct Basis<'a> {
     /// The template's digest. Empty if there is no template.
     pub digest: &'a str,
-    /// The digest of the other inputs. Empty if no policy governs it.
+    /// The digest of the other inputs. Empty if no Placement governs it.
     pub inputs: &'a str,
     /// The Propagation's generation.
     pub generation: i64,
@@ -157,14 +157,8 @@ fn unplaced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
     let behind: Vec<_> = copies.iter().filter(|copy| copy.behind).collect();
     let (reason, message) = match &plan.verdict {
         Verdict::Placed if !behind.is_empty() && copies.iter().all(|copy| !copy.status.state.is_trouble()) => {
-            let first = &behind[0].status.name;
-            return Some((
-                "RollingOut".into(),
-                format!(
-                    "the rollout has not brought this content to {first}{}",
-                    and_others(behind.len() - 1, "member")
-                ),
-            ));
+            let (first, others) = (&behind[0].status.name, and_others(behind.len() - 1, "member"));
+            return Some(("RollingOut".into(), format!("the rollout has not brought this content to {first}{others}")));
         }
         Verdict::Placed if copies.is_empty() => ("NoClusters", "no member can take it"),
         Verdict::Placed => return None,

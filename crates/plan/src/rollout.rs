@@ -25,11 +25,11 @@ pub use self::{
 };
 use crate::placement::PlacementId;
 
-/// Ends the message of a policy whose objects do not fit in a revision.
+/// Ends the message of a Placement whose objects do not fit in a revision.
 pub const TOO_LARGE: &str = "which a revision cannot hold; split the Placement";
 
-/// The revision that each member of one policy is on.
-#[derive(Debug)]
+/// The revision that each member of one Placement is on.
+#[derive(Debug, Default)]
 pub struct Staging {
     pub placement: PlacementId,
     /// That of every member that is not listed. `None` before the first has succeeded, or if it was lost.
@@ -46,14 +46,7 @@ pub struct Staging {
 impl Staging {
     /// Before any revision.
     pub fn empty(placement: PlacementId) -> Self {
-        Self {
-            placement,
-            good: None,
-            members: HashMap::new(),
-            revisions: Vec::new(),
-            on_trial: HashSet::new(),
-            signature: 0,
-        }
+        Self { placement, ..Self::default() }
     }
 
     /// Gives each member its revision, out of those that are at hand.

@@ -1,4 +1,4 @@
-//! Finds the policies that may select an object, without looking at the others.
+//! Finds the Placements or Overrides that may select an object, without looking at the others.
 
 use std::{
     collections::HashMap,
@@ -10,7 +10,7 @@ use muster_api::{GroupKind, Labels, ObjectKey};
 
 use crate::placement::{PlacementId, ResolvedPlacement, Selector};
 
-/// A policy that has resource selectors.
+/// A Placement or an Override, of either scope.
 pub trait Selecting {
     fn id(&self) -> &PlacementId;
     fn selectors(&self) -> &[Selector];
@@ -73,7 +73,7 @@ impl<T> Default for SelectorIndex<T> {
 }
 
 impl<T: Selecting> SelectorIndex<T> {
-    /// Adds the policy, in place of any with its id.
+    /// Adds it, in place of any with its id.
     pub fn insert(&mut self, placement: Arc<T>) {
         self.remove(placement.id());
         for (scope, detail) in placement.selectors().iter().map(|selector| filing(placement.id(), selector)) {
@@ -102,7 +102,7 @@ impl<T: Selecting> SelectorIndex<T> {
         self.all.values()
     }
 
-    /// Every policy that selects the object, and perhaps others.
+    /// Every one that selects the object, and perhaps others.
     pub fn candidates(&self, key: &ObjectKey, labels: &Labels) -> Vec<Arc<T>> {
         let mut found = Vec::new();
         for scope in scopes(&key.kind, key.home()).filter(|scope| self.coverage.contains_key(&hash(scope))) {
@@ -116,7 +116,7 @@ impl<T: Selecting> SelectorIndex<T> {
         found
     }
 
-    /// Whether some policy may select objects of this kind in this namespace.
+    /// Whether any of them may select objects of this kind in this namespace.
     pub fn covers(&self, kind: &GroupKind, namespace: &str) -> bool {
         scopes(kind, Some(namespace)).any(|scope| self.coverage.contains_key(&hash(scope)))
     }

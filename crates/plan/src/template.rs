@@ -7,7 +7,7 @@ use serde_json::{Value, json};
 
 use crate::{
     content::Content,
-    fields::managers,
+    fields::{applier, managers},
     health::ScalePaths,
     json::{controller, cut, cut_keys, digest, items, labels, number, put, text},
     kinds::{self, Sizing},
@@ -151,7 +151,7 @@ impl Template {
         let barred = kind_rules
             .barred
             .or_else(|| controller(object).map(|_| "a controller owns it"))
-            .or_else(|| is_copy(object).then_some("it is itself a copy that muster made"))
+            .or_else(|| applier(object).map(|_| "it is itself a copy that muster made"))
             .or_else(|| {
                 // No API server has checked a bundled template, and such a count must not pass for an absent one.
                 let count = object.pointer(replicas_at?).filter(|count| !count.is_null())?;
@@ -201,10 +201,8 @@ impl Template {
 
     /// Changes whenever something that a copy is made from does. With the UID in it, it is no help in guessing a Secret.
     pub fn digest(&self) -> String {
-        format!(
-            "{:016x}",
-            digest(&format!("{}/{:x}/{:?}", self.uid, self.content.digest, self.count.map(|count| count.value)))
-        )
+        let count = self.count.map(|count| count.value);
+        format!("{:016x}", digest(&format!("{}/{:x}/{count:?}", self.uid, self.content.digest)))
     }
 
     /// Its content, which for an autoscaler takes the other's minimum and maximum.
@@ -232,10 +230,6 @@ impl Template {
         put(&mut object, "/status", status.unwrap_or_else(|| json!({})));
         object
     }
-}
-
-fn is_copy(object: &Value) -> bool {
-    managers(object).any(|manager| manager.is_ours() && manager.owns(["metadata", "labels", labels::FEDERATION]))
 }
 
 /// Without its status, and without the metadata that belongs to the host.

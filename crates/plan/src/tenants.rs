@@ -25,7 +25,7 @@ use crate::{
 pub enum Access {
     /// The object is not placed.
     None,
-    /// It is placed unless another policy selects it.
+    /// It is placed unless another Placement selects it.
     Read,
     /// Of a Role or a RoleBinding: only one that grants what its writer has.
     Write,
@@ -107,7 +107,7 @@ fn is_ordinary(kind: &GroupKind) -> bool {
         .any(|(name, resource)| resource.split_once('.').is_some_and(|(_, group)| kind.is(group, name)))
 }
 
-/// The policies that select one template.
+/// The Placements that select one template.
 pub struct Contest<'a> {
     pub template: Subject<'a>,
     pub holder: Option<Holder<'a>>,
@@ -119,7 +119,7 @@ impl<'a> Contest<'a> {
         self.candidates.iter().filter(|placement| placement.takes(self.template, self.holder))
     }
 
-    /// Whether the host's admission has checked this policy's author against the template's kind.
+    /// Whether the host's admission has checked this Placement's author against the template's kind.
     pub fn is_checked(&self, placement: &ResolvedPlacement) -> bool {
         let names = || placement.resources.iter().any(|it| !it.is_wildcard() && it.matches(self.template));
         placement.id.is_cluster_wide() || is_ordinary(&self.template.key.kind) || (names() && !self.is_bundled_grant())

@@ -52,7 +52,7 @@ fn strangers(field: &str, set: &ClusterSet, members: &[Arc<Member>]) -> Vec<Stri
 /// The names in the set that no member has, or else that it matches no member.
 fn in_set(field: &str, set: &ClusterSet, members: &[Arc<Member>]) -> Vec<String> {
     let mut found = strangers(field, set, members);
-    if found.is_empty() && !members.iter().any(|it| set.names(&it.name) && set.selects(&it.labels)) {
+    if found.is_empty() && !members.iter().any(|it| it.is_in(set)) {
         let real: BTreeSet<_> = members.iter().flat_map(|it| &it.labels).map(|(k, v)| format!("{k}={v}")).collect();
         let listed = set.selector.iter().flat_map(|it| &it.match_expressions);
         let listed = listed.flat_map(|it| it.values.iter().map(|value| (&it.key, value)));
@@ -64,7 +64,7 @@ fn in_set(field: &str, set: &ClusterSet, members: &[Arc<Member>]) -> Vec<String>
     found
 }
 
-/// The names in a policy's `clusters` and `replicas.preferences` that no member has.
+/// The names in a Placement's `clusters` and `replicas.preferences` that no member has.
 pub fn members(placement: &ResolvedPlacement, members: &[Arc<Member>]) -> Vec<String> {
     let rules = &placement.rules;
     let mut found = strangers("clusters", &rules.clusters.among, members);
@@ -77,9 +77,7 @@ pub fn members(placement: &ResolvedPlacement, members: &[Arc<Member>]) -> Vec<St
 /// The stages that name a stranger, or that no selected member is in.
 pub fn stages(placement: &ResolvedPlacement, members: &[Arc<Member>]) -> Vec<String> {
     let Some(rollout) = &placement.rules.rollout else { return Vec::new() };
-    let choice = &placement.rules.clusters;
-    let sets = || [&choice.among].into_iter().chain(&choice.standby);
-    let selected = members.iter().filter(|it| sets().any(|set| set.names(&it.name) && set.selects(&it.labels)));
+    let selected = members.iter().filter(|it| placement.sets().any(|set| it.is_in(set)));
     let filled: BTreeSet<_> = selected.map(|it| stage_of(rollout, &it.name, &it.labels)).collect();
     let mut all = Vec::new();
     for stage in &rollout.stages {
@@ -121,7 +119,7 @@ pub fn objects(
 
 /// The members and images in an Override's rules that match nothing. `outcomes` are what it did to each of its objects.
 pub fn rules<'a>(
-    override_policy: &OverridePolicy,
+    policy: &OverridePolicy,
     members: &[Arc<Member>],
     outcomes: impl IntoIterator<Item = &'a OverrideOutcome>,
 ) -> Vec<String> {
@@ -130,7 +128,7 @@ pub fn rules<'a>(
         images.entry(name).or_default().add(outcome);
     }
     let mut all = Vec::new();
-    for (index, (clusters, names)) in override_policy.rule_targets().enumerate() {
+    for (index, (clusters, names)) in policy.rule_targets().enumerate() {
         if *clusters != ClusterSet::default() {
             all.extend(in_set(&format!("rules[{index}].clusters"), clusters, members));
         }

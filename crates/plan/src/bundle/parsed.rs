@@ -134,14 +134,8 @@ impl ParsedBundle {
         let mut conditions = self.stored_status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
         let refusal = self.refusal();
         let reason = if refusal.is_some() { "Refused" } else { Condition::ACCEPTED };
-        conditions.set(Condition::new(
-            Condition::ACCEPTED,
-            refusal.is_none(),
-            reason,
-            refusal.unwrap_or_default(),
-            self.generation,
-            now,
-        ));
+        let (accepted, message) = (refusal.is_none(), refusal.unwrap_or_default());
+        conditions.set(Condition::new(Condition::ACCEPTED, accepted, reason, message, self.generation, now));
         BundleStatus {
             observed_generation: self.generation,
             conditions,

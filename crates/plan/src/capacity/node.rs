@@ -13,10 +13,10 @@ use crate::{
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Node {
     pub(super) name: Box<str>,
-    allocatable: Requests,
+    pub(super) allocatable: Requests,
     pub(super) labels: Labels,
     pub(super) taints: Box<[Taint]>,
-    ready: bool,
+    pub(super) ready: bool,
 }
 
 impl Node {
@@ -29,21 +29,6 @@ impl Node {
             taints: taints(&node["spec"]),
             ready: Conditions::of(node).with("Ready", "True").is_some(),
         }
-    }
-
-    /// What it offers to pods in all.
-    pub fn allocatable(&self) -> &Requests {
-        &self.allocatable
-    }
-
-    /// The value of one of its labels.
-    pub fn label(&self, key: &str) -> Option<&str> {
-        self.labels.get(key)
-    }
-
-    /// Whether its Ready condition is true.
-    pub fn is_ready(&self) -> bool {
-        self.ready
     }
 }
 

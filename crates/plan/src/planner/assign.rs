@@ -43,7 +43,7 @@ pub fn assign<'a>(
     };
     match size(&mut members) {
         Ok((replicas, unplaced)) => Ok(Assignments { members, replicas, unplaced }),
-        Err(verdict) => Err(Stop { verdict, members }),
+        Err(verdict) => Err(Stop(verdict, members)),
     }
 }
 

@@ -21,16 +21,16 @@ pub struct PlanContext<'a> {
     pub wake: Cell<Option<Time>>,
 }
 
-/// A template with the policy that governs it.
+/// A template with the Placement that governs it.
 #[derive(Clone, Copy)]
 pub struct Placed<'a> {
     pub template: &'a Template,
     pub placement: &'a ResolvedPlacement,
-    /// What the policy's author is known to be allowed to do with it.
+    /// What the Placement's author is known to be allowed to do with it.
     pub access: Access,
-    /// The policy does not select the template, but something that refers to it.
+    /// The template is placed as a dependency of an object that the Placement selects.
     pub implied: bool,
-    /// The template was deleted, and is one that some member's revision still has.
+    /// The template was deleted, but some member's revision still has it.
     pub is_remnant: bool,
 }
 

@@ -24,7 +24,7 @@ const PULL_SECRETS: &str = "/imagePullSecrets";
 pub fn step(cx: &PlanContext, placed: Placed, member: &Assignment, intact: &mut Vec<IntactFields>) -> Step {
     let mut step =
         match (&member.entry.outcome, member.unknown().or_else(|| staged::withheld(placed, member)), member.ours()) {
-            // A copy that has not been listed yet may tell more about a failure than the record does.
+            // A copy that has not been listed yet may tell more about a failure than the Propagation does.
             (Some(outcome), unknown, None) => {
                 Step { provisional: unknown.is_some_and(|unknown| unknown.provisional), ..finished(member, outcome) }
             }

@@ -14,7 +14,7 @@ use crate::{
     placement::{ResolvedPlacement, Subject},
 };
 
-/// Whether the dependencies of this policy's objects include this one.
+/// Whether the dependencies of this Placement's objects include this one.
 pub fn brings(placement: &ResolvedPlacement, subject: Subject) -> bool {
     placement.rules.dependencies != Some(false)
         && !placement.rules.release

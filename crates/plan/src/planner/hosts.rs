@@ -52,7 +52,7 @@ fn corrected(input: &Input, propagation: Option<&PropagationSpec>, at: &MemberOb
 
 /// Records no share where another host's copy stands, so that once it is reclaimed it counts for what it runs.
 pub fn leave_unrecorded(cx: &PlanContext, members: &mut [Assignment]) {
-    for member in members.iter_mut().filter(|member| member.other_host().is_some()) {
+    for member in members.iter_mut().filter(|it| it.other_host().is_some()) {
         member.set_recorded(member.recorded && cx.kind_rules.sizing == Sizing::Job && member.old.is_some());
     }
 }

@@ -18,7 +18,7 @@ use crate::{
     output::{Rejection, Verdict},
 };
 
-/// Has a template that came from a backup, with a new UID, go on with the run that it had there.
+/// A template from a backup has a new UID. Maps it to its earlier run, so that the Job does not run again.
 pub fn resume(cx: &PlanContext, placed: Placed, spec: &mut PropagationSpec) {
     let uid = &*placed.template.uid;
     let newest_first = || {
@@ -79,8 +79,7 @@ pub fn restart(cx: &PlanContext, placed: Placed, spec: &PropagationSpec, members
 
 /// The template's `run` once it has ended in any member, and else nothing.
 pub fn ended_run(cx: &PlanContext, run: &str, members: &[Selection]) -> String {
-    let ended =
-        members.iter().any(|member| !member.superseded && member.entry.outcome.is_some() && member.entry.run == run);
+    let ended = members.iter().any(|it| !it.superseded && it.entry.outcome.is_some() && it.entry.run == run);
     if ended || has_ended(cx, run) { run.to_owned() } else { String::new() }
 }
 
@@ -95,16 +94,14 @@ pub fn share(
     run: &str,
     members: &mut [Assignment],
 ) -> Result<(Option<ReplicaRecord>, u32), Verdict> {
-    let started = |member: &Assignment| member.old.is_some() && !member.superseded;
+    let started = |it: &Assignment| it.old.is_some() && !it.superseded;
     let was = cx.old.and_then(|old| old.replicas);
     let mut restored = cx.old.iter().flat_map(|old| &old.clusters).filter(|entry| entry.restored);
-    let absent = restored.find(|entry| members.iter().all(|member| *member.name() != entry.name));
+    let absent = restored.find(|entry| members.iter().all(|it| *it.name() != entry.name));
     if members.iter().any(started) {
-        let runs = || {
-            members.iter().filter(|member| started(member) && (member.is_selected() || member.entry.outcome.is_some()))
-        };
-        let finished = runs().next().is_some() && runs().all(|member| member.entry.outcome.is_some());
-        for member in members.iter_mut().filter(|member| !member.superseded) {
+        let runs = || members.iter().filter(|it| started(it) && (it.is_selected() || it.entry.outcome.is_some()));
+        let finished = runs().next().is_some() && runs().all(|it| it.entry.outcome.is_some());
+        for member in members.iter_mut().filter(|it| !it.superseded) {
             member.share = member.entry.replicas.unwrap_or(0);
             // A duplicate that was away while the others ran still gets its turn, unless it was selected afterwards.
             let excluded = was.is_some() || ((finished || absent.is_some()) && member.ours().is_none());
@@ -121,7 +118,7 @@ pub fn share(
     }
     if has_ended(cx, run) {
         // A member that is joined again may still have its copy.
-        for member in members.iter_mut().filter(|member| member.is_selected()) {
+        for member in members.iter_mut().filter(|it| it.is_selected()) {
             match member.ours() {
                 None => exclude(member),
                 Some(copy) if was.is_some() => assign(member, copy.live.completions),
@@ -146,29 +143,29 @@ pub fn share(
         return Err(refuse("each member would run the same indexes"));
     }
     let total = number(&spec["completions"]).ok_or_else(|| refuse("without completions, its pods end together"))?;
-    if members.iter().any(|member| (member.is_selected() || member.superseded) && member.is_awaited()) {
+    if members.iter().any(|it| (it.is_selected() || it.superseded) && it.is_awaited()) {
         return Err(Verdict::Waiting);
     }
-    if members.iter().any(|member| member.is_selected() && member.ours().is_some()) {
-        // The record was lost. The copies say what each member was given.
-        for member in members.iter_mut().filter(|member| member.is_selected()) {
+    if members.iter().any(|it| it.is_selected() && it.ours().is_some()) {
+        // The Propagation was lost. The copies say what each member was given.
+        for member in members.iter_mut().filter(|it| it.is_selected()) {
             assign(member, member.ours().map_or(0, |copy| copy.live.completions));
         }
         return Ok((Some(divided(total)), 0));
     }
-    let by_room = rules.mode == ReplicaMode::Capacity;
-    members.iter_mut().for_each(|member| member.wants_capacity = by_room && member.is_selected() && member.is_open());
-    if members.iter().any(|member| member.wants_capacity && member.observed.capacity == ObservedCapacity::Listing) {
+    let by_capacity = rules.mode == ReplicaMode::Capacity;
+    members.iter_mut().for_each(|it| it.wants_capacity = by_capacity && it.is_selected() && it.is_open());
+    if members.iter().any(|it| it.wants_capacity && it.observed.capacity == ObservedCapacity::Listing) {
         return Err(Verdict::Waiting);
     }
-    // Completions can wait for room, so it sets their weights but no bound, and where there is none it sets nothing.
-    let rooms: Vec<_> = members.iter().filter(|member| member.wants_capacity).filter_map(limits::room).collect();
-    let usual_room = limits::usual(&rooms);
+    // Completions can wait, so capacity is a weight and not a limit. If no member has any, it is ignored.
+    let known: Vec<_> = members.iter().filter(|it| it.wants_capacity).filter_map(limits::capacity).collect();
+    let usual = limits::usual(&known);
     let room = |member: &Assignment| {
-        if rooms.iter().any(|room| *room > 0) { limits::room(member).unwrap_or(usual_room) } else { 1 }
+        if known.iter().any(|room| *room > 0) { limits::capacity(member).unwrap_or(usual) } else { 1 }
     };
-    let hold = members.iter().any(|member| member.superseded && member.is_known());
-    let mut takers: Vec<_> = members.iter_mut().filter(|member| member.is_selected()).collect();
+    let hold = members.iter().any(|it| it.superseded && it.is_known());
+    let mut takers: Vec<_> = members.iter_mut().filter(|it| it.is_selected()).collect();
     let mut claims: Vec<_> = (takers.iter())
         .map(|member| {
             let given = preference(rules, member);

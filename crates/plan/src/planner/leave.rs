@@ -1,7 +1,10 @@
 //! Copies that are not wanted where they are: kept, removed, or reported as strays. Apart from a Job's own TTL, this is
 //! the only place that deletes.
 
-use muster_api::{CopyState, Displacement, LeaveCause, Leaving, OnDelete, Presence, ResourceRef, Stray, Time};
+use muster_api::{
+    CopyState, Displacement, LeaveCause, Leaving, MemberName, OnDelete, Presence, PropagationSpec, ResourceRef, Stray,
+    Time,
+};
 
 use super::{
     context::{Placed, PlanContext},
@@ -16,52 +19,52 @@ use crate::{
     placement::ResolvedPlacement,
 };
 
-#[derive(Clone, Copy)]
-pub struct Terms {
-    pub on_delete: Option<OnDelete>,
-    /// The policy is suspended.
-    pub suspended: bool,
-    pub divided: bool,
-}
-
-/// The selected members that a serving copy has to wait for.
-pub struct Awaited {
+/// What every copy that leaves is subject to.
+pub struct Terms<'a> {
+    cx: &'a PlanContext<'a>,
+    on_delete: Option<OnDelete>,
+    /// The Placement is suspended.
+    suspended: bool,
+    divided: bool,
+    /// Some selected member's copy is ready.
     any_ready: bool,
-    /// Each that is not ready, and when it was selected.
-    unready: Vec<(String, Time)>,
-    /// A name in `clusters.names` that no member has. It may be a slip for one that has lost its place.
-    stranger: Option<String>,
+    /// Each selected member whose copy is not ready, and when it was selected.
+    unready: Vec<(MemberName, Time)>,
+    /// A name in `clusters.names` that no member has. It may be a misspelling of the member that was deselected.
+    stranger: Option<&'a MemberName>,
 }
 
-impl Awaited {
+impl<'a> Terms<'a> {
+    /// `steps` are those of the members that stay.
     pub fn new(
-        cx: &PlanContext,
+        cx: &'a PlanContext<'a>,
+        placement: Option<&'a ResolvedPlacement>,
+        spec: &PropagationSpec,
         members: &[Assignment],
         steps: &[Option<Step>],
-        terms: Terms,
-        placement: Option<&ResolvedPlacement>,
     ) -> Self {
-        let serves = |member: &Assignment| member.is_selected() && (member.role != Role::Standby || member.share > 0);
-        let is_ready = |member: &Assignment, step: &Step| step.is_ready() && !member.observed.busy;
-        let staying = members.iter().zip(steps).filter(|(member, _)| serves(member) && !terms.divided);
-        let staying: Vec<_> = staying.filter_map(|(member, step)| Some((member, step.as_ref()?))).collect();
-        let since = |member: &Assignment| member.old.map_or(cx.input.now, |old| old.since);
-        let unready =
-            staying.iter().filter(|(member, step)| !is_ready(member, step) && (step.counted || member.is_suspended()));
+        let divided = spec.replicas.is_some_and(|replicas| replicas.divided);
+        let serves = |it: &Assignment| !divided && it.is_selected() && (it.role != Role::Standby || it.share > 0);
+        let is_ready = |it: &Assignment, step: &Step| step.is_ready() && !it.observed.busy;
+        let mut staying =
+            members.iter().zip(steps).filter_map(|(it, step)| Some((it, step.as_ref().filter(|_| serves(it))?)));
+        let unready = staying.clone().filter(|(it, step)| !is_ready(it, step) && (step.counted || it.is_suspended()));
         Self {
-            stranger: placement
-                .and_then(|it| it.strangers(|name| members.iter().any(|member| member.name() == name)).next())
-                .map(|it| it.to_string()),
-            any_ready: staying.iter().any(|(member, step)| is_ready(member, step) && step.counted),
-            unready: unready.map(|(member, _)| (member.name().to_string(), since(member))).collect(),
+            cx,
+            on_delete: spec.on_delete,
+            suspended: placement.is_some_and(|it| it.rules.suspend),
+            divided,
+            any_ready: staying.any(|(it, step)| is_ready(it, step) && step.counted),
+            unready: unready.map(|(it, _)| (it.name().clone(), it.old.map_or(cx.input.now, |old| old.since))).collect(),
+            stranger: placement.and_then(|it| it.strangers(|name| members.iter().any(|it| it.name() == name)).next()),
         }
     }
 
     /// A member that was selected well before this one was deselected is no replacement, unless nothing else is ready.
     /// A pick may have given way to one that is returning, so it waits for all.
-    fn reason(&self, cx: &PlanContext, leaving: &Leaving) -> Option<String> {
-        let is_new =
-            |since: Time| leaving.cause == LeaveCause::Replaced || since.after(cx.input.removal_delay) >= leaving.since;
+    fn awaited(&self, leaving: &Leaving) -> Option<String> {
+        let delay = self.cx.input.removal_delay;
+        let is_new = |since: Time| leaving.cause == LeaveCause::Replaced || since.after(delay) >= leaving.since;
         let (name, _) = self.unready.iter().find(|(_, since)| is_new(*since) || !self.any_ready)?;
         Some(format!("waits for the copy in {name} to be ready"))
     }
@@ -106,22 +109,17 @@ fn kept(member: &Assignment, message: &str) -> Step {
     }
 }
 
-/// Whether the record answers for this copy. One that was restored from a backup does not.
+/// Whether the Propagation answers for this copy. One that was restored from a backup does not.
 fn vouches(cx: &PlanContext, member: &Assignment, copy: &ManagedCopy) -> bool {
     let named = member.entry.leaving.as_ref().is_some_and(|leaving| *leaving.copy == *copy.live.uid);
     named || copy.written_under(cx.propagation_uid())
 }
 
-pub fn leave(
-    cx: &PlanContext,
-    member: &mut Assignment,
-    cause: LeaveCause,
-    terms: Terms,
-    awaited: &Awaited,
-) -> Option<Step> {
+pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Option<Step> {
+    let cx = terms.cx;
     let unselected = is_unselected(cause);
     if member.is_empty() || (member.old.is_none() && member.ours().is_none()) {
-        // These two must be remembered without a copy: to go back after a drain, and never to run a Job twice.
+        // An entry outlives its copy after a drain, so that the work can return, and after a Job, so it runs once.
         let drained = member.entry.displaced == Some(Displacement::Drain) && !member.cluster.spec.taints.is_empty();
         member.set_recorded(member.recorded && unselected && (drained || member.entry.outcome.is_some()));
         member.entry_mut().leaving = None;
@@ -140,8 +138,7 @@ pub fn leave(
         return Some(member.unknown().unwrap_or_else(|| kept(member, "kept for when the member is selected again")));
     }
     // The next revision, or a rollback, may want it again, and would meet a released copy as a conflict.
-    let is_released =
-        |copy: &ManagedCopy| matches!(removal_action(cx, member, copy, cause, terms), Action::Release { .. });
+    let is_released = |copy: &ManagedCopy| matches!(removal_action(terms, member, copy, cause), Action::Release { .. });
     if cause == LeaveCause::NotInRevision && member.ours().is_some_and(|copy| is_released(copy)) {
         member.entry_mut().leaving = None;
         return Some(Step { behind: true, ..kept(member, "kept, although the member's revision does not have it") });
@@ -217,11 +214,11 @@ pub fn leave(
             removing(&format!("; it stays until {}", leaving.since.after(cx.input.removal_delay)))
         }
         _ if users.is_some() => removing("; it waits for the copies that refer to it to leave"),
-        (_, Some(copy)) => match replacement(cx, member, copy, &leaving, terms, awaited) {
+        (_, Some(copy)) => match replacement(terms, member, copy, &leaving) {
             Some(reason) => removing(&format!("; it {reason}")),
             None if !exempt && !leaving.approved && removal != RemovalDecision::Open => removing(""),
             None if !vouches(cx, member, copy) => removing(""),
-            None => Step { action: removal_action(cx, member, copy, cause, terms), ..removing("") },
+            None => Step { action: removal_action(terms, member, copy, cause), ..removing("") },
         },
     };
     let serves = accompanies(cx, member, &leaving);
@@ -229,19 +226,12 @@ pub fn leave(
 }
 
 /// What a copy that serves still waits for.
-fn replacement(
-    cx: &PlanContext,
-    member: &Assignment,
-    copy: &ManagedCopy,
-    leaving: &Leaving,
-    terms: Terms,
-    awaited: &Awaited,
-) -> Option<String> {
+fn replacement(terms: &Terms, member: &Assignment, copy: &ManagedCopy, leaving: &Leaving) -> Option<String> {
     let vitals = &copy.live.vitals;
     let serves = vitals.replicas.map_or(vitals.health == Health::Ready, |replicas| replicas.ready > 0);
-    if let Some(name) = awaited.stranger.as_ref().filter(|_| member.role == Role::Out(Rejection::NotNamed)) {
+    if let Some(name) = terms.stranger.filter(|_| member.role == Role::Out(Rejection::NotNamed)) {
         Some(format!("waits for {name}, which clusters.names lists and is not a member"))
-    } else if accompanies(cx, member, leaving) {
+    } else if accompanies(terms.cx, member, leaving) {
         Some("waits for the workloads of its Placement to leave".to_owned())
     } else if member.lingers && leaving.cause == LeaveCause::TemplateDeleted {
         Some("waits for what referred to it to finish rolling".to_owned())
@@ -254,7 +244,7 @@ fn replacement(
     } else if terms.divided {
         (member.deficit > 0).then(|| format!("waits for {} more replicas to be ready elsewhere", member.deficit))
     } else {
-        awaited.reason(cx, leaving)
+        terms.awaited(leaving)
     }
 }
 
@@ -265,13 +255,8 @@ fn accompanies(cx: &PlanContext, member: &Assignment, leaving: &Leaving) -> bool
     leaving.cause == LeaveCause::Deselected && !is_workload && has_workloads
 }
 
-fn removal_action(
-    cx: &PlanContext,
-    member: &Assignment,
-    copy: &ManagedCopy,
-    cause: LeaveCause,
-    terms: Terms,
-) -> Action {
+fn removal_action(terms: &Terms, member: &Assignment, copy: &ManagedCopy, cause: LeaveCause) -> Action {
+    let cx = terms.cx;
     let target = (&copy.live).into();
     // Under a rollout, a deleted template leaves each member's revision. So does one that is merely rolled back.
     let was_deleted = cause == LeaveCause::TemplateDeleted
@@ -305,18 +290,14 @@ fn may_return(cause: LeaveCause) -> bool {
 }
 
 /// Whether a deselection takes the copy, now or once what refers to it has gone. A drain, a failover and a smaller
-/// `count` replace a member that still fits, so they are no slip of a label.
+/// `count` replace a member that still fits, so they do not count: a mistyped label cannot cause them.
 pub fn is_deselected(cx: &PlanContext, placed: Option<Placed>, member: &Assignment, step: &Step) -> bool {
     // A dependency that is held with what refers to it counts as it did before.
     if let Some(leaving) = member.entry.leaving.as_ref().filter(|it| it.cause != LeaveCause::Unreferenced) {
         return step.leaving && leaving.cause == LeaveCause::Deselected;
     }
-    let cluster = member.cluster;
-    let fits = |placement: &ResolvedPlacement| {
-        let choice = &placement.rules.clusters;
-        choice.standby.iter().chain([&choice.among]).any(|set| set.names(&cluster.name) && set.selects(&cluster.labels))
-    };
-    let mut dependents = cx.input.related.dependents.iter().filter(|need| need.member == cluster.name);
+    let fits = |placement: &ResolvedPlacement| placement.sets().any(|set| member.cluster.is_in(set));
+    let mut dependents = cx.input.related.dependents.iter().filter(|need| need.member == *member.name());
     let only_follows = member.wanted == Wanted::Follows && placed.is_some_and(|it| it.implied || !fits(it.placement));
     only_follows
         && !cx.kind_rules.is_data
@@ -324,7 +305,7 @@ pub fn is_deselected(cx: &PlanContext, placed: Option<Placed>, member: &Assignme
         && dependents.all(|need| need.placement.as_deref().is_some_and(|placement| !fits(placement)))
 }
 
-/// A copy that the record does not answer for, and that this plan does not take back.
+/// A copy that the Propagation does not answer for, and that this plan does not take back.
 pub fn stray(cx: &PlanContext, member: &Assignment, verdict: &Verdict) -> Option<Stray> {
     let copy = member.ours().filter(|copy| !copy.live.terminating)?;
     let decided = !matches!(verdict, Verdict::Frozen(_) | Verdict::Waiting | Verdict::Refused(_));

@@ -10,14 +10,14 @@ use crate::input::ObservedCapacity;
 const UNSCHEDULABLE_AFTER: Duration = Duration::from_secs(60);
 
 /// How many of the workload's pods the member seems able to run in all.
-pub fn room(member: &Assignment) -> Option<u32> {
+pub fn capacity(member: &Assignment) -> Option<u32> {
     let ObservedCapacity::Known(fit) = &member.observed.capacity else { return None };
     Some(fit.scheduled.saturating_add(fit.free?))
 }
 
 /// What a member whose room is unknown counts for, beside members with these.
-pub fn usual(rooms: &[u32]) -> u32 {
-    (rooms.iter().map(|room| u64::from(*room)).sum::<u64>() / rooms.len().max(1) as u64).max(1) as u32
+pub fn usual(known: &[u32]) -> u32 {
+    (known.iter().map(|room| u64::from(*room)).sum::<u64>() / known.len().max(1) as u64).max(1) as u32
 }
 
 /// Whether its controller should have made more pods than it has. Pods that start one at a time are not late.
@@ -41,7 +41,7 @@ pub fn review(cx: &PlanContext, rules: &ReplicaRules, total: u32, member: &mut A
     else {
         return;
     };
-    let room = room(member).unwrap_or(0);
+    let room = capacity(member).unwrap_or(0);
     let patience = rules.unschedulable_after.map_or(UNSCHEDULABLE_AFTER, |after| after.0);
     let waiting = fit.stuck_since.into_iter().chain(fit.starved_since.filter(|_| is_starved(member))).min();
     let overdue = fit.scheduled < live.desired && waiting.is_some_and(|since| cx.is_past(since.after(patience)));

@@ -23,35 +23,32 @@ pub fn pace(
         member.yields = yields(member, count, replicas);
     }
     let was = cx.old.and_then(|old| old.replicas).map_or(replicas.total, |was| was.total);
-    let lost: u64 = members.iter().map(|member| u64::from(member.before.saturating_sub(member.share))).sum();
-    let gained: u64 = members.iter().map(|member| u64::from(member.share.saturating_sub(member.before))).sum();
+    let lost: u64 = members.iter().map(|it| u64::from(it.before.saturating_sub(it.share))).sum();
+    let gained: u64 = members.iter().map(|it| u64::from(it.share.saturating_sub(it.before))).sum();
     // A smaller count is the user's wish, and is carried out at once.
     let is_move = if replicas.divided {
         (lost > 0 && gained > 0) || lost > was.saturating_sub(replicas.total).into()
     } else {
-        replicas.total > 0
-            && members.iter().any(|member| member.before > 0 && member.share == 0 && member.fixed != Some(0))
+        replicas.total > 0 && members.iter().any(|it| it.before > 0 && it.share == 0 && it.fixed != Some(0))
     };
     if was != replicas.total {
-        members.iter_mut().for_each(|member| member.entry_mut().carried = None);
+        members.iter_mut().for_each(|it| it.entry_mut().carried = None);
     }
     if is_move && gained > 0 {
         carry(members, lost.max(gained));
     }
     // A member that returns from a failover still runs its old share, and gives that up like any other.
-    let returns =
-        |member: &Assignment| member.old.is_some_and(|old| old.displaced == FAILED_OVER) && !is_written_off(member);
+    let returns = |it: &Assignment| it.old.is_some_and(|old| old.displaced == FAILED_OVER) && !is_written_off(it);
     replicas.moving |= is_move || members.iter().any(returns);
-    members.iter_mut().filter(|member| member.share == 0).for_each(|member| member.entry_mut().carried = None);
+    members.iter_mut().filter(|it| it.share == 0).for_each(|it| it.entry_mut().carried = None);
 
-    let selected = || members.iter().filter(|member| member.is_selected());
-    let dependents = selected().map(|member| u64::from(need(member)));
-    let is_fixed = selected().any(|member| member.fixed.is_some() && member.share > 0);
-    let homeless =
-        selected().map(|member| member.share).fold(if is_fixed { 0 } else { replicas.total }, u32::saturating_sub);
+    let selected = || members.iter().filter(|it| it.is_selected());
+    let dependents = selected().map(|it| u64::from(need(it)));
+    let is_fixed = selected().any(|it| it.fixed.is_some() && it.share > 0);
+    let homeless = selected().map(|it| it.share).fold(if is_fixed { 0 } else { replicas.total }, u32::saturating_sub);
     let required =
         if replicas.divided { dependents.sum() } else { dependents.max().unwrap_or(0) } + u64::from(homeless);
-    let ready: u64 = selected().map(|member| u64::from(arrived(member))).sum();
+    let ready: u64 = selected().map(|it| u64::from(arrived(it))).sum();
     let deficit = u32::try_from(required.saturating_sub(ready)).unwrap_or(u32::MAX);
 
     let mut uncovered = if replicas.moving { deficit } else { 0 };
@@ -84,7 +81,7 @@ pub fn pace(
         member.command = (!leave_alone).then_some(bounds.map_or(need + kept, |bounds| bounds.fit(need)));
     }
     replicas.moving &= !settled;
-    for member in members.iter_mut().filter(|member| !replicas.moving && member.observed.autoscaled == Some(true)) {
+    for member in members.iter_mut().filter(|it| !replicas.moving && it.observed.autoscaled == Some(true)) {
         if member.command.is_none() && !must_start(member) {
             member.entry_mut().carried = None;
         }
@@ -151,14 +148,14 @@ fn carry(members: &mut [Assignment], shares_moved: u64) {
         |size: u64, part: u32, whole: u64| u32::try_from((size * u64::from(part)).div_ceil(whole)).unwrap_or(u32::MAX);
     let restoring = is_restoring(members);
     let mut moved = 0;
-    for donor in members.iter_mut().filter(|member| member.share < member.before) {
+    for donor in members.iter_mut().filter(|it| it.share < it.before) {
         let size = real_size(donor);
         let given = part(size.into(), donor.before - donor.share, donor.before.into());
         moved += u64::from(given);
         let left = size.saturating_sub(given);
         donor.entry_mut().carried = Some(left).filter(|left| *left > donor.share && !donor.yields && !restoring);
     }
-    for taker in members.iter_mut().filter(|member| member.share > member.before && (member.yields || !restoring)) {
+    for taker in members.iter_mut().filter(|it| it.share > it.before && (it.yields || !restoring)) {
         let gain = part(moved.min(u32::MAX.into()), taker.share - taker.before, shares_moved);
         let size = real_size(taker).saturating_add(gain).max(taker.share);
         taker.entry_mut().carried = Some(size).filter(|size| *size > taker.share || (taker.yields && taker.before > 0));

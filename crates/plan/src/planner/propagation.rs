@@ -61,16 +61,16 @@ pub fn admit(cx: &PlanContext, placed: Placed, spec: &mut PropagationSpec) -> Re
     Ok(())
 }
 
-/// Remembers the policy's `onDelete`. Only a policy that governs the template, and says so, makes deletion more likely.
+/// Remembers the Placement's `onDelete`. Only one that governs the template, and says so, makes deletion more likely.
 pub fn note_on_delete(cx: &PlanContext, decision: &Decision, spec: &mut PropagationSpec) {
     let Some(placement) = decision.placement else { return };
     let given = placement.rules.on_delete.filter(|given| *given != OnDelete::Orphan || !spec.orphan_refused);
-    if decision.governs {
+    if decision.plan.placement.is_some() {
         let is_successor = cx.old.and_then(|old| old.placement.as_ref()).is_some_and(|old| placement.id != old.into());
         let was_orphan = spec.on_delete == Some(OnDelete::Orphan) && (is_successor || spec.on_delete_inherited);
         spec.on_delete_inherited = given.is_none() && was_orphan;
         spec.on_delete = given.or(spec.on_delete.filter(|_| was_orphan));
-    } else if decision.verdict == Verdict::Deleted
+    } else if decision.plan.verdict == Verdict::Deleted
         && (given == Some(OnDelete::Orphan) || spec.on_delete == Some(OnDelete::Delete))
     {
         // It may have been edited while muster was down, or may have stopped selecting the template long ago.
@@ -94,12 +94,13 @@ pub fn finish(
     spec.clusters.extend(members.into_iter().filter(|it| it.recorded).map(|it| it.rendered.selection.entry));
     restore::finish(cx, waiting, &mut spec);
 
-    let is_frozen = matches!(decision.verdict, Verdict::Frozen(_)) && cx.old.is_some();
+    let is_frozen = matches!(decision.plan.verdict, Verdict::Frozen(_)) && cx.old.is_some();
     let has_run =
         matches!(cx.input.template, Presence::Present(template) if spec.run_of(&template.uid) == spec.ended_run);
     let has_run = !spec.ended_run.is_empty() && (has_run || (spec.restored && restore::is_awaited(cx, &spec)));
-    let wanted = !spec.clusters.is_empty() || (!decision.releases() && (decision.governs || is_frozen || has_run));
+    let wanted = !spec.clusters.is_empty()
+        || (!decision.releases() && (decision.plan.placement.is_some() || is_frozen || has_run));
     // A Propagation without members is worth keeping, but a new one can wait until there is a member to put in it.
-    let early = cx.old.is_none() && decision.verdict == Verdict::Waiting;
+    let early = cx.old.is_none() && decision.plan.verdict == Verdict::Waiting;
     (wanted && !early).then_some(spec)
 }

@@ -13,7 +13,7 @@ use super::{
 use crate::{
     content::Content,
     input::Overrides,
-    json::{cut, number, put},
+    json::{child, cut, number, put},
     output::{OverrideOutcome, Verdict},
     overrides::{OverrideId, OverridePolicy, selecting},
     references::references,
@@ -34,7 +34,7 @@ pub fn render<'a>(
     let present =
         selecting(overrides.candidates, cx.subject(placed.template), cx.input.holder, placed.placement.enforced);
     let mut outcomes: Vec<_> = present.iter().map(|it| OverrideOutcome::new(it.id.clone())).collect();
-    for member in members.iter_mut().filter(|member| member.is_selected()) {
+    for member in members.iter_mut().filter(|it| it.is_selected()) {
         let (mut selecting, mut labels) = (&present, *overrides);
         if let Pin::At(revision, pinned) = member.pin {
             member.behind = placed.is_remnant || !pinned.is_like(&cx.input.key.kind, placed.template, &present);
@@ -58,7 +58,7 @@ pub fn render<'a>(
             ));
         }
     }
-    for member in members.iter_mut().filter(|member| member.may_have_run) {
+    for member in members.iter_mut().filter(|it| it.may_have_run) {
         let why = "it had started when the backup was taken and its copy is gone, so it may have finished; create the \
                    Job anew to run it again";
         member.blocked = Some(why.into());
@@ -94,9 +94,9 @@ fn apply<'a>(
     replicas_at.inspect(|pointer| put(&mut manifest, pointer, UNSET.into()));
     let mut applied = Vec::new();
     for policy in selecting {
-        // One that only an earlier revision has is not there to be told.
-        let mut unheard = OverrideOutcome::new(policy.id.clone());
-        let outcome = outcomes.iter_mut().find(|outcome| outcome.id == policy.id).unwrap_or(&mut unheard);
+        // An Override that only an earlier revision has gets no report.
+        let mut unreported = OverrideOutcome::new(policy.id.clone());
+        let outcome = outcomes.iter_mut().find(|outcome| outcome.id == policy.id).unwrap_or(&mut unreported);
         let changed = policy.apply_noting(&mut manifest, &cluster.name, &cluster.labels, outcome).and_then(|changed| {
             match replicas_at.and_then(|pointer| manifest.pointer(pointer)).map(number) {
                 None | Some(Some(UNSET)) => Ok(changed),
@@ -122,11 +122,7 @@ fn apply<'a>(
         let count = replicas_at.and_then(|pointer| cut(&mut manifest, pointer));
         member.fixed = count.as_ref().and_then(number).filter(|count| *count != UNSET);
         member.references = Some(references(&cx.input.key.kind, &manifest));
-        put(
-            &mut manifest,
-            &format!("/metadata/annotations/{}", labels::OVERRIDES.replace('/', "~1")),
-            Value::from(applied.join(",")),
-        );
+        put(&mut manifest, &child("/metadata/annotations", labels::OVERRIDES), applied.join(",").into());
         member.content = Some(Content::new(&manifest, template.content.replicas_at.clone()));
     }
     Ok(())

@@ -20,7 +20,7 @@ const LONGEST_RESTORE: Duration = Duration::from_secs(3600);
 /// How long such a Placement's Jobs wait for their Propagations, which a tool that goes by the alphabet brings later.
 const JOB_GRACE: Duration = Duration::from_secs(30);
 
-/// The record with its entries marked as restored, if this is the first plan since it came from a backup.
+/// The Propagation with its entries marked as restored, if this is the first plan since it came from a backup.
 pub fn recognise(input: &Input) -> Option<PropagationSpec> {
     let propagation = input.propagation.filter(|propagation| is_from_backup(input, propagation))?;
     let mut spec =
@@ -67,7 +67,7 @@ pub fn waiting_entries(
     spec: &PropagationSpec,
     verdict: &Verdict,
 ) -> Vec<ClusterRecord> {
-    for member in members.iter_mut().filter(|member| member.entry.restored) {
+    for member in members.iter_mut().filter(|it| it.entry.restored) {
         let is_seen = member.is_known() && member.other_host().is_none();
         member.set_recorded(member.recorded && (is_seen || member.old.is_some() || member.entry.leaving.is_some()));
         let is_taken_back = member.ours().map_or(!member.may_have_run, |copy| copy.written_under(cx.propagation_uid()));
@@ -81,7 +81,7 @@ pub fn waiting_entries(
         }
         let tells = entry.ordinal.is_some() || entry.orphan || entry.kept || !entry.run.is_empty();
         let is_over = *verdict == Verdict::Deleted && !spec.restored;
-        let member = members.iter().find(|member| *member.name() == entry.name);
+        let member = members.iter().find(|it| *it.name() == entry.name);
         match member {
             _ if is_over || !(tells || vouches_for_unmarked) => false,
             Some(member) if member.recorded || member.old.is_some() || member.cluster.spec.leave.is_some() => false,
@@ -93,7 +93,7 @@ pub fn waiting_entries(
     cx.old.iter().flat_map(|old| &old.clusters).filter(waits).cloned().collect()
 }
 
-/// Adds the waiting entries. A Job's record gains its own UID with its next change, which costs no further write.
+/// Adds the waiting entries. A Job's Propagation gains its own UID with its next change, which costs no further write.
 pub fn finish(cx: &PlanContext, waiting: Vec<ClusterRecord>, spec: &mut PropagationSpec) {
     if !waiting.is_empty() {
         spec.clusters.extend(waiting);

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use muster_api::{ConflictPolicy, Displacement, LeaveCause, PropagationSpec, ReplicaMode, Taint, TaintEffect};
+use muster_api::{ConflictPolicy, Displacement, LeaveCause, PropagationSpec, ReplicaMode, TaintEffect};
 
 use super::{
     context::{Placed, PlanContext},
@@ -57,12 +57,12 @@ fn give_roles(cx: &PlanContext, placed: Placed, members: &mut [Selection]) -> Re
             (rules.conflict == ConflictPolicy::Adopt && may_adopt) || (placed.is_remnant && member.was_released());
         member.role = role(cx, placed, member);
     }
-    let has_own = members.iter().any(|member| member.role == Role::Active);
-    if !has_own && members.iter().all(|member| member.wanted != Wanted::Follows) {
-        let but = if members.iter().any(|member| member.role == Role::Standby) { " but its standby" } else { "" };
+    let has_own = members.iter().any(|it| it.role == Role::Active);
+    if !has_own && members.iter().all(|it| it.wanted != Wanted::Follows) {
+        let but = if members.iter().any(|it| it.role == Role::Standby) { " but its standby" } else { "" };
         return Err(Verdict::Unplaced(format!("{} selects no member{but}", placed.placement.id)));
     }
-    for member in members.iter_mut().filter(|member| member.is_suspended() && member.is_incumbent()) {
+    for member in members.iter_mut().filter(|it| it.is_suspended() && it.is_incumbent()) {
         if matches!(&member.role, Role::Out(rejection) if *rejection != Rejection::Leaving) {
             member.role = Role::Active;
         }
@@ -71,10 +71,10 @@ fn give_roles(cx: &PlanContext, placed: Placed, members: &mut [Selection]) -> Re
     if let Some(count) = rules.clusters.count.filter(|_| has_own) {
         keep_picks(cx, placed, count as usize, members)?;
     }
-    // Under a policy that selects no member, a copy is kept when nothing refers to it any more.
+    // Under a Placement that selects no member, a copy is kept when nothing refers to it any more.
     let may_leave = has_own || placed.implied;
-    members.iter_mut().filter(|member| !may_leave || hold_on_users(cx, member).is_none()).for_each(follow);
-    for member in members.iter_mut().filter(|member| member.is_selected()) {
+    members.iter_mut().filter(|it| !may_leave || hold_on_users(cx, it).is_none()).for_each(follow);
+    for member in members.iter_mut().filter(|it| it.is_selected()) {
         let cluster = member.cluster;
         member.recorded |= cluster.is_ready() && !member.is_suspended() && !rules.suspend;
         member.entry.leaving = None;
@@ -103,11 +103,10 @@ fn follow(member: &mut Selection) {
 
 fn role(cx: &PlanContext, placed: Placed, member: &Selection) -> Role {
     let (cluster, choice) = (member.cluster, &placed.placement.rules.clusters);
-    let home = cx.input.namespace.clone().present().filter(|_| cx.input.key.home().is_some());
-    let admitted = home.zip(cluster.spec.namespaces.as_ref()).is_none_or(|(home, only)| only.matches(&home.labels));
-    let standby = choice.standby.as_ref().is_some_and(|set| set.names(&cluster.name) && set.selects(&cluster.labels));
+    let admitted = cluster.admits(cx.subject(placed.template).home_labels.filter(|_| cx.input.key.home().is_some()));
+    let standby = choice.standby.as_ref().is_some_and(|set| cluster.is_in(set));
     let is_there = member.old.is_some() || member.ours().is_some();
-    Role::Out(match (&cluster.link.twin_of, untolerated(placed, member)) {
+    Role::Out(match (&cluster.link.twin_of, member.untolerated(placed)) {
         _ if cluster.spec.leave.is_some() => Rejection::Leaving,
         _ if cluster.link.is_host => Rejection::Host,
         (Some(other), _) if member.old.is_none() => Rejection::Twin(other.clone()),
@@ -121,24 +120,14 @@ fn role(cx: &PlanContext, placed: Placed, member: &Selection) -> Role {
     })
 }
 
-/// The strongest taint that the policy does not tolerate.
-fn untolerated<'a>(placed: Placed, member: &Selection<'a>) -> Option<&'a Taint> {
-    let tolerations = &placed.placement.rules.clusters.tolerations;
-    let taints = member.cluster.spec.taints.iter();
-    taints.filter(|taint| !tolerations.iter().any(|t| t.tolerates(taint))).max_by_key(|taint| taint.effect)
-}
-
 /// Traffic goes to the members that are not being drained, and to those on standby only while none of them can take it.
 pub fn direct_traffic(placed: Placed, members: &[Assignment], steps: &mut [Option<Step>]) {
     let takes = |member: &Selection, role: &Role| {
-        member.role == *role && untolerated(placed, member).is_none_or(|taint| taint.effect != TaintEffect::NoExecute)
+        member.role == *role && member.untolerated(placed).is_none_or(|taint| taint.effect != TaintEffect::NoExecute)
     };
     let is_up = |member: &Selection| !matches!(member.cluster.link.reach, Reach::Down { .. });
-    let role = if members.iter().any(|member| takes(member, &Role::Active) && is_up(member)) {
-        Role::Active
-    } else {
-        Role::Standby
-    };
+    let role =
+        if members.iter().any(|it| takes(it, &Role::Active) && is_up(it)) { Role::Active } else { Role::Standby };
     for (member, step) in members.iter().zip(steps) {
         step.iter_mut().for_each(|step| step.serves = takes(member, &role));
     }
@@ -159,10 +148,10 @@ fn mark_lost(cx: &PlanContext, placed: Placed, members: &mut [Selection]) {
     // A duplicate that is everywhere already has nowhere to go.
     let can_fail_over = divided || rules.clusters.count.is_some() || rules.clusters.standby.is_some();
     let after = failover_after(cx, placed).filter(|_| can_fail_over);
-    let steady_since = (members.iter().filter(|member| member.is_selected() && member.is_usable()))
-        .filter_map(|member| if let Reach::Ready { since } = member.cluster.link.reach { Some(since) } else { None })
+    let steady_since = (members.iter().filter(|it| it.is_selected() && it.is_usable()))
+        .filter_map(|it| if let Reach::Ready { since } = it.cluster.link.reach { Some(since) } else { None })
         .min();
-    for member in members.iter_mut().filter(|member| member.role == Role::Active && !member.is_suspended()) {
+    for member in members.iter_mut().filter(|it| it.role == Role::Active && !it.is_suspended()) {
         let was_failed = member.old.is_some_and(|old| old.displaced == Some(Displacement::Failover));
         let failed = after.is_some_and(|after| match &member.cluster.link.reach {
             _ if was_failed => !member.is_known(),
@@ -172,7 +161,7 @@ fn mark_lost(cx: &PlanContext, placed: Placed, members: &mut [Selection]) {
             }
             _ => false,
         });
-        if movable && untolerated(placed, member).is_some_and(|taint| taint.effect == TaintEffect::NoExecute) {
+        if movable && member.untolerated(placed).is_some_and(|taint| taint.effect == TaintEffect::NoExecute) {
             member.role = Role::Lost(Displacement::Drain);
         } else if failed {
             member.role = Role::Lost(Displacement::Failover);
@@ -180,29 +169,28 @@ fn mark_lost(cx: &PlanContext, placed: Placed, members: &mut [Selection]) {
     }
 }
 
-/// Narrows the selection to `count` members. The objects of one policy pick alike, so that they stay together.
+/// Narrows the selection to `count` members. The objects of one Placement pick alike, so that they stay together.
 fn keep_picks(cx: &PlanContext, placed: Placed, count: usize, members: &mut [Selection]) -> Result<(), Verdict> {
     let rules = &placed.placement.rules;
     let related = cx.input.related.picks.iter().find(|(id, _)| *id == placed.placement.id).map(|(_, picks)| picks);
-    let mut pool: Vec<_> =
-        members.iter_mut().filter(|member| matches!(member.role, Role::Active | Role::Lost(_))).collect();
-    let in_use = |picks: &&std::collections::BTreeSet<_>| pool.iter().any(|member| picks.contains(member.name()));
+    let mut pool: Vec<_> = members.iter_mut().filter(|it| matches!(it.role, Role::Active | Role::Lost(_))).collect();
+    let in_use = |picks: &&std::collections::BTreeSet<_>| pool.iter().any(|it| picks.contains(it.name()));
     let workloads = related.map(|picks| &picks.workloads).filter(in_use);
     let others = related.map(|picks| &picks.others).filter(in_use);
     if let Some(workloads) = workloads.filter(|_| !cx.is_workload(placed.template)) {
-        pool.iter_mut().filter(|member| !workloads.contains(member.name())).for_each(|member| unpick(member));
+        pool.iter_mut().filter(|it| !workloads.contains(it.name())).for_each(|it| unpick(it));
         return Ok(());
     }
 
     let may_return = |member: &Selection| {
         member.old.is_some_and(|old| match (old.displaced, &old.leaving) {
-            (Some(Displacement::Drain), _) => untolerated(placed, member).is_none(),
+            (Some(Displacement::Drain), _) => member.untolerated(placed).is_none(),
             (Some(Displacement::Failover), _) => rules.replicas.rebalance,
             (None, leaving) => leaving.as_ref().is_some_and(|leaving| leaving.cause == LeaveCause::Deselected),
         })
     };
-    let returns = |member: &Selection| may_return(member) && member.is_usable();
-    let holds = |member: &Selection| member.is_incumbent() || (member.old.is_none() && member.ours().is_some());
+    let returns = |it: &Selection| may_return(it) && it.is_usable();
+    let holds = |it: &Selection| it.is_incumbent() || (it.old.is_none() && it.ours().is_some());
     let active = |index: &usize| pool[*index].role == Role::Active;
     let mut holders: Vec<_> =
         (0..pool.len()).filter(active).filter(|i| holds(pool[*i]) && !returns(pool[*i])).collect();
@@ -215,25 +203,21 @@ fn keep_picks(cx: &PlanContext, placed: Placed, count: usize, members: &mut [Sel
     let matters = |member: &Selection| {
         !holds(member) && (holders.len() < count || (member.role == Role::Active && may_return(member)))
     };
-    if pool.iter().any(|member| member.is_awaited() && matters(member)) {
+    if pool.iter().any(|it| it.is_awaited() && matters(it)) {
         return Err(Verdict::Waiting);
     }
     if let Some(companions) = workloads.or(others).filter(|_| holders.is_empty()) {
-        holders = (0..pool.len())
-            .filter(active)
-            .filter(|i| companions.contains(pool[*i].name()) && pool[*i].is_usable())
-            .collect();
+        let joins = |i: &usize| companions.contains(pool[*i].name()) && pool[*i].is_usable();
+        holders = (0..pool.len()).filter(active).filter(joins).collect();
     }
-    let can_start = |member: &Selection| member.is_usable() && untolerated(placed, member).is_none();
+    let can_start = |it: &Selection| it.is_usable() && it.untolerated(placed).is_none();
     let eligible: Vec<_> =
         (0..pool.len()).filter(active).filter(|i| holders.contains(i) || can_start(pool[*i])).collect();
-    let candidates: Vec<_> = (eligible.iter())
-        .map(|i| Candidate {
-            member: pool[*i].name(),
-            domain: rules.clusters.spread_by.as_ref().and_then(|key| pool[*i].cluster.labels.get(key)).map(|v| &**v),
-            picked: holders.contains(i),
-        })
-        .collect();
+    let domain = |i: usize| {
+        rules.clusters.spread_by.as_ref().and_then(|key| pool[i].cluster.labels.get(key)).map(String::as_str)
+    };
+    let candidate = |i: &usize| Candidate { member: pool[*i].name(), domain: domain(*i), picked: holders.contains(i) };
+    let candidates: Vec<_> = eligible.iter().map(candidate).collect();
     let chosen = pick(&placed.placement.id.to_string(), count, &candidates);
     let mut picks: Vec<_> = eligible.into_iter().zip(chosen).filter_map(|(i, chosen)| chosen.then_some(i)).collect();
     // With nowhere to go, nothing changes.

@@ -27,17 +27,14 @@ pub fn apply_share_fields(
         Sizing::Ordinals => {
             ordinals(cx, placed, members, divided)?;
             let moving = replicas.is_some_and(|replicas| replicas.moving);
-            members
-                .iter_mut()
-                .filter(|member| member.is_selected())
-                .for_each(|member| retain_claims(placed, member, moving));
+            members.iter_mut().filter(|it| it.is_selected()).for_each(|it| retain_claims(placed, it, moving));
         }
         Sizing::Job if divided => parallelism(cx, placed, members),
         Sizing::Autoscaler => bounds(cx, placed, members),
         Sizing::None | Sizing::Replicas | Sizing::Job => {}
     }
     if let Some(suspend) = cx.kind_rules.suspend_at.filter(|_| !standby_runs(members)) {
-        for member in members.iter_mut().filter(|member| member.role == Role::Standby) {
+        for member in members.iter_mut().filter(|it| it.role == Role::Standby) {
             member.set_fields(placed, [(suspend, true.into())]);
         }
     }
@@ -47,9 +44,9 @@ pub fn apply_share_fields(
 /// A member's first ordinal is chosen once. Changing it would replace every pod, and part each from its volume.
 fn ordinals(cx: &PlanContext, placed: Placed, members: &mut [Assignment], divided: bool) -> Result<(), Verdict> {
     let base = number(&placed.template.content.manifest()["spec"]["ordinals"]["start"]).unwrap_or(0);
-    let saved = |member: &Assignment| member.backed_up().and_then(|entry| entry.ordinal);
-    let lacks_block = |member: &Assignment| (divided || saved(member).is_some()) && member.entry.ordinal.is_none();
-    for member in members.iter_mut().filter(|member| member.is_selected() && lacks_block(member)) {
+    let saved = |it: &Assignment| it.backed_up().and_then(|entry| entry.ordinal);
+    let lacks_block = |it: &Assignment| (divided || saved(it).is_some()) && it.entry.ordinal.is_none();
+    for member in members.iter_mut().filter(|it| it.is_selected() && lacks_block(it)) {
         // A copy that cannot be seen may be running at the template's ordinals.
         let unseen = member.old.is_some() && !member.is_known() && member.before > 0;
         let running = member.live().filter(|live| live.vitals.replicas.is_some_and(|r| r.desired > 0));
@@ -66,14 +63,14 @@ fn ordinals(cx: &PlanContext, placed: Placed, members: &mut [Assignment], divide
         )));
     }
     // A copy that is on its way out still has pods with its ordinals.
-    let running = members.iter().filter(|member| member.replicas().is_some_and(|replicas| replicas.desired > 0));
-    let running = running.filter_map(|member| Some(member.live()?.ordinal));
+    let running = members.iter().filter(|it| it.replicas().is_some_and(|replicas| replicas.desired > 0));
+    let running = running.filter_map(|it| Some(it.live()?.ordinal));
     let mut taken: Vec<_> = taken.into_iter().map(|(start, _)| start).chain(running).collect();
     // A member of a restored host may have volumes of its block, whether or not it can be seen or runs a pod.
     let restored = cx.old.iter().flat_map(|old| &old.clusters).filter(|entry| entry.restored);
     let reserved: Vec<_> = restored.filter_map(|entry| entry.ordinal).collect();
     let is_clear = |start: u32, others: &[u32]| others.iter().all(|other| other.abs_diff(start) >= ORDINAL_BLOCK);
-    for member in members.iter_mut().filter(|member| member.is_selected() && member.recorded) {
+    for member in members.iter_mut().filter(|it| it.is_selected() && it.recorded) {
         if lacks_block(member) && member.is_known() && !member.is_uninspected() {
             let mut blocks = (0..).map(|block: u32| base.saturating_add(block.saturating_mul(ORDINAL_BLOCK)));
             let former = cx.old.map(|old| &old.former_ordinals);
@@ -93,8 +90,8 @@ fn ordinals(cx: &PlanContext, placed: Placed, members: &mut [Assignment], divide
 
 /// A member that has left gets its ordinals back when it returns, and with them its claims.
 pub fn remember_ordinals(members: &[Assignment], former: &mut BTreeMap<String, u32>) {
-    former.retain(|name, _| members.iter().any(|member| **member.name() == **name));
-    for (member, start) in members.iter().filter_map(|member| Some((member, member.entry.ordinal?))) {
+    former.retain(|name, _| members.iter().any(|it| **it.name() == **name));
+    for (member, start) in members.iter().filter_map(|it| Some((it, it.entry.ordinal?))) {
         if member.recorded {
             former.remove(&**member.name());
         } else {
@@ -139,7 +136,7 @@ fn in_proportion(cx: &PlanContext, total: u32, shares: &[(&str, u32)], least: im
 
 fn parallelism(cx: &PlanContext, placed: Placed, members: &mut [Assignment]) {
     let total = number(&placed.template.content.manifest()["spec"]["parallelism"]).unwrap_or(1);
-    let shares: Vec<_> = members.iter().map(|member| (&**member.name(), member.share)).collect();
+    let shares: Vec<_> = members.iter().map(|it| (&**it.name(), it.share)).collect();
     let parts = in_proportion(cx, total, &shares, |_| total.min(1));
     for (member, pods) in members.iter_mut().zip(parts).filter(|(member, _)| member.is_selected()) {
         let fields = [("/spec/completions", member.share.into()), ("/spec/parallelism", pods.into())];
@@ -153,8 +150,8 @@ fn bounds(cx: &PlanContext, placed: Placed, members: &mut [Assignment]) {
     let Some(replicas) = target.replicas.filter(|replicas| replicas.divided) else { return };
     let spec = &placed.template.content.manifest()["spec"];
     let (min, max) = (number(&spec["minReplicas"]).unwrap_or(1), number(&spec["maxReplicas"]).unwrap_or(1));
-    let share = |member: &Assignment| target.cluster(member.name()).and_then(|entry| entry.replicas).unwrap_or(0);
-    let shares: Vec<_> = members.iter().map(|member| (&**member.name(), share(member))).collect();
+    let share = |it: &Assignment| target.cluster(it.name()).and_then(|entry| entry.replicas).unwrap_or(0);
+    let shares: Vec<_> = members.iter().map(|it| (&**it.name(), share(it))).collect();
     let mins = in_proportion(cx, min, &shares, |_| min.min(1));
     let maxes = in_proportion(cx, max, &shares, |index| mins[index].max(1));
     for ((member, min), max) in members.iter_mut().zip(mins).zip(maxes).filter(|((member, _), _)| member.is_selected())

@@ -41,9 +41,9 @@ pub fn share(
     };
     // Under Divide, an entry without a share has not been part of a division, and counts for what it runs.
     let has_share =
-        |member: &Assignment| member.old.is_some_and(|old| old.replicas.is_some()) && was.is_some_and(|w| w.divided);
+        |it: &Assignment| it.old.is_some_and(|old| old.replicas.is_some()) && was.is_some_and(|w| w.divided);
     for member in members.iter_mut() {
-        // Where it adds to the total, it must do so only once, and that takes an entry.
+        // Running replicas add to a defaulted total. Without an entry, they would be added again at each plan.
         let joins = divided && member.is_selected() && !has_share(member) && (member.recorded || !defaulted);
         let live = member.replicas().map(|live| live.desired).filter(|_| joins);
         let recorded =
@@ -55,8 +55,8 @@ pub fn share(
     let mut left = Left::default();
     if divided {
         if defaulted {
-            let newcomers = members.iter().filter(|member| !has_share(member)).map(|member| member.before);
-            let has_run = members.iter().any(|member| has_share(member) && member.before > 0);
+            let newcomers = members.iter().filter(|it| !has_share(it)).map(|it| it.before);
+            let has_run = members.iter().any(|it| has_share(it) && it.before > 0);
             let base = was.filter(|was| was.divided && (has_run || was.total > count.value)).map_or(0, |was| was.total);
             replicas.total = newcomers.fold(base, u32::saturating_add).max(count.value);
         }
@@ -85,12 +85,12 @@ pub fn share(
 
 /// Whether every other member has failed over and a standby can take their work, or it has and none can take it back.
 pub fn standby_runs(members: &[Assignment]) -> bool {
-    let can_run = |member: &Assignment| member.role == Role::Standby && (member.is_open() || member.before > 0);
-    let starts = members.iter().all(|member| member.role != Role::Active)
-        && members.iter().any(|member| member.role == Role::Lost(Displacement::Failover))
+    let can_run = |it: &Assignment| it.role == Role::Standby && (it.is_open() || it.before > 0);
+    let starts = members.iter().all(|it| it.role != Role::Active)
+        && members.iter().any(|it| it.role == Role::Lost(Displacement::Failover))
         && members.iter().any(can_run);
-    let goes_on = members.iter().any(|member| member.role == Role::Standby && member.before > 0)
-        && !members.iter().any(|member| member.role == Role::Active && (member.is_open() || member.before > 0));
+    let goes_on = members.iter().any(|it| it.role == Role::Standby && it.before > 0)
+        && !members.iter().any(|it| it.role == Role::Active && (it.is_open() || it.before > 0));
     starts || goes_on
 }
 
@@ -124,51 +124,49 @@ fn was_away(member: &Assignment) -> bool {
 
 /// Whether a member that was away is back, and can take its share again.
 pub fn is_restoring(members: &[Assignment]) -> bool {
-    members.iter().any(|member| member.role == Role::Active && member.is_open() && was_away(member))
+    members.iter().any(|it| it.role == Role::Active && it.is_open() && was_away(it))
 }
 
 fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Assignment]) -> Result<Left, Verdict> {
     let rules = &placed.placement.rules.replicas;
-    let by_room = rules.mode == ReplicaMode::Capacity;
+    let by_capacity = rules.mode == ReplicaMode::Capacity;
     let (standby_runs, restoring) = (standby_runs(members), is_restoring(members));
-    let takes = |member: &Assignment| member.role == Role::Active || (member.role == Role::Standby && standby_runs);
-    for member in
-        members.iter_mut().filter(|member| takes(member) || (member.role == Role::Standby && member.before > 0))
-    {
+    let takes = |it: &Assignment| it.role == Role::Active || (it.role == Role::Standby && standby_runs);
+    for member in members.iter_mut().filter(|it| takes(it) || (it.role == Role::Standby && it.before > 0)) {
         limits::review(cx, rules, total, member);
     }
-    // One that is wanted again but cannot take its share yet is as good as still drained.
-    for member in members.iter_mut().filter(|member| member.is_selected() && !member.is_open() && was_away(member)) {
+    // A member that is selected again stays marked as drained until it can take its share.
+    for member in members.iter_mut().filter(|it| it.is_selected() && !it.is_open() && was_away(it)) {
         member.entry_mut().displaced = Some(Displacement::Drain);
     }
-    let given: u64 = members.iter().filter(|member| takes(member)).map(|member| u64::from(member.before)).sum();
+    let given: u64 = members.iter().filter(|it| takes(it)).map(|it| u64::from(it.before)).sum();
     let unheard = |member: &Assignment| {
         let is_new = member.old.is_none_or(|old| old.replicas.is_none());
         member.is_awaited()
             || (is_new && member.is_uninspected())
-            || (by_room && member.is_open() && member.observed.capacity == ObservedCapacity::Listing)
+            || (by_capacity && member.is_open() && member.observed.capacity == ObservedCapacity::Listing)
     };
     let is_first = cx.old.is_none_or(|old| old.replicas.is_none_or(|was| !was.divided));
     let settled = !is_first && given == u64::from(total) && !restoring;
-    if members.iter().any(|member| takes(member) && unheard(member)) {
+    if members.iter().any(|it| takes(it) && unheard(it)) {
         if !settled {
             return Err(Verdict::Waiting);
         }
-        members.iter_mut().filter(|member| takes(member)).for_each(|member| member.share = member.before);
+        members.iter_mut().filter(|it| takes(it)).for_each(|it| it.share = it.before);
         let reported = cx.input.propagation.and_then(|propagation| propagation.status.as_ref());
         return Ok(Left { unplaced: reported.map_or(0, |status| status.unplaced_replicas), over_maximums: 0 });
     }
 
-    let rooms: Vec<_> = members.iter().filter(|member| takes(member) && by_room).filter_map(limits::room).collect();
-    let usual_room = limits::usual(&rooms);
+    let known: Vec<_> = members.iter().filter(|it| takes(it) && by_capacity).filter_map(limits::capacity).collect();
+    let usual = limits::usual(&known);
     let most = (cx.kind_rules.sizing == Sizing::Ordinals).then_some(ORDINAL_BLOCK);
     let claim = |member: &Assignment<'_>, name| {
         let Preference { weight, min, max } = preference(rules, member);
-        let room = limits::room(member).filter(|_| by_room);
+        let room = limits::capacity(member).filter(|_| by_capacity);
         let home = member.old.and_then(|old| old.home_replicas).unwrap_or(0);
         let mut claim = ShareClaim {
             member: name,
-            weight: weight.unwrap_or(1).saturating_mul(if by_room { room.unwrap_or(usual_room) } else { 1 }),
+            weight: weight.unwrap_or(1).saturating_mul(if by_capacity { room.unwrap_or(usual) } else { 1 }),
             min,
             max: max.into_iter().chain(most).min(),
             capacity: room.into_iter().chain(member.entry.limit.map(|limit| limit.replicas)).min(),
@@ -182,23 +180,18 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
         }
         claim
     };
-    let claims: Vec<_> =
-        members.iter().filter(|member| takes(member)).map(|member| claim(member, &**member.name())).collect();
+    let claims: Vec<_> = members.iter().filter(|it| takes(it)).map(|it| claim(it, &**it.name())).collect();
     let object = cx.input.key.to_string();
     let mut division = divide(&object, total, &claims, false);
     if rules.rebalance {
         // Free room changes all the time, and replicas should not chase it.
-        let slack = if by_room { (total / 10).max(1) } else { 0 };
+        let slack = if by_capacity { (total / 10).max(1) } else { 0 };
         let ideal = divide(&object, total, &claims, true);
         if ideal.shares.iter().zip(&division.shares).any(|(a, b)| a.abs_diff(*b) > slack) {
             division = ideal;
         }
     }
-    members
-        .iter_mut()
-        .filter(|member| takes(member))
-        .zip(&division.shares)
-        .for_each(|(member, share)| member.share = *share);
+    members.iter_mut().filter(|it| takes(it)).zip(&division.shares).for_each(|(member, share)| member.share = *share);
 
     // Replicas with nowhere to go stay where they are: running in a drained member, or waiting for room in a full one.
     let mut left = division.unplaced;
@@ -206,20 +199,13 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
         let back = member.before.min(most).saturating_sub(member.share).min(left);
         (member.share, left) = (member.share + back, left - back);
     };
-    members
-        .iter_mut()
-        .filter(|member| matches!(member.role, Role::Lost(_)))
-        .for_each(|member| give_back(member, total));
-    members
-        .iter_mut()
-        .filter(|member| member.role == Role::Standby && !standby_runs)
-        .for_each(|member| give_back(member, total));
-    for member in members.iter_mut().filter(|member| takes(member) && !member.is_blocked()) {
+    members.iter_mut().filter(|it| matches!(it.role, Role::Lost(_))).for_each(|it| give_back(it, total));
+    members.iter_mut().filter(|it| it.role == Role::Standby && !standby_runs).for_each(|it| give_back(it, total));
+    for member in members.iter_mut().filter(|it| takes(it) && !it.is_blocked()) {
         give_back(member, preference(rules, member).max.unwrap_or(total));
     }
     remember_homes(members);
-    let maximums =
-        members.iter().filter(|member| takes(member)).map(|member| preference(rules, member).max.unwrap_or(total));
+    let maximums = members.iter().filter(|it| takes(it)).map(|it| preference(rules, it).max.unwrap_or(total));
     // Preferences that allow no replica anywhere are more likely a mistake than a wish.
     let over_maximums = match maximums.fold(0, u32::saturating_add) {
         0 => 0,
@@ -230,13 +216,13 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
 
 /// Keeps the split from before a drain or a deselection, for as long as that can be undone.
 fn remember_homes(members: &mut [Assignment]) {
-    let home = |member: &Assignment| member.old.and_then(|old| old.home_replicas);
+    let home = |it: &Assignment| it.old.and_then(|old| old.home_replicas);
     let is_away = |member: &Assignment| {
         let drained = member.entry.displaced == Some(Displacement::Drain);
         let deselected = matches!(member.role, Role::Out(_)) && !member.is_empty();
         member.recorded && (drained || deselected) && home(member).unwrap_or(member.before) > 0
     };
-    let (wanted, exists) = (members.iter().any(is_away), members.iter().any(|member| home(member).is_some()));
+    let (wanted, exists) = (members.iter().any(is_away), members.iter().any(|it| home(it).is_some()));
     for member in members {
         member.entry_mut().home_replicas = if exists { home(member) } else { Some(member.before) }.filter(|_| wanted);
     }

@@ -29,7 +29,7 @@ pub fn remnant<'a>(input: &Input<'a>, placement: &ResolvedPlacement) -> Option<&
     Some(&pinned.template)
 }
 
-/// The template's replica count. A remnant keeps the one that it last had.
+/// The template's replica count. A deleted one keeps the count that it last had.
 pub fn count(cx: &PlanContext, placed: Placed) -> Option<Count> {
     let last = cx.old.and_then(|old| old.replicas).filter(|_| placed.is_remnant);
     let last = last.map(|it| Count { value: it.total, given: if it.defaulted { Given::No } else { Given::Yes } });
@@ -63,7 +63,7 @@ pub fn add_trial_pods(cx: &PlanContext, placed: Placed, members: &mut [Assignmen
         staging(cx.input, placed.placement).filter(|_| is_stateless && replicas.divided && replicas.total > 0);
     let Some(staging) = staging else { return };
     let preferences = &placed.placement.rules.replicas.preferences;
-    for member in members.iter_mut().filter(|member| member.role == Role::Active && member.share == 0) {
+    for member in members.iter_mut().filter(|it| it.role == Role::Active && it.share == 0) {
         let is_barred = preferences.get(&**member.name()).or(preferences.get("*")).is_some_and(|it| it.max == Some(0));
         if member.command == Some(0) && !is_barred && staging.tries(member.name(), cx.input.key) {
             let is_running = member.replicas().is_some_and(|live| live.desired > 0);
@@ -72,9 +72,9 @@ pub fn add_trial_pods(cx: &PlanContext, placed: Placed, members: &mut [Assignmen
     }
 }
 
-/// Sends off the copies that their member's revision does not have. Their members keep their shares.
+/// Marks for removal the copies that their member's revision does not have. Their members keep their shares.
 pub fn drop_copies(members: &mut [Assignment]) {
-    for member in members.iter_mut().filter(|member| matches!(member.pin, Pin::Dropped) && member.is_selected()) {
+    for member in members.iter_mut().filter(|it| matches!(it.pin, Pin::Dropped) && it.is_selected()) {
         let was_leaving =
             member.old.and_then(|old| old.leaving.clone()).filter(|it| it.cause == LeaveCause::NotInRevision);
         if member.old.is_some() && (member.ours().is_some() || (was_leaving.is_some() && !member.is_empty())) {

@@ -5,7 +5,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use muster_api::{ClusterRecord, ClusterStatus, CopyState, Displacement, LeaveCause, MemberName};
+use muster_api::{ClusterRecord, ClusterStatus, CopyState, Displacement, LeaveCause, MemberName, Taint};
 use serde_json::Value;
 
 use super::context::{Placed, PlanContext};
@@ -16,7 +16,7 @@ use crate::{
     identity::HostId,
     input::{ExistingObject, MemberObservation, ObservedCopy},
     member::{Member, Reach},
-    output::{Action, OverrideOutcome, Rejection, Step, Verdict},
+    output::{Action, Plan, Rejection, Step, Verdict},
     placement::ResolvedPlacement,
     references::Reference,
     rollout::{Pinned, Revision},
@@ -85,22 +85,16 @@ pub struct Assignment<'a> {
 }
 
 /// A stage's refusal to go on, with the members as far as it had come.
-pub struct Stop<'a> {
-    pub verdict: Verdict,
-    pub members: Vec<Assignment<'a>>,
-}
+pub struct Stop<'a>(pub Verdict, pub Vec<Assignment<'a>>);
 
 /// What was decided about the template as a whole.
 pub struct Decision<'a> {
-    pub verdict: Verdict,
-    /// The Placement that governs the template if `governs`, and otherwise the one that last did.
+    /// The plan, without its steps and its Propagation.
+    pub plan: Plan,
+    /// The Placement that governs the template, or else the one that last did.
     pub placement: Option<&'a ResolvedPlacement>,
-    pub governs: bool,
-    /// Set if no stage stopped the plan.
+    /// Set if a Placement governs it, and no stage stopped the plan.
     pub placed: Option<Placed<'a>>,
-    pub rejected: Vec<(MemberName, Rejection)>,
-    pub overrides: Vec<OverrideOutcome>,
-    pub unplaced: u32,
 }
 
 /// What a member's revision says of the object.
@@ -174,8 +168,8 @@ impl<'a> Selection<'a> {
         matches!(self.role, Role::Active | Role::Standby | Role::Lost(_)) && !self.superseded
     }
 
-    pub fn rejection(&self) -> Option<Rejection> {
-        if let Role::Out(rejection) = &self.role { Some(rejection.clone()) } else { None }
+    pub fn untolerated(&self, placed: Placed) -> Option<&'a Taint> {
+        placed.placement.untolerated(self.cluster)
     }
 
     pub fn is_suspended(&self) -> bool {
@@ -189,7 +183,7 @@ impl<'a> Selection<'a> {
         })
     }
 
-    /// Whether the record gives it a place that it has not lost since.
+    /// Whether the Propagation gives it a place that it has not lost since.
     pub fn is_incumbent(&self) -> bool {
         let stays = |old: &ClusterRecord| old.leaving.as_ref().is_none_or(|it| it.cause == LeaveCause::NotInRevision);
         self.old.is_some_and(stays) && !self.is_vacated()
@@ -362,14 +356,13 @@ impl Assignment<'_> {
 
 impl<'a> Stop<'a> {
     pub fn new(verdict: Verdict, members: Vec<Selection<'a>>) -> Self {
-        Self { verdict, members: members.into_iter().map(|it| Rendered::from(it).into()).collect() }
+        Self(verdict, members.into_iter().map(|it| Rendered::from(it).into()).collect())
     }
 }
 
 impl<'a> Decision<'a> {
     pub fn new(verdict: Verdict, placement: Option<&'a ResolvedPlacement>) -> Self {
-        let (rejected, overrides) = Default::default();
-        Self { verdict, placement, governs: false, placed: None, rejected, overrides, unplaced: 0 }
+        Self { plan: Plan::new(verdict), placement, placed: None }
     }
 
     pub fn releases(&self) -> bool {

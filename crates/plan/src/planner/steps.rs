@@ -9,10 +9,10 @@ use super::{
 };
 use crate::{
     input::IntactFields,
-    output::{Rejection, Step, Verdict},
+    output::{Plan, Rejection, Step, Verdict},
 };
 
-/// The first four fields are those of [`Plan`](crate::output::Plan).
+/// The first four fields are those of [`Plan`].
 pub struct Steps<'a> {
     pub steps: Vec<Step>,
     pub strays: Vec<(MemberName, Stray)>,
@@ -35,7 +35,7 @@ pub fn steps<'a>(
     spec: &PropagationSpec,
     mut members: Vec<Assignment<'a>>,
 ) -> Steps<'a> {
-    let Decision { ref verdict, placed, placement, .. } = *decision;
+    let Decision { plan: Plan { ref verdict, .. }, placed, placement } = *decision;
     // The copies that stay come first, since a copy leaves only once they are ready.
     let mut intact = Vec::new();
     let stay = |member: &mut Assignment| match placed {
@@ -49,15 +49,10 @@ pub fn steps<'a>(
     if let Some(placed) = placed {
         select::direct_traffic(placed, &members, &mut by_member);
     }
-    let terms = leave::Terms {
-        on_delete: spec.on_delete,
-        suspended: placement.is_some_and(|placement| placement.rules.suspend),
-        divided: spec.replicas.is_some_and(|replicas| replicas.divided),
-    };
-    let awaited = leave::Awaited::new(cx, &members, &by_member, terms, placement);
+    let terms = leave::Terms::new(cx, placement, spec, &members, &by_member);
     for (member, step) in members.iter_mut().zip(&mut by_member) {
         if let Some(cause) = cause(member, decision) {
-            *step = leave::leave(cx, member, cause, terms, &awaited);
+            *step = leave::leave(&terms, member, cause);
         }
     }
 
@@ -81,7 +76,7 @@ pub fn steps<'a>(
     Steps { steps, strays, deselected, intact, stored: Stored { members, waiting, dependencies } }
 }
 
-/// `vouched` is what the record says of the present template, or of the last one.
+/// `vouched` is the Propagation's `spec.privileged`.
 fn is_privileged(member: &Assignment, step: &Step, vouched: bool) -> bool {
     match member.pin {
         // An earlier revision may hold what a tenant wrote.
@@ -97,7 +92,7 @@ fn is_privileged(member: &Assignment, step: &Step, vouched: bool) -> bool {
 
 /// Why the member's copy should go, if it should. No cause ever comes from something unknown.
 fn cause(member: &Assignment, decision: &Decision) -> Option<LeaveCause> {
-    let verdict = &decision.verdict;
+    let verdict = &decision.plan.verdict;
     let pruned = member.old.and_then(|old| old.leaving.as_ref()).is_some_and(|old| old.cause == LeaveCause::Pruned);
     let undecided = matches!(verdict, Verdict::Frozen(_) | Verdict::Waiting);
     match (member.cluster.spec.leave, &member.role) {

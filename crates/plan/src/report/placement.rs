@@ -12,7 +12,7 @@ use crate::placement::ResolvedPlacement;
 
 const LISTED_FAILURES: usize = 10;
 
-/// Something wrong with a policy itself.
+/// Something wrong with a Placement itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Problem {
     pub reason: &'static str,
@@ -64,7 +64,7 @@ impl Lacks {
 }
 
 impl Tally {
-    /// An object that the policy governs.
+    /// An object that the Placement governs.
     pub fn governs(&mut self, key: &ObjectKey, api_version: &str, status: &PropagationStatus) {
         self.status.objects += 1;
         if let Some(missing) = status.conditions.get(Condition::DEPENDENCIES_MISSING) {
@@ -79,7 +79,7 @@ impl Tally {
         self.governed(key, api_version, status);
     }
 
-    /// An object that the policy governed until it was deleted, and whose copies are not all gone.
+    /// An object that the Placement governed until it was deleted, and whose copies are not all gone.
     pub fn governed(&mut self, key: &ObjectKey, api_version: &str, status: &PropagationStatus) {
         self.synced.note(key, status.conditions.get(Condition::SYNCED));
         let room = LISTED_FAILURES - self.status.failures.len();
@@ -119,7 +119,7 @@ impl Tally {
         now: Time,
     ) -> PlacementStatus {
         let mut status = self.status;
-        let flawed = problems.first().map(|first| {
+        let invalid = problems.first().map(|first| {
             let messages: Vec<_> = problems.iter().map(|problem| problem.message.as_str()).collect();
             (first.reason.to_owned(), messages.join("; "))
         });
@@ -131,26 +131,16 @@ impl Tally {
             0 => ("NoObjects".to_owned(), "it selects no object".to_owned()),
             _ => ("NoObjects".to_owned(), "another Placement governs every object that it selects".to_owned()),
         });
-        status.conditions = placement.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
+        let mut conditions = placement.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
         let generation = placement.generation;
-        status.conditions.set(condition(Condition::SYNCED, flawed.clone().or(self.synced.lack()), generation, now));
-        status.conditions.set(condition(
-            Condition::READY,
-            flawed.or(rolling).or(self.ready.lack()).or(idle),
-            generation,
-            now,
-        ));
-        remark(&mut status.conditions, Condition::HOST_RUNS_WORKLOADS, "OrdinaryHost", self.host_runs, generation, now);
-        remark(&mut status.conditions, Condition::DEPENDENCIES_MISSING, "NotInHost", self.missing, generation, now);
-        remark(
-            &mut status.conditions,
-            Condition::CLUSTERS_MISSING,
-            "NotAMember",
-            joined(&self.strangers),
-            generation,
-            now,
-        );
-        note_unmatched(&mut status.conditions, &self.unmatched, generation, now);
+        let unready = invalid.clone().or(rolling).or(self.ready.lack()).or(idle);
+        conditions.set(condition(Condition::SYNCED, invalid.or(self.synced.lack()), generation, now));
+        conditions.set(condition(Condition::READY, unready, generation, now));
+        remark(&mut conditions, Condition::HOST_RUNS_WORKLOADS, "OrdinaryHost", self.host_runs, generation, now);
+        remark(&mut conditions, Condition::DEPENDENCIES_MISSING, "NotInHost", self.missing, generation, now);
+        remark(&mut conditions, Condition::CLUSTERS_MISSING, "NotAMember", joined(&self.strangers), generation, now);
+        note_unmatched(&mut conditions, &self.unmatched, generation, now);
+        status.conditions = conditions;
         PlacementStatus { observed_generation: generation, clusters: self.clusters.len() as u32, rollout, ..status }
     }
 }

@@ -21,7 +21,7 @@ const BUSY: u32 = 5;
 /// After this long without an edit, they are counted afresh.
 const REST: Duration = Duration::from_secs(3600);
 
-/// What has been seen of one policy's edits.
+/// What has been seen of one Placement's edits.
 #[derive(Default)]
 pub struct Edits {
     last_seen: Option<Revision>,
@@ -47,7 +47,7 @@ pub enum Due {
 }
 
 impl Edits {
-    /// Takes note of what the policy places now. Call it at every look, with or without edits.
+    /// Takes note of what the Placement places now. Call it at every look, with or without edits.
     pub fn due(&mut self, live: &Revision, Baseline { good, latest, phase }: Baseline, now: Time) -> Due {
         let before = self.last_seen.as_ref().or(latest);
         for key in live.differences(before) {

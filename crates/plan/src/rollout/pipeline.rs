@@ -16,7 +16,7 @@ const MOST_RELAPSES: u32 = 3;
 /// The name of the stage of the members that no other has. No user's stage can have it.
 const REST: &str = "(rest)";
 
-/// A member that has or should have some of the policy's copies.
+/// A member that has or should have some of the Placement's copies.
 #[derive(Clone, Debug)]
 pub struct Participant<'a> {
     pub name: &'a MemberName,
@@ -40,7 +40,7 @@ pub enum MemberHealth {
 
 /// The name of the stage that the member is in.
 pub fn stage_of<'a>(rules: &'a RolloutRules, name: &MemberName, labels: &Labels) -> &'a str {
-    let stage = rules.stages.iter().find(|stage| stage.clusters.names(name) && stage.clusters.selects(labels));
+    let stage = rules.stages.iter().find(|stage| stage.clusters.contains(name, labels));
     stage.map_or(REST, |stage| &stage.name)
 }
 

@@ -1,4 +1,4 @@
-//! Everything that a policy places, at one moment, and the form in which that is stored.
+//! Everything that a Placement places, at one moment, and the form in which that is stored.
 
 use std::{collections::BTreeMap, fmt::Write, sync::Arc};
 
@@ -24,7 +24,7 @@ pub struct Revision {
 
 #[derive(Clone, Debug)]
 pub struct Pinned {
-    /// Scaling is not staged, so its replica count matters only if the template and its record have both gone.
+    /// Scaling is not staged, so its replica count matters only if the template and its Propagation have both gone.
     pub template: Arc<Template>,
     /// In the order in which they apply.
     pub overrides: Vec<Arc<OverridePolicy>>,
@@ -156,25 +156,14 @@ impl Revision {
         let objects = objects.into_iter().map(|stored| {
             let (manifest, metadata) = (&stored.manifest, &stored.manifest["metadata"]);
             let kind = GroupKind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]));
-            let template = Template {
-                uid: stored.uid,
-                barred: None,
-                count: stored.replicas_at.as_ref().map(|_| {
-                    stored
-                        .replicas
-                        .map_or(Count { value: 1, given: Given::No }, |value| Count { value, given: Given::Yes })
-                }),
-                content: Content::new(manifest, stored.replicas_at),
-                ..Template::read(manifest, None)
-            };
+            let given = if stored.replicas.is_some() { Given::Yes } else { Given::No };
+            let count = stored.replicas_at.as_ref().map(|_| Count { value: stored.replicas.unwrap_or(1), given });
+            let content = Content::new(manifest, stored.replicas_at);
+            let template =
+                Arc::new(Template { uid: stored.uid, barred: None, count, content, ..Template::read(manifest, None) });
             let overrides =
                 stored.overrides.iter().map(|place| overrides.get(*place).cloned()).collect::<Option<_>>()?;
-            let pinned = Pinned {
-                template: Arc::new(template),
-                overrides,
-                introduced: stored.introduced,
-                privileged: stored.privileged,
-            };
+            let pinned = Pinned { template, overrides, introduced: stored.introduced, privileged: stored.privileged };
             Some((ObjectKey::new(kind, text(&metadata["namespace"]), text(&metadata["name"])), pinned))
         });
         Some(Self { number, objects: objects.collect::<Option<_>>()?, definitions })

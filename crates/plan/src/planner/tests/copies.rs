@@ -1,4 +1,4 @@
-//! Which policy governs, which members it selects, and keeping their copies as the template says.
+//! Which Placement governs, which members it selects, and keeping their copies as the template says.
 
 use muster_api::{CopyState, Labels};
 use serde_json::json;

@@ -62,17 +62,19 @@ pub fn steps<'a>(
     let dependencies = dependencies::listed(cx, placed, &members, &by_member);
     // A dependency goes ahead of the copy that refers to it, and is placed only once the Propagation lists it.
     let needs_more = cx.old.is_none_or(|old| old.dependencies != dependencies);
-    let mut steps = Vec::with_capacity(by_member.iter().flatten().count());
     let (mut strays, mut deselected) = (Vec::new(), Vec::new());
-    for (member, step) in members.iter().zip(by_member) {
+    let complete = |(step, member): (Option<Step>, &Assignment)| {
         strays.extend(leave::stray(cx, member, verdict).map(|stray| (member.name().clone(), stray)));
-        let Some(mut step) = step else { continue };
+        let mut step = step?;
         step.needs_propagation = needs_more || member.stored != Some(&member.entry);
         step.wants_capacity = member.wants_capacity;
         step.privileged = is_privileged(member, &step, spec.privileged);
         deselected.extend(leave::is_deselected(cx, placed, member, &step).then(|| member.name().clone()));
-        steps.push(step);
-    }
+        Some(step)
+    };
+    // This reuses the list's memory, which has a place for every member, and a plan may be kept for long.
+    let mut steps: Vec<_> = by_member.into_iter().zip(&members).filter_map(complete).collect();
+    steps.shrink_to_fit();
     Steps { steps, strays, deselected, intact, stored: Stored { members, waiting, dependencies } }
 }
 

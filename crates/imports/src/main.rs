@@ -4,13 +4,16 @@ mod modules;
 #[cfg(test)]
 mod tests;
 
-use std::collections::BTreeSet;
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result};
 
-use modules::Imports;
+use self::modules::Imports;
 
 /// Each crate's folder, and the crates that it may list in `[dependencies]`.
 const MAY_IMPORT: &[(&str, &str)] = &[
@@ -35,12 +38,11 @@ const MAY_IMPORT: &[(&str, &str)] = &[
 /// The modules of the `controllers` crate that must not import one another, even one way.
 const CONTROLLERS: &[&str] = &["sync", "status", "rollout", "ingress_uid", "inventory"];
 
-fn main() -> Result<()> {
+fn main() -> Result<ExitCode> {
     let root = std::env::args().nth(1).unwrap_or_else(|| ".".into());
     let problems = check(Path::new(&root))?;
     problems.iter().for_each(|problem| println!("{problem}\n"));
-    ensure!(problems.is_empty(), "imports must go one way");
-    Ok(())
+    Ok(if problems.is_empty() { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }
 
 fn check(root: &Path) -> Result<Vec<String>> {
@@ -75,13 +77,12 @@ fn forbidden_crates(name: &str, manifest: &str) -> Vec<String> {
 
 /// Describes each set of files that all reach one another.
 fn circles(name: &str, imports: &Imports) -> Vec<String> {
-    let mut circles = BTreeSet::new();
-    for file in imports.keys() {
-        let reached = reachable(imports, file).into_iter();
-        circles.insert(reached.filter(|other| reachable(imports, other).contains(file)).collect::<BTreeSet<_>>());
-    }
+    let reach: BTreeMap<_, _> = imports.keys().map(|file| (file, reachable(imports, file))).collect();
+    let leads_to = |from: &PathBuf, to: &PathBuf| reach.get(from).is_some_and(|reached| reached.contains(to));
+    let circle_of = |file| Vec::from_iter(reach[file].iter().copied().filter(|other| leads_to(other, file)));
+    let circles: BTreeSet<_> = imports.keys().map(circle_of).collect();
     let described = circles.iter().filter(|files| !files.is_empty()).map(|files| {
-        let lines = describe(imports, |from, to| files.contains(from) && files.contains(to));
+        let lines = describe(imports, |from, to| files.contains(&from) && files.contains(&to));
         format!("A circle of {} files in {name}:{lines}", files.len())
     });
     described.collect()

@@ -1,13 +1,17 @@
 //! Finds which file of a crate uses the items of which other, leaving out tests.
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::fs;
-use std::path::{Path, PathBuf};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    path::{Path, PathBuf},
+};
 
 use anyhow::{Context, Result};
 use proc_macro2::{TokenStream, TokenTree};
-use syn::visit::{self, Visit};
-use syn::{Attribute, ImplItem, Item, UseTree, Visibility};
+use syn::{
+    Attribute, ImplItem, Item, UseTree, Visibility,
+    visit::{self, Visit},
+};
 
 /// For each file, the other files whose items it uses, and the names of those items.
 pub type Imports = BTreeMap<PathBuf, BTreeMap<PathBuf, BTreeSet<String>>>;

@@ -47,11 +47,11 @@ fn escape(text: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::figure::{Figure, Target};
+    use crate::figure::{Figure, Threshold};
 
     #[test]
     fn bars_are_in_proportion_to_their_targets_even_to_a_target_of_zero() {
-        let figure = |value, bound| Figure::new("a<b", value).target(Target::AtMost(bound));
+        let figure = |value, bound| Figure::new("a<b", value).target(Threshold::AtMost(bound));
         let figures = vec![figure(30.0, 60.0), figure(0.0, 0.0), figure(1.0, 0.0), Figure::new("no target", 1.0)];
         let svg = draw(&Report { title: String::new(), figures, notes: Vec::new() });
         let widths: Vec<_> = svg.split(" width=\"").skip(2).filter_map(|rest| rest.split('"').next()).collect();

@@ -9,10 +9,10 @@ use anyhow::Result;
 
 use crate::{
     cpu::Spent,
-    figure::{Figure, Target, median, millis, number},
+    figure::{Figure, Threshold, median, millis, number},
     muster::Muster,
     rig::{Rig, Served},
-    site::{Carrier, Site},
+    workload::{Carrier, Workload},
 };
 
 /// What it took to deliver `--objects` new Deployments.
@@ -36,37 +36,37 @@ pub struct Contest<'a> {
 impl<'a> Contest<'a> {
     /// Warms the servers up.
     pub async fn start(rig: &'a Rig<'a>) -> Result<Self> {
-        Site::open(rig, "warm-up", Carrier::Direct).await?.create(rig.flags.objects.div_ceil(2)).await?;
+        Workload::open(rig, "warm-up", Carrier::Direct).await?.create(rig.flags.objects.div_ceil(2)).await?;
         Ok(Self { rig, direct: Vec::new(), carried: Vec::new(), cpu: Vec::new() })
     }
 
     /// Ends with a pause, as a burst through muster does, so that what follows meets idle servers.
-    pub async fn write_directly(&mut self) -> Result<Site<'a>> {
+    pub async fn write_directly(&mut self) -> Result<Workload<'a>> {
         eprintln!("writing to the members directly");
-        let mut site = Site::open(self.rig, &format!("direct-{}", self.direct.len()), Carrier::Direct).await?;
+        let mut workload = Workload::open(self.rig, &format!("direct-{}", self.direct.len()), Carrier::Direct).await?;
         let before = self.rig.lull().await?;
-        let timed = self.time(&mut site, None).await?;
+        let timed = self.time(&mut workload, None).await?;
         self.direct.push(self.burst(timed, self.rig.lull().await?.since(&before)));
-        Ok(site)
+        Ok(workload)
     }
 
     /// Leaves muster running. The first time, whose writes are counted, it has also gone quiet.
-    pub async fn write_through_muster(&mut self) -> Result<(Muster, Site<'a>)> {
+    pub async fn write_through_muster(&mut self) -> Result<(Muster, Workload<'a>)> {
         let (rig, round) = (self.rig, self.carried.len());
         eprintln!("writing through muster, {} of {}", round + 1, rig.flags.rounds);
         let mut muster = Muster::start(rig).await?;
-        let mut site = Site::placed(rig, &format!("placed-{round}")).await?;
+        let mut workload = Workload::placed(rig, &format!("placed-{round}")).await?;
         let (before, cpu_before) = (rig.lull().await?, muster.cpu()?);
-        let timed = self.time(&mut site, Some(muster.id())).await?;
+        let timed = self.time(&mut workload, Some(muster.id())).await?;
         let after = if round == 0 { rig.quiet().await? } else { rig.lull().await? };
         self.cpu.push((muster.cpu()? - cpu_before).div_f64(rig.copies(rig.flags.objects)));
         self.carried.push(self.burst(timed, after.since(&before)));
-        Ok((muster, site))
+        Ok((muster, workload))
     }
 
-    async fn time(&self, site: &mut Site<'_>, muster: Option<u32>) -> Result<(Duration, Spent)> {
+    async fn time(&self, workload: &mut Workload<'_>, muster: Option<u32>) -> Result<(Duration, Spent)> {
         let (rig, before) = (self.rig, Spent::read(self.rig, muster)?);
-        let took = site.create(rig.flags.objects).await?;
+        let took = workload.create(rig.flags.objects).await?;
         Ok((took, Spent::read(rig, muster)?.per_copy(before, rig.copies(rig.flags.objects))))
     }
 
@@ -92,10 +92,10 @@ impl<'a> Contest<'a> {
         [
             Figure::new("Host writes per object, beyond the user's", per_object(carried))
                 .above(per_object(direct))
-                .target(Target::AtMost(3.0)),
+                .target(Threshold::AtMost(3.0)),
             Figure::new("Member writes per copy", per_copy(carried))
                 .above(per_copy(direct))
-                .target(Target::AtMost(1.0)),
+                .target(Threshold::AtMost(1.0)),
         ]
     }
 

@@ -4,6 +4,9 @@ use std::{fmt, time::Duration};
 
 use comfy_table::{Table, presets::ASCII_MARKDOWN};
 
+/// The target for a cost that should not change, with room for noise.
+pub const UNCHANGED: Threshold = Threshold::AtMost(1.2);
+
 pub struct Report {
     pub title: String,
     pub figures: Vec<Figure>,
@@ -18,24 +21,24 @@ pub struct Figure {
     pub baseline: Option<f64>,
     /// What is shown in the place of a baseline, for a count whose target is no ratio.
     floor: Option<f64>,
-    pub target: Option<Target>,
+    pub target: Option<Threshold>,
 }
 
 #[derive(Clone, Copy)]
-pub enum Target {
+pub enum Threshold {
     AtLeast(f64),
     AtMost(f64),
     Under(f64),
 }
 
-impl Target {
+impl Threshold {
     pub fn bound(self) -> f64 {
         let (Self::AtLeast(bound) | Self::AtMost(bound) | Self::Under(bound)) = self;
         bound
     }
 }
 
-impl fmt::Display for Target {
+impl fmt::Display for Threshold {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let words = match self {
             Self::AtLeast(_) => "at least",
@@ -59,7 +62,7 @@ impl Figure {
         Self { floor: Some(floor), ..self }
     }
 
-    pub fn target(self, target: Target) -> Self {
+    pub fn target(self, target: Threshold) -> Self {
         Self { target: Some(target), ..self }
     }
 
@@ -72,9 +75,9 @@ impl Figure {
     pub fn is_met(&self) -> Option<bool> {
         let judged = self.judged();
         let met = match self.target? {
-            Target::AtLeast(bound) => judged >= bound,
-            Target::AtMost(bound) => judged <= bound,
-            Target::Under(bound) => judged < bound,
+            Threshold::AtLeast(bound) => judged >= bound,
+            Threshold::AtMost(bound) => judged <= bound,
+            Threshold::Under(bound) => judged < bound,
         };
         Some(met && judged.is_finite())
     }
@@ -148,10 +151,10 @@ mod tests {
 
     #[test]
     fn a_target_is_for_the_ratio_where_there_is_a_baseline() {
-        let rate = |baseline| Figure::new("rate", 150.0).beside(baseline).target(Target::AtLeast(0.7)).is_met();
+        let rate = |baseline| Figure::new("rate", 150.0).beside(baseline).target(Threshold::AtLeast(0.7)).is_met();
         assert_eq!([rate(200.0), rate(300.0), rate(0.0)], [Some(true), Some(false), Some(false)]);
         let writes = |target| Figure::new("writes", 6.0).target(target).is_met();
-        assert_eq!([writes(Target::AtMost(6.0)), writes(Target::Under(6.0))], [Some(true), Some(false)]);
+        assert_eq!([writes(Threshold::AtMost(6.0)), writes(Threshold::Under(6.0))], [Some(true), Some(false)]);
     }
 
     #[test]

@@ -1,10 +1,11 @@
 //! The command line.
 
-use std::{path::PathBuf, time::Duration};
+use std::{fmt, path::PathBuf, time::Duration};
 
+use anyhow::{Result, ensure};
 use clap::{ValueEnum, builder::RangedU64ValueParser};
 
-use crate::scenario::Scenario;
+const MOST_REAL_MEMBERS: usize = 50;
 
 /// Measures `muster run`, with its default flags, on real API servers
 #[derive(Clone, clap::Parser)]
@@ -83,6 +84,69 @@ impl Flags {
 
     pub fn quiet(&self) -> Duration {
         Duration::from_secs(self.quiet as u64)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Scenario {
+    /// Throughput, latency, writes, CPU and memory, beside writing to the members directly
+    Core,
+    /// Edits made during a burst
+    Burst,
+    /// Edits made while one member is frozen
+    Frozen,
+    /// Many more objects, then an edit right after a restart
+    Scale,
+    /// Secrets and ConfigMaps in a member that are not muster's
+    Unrelated,
+    /// Many Placements in one namespace
+    Placements,
+    /// A new label on one member
+    Relabel,
+    /// Host writes while real controllers roll Deployments out on simulated nodes
+    Rollout,
+    /// Many pods in the inventory: its memory, and the time of a filtered `get`
+    Inventory,
+    /// Many real members
+    Breadth,
+    /// Very many members, which are light stand-ins
+    Simulated,
+    /// Objects and members come and go for an hour: memory, descriptors, tasks and backoff
+    Churn,
+}
+
+impl Scenario {
+    /// The members and objects, unless the flags give them.
+    fn size(self) -> (usize, usize) {
+        match self {
+            Self::Breadth => (20, 200),
+            Self::Simulated => (1000, 200),
+            Self::Churn => (3, 30),
+            _ => (5, 1000),
+        }
+    }
+
+    /// Refuses sizes at which the scenario would mean nothing.
+    pub fn check(self, flags: &Flags) -> Result<()> {
+        let is_simulated = self == Self::Simulated;
+        ensure!(is_simulated || flags.members <= MOST_REAL_MEMBERS, "{self} takes --members up to {MOST_REAL_MEMBERS}");
+        ensure!(is_simulated || flags.unhealthy == 0, "--unhealthy is for simulated");
+        ensure!(
+            !matches!(self, Self::Frozen | Self::Churn) || flags.members > 1,
+            "{self} needs --members of 2 or more"
+        );
+        ensure!(
+            self != Self::Churn || flags.objects >= 10,
+            "churn needs --objects of 10 or more, so that some are refused"
+        );
+        ensure!(self != Self::Scale || flags.many > flags.objects, "scale needs --many to be more than --objects");
+        Ok(())
+    }
+}
+
+impl fmt::Display for Scenario {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&format!("{self:?}").to_lowercase())
     }
 }
 

@@ -1,7 +1,7 @@
 //! Measures `muster run` on real API servers. `docs/performance.md` has the method.
 //!
 //! ```text
-//! scenario ─ Site (a namespace, its writers) ─ hub ─ Muster ─ members ─ Arrivals (watches) ─ Figure ─ table, chart
+//! scenario ─ Workload (a namespace, its writers) ─ hub ─ Muster ─ members ─ Arrivals (watches) ─ Figure ─ table, chart
 //! ```
 
 mod arrivals;
@@ -16,8 +16,8 @@ mod muster;
 mod rig;
 mod scenario;
 mod series;
-mod site;
 mod stand_in;
+mod workload;
 mod writes;
 
 use std::{fs, process::ExitCode};

@@ -7,8 +7,8 @@ use muster_client::{Client, Patch, resource::ApiResource};
 use muster_sandbox::{Access, kubeconfig};
 use serde_json::{Value, json};
 
-use crate::muster;
-
+/// The default of `muster run --namespace`.
+pub const MUSTER_NAMESPACE: &str = "muster-system";
 /// The label by which a watch of metadata tells one version of a Deployment from the next.
 pub const REVISION: &str = "revision";
 
@@ -89,8 +89,7 @@ pub fn every_deployment() -> Value {
 /// A member's Secret, and its MemberCluster.
 pub fn membership(member: &Access) -> [Value; 2] {
     let (name, data) = (&member.name, json!({"kubeconfig": kubeconfig(slice::from_ref(member))}));
-    let (metadata, spec) =
-        (json!({"name": name, "namespace": muster::NAMESPACE}), json!({"secretRef": {"name": name}}));
+    let (metadata, spec) = (json!({"name": name, "namespace": MUSTER_NAMESPACE}), json!({"secretRef": {"name": name}}));
     [
         json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "stringData": data}),
         json!({"apiVersion": "muster.dev/v1alpha1", "kind": "MemberCluster", "metadata": {"name": name}, "spec": spec}),

@@ -10,11 +10,8 @@ use tokio::time::timeout;
 use crate::{
     cpu,
     metrics::Metrics,
-    rig::{PATIENCE, Rig, Server},
+    rig::{Rig, STEP_TIMEOUT, Server},
 };
-
-/// The default of `muster run --namespace`.
-pub const NAMESPACE: &str = "muster-system";
 
 pub struct Muster {
     process: Process,
@@ -43,7 +40,7 @@ impl Muster {
     pub async fn stop(mut self) -> Result<()> {
         self.process.check()?;
         self.process.signal(Signal::SIGTERM);
-        let status = timeout(PATIENCE, self.process.wait()).await.context("muster ignores SIGTERM")?;
+        let status = timeout(STEP_TIMEOUT, self.process.wait()).await.context("muster ignores SIGTERM")?;
         ensure!(status.success(), "muster ended with {status}");
         Ok(())
     }
@@ -92,7 +89,7 @@ impl Muster {
     }
 
     pub async fn metrics(&self) -> Result<Metrics> {
-        timeout(PATIENCE, Metrics::read(self.port.address())).await?.context("cannot read muster's metrics")
+        timeout(STEP_TIMEOUT, Metrics::read(self.port.address())).await?.context("cannot read muster's metrics")
     }
 
     fn read(&mut self, file: &str) -> Result<String> {

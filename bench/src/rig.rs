@@ -22,7 +22,7 @@ use crate::{
 };
 
 /// How long anything may take that has no pace of its own to be judged by.
-pub const PATIENCE: Duration = Duration::from_secs(600);
+pub const STEP_TIMEOUT: Duration = Duration::from_secs(600);
 /// An API server that is starved while it starts gives up.
 const STARTING_AT_ONCE: usize = 3;
 /// Outlasts the first status of what a scenario sets up.
@@ -117,7 +117,10 @@ impl<'a> Rig<'a> {
             let now = self.served().await?;
             if now != last {
                 let Served { host, members } = now.since(&last);
-                ensure!(started.elapsed() < PATIENCE, "the writes never end: {host} in the host, {members} in members");
+                ensure!(
+                    started.elapsed() < STEP_TIMEOUT,
+                    "the writes never end: {host} in the host, {members} in members"
+                );
                 (last, changed) = (now, Instant::now());
             }
         }

@@ -3,16 +3,14 @@
 
 mod api;
 mod deployment;
+mod member;
 mod store;
 
 use std::{
     convert::Infallible,
     fs,
     net::{Ipv4Addr, SocketAddr},
-    sync::{
-        Arc,
-        atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
-    },
+    sync::{Arc, atomic::Ordering::Relaxed},
     time::Duration,
 };
 
@@ -28,42 +26,19 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-pub use self::deployment::BROKEN_IMAGE;
-use self::{deployment::Bodies, store::Store};
+use self::deployment::Bodies;
+pub use self::{deployment::BROKEN_IMAGE, member::Member};
 
 /// As many as kube-apiserver allows by default.
 const STREAMS_PER_CONNECTION: u32 = 100;
 /// The descriptors that the benchmark needs for everything else.
 const SPARE_FILES: usize = 200;
+const ACCEPT_RETRY: Duration = Duration::from_secs(1);
 
 pub struct StandIn {
     pub access: Access,
     pub member: Arc<Member>,
     listening: JoinHandle<()>,
-}
-
-/// What one stand-in holds, and what has been asked of it.
-#[derive(Default)]
-pub struct Member {
-    number: usize,
-    bodies: Arc<Bodies>,
-    store: Store,
-    /// While set, it answers new requests with 503.
-    pub down: AtomicBool,
-    /// Accepted so far.
-    pub connections: AtomicUsize,
-    /// Refused ones included.
-    pub writes: AtomicUsize,
-    /// Watches of Deployments, opened so far.
-    pub watches: AtomicUsize,
-    /// Requests for something that stand-ins lack.
-    pub unknown: AtomicUsize,
-}
-
-impl Member {
-    pub fn copies(&self) -> usize {
-        self.store.len()
-    }
 }
 
 /// Starts that many, named `simulated-1` and so on.
@@ -113,7 +88,7 @@ async fn listen(listener: TcpListener, tls: TlsAcceptor, member: Arc<Member>) {
             Ok((stream, _)) => drop(tokio::spawn(serve(stream, tls.clone(), member.clone()))),
             Err(error) => {
                 eprintln!("simulated-{} cannot accept a connection: {error}", member.number);
-                sleep(Duration::from_secs(1)).await;
+                sleep(ACCEPT_RETRY).await;
             }
         }
     }

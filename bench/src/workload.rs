@@ -27,7 +27,7 @@ pub enum Carrier {
     Muster,
 }
 
-pub struct Site<'a> {
+pub struct Workload<'a> {
     rig: &'a Rig<'a>,
     pub namespace: String,
     carrier: Carrier,
@@ -38,7 +38,7 @@ pub struct Site<'a> {
     revision: usize,
 }
 
-impl<'a> Site<'a> {
+impl<'a> Workload<'a> {
     pub async fn open(rig: &'a Rig<'a>, namespace: &str, carrier: Carrier) -> Result<Self> {
         for server in rig.members.iter().chain([&rig.host]) {
             apply(&server.client, &manifest::namespace(namespace)).await?;
@@ -47,12 +47,12 @@ impl<'a> Site<'a> {
         Ok(Self { rig, namespace: namespace.to_owned(), carrier, arrivals, created: 0, revision: 0 })
     }
 
-    /// A site whose Deployments muster places in every member, and in which a first one has arrived.
+    /// A workload whose Deployments muster places in every member, and in which a first one has arrived.
     pub async fn placed(rig: &'a Rig<'a>, namespace: &str) -> Result<Self> {
-        let mut site = Self::open(rig, namespace, Carrier::Muster).await?;
-        site.place().await?;
-        site.create(1).await?;
-        Ok(site)
+        let mut workload = Self::open(rig, namespace, Carrier::Muster).await?;
+        workload.place().await?;
+        workload.create(1).await?;
+        Ok(workload)
     }
 
     pub async fn place(&self) -> Result<()> {
@@ -72,7 +72,7 @@ impl<'a> Site<'a> {
         self.deliver(numbers).await
     }
 
-    /// Creates the site's first Deployments without waiting for any copy.
+    /// Creates the workload's first Deployments without waiting for any copy.
     pub async fn stage(&mut self, count: usize) -> Result<()> {
         self.created = count;
         self.write(0..count).await

@@ -4,13 +4,13 @@ use anyhow::Result;
 
 use crate::{
     contest::Contest,
-    figure::{Figure, Report, Target},
+    figure::{Figure, Report, Threshold},
     flags::Flags,
     rig::Rig,
 };
 
 /// Leaves room for a connection that is being replaced.
-pub const ONE_CONNECTION: Target = Target::AtMost(1.1);
+pub const ONE_CONNECTION: Threshold = Threshold::AtMost(1.1);
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let Flags { objects, members, rounds, .. } = *rig.flags;

@@ -6,19 +6,19 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use crate::{
-    figure::{Figure, Latencies, Report, Target, millis},
+    figure::{Figure, Latencies, Report, Threshold, millis},
     flags::Flags,
     muster::Muster,
     rig::Rig,
-    site::{Carrier, Site},
+    workload::{Carrier, Workload},
 };
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let Flags { objects, members, .. } = *rig.flags;
     let muster = Muster::start(rig).await?;
-    let mut edited = Site::placed(rig, "edited").await?;
-    let mut written = Site::placed(rig, "written").await?;
-    let mut staged = Site::open(rig, "staged", Carrier::Muster).await?;
+    let mut edited = Workload::placed(rig, "edited").await?;
+    let mut written = Workload::placed(rig, "written").await?;
+    let mut staged = Workload::open(rig, "staged", Carrier::Muster).await?;
     staged.stage(objects).await?;
 
     rig.lull().await?;
@@ -36,7 +36,7 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     for (cause, (edits, burst)) in [("new objects", behind_writers), ("a new Placement", behind_placement)] {
         let slowest = Figure::new(format!("Slowest edit behind {cause} (ms)"), edits.percentile(100));
         figures.push(Figure::new(format!("Edit behind {cause}, p50 (ms)"), edits.percentile(50)));
-        figures.push(slowest.beside(millis(burst)).target(Target::AtMost(0.1)));
+        figures.push(slowest.beside(millis(burst)).target(Threshold::AtMost(0.1)));
         notes.push(format!("Edits made behind {cause}: {}", edits.count()));
     }
     let title = format!("Edits during a burst of {objects} Deployments to {members} members, beside its length");
@@ -45,14 +45,14 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
 
 /// Makes one edit after another until the burst is over, and sees the last one through.
 async fn edit_during(
-    site: &mut Site<'_>,
+    workload: &mut Workload<'_>,
     burst: impl Future<Output = Result<Duration>>,
 ) -> Result<(Latencies, Duration)> {
     let over = Cell::new(false);
     let edits = async {
         let mut latencies = Latencies::default();
         while !over.get() {
-            latencies.add(site.edit().await?);
+            latencies.add(workload.edit().await?);
         }
         Ok(latencies)
     };

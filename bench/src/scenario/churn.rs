@@ -10,13 +10,12 @@ use muster_sandbox::Access;
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep, sleep_until};
 
-use super::UNCHANGED;
 use crate::{
-    figure::{Figure, Report, Target, number},
+    figure::{Figure, Report, Threshold, UNCHANGED, number},
     flags::Flags,
-    manifest::{self, apply, deployment, deployment_name, deployments, every_deployment, placement},
-    muster::{self, Muster},
-    rig::{PATIENCE, Rig, Server},
+    manifest::{self, MUSTER_NAMESPACE, apply, deployment, deployment_name, deployments, every_deployment, placement},
+    muster::Muster,
+    rig::{Rig, STEP_TIMEOUT, Server},
     series::{self, Series},
 };
 
@@ -25,15 +24,16 @@ const CYCLE: Duration = Duration::from_secs(60);
 const FEWEST_CYCLES: usize = 4;
 /// In the first, objects come and go. Those in the second stay, and see every member come and go.
 const NAMESPACES: [&str; 2] = ["passing", "lasting"];
-const FLAT: Target = Target::AtMost(1.1);
+const FLAT: Threshold = Threshold::AtMost(1.1);
 /// Of every ten Deployments, one is refused until it is deleted, and one until it is edited.
 const ADMITTED: &str = "object.metadata.namespace != 'passing' || !(object.metadata.name.endsWith('3') \
     || object.metadata.name.endsWith('7') && object.metadata.labels.revision == '0')";
+const RETRY_DELAY: Duration = Duration::from_millis(250);
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let Flags { objects, minutes, .. } = *rig.flags;
     let (visitor, residents) = rig.members.split_last().context("there is no member")?;
-    let (length, host) = (Duration::from_secs(60 * minutes as u64), &rig.host.client);
+    let (length, host) = (Duration::from_mins(minutes as u64), &rig.host.client);
     for member in [&residents[0], visitor] {
         refuse_some(member).await?;
     }
@@ -105,7 +105,7 @@ async fn cycle(rig: &Rig<'_>, cycle: usize, length: Duration) -> Result<()> {
         if step == objects / 2 {
             await_copy(visitor, &path(lasting, step), Some(cycle)).await?;
             delete(&rig.host, &format!("/apis/muster.dev/v1alpha1/memberclusters/{}", access.name)).await?;
-            delete(&rig.host, &format!("/api/v1/namespaces/{}/secrets/{}", muster::NAMESPACE, access.name)).await?;
+            delete(&rig.host, &format!("/api/v1/namespaces/{MUSTER_NAMESPACE}/secrets/{}", access.name)).await?;
         }
         sleep_until(due).await;
     }
@@ -166,7 +166,7 @@ async fn persist<T>(attempt: impl AsyncFn() -> Result<T>) -> Result<T> {
     let started = Instant::now();
     loop {
         match attempt().await {
-            Err(_) if started.elapsed() < PATIENCE => sleep(Duration::from_millis(250)).await,
+            Err(_) if started.elapsed() < STEP_TIMEOUT => sleep(RETRY_DELAY).await,
             outcome => return outcome,
         }
     }

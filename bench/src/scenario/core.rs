@@ -4,7 +4,7 @@ use anyhow::Result;
 
 use crate::{
     contest::Contest,
-    figure::{Figure, Latencies, Report, Target, number},
+    figure::{Figure, Latencies, Report, Threshold, number},
     flags::Flags,
     rig::Rig,
 };
@@ -15,19 +15,19 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let mut contest = Contest::start(rig).await?;
     contest.write_directly().await?.edit_into(&mut direct, edits).await?;
 
-    let (mut muster, mut site) = contest.write_through_muster().await?;
+    let (mut muster, mut workload) = contest.write_through_muster().await?;
     let (memory, at_rest) = (muster.peak_memory()?, rig.served().await?);
     eprintln!("core: restarting muster");
     let mut muster = muster.restart(rig).await?;
     let restart = rig.quiet().await?.since(&at_rest);
-    site.edit_into(&mut carried, edits).await?;
+    workload.edit_into(&mut carried, edits).await?;
     let restarted_memory = muster.peak_memory()?;
     muster.stop().await?;
 
     for _ in 1..rounds {
         contest.write_directly().await?.edit_into(&mut direct, edits).await?;
-        let (muster, mut site) = contest.write_through_muster().await?;
-        site.edit_into(&mut carried, edits).await?;
+        let (muster, mut workload) = contest.write_through_muster().await?;
+        workload.edit_into(&mut carried, edits).await?;
         muster.stop().await?;
     }
     contest.write_directly().await?.edit_into(&mut direct, edits).await?;
@@ -38,14 +38,15 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
             .beside(direct.percentile(percent))
     };
     let figures = vec![
-        contest.rate().target(Target::AtLeast(0.7)),
-        latency(50).target(Target::AtMost(1.3)),
+        contest.rate().target(Threshold::AtLeast(0.7)),
+        latency(50).target(Threshold::AtMost(1.3)),
         latency(95),
         host_writes,
         member_writes,
-        contest.cpu().target(Target::AtMost(0.7)),
-        Figure::new("Peak memory (MiB)", memory.max(restarted_memory)).target(Target::AtMost(60.0)),
-        Figure::new("Writes on a restart", restart.host.total() + restart.members.total()).target(Target::AtMost(0.0)),
+        contest.cpu().target(Threshold::AtMost(0.7)),
+        Figure::new("Peak memory (MiB)", memory.max(restarted_memory)).target(Threshold::AtMost(60.0)),
+        Figure::new("Writes on a restart", restart.host.total() + restart.members.total())
+            .target(Threshold::AtMost(0.0)),
     ];
     let mut notes = contest.notes();
     notes.extend([

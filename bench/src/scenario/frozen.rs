@@ -2,28 +2,27 @@
 
 use anyhow::Result;
 
-use super::UNCHANGED;
 use crate::{
-    figure::{Figure, Report},
+    figure::{Figure, Report, UNCHANGED},
     flags::Flags,
     muster::Muster,
     rig::Rig,
-    site::Site,
+    workload::Workload,
 };
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let Flags { edits, members, .. } = *rig.flags;
     let muster = Muster::start(rig).await?;
-    let mut site = Site::placed(rig, "placed").await?;
-    site.create(edits).await?;
+    let mut workload = Workload::placed(rig, "placed").await?;
+    workload.create(edits).await?;
     let others = members - 1;
-    site.heed(others);
+    workload.heed(others);
 
     rig.lull().await?;
-    let usual = site.edits().await?;
+    let usual = workload.edits().await?;
     rig.lull().await?;
     rig.members[others].cluster.freeze();
-    let frozen = site.edits().await?;
+    let frozen = workload.edits().await?;
     rig.members[others].cluster.thaw();
     muster.stop().await?;
 

@@ -12,16 +12,17 @@ use muster_sandbox::Folder;
 use tokio::time::sleep;
 
 use crate::{
-    figure::{Figure, Latencies, Report, Target},
+    figure::{Figure, Latencies, Report, Threshold},
     manifest::{apply, namespace, pod},
     muster::Muster,
-    rig::{PATIENCE, Rig},
+    rig::{Rig, STEP_TIMEOUT},
 };
 
 /// The pods that share a label and a namespace, over all members.
 const APP: usize = 100;
 const NAMESPACES: usize = 100;
 const RUNS: usize = 20;
+const POLL: Duration = Duration::from_millis(500);
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let count = rig.flags.pods;
@@ -47,8 +48,8 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let mut muster = Muster::start_for(rig, &rig.members, &flags).await?;
     let current = "SELECT count(*) FROM feeds WHERE kind = 'Pod' AND state = 'Synced'";
     while last_line(ask(rig, &file, &["query", current])) != rig.members.len().to_string() {
-        ensure!(started.elapsed() < PATIENCE, "the inventory never caught up");
-        sleep(Duration::from_millis(500)).await;
+        ensure!(started.elapsed() < STEP_TIMEOUT, "the inventory never caught up");
+        sleep(POLL).await;
     }
     let filled = started.elapsed();
     let held = last_line(ask(rig, &file, &["query", "SELECT count(*) FROM objects WHERE kind = 'Pod'"]));
@@ -66,11 +67,11 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
             ensure!(printed == rows + 1, "`get pods {filter}` printed {printed} lines for {rows} pods");
         }
         let name = format!("get pods {filter}: {rows} rows, p95 (ms)");
-        figures.push(Figure::new(name, latencies.percentile(95)).target(Target::Under(100.0)));
+        figures.push(Figure::new(name, latencies.percentile(95)).target(Threshold::Under(100.0)));
     }
     let with = muster.peak_memory()?;
     muster.stop().await?;
-    figures.push(Figure::new("Peak memory added (MiB)", with - without).target(Target::Under(100.0)));
+    figures.push(Figure::new("Peak memory added (MiB)", with - without).target(Threshold::Under(100.0)));
     let notes = vec![
         format!("Peak memory: {with:.0} MiB with the inventory, {without:.0} MiB without"),
         format!("Filled in {filled:.1?} from the start; the file is {} MiB", fs::metadata(&file)?.len() >> 20),

@@ -3,21 +3,20 @@
 use anyhow::Result;
 use serde_json::json;
 
-use super::UNCHANGED;
 use crate::{
-    figure::{Figure, Report, millis},
+    figure::{Figure, Report, UNCHANGED, millis},
     flags::Flags,
     manifest::{apply, every_deployment, placement},
     muster::Muster,
     rig::Rig,
-    site::Site,
+    workload::Workload,
 };
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let Flags { objects, placements, .. } = *rig.flags;
     let mut muster = Muster::start(rig).await?;
     let mut measure = async |namespace, others| {
-        let mut site = Site::placed(rig, namespace).await?;
+        let mut workload = Workload::placed(rig, namespace).await?;
         let add = async |number: usize| {
             let (name, mut selector) = (format!("other-{number}"), every_deployment());
             if number.is_multiple_of(2) {
@@ -30,10 +29,10 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
         rig.in_parallel(0..others, add).await?;
         rig.lull().await?;
         let cpu_before = muster.cpu()?;
-        site.create(objects).await?;
+        workload.create(objects).await?;
         rig.lull().await?;
         let cpu = millis(muster.cpu()? - cpu_before) / rig.copies(objects);
-        anyhow::Ok((cpu, site.edits().await?.percentile(50), muster.peak_memory()?))
+        anyhow::Ok((cpu, workload.edits().await?.percentile(50), muster.peak_memory()?))
     };
     let (lone_cpu, lone_edit, lone_memory) = measure("lone", 0).await?;
     let (cpu, edit, memory) = measure("crowded", placements - 1).await?;

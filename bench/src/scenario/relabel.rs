@@ -5,31 +5,30 @@ use muster_client::Patch;
 use serde_json::json;
 use tokio::time::Instant;
 
-use super::UNCHANGED;
 use crate::{
-    figure::{Figure, Report, Target, millis},
+    figure::{Figure, Report, Threshold, UNCHANGED, millis},
     manifest::{apply, every_deployment, placement},
     muster::Muster,
     rig::Rig,
-    site::{Carrier, Site},
+    workload::{Carrier, Workload},
 };
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let (bystanders, affected) = (rig.flags.objects, rig.flags.objects.div_ceil(4));
     let (host, member) = (&rig.host.client, &rig.members[0].cluster.spec().name);
     let mut muster = Muster::start(rig).await?;
-    let mut others = Site::placed(rig, "bystanders").await?;
+    let mut others = Workload::placed(rig, "bystanders").await?;
     let mut measure = async |label| {
-        let mut site = Site::open(rig, label, Carrier::Muster).await?;
-        site.heed(1);
+        let mut workload = Workload::open(rig, label, Carrier::Muster).await?;
+        workload.heed(1);
         let spec =
             json!({"resources": [every_deployment()], "clusters": {"selector": {"matchLabels": {label: "yes"}}}});
         apply(host, &placement(label, "labelled", spec)).await?;
-        site.stage(affected).await?;
+        workload.stage(affected).await?;
         let (before, cpu_before, started) = (rig.lull().await?, muster.cpu()?, Instant::now());
         let patch = json!({"metadata": {"labels": {label: "yes"}}}).to_string();
         host.patch(&format!("/apis/muster.dev/v1alpha1/memberclusters/{member}"), Patch::Merge, patch.into()).await?;
-        let took = site.staged_arrive(started).await?;
+        let took = workload.staged_arrive(started).await?;
         let writes = rig.quiet().await?.since(&before);
         anyhow::Ok((millis(took), millis(muster.cpu()? - cpu_before), writes))
     };
@@ -45,7 +44,7 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
         Figure::new("Host writes per affected object", each(writes.host.total()))
             .beside(each(lone_writes.host.total()))
             .target(UNCHANGED),
-        Figure::new("Member writes per affected object", each(writes.members.total())).target(Target::AtMost(1.0)),
+        Figure::new("Member writes per affected object", each(writes.members.total())).target(Threshold::AtMost(1.0)),
     ];
     let notes =
         vec![format!("Host writes, the label included: {}", writes.host), format!("Member writes: {}", writes.members)];

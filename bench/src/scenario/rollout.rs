@@ -8,25 +8,27 @@ use serde_json::Value;
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    figure::{Figure, Report, Target},
+    figure::{Figure, Report, Threshold},
     flags::Flags,
     manifest::deployments,
     muster::Muster,
-    rig::{PATIENCE, Rig},
-    site::Site,
+    rig::{Rig, STEP_TIMEOUT},
+    workload::Workload,
 };
+
+const POLL: Duration = Duration::from_secs(1);
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let Flags { rollouts, members, .. } = *rig.flags;
     let muster = Muster::start(rig).await?;
-    let mut site = Site::placed(rig, "placed").await?;
-    rolled_out(rig, &site.namespace).await?;
+    let mut workload = Workload::placed(rig, "placed").await?;
+    rolled_out(rig, &workload.namespace).await?;
     let empty = rig.lull().await?;
-    site.create(rollouts).await?;
-    rolled_out(rig, &site.namespace).await?;
+    workload.create(rollouts).await?;
+    rolled_out(rig, &workload.namespace).await?;
     let created = rig.quiet().await?;
-    site.update(1..rollouts + 1).await?;
-    rolled_out(rig, &site.namespace).await?;
+    workload.update(1..rollouts + 1).await?;
+    rolled_out(rig, &workload.namespace).await?;
     let updated = rig.quiet().await?;
     muster.stop().await?;
 
@@ -34,7 +36,7 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     for (cause, served) in [("first rollout", created.since(&empty)), ("new image", updated.since(&created))] {
         let writes = served.host.beyond(rollouts);
         let figure = Figure::new(format!("Host writes per object, {cause}"), writes.total() / rollouts as f64);
-        figures.push(figure.target(Target::Under(6.0)));
+        figures.push(figure.target(Threshold::Under(6.0)));
         notes.push(format!("Host writes, {cause}: {writes}"));
     }
     let title = format!("{rollouts} Deployments rolling out in {members} members: real controllers, simulated nodes");
@@ -50,8 +52,8 @@ async fn rolled_out(rig: &Rig<'_>, namespace: &str) -> Result<()> {
         if rolling == 0 {
             return Ok(());
         }
-        ensure!(started.elapsed() < PATIENCE, "{rolling} Deployments never finished rolling out");
-        sleep(Duration::from_secs(1)).await;
+        ensure!(started.elapsed() < STEP_TIMEOUT, "{rolling} Deployments never finished rolling out");
+        sleep(POLL).await;
     }
 }
 

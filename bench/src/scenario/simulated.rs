@@ -12,17 +12,19 @@ use tokio::time::{Instant, sleep};
 
 use super::breadth::ONE_CONNECTION;
 use crate::{
-    figure::{Figure, Report, Target, millis},
+    figure::{Figure, Report, Threshold, millis},
     flags::Flags,
     manifest::{self, apply},
     muster::Muster,
-    rig::{PATIENCE, Rig},
-    site::{Carrier, Site},
+    rig::{Rig, STEP_TIMEOUT},
     stand_in::{BROKEN_IMAGE, Member},
+    workload::{Carrier, Workload},
 };
 
 const NAMESPACE: &str = "placed";
 const PROGRESS: Duration = Duration::from_secs(10);
+const SHORTEST_POLL: Duration = Duration::from_millis(50);
+const LONGEST_POLL: Duration = Duration::from_secs(3);
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let Flags { objects, members, .. } = *rig.flags;
@@ -35,19 +37,19 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     rig.in_parallel(0..members, |index| rig.join(&rig.stand_ins[index].access)).await?;
     count_up("members are Ready", members, &mut muster, async || ready_members(rig).await).await?;
     let joined = started.elapsed();
-    let mut site = Site::open(rig, NAMESPACE, Carrier::Muster).await?;
-    site.place().await?;
+    let mut workload = Workload::open(rig, NAMESPACE, Carrier::Muster).await?;
+    workload.place().await?;
 
     let (before, cpu_before, started) = (rig.lull().await?, muster.cpu()?, Instant::now());
     let held = async || Ok(rig.stand_ins.iter().map(|it| it.member.copies()).sum());
-    tokio::try_join!(site.stage(objects), count_up("copies have arrived", objects * members, &mut muster, held))?;
+    tokio::try_join!(workload.stage(objects), count_up("copies have arrived", objects * members, &mut muster, held))?;
     let took = started.elapsed();
     let at_rest = rig.quiet().await?;
     let (writes, cpu_after) = (at_rest.since(&before), muster.cpu()?);
     sleep(rig.flags.quiet()).await;
     let resting = (muster.cpu()? - cpu_after).div_duration_f64(rig.flags.quiet());
     let (memory, connections, dialled) = (muster.peak_memory()?, muster.connections(rig)?, total(|it| &it.connections));
-    let record = settled_record(rig).await?;
+    let size = propagation_size(rig).await?;
 
     eprintln!("simulated: restarting muster");
     muster.stop().await?;
@@ -67,7 +69,7 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let host_writes = writes.host.beyond(objects);
     let figure = |name: &str, value| Figure::new(format!("Simulated: {name}"), value);
     let figures = vec![
-        figure("peak memory, restart included (MiB)", memory.max(restarted_memory)).target(Target::Under(500.0)),
+        figure("peak memory, restart included (MiB)", memory.max(restarted_memory)).target(Threshold::Under(500.0)),
         figure("connections per member", connections as f64 / members as f64).target(ONE_CONNECTION),
         figure("until every member is Ready (s)", joined.as_secs_f64()),
         figure("until the last copy arrives (s)", took.as_secs_f64()),
@@ -75,10 +77,10 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
         figure("CPU per copy (ms)", millis(cpu_after - cpu_before) / copies),
         figure("CPU at rest (% of a core)", resting * 100.0),
         figure("host writes per object, beyond the user's", host_writes.total() / objects as f64),
-        figure("member writes per copy", writes.members.total() / copies).target(Target::AtMost(1.0)),
-        figure("size of a Propagation (KiB)", record as f64 / 1024.0),
+        figure("member writes per copy", writes.members.total() / copies).target(Threshold::AtMost(1.0)),
+        figure("size of a Propagation (KiB)", size as f64 / 1024.0),
         figure("from a restart until all is listed (s)", relisted.as_secs_f64()),
-        figure("writes on a restart", restart.host.total() + restart.members.total()).target(Target::AtMost(0.0)),
+        figure("writes on a restart", restart.host.total() + restart.members.total()).target(Threshold::AtMost(0.0)),
     ];
     let notes = vec![
         format!("Host writes: {host_writes}"),
@@ -113,13 +115,13 @@ async fn count_up(what: &str, goal: usize, muster: &mut Muster, count: impl Asyn
         if now > most {
             (most, grew) = (now, Instant::now());
         }
-        ensure!(grew.elapsed() < PATIENCE, "only {now} of {goal} {what}");
+        ensure!(grew.elapsed() < STEP_TIMEOUT, "only {now} of {goal} {what}");
         if printed.elapsed() > PROGRESS {
             eprintln!("simulated: {now} of {goal} {what}; muster has peaked at {:.0} MiB", muster.peak_memory()?);
             printed = Instant::now();
         }
         // Counting takes a small share of the time, however much it costs.
-        sleep((asked.elapsed() * 10).clamp(Duration::from_millis(50), Duration::from_secs(3))).await;
+        sleep((asked.elapsed() * 10).clamp(SHORTEST_POLL, LONGEST_POLL)).await;
     }
 }
 
@@ -129,11 +131,15 @@ async fn ready_members(rig: &Rig<'_>) -> Result<usize> {
 }
 
 /// The bytes of a Propagation in JSON. It must be Ready, or else muster did not believe the stand-ins.
-async fn settled_record(rig: &Rig<'_>) -> Result<usize> {
+async fn propagation_size(rig: &Rig<'_>) -> Result<usize> {
     let list: Value = decode(&rig.host.client.get("/apis/muster.dev/v1alpha1/propagations?limit=1").await?)?;
-    let record = list["items"].get(0).context("there is no Propagation")?;
-    ensure!(is_ready(record), "muster is quiet, but a Propagation is not Ready: {}", record["status"]["conditions"]);
-    Ok(record.to_string().len())
+    let propagation = list["items"].get(0).context("there is no Propagation")?;
+    ensure!(
+        is_ready(propagation),
+        "muster is quiet, but a Propagation is not Ready: {}",
+        propagation["status"]["conditions"]
+    );
+    Ok(propagation.to_string().len())
 }
 
 fn is_ready(object: &Value) -> bool {

@@ -4,19 +4,18 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use tokio::time::{Instant, sleep};
 
-use super::UNCHANGED;
 use crate::{
-    figure::{Figure, Report, Target, millis},
+    figure::{Figure, Report, Threshold, UNCHANGED, millis},
     manifest::{apply, placement, settings},
     muster::Muster,
     rig::Rig,
-    site::Site,
+    workload::Workload,
 };
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let (count, host, member) = (rig.flags.unrelated, &rig.host.client, &rig.members[0].client);
     let muster = Muster::start(rig).await?;
-    let namespace = &Site::placed(rig, "placed").await?.namespace;
+    let namespace = &Workload::placed(rig, "placed").await?.namespace;
     let kinds = ["Secret", "ConfigMap"].map(|kind| json!({"apiVersion": "v1", "kind": kind}));
     apply(host, &placement(namespace, "settings", json!({"resources": kinds}))).await?;
     rig.in_parallel(0..2, async |number| apply(host, &settings(namespace, "ours", number)).await).await?;
@@ -40,7 +39,7 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     muster.stop().await?;
 
     let figures = vec![
-        Figure::new("CPU per object, beyond idling (ms)", (busy - idle) / count as f64).target(Target::AtMost(0.01)),
+        Figure::new("CPU per object, beyond idling (ms)", (busy - idle) / count as f64).target(Threshold::AtMost(0.01)),
         Figure::new("Peak memory as they are written (MiB)", memory).beside(memory_before).target(UNCHANGED),
         Figure::new("Peak memory after a restart (MiB)", restarted_memory).beside(memory_before).target(UNCHANGED),
     ];

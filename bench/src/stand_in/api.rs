@@ -18,7 +18,7 @@ use muster_sandbox::KUBERNETES_VERSION;
 use serde_json::{Value, json};
 use tokio::time::sleep;
 
-use super::{Member, deployment::uid};
+use super::{deployment::uid, member::Member};
 
 type Reply = Response<UnsyncBoxBody<Bytes, Infallible>>;
 
@@ -29,6 +29,8 @@ const KINDS: [(&str, &str, &str); 3] = [
     ("autoscaling/v2", "HorizontalPodAutoscaler", "horizontalpodautoscalers"),
 ];
 const VERBS: [&str; 5] = ["create", "get", "list", "patch", "watch"];
+/// For a watch that gives no `timeoutSeconds`.
+const WATCH_LIFETIME: Duration = Duration::from_secs(3600);
 
 pub async fn answer(member: Arc<Member>, request: Request<Incoming>) -> Reply {
     let (head, body) = request.into_parts();
@@ -40,7 +42,7 @@ pub async fn answer(member: Arc<Member>, request: Request<Incoming>) -> Reply {
     }
     let query: HashMap<_, _> = form_urlencoded::parse(head.uri.query().unwrap_or_default().as_bytes()).collect();
     let number = |name: &str| query.get(name).and_then(|value| value.parse::<u64>().ok());
-    let lifetime = Duration::from_secs(number("timeoutSeconds").unwrap_or(3600));
+    let lifetime = number("timeoutSeconds").map_or(WATCH_LIFETIME, Duration::from_secs);
     let is_watch = query.contains_key("watch");
     let aggregated =
         head.headers.get(header::ACCEPT).is_some_and(|it| it.as_bytes().ends_with(b"List,application/json"));

@@ -73,8 +73,8 @@ impl Body {
     fn new(mut object: Value) -> Option<Self> {
         let (mut metadata, mut spec) = (object["metadata"].take(), object["spec"].take());
         let name = format!("{}/{}", metadata["namespace"].as_str()?, metadata["name"].as_str()?).into();
-        let marks = json!({"annotations": metadata["annotations"], "labels": metadata["labels"]});
-        let manager = manager("muster", "Apply", owned(&json!({"metadata": marks, "spec": spec}))).to_string();
+        let labelled = json!({"annotations": metadata["annotations"], "labels": metadata["labels"]});
+        let manager = manager("muster", "Apply", owned(&json!({"metadata": labelled, "spec": spec}))).to_string();
 
         let mut is_broken = false;
         for container in spec.pointer_mut("/template/spec/containers")?.as_array_mut()? {

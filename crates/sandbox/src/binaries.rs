@@ -14,18 +14,14 @@ use std::{
     time::Duration,
 };
 
-use self::releases::Releases;
+pub use self::releases::{ETCD_VERSION, KUBERNETES_VERSION};
+use self::releases::{KUBERNETES_PROGRAMS, Releases};
 use crate::{Error, Process};
 
-/// The version that is installed when no binaries are found.
-pub const KUBERNETES_VERSION: &str = "1.34.3";
-/// The etcd that is installed with it.
-pub const ETCD_VERSION: &str = "3.4.16";
 /// The environment variable that names a folder of binaries.
 pub const BIN_DIR_VARIABLE: &str = "MUSTER_SANDBOX_BIN";
-
-const KUBERNETES_PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 const PACKAGE_MANAGERS: [&str; 3] = ["micromamba", "mamba", "conda"];
+const LOCK_POLL: Duration = Duration::from_millis(100);
 
 /// The absolute paths of a sandbox's programs.
 #[derive(Clone, Debug)]
@@ -138,7 +134,7 @@ async fn lock(path: &Path) -> Result<File, Error> {
     loop {
         match file.try_lock() {
             Ok(()) => return Ok(file),
-            Err(TryLockError::WouldBlock) => tokio::time::sleep(Duration::from_millis(100)).await,
+            Err(TryLockError::WouldBlock) => tokio::time::sleep(LOCK_POLL).await,
             Err(TryLockError::Error(cause)) => return Err(Error::at("lock", path)(cause)),
         }
     }

@@ -3,7 +3,7 @@ use std::{
     io::Read,
     path::{Path, PathBuf},
     process::Command,
-    sync::Arc,
+    sync::{Arc, atomic::Ordering},
 };
 
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
@@ -11,35 +11,15 @@ use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 use serde_json::json;
 
-use crate::{Access, Credential, Error, Nodes, Port, Process, Rest, Sandbox, components, egress, kubeconfig};
+use crate::{
+    Access, ClusterSpec, Credential, Error, Flavour, Nodes, Port, Process, Rest, Sandbox, components, egress,
+    kubeconfig,
+};
 
 /// The user behind [`Cluster::access`] and [`Cluster::rest`].
 pub const ADMIN_USER: &str = "admin";
 /// The user of the controller manager, the scheduler and the nodes.
 const COMPONENT_USER: &str = "system:sandbox";
-
-/// What runs beside a cluster's API server.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub enum Flavour {
-    /// A host on which workloads are only templates: no webhook admission, and only housekeeping controllers.
-    Hub,
-    /// An ordinary cluster: a controller manager, a scheduler and simulated nodes.
-    Full,
-    /// Nothing.
-    Bare,
-}
-
-/// The cluster to start.
-#[derive(Clone, Debug)]
-pub struct ClusterSpec {
-    /// Unique in the sandbox: it names the cluster's folder, context and nodes.
-    pub name: String,
-    pub flavour: Flavour,
-    /// The nodes' region label. Their zones are this with `a` and `b` appended.
-    pub region: String,
-    /// Whether to log every write that does not come from the cluster's own components.
-    pub audit: bool,
-}
 
 /// A running control plane. Dropping it kills its processes.
 pub struct Cluster {
@@ -51,9 +31,11 @@ pub struct Cluster {
     launcher: Launcher,
 }
 
-impl Cluster {
-    pub(crate) async fn create(sandbox: Arc<Sandbox>, ordinal: usize, spec: ClusterSpec) -> Result<Self, Error> {
-        let launcher = Launcher { port: Port::reserve()?, sandbox, ordinal, spec };
+impl Sandbox {
+    /// Starts a cluster and waits until it serves. Its nodes run on the current tokio runtime.
+    pub async fn cluster(self: &Arc<Self>, spec: ClusterSpec) -> Result<Cluster, Error> {
+        let ordinal = self.clusters_started.fetch_add(1, Ordering::Relaxed);
+        let launcher = Launcher { port: Port::reserve()?, sandbox: self.clone(), ordinal, spec };
         let (admin_token, component_token) = (random_token()?, random_token()?);
         let user = |token, name| format!("{token},{name},{name},system:masters\n");
         launcher.write(components::TOKENS, user(&admin_token, ADMIN_USER) + &user(&component_token, COMPONENT_USER))?;
@@ -80,9 +62,11 @@ impl Cluster {
             Flavour::Full => Some(Nodes::start(component_rest, &launcher.spec).await?),
             Flavour::Hub | Flavour::Bare => None,
         };
-        Ok(Self { nodes, processes, rest, access, launcher })
+        Ok(Cluster { nodes, processes, rest, access, launcher })
     }
+}
 
+impl Cluster {
     /// What the cluster was started as.
     pub fn spec(&self) -> &ClusterSpec {
         &self.launcher.spec

@@ -2,10 +2,13 @@
 
 use std::{net::SocketAddr, process::Command};
 
-use crate::{Binaries, ClusterSpec, Error, Flavour, sandbox::ETCD_SOCKET};
+use crate::{Binaries, ClusterSpec, Error, Flavour};
 
 /// The sandbox's folder. A socket's path has about 100 bytes at most, so those in it are not named from the root.
 pub(crate) const SANDBOX: &str = "../..";
+/// etcd asks for no credentials, so it listens where only the folder's owner can reach it. It wants a socket's name to
+/// look like `host:port`.
+pub(crate) const ETCD_SOCKET: &str = "etcd:0";
 pub(crate) const EGRESS_SELECTOR: &str = "egress-selector.json";
 pub(crate) const TOKENS: &str = "tokens.csv";
 pub(crate) const AUDIT_POLICY: &str = "audit-policy.json";

@@ -23,6 +23,7 @@ use crate::Error;
 pub(crate) const SOCKET: &str = "egress";
 pub(crate) const LOG: &str = "egress.log";
 const LONGEST_REQUEST: u64 = 4096;
+const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 /// Serves until it is dropped. From then on the API servers' dials fail.
 pub(crate) struct EgressProxy(JoinHandle<()>);
@@ -38,7 +39,7 @@ impl EgressProxy {
                 match listener.accept().await {
                     Ok((stream, _)) => drop(tokio::spawn(tunnel(stream, log.clone()))),
                     // It is out of file descriptors for now.
-                    Err(_) => tokio::time::sleep(Duration::from_millis(100)).await,
+                    Err(_) => tokio::time::sleep(ACCEPT_RETRY).await,
                 }
             }
         })))

@@ -10,6 +10,7 @@ use crate::{Error, process::after_owner};
 
 /// Marks a folder as a sandbox's, and is locked while that runs.
 const MARKER: &str = ".muster-sandbox";
+const LOCK_POLL: Duration = Duration::from_millis(20);
 
 /// A private folder that is removed when this value is dropped or its owner dies.
 #[derive(Debug)]
@@ -51,8 +52,8 @@ impl Folder {
         Self::claim(&dir.map_err(Error::at("create a folder in", &std::env::temp_dir()))?.keep())
     }
 
-    /// Waits up to `patience` for the sandbox in `path` to end, and removes whatever it left.
-    pub async fn clear(path: &Path, patience: Duration) -> Result<(), Error> {
+    /// Waits up to `timeout` for the sandbox in `path` to end, and removes whatever it left.
+    pub async fn clear(path: &Path, timeout: Duration) -> Result<(), Error> {
         let started = Instant::now();
         while path.exists() {
             let ended = File::open(path.join(MARKER)).map(|marker| marker.try_lock().is_ok());
@@ -60,7 +61,7 @@ impl Folder {
                 // The janitor lets go of the lock only after its work.
                 Ok(true) if !path.exists() => break,
                 Ok(true) => return fs::remove_dir_all(path).map_err(Error::at("remove", path)),
-                _ if started.elapsed() < patience => tokio::time::sleep(Duration::from_millis(20)).await,
+                _ if started.elapsed() < timeout => tokio::time::sleep(LOCK_POLL).await,
                 Ok(false) => return Err(Error::InUse(path.to_owned())),
                 Err(_) => return Err(Error::NotASandbox(path.to_owned())),
             }

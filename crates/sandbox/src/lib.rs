@@ -20,9 +20,10 @@ mod port;
 mod process;
 mod rest;
 mod sandbox;
+mod spec;
 
 pub use binaries::{BIN_DIR_VARIABLE, Binaries, ETCD_VERSION, KUBERNETES_VERSION};
-pub use cluster::{ADMIN_USER, Cluster, ClusterSpec, Flavour};
+pub use cluster::{ADMIN_USER, Cluster};
 pub use error::Error;
 pub use folder::Folder;
 pub use kubeconfig::{Access, Credential, kubeconfig};
@@ -31,3 +32,4 @@ pub use port::Port;
 pub use process::{Process, detach};
 pub use rest::{Patch, Rest, RestError};
 pub use sandbox::{Sandbox, answers_ok};
+pub use spec::{ClusterSpec, Flavour};

@@ -3,62 +3,23 @@
 mod kubelet;
 mod pod;
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
-
 use http::Method;
-use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
+use self::kubelet::{Behaviours, now};
+pub use self::pod::{Behaviour, Jobs, Readiness};
 use crate::{ClusterSpec, Error, KUBERNETES_VERSION, Patch, Rest};
 
 /// One node in each.
 const ZONES: [&str; 2] = ["a", "b"];
 const PODS_PER_NODE: u32 = 2000;
 
-/// When a Pod that is not ready yet becomes so. One that is ready stays ready.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Readiness {
-    #[default]
-    AtOnce,
-    /// This long after it was bound.
-    After(Duration),
-    Never,
-}
-
-/// What becomes of a ready Pod that is meant to end, as a Job's is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Jobs {
-    #[default]
-    Succeed,
-    Fail,
-    KeepRunning,
-}
-
-/// How the nodes treat Pods. Whatever this says, a Pod with `broken` in an image's name never starts.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct Behaviour {
-    pub readiness: Readiness,
-    pub jobs: Jobs,
-}
-
-#[derive(Default)]
-struct Behaviours {
-    fallback: Behaviour,
-    by_namespace: HashMap<String, Behaviour>,
-}
-
-impl Behaviours {
-    fn of(&self, namespace: &str) -> Behaviour {
-        self.by_namespace.get(namespace).copied().unwrap_or(self.fallback)
-    }
-}
-
 /// The simulated nodes of a full cluster.
 pub struct Nodes {
     rest: Rest,
     names: Vec<String>,
-    behaviours: Arc<Mutex<Behaviours>>,
+    behaviours: Behaviours,
     kubelet: JoinHandle<()>,
 }
 
@@ -70,22 +31,14 @@ impl Nodes {
             rest.send(Method::POST, "/api/v1/nodes", &node(&name, &cluster.region, zone)).await?;
             names.push(name);
         }
-        let behaviours = Arc::<Mutex<Behaviours>>::default();
+        let behaviours = Behaviours::default();
         let kubelet = tokio::spawn(kubelet::run(rest.clone(), behaviours.clone()));
         Ok(Self { rest, names, behaviours, kubelet })
     }
 
-    /// Sets the behaviour for every namespace that has none of its own.
-    pub fn behave(&self, behaviour: Behaviour) {
-        self.behaviours.lock().fallback = behaviour;
-    }
-
     /// Changes the behaviour for one namespace. Pods that are waiting there follow it too.
     pub fn behave_in(&self, namespace: &str, change: impl FnOnce(&mut Behaviour)) {
-        let mut behaviours = self.behaviours.lock();
-        let mut behaviour = behaviours.of(namespace);
-        change(&mut behaviour);
-        behaviours.by_namespace.insert(namespace.to_owned(), behaviour);
+        change(self.behaviours.lock().entry(namespace.to_owned()).or_default());
     }
 
     /// Gives the nodes room for this many Pods between them; `None` lifts the limit. Pods that run are never evicted,
@@ -102,7 +55,7 @@ impl Nodes {
 
     /// Restores the behaviour and the room that the nodes started with.
     pub async fn reset(&self) -> Result<(), Error> {
-        *self.behaviours.lock() = Behaviours::default();
+        self.behaviours.lock().clear();
         self.set_room(None).await
     }
 }
@@ -137,8 +90,4 @@ fn node(name: &str, region: &str, zone: &str) -> Value {
             },
         },
     })
-}
-
-fn now() -> String {
-    format!("{:.0}", jiff::Timestamp::now())
 }

@@ -92,7 +92,7 @@ impl Process {
         let started = Instant::now();
         while started.elapsed() < START_DEADLINE {
             self.check()?;
-            if let Ok(Some(value)) = tokio::time::timeout(Duration::from_secs(10), probe()).await {
+            if let Ok(Some(value)) = tokio::time::timeout(PROBE_TIMEOUT, probe()).await {
                 return Ok(value);
             }
             tokio::time::sleep(POLL).await;
@@ -129,6 +129,7 @@ impl Drop for Process {
 }
 
 const SHELL: &str = "/bin/sh";
+const PROBE_TIMEOUT: Duration = Duration::from_secs(10);
 
 /// A shell, in a process group of its own, that runs `script` once its standard input closes.
 pub(crate) fn after_owner(script: &str) -> Command {

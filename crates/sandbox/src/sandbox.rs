@@ -1,10 +1,7 @@
 use std::{
     net::SocketAddr,
     process::Command,
-    sync::{
-        Arc,
-        atomic::{AtomicUsize, Ordering},
-    },
+    sync::{Arc, atomic::AtomicUsize},
 };
 
 use tokio::{
@@ -12,11 +9,12 @@ use tokio::{
     net::{TcpStream, UnixStream},
 };
 
-use crate::{Binaries, Cluster, ClusterSpec, Error, Folder, Process, components, egress::EgressProxy};
+use crate::{
+    Binaries, Error, Folder, Process,
+    components::{self, ETCD_SOCKET},
+    egress::EgressProxy,
+};
 
-/// etcd asks for no credentials, so it listens where only the folder's owner can reach it. It wants a socket's name to
-/// look like `host:port`.
-pub(crate) const ETCD_SOCKET: &str = "etcd:0";
 const PEER_SOCKET: &str = "peer:0";
 
 /// A folder and one etcd, which its clusters share. Both go when the sandbox and its last cluster are dropped.
@@ -27,7 +25,7 @@ pub struct Sandbox {
     folder: Folder,
     binaries: Binaries,
     pub(crate) has_portworx: bool,
-    clusters_started: AtomicUsize,
+    pub(crate) clusters_started: AtomicUsize,
 }
 
 impl Sandbox {
@@ -57,11 +55,6 @@ impl Sandbox {
         etcd.until(|| async { is_ok(UnixStream::connect(&socket).await.ok()?, "/health").await.then_some(()) }).await?;
         let clusters_started = AtomicUsize::new(0);
         Ok(Arc::new(Self { etcd, _egress: egress, folder, binaries, has_portworx, clusters_started }))
-    }
-
-    /// Starts a cluster and waits until it serves. Its nodes run on the current tokio runtime.
-    pub async fn cluster(self: &Arc<Self>, spec: ClusterSpec) -> Result<Cluster, Error> {
-        Cluster::create(self.clone(), self.clusters_started.fetch_add(1, Ordering::Relaxed), spec).await
     }
 
     /// Where the sandbox keeps its data, logs and kubeconfigs.

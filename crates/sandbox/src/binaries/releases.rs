@@ -11,8 +11,14 @@ use std::{
 use flate2::read::GzDecoder;
 use tempfile::NamedTempFile;
 
-use super::{ETCD_VERSION, KUBERNETES_PROGRAMS, KUBERNETES_VERSION, download::Downloader};
+use super::download::Downloader;
 use crate::Error;
+
+/// The version that is installed when no binaries are found.
+pub const KUBERNETES_VERSION: &str = "1.34.3";
+/// The etcd that is installed with it.
+pub const ETCD_VERSION: &str = "3.4.16";
+pub const KUBERNETES_PROGRAMS: [&str; 4] = ["kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl"];
 
 /// Where the releases are, and which of them fit this machine.
 pub(super) struct Releases {

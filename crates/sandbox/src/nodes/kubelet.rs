@@ -13,10 +13,7 @@ use kube::api::WatchEvent;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 
-use super::{
-    Behaviours, now,
-    pod::{self, Step},
-};
+use super::pod::{self, Behaviour, Step};
 use crate::{Patch, Rest, RestError};
 
 const BOUND_PODS: &str = "/api/v1/pods?fieldSelector=spec.nodeName%21%3D";
@@ -24,8 +21,11 @@ const BOUND_PODS: &str = "/api/v1/pods?fieldSelector=spec.nodeName%21%3D";
 const TICK: Duration = Duration::from_millis(100);
 const WRITES_IN_FLIGHT: usize = 16;
 
+/// By namespace. One that is not listed has the default behaviour.
+pub(super) type Behaviours = Arc<Mutex<HashMap<String, Behaviour>>>;
+
 /// Runs until it is aborted, through any outage of the API server.
-pub(super) async fn run(rest: Rest, behaviours: Arc<Mutex<Behaviours>>) {
+pub(super) async fn run(rest: Rest, behaviours: Behaviours) {
     let mut kubelet = Kubelet { rest, behaviours, unsettled: HashMap::new(), first_seen: HashMap::new() };
     loop {
         if let Err(error) = kubelet.list_and_watch().await {
@@ -37,7 +37,7 @@ pub(super) async fn run(rest: Rest, behaviours: Arc<Mutex<Behaviours>>) {
 
 struct Kubelet {
     rest: Rest,
-    behaviours: Arc<Mutex<Behaviours>>,
+    behaviours: Behaviours,
     /// By UID, the Pods whose latest version may need a step.
     unsettled: HashMap<String, Value>,
     first_seen: HashMap<String, Instant>,
@@ -79,7 +79,8 @@ impl Kubelet {
         let mut steps = Vec::new();
         for (uid, pod) in &self.unsettled {
             let age = self.first_seen.entry(uid.clone()).or_insert_with(Instant::now).elapsed();
-            let step = pod::next_step(pod, self.behaviours.lock().of(metadata(pod, "namespace")), age);
+            let behaviour = self.behaviours.lock().get(metadata(pod, "namespace")).copied();
+            let step = pod::next_step(pod, behaviour.unwrap_or_default(), age);
             let rest = &self.rest;
             steps.push(async move { take(rest, pod, step).await.then(|| uid.clone()) });
         }
@@ -112,4 +113,8 @@ async fn take(rest: &Rest, pod: &Value, step: Step) -> bool {
 
 fn metadata<'a>(object: &'a Value, field: &str) -> &'a str {
     object["metadata"][field].as_str().unwrap_or_default()
+}
+
+pub(super) fn now() -> String {
+    format!("{:.0}", jiff::Timestamp::now())
 }

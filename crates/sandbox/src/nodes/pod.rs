@@ -8,7 +8,31 @@ use std::{
 
 use serde_json::{Value, json};
 
-use super::{Behaviour, Jobs, Readiness};
+/// When a Pod that is not ready yet becomes so. One that is ready stays ready.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Readiness {
+    #[default]
+    AtOnce,
+    /// This long after it was bound.
+    After(Duration),
+    Never,
+}
+
+/// What becomes of a ready Pod that is meant to end, as a Job's is.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Jobs {
+    #[default]
+    Succeed,
+    Fail,
+    KeepRunning,
+}
+
+/// How the nodes treat Pods. Whatever this says, a Pod with `broken` in an image's name never starts.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct Behaviour {
+    pub readiness: Readiness,
+    pub jobs: Jobs,
+}
 
 /// What a node can report about a Pod.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -6,9 +6,9 @@ use muster_api::{ClusterRecord, Leaving, Propagation};
 use serde_json::{Value, json};
 
 use crate::{
-    host::{AT_ONCE, Target},
+    host::{AT_ONCE, HostFlags},
+    member,
     output::{Table, count, safe, say},
-    roster,
 };
 
 #[derive(clap::Args)]
@@ -34,14 +34,14 @@ pub struct Args {
     dry_run: bool,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let Args { placement, namespace, revision, skip_stage, removals, dry_run } = args;
     let Some(name) = removals else {
         let named = crate::rollout::Named { placement: placement.unwrap_or_default(), namespace };
-        return crate::rollout::approve_stage(target, &named, revision, skip_stage, dry_run).await;
+        return crate::rollout::approve_stage(host_flags, &named, revision, skip_stage, dry_run).await;
     };
-    let host = target.connect().await?;
-    let members = roster::named(&host, std::slice::from_ref(&name)).await?;
+    let host = host_flags.connect().await?;
+    let members = member::named(&host, std::slice::from_ref(&name)).await?;
     let mut table = Table::new(["KIND", "NAMESPACE", "NAME", "SINCE", "CAUSE"]);
     let mut held = Vec::new();
     for propagation in host.list::<Propagation>("").await? {
@@ -72,7 +72,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     if approved < listed {
         say(format_args!("Left alone {} that changed meanwhile.", removals(listed - approved)))?;
     }
-    members.iter().filter_map(roster::obstacle).try_for_each(|why| say(format_args!("They wait, because {why}")))
+    members.iter().filter_map(member::obstacle).try_for_each(|why| say(format_args!("They wait, because {why}")))
 }
 
 /// The patch that approves the departure in `seen`, unless `now` no longer has that very one.

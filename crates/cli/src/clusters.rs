@@ -11,10 +11,11 @@ use muster_api::{
 use serde::Serialize;
 
 use crate::{
-    host::Target,
+    host::HostFlags,
     liveness::warn_if_stopped,
+    member,
     output::{Format, Table, count, safe, say},
-    roster, usage,
+    usage,
 };
 
 #[derive(clap::Args)]
@@ -55,8 +56,8 @@ struct Member {
     credential_expires: Option<Time>,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
-    let host = target.connect().await?;
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
+    let host = host_flags.connect().await?;
     let (members, propagations) = tokio::try_join!(host.list::<MemberCluster>(""), host.list::<Propagation>(""))?;
     warn_if_stopped(&host.client, &args.muster_namespace).await;
     let mut copies = HashMap::<&str, usize>::new();
@@ -76,7 +77,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
 
 impl Member {
     fn of(member: &MemberCluster, copies: usize) -> Self {
-        let (status, ready) = (member.status.clone().unwrap_or_default(), roster::readiness(member));
+        let (status, ready) = (member.status.clone().unwrap_or_default(), member::readiness(member));
         let tainted = |key| member.spec.taints.iter().any(|taint| taint.key == key);
         let unprobed = "it has not been probed; check that `muster run` is running";
         Self {
@@ -96,7 +97,7 @@ impl Member {
             leaving: member.spec.leave,
             copies,
             held_removals: status.held_removals.unwrap_or_default(),
-            strays: roster::strays(member).0,
+            strays: member::strays(member).0,
             credential_expires: status.credential_expires,
         }
     }

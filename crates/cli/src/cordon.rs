@@ -4,13 +4,13 @@ use anyhow::Result;
 use muster_api::{Taint, TaintEffect, labels::CORDON_TAINT};
 
 use crate::{
-    host::Target,
+    host::HostFlags,
     member::{self, Named},
     output::say,
 };
 
-pub async fn run(target: &Target, Named { name }: Named) -> Result<()> {
-    let host = target.connect().await?;
+pub async fn run(host_flags: &HostFlags, Named { name }: Named) -> Result<()> {
+    let host = host_flags.connect().await?;
     let taint = Taint { key: CORDON_TAINT.into(), value: String::new(), effect: TaintEffect::NoSchedule };
     match member::edit(&host, &name, |spec| member::taint(spec, &taint)).await? {
         (_, true) => say(format_args!("{name} is cordoned: it keeps its copies and gets no new ones")),

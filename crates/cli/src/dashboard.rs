@@ -1,6 +1,6 @@
 //! `muster dashboard`: a read-only page about the fleet, served on loopback with the operator's own credentials.
 
-mod fleet;
+mod caches;
 mod freshness;
 mod grid;
 mod problems;
@@ -13,8 +13,8 @@ use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use muster_api::MemberCluster;
 use tokio::net::TcpListener;
 
-use self::{fleet::Fleet, routes::Site};
-use crate::{host::Target, output::say, preview::RunFlags};
+use self::{caches::HostCaches, routes::Dashboard};
+use crate::{host::HostFlags, output::say, preview::RunFlags};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,9 +34,9 @@ fn loopback(text: &str) -> Result<SocketAddr, &'static str> {
     address.ok_or("give a loopback address, such as 127.0.0.1:8001: the page is served without TLS")
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let settings = args.run.settings(usize::MAX)?;
-    let host = target.connect().await?;
+    let host = host_flags.connect().await?;
     // Fails with the remedy if muster is not installed, or the credentials are too narrow.
     host.list::<MemberCluster>("").await?;
     let listener = TcpListener::bind(args.listen).await.map_err(|error| {
@@ -49,18 +49,18 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     getrandom::fill(&mut random).map_err(|error| anyhow!("cannot make a token: {error}"))?;
     let token = URL_SAFE_NO_PAD.encode(random);
     say(format_args!("The dashboard is at http://{}/?token={token} until Ctrl-C.", listener.local_addr()?))?;
-    let site = Arc::new(Site {
+    let dashboard = Arc::new(Dashboard {
         token,
-        flags: target.flags(),
-        fleet: Fleet::watch(&host.client),
+        flags: host_flags.command_line(),
+        caches: HostCaches::watch(&host.client),
         host,
         settings,
         inventory: args.inventory_db,
         explaining: Default::default(),
     });
     tokio::select! {
-        served = axum::serve(listener, routes::router(site.clone())) => Ok(served?),
-        () = site.fleet.follow_freshness(&site.host.client, &site.settings.namespace) => Ok(()),
+        served = axum::serve(listener, routes::router(dashboard.clone())) => Ok(served?),
+        () = dashboard.caches.follow_freshness(&dashboard.host.client, &dashboard.settings.namespace) => Ok(()),
         interrupted = tokio::signal::ctrl_c() => Ok(interrupted?),
     }
 }

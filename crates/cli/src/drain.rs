@@ -9,7 +9,7 @@ use muster_api::{
 };
 
 use crate::{
-    host::{Host, Target},
+    host::{Host, HostFlags},
     member::{self, NOT_RUNNING, Named, Wait, indented},
     output::{count, note, say},
 };
@@ -26,8 +26,8 @@ pub struct Args {
     timeout: Span,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
-    let (host, name) = (target.connect().await?, &args.member.name);
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
+    let (host, name) = (host_flags.connect().await?, &args.member.name);
     let taint = Taint { key: DRAIN_TAINT.into(), value: String::new(), effect: TaintEffect::NoExecute };
     let (mut member, _) = member::edit(&host, name, |spec| member::taint(spec, &taint)).await?;
     let suspended = format!("{name} is suspended, so nothing leaves it before `muster resume {name}`");

@@ -5,10 +5,10 @@ use muster_api::{MemberName, ReplicaMode};
 use muster_controllers::preview::{Chosen, Division, Explanation, explain};
 
 use crate::{
-    host::Target,
+    host::HostFlags,
     output::{Format, Table, count, note, safe, say},
     preview::{RunFlags, failure},
-    status::{Reference, Subject},
+    status::{Reference, Scope},
     usage::{self, WrongUsage},
 };
 
@@ -27,11 +27,11 @@ pub struct Args {
     run: RunFlags,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let settings = args.run.settings(usize::MAX)?;
-    let host = target.connect().await?;
+    let host = host_flags.connect().await?;
     let namespace = args.namespace.unwrap_or_else(|| host.default_namespace.clone());
-    let Subject::Object(key) = Subject::find(&host, &args.object, &namespace).await? else {
+    let Scope::Object(key) = Scope::find(&host, &args.object, &namespace).await? else {
         bail!(WrongUsage("explain takes a template; `muster status` shows what a Placement governs".into()));
     };
     let explanation = explain(&host.client, settings, &key).await.map_err(|error| failure(Some(&host), error))?;

@@ -1,5 +1,6 @@
 //! `muster get`: one kind across the fleet, from the inventory or from the members themselves.
 
+mod listing;
 mod live;
 mod stored;
 mod view;
@@ -8,11 +9,11 @@ use std::path::PathBuf;
 
 use anyhow::{Result, bail};
 use muster_api::{Span, Time};
-use muster_inventory::{Filter, Found, Gap, Selector};
+use muster_inventory::{Filter, Selector};
 
 pub use self::{stored::unreadable, view::warn_of_stale};
 use crate::{
-    host::Target,
+    host::HostFlags,
     output::{Format, count, note, safe, say},
     preview::RunFlags,
     usage::{self, WrongUsage},
@@ -56,14 +57,7 @@ enum Output {
     Yaml,
 }
 
-/// The objects by member, namespace and name, and the members that are not fully accounted for.
-struct Listing {
-    objects: Vec<Found>,
-    gaps: Vec<Gap>,
-    namespaced: bool,
-}
-
-pub async fn run(target: &Target, args: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let (kind, name) = match (args.kind.split_once('/'), args.name.as_deref()) {
         (None, name) => (&*args.kind, name),
         (Some((kind, name)), None) => (kind, Some(name)),
@@ -78,15 +72,14 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         Some(Output::Wide) | None => None,
     };
     let namespace = match args.namespace {
-        Some(namespace) => namespace,
-        None if args.all_namespaces => String::new(),
-        None => target.default_namespace().await?,
+        None if !args.all_namespaces => Some(host_flags.default_namespace().await?),
+        given => given,
     };
-    let (name, labels) = (name.unwrap_or_default().to_owned(), args.selector.unwrap_or_default());
+    let (name, labels) = (name.map(str::to_owned), args.selector.unwrap_or_default());
     let filter = Filter { clusters: args.cluster, namespace, name, labels, manifests: format.is_some() };
     let listing = match &args.inventory_db {
         Some(path) => stored::list(path, kind, &filter)?,
-        None => live::list(&target.connect().await?, &args.run.settings(0)?, kind, &filter, args.timeout).await?,
+        None => live::list(&host_flags.connect().await?, &args.run.settings(0)?, kind, &filter, args.timeout).await?,
     };
 
     match format {
@@ -102,20 +95,12 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         bail!("{} not answer:{reasons}", count(listing.gaps.len(), "member did", "members did"));
     }
     if listing.objects.is_empty() {
-        let is_narrow = listing.namespaced && !args.all_namespaces;
-        let place =
-            if is_narrow { format!(" in namespace {}; -A looks in all", filter.namespace) } else { String::new() };
-        if !filter.name.is_empty() {
-            bail!("found no {} named {}{place}", safe(kind), safe(&filter.name));
+        let namespace = filter.namespace.filter(|_| listing.namespaced);
+        let place = namespace.map(|it| format!(" in namespace {it}; -A looks in all")).unwrap_or_default();
+        if let Some(name) = &filter.name {
+            bail!("found no {} named {}{place}", safe(kind), safe(name));
         }
         note(format_args!("Found no {}{place}.", safe(kind)));
     }
     Ok(())
-}
-
-fn check_clusters(asked: &[String], members: &[String]) -> Result<()> {
-    match asked.iter().find(|name| !members.contains(name)) {
-        Some(name) => bail!("there is no member {}; the members are: {}", safe(name), members.join(", ")),
-        None => Ok(()),
-    }
 }

@@ -20,14 +20,18 @@ use crate::output::safe;
 pub const AT_ONCE: usize = 16;
 
 const FIRST_ANSWER: Duration = Duration::from_secs(8);
+const FIRST_RETRY: Duration = Duration::from_millis(250);
+const LONGEST_RETRY: Duration = Duration::from_secs(5);
 pub const PAGE: usize = 500;
 /// How often a compare-and-swap may lose to another writer.
 const SWAPS: u32 = 20;
+/// Each lost compare-and-swap makes the pause before the next this much longer.
+const SWAP_PAUSE: Duration = Duration::from_millis(10);
 
 /// The flags that say which cluster is the host.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Host")]
-pub struct Target {
+pub struct HostFlags {
     /// The host's kubeconfig [default: $KUBECONFIG, ~/.kube/config, or the pod's service account]
     #[arg(long, global = true, value_name = "FILE")]
     kubeconfig: Option<PathBuf>,
@@ -36,9 +40,9 @@ pub struct Target {
     context: Option<String>,
 }
 
-impl Target {
+impl HostFlags {
     /// The same flags for another command line, each with a space before it.
-    pub fn flags(&self) -> String {
+    pub fn command_line(&self) -> String {
         let kubeconfig = self.kubeconfig.as_ref().map(|path| std::path::absolute(path).unwrap_or(path.clone()));
         let flags = [("kubeconfig", kubeconfig.map(|it| it.display().to_string())), ("context", self.context.clone())];
         let is_plain = |c: char| c.is_ascii_alphanumeric() || "/._-:@".contains(c);
@@ -69,7 +73,7 @@ impl Target {
         let default_namespace = config.default_namespace.clone();
         let client = Client::connect_under(config, oversight).await.context("the host's kubeconfig cannot be used")?;
         let host = Host { client, default_namespace };
-        let mut retry = Retry::new(Duration::from_millis(250), Duration::from_secs(5));
+        let mut retry = Retry::new(FIRST_RETRY, LONGEST_RETRY);
         while let Err(error) = host.client.with_deadline(FIRST_ANSWER).get("/api").await {
             let is_away = error.code().is_none_or(|code| code == 429 || code >= 500);
             if !is_away || !waits(&error) {
@@ -160,7 +164,7 @@ impl Host {
                 Err(error) if matches!(error.code(), Some(404 | 409)) => {}
                 Err(error) => return Err(self.failure_on::<K>("change", &name, &error)),
             }
-            tokio::time::sleep(Duration::from_millis(10) * attempt).await;
+            tokio::time::sleep(SWAP_PAUSE * attempt).await;
             let Some(newer) = self.get(&namespace, &name).await? else { return Ok(None) };
             object = newer;
         }
@@ -212,6 +216,22 @@ impl Host {
             name => self.failure(&format!("{verb} {} {}", K::kind(&()), safe(name)), error),
         }
     }
+}
+
+/// The merge patch that makes one spec into another.
+pub fn spec_patch<S: Serialize>(old: &S, new: &S) -> Value {
+    json!({"spec": replacing(&json!(old), json!(new))})
+}
+
+/// A merge patch removes only what it names, so each field that only `old` has is set to null.
+fn replacing(old: &Value, mut new: Value) -> Value {
+    if let (Some(old), Some(fields)) = (old.as_object(), new.as_object_mut()) {
+        for (name, old) in old {
+            let field = fields.entry(name).or_insert(Value::Null);
+            *field = replacing(old, field.take());
+        }
+    }
+    new
 }
 
 fn path<K: Typed>(namespace: &str, name: &str) -> String {

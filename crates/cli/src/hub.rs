@@ -9,16 +9,7 @@ mod reencrypt;
 use anyhow::Result;
 use clap::Subcommand;
 
-use crate::host::Target;
-
-/// The group and the plural of each kind that holds Secret data.
-const ENCRYPTED: [(&str, &str); 5] = [
-    ("", "secrets"),
-    (muster_api::GROUP, "bundles"),
-    (muster_api::GROUP, "clusterbundles"),
-    (muster_api::GROUP, "overrides"),
-    (muster_api::GROUP, "clusteroverrides"),
-];
+use crate::host::HostFlags;
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -34,9 +25,9 @@ enum Command {
     Reencrypt(reencrypt::Args),
 }
 
-pub async fn run(target: &Target, Args { command }: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, Args { command }: Args) -> Result<()> {
     match command {
-        Command::Keys(args) => keys::run(target, args).await,
-        Command::Reencrypt(args) => reencrypt::run(target, args).await,
+        Command::Keys(args) => keys::run(host_flags, args).await,
+        Command::Reencrypt(args) => reencrypt::run(host_flags, args).await,
     }
 }

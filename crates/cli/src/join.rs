@@ -4,30 +4,27 @@ pub mod account;
 pub mod secret;
 mod tenants;
 
-use std::{path::PathBuf, time::Duration};
+use std::path::PathBuf;
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
+use anyhow::{Result, anyhow, bail, ensure};
 use muster_api::{
     Condition, Impersonate, MemberCluster, MemberClusterSpec, SecretRef, Span, Taint,
     labels::{DEFAULT_FEDERATION, JOINED_CLUSTER},
 };
-use muster_client::{
-    Client,
-    kubeconfig::{self, Credentials},
-};
-use muster_controllers::members::cluster_id;
+use muster_client::kubeconfig;
 use serde_json::json;
 
-use self::{account::Account, secret::Stored};
+use self::{
+    account::{Account, AccountRef, MEMBER_DEADLINE, reach},
+    secret::Stored,
+};
 use crate::{
-    host::{Host, Target},
+    host::{Host, HostFlags},
     member::{self, NOT_RUNNING, Wait, name_of},
-    output::{note, safe, say},
+    output::{Steps, note, safe, say},
     reclaim::own_id,
     usage,
 };
-
-const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -93,44 +90,16 @@ fn label(text: &str) -> Result<(String, String), &'static str> {
     Ok((key.to_owned(), if value.is_empty() { String::new() } else { usage::label_value(value)? }))
 }
 
-/// Says what a step did, or in a dry run would do.
-#[derive(Clone, Copy)]
-pub struct Steps {
-    pub dry_run: bool,
-}
-
-impl Steps {
-    /// `verb` ends in "e", as in "create".
-    pub fn report(self, verb: &str, what: impl std::fmt::Display) -> Result<()> {
-        if self.dry_run {
-            return say(format_args!("would {verb} {what}"));
-        }
-        note(format_args!("{verb}d {what}"));
-        Ok(())
-    }
-}
-
-/// Connects to a member, and reads which cluster it is.
-pub async fn reach(credentials: &Credentials, deadline: Duration) -> Result<(Client, String)> {
-    let client =
-        Client::connect(credentials.config().await?).await.context("the member's kubeconfig cannot be used")?;
-    let client = client.with_deadline(deadline);
-    let id = cluster_id(&client)
-        .await
-        .map_err(|error| anyhow!("cannot read kube-system at {}: {error}", client.server()))?;
-    Ok((client, id))
-}
-
 /// The cluster that a MemberCluster stands for: as muster last saw it, else as `join` did.
 pub fn known_id(member: &MemberCluster) -> Option<&str> {
     let probed = member.status.as_ref().map(|status| &status.id).filter(|id| !id.is_empty());
     probed.or(member.metadata.annotations.as_ref().and_then(|all| all.get(JOINED_CLUSTER))).map(String::as_str)
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let (name, steps) = (&args.name, Steps { dry_run: args.dry_run });
     let given = kubeconfig::from_file(&args.member_kubeconfig, args.member_context.as_deref())?;
-    let host = target.connect().await?;
+    let host = host_flags.connect().await?;
     let members = host.list::<MemberCluster>("").await?;
     let stored = Stored::read(&host, &args.namespace, name).await?;
     stored.check_writable(&host).await?;
@@ -158,7 +127,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     if let Some(old) = stored.account().filter(|old| old.cluster != id) {
         note(format_args!("warning: the cluster that {name} stood for keeps its account; {}", old.by_hand()));
     }
-    let made = made.map(|uid| account::Record::new(&holder, uid, &id));
+    let made = made.map(|uid| AccountRef::new(&holder, uid, &id));
     let made = made.or(stored.account().filter(|old| old.cluster == id));
     stored.write(&host, credentials.as_ref(), &holder, made.as_ref(), steps).await?;
     enrol(&host, &args, &id, existing, steps).await?;
@@ -172,11 +141,11 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
 
 /// What the account is named after. Any number of hosts have the default federation, so each adds the start of its id.
 /// A member that has an account from this host, or from the one that it was restored from, keeps it.
-async fn account_holder(host: &Host, args: &Args, existing: Option<account::Record>) -> Result<String> {
+async fn account_holder(host: &Host, args: &Args, existing: Option<AccountRef>) -> Result<String> {
     if args.federation != DEFAULT_FEDERATION || args.use_credential {
         return Ok(args.federation.clone());
     }
-    match existing.as_ref().map(account::Record::holder).filter(|it| it.split('-').next() == Some(DEFAULT_FEDERATION)) {
+    match existing.as_ref().map(AccountRef::holder).filter(|it| it.split('-').next() == Some(DEFAULT_FEDERATION)) {
         Some(holder) => Ok(holder.to_owned()),
         None => Ok(format!("{DEFAULT_FEDERATION}-{:.8}", own_id(host).await?.to_string())),
     }

@@ -2,14 +2,14 @@
 
 use std::time::Duration;
 
+use k8s_openapi::api::coordination::v1::Lease;
+use kube::ResourceExt;
 use muster_api::{Span, Time};
 use muster_client::{
     Client, RequestError, decode,
     pages::{Page, named, with_query},
     resource::ApiResource,
 };
-use muster_plan::json::{items, text};
-use serde_json::Value;
 
 use crate::output::{note, safe};
 
@@ -50,22 +50,23 @@ impl Liveness {
         Ok(Self::Unknown)
     }
 
-    fn judge(leases: &[Value], now: Time) -> Self {
+    fn judge(leases: &[Lease], now: Time) -> Self {
         // The API server stamps a field manager's entry at each change. `renewTime` is by muster's own clock.
-        let age = |lease: &Value| {
-            let parse = |time: &Value| text(time).parse().ok().map(Time);
-            let stamps = items(&lease["metadata"]["managedFields"]).iter().filter_map(|entry| parse(&entry["time"]));
-            now.since(stamps.max().or_else(|| parse(&lease["spec"]["renewTime"])).unwrap_or_default())
+        let age = |lease: &Lease| {
+            let stamps = lease.managed_fields().iter().filter_map(|entry| Some(entry.time.as_ref()?.0));
+            let renewed = || Some(lease.spec.as_ref()?.renew_time.as_ref()?.0);
+            now.since(stamps.max().or_else(renewed).map(Time).unwrap_or_default())
         };
-        let is_held = |lease: &Value| {
-            let term = Duration::from_secs(lease["spec"]["leaseDurationSeconds"].as_u64().unwrap_or_default());
-            !text(&lease["spec"]["holderIdentity"]).is_empty() && age(lease) <= term
+        let is_held = |lease: &Lease| {
+            let spec = lease.spec.clone().unwrap_or_default();
+            let term = Duration::from_secs(spec.lease_duration_seconds.unwrap_or(0).try_into().unwrap_or(0));
+            spec.holder_identity.is_some_and(|holder| !holder.is_empty()) && age(lease) <= term
         };
         match leases.iter().min_by_key(|lease| age(lease)) {
             None => Self::Unknown,
             Some(_) if leases.iter().any(is_held) => Self::Running,
             Some(last) => {
-                let [namespace, name] = ["namespace", "name"].map(|field| safe(text(&last["metadata"][field])));
+                let [namespace, name] = [last.namespace().unwrap_or_default(), last.name_any()].map(|it| safe(&it));
                 Self::Stopped { lease: format!("{namespace}/{name}"), age: age(last) }
             }
         }
@@ -73,12 +74,12 @@ impl Liveness {
 }
 
 /// A list by name, which a role with `resourceNames` allows, in one namespace or in all.
-async fn list(host: &Client, namespace: &str, name: &str) -> Result<Vec<Value>, RequestError> {
-    let leases = ApiResource::new("coordination.k8s.io/v1", "Lease", "leases", true).collection(namespace);
+async fn list(host: &Client, namespace: &str, name: &str) -> Result<Vec<Lease>, RequestError> {
+    let leases = ApiResource::of::<Lease>().collection(namespace);
     // Every node has a Lease, so the search of all namespaces is left to the server's cache.
     let version = if namespace.is_empty() { "0" } else { "" };
     let path = with_query(&leases, [("fieldSelector", &*named(name)), ("resourceVersion", version)]);
-    decode::<Page<Value>>(&host.get(&path).await?).map(|page| page.items)
+    decode::<Page<Lease>>(&host.get(&path).await?).map(|page| page.items)
 }
 
 /// If muster is not running, the words for that: what a command then shows is out of date.
@@ -104,15 +105,16 @@ mod tests {
     use super::*;
 
     /// By the host's clock it was written in this second of 1970. muster's clock is far ahead.
-    fn lease(name: &str, holder: &str, second: u32) -> Value {
+    fn lease(name: &str, holder: &str, second: u32) -> Lease {
         let stamps = json!([{"time": format!("1970-01-01T00:00:{second:02}Z")}]);
-        json!({"metadata": {"namespace": "ns", "name": name, "managedFields": stamps},
-            "spec": {"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": "2040-01-01T00:00:00Z"}})
+        let lease = json!({"metadata": {"namespace": "ns", "name": name, "managedFields": stamps},
+            "spec": {"holderIdentity": holder, "leaseDurationSeconds": 15, "renewTime": "2040-01-01T00:00:00Z"}});
+        serde_json::from_value(lease).unwrap()
     }
 
     #[test]
     fn muster_runs_while_either_lease_is_held_by_the_hosts_clock() {
-        let at_50 = |leases: &[Value]| Liveness::judge(leases, Time::default().after(Duration::from_secs(50)));
+        let at_50 = |leases: &[Lease]| Liveness::judge(leases, Time::default().after(Duration::from_secs(50)));
         let stopped = |lease: &str, age| Liveness::Stopped { lease: lease.into(), age: Duration::from_secs(age) };
         assert_eq!(at_50(&[]), Liveness::Unknown);
         assert_eq!(at_50(&[lease("old", "", 49), lease("new", "pod", 35)]), Liveness::Running);

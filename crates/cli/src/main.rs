@@ -26,7 +26,6 @@ mod reclaim;
 mod release;
 mod resume;
 mod rollout;
-mod roster;
 mod run;
 mod sandbox;
 mod status;
@@ -40,7 +39,9 @@ use std::{env, path::Path, process::ExitCode, time::Duration};
 use anyhow::{Context, Result};
 use clap::{CommandFactory, FromArgMatches, Parser, Subcommand};
 
-use crate::{host::Target, usage::WrongUsage};
+use crate::{host::HostFlags, usage::WrongUsage};
+
+const EXIT_TIMEOUT: Duration = Duration::from_secs(1);
 
 /// Reading JSON makes many small allocations, on which the C library's allocator spends a fifth of muster's time.
 #[global_allocator]
@@ -53,7 +54,7 @@ struct Cli {
     #[command(subcommand)]
     command: Command,
     #[command(flatten)]
-    target: Target,
+    host_flags: HostFlags,
 }
 
 #[derive(Subcommand)]
@@ -111,33 +112,33 @@ enum Command {
     Hub(hub::Args),
 }
 
-async fn dispatch(Cli { command, target }: Cli) -> Result<()> {
+async fn dispatch(Cli { command, host_flags }: Cli) -> Result<()> {
     match command {
-        Command::Run(args) => run::run(&target, args).await,
-        Command::Clusters(args) => clusters::run(&target, args).await,
-        Command::Status(args) => status::run(&target, args).await,
-        Command::Explain(args) => explain::run(&target, args).await,
-        Command::Plan(args) => plan::run(&target, args).await,
-        Command::Rollout(args) => rollout::run(&target, args).await,
-        Command::Get(args) => get::run(&target, args).await,
+        Command::Run(args) => run::run(&host_flags, args).await,
+        Command::Clusters(args) => clusters::run(&host_flags, args).await,
+        Command::Status(args) => status::run(&host_flags, args).await,
+        Command::Explain(args) => explain::run(&host_flags, args).await,
+        Command::Plan(args) => plan::run(&host_flags, args).await,
+        Command::Rollout(args) => rollout::run(&host_flags, args).await,
+        Command::Get(args) => get::run(&host_flags, args).await,
         Command::Query(args) => query::run(&args),
-        Command::Approve(args) => approve::run(&target, args).await,
-        Command::Prune(args) => prune::run(&target, args).await,
-        Command::Reclaim(args) => reclaim::run(&target, args).await,
-        Command::Release(args) => release::run(&target, args).await,
-        Command::Join(args) => join::run(&target, args).await,
-        Command::Unjoin(args) => unjoin::run(&target, args).await,
-        Command::Suspend(args) => suspend::run(&target, args).await,
-        Command::Resume(args) => resume::run(&target, args).await,
-        Command::Cordon(args) => cordon::run(&target, args).await,
-        Command::Drain(args) => drain::run(&target, args).await,
-        Command::Uncordon(args) => uncordon::run(&target, args).await,
-        Command::Dashboard(args) => dashboard::run(&target, args).await,
+        Command::Approve(args) => approve::run(&host_flags, args).await,
+        Command::Prune(args) => prune::run(&host_flags, args).await,
+        Command::Reclaim(args) => reclaim::run(&host_flags, args).await,
+        Command::Release(args) => release::run(&host_flags, args).await,
+        Command::Join(args) => join::run(&host_flags, args).await,
+        Command::Unjoin(args) => unjoin::run(&host_flags, args).await,
+        Command::Suspend(args) => suspend::run(&host_flags, args).await,
+        Command::Resume(args) => resume::run(&host_flags, args).await,
+        Command::Cordon(args) => cordon::run(&host_flags, args).await,
+        Command::Drain(args) => drain::run(&host_flags, args).await,
+        Command::Uncordon(args) => uncordon::run(&host_flags, args).await,
+        Command::Dashboard(args) => dashboard::run(&host_flags, args).await,
         Command::Bundle(args) => bundle::run(&args),
         Command::Crds => crds::run(),
         Command::Completions(args) => completions::run(&args, Cli::command()),
         Command::Sandbox(args) => sandbox::run(args).await,
-        Command::Hub(args) => hub::run(&target, args).await,
+        Command::Hub(args) => hub::run(&host_flags, args).await,
     }
 }
 
@@ -153,7 +154,7 @@ fn main() -> ExitCode {
     let outcome = tokio::runtime::Runtime::new().context("cannot start threads").and_then(|runtime| {
         let outcome = runtime.block_on(dispatch(cli));
         // A thread that is stuck in a name lookup or on a disk must not hold up the exit.
-        runtime.shutdown_timeout(Duration::from_secs(1));
+        runtime.shutdown_timeout(EXIT_TIMEOUT);
         outcome
     });
     match outcome {

@@ -1,14 +1,13 @@
-//! What the commands on one member share: finding it, editing its spec, and waiting for muster to act on that.
+//! What the commands on members share: finding them, editing a spec, and waiting for muster to act on that.
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow};
-use muster_api::{Condition, MemberCluster, MemberClusterSpec, Span, Taint};
-use serde_json::{Value, json};
+use anyhow::{Result, anyhow, bail};
+use muster_api::{Condition, MemberCluster, MemberClusterSpec, Span, Stray, Taint};
 use tokio::time::{Instant, sleep};
 
 use crate::{
-    host::Host,
+    host::{Host, spec_patch},
     output::{note, safe},
 };
 
@@ -18,6 +17,8 @@ const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// The remedy when a MemberCluster's status does not follow its spec.
 pub const NOT_RUNNING: &str = "check that `muster run` is running against this host";
+/// A span can be longer than the clock can count.
+const LONGEST_WAIT: Duration = Duration::from_secs(u32::MAX as u64);
 
 /// The argument that names a member.
 #[derive(clap::Args)]
@@ -46,20 +47,12 @@ pub async fn edit(host: &Host, name: &str, change: impl Fn(&mut MemberClusterSpe
     let patch = |member: &MemberCluster| {
         let mut spec = member.spec.clone();
         change(&mut spec);
-        (spec != member.spec).then(|| json!({"spec": replacing(&json!(member.spec), json!(spec))}))
+        (spec != member.spec).then(|| spec_patch(&member.spec, &spec))
     };
     match host.swap(find(host, name).await?, patch).await? {
         Some(member) => Ok((member, true)),
         None => Ok((find(host, name).await?, false)),
     }
-}
-
-/// `new` as a merge patch that also removes the fields that only `old` has.
-fn replacing(old: &Value, mut new: Value) -> Value {
-    for field in old.as_object().into_iter().flat_map(|fields| fields.keys()) {
-        new[field] = new[field].take();
-    }
-    new
 }
 
 /// Adds a taint, in place of any with its key and effect.
@@ -84,6 +77,38 @@ pub fn observed<'a>(member: &'a MemberCluster, kind: &str) -> Option<&'a Conditi
     condition(member, kind).filter(|it| Some(it.observed_generation) >= member.metadata.generation)
 }
 
+/// The members with these names, or all of them if there are no names.
+pub async fn named(host: &Host, names: &[String]) -> Result<Vec<MemberCluster>> {
+    let mut members = host.list::<MemberCluster>("").await?;
+    if let Some(unknown) = names.iter().find(|name| members.iter().all(|member| name_of(member) != *name)) {
+        bail!("there is no member named {}; `muster clusters` lists the members", safe(unknown));
+    }
+    members.retain(|member| names.is_empty() || names.iter().any(|name| name == name_of(member)));
+    Ok(members)
+}
+
+/// The member's Ready condition, once it has been probed.
+pub fn readiness(member: &MemberCluster) -> Option<&Condition> {
+    condition(member, Condition::READY)
+}
+
+/// Why nothing can be written to the member now.
+pub fn obstacle(member: &MemberCluster) -> Option<String> {
+    let name = name_of(member);
+    match readiness(member) {
+        _ if member.spec.suspend => Some(format!("{name} is suspended")),
+        Some(ready) if ready.holds() => None,
+        Some(ready) => Some(format!("{name} is not Ready: {}", safe(&ready.message))),
+        None => Some(format!("{name} is not Ready: it has not been probed; check that `muster run` is running")),
+    }
+}
+
+/// How many strays the member has, and those of them that its status lists.
+pub fn strays(member: &MemberCluster) -> (usize, &[Stray]) {
+    let strays = member.status.as_ref().and_then(|status| status.strays.as_ref());
+    strays.map_or((0, &[]), |strays| (strays.objects.len().max(strays.count as usize), &strays.objects))
+}
+
 /// Paces a loop that polls until a deadline, and tells the user what it waits for.
 pub struct Wait {
     pub limit: Span,
@@ -94,8 +119,7 @@ pub struct Wait {
 
 impl Wait {
     pub fn new(limit: Span) -> Self {
-        // A span can be longer than the clock can count.
-        let deadline = Instant::now() + limit.0.min(Duration::from_secs(u32::MAX.into()));
+        let deadline = Instant::now() + limit.0.min(LONGEST_WAIT);
         Self { limit, deadline, pause: FIRST_PAUSE, said: String::new() }
     }
 

@@ -100,6 +100,23 @@ fn cells(row: impl IntoIterator<Item = impl AsRef<str>>) -> Vec<String> {
     row.into_iter().map(|cell| if cell.as_ref().is_empty() { "-".into() } else { safe(cell.as_ref()) }).collect()
 }
 
+/// Says what a step did, or in a dry run would do.
+#[derive(Clone, Copy)]
+pub struct Steps {
+    pub dry_run: bool,
+}
+
+impl Steps {
+    /// `verb` ends in "e", as in "create".
+    pub fn report(self, verb: &str, what: impl Display) -> Result<()> {
+        if self.dry_run {
+            return say(format_args!("would {verb} {what}"));
+        }
+        note(format_args!("{verb}d {what}"));
+        Ok(())
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use serde_json::{Value, json};

@@ -1,6 +1,7 @@
 //! `muster plan`: what would change in the members if some files were applied to the host.
 
 mod diff;
+mod line;
 mod schema;
 mod view;
 
@@ -13,7 +14,7 @@ use anyhow::{Result, bail, ensure};
 use muster_controllers::preview::{CopyForecast, Proposed, forecast};
 
 use crate::{
-    host::Target,
+    host::HostFlags,
     manifests::{
         Files, Manifest,
         built_in::{self, Unchecked},
@@ -62,7 +63,7 @@ pub struct Args {
     removal_limit: usize,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let settings = args.run.settings(args.removal_limit)?;
     let mut manifests = args.files.read()?;
     built_in::check(&manifests, if args.offline { Unchecked::All } else { Unchecked::InBundles })?;
@@ -70,7 +71,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         schema::check(&mut manifests)?;
         None
     } else {
-        Some(target.connect().await?)
+        Some(host_flags.connect().await?)
     };
     let namespace = args.namespace.as_deref().or(host.as_ref().map(|it| &*it.default_namespace)).unwrap_or("default");
     let proposed = manifests.into_iter().map(|Manifest { place, object }| Proposed { place, object }).collect();
@@ -90,7 +91,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         None => {
             let is_plain = env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty())
                 || env::var("TERM").is_ok_and(|it| it == "dumb");
-            view::print(&view::lines(&forecast, !args.summary)?, io::stdout().is_terminal() && !is_plain)?;
+            line::print(&view::lines(&forecast, !args.summary)?, io::stdout().is_terminal() && !is_plain)?;
         }
     }
     forecast.warnings.iter().for_each(|warning| note(format_args!("warning: {}", safe(warning))));

@@ -10,9 +10,10 @@ use serde_json::json;
 
 use crate::{
     follow::follow,
-    host::{AT_ONCE, Host, Target},
+    host::{AT_ONCE, Host, HostFlags},
+    member,
     output::{Table, count, note, say},
-    roster, usage,
+    usage,
 };
 
 #[derive(clap::Args)]
@@ -51,9 +52,9 @@ enum Fate {
     Pending,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
-    let host = target.connect().await?;
-    let members = roster::named(&host, &args.members).await?;
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
+    let host = host_flags.connect().await?;
+    let members = member::named(&host, &args.members).await?;
     let picks = choose(&members, &args);
     if picks.is_empty() {
         return say("There are no strays to prune.");
@@ -80,12 +81,12 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
 fn choose<'a>(members: &'a [MemberCluster], args: &Args) -> Vec<Pick<'a>> {
     let (mut picks, mut unplaced) = (Vec::new(), 0);
     for member in members {
-        let (name, (total, listed)) = (member.name_any(), roster::strays(member));
+        let (name, (total, listed)) = (member.name_any(), member::strays(member));
         if total > listed.len() {
             let shown = listed.len();
             note(format_args!("{name} has {total} strays and lists only {shown}. Prune again once those have gone."));
         }
-        roster::obstacle(member).inspect(|why| note(format_args!("Its strays may be out of date, and wait: {why}")));
+        member::obstacle(member).inspect(|why| note(format_args!("Its strays may be out of date, and wait: {why}")));
         let in_scope =
             |stray: &&Stray| args.namespace.is_none() || stray.resource.key().home() == args.namespace.as_deref();
         for stray in listed.iter().filter(in_scope) {
@@ -152,7 +153,7 @@ async fn fates(host: &Host, picks: &[Pick<'_>]) -> Result<Vec<Fate>> {
     let propagations = host.list::<Propagation>("").await?;
     let members = host.list::<MemberCluster>("").await?;
     let specs: HashMap<_, _> = propagations.iter().map(|it| (it.spec.resource.key(), &it.spec)).collect();
-    let strays: HashSet<_> = members.iter().flat_map(|it| roster::strays(it).1).map(|stray| &stray.uid).collect();
+    let strays: HashSet<_> = members.iter().flat_map(|it| member::strays(it).1).map(|stray| &stray.uid).collect();
     let fate = |Pick { member, stray }: &Pick| {
         let now = members.iter().find(|now| now.metadata.uid == member.metadata.uid);
         let entry = specs.get(&stray.resource.key()).and_then(|spec| spec.cluster(&member.name_any()));
@@ -161,7 +162,7 @@ async fn fates(host: &Host, picks: &[Pick<'_>]) -> Result<Vec<Fate>> {
             Some(None) => Fate::Managed,
             Some(Some(leaving)) if leaving.copy != stray.uid => Fate::Managed,
             Some(Some(leaving)) if leaving.awaits_approval() => Fate::Held,
-            _ if now.is_none_or(|now| roster::obstacle(now).is_some()) => Fate::Blocked,
+            _ if now.is_none_or(|now| member::obstacle(now).is_some()) => Fate::Blocked,
             _ => Fate::Pending,
         }
     };

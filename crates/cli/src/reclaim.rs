@@ -10,10 +10,10 @@ use muster_plan::identity::HostId;
 
 use crate::{
     follow::follow,
-    host::{Host, Target},
-    member::NOT_RUNNING,
+    host::{Host, HostFlags},
+    member::{self, NOT_RUNNING},
     output::{Table, count, note, say},
-    roster, usage,
+    usage,
 };
 
 #[derive(clap::Args)]
@@ -32,8 +32,8 @@ pub struct Args {
     timeout: Span,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
-    let host = target.connect().await?;
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
+    let host = host_flags.connect().await?;
     let read = async || host.list::<MemberCluster>("").await;
     let members = read().await?;
     let own = own_id(&host).await?;
@@ -49,10 +49,10 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     if let Some(awaited) = unsearched(&members).filter(|_| args.hosts.is_empty()) {
         bail!("still waiting after {} for {awaited}; {NOT_RUNNING}", args.timeout);
     }
-    for why in members.iter().filter_map(roster::obstacle) {
+    for why in members.iter().filter_map(member::obstacle) {
         note(format_args!("Its copies may be missing here, and wait: {why}"));
     }
-    let seen: BTreeSet<HostId> = sightings(&members).filter_map(|(_, other)| other.id.parse().ok()).collect();
+    let seen: BTreeSet<HostId> = hosts_by_member(&members).filter_map(|(_, other)| other.id.parse().ok()).collect();
     if !seen.is_empty() {
         say(format_args!("{}\n", table(&members)))?;
     }
@@ -64,7 +64,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         (true, _) => bail!("the members have copies of several hosts; name those that this one replaces"),
     };
     let copies_of = |members: &[MemberCluster], id: HostId| -> usize {
-        let theirs = sightings(members).filter(|(_, other)| other.id.parse() == Ok(id));
+        let theirs = hosts_by_member(members).filter(|(_, other)| other.id.parse() == Ok(id));
         theirs.map(|(_, other)| other.copies as usize).sum()
     };
     for id in chosen.iter().filter(|id| copies_of(&members, **id) == 0) {
@@ -98,7 +98,7 @@ pub async fn own_id(host: &Host) -> Result<HostId> {
 }
 
 fn is_ready(member: &MemberCluster) -> Option<bool> {
-    roster::readiness(member).map(Condition::holds)
+    member::readiness(member).map(Condition::holds)
 }
 
 /// Of a part of the fleet, the one host that is seen may be the wrong one.
@@ -108,7 +108,7 @@ fn unsearched(members: &[MemberCluster]) -> Option<String> {
     Some(format!("muster to search {}", member.name_any()))
 }
 
-fn sightings(members: &[MemberCluster]) -> impl Iterator<Item = (&MemberCluster, &OtherHost)> {
+fn hosts_by_member(members: &[MemberCluster]) -> impl Iterator<Item = (&MemberCluster, &OtherHost)> {
     members.iter().flat_map(|member| other_hosts(member).map(move |other| (member, other)))
 }
 
@@ -119,7 +119,7 @@ pub fn other_hosts(member: &MemberCluster) -> impl Iterator<Item = &OtherHost> {
 
 fn table(members: &[MemberCluster]) -> Table {
     let mut table = Table::new(["HOST", "MEMBER", "COPIES", "NAMESPACES"]);
-    for (member, other) in sightings(members) {
+    for (member, other) in hosts_by_member(members) {
         table.row([other.id.clone(), member.name_any(), other.copies.to_string(), other.namespaces.join(",")]);
     }
     table

@@ -11,9 +11,9 @@ use serde_json::json;
 
 use crate::{
     follow::follow,
-    host::{Host, Target},
+    host::{Host, HostFlags},
+    member,
     output::{Table, count, safe, say},
-    roster,
     usage::{self, WrongUsage},
 };
 
@@ -56,9 +56,9 @@ struct Share {
     obstacle: Option<String>,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let placement = args.placement.as_deref().map(split_placement).transpose()?;
-    let host = target.connect().await?;
+    let host = host_flags.connect().await?;
     let scope = match placement {
         Some((namespaced, name)) => {
             let namespace = args.namespace.unwrap_or_else(|| host.default_namespace.clone());
@@ -72,7 +72,7 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
             Scope::Placement(placement)
         }
         None => Scope::Members(
-            roster::named(&host, args.member.as_slice()).await?.iter().map(ResourceExt::name_any).collect(),
+            member::named(&host, args.member.as_slice()).await?.iter().map(ResourceExt::name_any).collect(),
         ),
     };
     let read = async || scope.remaining(&host).await;
@@ -143,14 +143,14 @@ impl Scope {
             }
         }
         for member in &members {
-            let (name, (strays, listed)) = (member.name_any(), roster::strays(member));
+            let (name, (strays, listed)) = (member.name_any(), member::strays(member));
             if strays > 0 && self.covers(None, &name) {
                 let share = remaining.entry(name.clone()).or_default();
                 share.copies.extend(listed.iter().map(|stray| stray.resource.clone()));
                 share.unlisted = strays - listed.len();
             }
             if let Some(share) = remaining.get_mut(&name) {
-                share.obstacle = roster::obstacle(member);
+                share.obstacle = member::obstacle(member);
             }
         }
         Ok(remaining)

@@ -3,13 +3,13 @@
 use anyhow::Result;
 
 use crate::{
-    host::Target,
+    host::HostFlags,
     member::{self, Named},
     output::say,
 };
 
-pub async fn run(target: &Target, Named { name }: Named) -> Result<()> {
-    let host = target.connect().await?;
+pub async fn run(host_flags: &HostFlags, Named { name }: Named) -> Result<()> {
+    let host = host_flags.connect().await?;
     match member::edit(&host, &name, |spec| (spec.suspend, spec.leave) = (false, None)).await? {
         (_, true) => say(format_args!("{name} is resumed")),
         (_, false) => say(format_args!("{name} was not suspended")),

@@ -1,31 +1,33 @@
 //! `muster rollout`, and `muster approve` for a stage: reads and steers a Placement's staged changes.
 
+mod steer;
 mod undo;
 mod view;
 
-use std::{sync::OnceLock, time::Instant};
+use std::{
+    sync::OnceLock,
+    time::{Duration, Instant},
+};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail};
 use clap::Subcommand;
-use muster_api::{
-    ClusterPlacement, MemberCluster, Phase, Placement, PlacementRef, PlacementRollout, RolloutSpec, Span,
-};
-use muster_plan::{
-    placement::ResolvedPlacement,
-    rollout::{approve, resume, skip_stage},
-};
-use serde_json::{Value, json};
+use muster_api::{MemberCluster, Phase, PlacementRef, PlacementRollout, RolloutSpec, Span};
+use muster_plan::rollout::{approve, resume, skip_stage};
+use serde_json::json;
 
-use self::view::Progress;
+pub use self::steer::Named;
+use self::{
+    steer::{read_placement, steer, stored},
+    view::Progress,
+};
 use crate::{
     follow::follow,
-    host::{Host, Target},
+    host::{Host, HostFlags},
     output::{Format, safe, say},
-    usage::{self, WrongUsage},
 };
 
 /// Time for the control plane to notice an edit.
-const NOTICE: std::time::Duration = std::time::Duration::from_secs(1);
+const NOTICE: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -66,86 +68,8 @@ enum Command {
     Undo(undo::Args),
 }
 
-#[derive(clap::Args)]
-pub struct Named {
-    /// NAME or placement/NAME for a Placement, or clusterplacement/NAME
-    #[arg(value_name = "PLACEMENT")]
-    pub placement: String,
-    /// The Placement's namespace [default: the context's]
-    #[arg(short, long, value_parser = usage::namespace)]
-    pub namespace: Option<String>,
-}
-
-impl Named {
-    fn reference(&self, host: &Host) -> Result<PlacementRef> {
-        let (kind, name) = self.placement.split_once('/').unwrap_or(("placement", &self.placement));
-        let namespace = match kind.to_ascii_lowercase().trim_end_matches(".muster.dev").trim_end_matches('s') {
-            "placement" => self.namespace.clone().unwrap_or_else(|| host.default_namespace.clone()),
-            "clusterplacement" => String::new(),
-            _ => bail!(WrongUsage(
-                "a rollout belongs to a Placement: write placement/NAME or clusterplacement/NAME".into()
-            )),
-        };
-        Ok(PlacementRef { namespace, name: name.to_owned(), ..Default::default() })
-    }
-}
-
-async fn policy(host: &Host, placement: &PlacementRef) -> Result<ResolvedPlacement> {
-    let policy = match placement.namespace.as_str() {
-        "" => host.get::<ClusterPlacement>("", &placement.name).await?.map(ResolvedPlacement::from),
-        namespace => host.get::<Placement>(namespace, &placement.name).await?.map(ResolvedPlacement::from),
-    };
-    let name = safe(&placement.to_string());
-    let policy = policy.with_context(|| format!("{name} does not exist in the host"))?;
-    policy
-        .rules
-        .rollout
-        .as_ref()
-        .with_context(|| format!("{name} has no spec.rollout, so its changes go to all members at once"))?;
-    Ok(policy)
-}
-
-async fn stored(host: &Host, placement: &PlacementRef) -> Result<PlacementRollout> {
-    policy(host, placement).await?;
-    let stored = host.get("", &PlacementRollout::name_for(placement)).await?;
-    stored.with_context(|| {
-        format!(
-            "{} has no revision yet; check that it selects something, and that muster runs",
-            safe(&placement.to_string())
-        )
-    })
-}
-
-/// Applies `change` to the rollout as it is at that moment, and returns what it gives.
-async fn steer<T>(
-    host: &Host,
-    placement: &PlacementRef,
-    change: impl Fn(&mut RolloutSpec) -> Result<T, String>,
-) -> Result<T> {
-    let mut outcome = Err("its rollout has gone".to_owned());
-    let patch = |now: &PlacementRollout| {
-        let mut spec = now.spec.clone();
-        outcome = change(&mut spec);
-        outcome.is_ok().then(|| json!({"spec": replacing(&json!(now.spec), json!(spec))}))
-    };
-    let written = host.swap(stored(host, placement).await?, patch).await?;
-    let outcome = outcome.and_then(|done| written.map(|_| done).ok_or_else(|| "its rollout has gone".into()));
-    outcome.map_err(|why| anyhow!("{}", safe(&format!("{placement}: {why}"))))
-}
-
-/// The merge patch that makes `old` into `new`. Such a patch removes only what it names.
-fn replacing(old: &Value, mut new: Value) -> Value {
-    if let (Some(old), Some(fields)) = (old.as_object(), new.as_object_mut()) {
-        for (name, old) in old {
-            let field = fields.entry(name).or_insert(Value::Null);
-            *field = replacing(old, field.take());
-        }
-    }
-    new
-}
-
-pub async fn run(target: &Target, Args { command }: Args) -> Result<()> {
-    let host = target.connect().await?;
+pub async fn run(host_flags: &HostFlags, Args { command }: Args) -> Result<()> {
+    let host = host_flags.connect().await?;
     match command {
         Command::Status { named, watch, timeout, output } => {
             status(&host, &named.reference(&host)?, watch.then_some(timeout), output).await
@@ -185,13 +109,13 @@ pub async fn run(target: &Target, Args { command }: Args) -> Result<()> {
 
 /// Opens the stage that waits, or with `skips` passes it unproven. With `revision`, only if it is that one which waits.
 pub async fn approve_stage(
-    target: &Target,
+    host_flags: &HostFlags,
     named: &Named,
     revision: Option<u32>,
     skips: bool,
     dry_run: bool,
 ) -> Result<()> {
-    let host = target.connect().await?;
+    let host = host_flags.connect().await?;
     let placement = named.reference(&host)?;
     let mut seen = stored(&host, &placement).await?.spec;
     let meant = revision.or(seen.latest().map(|latest| latest.number));
@@ -221,7 +145,7 @@ async fn status(host: &Host, placement: &PlacementRef, timeout: Option<Span>, ou
     // The first revision to hold every edit that was made before this command began.
     let (began, wanted) = (Instant::now(), OnceLock::new());
     let read = async || {
-        let (policy, members) = tokio::try_join!(policy(host, placement), host.list::<MemberCluster>(""))?;
+        let (resolved, members) = tokio::try_join!(read_placement(host, placement), host.list::<MemberCluster>(""))?;
         let read = async || {
             let stored = host.get::<PlacementRollout>("", &PlacementRollout::name_for(placement)).await?;
             anyhow::Ok(stored.map(|stored| stored.spec).unwrap_or_default())
@@ -236,7 +160,7 @@ async fn status(host: &Host, placement: &PlacementRef, timeout: Option<Span>, ou
         if spec.settling && began.elapsed() >= NOTICE {
             wanted.get_or_init(|| spec.latest().map_or(1, |latest| latest.number + 1));
         }
-        Ok(Progress::new(&policy, spec, &members, is_observed, wanted.get().copied()))
+        Ok(Progress::new(&resolved, spec, &members, is_observed, wanted.get().copied()))
     };
     let mut progress = read().await?;
     if let Some(timeout) = timeout {

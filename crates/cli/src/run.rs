@@ -6,6 +6,7 @@ mod install;
 mod leader;
 mod logs;
 mod metrics;
+mod server;
 
 use std::{sync::Arc, time::Duration};
 
@@ -18,7 +19,7 @@ use tokio_util::sync::CancellationToken;
 
 use self::health::Readiness;
 use crate::{
-    host::{Host, Target},
+    host::{Host, HostFlags},
     usage::WrongUsage,
 };
 
@@ -30,12 +31,12 @@ pub use self::{
 /// Leaves a margin within the ten seconds that a stop may take.
 const DRAIN: Duration = Duration::from_secs(8);
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     logs::start(args.log_level, args.log_format);
-    control(target, &args).await.map_err(|error| args.log_format.end_with(error))
+    control(host_flags, &args).await.map_err(|error| args.log_format.end_with(error))
 }
 
-async fn control(target: &Target, args: &Args) -> Result<()> {
+async fn control(host_flags: &HostFlags, args: &Args) -> Result<()> {
     let stop = stop_on_signal().context("cannot listen for signals")?;
     let selected =
         registry().select(&args.controllers, &args.workers).map_err(|error| WrongUsage(error.to_string()))?;
@@ -45,7 +46,7 @@ async fn control(target: &Target, args: &Args) -> Result<()> {
 
     let (readiness, fence) = (Arc::<Readiness>::default(), args.leader_elect.then(Fence::default));
     let connecting = async {
-        health::serve(&args.listen, readiness.clone()).await?;
+        server::serve(&args.listen, readiness.clone()).await?;
         readiness.waits_for("the host to answer");
         // A replica that exited here would come back only after its pod's backoff, long after the host.
         let waits = |error: &RequestError| {
@@ -55,7 +56,7 @@ async fn control(target: &Target, args: &Args) -> Result<()> {
             }
             args.leader_elect
         };
-        let host = target.connect_under(Oversight { fence: fence.clone(), ..Oversight::default() }, waits).await?;
+        let host = host_flags.connect_under(Oversight { fence: fence.clone(), ..Oversight::default() }, waits).await?;
         if !args.leader_elect {
             return anyhow::Ok((host, None));
         }
@@ -64,7 +65,7 @@ async fn control(target: &Target, args: &Args) -> Result<()> {
             install::require(&host, &readiness).await?;
         }
         // The Lease has a connection of its own: outside the fence, and never in line behind other requests.
-        Ok((host, Some(target.connect_under(Oversight::default(), waits).await?)))
+        Ok((host, Some(host_flags.connect_under(Oversight::default(), waits).await?)))
     };
     let Some((host, for_lease)) = stop.run_until_cancelled(connecting).await.transpose()? else { return Ok(()) };
     let (version, federation) = (env!("CARGO_PKG_VERSION"), args.settings().federation);

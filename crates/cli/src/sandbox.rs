@@ -1,7 +1,7 @@
 //! `muster sandbox`. The process that `up` starts owns everything; the other commands talk to it over a socket.
 
 mod control;
-mod fleet;
+mod federation;
 mod shell;
 mod up;
 
@@ -15,9 +15,9 @@ use anyhow::{Context, Result};
 use clap::Subcommand;
 use muster_sandbox::Folder;
 
-use self::control::Request;
+use self::{control::Request, shell::DIR_VARIABLE};
 
-const DIR_VARIABLE: &str = "MUSTER_SANDBOX_DIR";
+const SHUTDOWN_TIMEOUT: Duration = Duration::from_secs(30);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -73,7 +73,7 @@ async fn down(dir: &Path) -> Result<()> {
     }
     // A sandbox that was killed does not answer. One that lives on regardless is reported by `clear`.
     let _ = control::ask(dir, &Request::Down).await;
-    Folder::clear(dir, Duration::from_secs(30)).await?;
+    Folder::clear(dir, SHUTDOWN_TIMEOUT).await?;
     println!("The sandbox is gone.");
     Ok(())
 }

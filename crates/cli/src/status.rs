@@ -1,11 +1,13 @@
 //! `muster status`: where the copies are, and how they are doing.
 //!
 //! ```text
-//! subject ─ survey (reads the host) ─ report (pure) ─ view
+//! scope ─ read, templates (ask the host) ─ survey ─ report (pure) ─ view
 //! ```
 
+mod read;
 mod report;
-mod subject;
+mod resolver;
+mod scope;
 mod survey;
 mod templates;
 mod view;
@@ -16,17 +18,17 @@ use anyhow::{Result, bail, ensure};
 use muster_api::Span;
 use tokio::time::Instant;
 
-pub use self::subject::{Reference, Subject};
-use self::{report::Report, survey::Survey, templates::Hidden};
+pub use self::scope::{Reference, Scope};
+use self::{report::Report, templates::OnForbidden};
 use crate::{
     follow::follow,
-    host::Target,
+    host::HostFlags,
     liveness::staleness,
     output::{Format, note, safe, say},
     usage,
 };
 
-/// How long a dead end must last. An edit that mends it reaches the rollout's record, or discovery, a moment later.
+/// How long a dead end must last. An edit that mends it reaches the PlacementRollout, or discovery, a moment later.
 const SETTLE: Duration = Duration::from_secs(3);
 
 #[derive(clap::Args)]
@@ -54,25 +56,25 @@ pub struct Args {
     output: Option<Format>,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
-    let host = target.connect().await?;
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
+    let host = host_flags.connect().await?;
     let namespace = args.namespace.unwrap_or_else(|| host.default_namespace.clone());
-    let subject = match &args.object {
-        Some(reference) => Subject::find(&host, reference, &namespace).await?,
-        None if args.all_namespaces => Subject::Everything,
-        None => Subject::Namespace(namespace),
+    let scope = match &args.object {
+        Some(reference) => Scope::find(&host, reference, &namespace).await?,
+        None if args.all_namespaces => Scope::Everything,
+        None => Scope::Namespace(namespace),
     };
-    let hidden = if args.wait { Hidden::Fail } else { Hidden::Believe };
+    let on_forbidden = if args.wait { OnForbidden::Fail } else { OnForbidden::Believe };
     let stuck_since = Cell::new(None);
     let read = async || {
-        let survey = Survey::take(&host, &subject, &args.muster_namespace, hidden).await?;
-        let mut report = Report::new(&subject, &survey);
+        let survey = read::read(&host, &scope, &args.muster_namespace, on_forbidden).await?;
+        let mut report = Report::new(&scope, &survey);
         report.stale = staleness(&host.client, &args.muster_namespace).await;
         // A ClusterBundle can place objects in a namespace that the host lacks.
         ensure!(
             !survey.lacks_namespace || !report.is_empty(),
             "namespace {} does not exist in the host; check -n",
-            subject.namespace()
+            scope.namespace().unwrap_or_default()
         );
         stuck_since.set(report.dead_end().map(|_| stuck_since.get().unwrap_or_else(Instant::now)));
         Ok(report)
@@ -85,17 +87,17 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
         report = follow(args.timeout, report, read, |report| report.awaited().filter(|_| !is_stuck())).await?;
     }
     if report.is_empty() {
-        match &subject {
-            Subject::Object(_) | Subject::Placement(_) => {
-                bail!("{} does not exist in the host", safe(&subject.to_string()))
+        match &scope {
+            Scope::Object(_) | Scope::Placement(_) => {
+                bail!("{} does not exist in the host", safe(&scope.to_string()))
             }
-            _ if args.wait => bail!("there is nothing to wait for: nothing is placed from {subject}; check -n"),
+            _ if args.wait => bail!("there is nothing to wait for: nothing is placed from {scope}; check -n"),
             _ => {}
         }
     }
     match args.output {
         Some(format) => format.print(&report)?,
-        None => say(view::render(&subject, &report))?,
+        None => say(view::render(&scope, &report))?,
     }
     match (report.awaited().filter(|_| args.wait), report.dead_end().filter(|_| is_stuck())) {
         (Some(_), Some(why)) => bail!("it cannot become ready as it is: {why}"),
@@ -104,9 +106,9 @@ pub async fn run(target: &Target, args: Args) -> Result<()> {
     }
 }
 
-/// Whether muster has handled the latest edit of everything that this policy selects.
+/// Whether muster has handled the latest edit of everything that this Placement selects.
 pub async fn is_observed(host: &crate::host::Host, placement: &muster_api::PlacementRef, waits: bool) -> Result<bool> {
-    let subject = Subject::Placement(placement.clone());
-    let hidden = if waits { Hidden::Fail } else { Hidden::Believe };
-    Ok(Report::new(&subject, &Survey::take(host, &subject, "muster-system", hidden).await?).is_observed())
+    let scope = Scope::Placement(placement.clone());
+    let on_forbidden = if waits { OnForbidden::Fail } else { OnForbidden::Believe };
+    Ok(Report::new(&scope, &read::read(host, &scope, "muster-system", on_forbidden).await?).is_observed())
 }

@@ -4,7 +4,7 @@ use anyhow::Result;
 use muster_api::{Condition, Span};
 
 use crate::{
-    host::Target,
+    host::HostFlags,
     member::{self, NOT_RUNNING, Named, Wait},
     output::{note, say},
 };
@@ -18,8 +18,8 @@ pub struct Args {
     timeout: Span,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
-    let (host, name) = (target.connect().await?, &args.member.name);
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
+    let (host, name) = (host_flags.connect().await?, &args.member.name);
     let (mut member, _) = member::edit(&host, name, |spec| spec.suspend = true).await?;
     let mut wait = Wait::new(args.timeout);
     loop {

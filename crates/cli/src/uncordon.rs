@@ -7,13 +7,13 @@ use muster_api::{
 };
 
 use crate::{
-    host::Target,
+    host::HostFlags,
     member::{self, Named},
     output::{note, safe, say},
 };
 
-pub async fn run(target: &Target, Named { name }: Named) -> Result<()> {
-    let host = target.connect().await?;
+pub async fn run(host_flags: &HostFlags, Named { name }: Named) -> Result<()> {
+    let host = host_flags.connect().await?;
     let is_the_users = |taint: &Taint| taint.key != CORDON_TAINT && taint.key != DRAIN_TAINT;
     let (member, changed) = member::edit(&host, &name, |spec| spec.taints.retain(is_the_users)).await?;
     if !member.spec.taints.is_empty() {

@@ -11,10 +11,14 @@ use muster_client::{
 };
 
 use crate::{
-    host::{Host, Target},
-    join::{Steps, account::Record, known_id, reach, secret::Stored},
+    host::{Host, HostFlags},
+    join::{
+        account::{AccountRef, reach},
+        known_id,
+        secret::Stored,
+    },
     member::{self, NOT_RUNNING, Named, Wait, indented, name_of},
-    output::{count, note, safe, say},
+    output::{Steps, count, note, safe, say},
     reclaim::other_hosts,
     usage,
 };
@@ -46,11 +50,11 @@ pub struct Args {
     timeout: Span,
 }
 
-pub async fn run(target: &Target, args: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let (name, steps) = (&args.member.name, Steps { dry_run: args.dry_run });
     let given = args.member_kubeconfig.as_ref().map(|file| kubeconfig::from_file(file, args.member_context.as_deref()));
     let given = given.transpose()?;
-    let host = target.connect().await?;
+    let host = host_flags.connect().await?;
     let member = member::find(&host, name).await?;
     let emptied = args.remove && empty(&host, member.clone(), steps, Wait::new(args.timeout)).await?;
 
@@ -219,13 +223,13 @@ async fn withdraw_credential(
 }
 
 /// A twin stores no id, so it is known only by the member that its condition names.
-fn is_twin(other: &MemberCluster, member: &MemberCluster, account: &Record) -> bool {
+fn is_twin(other: &MemberCluster, member: &MemberCluster, account: &AccountRef) -> bool {
     let duplicate = muster_controllers::members::duplicate_message(name_of(member));
     known_id(other) == Some(&account.cluster)
         || member::condition(other, Condition::READY).is_some_and(|ready| ready.message == duplicate)
 }
 
-async fn delete_account(account: &Record, credentials: Result<Credentials>) -> Result<bool> {
+async fn delete_account(account: &AccountRef, credentials: Result<Credentials>) -> Result<bool> {
     let (client, id) = reach(&credentials?, MEMBER_DEADLINE).await?;
     ensure!(id == account.cluster, "{} is not the cluster that was joined", client.server());
     Ok(account.delete(&client).await?)

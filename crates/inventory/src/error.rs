@@ -7,8 +7,8 @@ pub enum Error {
     Missing,
     #[error("it is not an inventory; give --inventory-db a file of its own")]
     Foreign,
-    #[error("it has schema version {0}, and this muster reads {wanted}; use the muster that writes it", wanted = crate::file::VERSION)]
-    Version(i32),
+    #[error("it has schema version {found}, and this muster reads {wanted}; use the muster that writes it")]
+    Version { found: i32, wanted: i32 },
     #[error("it is damaged ({0}); `muster run` rebuilds it when it next starts")]
     Damaged(String),
     #[error("another `muster run` is writing it; give each its own file")]

@@ -11,7 +11,7 @@ use rusqlite::{Connection, OpenFlags};
 
 use crate::Error;
 
-pub const VERSION: i32 = 1;
+const VERSION: i32 = 1;
 /// "mstr".
 const APPLICATION: i32 = 0x6d73_7472;
 
@@ -43,16 +43,16 @@ pub fn write(path: &Path) -> Result<Connection, Error> {
     }
     let connection = connect(path, OpenFlags::SQLITE_OPEN_READ_WRITE)?;
     let is_new = !has_schema(&connection)?;
-    let verdict: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
-    if verdict != "ok" {
-        return Err(Error::Damaged(verdict.replace('\n', " ")));
+    let outcome: String = connection.query_row("PRAGMA quick_check(1)", [], |row| row.get(0))?;
+    if outcome != "ok" {
+        return Err(Error::Damaged(outcome.replace('\n', " ")));
     }
     connection.query_row("PRAGMA journal_mode = WAL", [], |_| Ok(()))?;
     connection.pragma_update(None, "journal_size_limit", 64 << 20)?;
     connection.execute_batch("PRAGMA synchronous = NORMAL; PRAGMA foreign_keys = ON; PRAGMA cache_size = -16384")?;
     if is_new {
-        let marks = format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}");
-        connection.execute_batch(&format!("BEGIN; {}\n{marks}; COMMIT", include_str!("schema.sql")))?;
+        let identity = format!("PRAGMA application_id = {APPLICATION}; PRAGMA user_version = {VERSION}");
+        connection.execute_batch(&format!("BEGIN; {}\n{identity}; COMMIT", include_str!("schema.sql")))?;
     }
     Ok(connection)
 }
@@ -79,7 +79,7 @@ fn has_schema(connection: &Connection) -> Result<bool, Error> {
     let number = |sql| connection.query_row(sql, [], |row| row.get::<_, i32>(0));
     match (number("PRAGMA application_id")?, number("PRAGMA user_version")?) {
         (APPLICATION, VERSION) => Ok(true),
-        (APPLICATION, other) => Err(Error::Version(other)),
+        (APPLICATION, found) => Err(Error::Version { found, wanted: VERSION }),
         (0, 0) if number("SELECT count(*) FROM sqlite_schema")? == 0 => Ok(false),
         _ => Err(Error::Foreign),
     }

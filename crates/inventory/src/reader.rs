@@ -43,12 +43,13 @@ pub struct Found {
     pub manifest: Value,
 }
 
-/// Which objects of a kind to find. What is empty does not restrict.
+/// Which objects of a kind to find. The default finds them all.
 #[derive(Clone, Debug, Default)]
 pub struct Filter {
+    /// Empty for every member, as when `--cluster` is not given.
     pub clusters: Vec<String>,
-    pub namespace: String,
-    pub name: String,
+    pub namespace: Option<String>,
+    pub name: Option<String>,
     pub labels: Selector,
     pub manifests: bool,
 }
@@ -105,7 +106,7 @@ impl Inventory {
         let mut tests = " AND f.api_group = ? AND f.kind = ?".to_owned();
         let mut values = vec![kind.group.to_string(), kind.kind.to_string()];
         for (column, value) in [("namespace", &filter.namespace), ("name", &filter.name)] {
-            if !value.is_empty() {
+            if let Some(value) = value {
                 tests += &format!(" AND r.{column} = ?");
                 values.push(value.clone());
             }

@@ -82,12 +82,13 @@ impl Writer {
             return Err(Error::Foreign);
         }
         let lock = file::lock(path)?;
-        let (connection, flaw) = match file::write(path) {
+        let (connection, problem) = match file::write(path) {
             Err(Error::Damaged(how)) => (None, Some(format!("is damaged ({how})"))),
-            Err(Error::Version(version)) => (None, Some(format!("has schema version {version}"))),
+            Err(Error::Version { found, .. }) => (None, Some(format!("has schema version {found}"))),
             opened => (Some(opened?), None),
         };
-        let aside = flaw.map(|flaw| file::set_aside(path).map(|to| format!("{flaw}, and is now {}", to.display())));
+        let aside =
+            problem.map(|problem| file::set_aside(path).map(|to| format!("{problem}, and is now {}", to.display())));
         let aside = aside.transpose()?;
         let connection = connection.map_or_else(|| file::write(path), Ok)?;
         let writer = Self { connection, path: path.into(), inode: fs::metadata(path)?.ino(), lock };

@@ -13,7 +13,7 @@ use super::{freshness::Freshness, grid::Row, problems::Problem};
 /// How long a request for news may stay open.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
 
-pub struct Fleet {
+pub struct HostCaches {
     pub members: Informer<MemberCluster>,
     pub rows: Informer<Row>,
     pub rollouts: Informer<PlacementRollout>,
@@ -23,7 +23,7 @@ pub struct Fleet {
     version: watch::Sender<u64>,
 }
 
-impl Fleet {
+impl HostCaches {
     pub fn watch(host: &Client) -> Self {
         fn follow<T: Send + Sync + 'static>(
             host: &Client,
@@ -56,31 +56,24 @@ impl Fleet {
     }
 
     /// Waits until there is another version than `seen`, or for long enough, and returns the present one.
-    pub async fn news(&self, seen: u64) -> u64 {
-        timeout(LONGEST_WAIT, self.version.subscribe().wait_for(|version| *version != seen)).await.ok();
+    pub async fn news(&self, seen: Option<u64>) -> u64 {
+        timeout(LONGEST_WAIT, self.version.subscribe().wait_for(|version| Some(*version) != seen)).await.ok();
         *self.version.borrow()
     }
 
     /// Why what it holds may be out of date.
-    pub fn doubt(&self) -> Option<Arc<str>> {
-        self.standings().find_map(|it| it.unsynced_reason())
+    pub fn unsynced_reason(&self) -> Option<Arc<str>> {
+        self.statuses().find_map(|it| it.unsynced_reason())
     }
 
     /// Never returns.
     pub async fn follow_freshness(&self, host: &Client, namespace: &str) {
-        let failure = || {
-            Some(
-                self.standings()
-                    .filter(|it| *it != CacheStatus::Listing)
-                    .find_map(|it| it.unsynced_reason())?
-                    .to_string(),
-            )
-        };
+        let failure = || self.statuses().filter(|it| *it != CacheStatus::Listing).find_map(|it| it.unsynced_reason());
         Freshness::follow(&self.freshness, host, namespace, failure, || self.version.send_modify(|it| *it += 1)).await;
     }
 
-    fn standings(&self) -> impl Iterator<Item = CacheStatus> {
-        let policies = self.problems.iter().map(|it| it.status());
-        [self.members.status(), self.rows.status(), self.rollouts.status()].into_iter().chain(policies)
+    fn statuses(&self) -> impl Iterator<Item = CacheStatus> {
+        let placements = self.problems.iter().map(|it| it.status());
+        [self.members.status(), self.rows.status(), self.rollouts.status()].into_iter().chain(placements)
     }
 }

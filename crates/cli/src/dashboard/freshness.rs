@@ -1,6 +1,6 @@
 //! Whether what the page shows is current. Watches say nothing when muster stops, and are slow to notice a silent host.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use muster_client::Client;
 use serde::Serialize;
@@ -34,12 +34,12 @@ impl Freshness {
         Some(Stale { why: self.problem.clone()?, seconds: self.current_at.map(|at| at.elapsed().as_secs()) })
     }
 
-    /// Reads muster's Lease again and again. `doubt` is what is wrong with the watches, and `changed` hears of news.
+    /// Reads muster's Lease again and again. `failure` is what is wrong with the watches, and `changed` hears of news.
     pub async fn follow(
         latest: &watch::Sender<Self>,
         host: &Client,
         namespace: &str,
-        doubt: impl Fn() -> Option<String>,
+        failure: impl Fn() -> Option<Arc<str>>,
         changed: impl Fn(),
     ) {
         loop {
@@ -50,14 +50,14 @@ impl Freshness {
                 Ok(Liveness::Stopped { .. }) => Some(false),
                 Ok(Liveness::Unknown) | Err(_) => None,
             };
-            let (problem, current_at) = match (liveness, doubt()) {
+            let (problem, current_at) = match (liveness, failure()) {
                 (Err(error), _) => (Some(format!("The host does not answer: {error}.")), before.current_at),
                 (Ok(Liveness::Stopped { lease, age }), _) => {
                     let why =
                         format!("muster is not running: nothing renews the Lease {lease}, or keeps copies in sync.");
                     (Some(why), now.checked_sub(age))
                 }
-                (Ok(_), Some(doubt)) => (Some(format!("The host cannot be followed: {doubt}.")), before.current_at),
+                (Ok(_), Some(failure)) => (Some(format!("The host cannot be followed: {failure}.")), before.current_at),
                 (Ok(_), None) => (None, Some(now)),
             };
             let is_news = (&problem, is_running) != (&before.problem, before.is_running);

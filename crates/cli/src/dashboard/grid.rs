@@ -22,7 +22,7 @@ pub struct Row {
     pub message: String,
     pub cells: Arc<[Cell]>,
     #[serde(skip)]
-    policy: Option<PlacementId>,
+    placement: Option<PlacementId>,
 }
 
 /// In the order in which rows are shown.
@@ -70,8 +70,8 @@ impl Serialize for Cell {
 }
 
 impl From<Propagation> for Row {
-    fn from(record: Propagation) -> Self {
-        let status = record.status.unwrap_or_default();
+    fn from(propagation: Propagation) -> Self {
+        let status = propagation.status.unwrap_or_default();
         let lack = [Condition::READY, Condition::SYNCED]
             .into_iter()
             .filter_map(|kind| status.conditions.get(kind))
@@ -102,9 +102,9 @@ impl From<Propagation> for Row {
             state: copy.state,
         });
         Self {
-            id: record.metadata.name.unwrap_or_default(),
-            policy: record.spec.placement.as_ref().map(PlacementId::from),
-            resource: record.spec.resource,
+            id: propagation.metadata.name.unwrap_or_default(),
+            placement: propagation.spec.placement.as_ref().map(PlacementId::from),
+            resource: propagation.spec.resource,
             mood,
             reason,
             message,
@@ -116,7 +116,7 @@ impl From<Propagation> for Row {
 impl Row {
     /// An object that waits for a rollout which has failed is not on its way.
     pub fn under(self: Arc<Self>, rollouts: &HashMap<PlacementId, &RolloutSpec>) -> Arc<Self> {
-        let Some(rollout) = self.policy.as_ref().and_then(|it| rollouts.get(it)) else { return self };
+        let Some(rollout) = self.placement.as_ref().and_then(|it| rollouts.get(it)) else { return self };
         let mood = match (rollout.phase, &*self.reason) {
             (Phase::Halted, "RollingOut" | "Progressing" | FAILING) | (Phase::RolledBack, "RollingOut") => {
                 Mood::Trouble
@@ -185,7 +185,7 @@ mod tests {
     use super::*;
 
     /// Every hundredth has failed in `m7`.
-    fn fleet(objects: usize, members: usize) -> Vec<Arc<Row>> {
+    fn caches(objects: usize, members: usize) -> Vec<Arc<Row>> {
         let members: Vec<MemberName> = (0..members).map(|index| format!("m{index}").as_str().into()).collect();
         let row = |index: usize| {
             let (mood, worst) =
@@ -206,7 +206,7 @@ mod tests {
                 reason: String::new(),
                 message: String::new(),
                 cells: cells.collect(),
-                policy: None,
+                placement: None,
             })
         };
         (0..objects).map(row).collect()
@@ -214,7 +214,7 @@ mod tests {
 
     #[test]
     fn a_large_fleet_makes_a_small_page_with_trouble_first() {
-        let grid = Grid::new(fleet(10_000, 100), "", 0);
+        let grid = Grid::new(caches(10_000, 100), "", 0);
         assert_eq!((grid.matches, grid.rows.len(), &*grid.rows[0].id), (10_000, PAGE, "99"));
         assert_eq!(grid.copies["m7"], [9_900, 100, 10_000]);
         assert!(serde_json::to_vec(&grid).unwrap().len() < 150_000);
@@ -222,12 +222,12 @@ mod tests {
 
     #[test]
     fn an_object_behind_a_failed_rollout_is_in_trouble() {
-        let policy = PlacementId { namespace: "shop".into(), name: "web".into() };
-        let waiting = Row { mood: Mood::Moving, reason: "RollingOut".into(), ..Row::clone(&fleet(1, 1)[0]) };
-        let waiting = Arc::new(Row { policy: Some(policy.clone()), ..waiting });
+        let placement = PlacementId { namespace: "shop".into(), name: "web".into() };
+        let waiting = Row { mood: Mood::Moving, reason: "RollingOut".into(), ..Row::clone(&caches(1, 1)[0]) };
+        let waiting = Arc::new(Row { placement: Some(placement.clone()), ..waiting });
         let shown = |phase| {
             let rollout = RolloutSpec { phase, ..Default::default() };
-            let row = waiting.clone().under(&HashMap::from([(policy.clone(), &rollout)]));
+            let row = waiting.clone().under(&HashMap::from([(placement.clone(), &rollout)]));
             (row.mood, row.reason.clone())
         };
         assert_eq!(shown(Phase::RolledBack), (Mood::Trouble, "RolledBack".into()));
@@ -238,11 +238,11 @@ mod tests {
     fn a_failing_canary_is_named_and_found_although_the_condition_names_the_member_that_waits() {
         let ready = serde_json::json!({"type": "Ready", "status": "False", "reason": "RollingOut",
             "message": "the rollout has not brought this content to a", "lastTransitionTime": "2030-01-01T00:00:00Z"});
-        let record = serde_json::json!({"metadata": {}, "spec": muster_api::PropagationSpec::default(), "status": {
+        let propagation = serde_json::json!({"metadata": {}, "spec": muster_api::PropagationSpec::default(), "status": {
             "conditions": [ready],
             "clusters": [{"name": "a", "state": "Ready"}, {"name": "b", "state": "Applied", "message": "late; cause: X"}],
         }});
-        let row = Arc::new(Row::from(serde_json::from_value::<Propagation>(record).unwrap()));
+        let row = Arc::new(Row::from(serde_json::from_value::<Propagation>(propagation).unwrap()));
         assert_eq!((row.mood, &*row.reason, &*row.message), (Mood::Trouble, FAILING, "b: late; cause: X"));
         let found = |query| Grid::new(vec![row.clone()], query, 0).matches;
         assert_eq!(["state:failed", "member:b state:failed", "member:a state:failed"].map(found), [1, 1, 0]);
@@ -250,11 +250,11 @@ mod tests {
 
     #[test]
     fn a_search_takes_words_a_member_and_a_state_and_never_pages_past_the_end() {
-        let found = |query| Grid::new(fleet(200, 9), query, 0).matches;
+        let found = |query| Grid::new(caches(200, 9), query, 0).matches;
         assert_eq!(
             ["DEPLOY web-19", "state:failed", "member:m7 state:Failed", "member:m1 state:failed"].map(found),
             [11, 2, 2, 0]
         );
-        assert_eq!(Grid::new(fleet(60, 1), "", 500).rows.len(), 10);
+        assert_eq!(Grid::new(caches(60, 1), "", 500).rows.len(), 10);
     }
 }

@@ -16,19 +16,19 @@ pub struct Problem {
 
 impl Problem {
     /// Reads only the status of a Placement or a ClusterPlacement, since its spec may be what is wrong.
-    pub fn of(policy: &Value) -> Option<Self> {
-        let conditions = Conditions::deserialize(&policy["status"]["conditions"]).ok()?;
-        let is_flaw = |it: &Condition| ["UnknownKind", "Invalid", "Frozen"].contains(&&*it.reason);
+    pub fn of(placement: &Value) -> Option<Self> {
+        let conditions = Conditions::deserialize(&placement["status"]["conditions"]).ok()?;
+        let is_broken = |it: &Condition| ["UnknownKind", "Invalid", "Frozen"].contains(&&*it.reason);
         let own = conditions.0.iter().filter(|it| match &*it.kind {
-            Condition::SYNCED => is_flaw(it),
+            Condition::SYNCED => is_broken(it),
             Condition::READY => it.reason == "NoObjects",
             _ => it.holds(),
         });
-        let first = own.clone().min_by_key(|it| !is_flaw(it))?;
-        let [namespace, name] = ["namespace", "name"].map(|field| text(&policy["metadata"][field]).to_owned());
+        let first = own.clone().min_by_key(|it| !is_broken(it))?;
+        let [namespace, name] = ["namespace", "name"].map(|field| text(&placement["metadata"][field]).to_owned());
         Some(Self {
             placement: PlacementRef { namespace, name, ..Default::default() },
-            broken: is_flaw(first),
+            broken: is_broken(first),
             reason: first.reason.clone(),
             messages: own.map(|it| it.message.clone()).collect(),
         })

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
 use super::{
-    fleet::Fleet,
+    caches::HostCaches,
     grid::{Grid, Row},
 };
 use crate::{host::Host, preview::failure};
@@ -29,18 +29,20 @@ const NO_TOKEN: &str = "open the link that `muster dashboard` printed, which has
 const GONE: &str = "muster has no record of this object any more";
 const MOST_FOUND: usize = 200;
 
-pub struct Site {
+pub struct Dashboard {
     /// Random, and good until the command ends.
     pub token: String,
     pub host: Host,
     /// Those that name the host, for the commands that the page suggests.
     pub flags: String,
-    pub fleet: Fleet,
+    pub caches: HostCaches,
     pub settings: Settings,
     pub inventory: Option<PathBuf>,
     /// An explanation reads the host and every member, so one is made at a time.
     pub explaining: tokio::sync::Mutex<()>,
 }
+
+type Shared = State<Arc<Dashboard>>;
 
 struct Query(HashMap<String, String>);
 
@@ -54,35 +56,23 @@ impl Query {
     }
 }
 
-pub fn router(site: Arc<Site>) -> Router {
+pub fn router(dashboard: Arc<Dashboard>) -> Router {
     let file = |kind: &'static str, body: &'static str| get(([(header::CONTENT_TYPE, kind)], body));
     let script = |body| file("text/javascript; charset=utf-8", body);
     Router::new()
         .route("/", get(page()))
-        .route(
-            "/api/fleet",
-            get(async |State(site): State<Arc<Site>>, query| reply(Ok(fleet(&site, Query::new(query)).await))),
-        )
-        .route(
-            "/api/object",
-            get(async |State(site): State<Arc<Site>>, query| reply(object(&site, Query::new(query)).await)),
-        )
-        .route(
-            "/api/explain",
-            get(async |State(site): State<Arc<Site>>, query| reply(reasons(&site, Query::new(query)).await)),
-        )
-        .route(
-            "/api/inventory",
-            get(async |State(site): State<Arc<Site>>, query| reply(inventory(&site, Query::new(query)).await)),
-        )
-        .route_layer(middleware::from_fn_with_state(site.clone(), authenticate))
+        .route("/api/fleet", get(async |it: Shared, query| reply(Ok(overview(&it, Query::new(query)).await))))
+        .route("/api/object", get(async |it: Shared, query| reply(object(&it, Query::new(query)).await)))
+        .route("/api/explain", get(async |it: Shared, query| reply(reasons(&it, Query::new(query)).await)))
+        .route("/api/inventory", get(async |it: Shared, query| reply(inventory(&it, Query::new(query)).await)))
+        .route_layer(middleware::from_fn_with_state(dashboard.clone(), authenticate))
         // The page that comes with a refusal needs these. They are the same in every muster.
         .route("/style.css", file("text/css; charset=utf-8", include_str!("page/style.css")))
         .route("/app.js", script(include_str!("page/app.js")))
         .route("/dom.js", script(include_str!("page/dom.js")))
         .route("/views.js", script(include_str!("page/views.js")))
         .layer(middleware::from_fn(guard))
-        .with_state(site)
+        .with_state(dashboard)
 }
 
 /// It is empty until its script has asked for something.
@@ -91,10 +81,10 @@ fn page() -> Html<&'static str> {
 }
 
 /// The token comes in the printed link, and from then on in a header. A cookie would go to every port of the machine.
-async fn authenticate(State(site): State<Arc<Site>>, query: RawQuery, request: Request, next: Next) -> Response {
+async fn authenticate(dashboard: Shared, query: RawQuery, request: Request, next: Next) -> Response {
     let query = Query::new(query);
     let bearer = request.headers().get(header::AUTHORIZATION).and_then(|it| it.as_bytes().strip_prefix(b"Bearer "));
-    if bearer.unwrap_or(query.text("token").as_bytes()).ct_eq(site.token.as_bytes()).into() {
+    if bearer.unwrap_or(query.text("token").as_bytes()).ct_eq(dashboard.token.as_bytes()).into() {
         return next.run(request).await;
     }
     let refusal = match request.uri().path() {
@@ -147,22 +137,22 @@ fn reply(outcome: Result<Value>) -> Response {
 }
 
 /// With `after`, the answer waits until something has changed since that version.
-async fn fleet(site: &Site, query: Query) -> Value {
-    let fleet = &site.fleet;
-    let version = fleet.news(query.text("after").parse().unwrap_or(0)).await;
-    let members = fleet.members.entries().into_iter().map(|(name, it)| {
+async fn overview(dashboard: &Dashboard, query: Query) -> Value {
+    let caches = &dashboard.caches;
+    let version = caches.news(query.text("after").parse().ok()).await;
+    let members = caches.members.entries().into_iter().map(|(name, it)| {
         json!({"name": name.name, "labels": it.metadata.labels, "spec": it.spec, "status": it.status.clone().map(without_strays)})
     });
-    let records = fleet.rollouts.entries();
-    let rollouts: Vec<_> = records.iter().map(|(_, rollout)| &rollout.spec).collect();
-    let rows = as_shown(fleet, fleet.rows.entries().into_iter().map(|(_, row)| row));
-    let problems: Vec<_> = fleet.problems.iter().flat_map(|it| it.entries()).map(|(_, problem)| problem).collect();
-    let freshness = fleet.freshness.borrow().clone();
+    let entries = caches.rollouts.entries();
+    let rollouts: Vec<_> = entries.iter().map(|(_, rollout)| &rollout.spec).collect();
+    let rows = as_shown(caches, caches.rows.entries().into_iter().map(|(_, row)| row));
+    let problems: Vec<_> = caches.problems.iter().flat_map(|it| it.entries()).map(|(_, problem)| problem).collect();
+    let freshness = caches.freshness.borrow().clone();
     json!({
         "version": version,
-        "host": site.host.client.server(),
-        "flags": site.flags,
-        "doubt": fleet.doubt(),
+        "host": dashboard.host.client.server(),
+        "flags": dashboard.flags,
+        "doubt": caches.unsynced_reason(),
         "running": freshness.is_running,
         "stale": freshness.stale(),
         "problems": problems,
@@ -173,10 +163,10 @@ async fn fleet(site: &Site, query: Query) -> Value {
 }
 
 /// Every page takes an object's status from here.
-fn as_shown(fleet: &Fleet, rows: impl IntoIterator<Item = Arc<Row>>) -> Vec<Arc<Row>> {
-    let rollouts = fleet.rollouts.entries();
-    let by_policy = rollouts.iter().map(|(_, it)| ((&it.spec.placement).into(), &it.spec)).collect();
-    rows.into_iter().map(|row| row.under(&by_policy)).collect()
+fn as_shown(caches: &HostCaches, rows: impl IntoIterator<Item = Arc<Row>>) -> Vec<Arc<Row>> {
+    let rollouts = caches.rollouts.entries();
+    let by_placement = rollouts.iter().map(|(_, it)| ((&it.spec.placement).into(), &it.spec)).collect();
+    rows.into_iter().map(|row| row.under(&by_placement)).collect()
 }
 
 fn without_strays(mut status: muster_api::MemberClusterStatus) -> muster_api::MemberClusterStatus {
@@ -184,27 +174,30 @@ fn without_strays(mut status: muster_api::MemberClusterStatus) -> muster_api::Me
     status
 }
 
-async fn object(site: &Site, query: Query) -> Result<Value> {
-    let Some(record) = site.host.get::<Propagation>("", query.text("id")).await? else {
+async fn object(dashboard: &Dashboard, query: Query) -> Result<Value> {
+    let Some(propagation) = dashboard.host.get::<Propagation>("", query.text("id")).await? else {
         return Ok(json!({"gone": GONE}));
     };
-    let row = as_shown(&site.fleet, [Arc::new(record.clone().into())]).pop();
-    Ok(json!({"version": record.metadata.resource_version, "row": row, "spec": record.spec, "status": record.status}))
+    let row = as_shown(&dashboard.caches, [Arc::new(propagation.clone().into())]).pop();
+    let Propagation { metadata, spec, status } = propagation;
+    Ok(json!({"version": metadata.resource_version, "row": row, "spec": spec, "status": status}))
 }
 
-async fn reasons(site: &Site, query: Query) -> Result<Value> {
-    let _turn = site.explaining.lock().await;
-    let key = site.host.get::<Propagation>("", query.text("id")).await?.context(GONE)?.spec.resource.key();
+async fn reasons(dashboard: &Dashboard, query: Query) -> Result<Value> {
+    let _turn = dashboard.explaining.lock().await;
+    let key = dashboard.host.get::<Propagation>("", query.text("id")).await?.context(GONE)?.spec.resource.key();
     Ok(json!(
-        explain(&site.host.client, site.settings.clone(), &key)
+        explain(&dashboard.host.client, dashboard.settings.clone(), &key)
             .await
-            .map_err(|error| failure(Some(&site.host), error))?
+            .map_err(|error| failure(Some(&dashboard.host), error))?
     ))
 }
 
-async fn inventory(site: &Site, query: Query) -> Result<Value> {
-    let path =
-        site.inventory.clone().context("start the dashboard with --inventory-db to search the members' objects")?;
+async fn inventory(dashboard: &Dashboard, query: Query) -> Result<Value> {
+    let path = dashboard
+        .inventory
+        .clone()
+        .context("start the dashboard with --inventory-db to search the members' objects")?;
     let found = tokio::task::spawn_blocking(move || {
         muster_inventory::Inventory::open(&path)?.search(query.text("q"), MOST_FOUND)
     })

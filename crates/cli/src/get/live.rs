@@ -16,7 +16,7 @@ use muster_inventory::{Filter, Found, Gap, Summary, redact};
 use muster_plan::json::text;
 use serde_json::Value;
 
-use super::{Listing, check_clusters};
+use super::listing::{Listing, check_clusters};
 use crate::{
     host::{Host, PAGE},
     output::{note, safe},
@@ -87,8 +87,8 @@ async fn ask(client: &Client, member: &str, typed: &str, filter: &Filter) -> Res
         return Ok(Reply::NoSuchKind(discovery.suggest(typed).map(|meant| meant.plural.clone())));
     };
     let is_secret = GroupKind::new(&resource.group, &resource.kind).is("", "Secret");
-    let by_name = if filter.name.is_empty() { String::new() } else { named(&filter.name) };
-    let (collection, mut objects) = (resource.collection(&filter.namespace), Vec::new());
+    let by_name = filter.name.as_deref().map(named).unwrap_or_default();
+    let (collection, mut objects) = (resource.collection(filter.namespace.as_deref().unwrap_or_default()), Vec::new());
     let mut pages =
         Pages::new(client, &collection, PAGE).selecting(&filter.labels.text, &by_name).metadata_only(is_secret);
     while let Some(items) = pages.next::<serde_json::Map<String, Value>>().await? {

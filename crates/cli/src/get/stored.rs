@@ -5,7 +5,7 @@ use std::path::Path;
 use anyhow::{Result, anyhow, bail};
 use muster_inventory::{Error, Filter, Inventory};
 
-use super::{Listing, check_clusters};
+use super::listing::{Listing, check_clusters};
 use crate::output::safe;
 
 pub fn unreadable(path: &Path, error: Error) -> anyhow::Error {
@@ -28,7 +28,7 @@ pub(super) fn list(path: &Path, typed: &str, filter: &Filter) -> Result<Listing>
             safe(typed)
         );
     };
-    let namespace = if known.namespaced { filter.namespace.clone() } else { String::new() };
+    let namespace = filter.namespace.clone().filter(|_| known.namespaced);
     let mut gaps = inventory.gaps(Some(&known.kind)).map_err(failed)?;
     gaps.retain(|gap| filter.clusters.is_empty() || filter.clusters.contains(&gap.cluster));
     let objects = inventory.find(&known.kind, &Filter { namespace, ..filter.clone() }).map_err(failed)?;

@@ -4,7 +4,7 @@ use muster_api::Time;
 use muster_inventory::{Cell, Found, Gap};
 use serde_json::{Value, json};
 
-use super::Listing;
+use super::listing::Listing;
 use crate::output::{Table, note, safe};
 
 pub(super) fn document(listing: &Listing) -> Value {

@@ -4,17 +4,22 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 
 use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
+use k8s_openapi::api::core::v1::Secret;
 use muster_client::{Patch, decode, resource::ApiResource};
-use muster_plan::json::text;
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::{
-    ENCRYPTED,
-    in_use::{Digests, KeysInUse},
-};
-use crate::{host::Target, output::note, usage};
+use super::in_use::{Digests, KeysInUse};
+use crate::{host::HostFlags, output::note, usage};
 
+/// The group and the plural of each kind that holds Secret data.
+pub const ENCRYPTED: [(&str, &str); 5] = [
+    ("", "secrets"),
+    (muster_api::GROUP, "bundles"),
+    (muster_api::GROUP, "clusterbundles"),
+    (muster_api::GROUP, "overrides"),
+    (muster_api::GROUP, "clusteroverrides"),
+];
 /// What the secretbox provider takes.
 const KEY_BYTES: usize = 32;
 
@@ -36,14 +41,14 @@ pub struct Args {
     output: PathBuf,
 }
 
-pub async fn run(target: &Target, Args { secret: name, namespace, in_use, output }: Args) -> Result<()> {
-    let cluster = target.connect().await?;
-    let path = ApiResource::new("v1", "Secret", "secrets", true).object(&namespace, &name);
+pub async fn run(host_flags: &HostFlags, Args { secret: name, namespace, in_use, output }: Args) -> Result<()> {
+    let cluster = host_flags.connect().await?;
+    let path = ApiResource::of::<Secret>().object(&namespace, &name);
     let what = format!("the Secret {namespace}/{name}");
-    let found = cluster.client.find(&path).await.and_then(|body| body.map(|body| decode::<Value>(&body)).transpose());
+    let found = cluster.client.find(&path).await.and_then(|body| body.map(|body| decode::<Secret>(&body)).transpose());
     let secret = found.map_err(|error| cluster.failure(&format!("read {what}"), &error))?;
-    let data = secret.iter().filter_map(|secret| secret["data"].as_object()).flatten();
-    let mut keys: Keys = data.map(|(name, key)| (name.clone(), text(key).to_owned())).collect();
+    let data = secret.iter().flat_map(|secret| &secret.data).flatten();
+    let mut keys: Keys = data.map(|(name, key)| (name.clone(), STANDARD.encode(&key.0))).collect();
     let mut needed = in_use.read()?;
     check(&keys, &needed).with_context(|| format!("{what} does not fit the hub's volume"))?;
 
@@ -53,7 +58,7 @@ pub async fn run(target: &Target, Args { secret: name, namespace, in_use, output
             getrandom::fill(&mut key).map_err(|error| anyhow!("cannot make a key: {error}"))?;
             keys.insert(present.clone(), STANDARD.encode(key));
             // An apply can create under a role that names one Secret. No object has version 1, so that only creates.
-            let version = secret.as_ref().map_or("1", |secret| text(&secret["metadata"]["resourceVersion"]));
+            let version = secret.map_or(Some("1".into()), |secret| secret.metadata.resource_version);
             let metadata = json!({"name": name, "resourceVersion": version});
             let manifest = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": keys});
             if let Err(error) = cluster.client.patch(&path, Patch::Apply, manifest.to_string().into()).await {
@@ -108,6 +113,8 @@ fn configuration(keys: &Keys, present: Option<&str>) -> Value {
 
 #[cfg(test)]
 mod tests {
+    use muster_plan::json::text;
+
     use super::*;
 
     fn keys(numbers: &[u8]) -> Keys {

@@ -10,14 +10,15 @@ use muster_plan::json::text;
 use serde_json::Value;
 use tokio::signal::unix::{SignalKind, signal};
 
-use super::{ENCRYPTED, in_use::KeysInUse};
+use super::{in_use::KeysInUse, keys::ENCRYPTED};
 use crate::{
-    host::{Host, PAGE, Target},
+    host::{Host, HostFlags, PAGE},
     output::{count, note, safe},
 };
 
 /// Few, since muster is reading the hub again at the same time.
 const AT_ONCE: usize = 4;
+const READY_POLL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -25,10 +26,10 @@ pub struct Args {
     in_use: KeysInUse,
 }
 
-pub async fn run(target: &Target, Args { in_use }: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, Args { in_use }: Args) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let work = async {
-        reencrypt(target, &in_use).await?;
+        reencrypt(host_flags, &in_use).await?;
         // A pod would restart a container that ends.
         std::future::pending().await
     };
@@ -38,11 +39,11 @@ pub async fn run(target: &Target, Args { in_use }: Args) -> Result<()> {
     }
 }
 
-async fn reencrypt(target: &Target, in_use: &KeysInUse) -> Result<()> {
-    let hub = target.connect_under(Oversight::default(), |_| true).await?;
+async fn reencrypt(host_flags: &HostFlags, in_use: &KeysInUse) -> Result<()> {
+    let hub = host_flags.connect_under(Oversight::default(), |_| true).await?;
     // Until it is ready, it may not serve muster's kinds.
     while hub.client.get("/readyz").await.is_err() {
-        tokio::time::sleep(Duration::from_millis(250)).await;
+        tokio::time::sleep(READY_POLL).await;
     }
     let mut total = 0;
     for (group, plural) in ENCRYPTED {

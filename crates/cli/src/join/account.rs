@@ -3,6 +3,8 @@
 //! One ClusterRole owns the rest and may delete itself, so `unjoin` needs one request and no other credential. The
 //! namespace has no owner: other hosts, and the member's own users, may keep things in it.
 
+use std::time::Duration;
+
 use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_api::labels::JOINED_FOR;
@@ -11,19 +13,23 @@ use muster_client::{
     kubeconfig::{Credentials, member_name},
     resource::ApiResource,
 };
+use muster_controllers::members::cluster_id;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use super::{MEMBER_DEADLINE, Steps, reach};
-use crate::{member::Wait, output::safe};
+use crate::{
+    member::Wait,
+    output::{Steps, safe},
+};
 
+pub const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
 const NAMESPACE: &str = "muster-system";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const FULL_RIGHTS: &str = "cluster-admin";
 
 /// What `unjoin` needs to know of an account.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Record {
+pub struct AccountRef {
     /// The name of the ClusterRole that owns the rest.
     pub role: String,
     uid: String,
@@ -31,7 +37,7 @@ pub struct Record {
     pub cluster: String,
 }
 
-impl Record {
+impl AccountRef {
     pub fn new(holder: &str, uid: String, cluster: &str) -> Self {
         Self { role: role_name(holder), uid, cluster: cluster.to_owned() }
     }
@@ -54,6 +60,17 @@ impl Record {
     pub fn by_hand(&self) -> String {
         format!("`kubectl delete clusterrole {}` there removes it", safe(&self.role))
     }
+}
+
+/// Connects to a member, and reads which cluster it is.
+pub async fn reach(credentials: &Credentials, deadline: Duration) -> Result<(Client, String)> {
+    let client =
+        Client::connect(credentials.config().await?).await.context("the member's kubeconfig cannot be used")?;
+    let client = client.with_deadline(deadline);
+    let id = cluster_id(&client)
+        .await
+        .map_err(|error| anyhow!("cannot read kube-system at {}: {error}", client.server()))?;
+    Ok((client, id))
 }
 
 fn role_name(holder: &str) -> String {
@@ -189,11 +206,11 @@ impl Account {
         }
         let namespace = Part { resource: core("Namespace"), name: NAMESPACE.into(), content: json!({}) };
         if self.read(&namespace).await?.is_none() {
-            self.write(&namespace, None, &Value::Null, steps).await?;
+            self.write(&namespace, None, None, steps).await?;
         }
         let mut stored = Vec::new();
         for (part, live) in parts.iter().zip(found) {
-            stored.push(self.write(part, live, stored.first().unwrap_or(&Value::Null), steps).await?);
+            stored.push(self.write(part, live, stored.first(), steps).await?);
         }
         let text = |object: Option<&Value>, field| object?.pointer(field)?.as_str().map(str::to_owned);
         // A deleted account's Secret lingers, and the API server goes on accepting its token for some seconds.
@@ -211,14 +228,14 @@ impl Account {
         found.map_err(|error| failure("read", part, &error))
     }
 
-    /// Returns the object as it is stored afterwards; null if there is none.
-    async fn write(&self, part: &Part, live: Option<Value>, owner: &Value, steps: Steps) -> Result<Value> {
+    /// Returns the object as it is stored afterwards. In a dry run, that is JSON's null for a new one.
+    async fn write(&self, part: &Part, live: Option<Value>, owner: Option<&Value>, steps: Steps) -> Result<Value> {
         let mut wanted = part.content.clone();
         wanted["apiVersion"] = part.resource.api_version().into();
         wanted["kind"] = part.resource.kind.as_str().into();
         wanted["metadata"]["name"] = part.name.as_str().into();
         wanted["metadata"]["annotations"][JOINED_FOR] = self.holder.as_str().into();
-        if !owner.is_null() {
+        if let Some(owner) = owner.filter(|owner| owner.is_object()) {
             let (name, uid) = (&owner["metadata"]["name"], &owner["metadata"]["uid"]);
             wanted["metadata"]["ownerReferences"] =
                 json!([{"apiVersion": owner["apiVersion"], "kind": owner["kind"], "name": name, "uid": uid}]);

@@ -1,7 +1,7 @@
 //! The Secret in the host that holds a member's kubeconfig.
 
 use anyhow::{Result, anyhow, ensure};
-use base64::{Engine, prelude::BASE64_STANDARD};
+use k8s_openapi::{ByteString, api::core::v1::Secret};
 use muster_api::labels::{JOINED_ACCOUNT, JOINED_FOR};
 use muster_client::{
     Patch, Preconditions, decode,
@@ -9,17 +9,13 @@ use muster_client::{
     resource::ApiResource,
 };
 use muster_controllers::members::kubeconfig_in;
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::{Steps, account::Record};
+use super::account::AccountRef;
 use crate::{
     host::Host,
-    output::{note, safe},
+    output::{Steps, note, safe},
 };
-
-fn secrets() -> ApiResource {
-    ApiResource::new("v1", "Secret", "secrets", true)
-}
 
 /// Fails unless muster would accept these credentials from a Secret.
 pub fn check_storable(credentials: &Credentials) -> Result<()> {
@@ -41,21 +37,20 @@ pub fn check_storable(credentials: &Credentials) -> Result<()> {
 pub struct Stored {
     namespace: String,
     name: String,
-    /// Null if there is none.
-    object: Value,
+    secret: Option<Secret>,
 }
 
 impl Stored {
     pub async fn read(host: &Host, namespace: &str, name: &str) -> Result<Self> {
-        let mut stored = Self { namespace: namespace.to_owned(), name: name.to_owned(), object: Value::Null };
+        let mut stored = Self { namespace: namespace.to_owned(), name: name.to_owned(), secret: None };
         let found = host.client.find(&stored.path()).await;
-        let found = found.and_then(|body| body.map_or(Ok(Value::Null), |body| decode(&body)));
-        stored.object = found.map_err(|error| host.failure(&format!("read {stored}"), &error))?;
+        let found = found.and_then(|body| body.map(|body| decode(&body)).transpose());
+        stored.secret = found.map_err(|error| host.failure(&format!("read {stored}"), &error))?;
         Ok(stored)
     }
 
     pub fn exists(&self) -> bool {
-        !self.object.is_null()
+        self.secret.is_some()
     }
 
     pub fn was_made_by_join(&self) -> bool {
@@ -63,13 +58,13 @@ impl Stored {
     }
 
     /// The account that `join` made in the member, if it made one.
-    pub fn account(&self) -> Option<Record> {
+    pub fn account(&self) -> Option<AccountRef> {
         serde_json::from_str(self.annotation(JOINED_ACCOUNT)?).ok()
     }
 
     /// The credentials, unless they need an exec plugin.
     pub fn credentials(&self) -> Result<Credentials> {
-        kubeconfig_in(&self.object, &[]).map_err(|fault| anyhow!("{self}: {fault}"))
+        kubeconfig_in(&json!(self.secret), &[]).map_err(|fault| anyhow!("{self}: {fault}"))
     }
 
     /// Fails if `write` could not succeed, or would overwrite someone else's Secret.
@@ -94,18 +89,19 @@ impl Stored {
         host: &Host,
         credentials: Option<&Credentials>,
         holder: &str,
-        account: Option<&Record>,
+        account: Option<&AccountRef>,
         steps: Steps,
     ) -> Result<()> {
-        let data = json!(credentials.map(|credentials| BASE64_STANDARD.encode(credentials.inline_kubeconfig())));
-        if self.exists() && self.object["data"]["kubeconfig"] == data && self.account().as_ref() == account {
+        let data = credentials.map(|credentials| ByteString(credentials.inline_kubeconfig().into()));
+        let old = self.secret.as_ref().map(|secret| secret.data.as_ref().and_then(|data| data.get("kubeconfig")));
+        if old == Some(data.as_ref()) && self.account().as_ref() == account {
             return Ok(());
         }
         let mut annotations = json!({JOINED_FOR: holder});
         if account.is_some() || self.exists() {
             annotations[JOINED_ACCOUNT] = json!(account.map(|account| json!(account).to_string()));
         }
-        let version = &self.object["metadata"]["resourceVersion"];
+        let version = self.secret.as_ref().map(|secret| &secret.metadata.resource_version);
         let metadata = json!({"name": self.name, "annotations": annotations, "resourceVersion": version});
         let body = json!({"metadata": metadata, "data": {"kubeconfig": data}}).to_string().into();
         let verb = if self.exists() { "update" } else { "create" };
@@ -113,7 +109,7 @@ impl Stored {
             let written = if self.exists() {
                 host.client.patch(&self.path(), Patch::Merge, body).await
             } else {
-                host.client.create(&secrets().collection(&self.namespace), body).await
+                host.client.create(&ApiResource::of::<Secret>().collection(&self.namespace), body).await
             };
             written.map_err(|error| host.failure(&format!("{verb} {self}"), &error))?;
         }
@@ -121,7 +117,7 @@ impl Stored {
     }
 
     pub async fn delete(&self, host: &Host) -> Result<()> {
-        let uid = self.object["metadata"]["uid"].as_str().unwrap_or_default();
+        let uid = self.secret.as_ref().and_then(|secret| secret.metadata.uid.as_deref()).unwrap_or_default();
         match host.client.delete(&self.path(), Preconditions { uid, resource_version: None }).await {
             Err(error) if !error.is_absent(&self.path()) => Err(host.failure(&format!("delete {self}"), &error)),
             _ => Ok(()),
@@ -129,11 +125,11 @@ impl Stored {
     }
 
     fn annotation(&self, key: &str) -> Option<&str> {
-        self.object["metadata"]["annotations"][key].as_str()
+        self.secret.as_ref()?.metadata.annotations.as_ref()?.get(key).map(String::as_str)
     }
 
     fn path(&self) -> String {
-        secrets().object(&self.namespace, &self.name)
+        ApiResource::of::<Secret>().object(&self.namespace, &self.name)
     }
 }
 

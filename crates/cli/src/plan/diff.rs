@@ -6,7 +6,7 @@ use anyhow::Result;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::view::{Line, Tone};
+use super::line::{Line, Tone};
 use crate::output::Format;
 
 const CONTEXT: usize = 3;

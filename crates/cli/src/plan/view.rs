@@ -1,58 +1,17 @@
 //! A plan as text.
 
-use std::{
-    collections::BTreeMap,
-    io::{self, ErrorKind, Write},
-};
+use std::collections::BTreeMap;
 
-use anyhow::{Context, Result};
+use anyhow::Result;
 use muster_controllers::preview::{Change, CopyForecast, Forecast, ObjectForecast};
 use muster_plan::json::cut;
 use serde_json::Value;
 
-use super::diff::diff;
-use crate::output::{count, safe};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Tone {
-    Plain,
-    Heading,
-    Added,
-    Changed,
-    Removed,
-}
-
-/// Its text has no control characters, so its colour is the only thing that a terminal acts on.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Line {
-    tone: Tone,
-    text: String,
-}
-
-impl Line {
-    pub fn new(tone: Tone, text: &str) -> Self {
-        Self { tone, text: safe(text) }
-    }
-
-    fn render(&self, coloured: bool) -> String {
-        let code = match self.tone {
-            Tone::Heading if coloured => 1,
-            Tone::Removed if coloured => 31,
-            Tone::Added if coloured => 32,
-            Tone::Changed if coloured => 33,
-            _ => return format!("{}\n", self.text),
-        };
-        format!("\x1b[{code}m{}\x1b[0m\n", self.text)
-    }
-}
-
-pub fn print(lines: &[Line], coloured: bool) -> Result<()> {
-    let text: String = lines.iter().map(|line| line.render(coloured)).collect();
-    match io::stdout().lock().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
-}
+use super::{
+    diff::diff,
+    line::{Line, Tone},
+};
+use crate::output::count;
 
 pub fn is_trouble(copy: &CopyForecast) -> bool {
     copy.fails || copy.action == Change::Conflict

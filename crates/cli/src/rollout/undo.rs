@@ -12,7 +12,10 @@ use muster_plan::{
 };
 use serde_json::json;
 
-use super::{Named, policy, steer, stored, view::is_chosen};
+use super::{
+    steer::{Named, read_placement, steer, stored},
+    view::is_chosen,
+};
 use crate::{
     host::Host,
     output::{Table, note, safe, say},
@@ -50,8 +53,8 @@ enum Choice {
 
 pub async fn run(host: &Host, args: Args) -> Result<()> {
     let placement = args.named.reference(host)?;
-    let (policy, seen, clusters) =
-        tokio::try_join!(policy(host, &placement), stored(host, &placement), host.list::<MemberCluster>(""))?;
+    let (resolved, seen, clusters) =
+        tokio::try_join!(read_placement(host, &placement), stored(host, &placement), host.list::<MemberCluster>(""))?;
     let members: Vec<(MemberName, Labels)> = (clusters.into_iter())
         .filter_map(|it| Some((it.metadata.name?.as_str().into(), it.metadata.labels.unwrap_or_default())))
         .collect();
@@ -76,7 +79,7 @@ pub async fn run(host: &Host, args: Args) -> Result<()> {
         };
         planned = steer(host, &placement, apply).await?;
     }
-    say(listing(&planned, &policy, &members))?;
+    say(listing(&planned, &resolved, &members))?;
     let number = planned.target;
     match (planned.undecided.map(|why| safe(&why)), args.dry_run) {
         (Some(why), false) => bail!("nothing was undone: {why}; {CHOOSE}"),
@@ -92,12 +95,12 @@ pub async fn run(host: &Host, args: Args) -> Result<()> {
 async fn read_revisions(host: &Host, args: &Args, spec: &RolloutSpec) -> Vec<Arc<Revision>> {
     let (archive, namespace) = (Archive::new(&host.client, &args.muster_namespace), &args.muster_namespace);
     let mut revisions = Vec::new();
-    for record in undo_reads(spec, args.to_revision).into_iter().filter_map(|number| spec.revision(number)) {
-        match archive.load(record).await {
+    for entry in undo_reads(spec, args.to_revision).into_iter().filter_map(|number| spec.revision(number)) {
+        match archive.load(entry).await {
             Ok(Some(revision)) => revisions.push(Arc::new(revision)),
             Ok(None) => note(format_args!(
                 "warning: revision {} is not in the namespace {namespace}; it is lost, or --muster-namespace is wrong",
-                record.number
+                entry.number
             )),
             Err(why) => note(format_args!("warning: {}", safe(&why))),
         }
@@ -117,9 +120,9 @@ async fn require_kept_secrets(host: &Host, rollout: &PlacementRollout) -> Result
     Ok(())
 }
 
-fn listing(undo: &Undo, policy: &ResolvedPlacement, members: &[(MemberName, Labels)]) -> String {
+fn listing(undo: &Undo, resolved: &ResolvedPlacement, members: &[(MemberName, Labels)]) -> String {
     let Some(changes) = &undo.changes else { return "What changes cannot be listed without the revisions.".into() };
-    let chosen: Vec<_> = members.iter().filter(|(name, labels)| is_chosen(policy, name, labels)).collect();
+    let chosen: Vec<_> = members.iter().filter(|(name, labels)| is_chosen(resolved, name, labels)).collect();
     let (mut table, mut is_empty) = (Table::new(["OBJECT", "CHANGE", "MEMBERS"]), true);
     for ((key, change), concerned) in changes {
         let names: Vec<_> = chosen.iter().filter(|(name, _)| concerned.contains(name)).map(|it| &*it.0).collect();

@@ -34,22 +34,22 @@ struct MemberProgress {
     task: Option<Task>,
 }
 
-/// Whether the policy can place anything in the member.
-pub fn is_chosen(policy: &ResolvedPlacement, name: &MemberName, labels: &Labels) -> bool {
-    let choice = &policy.rules.clusters;
+/// Whether the Placement can place anything in the member.
+pub fn is_chosen(resolved: &ResolvedPlacement, name: &MemberName, labels: &Labels) -> bool {
+    let choice = &resolved.rules.clusters;
     [&choice.among].into_iter().chain(&choice.standby).any(|set| set.names(name) && set.selects(labels))
 }
 
 impl Progress {
     /// `wanted` is a revision that is known to hold the edits in question.
     pub fn new(
-        policy: &ResolvedPlacement,
+        resolved: &ResolvedPlacement,
         spec: RolloutSpec,
         members: &[MemberCluster],
         current: bool,
         wanted: Option<u32>,
     ) -> Self {
-        let rules = policy.rules.rollout.clone().unwrap_or_default();
+        let rules = resolved.rules.rollout.clone().unwrap_or_default();
         let clusters = members.iter().filter_map(|member| {
             let name = MemberName::from(member.metadata.name.as_deref()?);
             let labels = member.metadata.labels.clone().unwrap_or_default();
@@ -57,7 +57,7 @@ impl Progress {
                 stage_of(&rules, &name, &labels).to_owned(),
                 spec.member(&name).and_then(|it| it.task).or(member.spec.suspend.then_some(Task::Skipped)),
             );
-            (is_chosen(policy, &name, &labels) || spec.member(&name).is_some()).then(|| MemberProgress {
+            (is_chosen(resolved, &name, &labels) || spec.member(&name).is_some()).then(|| MemberProgress {
                 revision: spec.revision_of(&name),
                 name,
                 stage,
@@ -68,8 +68,8 @@ impl Progress {
         clusters.sort_by_key(|it| rules.stages.iter().position(|stage| stage.name == it.stage).unwrap_or(usize::MAX));
         let latest = spec.latest().map(|latest| latest.number);
         let current = (current && !spec.settling && latest.is_some()) || wanted.is_some_and(|it| latest >= Some(it));
-        let synced = policy.status.as_ref().and_then(|status| status.conditions.get(Condition::SYNCED));
-        let refusal = synced.filter(|it| it.reason == "Invalid" && it.observed_generation == policy.generation);
+        let synced = resolved.status.as_ref().and_then(|status| status.conditions.get(Condition::SYNCED));
+        let refusal = synced.filter(|it| it.reason == "Invalid" && it.observed_generation == resolved.generation);
         Self {
             summary: RolloutSummary::from(&spec),
             current,

@@ -1,22 +1,19 @@
-//! `/healthz` and `/readyz`, and the server that they share with `/metrics`.
+//! What `/readyz` answers.
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
-use axum::{Router, extract::State, http::StatusCode, routing::get};
+use axum::http::StatusCode;
 use muster_controllers::Context;
 use muster_runtime::supervisor::{ControllerState, Liveness};
 use parking_lot::Mutex;
-use tokio::net::TcpListener;
 
-use super::metrics;
 use crate::output::safe;
 
 /// How far start-up has come, and after it how the controllers are doing.
 #[derive(Default)]
 pub struct Readiness {
     phase: Mutex<Phase>,
-    pub(super) vitality: Liveness,
+    pub(super) controllers: Liveness,
 }
 
 #[derive(Clone, Default)]
@@ -43,7 +40,7 @@ impl Readiness {
     /// Ends start-up, and returns the handle for the supervisor to report through.
     pub fn running(&self, context: Arc<Context>) -> Liveness {
         *self.phase.lock() = Phase::Running(context);
-        self.vitality.clone()
+        self.controllers.clone()
     }
 
     /// `None` until the controllers run.
@@ -53,41 +50,26 @@ impl Readiness {
 
     pub(super) fn answer(&self) -> (StatusCode, String) {
         let phase = self.phase.lock().clone();
-        let doubts = match phase {
+        let unsynced = match phase {
             Phase::Starting => vec!["starting".into()],
             Phase::Waiting(what) => vec![format!("waiting for {what}")],
             // Ready, or a rolling update would wait for ever for its new pod.
             Phase::Standby(leader) => return (StatusCode::OK, format!("ready\nstanding by: {leader} leads\n")),
             Phase::Running(context) => context.doubts(),
         };
-        verdict(&self.vitality.snapshot(), &doubts)
+        readyz(&self.controllers.snapshot(), &unsynced)
     }
 }
 
-/// Binds `address`, and answers there until the process ends.
-pub async fn serve(address: &str, readiness: Arc<Readiness>) -> Result<()> {
-    let listener = TcpListener::bind(address).await.map_err(|error| {
-        anyhow!("cannot listen on {address}: {error}; choose another address with --listen (port 0 picks a free one)")
-    })?;
-    tracing::info!(address = %listener.local_addr()?, "listening");
-    let ready = async |State(it): State<Arc<Readiness>>| it.answer();
-    let routes = Router::new()
-        .route("/healthz", get("ok\n"))
-        .route("/readyz", get(ready))
-        .route("/metrics", get(metrics::scrape));
-    tokio::spawn(axum::serve(listener, routes.with_state(readiness)).into_future());
-    Ok(())
-}
-
-fn verdict(controllers: &[ControllerState], doubts: &[String]) -> (StatusCode, String) {
-    let ready = doubts.is_empty() && !controllers.is_empty() && controllers.iter().all(|state| state.running);
+fn readyz(controllers: &[ControllerState], unsynced: &[String]) -> (StatusCode, String) {
+    let ready = unsynced.is_empty() && !controllers.is_empty() && controllers.iter().all(|state| state.running);
     let mut body = String::from(if ready { "ready\n" } else { "not ready\n" });
     for ControllerState { name, running, restarts, last_failure } in controllers {
         let state = if *running { "running" } else { "stopped" };
         let failure = last_failure.as_ref().map(|cause| format!(", last failure: {cause}")).unwrap_or_default();
         body += &format!("controller {name}: {state}, restarts: {restarts}{failure}\n");
     }
-    body.extend(doubts.iter().map(|doubt| format!("doubt: {}\n", safe(doubt))));
+    body.extend(unsynced.iter().map(|why| format!("doubt: {}\n", safe(why))));
     (if ready { StatusCode::OK } else { StatusCode::SERVICE_UNAVAILABLE }, body)
 }
 
@@ -96,14 +78,14 @@ mod tests {
     use super::*;
 
     #[test]
-    fn ready_needs_every_controller_and_no_doubt() {
+    fn ready_needs_every_controller_and_every_cache() {
         let sync =
             |running| [ControllerState { name: "sync".into(), running, restarts: 2, last_failure: Some("x".into()) }];
         let body = "ready\ncontroller sync: running, restarts: 2, last failure: x\n";
-        assert_eq!(verdict(&sync(true), &[]), (StatusCode::OK, body.into()));
-        assert_eq!(verdict(&sync(false), &[]).0, StatusCode::SERVICE_UNAVAILABLE);
-        assert_eq!(verdict(&[], &[]).0, StatusCode::SERVICE_UNAVAILABLE);
-        let (code, body) = verdict(&sync(true), &["Placements: 403".into()]);
+        assert_eq!(readyz(&sync(true), &[]), (StatusCode::OK, body.into()));
+        assert_eq!(readyz(&sync(false), &[]).0, StatusCode::SERVICE_UNAVAILABLE);
+        assert_eq!(readyz(&[], &[]).0, StatusCode::SERVICE_UNAVAILABLE);
+        let (code, body) = readyz(&sync(true), &["Placements: 403".into()]);
         assert_eq!((code, body.lines().last()), (StatusCode::SERVICE_UNAVAILABLE, Some("doubt: Placements: 403")));
     }
 }

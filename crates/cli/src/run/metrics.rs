@@ -43,7 +43,7 @@ impl fmt::Debug for Process {
 impl Collector for Process {
     fn encode(&self, encoder: DescriptorEncoder) -> fmt::Result {
         let (mut sheet, readiness) = (Sheet(encoder), &self.0);
-        let (context, controllers) = (readiness.context(), readiness.vitality.snapshot());
+        let (context, controllers) = (readiness.context(), readiness.controllers.snapshot());
         sheet.gauges("muster_build_info", "Always 1.", "version", [(env!("CARGO_PKG_VERSION"), 1)])?;
         sheet.gauge("muster_leader", "Whether this replica runs the controllers.", u32::from(context.is_some()))?;
         sheet.gauge("muster_ready", "Whether /readyz answers 200.", u32::from(readiness.answer().0.is_success()))?;

@@ -18,8 +18,10 @@ pub const MEMBERS: &str = "members";
 const REGIONS: [&str; 3] = ["eu-west-1", "us-east-1", "ap-south-1"];
 /// An API server that is starved while it starts gives up, so large fleets start in turns.
 const STARTING_AT_ONCE: usize = 4;
+const READY_POLL: Duration = Duration::from_millis(100);
+const READY_TIMEOUT: Duration = Duration::from_secs(10);
 
-pub struct Fleet {
+pub struct Federation {
     muster: Option<Process>,
     muster_port: Port,
     muster_args: Vec<OsString>,
@@ -28,7 +30,7 @@ pub struct Fleet {
     sandbox: Arc<Sandbox>,
 }
 
-impl Fleet {
+impl Federation {
     /// Starts the clusters and writes their kubeconfigs.
     pub async fn create(sandbox: Arc<Sandbox>, members: u8, muster_args: Vec<OsString>) -> Result<Self> {
         let spec = |name, flavour, region: &str| ClusterSpec { name, flavour, region: region.into(), audit: false };
@@ -83,10 +85,10 @@ impl Fleet {
         };
         let all = async {
             while ready().await < self.clusters.len() - 1 {
-                tokio::time::sleep(Duration::from_millis(100)).await;
+                tokio::time::sleep(READY_POLL).await;
             }
         };
-        tokio::time::timeout(Duration::from_secs(10), all).await.ok();
+        tokio::time::timeout(READY_TIMEOUT, all).await.ok();
     }
 
     /// Kills a cluster or muster.

@@ -5,8 +5,9 @@ use std::{env, fs, os::unix::fs::symlink, path::Path};
 use anyhow::{Context, Result};
 use muster_sandbox::Sandbox;
 
-use super::{DIR_VARIABLE, fleet::KUBECONFIG};
+use super::federation::{KUBECONFIG, MEMBERS};
 
+pub const DIR_VARIABLE: &str = "MUSTER_SANDBOX_DIR";
 const BIN: &str = "bin";
 
 /// Links muster, kubectl and helm into a folder of their own, so that PATH gains those and nothing else.
@@ -59,7 +60,7 @@ muster sandbox stop member-1"#,
 }
 
 pub fn dashboard(dir: &Path) -> String {
-    format!("muster dashboard --members {}", quote(&dir.join(super::fleet::MEMBERS)))
+    format!("muster dashboard --members {}", quote(&dir.join(MEMBERS)))
 }
 
 fn quote(path: &Path) -> String {

@@ -19,7 +19,7 @@ use tokio::{
 
 use super::{
     control::{Caller, Listener, Request},
-    fleet::{Fleet, MUSTER, MUSTER_LOG},
+    federation::{Federation, MUSTER, MUSTER_LOG},
     shell,
 };
 
@@ -27,6 +27,8 @@ use super::{
 const BACKGROUND_VARIABLE: &str = "MUSTER_SANDBOX_BACKGROUND";
 /// Requests that can wait while the sandbox is busy starting something.
 const WAITING_REQUESTS: usize = 16;
+/// How often it looks whether muster has ended.
+const FAILURE_POLL: Duration = Duration::from_secs(1);
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -111,27 +113,27 @@ async fn serve(args: Args, folder: Folder, mut queue: mpsc::Receiver<(Request, C
     eprintln!("Starting a hub and {} member{}", args.members, if args.members == 1 { "" } else { "s" });
     let sandbox = Sandbox::start(binaries, folder).await?;
     shell::link_tools(&sandbox)?;
-    let mut fleet = Fleet::create(sandbox, args.members, args.run_flags).await?;
+    let mut federation = Federation::create(sandbox, args.members, args.run_flags).await?;
     if !args.without_muster {
-        fleet.start(MUSTER).await?;
-        fleet.await_members().await;
+        federation.start(MUSTER).await?;
+        federation.await_members().await;
     }
-    println!("{}", summary(&fleet, &dir, args.detach));
+    println!("{}", summary(&federation, &dir, args.detach));
     if args.detach {
         muster_sandbox::detach()?;
     }
     loop {
-        if let Some(failure) = fleet.muster_failure() {
+        if let Some(failure) = federation.muster_failure() {
             eprintln!("{failure}\nThe clusters are still up. `muster sandbox start muster` runs it again.");
         }
-        let (request, caller) = match tokio::time::timeout(Duration::from_secs(1), queue.recv()).await {
+        let (request, caller) = match tokio::time::timeout(FAILURE_POLL, queue.recv()).await {
             Ok(Some(next)) => next,
             Ok(None) => return Ok(()),
             Err(_) => continue,
         };
         let outcome = match request {
-            Request::Stop(name) => fleet.stop(&name).map(|()| format!("{name} is stopped.")),
-            Request::Start(name) => fleet.start(&name).await.map(|()| format!("{name} is running.")),
+            Request::Stop(name) => federation.stop(&name).map(|()| format!("{name} is stopped.")),
+            Request::Start(name) => federation.start(&name).await.map(|()| format!("{name} is running.")),
             Request::Env => Ok(shell::exports(&dir)),
             Request::Down => return Ok(()),
         };
@@ -139,8 +141,8 @@ async fn serve(args: Args, folder: Folder, mut queue: mpsc::Receiver<(Request, C
     }
 }
 
-fn summary(fleet: &Fleet, dir: &Path, detached: bool) -> String {
-    let addresses: String = fleet.addresses().iter().map(|(name, url)| format!("  {name:10} {url}\n")).collect();
+fn summary(federation: &Federation, dir: &Path, detached: bool) -> String {
+    let addresses: String = federation.addresses().iter().map(|(name, url)| format!("  {name:10} {url}\n")).collect();
     let (place, end) = if detached { ("", "`muster sandbox down`") } else { (" in another terminal", "Ctrl-C") };
     format!(
         "The sandbox is ready.\n\n{addresses}\nTry this{place}:\n\n{}\n\nFor a live page: {}\nmuster logs to {}. {end} removes everything.",

@@ -27,7 +27,7 @@ impl FromStr for Reference {
     }
 }
 
-pub enum Subject {
+pub enum Scope {
     Everything,
     Namespace(String),
     /// A Placement or a ClusterPlacement, and what it governs.
@@ -36,7 +36,7 @@ pub enum Subject {
     Object(ObjectKey),
 }
 
-impl Subject {
+impl Scope {
     /// Reads the kind as kubectl would.
     pub async fn find(host: &Host, Reference { kind, name }: &Reference, namespace: &str) -> Result<Self> {
         let discovery = host.discover().await?;
@@ -65,12 +65,13 @@ impl Subject {
         }
     }
 
-    /// The one namespace whose Placements can matter, or `""` for all of them.
-    pub fn namespace(&self) -> &str {
+    /// The one namespace whose Placements can matter, unless those of all can.
+    pub fn namespace(&self) -> Option<&str> {
         match self {
-            Self::Everything => "",
-            Self::Namespace(namespace) | Self::Placement(PlacementRef { namespace, .. }) => namespace,
-            Self::Object(key) => key.home().unwrap_or_default(),
+            Self::Everything => None,
+            Self::Namespace(namespace) => Some(namespace),
+            Self::Placement(placement) => Some(&*placement.namespace).filter(|namespace| !namespace.is_empty()),
+            Self::Object(key) => key.home(),
         }
     }
 
@@ -100,7 +101,7 @@ pub fn same(a: &PlacementRef, b: &PlacementRef) -> bool {
     a.namespace == b.namespace && a.name == b.name
 }
 
-impl fmt::Display for Subject {
+impl fmt::Display for Scope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Everything => f.write_str("this host"),

@@ -6,9 +6,7 @@ use std::{
 };
 
 use anyhow::Result;
-use muster_api::{
-    Bundle, ClusterBundle, GroupKind, ObjectKey, PlacementRef, Propagation, PropagationSpec, ResourceRef,
-};
+use muster_api::{Bundle, ClusterBundle, GroupKind, ObjectKey, PlacementRef, Propagation};
 use muster_client::{
     RequestError, decode,
     discovery::{Discovery, Served},
@@ -17,54 +15,30 @@ use muster_client::{
 };
 use muster_plan::{
     bundle::{ParsedBundle, bundle_kind},
-    dependency_placement,
-    input::{Holder, Namespace},
-    inputs_digest::Inputs,
+    input::Namespace,
     json::text,
-    overrides::{OverrideId, selecting},
-    placement::{self, PlacementId, ResolvedPlacement},
+    placement::PlacementId,
     template::Template,
-    tenants::{Access, Contest},
 };
 use serde_json::Value;
 
-use super::{subject::Subject, survey::Survey};
+use super::{
+    resolver::{Resolver, UNSELECTED},
+    scope::Scope,
+    survey::{LiveTemplate, Survey, Templates, without_definition},
+};
 use crate::host::Host;
-
-pub type Templates = BTreeMap<ObjectKey, LiveTemplate>;
-
-pub struct LiveTemplate {
-    pub resource: ResourceRef,
-    pub digest: String,
-    /// The digest of its other inputs. `None` if they cannot be read, or it has no Propagation.
-    pub inputs: Option<String>,
-    /// Those that select it.
-    pub overrides: Vec<OverrideId>,
-    /// What governs it, or why nothing does.
-    pub placement: Result<PlacementRef, String>,
-}
-
-const UNSELECTED: &str = "no Placement selects it";
-
-/// What decides who governs a template, and what becomes of it.
-struct Rules<'a> {
-    survey: &'a Survey,
-    policies: Vec<Arc<ResolvedPlacement>>,
-    recorded: HashMap<ObjectKey, &'a PropagationSpec>,
-    namespaces: HashMap<String, Namespace>,
-    own_namespace: &'a str,
-}
 
 /// What becomes of templates that the user may not read, such as Secrets.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Hidden {
+pub enum OnForbidden {
     /// For a wait, which must never end on the report of an earlier edit.
     Fail,
     /// They are taken to be as muster last reported them.
     Believe,
 }
 
-impl Hidden {
+impl OnForbidden {
     pub fn is_readable(self, host: &Host, resource: &ApiResource, outcome: Result<(), RequestError>) -> Result<bool> {
         match outcome {
             Err(error) if error.code() == Some(403) && self == Self::Believe => Ok(false),
@@ -73,139 +47,154 @@ impl Hidden {
     }
 }
 
-pub struct Reading {
-    /// Every template of the subject and its dependencies, and perhaps others.
-    pub templates: Templates,
-    pub refusals: Vec<(PlacementRef, String)>,
-    pub lacks_namespace: bool,
-}
-
+/// Fills in the survey's `templates`, `refusals` and `lacks_namespace`.
 pub async fn read(
     host: &Host,
-    subject: &Subject,
-    survey: &Survey,
+    scope: &Scope,
+    survey: &mut Survey,
     own_namespace: &str,
-    hidden: Hidden,
-) -> Result<Reading> {
-    let discovery = host.discover().await?;
-    let recorded = survey.propagations.iter().map(|it| (it.spec.resource.key(), &it.spec)).collect();
-    let policies = survey.policies().into_iter().map(Arc::new).collect();
-    let mut rules = Rules { survey, policies, recorded, namespaces: HashMap::new(), own_namespace };
-    let namespaces = ApiResource::namespaces();
-    each(host, &namespaces, "", Some(subject.namespace()).filter(|name| !name.is_empty()), |object| {
-        rules.namespaces.insert(text(&object["metadata"]["name"]).to_owned(), Namespace::read(object));
-    })
-    .await
-    .map_err(|error| host.failure("read namespaces", &error))?;
+    on_forbidden: OnForbidden,
+) -> Result<()> {
+    let (discovery, mut namespaces) = (host.discover().await?, HashMap::new());
+    let keep = |it: &Value| _ = namespaces.insert(text(&it["metadata"]["name"]).to_owned(), Namespace::read(it));
+    let outcome = each(host, &ApiResource::namespaces(), "", scope.namespace(), keep).await;
+    outcome.map_err(|error| host.failure("read namespaces", &error))?;
+    survey.lacks_namespace = scope.namespace().is_some() && namespaces.is_empty();
 
-    let (mut templates, mut unread, mut brought) = (Templates::new(), Vec::new(), Vec::new());
-    for (kind, resource, is_own) in kinds(subject, survey, &rules.policies, &discovery) {
-        let names = match subject {
-            Subject::Object(key) => {
-                let keys = survey.dependencies.iter().chain([key]).filter(|key| key.kind == kind);
-                keys.map(|key| Some(&*key.name)).collect()
-            }
-            _ if resource.namespaced || subject.namespace().is_empty() => vec![None],
-            _ if kind.is("", "Namespace") => vec![Some(subject.namespace())],
-            _ => continue,
-        };
-        let scale = muster_controllers::scale_paths(&host.client, &resource).await?;
-        let mut take = |object: &Value| {
-            let metadata = &object["metadata"];
-            let key = ObjectKey::new(kind.clone(), text(&metadata["namespace"]), text(&metadata["name"]));
-            let template = Template::read(object, scale.as_ref());
-            brought.extend(rules.dependency_placement(&key, &template).map(|placement| (key.clone(), placement)));
-            templates.insert(key.clone(), rules.describe(&key, &template, None));
-        };
-        for name in names {
-            let outcome = each(host, &resource, subject.namespace(), name, &mut take).await;
-            // Waiting for a workload does not take the right to read its Secrets.
-            let hidden = if is_own { hidden } else { Hidden::Believe };
-            unread.extend((!hidden.is_readable(host, &resource, outcome)?).then(|| kind.clone()));
-        }
+    let specs = survey.propagations.iter().map(|it| (it.spec.resource.key(), &it.spec)).collect();
+    let resolver = Resolver { survey, specs, namespaces, own_namespace };
+    let (templates, refusals, forbidden) = Default::default();
+    let mut reader = Reader { host, scope, on_forbidden, discovery, resolver, templates, refusals, forbidden };
+    let dependencies = reader.read_objects().await?;
+    for bundle in reader.read_bundles().await? {
+        reader.add_bundle(&bundle).await?;
     }
-    let mut bundles = Vec::new();
-    let (narrow, wide) = (ApiResource::of::<Bundle>(), ApiResource::of::<ClusterBundle>());
-    let outcome =
-        host.visit(&narrow.collection(subject.namespace()), |it: Bundle| bundles.push(ParsedBundle::from(it))).await;
-    unread.extend((!hidden.is_readable(host, &narrow, outcome)?).then(|| bundle_kind(false)));
-    let outcome = host.visit(&wide.collection(""), |it: ClusterBundle| bundles.push(ParsedBundle::from(it))).await;
-    unread.extend((!hidden.is_readable(host, &wide, outcome)?).then(|| bundle_kind(true)));
-    let recorded = &rules.recorded;
-    let source = |key: &ObjectKey| Some(recorded.get(key)?.source.as_ref()?.key());
-    templates.retain(|key, live| source(key).is_none() || live.placement.is_ok());
-    let mut refusals = Vec::new();
-    for bundle in bundles {
+    reader.believe_forbidden();
+    reader.place_dependencies(dependencies);
+    (survey.templates, survey.refusals) = (reader.templates, reader.refusals);
+    Ok(())
+}
+
+struct Reader<'a> {
+    host: &'a Host,
+    scope: &'a Scope,
+    on_forbidden: OnForbidden,
+    discovery: Discovery,
+    resolver: Resolver<'a>,
+    templates: Templates,
+    refusals: Vec<(PlacementRef, String)>,
+    /// The kinds that the user may not read.
+    forbidden: Vec<GroupKind>,
+}
+
+impl Reader<'_> {
+    /// Returns the objects that others refer to, each with the Placement that would bring it along.
+    async fn read_objects(&mut self) -> Result<Vec<(ObjectKey, PlacementRef)>> {
+        let (host, scope, resolver, mut dependencies) = (self.host, self.scope, &self.resolver, Vec::new());
+        for (kind, resource, is_own) in kinds(scope, resolver.survey, &self.discovery) {
+            let names = match scope {
+                Scope::Object(key) => {
+                    let keys = resolver.survey.dependencies.iter().chain([key]).filter(|key| key.kind == kind);
+                    keys.map(|key| Some(&*key.name)).collect()
+                }
+                _ if resource.namespaced || scope.namespace().is_none() => vec![None],
+                _ if kind.is("", "Namespace") => vec![scope.namespace()],
+                _ => continue,
+            };
+            let scale = muster_controllers::scale_paths(&host.client, &resource).await?;
+            let mut take = |object: &Value| {
+                let metadata = &object["metadata"];
+                let key = ObjectKey::new(kind.clone(), text(&metadata["namespace"]), text(&metadata["name"]));
+                let template = Template::read(object, scale.as_ref());
+                dependencies.extend(resolver.dependency_placement(&key, &template).map(|it| (key.clone(), it)));
+                self.templates.insert(key.clone(), resolver.describe(&key, &template, None));
+            };
+            for name in names {
+                let outcome = each(host, &resource, scope.namespace().unwrap_or_default(), name, &mut take).await;
+                // Waiting for a workload does not take the right to read its Secrets.
+                let on_forbidden = if is_own { self.on_forbidden } else { OnForbidden::Believe };
+                self.forbidden.extend((!on_forbidden.is_readable(host, &resource, outcome)?).then(|| kind.clone()));
+            }
+        }
+        // An object that nothing places does not hide a Bundle's template of the same name.
+        self.templates.retain(|key, live| resolver.recorded_bundle(key).is_none() || live.placement.is_ok());
+        Ok(dependencies)
+    }
+
+    async fn read_bundles(&mut self) -> Result<Vec<ParsedBundle>> {
+        let (host, namespace, mut bundles) = (self.host, self.scope.namespace().unwrap_or_default(), Vec::new());
+        let (narrow, wide) = (ApiResource::of::<Bundle>(), ApiResource::of::<ClusterBundle>());
+        let outcome = host.visit(&narrow.collection(namespace), |it: Bundle| bundles.push(it.into())).await;
+        self.forbidden.extend((!self.on_forbidden.is_readable(host, &narrow, outcome)?).then(|| bundle_kind(false)));
+        let outcome = host.visit(&wide.collection(""), |it: ClusterBundle| bundles.push(it.into())).await;
+        self.forbidden.extend((!self.on_forbidden.is_readable(host, &wide, outcome)?).then(|| bundle_kind(true)));
+        Ok(bundles)
+    }
+
+    async fn add_bundle(&mut self, bundle: &ParsedBundle) -> Result<()> {
+        let (host, resolver) = (self.host, &self.resolver);
         if let Some(refusal) = bundle.refusal() {
-            let home_labels = bundle.key.home().and_then(|home| rules.namespaces.get(home)).map(|home| &home.labels);
-            let subject = placement::Subject { key: &bundle.key, labels: &bundle.labels, home_labels };
-            let governors = rules.policies.iter().filter(|it| it.selects(subject)).map(|it| it.id.reference(""));
-            refusals.extend(governors.map(|placement| (placement, format!("{}: {refusal}", bundle.key))));
+            let labelled = resolver.labelled(&bundle.key, &bundle.labels);
+            let selecting = resolver.survey.placements.iter().filter(|it| it.selects(labelled));
+            self.refusals.extend(selecting.map(|it| (it.id.reference(""), format!("{}: {refusal}", bundle.key))));
         }
         for (key, template) in &bundle.templates {
-            let placement = rules.govern(key, template, Some(bundle.holder()));
-            let other = templates.get(key).and_then(|other| other.placement.as_ref().ok());
-            if let Some(twice) = placement.as_ref().ok().filter(|it| other == Some(it)) {
-                refusals
-                    .push((twice.clone(), format!("{key} is in {} and elsewhere too; remove one of them", bundle.key)));
-            }
-            let is_first = placement.is_ok() && templates.get(key).is_none_or(|other| other.placement.is_err());
-            if is_first || source(key).as_ref() == Some(&bundle.key) {
-                let scale = match discovery.preferred(&key.kind.group, &key.kind.kind) {
+            let placement = resolver.resolve_placement(key, template, Some(bundle.holder())).ok();
+            let other = self.templates.get(key).and_then(|other| other.placement.as_ref().ok());
+            let is_first = placement.is_some() && other.is_none();
+            let twice = || format!("{key} is in {} and elsewhere too; remove one of them", bundle.key);
+            self.refusals.extend(placement.filter(|it| other == Some(it)).map(|it| (it, twice())));
+            if is_first || resolver.recorded_bundle(key).as_ref() == Some(&bundle.key) {
+                let scale = match self.discovery.preferred(&key.kind.group, &key.kind.kind) {
                     Served::Yes(resource) => muster_controllers::scale_paths(&host.client, &resource).await?,
                     Served::No | Served::Unknown(_) => None,
                 };
                 let template = template.rescaled(scale.as_ref());
-                templates.insert(key.clone(), rules.describe(key, &template, Some(bundle.holder())));
+                self.templates.insert(key.clone(), resolver.describe(key, &template, Some(bundle.holder())));
+            }
+        }
+        Ok(())
+    }
+
+    fn believe_forbidden(&mut self) {
+        for Propagation { spec, status, .. } in &self.resolver.survey.propagations {
+            if self.forbidden.contains(&spec.source.as_ref().unwrap_or(&spec.resource).key().kind) {
+                let digest = status.as_ref().map(|status| status.template_digest.clone()).unwrap_or_default();
+                let placement = spec.placement.as_ref().map(without_definition).ok_or_else(|| UNSELECTED.to_owned());
+                let (resource, overrides) = (spec.resource.clone(), Vec::new());
+                self.templates
+                    .insert(resource.key(), LiveTemplate { resource, digest, inputs: None, overrides, placement });
             }
         }
     }
-    for Propagation { spec, status, .. } in &survey.propagations {
-        if unread.contains(&spec.source.as_ref().unwrap_or(&spec.resource).key().kind) {
-            let digest = status.as_ref().map(|status| status.template_digest.clone()).unwrap_or_default();
-            let placement = spec.placement.clone().map(|it| PlacementRef { definition: String::new(), ..it });
-            let placement = placement.ok_or_else(|| UNSELECTED.to_owned());
-            let resource = spec.resource.clone();
-            templates.insert(
-                resource.key(),
-                LiveTemplate { resource, digest, inputs: None, overrides: Vec::new(), placement },
-            );
-        }
-    }
-    for (key, placement) in brought.into_iter().filter(|(key, _)| source(key).is_none()) {
-        if let Some(live) =
-            templates.get_mut(&key).filter(|it| it.placement.as_ref().is_err_and(|why| why == UNSELECTED))
+
+    fn place_dependencies(&mut self, dependencies: Vec<(ObjectKey, PlacementRef)>) {
+        let is_unselected = |it: &&mut LiveTemplate| it.placement.as_ref().is_err_and(|why| why == UNSELECTED);
+        for (key, placement) in dependencies.into_iter().filter(|(key, _)| self.resolver.recorded_bundle(key).is_none())
         {
-            live.placement = Ok(placement);
+            if let Some(live) = self.templates.get_mut(&key).filter(is_unselected) {
+                live.placement = Ok(placement);
+            }
+        }
+        // Only the Propagations tell which Placement has brought a dependency.
+        for (key, spec) in self.resolver.specs.iter().filter(|(_, spec)| spec.implied) {
+            if let Some((live, placement)) = self.templates.get_mut(key).zip(spec.placement.as_ref()) {
+                live.placement = Ok(without_definition(placement));
+            }
         }
     }
-    // Only the records tell which policy has brought a dependency.
-    for (key, spec) in recorded.iter().filter(|(_, spec)| spec.implied) {
-        if let Some((live, placement)) = templates.get_mut(key).zip(spec.placement.clone()) {
-            live.placement = Ok(PlacementRef { definition: String::new(), ..placement });
-        }
-    }
-    Ok(Reading { templates, refusals, lacks_namespace: !subject.namespace().is_empty() && rules.namespaces.is_empty() })
 }
 
 /// Each kind in the version that muster reads it in, since the digest depends on that. The flag is false for a kind
 /// that only its dependencies have.
-fn kinds(
-    subject: &Subject,
-    survey: &Survey,
-    policies: &[Arc<ResolvedPlacement>],
-    discovery: &Discovery,
-) -> Vec<(GroupKind, Arc<ApiResource>, bool)> {
+fn kinds(scope: &Scope, survey: &Survey, discovery: &Discovery) -> Vec<(GroupKind, Arc<ApiResource>, bool)> {
     let mut versions = BTreeMap::new();
-    match subject {
-        Subject::Object(key) => _ = versions.insert(key.kind.clone(), None),
+    match scope {
+        Scope::Object(key) => _ = versions.insert(key.kind.clone(), None),
         _ => {
-            let relevant = |policy: &&Arc<ResolvedPlacement>| match subject {
-                Subject::Placement(placement) => policy.id == placement.into(),
-                _ => true,
-            };
-            let selectors = policies.iter().filter(relevant).flat_map(|policy| &policy.resources);
-            let selectors: Vec<_> = selectors.collect();
+            let is_relevant = |id: &PlacementId| !matches!(scope, Scope::Placement(only) if *id != only.into());
+            let relevant = survey.placements.iter().filter(|it| is_relevant(&it.id));
+            let selectors: Vec<_> = relevant.flat_map(|it| &it.resources).collect();
             let kinds = discovery.resources().map(|it| (GroupKind::new(&it.group, &it.kind), it.namespaced));
             let wanted = kinds.filter(|(kind, namespaced)| {
                 muster_plan::kinds::barred(kind).is_none() && selectors.iter().any(|it| it.covers(kind, *namespaced))
@@ -213,8 +202,8 @@ fn kinds(
             versions.extend(wanted.map(|(kind, _)| (kind, None)));
         }
     }
-    let records = survey.propagations.iter().map(|it| (it.spec.resource.key(), it.spec.placement.as_ref()));
-    let covered = records.filter(|(key, placement)| subject.covers(key, *placement)).map(|(key, _)| key.kind);
+    let placed = survey.propagations.iter().map(|it| (it.spec.resource.key(), it.spec.placement.as_ref()));
+    let covered = placed.filter(|(key, placement)| scope.covers(key, *placement)).map(|(key, _)| key.kind);
     let own: BTreeSet<_> = covered.chain(versions.keys().cloned()).collect();
     versions.extend(survey.dependencies.iter().map(|key| (key.kind.clone(), None)));
     let recorded = survey.propagations.iter().map(|propagation| &propagation.spec.resource);
@@ -252,67 +241,5 @@ async fn each(
             .and_then(|body| decode::<Page<Value>>(&body))
             .map(|page| page.items.into_iter().for_each(typed)),
         None => host.visit(&resource.collection(namespace), typed).await,
-    }
-}
-
-impl Rules<'_> {
-    fn describe(&self, key: &ObjectKey, template: &Template, holder: Option<Holder>) -> LiveTemplate {
-        // What a ClusterBundle holds need not have a namespace in the host.
-        let home = key.home().map(|home| self.namespaces.get(home).cloned().unwrap_or_else(|| Namespace::named(home)));
-        let subject =
-            placement::Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|it| &it.labels) };
-        let policy = self.recorded_policy(key).and_then(|id| self.policies.iter().find(|policy| policy.id == id));
-        let overrides = self.survey.overrides.as_deref();
-        let inputs = || {
-            Some(Inputs {
-                template: subject,
-                holder,
-                placement: policy?,
-                overrides: overrides?,
-                members: self.survey.members.as_deref()?,
-                dependents: self.survey.needs.get(key).map_or(&[], Vec::as_slice),
-                propagation: self.recorded.get(key)?,
-            })
-        };
-        let selecting = selecting(overrides.unwrap_or_default(), subject, holder, policy.is_some_and(|it| it.enforced));
-        LiveTemplate {
-            resource: ResourceRef::new(&template.api_version, key),
-            digest: template.digest(),
-            inputs: inputs().map(|inputs| inputs.digest()),
-            overrides: selecting.iter().map(|it| it.id.clone()).collect(),
-            placement: self.govern(key, template, holder),
-        }
-    }
-
-    /// The policy that muster last found to govern it.
-    fn recorded_policy(&self, key: &ObjectKey) -> Option<PlacementId> {
-        self.recorded.get(key)?.placement.as_ref().map(PlacementId::from)
-    }
-
-    /// The policy that brings it along, if something refers to it.
-    fn dependency_placement(&self, key: &ObjectKey, template: &Template) -> Option<PlacementRef> {
-        let home_labels = key.home().and_then(|home| self.namespaces.get(home)).map(|home| &home.labels);
-        let subject = placement::Subject { key, labels: &template.labels, home_labels };
-        Some(dependency_placement(self.survey.needs.get(key)?, subject)?.id.reference(""))
-    }
-
-    fn govern(&self, key: &ObjectKey, template: &Template, holder: Option<Holder>) -> Result<PlacementRef, String> {
-        let is_own = key.home() == Some(self.own_namespace);
-        if let Some(reason) = template.barred.or(is_own.then_some("it is in muster's own namespace")) {
-            return Err(format!("it is never propagated: {reason}"));
-        }
-        let home = key.home().and_then(|home| self.namespaces.get(home));
-        if template.terminating || home.is_some_and(|home| home.terminating) {
-            return Err("it or its namespace is being deleted".into());
-        }
-        let subject = placement::Subject { key, labels: &template.labels, home_labels: home.map(|home| &home.labels) };
-        let contest = Contest { template: subject, holder, candidates: &self.policies };
-        // Which of the two it is depends on the host's RBAC, which the user may not be allowed to read.
-        let [usual, among_tenants] = [Access::Full, Access::Read].map(|it| contest.ranked(it).first().copied());
-        match among_tenants.filter(|policy| self.recorded_policy(key).as_ref() == Some(&policy.id)).or(usual) {
-            None => Err(UNSELECTED.into()),
-            Some(policy) if policy.rules.release => Err(format!("{} has released it", policy.id)),
-            Some(policy) => Ok(policy.id.reference("")),
-        }
     }
 }

@@ -6,28 +6,28 @@ use muster_api::{ClusterStatus, CopyState, MemberName};
 
 use super::{
     report::{ObjectReport, PlacementReport, Report, state},
-    subject::Subject,
+    scope::Scope,
 };
 use crate::output::{Table, count, safe};
 
 /// With more members than this, a column for each would not fit a terminal, and their states are counted instead.
 const MOST_COLUMNS: usize = 8;
 
-pub fn render(subject: &Subject, report: &Report) -> String {
-    let unsynced = report.placements.iter().filter_map(|placement| flaw(placement, &report.objects));
-    let mut parts = match (subject, report.objects.as_slice(), report.placements.as_slice()) {
-        (Subject::Object(..), [object], _) => vec![headline(object), by_member(object)],
-        (Subject::Placement(_), objects, [placement]) => {
+pub fn render(scope: &Scope, report: &Report) -> String {
+    let unsynced = report.placements.iter().filter_map(|placement| why_unsynced(placement, &report.objects));
+    let mut parts = match (scope, report.objects.as_slice(), report.placements.as_slice()) {
+        (Scope::Object(..), [object], _) => vec![headline(object), by_member(object)],
+        (Scope::Placement(_), objects, [placement]) => {
             let remarks = messages(objects).chain(unsynced.filter(|_| placement.ready));
             vec![placement_headline(placement), totals_by_member(objects), lines(remarks)]
         }
-        (_, [], _) => vec![lines([format!("Nothing is placed from {subject}.")]), lines(unsynced)],
+        (_, [], _) => vec![lines([format!("Nothing is placed from {scope}.")]), lines(unsynced)],
         (_, objects, _) => {
-            vec![by_object(objects, subject.namespace().is_empty()), lines(messages(objects).chain(unsynced))]
+            vec![by_object(objects, scope.namespace().is_none()), lines(messages(objects).chain(unsynced))]
         }
     };
     let late = report.dependencies.iter().filter(|it| !it.ready);
-    parts.push(lines(late.map(|it| format!("Its dependency {} {}", it.resource.key(), verdict(false, &it.message)))));
+    parts.push(lines(late.map(|it| format!("Its dependency {} {}", it.resource.key(), readiness(false, &it.message)))));
     parts.push(lines(report.remarks.iter().map(|remark| format!("Note: {remark}"))));
     // After a rollback, no copy says any more what went wrong.
     let stopped = |it: &PlacementReport| Some(format!("{}: {}", it.placement, it.stopped_rollout()?));
@@ -39,12 +39,12 @@ fn lines(lines: impl IntoIterator<Item = String>) -> String {
     lines.into_iter().map(|line| safe(&line)).collect::<Vec<_>>().join("\n")
 }
 
-fn verdict(ready: bool, message: &str) -> String {
+fn readiness(ready: bool, message: &str) -> String {
     if ready { "is Ready".to_owned() } else { format!("is not Ready: {message}") }
 }
 
 fn headline(object: &ObjectReport) -> String {
-    let first = format!("{} {}", object.resource.key(), verdict(object.ready, &object.message));
+    let first = format!("{} {}", object.resource.key(), readiness(object.ready, &object.message));
     lines([first].into_iter().chain(object.placement.iter().map(|placement| format!("Placed by {placement}"))))
 }
 
@@ -52,7 +52,7 @@ fn placement_headline(it: &PlacementReport) -> String {
     let objects = count(it.objects as usize, "object", "objects");
     let totals = format!("{objects}, {} of {} copies ready", it.ready_copies, it.copies);
     let but = if it.ready && !it.synced { ", but not Synced" } else { "" };
-    lines([format!("{} {}{but}", it.placement, verdict(it.ready, &it.message)), totals])
+    lines([format!("{} {}{but}", it.placement, readiness(it.ready, &it.message)), totals])
 }
 
 fn by_member(object: &ObjectReport) -> String {
@@ -112,7 +112,7 @@ fn messages(objects: &[ObjectReport]) -> impl Iterator<Item = String> {
 }
 
 /// Why the Placement is not Synced, unless a copy's message already says so.
-fn flaw(placement: &PlacementReport, objects: &[ObjectReport]) -> Option<String> {
+fn why_unsynced(placement: &PlacementReport, objects: &[ObjectReport]) -> Option<String> {
     let mut late = objects.iter().flat_map(|object| &object.clusters).filter(|copy| !copy.state.is_ready());
     let is_told = late.any(|copy| copy.state.to_string() == placement.reason && !copy.message.is_empty());
     (!placement.synced && !is_told).then(|| format!("{} is not Synced: {}", placement.placement, placement.message))

@@ -85,8 +85,11 @@ fn filters_choose_by_member_namespace_name_and_labels() {
     let mirror = Mirror::new();
     assert_eq!(mirror.find(Filter::default()), "a:db a:web b:web");
     assert_eq!(mirror.find(Filter { clusters: vec!["b".into()], ..Filter::default() }), "b:web");
-    assert_eq!(mirror.find(Filter { namespace: "shop".into(), name: "web".into(), ..Filter::default() }), "a:web");
-    assert_eq!(mirror.find(Filter { name: "' OR 1 --".into(), ..Filter::default() }), "");
+    assert_eq!(
+        mirror.find(Filter { namespace: Some("shop".into()), name: Some("web".into()), ..Filter::default() }),
+        "a:web"
+    );
+    assert_eq!(mirror.find(Filter { name: Some("' OR 1 --".into()), ..Filter::default() }), "");
     for (selector, expected) in [
         ("app=web", "a:web b:web"),
         ("app == web, !tier", "b:web"),

@@ -83,15 +83,15 @@ const pages = {
   fleet: (parameters, signal, draw) => follow(parameters, signal, (fleet) => draw(fleetView(fleet, parameters))),
 
   async object({ id }, signal, draw) {
-    let record, reasons, explained, isBehind;
+    let details, reasons, explained, isBehind;
     follow(NO_ROWS, signal, () => (isBehind = true));
     // An explanation may wait for a member, and the status does not wait with it.
     (async () => {
       for (; !signal.aborted; await pause(100)) {
-        if (record?.version === explained) continue;
-        explained = record.version;
+        if (details?.version === explained) continue;
+        explained = details.version;
         reasons = await ask("explain", { id }, signal).catch(failed);
-        draw(objectView(record, reasons));
+        draw(objectView(details, reasons));
       }
     })();
     for (; !signal.aborted; await pause(100)) {
@@ -99,8 +99,8 @@ const pages = {
       isBehind = false;
       const latest = await ask("object", { id }, signal).catch(failed);
       // While the host is away the last answer stays, as on the other pages.
-      if (!latest.error || !record?.row) record = latest;
-      draw(objectView(record, reasons));
+      if (!latest.error || !details?.row) details = latest;
+      draw(objectView(details, reasons));
       if (latest.error) isBehind = await pause(2000).then(() => true);
     }
   },

@@ -27,8 +27,8 @@ const statePill = (state) => pill(STATES[state]?.[0] ?? "idle", state);
 // An object's status, the same on every page.
 const statusPill = ({ mood, reason }) => pill(STATES[reason]?.[0] ?? PHASES[reason] ?? mood, reason);
 const command = (words, flags) => el("p.command", null, el("code", null, `muster ${words}${flags}`));
-const policyName = (placement) => `${placement.namespace ? "Placement" : "ClusterPlacement"} ${fullName(placement)}`;
-const policyArguments = ({ namespace, name }) => (namespace ? `placement/${name} -n ${namespace}` : `clusterplacement/${name}`);
+const placementName = (placement) => `${placement.namespace ? "Placement" : "ClusterPlacement"} ${fullName(placement)}`;
+const placementArguments = ({ namespace, name }) => (namespace ? `placement/${name} -n ${namespace}` : `clusterplacement/${name}`);
 const note = (...text) => el("p.note", null, text);
 const number = (count) => (count ?? 0).toLocaleString("en");
 const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
@@ -95,15 +95,15 @@ function memberCard(member, [ready, troubled, all] = [0, 0, 0]) {
 function problemCard({ placement, broken, reason, messages }, flags) {
   return el(
     `div.card.${broken ? "alarm" : ""}`,
-    { "data-key": policyName(placement) },
-    el("h3", null, el("span", null, policyName(placement)), pill(broken ? "trouble" : "held", reason)),
+    { "data-key": placementName(placement) },
+    el("h3", null, el("span", null, placementName(placement)), pill(broken ? "trouble" : "held", reason)),
     messages.map((message) => el("p", null, message)),
-    command(`status ${policyArguments(placement)}`, flags),
+    command(`status ${placementArguments(placement)}`, flags),
   );
 }
 
 function rolloutCard({ placement, phase, message, passed = [], stage, changes, revisions = [] }, flags) {
-  const [named, latest] = [policyArguments(placement), revisions.at(-1)];
+  const [named, latest] = [placementArguments(placement), revisions.at(-1)];
   const next = {
     AwaitingApproval: `approve ${named} --revision ${latest?.number}`,
     Unproven: `approve ${named} --revision ${latest?.number} --skip-stage`,

@@ -1,0 +1,20 @@
+//! What `get` found, wherever it looked.
+
+use anyhow::{Result, bail};
+use muster_inventory::{Found, Gap};
+
+use crate::output::safe;
+
+/// The objects by member, namespace and name, and the members that are not fully accounted for.
+pub struct Listing {
+    pub objects: Vec<Found>,
+    pub gaps: Vec<Gap>,
+    pub namespaced: bool,
+}
+
+pub fn check_clusters(asked: &[String], members: &[String]) -> Result<()> {
+    match asked.iter().find(|name| !members.contains(name)) {
+        Some(name) => bail!("there is no member {}; the members are: {}", safe(name), members.join(", ")),
+        None => Ok(()),
+    }
+}

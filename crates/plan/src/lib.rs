@@ -43,4 +43,4 @@ mod tiebreak;
 pub mod unmatched;
 pub mod yaml;
 
-pub use planner::{Resolution, plan, resolve_placement, why_outranked};
+pub use planner::{Resolution, dependency_placement, plan, resolve_placement, why_outranked};

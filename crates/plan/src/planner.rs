@@ -33,7 +33,7 @@ mod tests;
 
 use muster_api::{MemberName, PropagationSpec};
 
-pub use self::resolve::{Resolution, resolve_placement, why_outranked};
+pub use self::resolve::{Resolution, dependency_placement, resolve_placement, why_outranked};
 use self::{
     assign::Assignments,
     context::{Placed, PlanContext},

@@ -179,13 +179,12 @@ impl Subscriber<Change> for StatusQueue {
             Change::OtherHostsCopy(member) => {
                 self.add(StatusKey::Member(member.clone()), AFTER_OTHER_HOSTS, "OtherHostsCopy")
             }
-            Change::CopiesListed { member, status, .. } => {
-                // Only under the default federation does a member's status count other hosts' copies.
+            // Only under the default federation does a member's status count other hosts' copies.
+            Change::CopiesListed { member, status, .. }
                 if *status != CacheStatus::Listing
-                    && self.watches.index().settings.federation == labels::DEFAULT_FEDERATION
-                {
-                    self.add(StatusKey::Member(member.clone()), AFTER_PLANS, "CacheListed");
-                }
+                    && self.watches.index().settings.federation == labels::DEFAULT_FEDERATION =>
+            {
+                self.add(StatusKey::Member(member.clone()), AFTER_PLANS, "CacheListed");
             }
             // These reach a status through the plans that they cause.
             _ => {}

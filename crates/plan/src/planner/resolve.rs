@@ -1,4 +1,4 @@
-//! Decides whether the template is placed, deleted or left alone, and by which policy.
+//! Decides whether the template is placed, deleted or left alone, and by which Placement.
 
 use std::sync::Arc;
 
@@ -18,33 +18,32 @@ use crate::{
 
 pub enum Governance<'a> {
     Placed(Placed<'a>, PlacementRef),
-    /// With the policy that the record names, if that still exists.
+    /// With the Placement that the Propagation names, if that still exists.
     Deleted(Option<&'a ResolvedPlacement>),
     Kept(Verdict, Option<&'a ResolvedPlacement>),
 }
 
-/// Also returns the policies that select the template and lose.
-pub fn govern<'a>(frame: &PlanContext<'a>) -> (Governance<'a>, Vec<PlacementId>) {
+/// Also returns the Placements that select the template and lose.
+pub fn govern<'a>(cx: &PlanContext<'a>) -> (Governance<'a>, Vec<PlacementId>) {
     let mut outranked = Vec::new();
-    let previous = match frame.input.placements.as_ref().map(|placements| placements.previous) {
+    let previous = match cx.input.placements.as_ref().map(|placements| placements.previous) {
         Ok(Previous::Sound(placement) | Previous::Flawed(placement)) => Some(placement),
         _ => None,
     };
-    let governance =
-        decide(frame, previous, &mut outranked).unwrap_or_else(|verdict| Governance::Kept(verdict, previous));
+    let governance = decide(cx, previous, &mut outranked).unwrap_or_else(|verdict| Governance::Kept(verdict, previous));
     (governance, outranked)
 }
 
 fn decide<'a>(
-    frame: &PlanContext<'a>,
+    cx: &PlanContext<'a>,
     previous: Option<&'a ResolvedPlacement>,
     outranked: &mut Vec<PlacementId>,
 ) -> Result<Governance<'a>, Verdict> {
-    let input = frame.input;
+    let input = cx.input;
     let frozen = |what: &str, reason: &str| Verdict::Frozen(format!("cannot read {what}: {reason}"));
     let placements = input.placements.clone().map_err(|reason| Verdict::Frozen(reason.to_string()))?;
     if let (Previous::Unreadable, Some(reference)) =
-        (placements.previous, frame.old.and_then(|old| old.placement.as_ref()))
+        (placements.previous, cx.old.and_then(|old| old.placement.as_ref()))
     {
         return Err(frozen(&reference.to_string(), "it does not fit its schema"));
     }
@@ -55,7 +54,7 @@ fn decide<'a>(
         (Presence::Present(template), _) => *template,
         (Presence::Absent, defined) => {
             let now = if let CrdIdentity::Custom(uid) = defined { uid } else { "" };
-            let same = frame.old.is_none_or(|old| old.definition == now);
+            let same = cx.old.is_none_or(|old| old.definition == now);
             let remnant = previous.and_then(|placement| Some((placement, staged::remnant(input, placement)?)));
             return match remnant {
                 _ if !same => Err(gone()),
@@ -63,9 +62,9 @@ fn decide<'a>(
                     let placed = Placed {
                         template,
                         placement,
-                        // Nobody's rights to it were looked up, since no policy selects it any more.
+                        // Nobody's rights to it were looked up, since no Placement selects it any more.
                         access: if placement.id.is_cluster_wide() { Access::Full } else { Access::Read },
-                        implied: frame.old.is_some_and(|old| old.implied),
+                        implied: cx.old.is_some_and(|old| old.implied),
                         is_remnant: true,
                     };
                     Ok(Governance::Placed(placed, placement.id.reference(definition(&placements, &placement.id))))
@@ -90,14 +89,14 @@ fn decide<'a>(
         return Err(Verdict::Frozen(TERMINATING.into()));
     }
 
-    let own = frame.subject(template);
+    let own = cx.subject(template);
     let contest = Contest { template: own, holder: input.holder, candidates: placements.candidates };
     let Resolution { winner, implied, selecting } =
         resolve_placement(&contest, placements.tenants, input.related.dependents);
     let winner = winner.map(AsRef::as_ref);
-    check_succession(frame, &placements, winner, &selecting)?;
+    check_succession(cx, &placements, winner, &selecting)?;
     outranked.extend(selecting.iter().skip(usize::from(!implied)).map(|placement| placement.id.clone()));
-    let placement = winner.ok_or_else(|| match frame.old {
+    let placement = winner.ok_or_else(|| match cx.old {
         Some(old) if old.implied => Verdict::Unneeded,
         _ => Verdict::Unplaced("no Placement selects it".into()),
     })?;
@@ -126,7 +125,7 @@ pub fn resolve_placement<'a>(contest: &Contest<'a>, tenants: Access, dependents:
 }
 
 /// The best of the Placements that bring the template along as a dependency.
-fn dependency_placement<'a>(dependents: &'a [Dependent], template: Subject) -> Option<&'a Arc<ResolvedPlacement>> {
+pub fn dependency_placement<'a>(dependents: &'a [Dependent], template: Subject) -> Option<&'a Arc<ResolvedPlacement>> {
     let placements = dependents.iter().filter_map(|dependent| dependent.placement.as_ref());
     placements.filter(|placement| brings(placement, template)).min_by(|a, b| a.rank().cmp(&b.rank()))
 }
@@ -151,14 +150,14 @@ fn definition<'a>(placements: &Placements<'a>, placement: &PlacementId) -> &'a s
     if placement.is_cluster_wide() { placements.cluster_placement_definition } else { placements.placement_definition }
 }
 
-/// A lesser policy must not take a template over, and move its copies, only because the one before it is in doubt.
+/// A lesser Placement must not take a template over, and move its copies, only because the one before it is in doubt.
 fn check_succession(
-    frame: &PlanContext,
+    cx: &PlanContext,
     placements: &Placements,
     winner: Option<&ResolvedPlacement>,
     selecting: &[&Arc<ResolvedPlacement>],
 ) -> Result<(), Verdict> {
-    let Some((reference, winner)) = frame.old.and_then(|old| old.placement.as_ref()).zip(winner) else { return Ok(()) };
+    let Some((reference, winner)) = cx.old.and_then(|old| old.placement.as_ref()).zip(winner) else { return Ok(()) };
     let id = PlacementId::from(reference);
     match placements.previous {
         Previous::Flawed(flawed)
@@ -166,7 +165,7 @@ fn check_succession(
         {
             Err(Verdict::Frozen(format!("{id} governed it, and now names a kind that the host does not serve")))
         }
-        // A policy of the same kind as the lost one was made after the CRD came back, so it is meant.
+        // A Placement of the same kind as the lost one was made after the CRD came back, so it is meant.
         Previous::Absent
             if reference.definition != definition(placements, &id)
                 && winner.id.is_cluster_wide() != id.is_cluster_wide()

@@ -1,5 +1,5 @@
-use muster_controllers::preview::built_in_kinds;
 use muster_e2e::*;
+use muster_preview::built_in_kinds;
 
 use super::{actions, assert_says, file};
 use crate::manifests::*;

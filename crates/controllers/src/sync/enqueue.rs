@@ -1,26 +1,17 @@
 //! Decides which of a plan's actions go to their lanes now.
 
-use std::{cell::OnceCell, time::Instant};
+use std::cell::OnceCell;
 
 use muster_api::{CopyState, GroupKind, ObjectKey, Propagation, PropagationSpec};
 use muster_apply::Write;
 use muster_index::Interner;
-use muster_plan::{
-    history::{NextWrite, WriteHistory, attempt},
-    input::ExistingObject,
-    order::{PREREQUISITE_TIMEOUT, foundations, prerequisites, required_role},
-    output::{Action, Step},
-    tenants::{Access, RBAC},
-};
+use muster_plan::{history::{NextWrite, WriteHistory, attempt}, input::ExistingObject, order::{PREREQUISITE_TIMEOUT, foundations, prerequisites, required_role}, output::{Action, Step}, tenants::{Access, RBAC}};
 use muster_runtime::lane::{Slot, Ticket};
 
-use super::{
-    in_flight::InFlightWrite,
-    pass::Pass,
-    state::SyncShared,
-    trigger::{RETRY_SOON, Trigger},
-};
+use super::{in_flight::InFlightWrite, pass::Pass, state::SyncShared, trigger::{RETRY_SOON, Trigger}};
 use crate::reports::object::CopyReport;
+
+
 
 /// A write, from when it is queued until it ends or is withdrawn.
 pub struct Job {
@@ -123,7 +114,7 @@ impl Pass<'_> {
         let NextWrite { has_failed, repair, not_before } = history.next_write(step, had_copy);
         let inspected = if let ExistingObject::Foreign(it) = &history.existing { Some(it.clone()) } else { None };
         let backoff = shared.write_backoff.remaining(&(key.clone(), member.name.clone()), attempt(&step.action));
-        if let Some(pause) = backoff.max(not_before.and_then(|at: Instant| at.checked_duration_since(self.now))) {
+        if let Some(pause) = backoff.max(not_before.filter(|at| *at > self.now).map(|at| at - self.now)) {
             self.wake_after(pause);
             return None;
         }

@@ -1,5 +1,7 @@
 //! `muster crds`: the definitions of muster's kinds and their admission policies, exactly as `muster run` installs them.
 
+#[cfg(test)]
+mod reference;
 mod release;
 
 use anyhow::Result;

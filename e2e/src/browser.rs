@@ -11,9 +11,9 @@ use muster_sandbox::{Port, Process};
 use serde_json::{Value, json};
 
 use crate::{
-    eventually,
     executor::{block_on, must},
     scope::scratch_file,
+    wait::eventually,
 };
 
 const FLAGS: [&str; 9] = [

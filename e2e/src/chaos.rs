@@ -21,10 +21,11 @@ use std::{
 };
 
 use fastrand::Rng;
+use muster_sandbox::Flavour;
 
 pub use self::verdict::{Finding, Promise};
 use self::{checker::Checker, edits::Edit, faults::Faults, model::MEMBERS, site::Site};
-use crate::{Flavour, Fleet, FleetBuilder};
+use crate::fleet::{Fleet, FleetBuilder};
 
 const FAULTS_PER_ROUND: usize = 30;
 const LONGEST_PAUSE_MS: u64 = 200;

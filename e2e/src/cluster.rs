@@ -1,6 +1,7 @@
 mod credentials;
 mod kinds;
 mod objects;
+mod webhook;
 
 use std::{path::Path, process::Command, sync::Arc};
 
@@ -8,14 +9,14 @@ use muster_sandbox::{Credential, Flavour, Jobs, Nodes, Readiness, Rest};
 use parking_lot::Mutex;
 
 use self::kinds::Kinds;
-pub(crate) use self::objects::unindent;
 use crate::{
-    Output, Proxy, Write,
-    audit::AuditLog,
+    audit::{AuditLog, Write},
+    command::{Output, binaries, run},
     executor::{block_on, must},
-    given::{self, Given},
+    given::Given,
+    mode,
     pool::{self, Lease, Source},
-    run,
+    proxy::Proxy,
     scope::{Scope, unique},
 };
 
@@ -64,7 +65,7 @@ impl Cluster {
 
     fn on(scope: Arc<Scope>, name: &str, lease: Lease) -> Self {
         let account = unique("muster");
-        let credential = Credential::Token(credentials::create_account(&lease, &account));
+        let credential = Credential::Token(lease.create_account(&account));
         Self {
             proxy: Proxy::start(lease.access(), account.clone()),
             writes: Mutex::new((AuditLog::follow(lease.audit_log()), Vec::new())),
@@ -95,7 +96,7 @@ impl Cluster {
     /// The way that muster reaches it.
     #[track_caller]
     pub fn proxy(&self) -> &Proxy {
-        given::require_own_muster();
+        mode::require_own_muster();
         &self.proxy
     }
 
@@ -108,7 +109,7 @@ impl Cluster {
     ///
     /// A write is logged a moment after it takes effect, so wait for a count rather than assert it at once.
     pub fn writes(&self) -> Vec<Write> {
-        given::require_own_muster();
+        mode::require_own_muster();
         let (log, writes) = &mut *self.writes.lock();
         let ours = |write: &Write| write.audit_id.starts_with(&self.account) || write.user.ends_with(&self.account);
         writes.extend(must(log.read()).into_iter().filter(ours));
@@ -183,7 +184,7 @@ impl Cluster {
 
     /// The folder of its kubectl, and of the sandbox's other programs.
     pub fn programs(&self) -> &Path {
-        pool::binaries().kubectl.parent().expect("a program is in a folder")
+        binaries().kubectl.parent().expect("a program is in a folder")
     }
 
     /// The sandbox's record of what its API servers have dialled.
@@ -195,13 +196,13 @@ impl Cluster {
     /// Runs kubectl in the test's namespace.
     #[track_caller]
     pub fn kubectl(&self, args: &[&str]) -> Output {
-        self.run(Command::new(&pool::binaries().kubectl), args)
+        self.run(Command::new(&binaries().kubectl), args)
     }
 
     /// Runs helm in the test's namespace.
     #[track_caller]
     pub fn helm(&self, args: &[&str]) -> Output {
-        let helm = pool::binaries().helm.as_ref().expect("this test needs helm on PATH");
+        let helm = binaries().helm.as_ref().expect("this test needs helm on PATH");
         let mut command = Command::new(helm);
         for variable in ["HELM_CACHE_HOME", "HELM_CONFIG_HOME", "HELM_DATA_HOME"] {
             command.env(variable, self.scope.path("helm"));

@@ -1,12 +1,12 @@
 //! Running programs as a user would.
 
-use std::{env, fmt, fs, path::PathBuf, process::Command};
+use std::{env, fmt, fs, path::PathBuf, process::Command, sync::LazyLock};
 
-use muster_sandbox::Process;
+use muster_sandbox::{Binaries, Process};
 use serde_json::Value;
 
 use crate::{
-    executor::must,
+    executor::{block_on, must},
     scope::scratch_file,
     wait::{DEADLINE, poll},
 };
@@ -47,6 +47,14 @@ impl fmt::Debug for Output {
         let Self { command, code, stdout, stderr } = self;
         write!(formatter, "`{command}`: exit code {code:?}\n--- stdout\n{stdout}--- stderr\n{stderr}")
     }
+}
+
+/// Kubernetes' programs, etcd and helm, which are installed on first use.
+pub(crate) fn binaries() -> &'static Binaries {
+    // It keeps a failure, so that every test shows the cause rather than a poisoned lock.
+    static FOUND: LazyLock<Result<Binaries, muster_sandbox::Error>> =
+        LazyLock::new(|| block_on(Binaries::locate(None)));
+    must(FOUND.as_ref())
 }
 
 /// The `muster` that cargo built for these tests. It cannot find the kubeconfig of whoever runs them.

@@ -1,14 +1,17 @@
 use std::{fs, panic, sync::Arc, thread, time::Duration};
 
 use muster_sandbox::Flavour;
+use serde_json::json;
 
 use crate::{
-    Cluster, Muster, Output, Write,
-    cluster::unindent,
+    audit::Write,
+    cluster::Cluster,
+    command::{Output, muster_command},
     executor::must,
-    given, json, muster_command,
+    mode,
+    muster::Muster,
     pool::{SHARED, Source},
-    scope::{Scope, unique},
+    scope::{Scope, unindent, unique},
     wait::{DEADLINE, poll},
 };
 
@@ -72,7 +75,7 @@ impl Fleet {
     /// Writes, or rewrites, a kubeconfig in the `--members` folder, with `cluster` as the context `name`.
     /// An installed muster has no such folder, and gets a Secret and a MemberCluster.
     pub fn list_member(&self, name: &str, cluster: &Cluster) {
-        let Some(namespace) = given::installed() else {
+        let Some(namespace) = mode::installed() else {
             self.scope.write(&self.member_file(name), &cluster.kubeconfig_text(name));
             return;
         };
@@ -179,7 +182,7 @@ impl FleetBuilder {
 
     /// Adds a flag of `muster run`, as `--name=value`, or overrides the harness's.
     pub fn flag(mut self, flag: &str) -> Self {
-        given::require_own_muster();
+        mode::require_own_muster();
         self.flags.push(flag.to_owned());
         self
     }
@@ -220,7 +223,7 @@ impl FleetBuilder {
     #[track_caller]
     pub fn start(&self) -> Fleet {
         let fleet = self.build();
-        if given::installed().is_none() {
+        if mode::installed().is_none() {
             fleet.muster.start();
         }
         for member in self.listed(&fleet) {

@@ -5,60 +5,20 @@
 //! muster ─ Proxy ─┘
 //! ```
 
-use std::{env, ffi::OsString, fs, path::PathBuf, process::Command, sync::LazyLock};
+use std::{ffi::OsString, fs, path::PathBuf, process::Command};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use muster_sandbox::{Access, Credential, Flavour, Rest, RestError};
+use muster_sandbox::{Access, Credential, Rest, RestError};
 use serde_json::Value;
 
 use crate::{
-    Output, Proxy,
+    command::{Output, binaries, run},
     executor::{block_on, must},
-    pool::{self, Source},
-    proxy::Journal,
-    run,
+    mode::{HOST, MARK, MEMBERS, SERVERS, installed, variable},
+    proxy::{Journal, Proxy},
     scope::{scratch_file, unique},
-    wait_for,
+    wait::wait_for,
 };
-
-const HOST: &str = "MUSTER_E2E_HOST";
-const MEMBERS: &str = "MUSTER_E2E_MEMBERS";
-const SERVERS: &str = "MUSTER_E2E_MEMBER_SERVERS";
-const INSTALLED: &str = "MUSTER_E2E_INSTALLED";
-
-/// In the name of all that this process makes in given clusters, so that it meets nothing that was there before.
-pub(crate) static MARK: LazyLock<String> = LazyLock::new(|| {
-    let random = || (0..6).map(|_| fastrand::lowercase()).collect();
-    format!("e2e-{}", env::var("MUSTER_E2E_RUN").unwrap_or_else(|_| random()))
-});
-
-fn variable(name: &str) -> Option<String> {
-    env::var(name).ok().filter(|value| !value.is_empty())
-}
-
-/// Whether the suite runs on given clusters.
-pub(crate) fn is_on() -> bool {
-    let on = variable(HOST).is_some();
-    assert!(on || [MEMBERS, INSTALLED].map(variable) == [None, None], "{MEMBERS} and {INSTALLED} need {HOST}");
-    on
-}
-
-/// The namespace of the muster under test, if that is one which already runs on the host.
-pub(crate) fn installed() -> Option<String> {
-    variable(INSTALLED)
-}
-
-/// Fails a test that cannot run on given clusters.
-#[track_caller]
-pub(crate) fn lacks(what: &str) -> ! {
-    panic!("this test needs {what}, which given clusters lack; list it in e2e/given/left-out")
-}
-
-/// Fails a test that needs to start, stop or spy on muster.
-#[track_caller]
-pub(crate) fn require_own_muster() {
-    assert!(installed().is_none(), "this test needs a muster of its own; take it out of e2e/given/installed");
-}
 
 /// One test's way into a given cluster.
 pub(crate) struct Given {
@@ -80,22 +40,19 @@ pub(crate) struct Accounts {
 
 impl Given {
     #[track_caller]
-    pub fn take(name: &str, source: Source) -> Self {
-        match source {
-            Source::Pooled(Flavour::Hub) if name == "hub" => {
-                let host = Self::open(variable(HOST).unwrap_or_default().into());
-                host.require_idle();
-                host
-            }
-            Source::Shared(index) => {
-                let nth = |list: &str, separator| Some(variable(list)?.split(separator).nth(index)?.to_owned());
-                let Some(kubeconfig) = nth(MEMBERS, ':') else { panic!("{MEMBERS} has no kubeconfig for {name}") };
-                let mut member = Self::open(kubeconfig.into());
-                member.outside.server = nth(SERVERS, ',').unwrap_or(member.outside.server);
-                member
-            }
-            Source::Pooled(_) | Source::Fresh(_) => lacks("a cluster to itself"),
-        }
+    pub fn host() -> Self {
+        let host = Self::open(variable(HOST).unwrap_or_default().into());
+        host.require_idle();
+        host
+    }
+
+    #[track_caller]
+    pub fn member(name: &str, index: usize) -> Self {
+        let nth = |list: &str, separator| Some(variable(list)?.split(separator).nth(index)?.to_owned());
+        let Some(kubeconfig) = nth(MEMBERS, ':') else { panic!("{MEMBERS} has no kubeconfig for {name}") };
+        let mut member = Self::open(kubeconfig.into());
+        member.outside.server = nth(SERVERS, ',').unwrap_or(member.outside.server);
+        member
     }
 
     /// kubectl makes the way in, since it understands every kind of credential.
@@ -151,7 +108,7 @@ impl Given {
 
 impl Accounts {
     fn kubectl(&self, words: &str) -> Output {
-        let mut command = Command::new(&pool::binaries().kubectl);
+        let mut command = Command::new(&binaries().kubectl);
         run(command.arg("--kubeconfig").arg(&self.kubeconfig).arg("--request-timeout=30s").args(words.split(' ')))
     }
 }

@@ -16,10 +16,12 @@ mod command;
 mod executor;
 mod fleet;
 mod given;
+mod mode;
 mod muster;
 mod pool;
 mod proxy;
 mod scope;
+mod tls;
 mod wait;
 
 pub use audit::Write;

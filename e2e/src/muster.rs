@@ -8,8 +8,9 @@ use nix::sys::signal::Signal;
 use parking_lot::Mutex;
 
 use crate::{
+    command::muster_command,
     executor::{block_on, must},
-    given, muster_command,
+    mode,
     scope::scratch_file,
     wait::{DEADLINE, poll},
 };
@@ -65,7 +66,7 @@ impl Muster {
     /// Starts it and does not wait.
     #[track_caller]
     pub fn spawn(&self) {
-        given::require_own_muster();
+        mode::require_own_muster();
         assert!(!self.is_running(), "muster is already running");
         let mut command = muster_command();
         command.arg("run").args(self.flags.lock().iter());
@@ -142,7 +143,7 @@ impl Muster {
 
     /// All that it has printed, over all of its starts.
     pub fn logs(&self) -> String {
-        given::require_own_muster();
+        mode::require_own_muster();
         self.read_log()
     }
 

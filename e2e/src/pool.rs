@@ -1,7 +1,5 @@
 //! The clusters of the whole suite, started when they are first needed.
 
-#[cfg(test)]
-mod tests;
 mod wipe;
 
 use std::{
@@ -10,14 +8,16 @@ use std::{
 };
 
 use http::Method;
-use muster_sandbox::{Access, Binaries, Cluster, ClusterSpec, Flavour, Folder, Rest, Sandbox};
+use muster_sandbox::{Access, Cluster, ClusterSpec, Flavour, Folder, Rest, Sandbox};
 use parking_lot::Mutex;
 use serde_json::json;
 
 use crate::{
     audit::AuditLog,
+    command::binaries,
     executor::{block_on, must},
-    given::{self, Given},
+    given::Given,
+    mode,
     scope::unique,
     wait::wait_for,
 };
@@ -28,16 +28,11 @@ const ACCOUNTS_NAMESPACE: &str = "kube-e2e";
 pub(crate) const SHARED: [(&str, &str); 3] = [("a", "eu-west-1"), ("b", "us-east-1"), ("c", "ap-south-1")];
 const POOL_REGION: &str = "sa-east-1";
 
-/// These two keep a failure, so that every test shows the cause rather than a poisoned lock.
-static BINARIES: LazyLock<Result<Binaries, muster_sandbox::Error>> = LazyLock::new(|| block_on(Binaries::locate(None)));
+/// It keeps a failure, so that every test shows the cause rather than a poisoned lock.
 static SANDBOX: LazyLock<Result<Arc<Sandbox>, muster_sandbox::Error>> =
     LazyLock::new(|| block_on(Sandbox::start(binaries().clone(), Folder::temporary()?)));
 static SHARED_CLUSTERS: [OnceLock<Arc<Cluster>>; SHARED.len()] = [const { OnceLock::new() }; SHARED.len()];
 static IDLE: Mutex<Vec<Arc<Cluster>>> = Mutex::new(Vec::new());
-
-pub(crate) fn binaries() -> &'static Binaries {
-    must(BINARIES.as_ref())
-}
 
 /// Where a test's cluster comes from.
 #[derive(Clone, Copy)]
@@ -66,8 +61,12 @@ impl Lease {
     }
 
     pub fn take(name: &str, source: Source) -> Self {
-        if given::is_on() {
-            return Self::given(Given::take(name, source));
+        if mode::is_given() {
+            return Self::given(match source {
+                Source::Pooled(Flavour::Hub) if name == "hub" => Given::host(),
+                Source::Shared(index) => Given::member(name, index),
+                Source::Pooled(_) | Source::Fresh(_) => mode::lacks("a cluster to itself"),
+            });
         }
         // Before the sandbox's lock is taken, which a failure in here would poison.
         binaries();
@@ -95,7 +94,7 @@ impl Lease {
     pub fn sandboxed(&self) -> &Cluster {
         match &self.ground {
             Ground::Sandbox(cluster) => cluster,
-            Ground::Given(_) => given::lacks("the sandbox's control of nodes and processes"),
+            Ground::Given(_) => mode::lacks("the sandbox's control of nodes and processes"),
         }
     }
 
@@ -130,12 +129,26 @@ impl Lease {
         }
     }
 
-    /// The namespace whose service accounts have all rights.
-    pub fn accounts(&self) -> &str {
-        match &self.ground {
+    /// Creates a service account that has all rights, and returns a token for it.
+    pub fn create_account(&self, name: &str) -> String {
+        must(block_on(self.rest().send(Method::POST, &self.accounts(), &json!({"metadata": {"name": name}}))));
+        self.token(name)
+    }
+
+    /// A new token for such an account.
+    pub fn token(&self, account: &str) -> String {
+        let (path, request) =
+            (format!("{}/{account}/token", self.accounts()), json!({"spec": {"expirationSeconds": 86_400}}));
+        let answer = must(block_on(self.rest().send(Method::POST, &path, &request)));
+        answer["status"]["token"].as_str().expect("a TokenRequest answers with a token").to_owned()
+    }
+
+    fn accounts(&self) -> String {
+        let namespace = match &self.ground {
             Ground::Sandbox(_) => ACCOUNTS_NAMESPACE,
             Ground::Given(given) => &given.accounts.namespace,
-        }
+        };
+        format!("/api/v1/namespaces/{namespace}/serviceaccounts")
     }
 }
 

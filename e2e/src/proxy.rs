@@ -5,10 +5,11 @@ mod forward;
 mod journal;
 mod reply;
 mod request;
+mod response;
 mod server;
-mod tls;
+mod state;
+mod upstream;
 mod watches;
-mod webhook;
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
@@ -27,10 +28,13 @@ pub use self::{
 };
 use self::{
     faults::{Effect, Rule},
-    forward::Upstream,
-    tls::Authority,
+    state::{Role, Shared, State},
+    upstream::Upstream,
 };
-use crate::executor::{block_on, must};
+use crate::{
+    executor::{block_on, must},
+    tls::{self, Authority},
+};
 
 /// The way from muster to one cluster. It speaks HTTP/2 and HTTP/1.1, and passes bearer tokens through.
 pub struct Proxy {
@@ -45,53 +49,18 @@ struct Listener {
     task: Option<JoinHandle<()>>,
 }
 
-struct Shared {
-    link: watch::Sender<Link>,
-    /// Each open watch listens here for its end, and for the code of an error to end with.
-    endings: broadcast::Sender<Option<u16>>,
-    state: Mutex<State>,
-    role: Role,
-}
-
-enum Role {
-    /// Starts the audit id of every forwarded request with this, which ties a write to the proxy whoever made it.
-    Stamp(String),
-    /// Stands before a given cluster.
-    Front(Arc<Journal>),
-}
-
-/// What connections watch.
-#[derive(Clone, Copy, Default)]
-struct Link {
-    hung: bool,
-    /// A connection lives until this changes.
-    generation: u64,
-}
-
-struct State {
-    upstream: Upstream,
-    server_authority: Authority,
-    client_authority: Authority,
-    http2: bool,
-    /// Tokens to forward in place of a presented token or client certificate.
-    substitutes: HashMap<Vec<u8>, String>,
-    rules: Vec<Rule>,
-    requests: Vec<Request>,
-    connections: usize,
-}
-
 impl Proxy {
     pub(crate) fn start(upstream: &Access, stamp: String) -> Self {
-        Self::new(upstream, Role::Stamp(stamp))
+        Self::new(Upstream::new(upstream), Role::Stamp(stamp))
     }
 
     pub(crate) fn front(upstream: &Access, journal: Journal) -> Self {
-        Self::new(upstream, Role::Front(Arc::new(journal)))
+        Self::new(Upstream::given(upstream), Role::Front(Arc::new(journal)))
     }
 
-    fn new(upstream: &Access, role: Role) -> Self {
+    fn new(upstream: Upstream, role: Role) -> Self {
         let state = Mutex::new(State {
-            upstream: Upstream::new(upstream),
+            upstream,
             server_authority: Authority::generate(),
             client_authority: Authority::generate(),
             http2: true,
@@ -254,14 +223,6 @@ impl Proxy {
         if listener.task.is_none() {
             listener.task = Some(server::listen(listener.port().address(), self.shared.clone()));
         }
-    }
-}
-
-impl State {
-    /// The oldest rule in force that matches the request, among those with a wanted effect.
-    fn rule(&self, request: &Request, wanted: impl Fn(&Effect) -> bool) -> Option<(Effect, Fault)> {
-        let applies = |rule: &&Rule| wanted(&rule.effect) && !rule.fault.is_lifted() && (rule.matching)(request);
-        self.rules.iter().find(applies).map(|rule| (rule.effect.clone(), rule.fault.clone()))
     }
 }
 

@@ -10,7 +10,7 @@ use std::{
 use muster_sandbox::Folder;
 use parking_lot::{Condvar, Mutex};
 
-use crate::{executor::must, given};
+use crate::{executor::must, mode};
 
 /// Bounds the pool of clusters, and so the memory, however many threads the test runner uses.
 const TESTS_AT_ONCE: usize = 6;
@@ -35,7 +35,7 @@ impl Scope {
             current.upgrade().unwrap_or_else(|| {
                 // There is one given host, and a test needs it whole.
                 let (at_once, prefix) =
-                    if given::is_on() { (1, given::MARK.as_str()) } else { (TESTS_AT_ONCE, "test") };
+                    if mode::is_given() { (1, mode::MARK.as_str()) } else { (TESTS_AT_ONCE, "test") };
                 let mut running = RUNNING.lock();
                 TEST_ENDED.wait_while(&mut running, |running| *running >= at_once);
                 *running += 1;
@@ -77,4 +77,12 @@ pub(crate) fn unique(prefix: &str) -> String {
 /// A new empty file that is removed when the tests end.
 pub(crate) fn scratch_file(prefix: &str) -> PathBuf {
     must(FILES.write(unique(prefix), ""))
+}
+
+/// Removes the first line's indentation from every line that has it, so that `---` works in an indented literal.
+pub(crate) fn unindent(yaml: &str) -> String {
+    let first = yaml.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
+    let indent = &first[..first.len() - first.trim_start().len()];
+    let lines = yaml.lines().map(|line| line.strip_prefix(indent).unwrap_or(line));
+    lines.flat_map(|line| [line, "\n"]).collect()
 }

@@ -13,7 +13,7 @@ use super::{
     site::{Seen, Sight, Site, Spot},
     verdict::{Finding, Promise, Rest},
 };
-use crate::Write;
+use crate::audit::Write;
 
 const PAUSE: Duration = Duration::from_millis(400);
 

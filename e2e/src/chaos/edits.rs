@@ -2,6 +2,7 @@
 
 use fastrand::Rng;
 use http::Method;
+use muster_sandbox::{Patch, RestError};
 use serde_json::{Value, json};
 
 use super::{
@@ -13,7 +14,10 @@ use super::{
     },
     site::{Seen, Site, Spot},
 };
-use crate::{Cluster, Patch, RestError, block_on, executor::must};
+use crate::{
+    cluster::Cluster,
+    executor::{block_on, must},
+};
 
 /// No template has this value.
 const TAMPERED: Template = Template { colour: Colour::Red, value: 0, replicas: 11 };

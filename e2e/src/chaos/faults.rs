@@ -6,7 +6,12 @@ use fastrand::Rng;
 use nix::sys::signal::Signal;
 
 use super::model::MEMBERS;
-use crate::{Cluster, Fault, Fleet, Request, Verb};
+use crate::{
+    cluster::Cluster,
+    fleet::Fleet,
+    proxy::{Fault, Request, Verb},
+    wait::eventually,
+};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Kind {
@@ -115,7 +120,7 @@ impl Faults {
             self.revive(fleet);
             fleet.muster.http_get("/readyz")
         };
-        crate::eventually(is_ready, |answer| matches!(answer, Some((200, _))));
+        eventually(is_ready, |answer| matches!(answer, Some((200, _))));
     }
 
     pub fn struck(&self) -> usize {

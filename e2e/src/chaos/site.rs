@@ -6,6 +6,7 @@ use std::{
     time::Duration,
 };
 
+use muster_sandbox::Patch;
 use muster_sandbox::Rest;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -14,7 +15,7 @@ use super::{
     manifests::FEDERATION,
     model::{KINDS, Key, MEMBERS, SPACES, Space},
 };
-use crate::{Cluster, Fleet, Patch, executor::RUNTIME};
+use crate::{cluster::Cluster, executor::RUNTIME, fleet::Fleet};
 
 const READY_WITHIN: Duration = Duration::from_millis(400);
 

@@ -1,14 +1,9 @@
 //! The ways into a cluster, and how they change under muster's feet.
 
-use http::Method;
 use muster_sandbox::{Access, Credential, Rest, kubeconfig};
-use serde_json::json;
 
 use super::Cluster;
-use crate::{
-    executor::{block_on, must},
-    pool::Lease,
-};
+use crate::executor::{block_on, must};
 
 impl Cluster {
     /// The way in through the proxy, as it is now: with all rights, as an account that only this test has.
@@ -24,8 +19,7 @@ impl Cluster {
 
     /// A client with muster's account, whose writes count as muster's. It bypasses the proxy.
     pub fn rest_as_muster(&self) -> Rest {
-        let (Access { server, authority, .. }, token) =
-            (self.direct_access(), request_token(&self.lease, &self.account));
+        let (Access { server, authority, .. }, token) = (self.direct_access(), self.lease.token(&self.account));
         must(block_on(async { Rest::new(&server, &authority, &token) }))
     }
 
@@ -60,20 +54,20 @@ impl Cluster {
     /// Revokes the credential, and has kubeconfigs that are written from now on carry a new token.
     /// As on a real server, open watches go on until the proxy is reset.
     pub fn rotate_token(&self) {
-        self.replace_credential(Credential::Token(request_token(&self.lease, &self.account)));
+        self.replace_credential(Credential::Token(self.lease.token(&self.account)));
     }
 
     /// As [`Cluster::rotate_token`], with a client certificate as the new credential.
     pub fn rotate_certificate(&self) {
         let certificate = self.proxy.issue_client_certificate();
-        self.proxy.substitute(&certificate, &request_token(&self.lease, &self.account));
+        self.proxy.substitute(&certificate, &self.lease.token(&self.account));
         self.replace_credential(certificate);
     }
 
     /// Has `other` answer at this cluster's address and to its credential, as if this one had been rebuilt.
     /// Look in `other` from then on, for objects and for writes.
     pub fn rebuild_as(&self, other: &Cluster) {
-        self.proxy.substitute(&self.credential.lock(), &request_token(&other.lease, &other.account));
+        self.proxy.substitute(&self.credential.lock(), &other.lease.token(&other.account));
         self.proxy.point_at(other.lease.access());
     }
 
@@ -82,21 +76,4 @@ impl Cluster {
         // The API server would go on accepting a truly revoked token from its cache for ten seconds.
         self.proxy.substitute(&old, "revoked");
     }
-}
-
-/// Creates a service account, and returns a token for it.
-pub(super) fn create_account(lease: &Lease, name: &str) -> String {
-    must(block_on(lease.rest().send(Method::POST, &accounts(lease), &json!({"metadata": {"name": name}}))));
-    request_token(lease, name)
-}
-
-fn request_token(lease: &Lease, account: &str) -> String {
-    let path = format!("{}/{account}/token", accounts(lease));
-    let answer =
-        must(block_on(lease.rest().send(Method::POST, &path, &json!({"spec": {"expirationSeconds": 86_400}}))));
-    answer["status"]["token"].as_str().expect("a TokenRequest answers with a token").to_owned()
-}
-
-fn accounts(lease: &Lease) -> String {
-    format!("/api/v1/namespaces/{}/serviceaccounts", lease.accounts())
 }

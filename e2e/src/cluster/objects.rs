@@ -15,6 +15,7 @@ use super::{
 };
 use crate::{
     executor::{block_on, must},
+    scope::unindent,
     wait::{DEADLINE, poll},
 };
 
@@ -234,12 +235,4 @@ fn describe(object: Option<Value>) -> String {
         metadata.remove("managedFields");
     }
     format!("{object:#}")
-}
-
-/// Removes the first line's indentation from every line that has it, so that `---` works in an indented literal.
-pub(crate) fn unindent(yaml: &str) -> String {
-    let first = yaml.lines().find(|line| !line.trim().is_empty()).unwrap_or_default();
-    let indent = &first[..first.len() - first.trim_start().len()];
-    let lines = yaml.lines().map(|line| line.strip_prefix(indent).unwrap_or(line));
-    lines.flat_map(|line| [line, "\n"]).collect()
 }

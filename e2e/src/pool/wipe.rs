@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 
 use crate::{
     audit::{self, AuditLog, Write},
-    given::{Given, MARK},
+    given::Given,
+    mode::MARK,
 };
 
 const DEADLINE: Duration = Duration::from_secs(20);

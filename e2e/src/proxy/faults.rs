@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use tokio::sync::watch;
 
-use super::{Request, reply::Author};
+use super::{reply::Author, request::Request};
 use crate::wait::{DEADLINE, poll};
 
 #[derive(Clone)]

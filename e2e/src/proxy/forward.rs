@@ -1,45 +1,24 @@
 //! One request's way through the proxy.
 
-use std::{error::Error, sync::Arc};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use futures::{Stream, TryStreamExt, stream};
 use http::{
-    Response, StatusCode, Version,
+    Response, Version,
     header::{AUTHORIZATION, CONNECTION, CONTENT_ENCODING, CONTENT_TYPE, HOST},
 };
-use http_body_util::{BodyExt, Full, StreamBody, combinators::UnsyncBoxBody};
+use http_body_util::{BodyExt, Full, StreamBody};
 use hyper::body::{Frame, Incoming};
-use hyper_rustls::{HttpsConnector, HttpsConnectorBuilder};
-use hyper_util::{
-    client::legacy::{Client, connect::HttpConnector},
-    rt::TokioExecutor,
+
+use super::{
+    faults::{Effect, Fault},
+    reply::Reply,
+    request::{Request, Verb},
+    response::{Body, Failure, injected, refusal},
+    state::{Role, Shared},
+    watches,
 };
-use muster_sandbox::Access;
-use serde_json::{Value, json};
-
-use super::{Fault, Reply, Request, Role, Shared, Verb, faults::Effect, tls, watches};
-
-pub(super) type Body = UnsyncBoxBody<Bytes, hyper::Error>;
-pub(super) type Failure = Box<dyn Error + Send + Sync>;
-
-#[derive(Clone)]
-pub(super) struct Upstream {
-    server: String,
-    pub client: Client<HttpsConnector<HttpConnector>, Full<Bytes>>,
-}
-
-impl Upstream {
-    /// Speaks HTTP/1.1, so that one stalled watch cannot use up a window that it shares with other requests.
-    pub fn new(access: &Access) -> Self {
-        let mut tcp = HttpConnector::new();
-        tcp.enforce_http(false);
-        tcp.set_nodelay(true);
-        let tls = HttpsConnectorBuilder::new().with_tls_config(tls::client_config(&access.authority));
-        let client = Client::builder(TokioExecutor::new()).build(tls.https_only().enable_http1().wrap_connector(tcp));
-        Self { server: access.server.clone(), client }
-    }
-}
 
 /// An error here resets the client's stream, as an unreachable server would.
 pub(super) async fn forward(
@@ -121,34 +100,4 @@ fn made_up(reply: Reply, fault: &Fault) -> Result<Response<Body>, Failure> {
         Some((Ok(chunks.next()?), (chunks, held)))
     });
     Ok(response.body(streamed(chunks))?)
-}
-
-pub(super) fn whole(body: impl Into<Bytes>) -> Body {
-    Full::new(body.into()).map_err(|never| match never {}).boxed_unsync()
-}
-
-pub(super) fn refusal(code: u16, message: &str) -> Result<Response<Body>, Failure> {
-    let response = Response::builder().status(code).header(CONTENT_TYPE, "application/json");
-    Ok(response.body(whole(status(code, message).to_string()))?)
-}
-
-pub(super) fn injected(code: u16) -> String {
-    format!("injected fault {code}")
-}
-
-pub(super) fn status(code: u16, message: &str) -> Value {
-    let reason = match code {
-        410 => "Expired",
-        422 => "Invalid",
-        500 => "InternalError",
-        _ => StatusCode::from_u16(code).ok().and_then(|code| code.canonical_reason()).unwrap_or_default(),
-    };
-    json!({
-        "apiVersion": "v1",
-        "kind": "Status",
-        "status": "Failure",
-        "code": code,
-        "reason": reason.replace(' ', ""),
-        "message": message,
-    })
 }

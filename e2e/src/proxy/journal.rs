@@ -14,10 +14,11 @@ use parking_lot::Mutex;
 use serde_json::{Value, json};
 
 use super::{
-    Request, Verb,
-    forward::{Body, Failure, Upstream, refusal, whole},
+    request::{Request, Verb},
+    response::{Body, Failure, refusal, whole},
+    upstream::Upstream,
 };
-use crate::given::MARK;
+use crate::mode::MARK;
 
 pub(crate) struct Journal {
     file: Mutex<File>,

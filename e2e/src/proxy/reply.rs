@@ -5,7 +5,7 @@ use std::{io::Write, iter, mem, sync::Arc};
 use bytes::Bytes;
 use flate2::{Compression, write::GzEncoder};
 
-use super::Request;
+use super::request::Request;
 use crate::executor::must;
 
 /// Makes a reply to each request that a fault meets.

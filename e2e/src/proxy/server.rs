@@ -13,7 +13,7 @@ use tokio::{
 };
 use tokio_rustls::TlsAcceptor;
 
-use super::{Shared, forward::forward};
+use super::{forward::forward, state::Shared};
 use crate::{
     executor::{RUNTIME, block_on},
     wait::eventually,

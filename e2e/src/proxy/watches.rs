@@ -9,12 +9,13 @@ use hyper::body::Incoming;
 use serde_json::json;
 
 use super::{
-    Request, Shared,
     faults::Effect,
-    forward::{injected, status},
+    request::Request,
+    response::{injected, status},
+    state::Shared,
 };
 
-/// Passes a watch's events on, until the server or [`super::Proxy::end_watches`] ends it.
+/// Passes a watch's events on, until the server or `Proxy::end_watches` ends it.
 pub(super) fn relay(shared: Arc<Shared>, seen: Request, body: Incoming) -> impl Stream<Item = hyper::Result<Bytes>> {
     let open = (shared.endings.subscribe(), shared, seen, body, true);
     stream::unfold(Some(open), |open| async {

@@ -17,11 +17,11 @@ use serde_json::{Value, json};
 use tokio::{net::TcpListener, task::JoinHandle};
 use tokio_rustls::TlsAcceptor;
 
-use super::tls::Authority;
+use super::Cluster;
 use crate::{
-    Cluster,
     executor::{RUNTIME, block_on, must},
-    wait_for,
+    tls::Authority,
+    wait::wait_for,
 };
 
 /// Serves until it is dropped. From then on the cluster ignores it.

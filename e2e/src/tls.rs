@@ -1,9 +1,11 @@
+//! Certificates and TLS settings, for proxies and webhooks.
+
 use std::sync::Arc;
 
 use muster_sandbox::Credential;
 use rcgen::{BasicConstraints, Certificate, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
 use rustls::{
-    ClientConfig, RootCertStore, ServerConfig,
+    ClientConfig, RootCertStore, ServerConfig, SupportedProtocolVersion,
     crypto::CryptoProvider,
     pki_types::{CertificateDer, PrivatePkcs8KeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
@@ -12,7 +14,7 @@ use rustls::{
 use crate::{executor::must, scope::unique};
 
 /// A certificate authority that lives for one test.
-pub(super) struct Authority(CertifiedIssuer<'static, KeyPair>);
+pub(crate) struct Authority(CertifiedIssuer<'static, KeyPair>);
 
 impl Authority {
     pub fn generate() -> Self {
@@ -50,13 +52,13 @@ impl Authority {
     }
 }
 
-pub(super) fn client_config(authority: &str) -> ClientConfig {
-    let builder = must(ClientConfig::builder_with_provider(provider()).with_safe_default_protocol_versions());
+pub(crate) fn client_config(authority: &str, versions: &[&'static SupportedProtocolVersion]) -> ClientConfig {
+    let builder = must(ClientConfig::builder_with_provider(provider()).with_protocol_versions(versions));
     builder.with_root_certificates(roots(authority)).with_no_client_auth()
 }
 
 /// Each certificate in `pem`, as DER.
-pub(super) fn certificates(pem: &str) -> Vec<Vec<u8>> {
+pub(crate) fn certificates(pem: &str) -> Vec<Vec<u8>> {
     CertificateDer::pem_slice_iter(pem.as_bytes()).map(|certificate| must(certificate).to_vec()).collect()
 }
 

@@ -1,8 +1,6 @@
-//! Here rather than with the other end-to-end tests, any of which could take a cluster between two of these leases.
+//! A binary of its own, since any other end-to-end test could take a cluster between two of these leases.
 
-use serde_json::json;
-
-use crate::{Cluster, Flavour};
+use muster_e2e::{Cluster, Flavour, json};
 
 const LITTER: &str = "
     apiVersion: apiextensions.k8s.io/v1

@@ -1,7 +1,7 @@
-# End-to-end tests mostly wait, so more of them run at once than a small machine has cores.
-export RUST_TEST_THREADS ?= 4
+# End-to-end tests often wait, so more of them run at once than a small machine has cores.
+export RUST_TEST_THREADS ?= 6
 
-.PHONY: build demo test lint bench
+.PHONY: build demo test test-unit test-e2e lint bench
 
 build:
 	cargo build --workspace --locked
@@ -13,6 +13,18 @@ demo:
 test:
 	.ci/browser
 	cargo test --workspace --locked --no-fail-fast
+
+# All but the targets `e2e` and `pool`. The other integration tests are named here.
+test-unit:
+	cargo test --workspace --locked --no-fail-fast --lib --bins --test inventory
+
+# TESTS narrows it to the tests whose names contain one of its words.
+test-e2e:
+	cargo test --workspace --locked --test e2e -- $(TESTS)
+
+# Dozens of Go processes share the cores. With these settings they use more memory and less CPU time.
+test test-e2e: export GOGC ?= 400
+test test-e2e: export GOMAXPROCS ?= 1
 
 lint:
 	cargo fmt --all --check

@@ -1,7 +1,7 @@
 //! Reads what muster reports in the hub.
 
 use muster_e2e::*;
-use serde_json::Value;
+use muster_plan::json::items;
 
 /// The Propagation of the template of this kind and name; null if there is none.
 pub fn propagation(hub: &Cluster, kind: &str, name: &str) -> Value {
@@ -30,7 +30,11 @@ pub fn wait_for_state(hub: &Cluster, kind: &str, name: &str, member: &str, state
 
 /// Waits until the present generation of a policy has this reason on this condition, and returns its message.
 pub fn wait_for_reason(hub: &Cluster, kind: &str, name: &str, condition: &str, reason: &str) -> String {
-    let read = || (hub.field(kind, name, "/metadata/generation"), hub.condition(kind, name, condition));
+    let read = || {
+        let policy = hub.get(kind, name).unwrap_or_default();
+        let found = items(&policy["status"]["conditions"]).iter().find(|it| it["type"] == condition);
+        (policy["metadata"]["generation"].clone(), found.cloned().unwrap_or_default())
+    };
     let (_, condition) =
         eventually(read, |(generation, it)| it["reason"] == reason && it["observedGeneration"] == *generation);
     condition["message"].as_str().unwrap_or_default().to_owned()

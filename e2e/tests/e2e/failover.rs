@@ -5,26 +5,6 @@ use muster_e2e::*;
 use crate::{manifests::*, replicas::*, reports::*};
 
 #[test]
-fn a_member_that_is_briefly_unreachable_keeps_its_share() {
-    let fleet = Fleet::start();
-    let [hub, a, b] = fleet.clusters();
-    hub.apply(&deployment("web", 5, "app:1"));
-    hub.apply(&placement("web", "replicas: {mode: Divide, preferences: {a: {weight: 3}, b: {weight: 2}}}"));
-    wait_for(|| [a, b].map(|member| ready_pods(member).len()), [3, 2]);
-    let pods = ready_pods(a);
-
-    a.proxy().cut();
-    wait_for_state(hub, "Deployment", "web", "a", "Unreachable");
-    scale(hub, "Deployment", "web", 10);
-    wait_for_sizes(&fleet, "a=3 b=7");
-    hub.wait_for("Deployment", "web", "/status/readyReplicas", 7);
-
-    a.proxy().restore();
-    wait_ready(hub, "web");
-    assert_eq!((sizes(&fleet, "Deployment", "web"), ready_pods(a)), ("a=3 b=7".into(), pods));
-}
-
-#[test]
 fn the_total_is_restored_after_a_failover_and_under_rebalance_so_are_the_weights() {
     let fleet = Fleet::start();
     let [hub, a] = fleet.clusters();
@@ -60,29 +40,4 @@ fn the_total_is_restored_after_a_failover_and_under_rebalance_so_are_the_weights
     names.iter().for_each(|name| wait_ready(hub, name));
     hub.wait_for("Deployment", "pinned", "/status/readyReplicas", 4);
     assert_eq!(a.deletes(), []);
-}
-
-#[test]
-fn a_standby_runs_only_while_every_other_member_has_failed() {
-    let fleet = Fleet::builder().members(3).start();
-    let [hub, a, b, c] = fleet.clusters();
-    hub.apply(&deployment("web", 4, "app:1"));
-    hub.apply(&config_map("settings", "on"));
-    hub.apply(&placement("web", "clusters: {standby: {names: [c]}}, replicas: {mode: Divide}, failover: {after: 1s}"));
-    wait_for_sizes(&fleet, "a=2 b=2 c=0");
-    c.wait_for("ConfigMap", "settings", "/data/mode", "on");
-
-    a.proxy().cut();
-    wait_for_sizes(&fleet, "a=2 b=4 c=0");
-    b.proxy().cut();
-    c.wait_for("Deployment", "web", "/status/readyReplicas", 4);
-
-    a.set_readiness(Readiness::Never);
-    a.proxy().restore();
-    wait_for_sizes(&fleet, "a=4 b=4 c=2");
-    a.set_readiness(Readiness::AtOnce);
-    wait_for_sizes(&fleet, "a=4 b=4 c=0");
-    b.proxy().restore();
-    wait_for_sizes(&fleet, "a=4 b=0 c=0");
-    wait_ready(hub, "web");
 }

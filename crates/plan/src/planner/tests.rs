@@ -11,6 +11,7 @@ mod hosts;
 mod jobs;
 mod manifests;
 mod moves;
+mod outages;
 mod picks;
 mod properties;
 mod removal;

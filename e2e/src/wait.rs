@@ -10,6 +10,7 @@ use std::{
 pub(crate) const DEADLINE: Duration = Duration::from_secs(60);
 const FIRST_PAUSE: Duration = Duration::from_millis(10);
 const LONGEST_PAUSE: Duration = Duration::from_millis(200);
+const PAUSE_AFTER_SLOW_READ: Duration = Duration::from_millis(500);
 
 /// Short for `Duration::from_secs`.
 pub fn seconds(count: u64) -> Duration {
@@ -57,14 +58,15 @@ pub(crate) fn poll<T>(
 ) -> Result<T, T> {
     let (started, mut pause) = (Instant::now(), FIRST_PAUSE);
     loop {
-        let (last_try, value) = (started.elapsed() >= limit, read());
+        let (asked, value) = (Instant::now(), read());
         if accept(&value) {
             return Ok(value);
         }
-        if last_try {
+        if asked - started >= limit {
             return Err(value);
         }
-        thread::sleep(pause);
+        // A costly read, such as a long list or a command, must leave CPU time for what the test is waiting for.
+        thread::sleep(pause.max(asked.elapsed().min(PAUSE_AFTER_SLOW_READ)));
         pause = LONGEST_PAUSE.min(pause * 2);
     }
 }

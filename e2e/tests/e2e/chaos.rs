@@ -10,6 +10,10 @@ use muster_e2e::{
     chaos::{Chaos, Promise},
     *,
 };
+use parking_lot::Mutex;
+
+/// The tests take turns, so that they use the same three members and the suite need not start six.
+static TURN: Mutex<()> = Mutex::new(());
 
 fn setting(variable: &str, default: u64) -> u64 {
     let parse = |text: String| text.parse().unwrap_or_else(|_| panic!("{variable} must be a whole number: {text:?}"));
@@ -20,6 +24,7 @@ fn setting(variable: &str, default: u64) -> u64 {
 fn the_promises_hold_under_random_edits_and_faults() {
     let (seed, faults) = (setting("MUSTER_CHAOS_SEED", 1), setting("MUSTER_CHAOS_FAULTS", 10));
     assert!(faults > 0, "MUSTER_CHAOS_FAULTS must be at least 1");
+    let _turn = TURN.lock();
     println!("{}", Chaos::start(seed).run(faults as usize));
 }
 
@@ -31,6 +36,7 @@ fn as_muster(cluster: &Cluster, command: &str) {
 
 #[test]
 fn the_checker_catches_each_kind_of_misbehaviour() {
+    let _turn = TURN.lock();
     let mut chaos = Chaos::start(0);
     // Or it would mend some of the damage before the checker looks.
     chaos.fleet().muster.kill();

@@ -131,7 +131,7 @@ fn a_tenant_has_no_effect_on_what_is_enforced() {
 
 #[test]
 fn losing_the_crds_takes_no_copy_and_no_override_away() {
-    let fleet = Fleet::builder().members(1).fresh("hub", Flavour::Hub).start();
+    let fleet = Fleet::builder().members(1).start();
     let [hub, a] = fleet.clusters();
     let tweak = override_of("Override", "tweak", CONFIG_MAPS, "{patch: {data: {site: '${cluster.name}'}}}");
     let bundled = bundle("app", &["{apiVersion: v1, kind: ConfigMap, metadata: {name: bundled}, data: {mode: 'on'}}"]);

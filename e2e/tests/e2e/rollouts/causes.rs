@@ -68,11 +68,11 @@ fn a_revision_that_is_too_large_says_so_and_a_smaller_one_goes_out() {
     wait_for_phase(hub, 1, "Complete");
 
     fleet.muster.kill();
-    // Random letters and digits shrink to three quarters.
+    // Random letters and digits shrink to three quarters, even when they repeat: gzip looks back only 32 KiB.
     let mut random = fastrand::Rng::with_seed(1);
+    let noise: String = (0..1_040_000).map(|_| random.alphanumeric()).collect();
     let names: Vec<_> = (0..20).map(|index| format!("noise-{index}")).collect();
     for name in &names {
-        let noise: String = (0..1_040_000).map(|_| random.alphanumeric()).collect();
         hub.apply_json(
             &json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": name}, "data": {"a": noise}}),
         );

@@ -209,7 +209,7 @@ fn a_wildcard_neither_places_what_a_team_may_not_read_nor_takes_what_it_may_not_
 
 #[test]
 fn nothing_is_placed_while_the_host_does_not_enforce_the_policies() {
-    let fleet = Fleet::builder().members(1).fresh("hub", Flavour::Hub).start();
+    let fleet = Fleet::builder().members(1).start();
     let ([hub, a], owner) = (fleet.clusters(), owner(&fleet));
     owner.apply(&placement_of("own", BUNDLES, "")).success();
     hub.delete("ValidatingAdmissionPolicyBinding", "bundle-roles.muster.dev");

@@ -21,7 +21,8 @@ use crate::{Conditions, ResourceRef, is_default};
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 pub struct BundleSpec {
-    /// Whole objects of namespaced kinds. Each names the Bundle's namespace, or none. Dropping one removes its copies.
+    /// Whole objects of namespaced kinds. Each gives the Bundle's namespace, or none. When you take an object out of
+    /// this list, muster removes its copies.
     #[schemars(schema_with = "manifests")]
     pub manifests: Vec<Value>,
 }
@@ -41,7 +42,8 @@ pub struct BundleSpec {
     printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 pub struct ClusterBundleSpec {
-    /// Whole objects. Each of a namespaced kind names its namespace. Dropping one removes its copies.
+    /// Whole objects. One of a namespaced kind must give its namespace. When you take an object out of this list,
+    /// muster removes its copies.
     #[schemars(schema_with = "manifests")]
     pub manifests: Vec<Value>,
 }
@@ -77,7 +79,7 @@ pub struct BundleStatus {
 pub struct BundleFailure {
     /// Its place in spec.manifests, from 0.
     pub index: u32,
-    /// What it says that it is.
+    /// The refused object, as its manifest names it.
     pub resource: ResourceRef,
     /// The cause.
     pub message: String,

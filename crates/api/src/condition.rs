@@ -14,17 +14,17 @@ pub enum ConditionStatus {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Condition {
-    /// Which aspect.
+    /// The condition's name, such as Ready.
     #[serde(rename = "type")]
     pub kind: String,
-    /// Whether it holds.
+    /// Whether the condition holds.
     pub status: ConditionStatus,
     /// The cause, in one word.
     pub reason: String,
     /// The cause, for people.
     #[serde(default)]
     pub message: String,
-    /// The generation that this was worked out from.
+    /// The object's `metadata.generation` when muster worked this condition out.
     #[serde(default)]
     pub observed_generation: i64,
     /// When the status last changed.

@@ -122,7 +122,7 @@ pub struct ResourceRef {
     pub api_version: String,
     /// The object's kind.
     pub kind: String,
-    /// Absent for a cluster-scoped object.
+    /// The object's namespace. Absent for a cluster-scoped object.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// The object's name.

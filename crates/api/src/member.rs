@@ -28,10 +28,11 @@ pub struct MemberClusterSpec {
     /// Absent for a member that comes from `--members`.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub secret_ref: Option<SecretRef>,
-    /// While true, nothing is written to the member. It keeps its replicas and is not failed over.
+    /// While true, muster writes nothing to the member. The member keeps its replicas, and muster does not fail it
+    /// over.
     #[serde(default, skip_serializing_if = "is_default")]
     pub suspend: bool,
-    /// Keep objects away unless their Placement tolerates it.
+    /// Each taint keeps objects out of this member, unless their Placement lists it in `clusters.tolerations`.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub taints: Vec<Taint>,
@@ -125,7 +126,7 @@ pub struct MemberClusterStatus {
 pub struct RecentRemovals {
     /// How many there are.
     pub count: u32,
-    /// The latest 200 of them. The others count for as long as all of these do.
+    /// The latest 200 removals. Earlier ones count toward the limit for as long as all of these do.
     #[serde(default)]
     pub objects: Vec<RecentRemoval>,
 }
@@ -141,12 +142,12 @@ pub struct RecentRemoval {
     pub group: String,
     /// Its kind.
     pub kind: String,
-    /// Absent for a cluster-scoped object.
+    /// The object's namespace. Absent for a cluster-scoped object.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub namespace: String,
     /// Its name.
     pub name: String,
-    /// When it stops counting.
+    /// When this removal stops counting toward the removal limit.
     pub until: Time,
 }
 

@@ -92,7 +92,7 @@ pub struct OverrideRule {
     "message": "move and copy need from; the other operations take none",
 }]))]
 pub struct PatchStep {
-    /// What to do.
+    /// The operation.
     pub op: PatchVerb,
     /// Where, as a JSON pointer such as /spec/minReadySeconds. In a key, write ~1 for / and ~0 for ~.
     #[schemars(length(max = 1024), pattern("^/"))]

@@ -48,7 +48,8 @@ pub struct ClusterPlacementSpec {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 256))]
     pub exclude: Vec<ClusterResourceSelector>,
-    /// Beat every Placement, whatever its priority, and keep namespaced Overrides off these objects.
+    /// If true, this ClusterPlacement wins over every Placement, whatever its priority, and namespaced Overrides do not
+    /// apply to its objects.
     #[serde(default, skip_serializing_if = "is_default")]
     pub enforced: bool,
     #[serde(flatten)]
@@ -98,8 +99,8 @@ pub struct ClusterResourceSelector {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct PlacementRules {
-    /// Where several select one object, the highest priority wins, then a Placement over a ClusterPlacement, then the
-    /// first name.
+    /// Decides which Placement governs an object that several select. The highest priority wins. In a tie, a Placement
+    /// beats a ClusterPlacement, and then the name that sorts first wins.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(min = -2_147_483_648_i32, max = 2_147_483_647))]
     pub priority: i32,
@@ -113,7 +114,8 @@ pub struct PlacementRules {
     /// mount no claim, and never for anything else.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub failover: Option<Failover>,
-    /// Whether the ConfigMaps, Secrets, service accounts and claims that an object refers to follow it. Absent means true.
+    /// Whether muster also copies the ConfigMaps, Secrets, ServiceAccounts and PersistentVolumeClaims that a placed
+    /// object refers to. Absent means true.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub dependencies: Option<bool>,
     /// What to do where a member has an object of that name that is not muster's: Report (the default) or Adopt.
@@ -132,7 +134,8 @@ pub struct PlacementRules {
     /// Send each change to the members in stages. Absent means to all at once.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rollout: Option<RolloutRules>,
-    /// Hand the copies over, running and unchanged, and place nothing. `muster release --placement` sets it.
+    /// If true, muster stops managing the copies, leaves them running, and places nothing new. `muster release
+    /// --placement` sets it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub release: bool,
 }
@@ -151,16 +154,17 @@ pub struct ClusterChoice {
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 64))]
     pub tolerations: Vec<Toleration>,
-    /// Pick this many of the members that fit, and keep them while they fit.
+    /// muster picks this many of the matching members, and keeps each for as long as it matches. Absent means all of
+    /// them.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100_000))]
     pub count: Option<u32>,
-    /// A label key. The picks cover as many of its values as they can.
+    /// A label key, such as region. The members that `count` picks cover as many of its values as they can.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(length(min = 1, max = 317))]
     pub spread_by: Option<String>,
-    /// Members that get workloads at zero replicas and all else in full. They run the replicas only while every other
-    /// member has failed over.
+    /// Members that are kept in reserve. They get each workload at zero replicas, and every other object unchanged.
+    /// They run the replicas only while every other member has failed over.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(extend("x-kubernetes-validations" = [{
         "rule": "has(self.names) || has(self.selector)",
@@ -196,7 +200,7 @@ pub struct PlacementStatus {
     pub conditions: Conditions,
     /// Objects that it governs.
     pub objects: u32,
-    /// Objects that it selects, but another governs.
+    /// How many objects it selects that another Placement governs.
     pub outranked: u32,
     /// Members that have or should have a copy.
     pub clusters: u32,

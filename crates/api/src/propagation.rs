@@ -40,19 +40,22 @@ pub struct PropagationSpec {
     /// What its copies refer to in their namespace.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub dependencies: Vec<DependencyRecord>,
-    /// The UID of the CRD that defined the template's kind, or its source's. What went with its CRD was not deleted.
+    /// The UID of the CRD that defined the kind of the template, or of its Bundle. If the template vanishes along with
+    /// that CRD, muster keeps the copies.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub definition: String,
     /// The Placement or ClusterPlacement that last governed the template.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub placement: Option<PlacementRef>,
-    /// That Placement's onDelete, kept in case it is deleted first.
+    /// The `onDelete` of the Placement in `placement`, kept in case that Placement is deleted before the copies are.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub on_delete: Option<OnDelete>,
-    /// True if that is the Orphan of an earlier Placement, which holds until a later one says otherwise.
+    /// True if `onDelete` is an Orphan that an earlier Placement set. It holds until a later Placement sets `onDelete`
+    /// itself.
     #[serde(default, skip_serializing_if = "is_default")]
     pub on_delete_inherited: bool,
-    /// True if that Placement's Orphan does not count, since its author may not write this kind.
+    /// True if muster ignores the Placement's `onDelete: Orphan`, because the Placement's author may not write this
+    /// kind.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphan_refused: bool,
     /// The replicas that were last spread.
@@ -67,7 +70,8 @@ pub struct PropagationSpec {
     /// For a Job template that was restored from a backup: each UID that it got, with the one that it ran under.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub restored_runs: BTreeMap<String, String>,
-    /// The id of the host that placed it under the default federation. A restored host answers for that one's copies.
+    /// The id of the host that placed the template, under the default federation. A host that is restored from a backup
+    /// treats that host's copies as its own.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub host: String,
     /// This Propagation's own UID, if it is a Job's or was restored. Any other value shows that it came from a backup.
@@ -124,7 +128,8 @@ pub struct DependencyRecord {
     pub kind: String,
     /// Its name.
     pub name: String,
-    /// True if only an earlier content refers to it, from which the copies are still rolling.
+    /// True if only an earlier version of the template refers to it, and the copies are still being updated from that
+    /// version.
     #[serde(default, skip_serializing_if = "is_default")]
     pub former: bool,
     /// The members whose copy refers to it. Absent means all that are recorded.
@@ -150,7 +155,8 @@ pub struct PlacementRef {
     pub namespace: String,
     /// Its name.
     pub name: String,
-    /// The UID of its CRD. A Placement that went with its CRD was not deleted.
+    /// The UID of the Placement's CRD. If the Placement vanishes along with that CRD, muster does not treat it as
+    /// deleted.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub definition: String,
 }
@@ -193,16 +199,17 @@ pub struct ClusterRecord {
     pub membership: Arc<str>,
     /// When the member was selected.
     pub since: Time,
-    /// Its share. Absent means the template's count.
+    /// The replicas that this member gets. Absent means the template's count.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<u32>,
-    /// Its share before a drain or a deselection, to go back to if that is undone.
+    /// The member's replicas before it was drained or deselected. It gets them back if that is undone.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub home_replicas: Option<u32>,
-    /// The size that it runs in place of its share, because it took over from an autoscaled copy.
+    /// The replicas that the member runs instead of its share, because it took over from a copy that an autoscaler had
+    /// sized.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub carried: Option<u32>,
-    /// Why its work went elsewhere.
+    /// Why the member's replicas were moved to other members.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub displaced: Option<Displacement>,
     /// The most replicas that it proved able to run.
@@ -214,13 +221,15 @@ pub struct ClusterRecord {
     /// The UID of the Job template that it runs. A Job runs once for each.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub run: String,
-    /// How that run ended.
+    /// How the Job that `run` names ended in this member.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<Box<Outcome>>,
-    /// True if something there that refers to the copy is handed over rather than deleted. The copy then is too.
+    /// True if an object in the member that refers to this copy is orphaned rather than deleted. muster then orphans
+    /// this copy too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphan: bool,
-    /// True if a Placement selected the copy before it became a mere dependency. It stays, referred to or not.
+    /// True if a Placement once selected this object, which is now placed only as a dependency. The copy stays even
+    /// when nothing refers to it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub kept: bool,
     /// True if it came from a backup, until its copy has been taken back.
@@ -264,7 +273,8 @@ pub enum Displacement {
 pub struct Limit {
     /// The replicas that found room.
     pub replicas: u32,
-    /// The room for them that nodes and quotas seemed to have then. The limit lifts when there is more.
+    /// How many replicas the member's nodes and quotas seemed to have room for at that time. The limit lifts when there
+    /// is more room.
     pub room: u32,
 }
 
@@ -282,20 +292,21 @@ pub struct Outcome {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Leaving {
-    /// Why.
+    /// Why the copy is being removed.
     pub cause: LeaveCause,
-    /// Since when. The removal delay counts from here.
+    /// When the copy began to leave. The removal delay counts from here.
     pub since: Time,
     /// True if too many copies were leaving the member at once.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held: bool,
-    /// True if that was a deselection of most of the member's copies, and not the removal limit.
+    /// True if the removal is held because most of the member's copies were deselected, and not because of the removal
+    /// limit.
     #[serde(default, skip_serializing_if = "is_default")]
     pub held_as_majority: bool,
     /// True once `muster approve --removals` has let it go.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approved: bool,
-    /// The UID of the stray that is meant, where the copy was not written under this Propagation.
+    /// The UID of the copy to remove, if it is a stray that was not written under this Propagation.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub copy: String,
     /// A claim, volume or snapshot that deleting the copy would destroy. The copy is kept instead.
@@ -359,7 +370,8 @@ pub struct PropagationStatus {
     /// A digest of the template's content that this status describes.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub template_digest: String,
-    /// A digest of what else it describes: the Placement's rules, the members that matter to it, and their Overrides.
+    /// A digest of the other inputs that this status describes: the Placement's rules, the members that matter to it,
+    /// and their Overrides.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub inputs_digest: String,
     /// Replicas that no member has room for.

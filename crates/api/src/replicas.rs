@@ -22,7 +22,8 @@ pub struct ReplicaRules {
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     #[schemars(extend("maxProperties" = 2000))]
     pub preferences: BTreeMap<String, Preference>,
-    /// Move running replicas back toward the weights, and back home after a failover.
+    /// If true, muster moves running replicas to match the weights, and moves them back to a member that returns after
+    /// a failover.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rebalance: bool,
     /// How long pods may stay unschedulable before their replicas move elsewhere. The default is 60s.
@@ -45,15 +46,15 @@ pub enum ReplicaMode {
     "message": "min must not be above max",
 }]))]
 pub struct Preference {
-    /// Its weight against the others. The default is 1.
+    /// The member's weight. One with weight 2 gets twice the replicas of one with weight 1. The default is 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 1_000_000))]
     pub weight: Option<u32>,
-    /// Replicas that it gets before any are shared out.
+    /// The replicas that the member gets before the rest are divided by weight.
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(range(max = 2_147_483_647))]
     pub min: u32,
-    /// The most that it gets.
+    /// The most replicas that the member gets.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(max = 2_147_483_647))]
     pub max: Option<u32>,

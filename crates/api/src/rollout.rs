@@ -10,7 +10,8 @@ use crate::{ClusterSet, GROUP, GroupKind, MemberName, ObjectKey, PlacementRef, S
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct RolloutRules {
-    /// A member is in the first stage that matches it. The rest form a last stage.
+    /// The stages, in order. A member belongs to the first stage that matches it. Members that match none form a last
+    /// stage.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     #[schemars(length(max = 32), extend("x-kubernetes-validations" = [{
         "rule": "self.all(one, self.exists_one(other, one.name == other.name))",
@@ -28,20 +29,20 @@ pub struct RolloutRules {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase")]
 pub struct Stage {
-    /// What status and `muster approve` call it.
+    /// The stage's name, as the status and `muster approve` show it.
     #[schemars(length(min = 1, max = 63), pattern("^[A-Za-z0-9][-A-Za-z0-9_.]*$"))]
     pub name: String,
-    /// Its members. Absent means all that no earlier stage has.
+    /// The stage's members. Absent means every member that is in no earlier stage.
     #[serde(default, skip_serializing_if = "is_default")]
     pub clusters: ClusterSet,
-    /// How many of them change at once. Absent means 1.
+    /// How many of the stage's members change at once. Absent means 1.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(range(min = 1, max = 100_000))]
     pub max_parallel: Option<u32>,
-    /// How long they must then stay ready before the next stage starts.
+    /// How long the stage's members must stay ready before the next stage starts.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak: Option<Span>,
-    /// Wait for `muster approve` before it starts, for each revision anew.
+    /// If true, each revision waits for `muster approve` before it starts this stage.
     #[serde(default, skip_serializing_if = "is_default")]
     pub approval: bool,
 }
@@ -82,31 +83,31 @@ pub struct RolloutSpec {
     /// one's. `*` stands for every other member. The next revision that succeeds ends this.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub kept_secrets: BTreeMap<String, u32>,
-    /// The members that a rollout has reached since.
+    /// The members that a rollout has reached since the `good` revision.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub members: Vec<RolloutMember>,
     /// How far the last revision has come.
     #[serde(default)]
     pub phase: Phase,
-    /// The same, for people.
+    /// What the rollout is doing, or why it has stopped.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub message: String,
-    /// The stage that it is in.
+    /// The stage that the rollout is in.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub stage: String,
-    /// What that stage ships: how the last revision differs from what the stage's members ran.
+    /// What the current stage changes: how the newest revision differs from what the stage's members ran.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub changes: String,
-    /// When that stage started.
+    /// When the current stage started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub stage_since: Option<Time>,
-    /// When that stage's soak started.
+    /// When the current stage's soak started.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub soak_since: Option<Time>,
-    /// The stages that it has passed.
+    /// The stages that the newest revision has passed.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub passed: Vec<String>,
-    /// The stages that `muster approve` has opened for it.
+    /// The stages that `muster approve` has opened for the newest revision.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub approved: Vec<String>,
     /// The stages that `muster approve --skip-stage` lets it pass, although no member has proved it there.
@@ -163,7 +164,7 @@ impl RolloutSpec {
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RevisionRecord {
-    /// Counted from 1.
+    /// The revision's number, counted from 1.
     pub number: u32,
     /// A digest of its templates and Overrides, without replica counts.
     pub digest: String,
@@ -197,7 +198,7 @@ pub struct RolloutMember {
     /// Its part in the last revision's rollout. Absent while that has not reached it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub task: Option<Task>,
-    /// Since when it has been so.
+    /// When the member reached this state.
     pub since: Time,
     /// How often it has stopped being ready again.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -249,17 +250,17 @@ impl fmt::Display for Phase {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "camelCase", default)]
 pub struct RolloutSummary {
-    /// The revision that the host's templates make.
+    /// The newest revision, which matches the host's templates.
     pub revision: u32,
-    /// The revision of the members that it has not reached.
+    /// The revision that members run until the rollout reaches them.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub good_revision: Option<u32>,
-    /// How far it has come.
+    /// How far the rollout has come.
     pub phase: Phase,
-    /// The stage that it is in.
+    /// The stage that the rollout is in.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub stage: String,
-    /// What that stage ships to its members.
+    /// What the current stage changes in its members.
     #[serde(skip_serializing_if = "String::is_empty")]
     pub changes: String,
     /// What it is doing, or why it has stopped.

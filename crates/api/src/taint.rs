@@ -6,13 +6,14 @@ use serde::{Deserialize, Serialize};
 /// Keeps objects away from a member unless their Placement tolerates it.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Taint {
-    /// What a toleration must name.
+    /// The taint's key, which a toleration must name.
     #[schemars(length(min = 1, max = 317))]
     pub key: String,
-    /// What a toleration with the Equal operator must also give.
+    /// The taint's value, which a toleration with the Equal operator must also give.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub value: String,
-    /// NoSchedule keeps new objects away. NoExecute also moves off divided and count-picked workloads.
+    /// NoSchedule keeps new objects away. NoExecute also moves away the workloads whose replicas are divided, or whose
+    /// members were picked by `clusters.count`.
     pub effect: TaintEffect,
 }
 
@@ -38,7 +39,7 @@ pub struct Toleration {
     /// The taint's value, for Equal.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub value: String,
-    /// Absent means both effects.
+    /// The taint's effect. Absent means both effects.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub effect: Option<TaintEffect>,
 }

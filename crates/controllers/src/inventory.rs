@@ -102,7 +102,7 @@ async fn mirror(context: &Context, kinds: Vec<MirroredKind>, queue: Queue, worke
             if enrolled.as_ref() != Some(&members) {
                 present.retain(|member, _| members.binary_search(member).is_ok());
                 let kinds = kinds.iter().map(MirroredKind::id).collect();
-                queue.push(Change::Roster { members: members.clone(), kinds }).await;
+                queue.push(Change::Members { members: members.clone(), kinds }).await;
                 enrolled = Some(members);
             }
         }

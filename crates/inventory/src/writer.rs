@@ -44,7 +44,7 @@ pub enum FeedState {
 #[derive(Debug)]
 pub enum Change {
     /// These are all the members and kinds. The rows of any other go.
-    Roster {
+    Members {
         members: Vec<MemberName>,
         kinds: Vec<GroupKind>,
     },
@@ -147,7 +147,7 @@ impl<'a> Batch<'a> {
 
 fn apply(db: &mut Batch, change: Change) -> rusqlite::Result<()> {
     match change {
-        Change::Roster { members, kinds } => {
+        Change::Members { members, kinds } => {
             let kinds: Vec<_> = kinds.iter().map(|kind| [&*kind.group, &*kind.kind]).collect();
             let lists = [json!(members).to_string(), json!(kinds).to_string()];
             let wanted = "SELECT m.value, k.value ->> 0, k.value ->> 1 FROM json_each(?1) m, json_each(?2) k";

@@ -162,7 +162,8 @@ impl Launcher {
     fn spawn(&self, program: &str, mut command: Command) -> Result<Process, Error> {
         let name = format!("{}'s {program}", self.spec.name);
         // Inside a pod, the inherited KUBERNETES_* variables would lead the components to the cluster around it.
-        Process::spawn(&name, command.env_clear().current_dir(self.dir()), &self.file(&format!("{program}.log")))
+        command.env_clear().envs(components::go_settings()).current_dir(self.dir());
+        Process::spawn(&name, &mut command, &self.file(&format!("{program}.log")))
     }
 
     fn api_server(&self) -> Result<Process, Error> {

@@ -1,6 +1,6 @@
 //! The command lines of a cluster's processes. Each runs in the cluster's folder, and names its files relative to that.
 
-use std::{net::SocketAddr, process::Command};
+use std::{env, net::SocketAddr, process::Command};
 
 use crate::{Binaries, ClusterSpec, Error, Flavour};
 
@@ -25,6 +25,11 @@ const HUB_CONTROLLERS: &str = "namespace-controller,garbage-collector-controller
 
 /// Simulated nodes renew no leases, so the controller that would give them up for dead is off.
 const FULL_CONTROLLERS: &str = "*,-node-lifecycle-controller";
+
+/// The only variables that a process inherits. They tune Go's runtime, so that tests can trade memory for CPU time.
+pub(crate) fn go_settings() -> impl Iterator<Item = (&'static str, String)> {
+    ["GODEBUG", "GOGC", "GOMAXPROCS"].into_iter().filter_map(|name| Some((name, env::var(name).ok()?)))
+}
 
 /// `ordinal` is unique in the sandbox, and sets the cluster's keys and Service addresses apart from the others'.
 pub(crate) fn api_server(binaries: &Binaries, spec: &ClusterSpec, ordinal: usize, address: SocketAddr) -> Command {

@@ -34,7 +34,7 @@ impl Sandbox {
         let egress = EgressProxy::start(folder.path())?;
         let mut command = Command::new(&binaries.etcd);
         // etcd refuses to start if an ETCD_* variable names a flag that is also given.
-        command.env_clear().current_dir(folder.path()).args([
+        command.env_clear().envs(components::go_settings()).current_dir(folder.path()).args([
             "--data-dir=etcd",
             "--unsafe-no-fsync",
             // A lone member still waits out an election before it serves.

@@ -42,6 +42,7 @@ mod sandbox_command;
 mod schema;
 mod server_side_apply;
 mod tenants;
+mod tutorial;
 mod upgrade;
 mod waiting;
 mod workloads;

@@ -139,3 +139,28 @@ fn the_alerts_the_dashboard_and_the_docs_name_only_what_is_exposed() {
     assert_eq!(&families - &found(r"(?m)^\| `(muster_[a-z_]+?)(?:_total)?`", operations), BTreeSet::new());
     assert_eq!(found(r"- alert: ([A-Za-z]+)", alerts), found(r"(?m)^\| `(Muster[A-Za-z]+)`", troubleshooting));
 }
+
+#[test]
+fn a_debug_log_says_what_triggered_each_reconcile_and_what_it_decided() {
+    let fleet = Fleet::builder().members(1).flag("--log-level=debug").flag("--log-format=json").start();
+    let [hub, a] = fleet.clusters();
+    hub.apply(&crate::manifests::config_map("settings", "slow"));
+    hub.apply(
+        "{apiVersion: muster.dev/v1alpha1, kind: Placement, metadata: {name: all}, spec: {resources: [{kind: '*'}]}}",
+    );
+    a.wait_present("ConfigMap", "settings");
+    fleet.settle();
+    hub.apply(&crate::manifests::config_map("settings", "fast"));
+    let spans = || {
+        let entries = fleet.muster.logs();
+        let entries = entries.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        entries.filter(|entry| entry["message"] == "reconciled").map(|entry| entry["span"].clone()).collect::<Vec<_>>()
+    };
+    for (controller, trigger, decision) in [("sync", "TemplateEdited", "to update"), ("status", "Planned", "Written")] {
+        let has = |span: &Value, field: &str, words: &str| span[field].as_str().is_some_and(|it| it.contains(words));
+        eventually(spans, |spans| {
+            let own = spans.iter().filter(|it| it["controller"] == controller && has(it, "key", "/settings"));
+            own.into_iter().any(|span| span["trigger"] == trigger && has(span, "decision", decision))
+        });
+    }
+}

@@ -12,14 +12,14 @@ use muster_sandbox::{Folder, Process};
 use nix::sys::signal::Signal;
 
 /// A place for a sandbox, which is taken down when the test ends, however it does.
-struct Place {
-    dir: PathBuf,
+pub struct Place {
+    pub dir: PathBuf,
     cleaner: Child,
     parent: Folder,
 }
 
 impl Place {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let parent = Folder::temporary().unwrap();
         let dir = parent.path().join("sandbox");
         let mut cleaner = Command::new("sh");

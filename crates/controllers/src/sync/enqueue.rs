@@ -5,13 +5,22 @@ use std::cell::OnceCell;
 use muster_api::{CopyState, GroupKind, ObjectKey, Propagation, PropagationSpec};
 use muster_apply::Write;
 use muster_index::Interner;
-use muster_plan::{history::{NextWrite, WriteHistory, attempt}, input::ExistingObject, order::{PREREQUISITE_TIMEOUT, foundations, prerequisites, required_role}, output::{Action, Step}, tenants::{Access, RBAC}};
+use muster_plan::{
+    history::{NextWrite, WriteHistory, attempt},
+    input::ExistingObject,
+    order::{PREREQUISITE_TIMEOUT, foundations, prerequisites, required_role},
+    output::{Action, Step},
+    tenants::{Access, RBAC},
+};
 use muster_runtime::lane::{Slot, Ticket};
 
-use super::{in_flight::InFlightWrite, pass::Pass, state::SyncShared, trigger::{RETRY_SOON, Trigger}};
+use super::{
+    in_flight::InFlightWrite,
+    pass::Pass,
+    state::SyncShared,
+    trigger::{RETRY_SOON, Trigger},
+};
 use crate::reports::object::CopyReport;
-
-
 
 /// A write, from when it is queued until it ends or is withdrawn.
 pub struct Job {

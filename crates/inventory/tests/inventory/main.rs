@@ -26,8 +26,8 @@ fn feed(member: &str) -> Arc<Feed> {
     Arc::new(Feed { member: member.into(), kind: pods() })
 }
 
-fn roster(members: &[&str]) -> Change {
-    Change::Roster { members: members.iter().map(|&name| name.into()).collect(), kinds: vec![pods()] }
+fn members(members: &[&str]) -> Change {
+    Change::Members { members: members.iter().map(|&name| name.into()).collect(), kinds: vec![pods()] }
 }
 
 fn begin(member: &str) -> Change {
@@ -62,7 +62,7 @@ impl Mirror {
             pod("b", "blog/web", "web:2", json!({"app": "web"})),
         ];
         let synced = ["a", "b"].map(|member| Change::State(feed(member), FeedState::Synced));
-        writer.apply([roster(&["a", "b"]), begin("a"), begin("b")].into_iter().chain(objects).chain(synced)).unwrap();
+        writer.apply([members(&["a", "b"]), begin("a"), begin("b")].into_iter().chain(objects).chain(synced)).unwrap();
         Self { writer, path, folder }
     }
 
@@ -138,7 +138,7 @@ fn an_object_that_changes_or_goes_leaves_nothing_behind() {
     let mut mirror = Mirror::new();
     let delete = Change::Delete { feed: feed("a"), namespace: "shop".into(), name: "db".into() };
     let late = pod("b", "blog/late", "web:2", json!({}));
-    mirror.writer.apply([pod("a", "shop/web", "web:3", json!({"v": "3"})), delete, roster(&["a"]), late]).unwrap();
+    mirror.writer.apply([pod("a", "shop/web", "web:3", json!({"v": "3"})), delete, members(&["a"]), late]).unwrap();
     let left = "SELECT image, key, (SELECT count(*) FROM manifest) FROM container, labels";
     assert_eq!(mirror.query(left).unwrap(), json!([["web:3", "v", 1]]));
     mirror.writer.apply([Change::State(feed("a"), FeedState::NotServed)]).unwrap();

@@ -1567,7 +1567,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: bcd6e39d8c7ed457870efadae185031b
+    muster.dev/digest: e3f6caf61f3a2982fc41ac8b75cf63b8
     muster.dev/version: "0.1.0"
   name: memberclusters.muster.dev
 spec:
@@ -1697,29 +1697,31 @@ spec:
                 type: object
               suspend:
                 description: >-
-                  While true, nothing is written to the member. It keeps its replicas and is not
-                  failed over.
+                  While true, muster writes nothing to the member. The member keeps its replicas,
+                  and muster does not fail it over.
                 type: boolean
               taints:
-                description: Keep objects away unless their Placement tolerates it.
+                description: >-
+                  Each taint keeps objects out of this member, unless their Placement lists it in
+                  `clusters.tolerations`.
                 items:
                   description: Keeps objects away from a member unless their Placement tolerates it.
                   properties:
                     effect:
                       description: >-
-                        NoSchedule keeps new objects away. NoExecute also moves off divided and
-                        count-picked workloads.
+                        NoSchedule keeps new objects away. NoExecute also moves away the workloads
+                        whose replicas are divided, or whose members were picked by `clusters.count`.
                       enum:
                       - NoSchedule
                       - NoExecute
                       type: string
                     key:
-                      description: What a toleration must name.
+                      description: The taint's key, which a toleration must name.
                       maxLength: 317
                       minLength: 1
                       type: string
                     value:
-                      description: What a toleration with the Equal operator must also give.
+                      description: The taint's value, which a toleration with the Equal operator must also give.
                       type: string
                   required:
                   - effect
@@ -1749,21 +1751,21 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that this was worked out from.
+                      description: The object's `metadata.generation` when muster worked this condition out.
                       format: int64
                       type: integer
                     reason:
                       description: The cause, in one word.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's name, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -1828,7 +1830,9 @@ spec:
                     minimum: 0.0
                     type: integer
                   objects:
-                    description: The latest 200 of them. The others count for as long as all of these do.
+                    description: >-
+                      The latest 200 removals. Earlier ones count toward the limit for as long as all
+                      of these do.
                     items:
                       properties:
                         group:
@@ -1841,10 +1845,10 @@ spec:
                           description: Its name.
                           type: string
                         namespace:
-                          description: Absent for a cluster-scoped object.
+                          description: The object's namespace. Absent for a cluster-scoped object.
                           type: string
                         until:
-                          description: When it stops counting.
+                          description: When this removal stops counting toward the removal limit.
                           format: date-time
                           type: string
                       required:
@@ -1890,7 +1894,7 @@ spec:
                               description: The object's name.
                               type: string
                             namespace:
-                              description: Absent for a cluster-scoped object.
+                              description: The object's namespace. Absent for a cluster-scoped object.
                               type: string
                           required:
                           - apiVersion
@@ -1928,7 +1932,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: cfc192ef554d66b64e5e42d10a3da365
+    muster.dev/digest: 68dc9dac226942830d4f8080c378326c
     muster.dev/version: "0.1.0"
   name: placements.muster.dev
 spec:
@@ -1972,7 +1976,9 @@ spec:
                 description: The members that get copies. Absent means every member.
                 properties:
                   count:
-                    description: Pick this many of the members that fit, and keep them while they fit.
+                    description: >-
+                      muster picks this many of the matching members, and keeps each for as long as
+                      it matches. Absent means all of them.
                     maximum: 100000.0
                     minimum: 1.0
                     type: integer
@@ -2026,14 +2032,17 @@ spec:
                         type: object
                     type: object
                   spreadBy:
-                    description: A label key. The picks cover as many of its values as they can.
+                    description: >-
+                      A label key, such as region. The members that `count` picks cover as many of
+                      its values as they can.
                     maxLength: 317
                     minLength: 1
                     type: string
                   standby:
                     description: >-
-                      Members that get workloads at zero replicas and all else in full. They run the
-                      replicas only while every other member has failed over.
+                      Members that are kept in reserve. They get each workload at zero replicas, and
+                      every other object unchanged. They run the replicas only while every other member
+                      has failed over.
                     properties:
                       names:
                         description: Only these members. An empty list means none.
@@ -2094,7 +2103,7 @@ spec:
                       description: Lets a Placement use members that carry a matching taint.
                       properties:
                         effect:
-                          description: Absent means both effects.
+                          description: The taint's effect. Absent means both effects.
                           enum:
                           - NoSchedule
                           - NoExecute
@@ -2129,8 +2138,8 @@ spec:
                 type: string
               dependencies:
                 description: >-
-                  Whether the ConfigMaps, Secrets, service accounts and claims that an object
-                  refers to follow it. Absent means true.
+                  Whether muster also copies the ConfigMaps, Secrets, ServiceAccounts and
+                  PersistentVolumeClaims that a placed object refers to. Absent means true.
                 type: boolean
               drift:
                 description: "What to do when a copy is changed in a member: Repair (the default) or Report."
@@ -2235,16 +2244,17 @@ spec:
                 type: string
               priority:
                 description: >-
-                  Where several select one object, the highest priority wins, then a Placement
-                  over a ClusterPlacement, then the first name.
+                  Decides which Placement governs an object that several select. The highest
+                  priority wins. In a tie, a Placement beats a ClusterPlacement, and then the name that
+                  sorts first wins.
                 format: int32
                 maximum: 2147483647.0
                 minimum: -2147483648.0
                 type: integer
               release:
                 description: >-
-                  Hand the copies over, running and unchanged, and place nothing. `muster release
-                  --placement` sets it.
+                  If true, muster stops managing the copies, leaves them running, and places
+                  nothing new. `muster release --placement` sets it.
                 type: boolean
               replicas:
                 description: >-
@@ -2265,17 +2275,19 @@ spec:
                       description: One member's claim on the replicas.
                       properties:
                         max:
-                          description: The most that it gets.
+                          description: The most replicas that the member gets.
                           maximum: 2147483647.0
                           minimum: 0.0
                           type: integer
                         min:
-                          description: Replicas that it gets before any are shared out.
+                          description: The replicas that the member gets before the rest are divided by weight.
                           maximum: 2147483647.0
                           minimum: 0.0
                           type: integer
                         weight:
-                          description: Its weight against the others. The default is 1.
+                          description: >-
+                            The member's weight. One with weight 2 gets twice the replicas of one with
+                            weight 1. The default is 1.
                           maximum: 1000000.0
                           minimum: 0.0
                           type: integer
@@ -2289,7 +2301,9 @@ spec:
                     maxProperties: 2000
                     type: object
                   rebalance:
-                    description: Move running replicas back toward the weights, and back home after a failover.
+                    description: >-
+                      If true, muster moves running replicas to match the weights, and moves them
+                      back to a member that returns after a failover.
                     type: boolean
                   unschedulableAfter:
                     description: >-
@@ -2389,14 +2403,16 @@ spec:
                     - Rollback
                     type: string
                   stages:
-                    description: A member is in the first stage that matches it. The rest form a last stage.
+                    description: >-
+                      The stages, in order. A member belongs to the first stage that matches it.
+                      Members that match none form a last stage.
                     items:
                       properties:
                         approval:
-                          description: Wait for `muster approve` before it starts, for each revision anew.
+                          description: If true, each revision waits for `muster approve` before it starts this stage.
                           type: boolean
                         clusters:
-                          description: Its members. Absent means all that no earlier stage has.
+                          description: The stage's members. Absent means every member that is in no earlier stage.
                           properties:
                             names:
                               description: Only these members. An empty list means none.
@@ -2449,18 +2465,18 @@ spec:
                               type: object
                           type: object
                         maxParallel:
-                          description: How many of them change at once. Absent means 1.
+                          description: How many of the stage's members change at once. Absent means 1.
                           maximum: 100000.0
                           minimum: 1.0
                           type: integer
                         name:
-                          description: What status and `muster approve` call it.
+                          description: The stage's name, as the status and `muster approve` show it.
                           maxLength: 63
                           minLength: 1
                           pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                           type: string
                         soak:
-                          description: How long they must then stay ready before the next stage starts.
+                          description: How long the stage's members must stay ready before the next stage starts.
                           maxLength: 32
                           pattern: ^([0-9]{1,6}(h|m|s|ms))+$
                           type: string
@@ -2504,21 +2520,21 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that this was worked out from.
+                      description: The object's `metadata.generation` when muster worked this condition out.
                       format: int64
                       type: integer
                     reason:
                       description: The cause, in one word.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's name, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -2554,7 +2570,7 @@ spec:
                           description: The object's name.
                           type: string
                         namespace:
-                          description: Absent for a cluster-scoped object.
+                          description: The object's namespace. Absent for a cluster-scoped object.
                           type: string
                       required:
                       - apiVersion
@@ -2592,7 +2608,7 @@ spec:
                 format: int64
                 type: integer
               outranked:
-                description: Objects that it selects, but another governs.
+                description: How many objects it selects that another Placement governs.
                 minimum: 0.0
                 type: integer
               readyCopies:
@@ -2603,17 +2619,17 @@ spec:
                 description: How far the last change has come, if there is a rollout.
                 properties:
                   changes:
-                    description: What that stage ships to its members.
+                    description: What the current stage changes in its members.
                     type: string
                   goodRevision:
-                    description: The revision of the members that it has not reached.
+                    description: The revision that members run until the rollout reaches them.
                     minimum: 0.0
                     type: integer
                   message:
                     description: What it is doing, or why it has stopped.
                     type: string
                   phase:
-                    description: How far it has come.
+                    description: How far the rollout has come.
                     enum:
                     - Progressing
                     - AwaitingApproval
@@ -2625,11 +2641,11 @@ spec:
                     - RolledBack
                     type: string
                   revision:
-                    description: The revision that the host's templates make.
+                    description: The newest revision, which matches the host's templates.
                     minimum: 0.0
                     type: integer
                   stage:
-                    description: The stage that it is in.
+                    description: The stage that the rollout is in.
                     type: string
                 type: object
             type: object
@@ -2646,7 +2662,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 7ab67bd0c2cee2c83dad8515d642d618
+    muster.dev/digest: 36a566ef33906a9526019818d72d34a7
     muster.dev/version: "0.1.0"
   name: clusterplacements.muster.dev
 spec:
@@ -2690,7 +2706,9 @@ spec:
                 description: The members that get copies. Absent means every member.
                 properties:
                   count:
-                    description: Pick this many of the members that fit, and keep them while they fit.
+                    description: >-
+                      muster picks this many of the matching members, and keeps each for as long as
+                      it matches. Absent means all of them.
                     maximum: 100000.0
                     minimum: 1.0
                     type: integer
@@ -2744,14 +2762,17 @@ spec:
                         type: object
                     type: object
                   spreadBy:
-                    description: A label key. The picks cover as many of its values as they can.
+                    description: >-
+                      A label key, such as region. The members that `count` picks cover as many of
+                      its values as they can.
                     maxLength: 317
                     minLength: 1
                     type: string
                   standby:
                     description: >-
-                      Members that get workloads at zero replicas and all else in full. They run the
-                      replicas only while every other member has failed over.
+                      Members that are kept in reserve. They get each workload at zero replicas, and
+                      every other object unchanged. They run the replicas only while every other member
+                      has failed over.
                     properties:
                       names:
                         description: Only these members. An empty list means none.
@@ -2812,7 +2833,7 @@ spec:
                       description: Lets a Placement use members that carry a matching taint.
                       properties:
                         effect:
-                          description: Absent means both effects.
+                          description: The taint's effect. Absent means both effects.
                           enum:
                           - NoSchedule
                           - NoExecute
@@ -2847,8 +2868,8 @@ spec:
                 type: string
               dependencies:
                 description: >-
-                  Whether the ConfigMaps, Secrets, service accounts and claims that an object
-                  refers to follow it. Absent means true.
+                  Whether muster also copies the ConfigMaps, Secrets, ServiceAccounts and
+                  PersistentVolumeClaims that a placed object refers to. Absent means true.
                 type: boolean
               drift:
                 description: "What to do when a copy is changed in a member: Repair (the default) or Report."
@@ -2858,8 +2879,8 @@ spec:
                 type: string
               enforced:
                 description: >-
-                  Beat every Placement, whatever its priority, and keep namespaced Overrides off
-                  these objects.
+                  If true, this ClusterPlacement wins over every Placement, whatever its
+                  priority, and namespaced Overrides do not apply to its objects.
                 type: boolean
               exclude:
                 description: Objects to leave out, although `resources` matches them.
@@ -3006,16 +3027,17 @@ spec:
                 type: string
               priority:
                 description: >-
-                  Where several select one object, the highest priority wins, then a Placement
-                  over a ClusterPlacement, then the first name.
+                  Decides which Placement governs an object that several select. The highest
+                  priority wins. In a tie, a Placement beats a ClusterPlacement, and then the name that
+                  sorts first wins.
                 format: int32
                 maximum: 2147483647.0
                 minimum: -2147483648.0
                 type: integer
               release:
                 description: >-
-                  Hand the copies over, running and unchanged, and place nothing. `muster release
-                  --placement` sets it.
+                  If true, muster stops managing the copies, leaves them running, and places
+                  nothing new. `muster release --placement` sets it.
                 type: boolean
               replicas:
                 description: >-
@@ -3036,17 +3058,19 @@ spec:
                       description: One member's claim on the replicas.
                       properties:
                         max:
-                          description: The most that it gets.
+                          description: The most replicas that the member gets.
                           maximum: 2147483647.0
                           minimum: 0.0
                           type: integer
                         min:
-                          description: Replicas that it gets before any are shared out.
+                          description: The replicas that the member gets before the rest are divided by weight.
                           maximum: 2147483647.0
                           minimum: 0.0
                           type: integer
                         weight:
-                          description: Its weight against the others. The default is 1.
+                          description: >-
+                            The member's weight. One with weight 2 gets twice the replicas of one with
+                            weight 1. The default is 1.
                           maximum: 1000000.0
                           minimum: 0.0
                           type: integer
@@ -3060,7 +3084,9 @@ spec:
                     maxProperties: 2000
                     type: object
                   rebalance:
-                    description: Move running replicas back toward the weights, and back home after a failover.
+                    description: >-
+                      If true, muster moves running replicas to match the weights, and moves them
+                      back to a member that returns after a failover.
                     type: boolean
                   unschedulableAfter:
                     description: >-
@@ -3208,14 +3234,16 @@ spec:
                     - Rollback
                     type: string
                   stages:
-                    description: A member is in the first stage that matches it. The rest form a last stage.
+                    description: >-
+                      The stages, in order. A member belongs to the first stage that matches it.
+                      Members that match none form a last stage.
                     items:
                       properties:
                         approval:
-                          description: Wait for `muster approve` before it starts, for each revision anew.
+                          description: If true, each revision waits for `muster approve` before it starts this stage.
                           type: boolean
                         clusters:
-                          description: Its members. Absent means all that no earlier stage has.
+                          description: The stage's members. Absent means every member that is in no earlier stage.
                           properties:
                             names:
                               description: Only these members. An empty list means none.
@@ -3268,18 +3296,18 @@ spec:
                               type: object
                           type: object
                         maxParallel:
-                          description: How many of them change at once. Absent means 1.
+                          description: How many of the stage's members change at once. Absent means 1.
                           maximum: 100000.0
                           minimum: 1.0
                           type: integer
                         name:
-                          description: What status and `muster approve` call it.
+                          description: The stage's name, as the status and `muster approve` show it.
                           maxLength: 63
                           minLength: 1
                           pattern: ^[A-Za-z0-9][-A-Za-z0-9_.]*$
                           type: string
                         soak:
-                          description: How long they must then stay ready before the next stage starts.
+                          description: How long the stage's members must stay ready before the next stage starts.
                           maxLength: 32
                           pattern: ^([0-9]{1,6}(h|m|s|ms))+$
                           type: string
@@ -3323,21 +3351,21 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that this was worked out from.
+                      description: The object's `metadata.generation` when muster worked this condition out.
                       format: int64
                       type: integer
                     reason:
                       description: The cause, in one word.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's name, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -3373,7 +3401,7 @@ spec:
                           description: The object's name.
                           type: string
                         namespace:
-                          description: Absent for a cluster-scoped object.
+                          description: The object's namespace. Absent for a cluster-scoped object.
                           type: string
                       required:
                       - apiVersion
@@ -3411,7 +3439,7 @@ spec:
                 format: int64
                 type: integer
               outranked:
-                description: Objects that it selects, but another governs.
+                description: How many objects it selects that another Placement governs.
                 minimum: 0.0
                 type: integer
               readyCopies:
@@ -3422,17 +3450,17 @@ spec:
                 description: How far the last change has come, if there is a rollout.
                 properties:
                   changes:
-                    description: What that stage ships to its members.
+                    description: What the current stage changes in its members.
                     type: string
                   goodRevision:
-                    description: The revision of the members that it has not reached.
+                    description: The revision that members run until the rollout reaches them.
                     minimum: 0.0
                     type: integer
                   message:
                     description: What it is doing, or why it has stopped.
                     type: string
                   phase:
-                    description: How far it has come.
+                    description: How far the rollout has come.
                     enum:
                     - Progressing
                     - AwaitingApproval
@@ -3444,11 +3472,11 @@ spec:
                     - RolledBack
                     type: string
                   revision:
-                    description: The revision that the host's templates make.
+                    description: The newest revision, which matches the host's templates.
                     minimum: 0.0
                     type: integer
                   stage:
-                    description: The stage that it is in.
+                    description: The stage that the rollout is in.
                     type: string
                 type: object
             type: object
@@ -3465,7 +3493,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 27694b4a47de01127e42fe3f27bded55
+    muster.dev/digest: 3ad9d95867d83abbf2144fdc127b6a22
     muster.dev/version: "0.1.0"
   name: propagations.muster.dev
 spec:
@@ -3521,18 +3549,20 @@ spec:
                   properties:
                     carried:
                       description: >-
-                        The size that it runs in place of its share, because it took over from an
-                        autoscaled copy.
+                        The replicas that the member runs instead of its share, because it took over
+                        from a copy that an autoscaler had sized.
                       minimum: 0.0
                       type: integer
                     displaced:
-                      description: Why its work went elsewhere.
+                      description: Why the member's replicas were moved to other members.
                       enum:
                       - Failover
                       - Drain
                       type: string
                     homeReplicas:
-                      description: Its share before a drain or a deselection, to go back to if that is undone.
+                      description: >-
+                        The member's replicas before it was drained or deselected. It gets them back if
+                        that is undone.
                       minimum: 0.0
                       type: integer
                     id:
@@ -3540,8 +3570,8 @@ spec:
                       type: string
                     kept:
                       description: >-
-                        True if a Placement selected the copy before it became a mere dependency. It
-                        stays, referred to or not.
+                        True if a Placement once selected this object, which is now placed only as a
+                        dependency. The copy stays even when nothing refers to it.
                       type: boolean
                     leaving:
                       description: Present while its copy is on the way out.
@@ -3550,7 +3580,7 @@ spec:
                           description: True once `muster approve --removals` has let it go.
                           type: boolean
                         cause:
-                          description: Why.
+                          description: Why the copy is being removed.
                           enum:
                           - TemplateDeleted
                           - Deselected
@@ -3563,7 +3593,7 @@ spec:
                           type: string
                         copy:
                           description: >-
-                            The UID of the stray that is meant, where the copy was not written under this
+                            The UID of the copy to remove, if it is a stray that was not written under this
                             Propagation.
                           type: string
                         held:
@@ -3571,8 +3601,8 @@ spec:
                           type: boolean
                         heldAsMajority:
                           description: >-
-                            True if that was a deselection of most of the member's copies, and not the
-                            removal limit.
+                            True if the removal is held because most of the member's copies were
+                            deselected, and not because of the removal limit.
                           type: boolean
                         holds:
                           description: >-
@@ -3580,7 +3610,7 @@ spec:
                             kept instead.
                           type: string
                         since:
-                          description: Since when. The removal delay counts from here.
+                          description: When the copy began to leave. The removal delay counts from here.
                           format: date-time
                           type: string
                       required:
@@ -3596,8 +3626,8 @@ spec:
                           type: integer
                         room:
                           description: >-
-                            The room for them that nodes and quotas seemed to have then. The limit lifts
-                            when there is more.
+                            How many replicas the member's nodes and quotas seemed to have room for at that
+                            time. The limit lifts when there is more room.
                           minimum: 0.0
                           type: integer
                       required:
@@ -3618,11 +3648,11 @@ spec:
                       type: integer
                     orphan:
                       description: >-
-                        True if something there that refers to the copy is handed over rather than
-                        deleted. The copy then is too.
+                        True if an object in the member that refers to this copy is orphaned rather
+                        than deleted. muster then orphans this copy too.
                       type: boolean
                     outcome:
-                      description: How that run ended.
+                      description: How the Job that `run` names ended in this member.
                       properties:
                         at:
                           description: When muster saw it end.
@@ -3641,7 +3671,7 @@ spec:
                       - succeeded
                       type: object
                     replicas:
-                      description: Its share. Absent means the template's count.
+                      description: The replicas that this member gets. Absent means the template's count.
                       minimum: 0.0
                       type: integer
                     restored:
@@ -3663,8 +3693,8 @@ spec:
                 type: array
               definition:
                 description: >-
-                  The UID of the CRD that defined the template's kind, or its source's. What went
-                  with its CRD was not deleted.
+                  The UID of the CRD that defined the kind of the template, or of its Bundle. If
+                  the template vanishes along with that CRD, muster keeps the copies.
                 type: string
               dependencies:
                 description: What its copies refer to in their namespace.
@@ -3678,8 +3708,8 @@ spec:
                       type: array
                     former:
                       description: >-
-                        True if only an earlier content refers to it, from which the copies are still
-                        rolling.
+                        True if only an earlier version of the template refers to it, and the copies
+                        are still being updated from that version.
                       type: boolean
                     kind:
                       description: ConfigMap, Secret, ServiceAccount or PersistentVolumeClaim.
@@ -3707,33 +3737,35 @@ spec:
                 type: object
               host:
                 description: >-
-                  The id of the host that placed it under the default federation. A restored host
-                  answers for that one's copies.
+                  The id of the host that placed the template, under the default federation. A
+                  host that is restored from a backup treats that host's copies as its own.
                 type: string
               implied:
                 description: True if it is placed only because other objects refer to it.
                 type: boolean
               onDelete:
-                description: That Placement's onDelete, kept in case it is deleted first.
+                description: >-
+                  The `onDelete` of the Placement in `placement`, kept in case that Placement is
+                  deleted before the copies are.
                 enum:
                 - Delete
                 - Orphan
                 type: string
               onDeleteInherited:
                 description: >-
-                  True if that is the Orphan of an earlier Placement, which holds until a later
-                  one says otherwise.
+                  True if `onDelete` is an Orphan that an earlier Placement set. It holds until a
+                  later Placement sets `onDelete` itself.
                 type: boolean
               orphanRefused:
-                description: >-
-                  True if that Placement's Orphan does not count, since its author may not write
-                  this kind.
+                description: "True if muster ignores the Placement's `onDelete: Orphan`, because the Placement's author may not write this kind."
                 type: boolean
               placement:
                 description: The Placement or ClusterPlacement that last governed the template.
                 properties:
                   definition:
-                    description: The UID of its CRD. A Placement that went with its CRD was not deleted.
+                    description: >-
+                      The UID of the Placement's CRD. If the Placement vanishes along with that CRD,
+                      muster does not treat it as deleted.
                     type: string
                   name:
                     description: Its name.
@@ -3782,7 +3814,7 @@ spec:
                     description: The object's name.
                     type: string
                   namespace:
-                    description: Absent for a cluster-scoped object.
+                    description: The object's namespace. Absent for a cluster-scoped object.
                     type: string
                 required:
                 - apiVersion
@@ -3810,7 +3842,7 @@ spec:
                     description: The object's name.
                     type: string
                   namespace:
-                    description: Absent for a cluster-scoped object.
+                    description: The object's namespace. Absent for a cluster-scoped object.
                     type: string
                 required:
                 - apiVersion
@@ -3882,21 +3914,21 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that this was worked out from.
+                      description: The object's `metadata.generation` when muster worked this condition out.
                       format: int64
                       type: integer
                     reason:
                       description: The cause, in one word.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's name, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -3906,7 +3938,7 @@ spec:
                   type: object
                 type: array
               inputsDigest:
-                description: "A digest of what else it describes: the Placement's rules, the members that matter to it, and their Overrides."
+                description: "A digest of the other inputs that this status describes: the Placement's rules, the members that matter to it, and their Overrides."
                 type: string
               templateDigest:
                 description: A digest of the template's content that this status describes.
@@ -3929,7 +3961,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 140d25fe6506284a6556cd8e3fedc45c
+    muster.dev/digest: 84d7384fbdd7cff5b7ee77ab22773f44
     muster.dev/version: "0.1.0"
   name: overrides.muster.dev
 spec:
@@ -4226,7 +4258,7 @@ spec:
                             pattern: ^/
                             type: string
                           op:
-                            description: What to do.
+                            description: The operation.
                             enum:
                             - add
                             - remove
@@ -4285,21 +4317,21 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that this was worked out from.
+                      description: The object's `metadata.generation` when muster worked this condition out.
                       format: int64
                       type: integer
                     reason:
                       description: The cause, in one word.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's name, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -4335,7 +4367,7 @@ spec:
                           description: The object's name.
                           type: string
                         namespace:
-                          description: Absent for a cluster-scoped object.
+                          description: The object's namespace. Absent for a cluster-scoped object.
                           type: string
                       required:
                       - apiVersion
@@ -4370,7 +4402,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 60fddf2defcb5424bcbe411a6d76c56c
+    muster.dev/digest: 164c0a94403f09bc44a41550a76944d5
     muster.dev/version: "0.1.0"
   name: clusteroverrides.muster.dev
 spec:
@@ -4763,7 +4795,7 @@ spec:
                             pattern: ^/
                             type: string
                           op:
-                            description: What to do.
+                            description: The operation.
                             enum:
                             - add
                             - remove
@@ -4822,21 +4854,21 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that this was worked out from.
+                      description: The object's `metadata.generation` when muster worked this condition out.
                       format: int64
                       type: integer
                     reason:
                       description: The cause, in one word.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's name, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -4872,7 +4904,7 @@ spec:
                           description: The object's name.
                           type: string
                         namespace:
-                          description: Absent for a cluster-scoped object.
+                          description: The object's namespace. Absent for a cluster-scoped object.
                           type: string
                       required:
                       - apiVersion
@@ -4907,7 +4939,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 4b776df258540851982158b22c604dbe
+    muster.dev/digest: d571b113a27ee85da994acd98cf615da
     muster.dev/version: "0.1.0"
   name: bundles.muster.dev
 spec:
@@ -4945,8 +4977,8 @@ spec:
             properties:
               manifests:
                 description: >-
-                  Whole objects of namespaced kinds. Each names the Bundle's namespace, or none.
-                  Dropping one removes its copies.
+                  Whole objects of namespaced kinds. Each gives the Bundle's namespace, or none.
+                  When you take an object out of this list, muster removes its copies.
                 items:
                   type: object
                   x-kubernetes-embedded-resource: true
@@ -4971,21 +5003,21 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that this was worked out from.
+                      description: The object's `metadata.generation` when muster worked this condition out.
                       format: int64
                       type: integer
                     reason:
                       description: The cause, in one word.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's name, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -5006,7 +5038,7 @@ spec:
                       description: The cause.
                       type: string
                     resource:
-                      description: What it says that it is.
+                      description: The refused object, as its manifest names it.
                       properties:
                         apiVersion:
                           description: The object's group and version.
@@ -5018,7 +5050,7 @@ spec:
                           description: The object's name.
                           type: string
                         namespace:
-                          description: Absent for a cluster-scoped object.
+                          description: The object's namespace. Absent for a cluster-scoped object.
                           type: string
                       required:
                       - apiVersion
@@ -5057,7 +5089,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 40be6b5c724d054a747a8441ee9b4ce9
+    muster.dev/digest: 08611d8dcfbb476416b806b87bd72025
     muster.dev/version: "0.1.0"
   name: clusterbundles.muster.dev
 spec:
@@ -5095,8 +5127,8 @@ spec:
             properties:
               manifests:
                 description: >-
-                  Whole objects. Each of a namespaced kind names its namespace. Dropping one
-                  removes its copies.
+                  Whole objects. One of a namespaced kind must give its namespace. When you take
+                  an object out of this list, muster removes its copies.
                 items:
                   type: object
                   x-kubernetes-embedded-resource: true
@@ -5121,21 +5153,21 @@ spec:
                       description: The cause, for people.
                       type: string
                     observedGeneration:
-                      description: The generation that this was worked out from.
+                      description: The object's `metadata.generation` when muster worked this condition out.
                       format: int64
                       type: integer
                     reason:
                       description: The cause, in one word.
                       type: string
                     status:
-                      description: Whether it holds.
+                      description: Whether the condition holds.
                       enum:
                       - "True"
                       - "False"
                       - Unknown
                       type: string
                     type:
-                      description: Which aspect.
+                      description: The condition's name, such as Ready.
                       type: string
                   required:
                   - lastTransitionTime
@@ -5156,7 +5188,7 @@ spec:
                       description: The cause.
                       type: string
                     resource:
-                      description: What it says that it is.
+                      description: The refused object, as its manifest names it.
                       properties:
                         apiVersion:
                           description: The object's group and version.
@@ -5168,7 +5200,7 @@ spec:
                           description: The object's name.
                           type: string
                         namespace:
-                          description: Absent for a cluster-scoped object.
+                          description: The object's namespace. Absent for a cluster-scoped object.
                           type: string
                       required:
                       - apiVersion
@@ -5207,7 +5239,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: dedb93c279e45db63978482d886d2eb2
+    muster.dev/digest: 02e7dac80772de78fada6df51a3c9c80
     muster.dev/version: "0.1.0"
   name: placementrollouts.muster.dev
 spec:
@@ -5252,12 +5284,12 @@ spec:
               writes it.
             properties:
               approved:
-                description: The stages that `muster approve` has opened for it.
+                description: The stages that `muster approve` has opened for the newest revision.
                 items:
                   type: string
                 type: array
               changes:
-                description: "What that stage ships: how the last revision differs from what the stage's members ran."
+                description: "What the current stage changes: how the newest revision differs from what the stage's members ran."
                 type: string
               good:
                 description: The revision of every member that `members` does not list.
@@ -5270,7 +5302,7 @@ spec:
                 description: "After `muster rollout undo --secrets keep`: the revision whose Secrets each member has in place of the good one's. `*` stands for every other member. The next revision that succeeds ends this."
                 type: object
               members:
-                description: The members that a rollout has reached since.
+                description: The members that a rollout has reached since the `good` revision.
                 items:
                   properties:
                     name:
@@ -5290,7 +5322,7 @@ spec:
                       minimum: 0.0
                       type: integer
                     since:
-                      description: Since when it has been so.
+                      description: When the member reached this state.
                       format: date-time
                       type: string
                     task:
@@ -5306,10 +5338,10 @@ spec:
                   type: object
                 type: array
               message:
-                description: The same, for people.
+                description: What the rollout is doing, or why it has stopped.
                 type: string
               passed:
-                description: The stages that it has passed.
+                description: The stages that the newest revision has passed.
                 items:
                   type: string
                 type: array
@@ -5332,7 +5364,9 @@ spec:
                 description: The Placement or ClusterPlacement.
                 properties:
                   definition:
-                    description: The UID of its CRD. A Placement that went with its CRD was not deleted.
+                    description: >-
+                      The UID of the Placement's CRD. If the Placement vanishes along with that CRD,
+                      muster does not treat it as deleted.
                     type: string
                   name:
                     description: Its name.
@@ -5358,7 +5392,7 @@ spec:
                       description: A digest of its templates and Overrides, without replica counts.
                       type: string
                     number:
-                      description: Counted from 1.
+                      description: The revision's number, counted from 1.
                       minimum: 0.0
                       type: integer
                     outcome:
@@ -5392,14 +5426,14 @@ spec:
                   type: string
                 type: array
               soakSince:
-                description: When that stage's soak started.
+                description: When the current stage's soak started.
                 format: date-time
                 type: string
               stage:
-                description: The stage that it is in.
+                description: The stage that the rollout is in.
                 type: string
               stageSince:
-                description: When that stage started.
+                description: When the current stage started.
                 format: date-time
                 type: string
             required:

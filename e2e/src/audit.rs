@@ -1,13 +1,20 @@
 //! Writes as the API server itself recorded them.
 
 use std::{
+    collections::HashSet,
     fmt,
     fs::File,
     io::{self, Read, Seek, SeekFrom},
     path::PathBuf,
+    thread,
+    time::{Duration, Instant},
 };
 
 use serde_json::Value;
+
+/// A write that was sent to a stopped server, or that it refused to authenticate, is never logged.
+const LOG_TIMEOUT: Duration = Duration::from_secs(1);
+const LOG_POLL: Duration = Duration::from_millis(5);
 
 /// One mutating request that reached an API server, accepted or not. Dry runs and access reviews are not writes.
 #[derive(Clone, PartialEq, Eq)]
@@ -82,15 +89,31 @@ impl fmt::Debug for Write {
 pub(crate) struct AuditLog {
     path: PathBuf,
     offset: u64,
+    /// The audit ids of the writes that have been read.
+    seen: HashSet<String>,
 }
 
 impl AuditLog {
     pub fn follow(path: PathBuf) -> Self {
-        Self { offset: path.metadata().map_or(0, |file| file.len()), path }
+        Self { offset: path.metadata().map_or(0, |file| file.len()), path, seen: HashSet::new() }
     }
 
-    /// The writes that were logged since the last call.
-    pub fn read(&mut self) -> io::Result<Vec<Write>> {
+    /// The writes that were logged since the last call. A server logs a write a moment after it takes effect, so this
+    /// waits for those with these audit ids.
+    pub fn read_through(&mut self, ids: Vec<String>) -> io::Result<Vec<Write>> {
+        let (mut writes, deadline) = (Vec::new(), Instant::now() + LOG_TIMEOUT);
+        loop {
+            let new = self.read()?;
+            self.seen.extend(new.iter().map(|write| write.audit_id.clone()));
+            writes.extend(new);
+            if ids.iter().all(|id| self.seen.contains(id)) || Instant::now() >= deadline {
+                return Ok(writes);
+            }
+            thread::sleep(LOG_POLL);
+        }
+    }
+
+    fn read(&mut self) -> io::Result<Vec<Write>> {
         let (mut file, mut bytes) = (File::open(&self.path)?, Vec::new());
         file.seek(SeekFrom::Start(self.offset))?;
         file.read_to_end(&mut bytes)?;

@@ -106,13 +106,11 @@ impl Cluster {
     }
 
     /// The writes that reached the API server through the proxy or with muster's account, oldest first.
-    ///
-    /// A write is logged a moment after it takes effect, so wait for a count rather than assert it at once.
     pub fn writes(&self) -> Vec<Write> {
         mode::require_own_muster();
         let (log, writes) = &mut *self.writes.lock();
         let ours = |write: &Write| write.audit_id.starts_with(&self.account) || write.user.ends_with(&self.account);
-        writes.extend(must(log.read()).into_iter().filter(ours));
+        writes.extend(must(log.read_through(self.proxy.take_forwarded_writes())).into_iter().filter(ours));
         writes.clone()
     }
 
@@ -135,7 +133,7 @@ impl Cluster {
     /// Starts the count of writes again.
     pub fn forget_writes(&self) {
         let (log, writes) = &mut *self.writes.lock();
-        must(log.read());
+        must(log.read_through(self.proxy.take_forwarded_writes()));
         writes.clear();
     }
 

@@ -67,6 +67,7 @@ impl Proxy {
             substitutes: HashMap::new(),
             rules: Vec::new(),
             requests: Vec::new(),
+            forwarded_writes: Vec::new(),
             connections: 0,
         });
         let shared =
@@ -173,6 +174,10 @@ impl Proxy {
     /// Every request so far, in order of arrival.
     pub fn requests(&self) -> Vec<Request> {
         self.shared.state.lock().requests.clone()
+    }
+
+    pub(crate) fn take_forwarded_writes(&self) -> Vec<String> {
+        std::mem::take(&mut self.shared.state.lock().forwarded_writes)
     }
 
     /// How many requests so far match.

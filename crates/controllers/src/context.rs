@@ -1,6 +1,7 @@
 //! What the controllers share. It outlives their restarts.
 
 use std::{
+    any::Any,
     path::PathBuf,
     sync::{Arc, OnceLock},
     time::Duration,
@@ -10,6 +11,7 @@ use muster_client::Client;
 use muster_index::{Index, IndexSettings, WatchManager};
 use muster_members::{MemberSettings, Members};
 use muster_runtime::{events::Recorder, lane::LaneLimits};
+use parking_lot::Mutex;
 
 use crate::{diagnoses::Diagnoses, instruments::Instruments, inventory::MirroredKind, reports::Reports};
 
@@ -39,6 +41,8 @@ pub struct Context {
     pub(crate) reports: Arc<Reports>,
     pub(crate) diagnoses: Arc<Diagnoses>,
     pub(crate) instruments: Arc<Instruments>,
+    /// What each controller keeps across its own restarts, such as its queue.
+    pub(crate) kept: Kept,
     watches: OnceLock<Arc<WatchManager>>,
 }
 
@@ -48,9 +52,9 @@ impl Context {
         let recorder = Arc::new(Recorder::start(&host));
         let members =
             Arc::new(Members::new(&host, settings.members.clone(), settings.probe_interval, recorder.clone()));
-        let (diagnoses, (reports, instruments, watches)) =
+        let (diagnoses, (reports, instruments, kept, watches)) =
             (Arc::new(Diagnoses::new(&members.clients)), Default::default());
-        Arc::new(Self { host, settings, members, recorder, reports, diagnoses, instruments, watches })
+        Arc::new(Self { host, settings, members, recorder, reports, diagnoses, instruments, kept, watches })
     }
 
     /// Why the host's objects cannot be read yet, or any more. Empty when muster is ready.
@@ -75,5 +79,32 @@ impl Context {
     /// `None` if no controller reads it.
     pub(crate) fn index(&self) -> Option<Index<'_>> {
         self.watches.get().map(|watches| watches.index())
+    }
+}
+
+/// One value of each type. With it, no controller's types need be named here.
+#[derive(Default)]
+pub(crate) struct Kept(Mutex<Vec<Arc<dyn Any + Send + Sync>>>);
+
+impl Kept {
+    pub fn get_or_init<T: Any + Send + Sync>(&self, init: impl FnOnce() -> Arc<T>) -> Arc<T> {
+        let mut all = self.0.lock();
+        all.iter().find_map(|value| value.clone().downcast().ok()).unwrap_or_else(|| {
+            let value = init();
+            all.push(value.clone());
+            value
+        })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_type_is_made_once_and_then_kept() {
+        let kept = Kept::default();
+        let start = |number: u32| (*kept.get_or_init(|| Arc::new(number)), *kept.get_or_init(|| Arc::new(number > 1)));
+        assert_eq!([start(1), start(2)], [(1, false), (1, false)]);
     }
 }

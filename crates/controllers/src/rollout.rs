@@ -42,10 +42,13 @@ const AFTER_PROBLEM: Duration = Duration::from_secs(4);
 
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
     let watches = context.start_watches();
-    let queue = Arc::new(RolloutQueue { keys: Deliverer::new(), watches: watches.clone() });
-    watches.changes.subscribe(queue.clone());
-    context.reports.changes.subscribe(queue.clone());
-    context.instruments.register(queue.clone());
+    let queue = context.kept.get_or_init(|| {
+        let queue = Arc::new(RolloutQueue { keys: Deliverer::new(), watches: watches.clone() });
+        watches.changes.subscribe(queue.clone());
+        context.reports.changes.subscribe(queue.clone());
+        context.instruments.register(queue.clone());
+        queue
+    });
     queue.add_staged(Duration::ZERO, "Start");
     watches.index().rollouts.all().for_each(|it| queue.add(&(&it.spec.placement).into(), Duration::ZERO, "Start"));
 

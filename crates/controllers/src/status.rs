@@ -47,7 +47,7 @@ const QUIET_BACKOFF: Duration = Duration::from_secs(1);
 
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
     let watches = context.start_watches();
-    let queue = StatusQueue::start(&context, &watches);
+    let queue = context.kept.get_or_init(|| StatusQueue::start(&context, &watches));
     let writer = Arc::new(StatusWriter { context, watches, queue: queue.clone(), started: Instant::now() });
     let workers = run_workers(queue.keys.clone(), workers, stop, move |key: StatusKey, Reason(trigger, _)| {
         let (writer, span) = (writer.clone(), reconcile_span("status", &key, &format_args!("{trigger}")));

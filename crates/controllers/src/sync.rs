@@ -62,13 +62,17 @@ const RETIRE_INTERVAL: Duration = Duration::from_secs(120);
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
     let watches = context.start_watches();
     let Context { reports, diagnoses, instruments, .. } = &*context;
-    let shared = Arc::new(SyncShared::new(reports, diagnoses, instruments, context.settings.removal_limit));
+    // Kept, or a key that always panics would be first in the queue again after each restart.
+    let shared = context.kept.get_or_init(|| {
+        let shared = Arc::new(SyncShared::new(reports, diagnoses, instruments, context.settings.removal_limit));
+        watches.changes.subscribe(shared.clone());
+        diagnoses.changes.subscribe(shared.queues.clone());
+        reports.follow(shared.queues.clone());
+        shared
+    });
     let lanes =
         Arc::new(Lanes::new(Writer { context: context.clone(), watches: watches.clone(), shared: shared.clone() }));
     let queues = &shared.queues;
-    watches.changes.subscribe(shared.clone());
-    diagnoses.changes.subscribe(queues.clone());
-    reports.follow(queues.clone());
     instruments.register(lanes.clone());
     watches.require_admission();
     queues.resyncs.deliver(Resync::All, Trigger::Start);

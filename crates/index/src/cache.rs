@@ -47,17 +47,25 @@ pub struct Table<T> {
     entries: BTreeMap<Name, Presence<Arc<T>>>,
     resource: Option<Arc<ApiResource>>,
     crd: Option<Arc<str>>,
+    /// The cache that it was listed into, whose entries count against the cluster's memory budget while it lives.
+    _charged: Option<Arc<Store<T>>>,
 }
 
 impl<T> Default for Table<T> {
     fn default() -> Self {
-        Self { status: CacheStatus::Synced, entries: BTreeMap::new(), resource: None, crd: None }
+        Self { status: CacheStatus::Synced, entries: BTreeMap::new(), resource: None, crd: None, _charged: None }
     }
 }
 
-impl<T> From<&Store<T>> for Table<T> {
-    fn from(store: &Store<T>) -> Self {
-        Self { status: store.status(), entries: store.contents(), resource: store.resource(), crd: store.definition() }
+impl<T> From<Arc<Store<T>>> for Table<T> {
+    fn from(store: Arc<Store<T>>) -> Self {
+        Self {
+            status: store.status(),
+            entries: store.contents(),
+            resource: store.resource(),
+            crd: store.definition(),
+            _charged: Some(store),
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::{fmt, sync::Arc, time::Duration};
 
 use k8s_openapi::api::{admissionregistration::v1 as admission, core::v1 as core};
 use muster_api::{
-    ObjectKey, Presence,
+    ObjectKey, Presence, Propagation, PropagationSpec,
     admission::{LABEL, is_enforcing},
     labels,
 };
@@ -20,11 +20,12 @@ use muster_plan::{
     template::ScaleTarget,
 };
 use muster_runtime::informer::{CacheStatus, Event, Informer, Reader, Reading, Source, typed};
+use parking_lot::Mutex;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::{sync::watch, time::timeout};
 
-use crate::{cache::Table, capacity::Pod};
+use crate::{cache::Table, capacity::Pod, interner::Interner};
 
 pub struct Feed<T> {
     pub source: Source,
@@ -49,7 +50,7 @@ impl<T: Send + Sync + 'static> Feed<T> {
             }
         });
         timeout(limit, status.wait_for(|status| *status != CacheStatus::Listing)).await.ok();
-        Table::from(&*informer)
+        Table::from(informer.store())
     }
 
     /// What a cache would keep of the object.
@@ -88,6 +89,24 @@ pub fn namespaces(identity: impl Fn(&Value) + Send + Sync + 'static) -> Feed<Nam
     Feed::new(Source::known(ApiResource::namespaces()).metadata_only(), move |object| {
         identity(&object);
         Reading::Keep(Namespace::read(&object))
+    })
+}
+
+/// Every Propagation repeats its members' names and ids, which in a large fleet are most of its size, so they are shared.
+/// `saw` is shown each as soon as its page arrives, long before the list is whole.
+pub fn propagations(saw: impl Fn(&PropagationSpec) + Send + Sync + 'static) -> Feed<Propagation> {
+    let (Feed { source, reader }, interner) = (Feed::custom::<Propagation>(), Mutex::<Interner>::default());
+    Feed::new(source, move |object| {
+        let mut reading = reader(object);
+        let Reading::Keep(Propagation { spec, status, .. }) = &mut reading else { return reading };
+        saw(spec);
+        let mut interner = interner.lock();
+        for entry in &mut spec.clusters {
+            entry.name = interner.intern(&entry.name).into();
+            (entry.id, entry.membership) = (interner.intern(&entry.id), interner.intern(&entry.membership));
+        }
+        status.iter_mut().flat_map(|it| &mut it.clusters).for_each(|it| it.name = interner.intern(&it.name).into());
+        reading
     })
 }
 

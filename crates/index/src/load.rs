@@ -6,14 +6,13 @@ use std::{
     time::Duration,
 };
 
-use crate::cache::Cache;
 use futures::{
     FutureExt,
     future::{BoxFuture, join_all},
 };
 use muster_api::{
     Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, GroupKind, MemberCluster, MemberName, Override,
-    Placement, PlacementRollout, Propagation,
+    Placement, PlacementRollout,
 };
 use muster_client::Client;
 use muster_runtime::informer::CacheStatus;
@@ -21,7 +20,7 @@ use tokio::time::Instant;
 
 use crate::{
     archive::Archive,
-    cache::Table,
+    cache::{Cache, Table},
     capacity::{Capacity, SURVEY_TIMEOUT, Survey},
     feed::{self, Feed},
     identity::host_id_feed,
@@ -85,7 +84,7 @@ impl MemoryState {
             clusters.list_twins([Feed::custom::<Placement>(), Feed::custom::<ClusterPlacement>()]),
             clusters.list_twins([Feed::custom::<Override>(), Feed::custom::<ClusterOverride>()]),
             clusters.list_twins([Feed::custom::<Bundle>(), Feed::custom::<ClusterBundle>()]),
-            clusters.list_host(Feed::custom::<Propagation>()),
+            clusters.list_host(feed::propagations(|_| ())),
             clusters.list_host(Feed::custom::<PlacementRollout>()),
         );
         let (clusters, namespaces, host_ids, placements, overrides, bundles, propagations, rollouts) = lists;

@@ -35,6 +35,12 @@ pub enum Watch {
     Revisions(PlacementId),
 }
 
+impl Watch {
+    pub fn is_of_members(&self) -> bool {
+        matches!(self, Self::Copies(_) | Self::Autoscalers | Self::Capacity(_))
+    }
+}
+
 impl From<Watch> for Missing {
     fn from(watch: Watch) -> Self {
         Self::Watch(watch)

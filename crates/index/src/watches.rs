@@ -21,7 +21,7 @@ use muster_runtime::{
     clients::MemberClients,
     informer::{CacheStatus, Store},
 };
-use tokio::time::sleep;
+use tokio::{task::JoinSet, time::sleep};
 
 use self::{
     autoscalers::AutoscalerWatches,
@@ -161,7 +161,9 @@ impl WatchManager {
                 self.changes.publish(Change::Members(self.registry.changes().next().await));
             }
         };
-        let capacity = self.capacity.run(&self.changes);
+        // A survey walks all of a member's pods, which must not delay the news of another member.
+        let (capacity, changes) = (self.capacity.clone(), self.changes.clone());
+        let capacity = JoinSet::from_iter([async move { capacity.run(&changes).await }]).join_all();
         tokio::join!(
             self.kinds.follow_discovery(),
             capacity,

@@ -2,6 +2,7 @@
 
 use std::sync::{Arc, OnceLock};
 
+use k8s_openapi::api::core::v1::Secret;
 use muster_api::{MemberCluster, Presence};
 use muster_client::resource::ApiResource;
 use muster_runtime::informer::{CacheStatus, Informer, Name, Reading, Source};
@@ -55,7 +56,7 @@ impl Sources {
 
     fn watch_secrets(&self) -> Informer<Result<MemberCredentials, String>> {
         let Members { host, settings, .. } = &*self.context;
-        let source = Source::known(ApiResource::new("v1", "Secret", "secrets", true)).in_namespace(&settings.namespace);
+        let source = Source::known(ApiResource::of::<Secret>()).in_namespace(&settings.namespace);
         let (plugins, news) = (settings.exec_plugins.clone(), self.news.clone());
         // The data of a Secret that holds no kubeconfig is not kept.
         let reader =

@@ -79,20 +79,27 @@ impl Simulation {
         let (objects, warnings, defined, ceilings, budgets) = Default::default();
         let mut this = Self { state, objects, warnings, removal_limit, defined, ceilings, budgets };
         keys.into_iter().for_each(|key| this.add(key));
-        for _ in 0..MOST_ROUNDS {
+        let mut rounds = 0;
+        while rounds < MOST_ROUNDS {
             let dependencies = this.state.index().propagations.dependencies(None);
             dependencies.into_iter().filter(&is_wanted).for_each(|key| this.add(key));
-            let Round { changed, to_load, waiting } = this.round();
+            let Round { changed, mut to_load, waiting } = this.round();
             if !to_load.is_empty() {
+                // The members are listed last and all at once, so that one that hangs is waited for only once.
+                if !to_load.iter().all(Watch::is_of_members) {
+                    to_load.retain(|watch| !watch.is_of_members());
+                }
                 this.state.load(to_load).await;
             } else if changed || this.inspect().await {
-                continue;
+                rounds += 1;
             } else if !waiting.is_empty() {
                 for key in waiting {
                     this.warnings.push(format!("{key} cannot be planned: {}", this.state.obstacle(&key)));
                     this.objects.entry(key).or_default().is_abandoned = true;
                 }
-            } else if !this.remove().await {
+            } else if this.remove().await {
+                rounds += 1;
+            } else {
                 return this;
             }
         }

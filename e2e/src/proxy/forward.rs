@@ -63,7 +63,13 @@ pub(super) async fn forward(
     head.uri = format!("{}{}", upstream.server, head.uri.path_and_query().map_or("/", |it| it.as_str())).parse()?;
     head.version = Version::HTTP_11;
     match &shared.role {
-        Role::Stamp(stamp) => drop(head.headers.insert("audit-id", format!("{stamp}-{number}").parse()?)),
+        Role::Stamp(stamp) => {
+            let id = format!("{stamp}-{number}");
+            head.headers.insert("audit-id", id.parse()?);
+            let is_logged =
+                seen.is_write() && !seen.query.contains("dryRun=All") && !seen.resource.ends_with("reviews");
+            shared.state.lock().forwarded_writes.extend(is_logged.then_some(id));
+        }
         // In a task, so that a write is recorded even if its client goes.
         Role::Front(journal) if seen.is_write() => {
             return tokio::spawn(journal.clone().pass(upstream, seen, http::Request::from_parts(head, body))).await?;

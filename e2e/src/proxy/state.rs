@@ -45,6 +45,8 @@ pub(super) struct State {
     pub substitutes: HashMap<Vec<u8>, String>,
     pub rules: Vec<Rule>,
     pub requests: Vec<Request>,
+    /// The audit ids of the writes that were forwarded since they were last asked for.
+    pub forwarded_writes: Vec<String>,
     pub connections: usize,
 }
 

@@ -1,6 +1,6 @@
 //! The strays, the other hosts and the held removals in a MemberCluster's status. The `members` controller writes the rest.
 
-use muster_api::{MemberCluster, MemberName};
+use muster_api::{HeldRemovals, MemberCluster, MemberName, Strays};
 use muster_client::{Patch, RequestError, resource::ApiResource};
 use muster_runtime::informer::Name;
 use serde_json::json;
@@ -27,7 +27,12 @@ impl StatusWriter {
             return Ok(StatusOutcome::Unchanged);
         }
         // The member's report is whole only once every object has been planned.
-        if !self.is_settled(Some(name)) {
+        let count = |held: &Option<HeldRemovals>, strays: &Option<Strays>| {
+            [held.as_ref().map(|it| it.count), strays.as_ref().map(|it| it.count)]
+        };
+        let shrinks =
+            count(&held, &strays).iter().zip(count(&stored.held_removals, &stored.strays)).any(|(new, old)| *new < old);
+        if !self.is_settled(Some(name)) || (shrinks && self.is_catching_up(|_| false)) {
             return Ok(StatusOutcome::Waits(UNSETTLED_RETRY));
         }
         let status = json!({"heldRemovals": held, "strays": strays, "otherHosts": others});

@@ -33,6 +33,9 @@ impl StatusWriter {
             None => template_written?,
         };
         self.queue.pacing.lock().stored(key, &report, wrote && propagation.is_some());
+        if reports.get(key).is_none() {
+            self.queue.pacing.lock().forget(key);
+        }
         Ok(if wrote { StatusOutcome::Written } else { StatusOutcome::Unchanged })
     }
 

@@ -6,6 +6,7 @@ use muster_api::{Condition, ObjectKey, OverrideFailure, OverrideStatus, Resource
 use muster_client::RequestError;
 use muster_index::{Index, name_of, validation::override_problem};
 use muster_plan::{
+    output::Verdict,
     overrides::{OverrideId, OverridePolicy},
     report::note_unmatched,
 };
@@ -25,18 +26,21 @@ impl StatusWriter {
             return Ok(StatusOutcome::Waits(UNSETTLED_RETRY));
         }
         let reports = self.context.reports.objects().under(&PolicyKey::Override(id.clone()));
-        let must_wait =
-            match policy.status.as_ref().is_none_or(|stored| stored.observed_generation != policy.generation) {
-                // Helm and `kubectl wait` go on once a new generation is observed, and must then find no earlier status.
-                true => !reports.iter().all(|(key, report)| self.is_stored(key, report)),
-                false => self.is_starting() && reports.iter().any(|(_, report)| report.awaits_a_member()),
-            };
         let status = status(&index, &policy, &reports);
-        match policy.status.as_ref() == Some(&status) {
-            _ if must_wait => Ok(StatusOutcome::Waits(UNSETTLED_RETRY)),
-            true => Ok(StatusOutcome::Unchanged),
-            false => self.replace_own(&self.watches.host.overrides, name_of(id), &policy.uid, &status).await,
+        let is_partial = |report: &Report| {
+            report.awaits_a_member()
+                && (report.verdict == Verdict::Waiting || report.overrides.iter().any(|it| it.id == *id))
+        };
+        let must_wait = match &policy.status {
+            Some(stored) if *stored == status => return Ok(StatusOutcome::Unchanged),
+            Some(stored) if stored.observed_generation == policy.generation => self.is_catching_up(is_partial),
+            // Helm and `kubectl wait` go on once a new generation is observed, and must then find no earlier status.
+            _ => !reports.iter().all(|(key, report)| self.is_stored(key, report)),
+        };
+        if must_wait {
+            return Ok(StatusOutcome::Waits(UNSETTLED_RETRY));
         }
+        self.replace_own(&self.watches.host.overrides, name_of(id), &policy.uid, &status).await
     }
 
     /// Whether the object's statuses are of the report's inputs. That of a template is written first.

@@ -12,11 +12,11 @@ use serde_json::json;
 use tokio::time::Instant;
 
 use super::queue::StatusQueue;
-use crate::context::Context;
+use crate::{context::Context, reports::object::Report};
 
 /// How soon a status that waits for every object to be planned is tried again.
 pub const UNSETTLED_RETRY: Duration = Duration::from_millis(300);
-/// For how long after a start a stored status stands against the sum of plans that are still to be completed.
+/// The longest that [`StatusWriter::is_catching_up`] holds a status back.
 const STARTUP: Duration = Duration::from_secs(30);
 
 pub struct StatusWriter {
@@ -42,17 +42,16 @@ impl StatusWriter {
             kind.is_listing() || copies.is_some_and(|cache| cache.status() == CacheStatus::Listing)
         });
         let can_plan = index.all_statuses().all(|(_, status)| status == CacheStatus::Synced);
-        // Sync's queues are also empty for a moment when a list has just ended, and while an object waits to be retried.
-        let is_unplanned = |it: Arc<Propagation>| reports.get(&it.spec.resource.key()).is_none();
-        can_plan
-            && index.discovery().is_ok()
-            && !is_listing
-            && reports.is_idle()
-            && !(self.is_starting() && index.propagations.all().any(is_unplanned))
+        can_plan && index.discovery().is_ok() && !is_listing && reports.is_idle()
     }
 
-    pub fn is_starting(&self) -> bool {
-        self.started.elapsed() < STARTUP
+    /// Whether muster has just started, and some object with a Propagation has no report yet, or one that `is_partial`.
+    /// A sum of the reports would then replace a right status with a wrong one for a moment. [`Self::is_settled`] cannot
+    /// tell: sync's queues are also empty just as a list ends, and while an object waits to be retried.
+    pub fn is_catching_up(&self, is_partial: impl Fn(&Report) -> bool) -> bool {
+        let is_unplanned =
+            |it: Arc<Propagation>| self.context.reports.get(&it.spec.resource.key()).is_none_or(|it| is_partial(&it));
+        self.started.elapsed() < STARTUP && self.watches.index().propagations.all().any(is_unplanned)
     }
 
     /// Replaces the status of the object at `path`, provided that this field of its metadata has this value.

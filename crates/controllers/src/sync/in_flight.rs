@@ -49,7 +49,8 @@ struct Pace {
 /// One write, from when it is queued until it ends or is withdrawn.
 pub struct InFlightWrite {
     objects: Arc<DashMap<ObjectKey, ObjectWrites>>,
-    key: ObjectKey,
+    /// `None` once it has ended.
+    key: Option<ObjectKey>,
 }
 
 impl InFlightWrites {
@@ -57,7 +58,7 @@ impl InFlightWrites {
         let first = ObjectWrites { count: 0, queued: now, gathering: false, owed: None };
         let mut writes = self.objects.entry(key.clone()).or_insert(first);
         (writes.count, writes.queued) = (writes.count + 1, now);
-        InFlightWrite { objects: self.objects.clone(), key: key.clone() }
+        InFlightWrite { objects: self.objects.clone(), key: Some(key.clone()) }
     }
 
     pub fn is_writing(&self, key: &ObjectKey) -> bool {
@@ -103,17 +104,26 @@ impl InFlightWrites {
 
 impl InFlightWrite {
     /// Returns the trigger that is owed, if any.
-    pub fn finish(self) -> Option<Trigger> {
-        self.objects.get_mut(&self.key)?.owed.take()
+    pub fn finish(mut self) -> Option<Trigger> {
+        let mut owed = None;
+        self.end(|writes| owed = writes.owed.take());
+        owed
+    }
+
+    /// In one step, so that nothing is owed to a write that has already ended.
+    fn end(&mut self, last_look: impl FnOnce(&mut ObjectWrites)) {
+        let Some(key) = self.key.take() else { return };
+        self.objects.remove_if_mut(&key, |_, writes| {
+            last_look(writes);
+            writes.count -= 1;
+            writes.count == 0
+        });
     }
 }
 
 impl Drop for InFlightWrite {
     fn drop(&mut self) {
-        self.objects.remove_if_mut(&self.key, |_, writes| {
-            writes.count -= 1;
-            writes.count == 0
-        });
+        self.end(|_| ());
     }
 }
 

@@ -40,7 +40,8 @@ impl Withdrawn {
 
 impl Lanes {
     pub fn new(writer: Writer) -> Self {
-        Self { writer: Arc::new(writer), lanes: DashMap::new() }
+        // Every reconcile walks the whole map, which locks each shard.
+        Self { writer: Arc::new(writer), lanes: DashMap::with_shard_amount(2) }
     }
 
     /// Drops the object's jobs that have not begun.

@@ -74,7 +74,7 @@ impl SyncQueues {
                 for change in changes {
                     let scope = match change {
                         MemberChange::List => Resync::All,
-                        MemberChange::Member(_) => Resync::Members,
+                        MemberChange::Member(_) => Resync::Known,
                         MemberChange::Labels(relabel) => Resync::Relabel(relabel.clone()),
                     };
                     resync(scope, Trigger::MembersChanged);

@@ -41,7 +41,7 @@ pub async fn resync(reconciler: &Reconciler, scope: Resync, trigger: Trigger) {
                 }
             }
         }
-        Resync::Members => {
+        Resync::Known => {
             let exists = |member: &MemberName| context.members.registry.member(member).is_some();
             lanes.retain(exists);
             shared.removals.retain(exists);
@@ -86,7 +86,7 @@ pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey
             keys.extend(index.propagations.all().map(|propagation| propagation.spec.resource.key()));
             index.kinds().iter().for_each(|kind| keys.extend(of_kind(&kind.info().kind, None).chain(kind.copy_keys())));
         }
-        Resync::Known | Resync::Members => keys = reports.objects().keys(),
+        Resync::Known => keys = reports.objects().keys(),
         Resync::Governed(id) => keys = governed(id),
         Resync::Placement(id) => {
             keys.extend(governed(id).into_iter().chain(index.propagations.dependencies(Some(id))));

@@ -85,10 +85,8 @@ impl Trigger {
 pub enum Resync {
     /// Every Placement's templates, every Propagation and every copy.
     All,
-    /// Every object that has been planned.
+    /// Every object that has been planned. What is kept for members that have gone is dropped first.
     Known,
-    /// The same, after dropping what is kept for members that have gone.
-    Members,
     Placement(PlacementId),
     Override(OverrideId),
     /// The objects that a Placement governs.

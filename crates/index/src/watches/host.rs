@@ -19,7 +19,7 @@ use muster_plan::{
 };
 use muster_runtime::{
     deliverer::{Deliverer, Priority},
-    informer::{CacheStatus, Event, Informer, Name, Origin, Reading, Store},
+    informer::{CacheStatus, Event, Informer, Name, Origin, Store},
 };
 use parking_lot::Mutex;
 use tokio::sync::Notify;
@@ -30,7 +30,6 @@ use crate::{
     change::{Change, Changes},
     feed::{self, Feed},
     identity::{HostIdentity, StoredHostId, host_id_feed},
-    interner::Interner,
     policy_cache::id_of,
     rbac,
     rollouts::signature,
@@ -293,26 +292,14 @@ impl Publisher {
         })
     }
 
-    /// Its reader sees each Propagation as soon as its page arrives, long before the list is whole.
     fn propagation_feed(&self, placed_kinds: &Deliverer<(GroupKind, Arc<str>)>) -> Feed<Propagation> {
-        let (Feed { source, reader }, publisher) = (Feed::<Propagation>::custom::<Propagation>(), self.clone());
-        let (placed_kinds, known) = (placed_kinds.clone(), Mutex::<(HashSet<GroupKind>, Interner)>::default());
-        Feed::new(source, move |object| {
-            let mut reading = reader(object);
-            let Reading::Keep(Propagation { spec, status, .. }) = &mut reading else { return reading };
+        let (publisher, placed_kinds, known) = (self.clone(), placed_kinds.clone(), Mutex::new(HashSet::new()));
+        feed::propagations(move |spec| {
             publisher.identity(|it| it.saw_propagation(spec));
-            let ((kinds, interner), kind) =
-                (&mut *known.lock(), GroupKind::of(&spec.resource.api_version, &spec.resource.kind));
-            if !spec.clusters.is_empty() && kinds.insert(kind.clone()) {
+            let kind = GroupKind::of(&spec.resource.api_version, &spec.resource.kind);
+            if !spec.clusters.is_empty() && known.lock().insert(kind.clone()) {
                 placed_kinds.deliver((kind, spec.resource.api_version.as_str().into()), Priority::Resync);
             }
-            // Every Propagation repeats its members' names and ids, which in a large fleet are most of its size.
-            for entry in &mut spec.clusters {
-                entry.name = interner.intern(&entry.name).into();
-                (entry.id, entry.membership) = (interner.intern(&entry.id), interner.intern(&entry.membership));
-            }
-            status.iter_mut().flat_map(|it| &mut it.clusters).for_each(|it| it.name = interner.intern(&it.name).into());
-            reading
         })
     }
 }

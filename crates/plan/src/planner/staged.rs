@@ -20,10 +20,11 @@ fn staging<'a>(input: &Input<'a>, placement: &ResolvedPlacement) -> Option<&'a S
     input.staging.filter(|staging| staging.placement == placement.id && placement.rules.rollout.is_some())
 }
 
-/// A deleted template, as the newest revision that some member is still on has it.
+/// A deleted template, as the newest revision that some member is on, or that a rollback would go back to, has it.
 pub fn remnant<'a>(input: &Input<'a>, placement: &ResolvedPlacement) -> Option<&'a Template> {
     let staging = staging(input, placement)?;
     let in_use = input.members.iter().filter_map(|it| staging.revision_of(&it.member.name));
+    let in_use = in_use.chain(staging.good.as_deref());
     let (_, pinned) =
         in_use.filter_map(|it| Some((it.number, it.objects.get(input.key)?))).max_by_key(|(number, _)| *number)?;
     Some(&pinned.template)

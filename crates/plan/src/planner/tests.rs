@@ -16,6 +16,7 @@ mod picks;
 mod properties;
 mod removal;
 mod restore;
+mod revisions;
 mod scenario;
 mod stateful_sets;
 mod unknowns;

@@ -113,7 +113,7 @@ impl AuditLog {
         }
     }
 
-    fn read(&mut self) -> io::Result<Vec<Write>> {
+    pub fn read(&mut self) -> io::Result<Vec<Write>> {
         let (mut file, mut bytes) = (File::open(&self.path)?, Vec::new());
         file.seek(SeekFrom::Start(self.offset))?;
         file.read_to_end(&mut bytes)?;

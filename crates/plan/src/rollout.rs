@@ -51,7 +51,7 @@ impl Staging {
 
     /// Gives each member its revision, out of those that are at hand.
     pub fn new(placement: PlacementId, state: &RolloutSpec, revisions: Vec<Arc<Revision>>, signature: u64) -> Self {
-        let find = |number: u32| revisions.iter().find(|revision| revision.number == number);
+        let find = |number: u32| revision::find(&revisions, number);
         let mut mixed = HashMap::new();
         let mut good_of = |member: &str| {
             let (good, secrets) = (find(state.good?)?, find(state.good_secrets_of(member)?)?);
@@ -84,7 +84,7 @@ impl Staging {
     }
 
     pub fn revision(&self, number: u32) -> Option<&Revision> {
-        self.revisions.iter().find(|revision| revision.number == number).map(AsRef::as_ref)
+        revision::find(&self.revisions, number).map(AsRef::as_ref)
     }
 
     pub fn revision_of(&self, member: &MemberName) -> Option<&Revision> {

@@ -67,16 +67,12 @@ pub fn advance(
     }
     let timeout = rules.timeout.map_or(TIMEOUT, |timeout| timeout.0);
     let mut pipeline = Pipeline { state, rules, members, describe, now, timeout, wake: None };
-    match pipeline.judge() {
-        Ok(()) => {
-            pipeline.proceed();
-            pipeline.wake
-        }
-        Err(why) => {
-            fail(state, &why, rules.on_failure == OnFailure::Rollback);
-            None
-        }
+    if let Err(why) = pipeline.judge() {
+        fail(state, &why, rules.on_failure == OnFailure::Rollback);
+        return None;
     }
+    pipeline.proceed();
+    pipeline.wake
 }
 
 impl Pipeline<'_> {
@@ -116,19 +112,19 @@ impl Pipeline<'_> {
 
     /// Looks at every member that has the revision, in whichever stage.
     fn judge(&mut self) -> Result<(), String> {
-        for member @ Participant { name, health, .. } in self.members {
-            let Some(since) = self.state.member(name).map(|known| known.since) else { continue };
-            match (self.task(member), health) {
-                (None | Some(Task::Skipped), _) | (_, MemberHealth::Unknown) => {}
+        for Participant { name, labels, health } in self.members {
+            let Some(&RolloutMember { task: Some(task), since, .. }) = self.state.member(name) else { continue };
+            match (task, health) {
+                (Task::Skipped, _) | (_, MemberHealth::Unknown) => {}
                 (_, MemberHealth::Failed(why)) => return Err(format!("{name}: {why}")),
-                (Some(Task::Updating), MemberHealth::Ready | MemberHealth::Idle(_)) => _ = self.set(name, Task::Done),
-                (Some(Task::Updating), MemberHealth::Suspended) => self.set(name, Task::Skipped).revision = None,
-                (Some(Task::Updating), _) if !self.is_past(since.after(self.timeout)) => {}
-                (Some(Task::Updating), MemberHealth::Unreachable) => self.set(name, Task::Skipped).revision = None,
-                (Some(Task::Updating), MemberHealth::Progressing(why)) => {
+                (Task::Updating, MemberHealth::Ready | MemberHealth::Idle(_)) => _ = self.set(name, Task::Done),
+                (Task::Updating, MemberHealth::Suspended) => self.set(name, Task::Skipped).revision = None,
+                (Task::Updating, _) if !self.is_past(since.after(self.timeout)) => {}
+                (Task::Updating, MemberHealth::Unreachable) => self.set(name, Task::Skipped).revision = None,
+                (Task::Updating, MemberHealth::Progressing(why)) => {
                     return Err(format!("{name} was not ready within {}: {why}", Span(self.timeout)));
                 }
-                (Some(Task::Done), MemberHealth::Progressing(why)) => {
+                (Task::Done, MemberHealth::Progressing(why)) => {
                     self.state.soak_since = None;
                     let member = self.set(name, Task::Updating);
                     member.relapses += 1;
@@ -137,13 +133,11 @@ impl Pipeline<'_> {
                     }
                 }
                 // A soak that nobody can watch proves nothing.
-                (Some(Task::Done), MemberHealth::Unreachable)
-                    if self.state.stage == stage_of(self.rules, name, member.labels) =>
-                {
+                (Task::Done, MemberHealth::Unreachable) if self.state.stage == stage_of(self.rules, name, labels) => {
                     self.state.soak_since = None;
                     self.set(name, Task::Updating);
                 }
-                (Some(Task::Done), _) => {}
+                (Task::Done, _) => {}
             }
         }
         Ok(())
@@ -202,10 +196,8 @@ impl Pipeline<'_> {
         if stage.approval && !self.state.approved.contains(name) {
             let empty = if members.is_empty() { " has no member, and" } else { "" };
             let ships = if self.state.changes.is_empty() { "no change" } else { &self.state.changes };
-            self.say(
-                Phase::AwaitingApproval,
-                format!("stage {name}{empty} waits for `muster approve` to ship: {ships}"),
-            );
+            let message = format!("stage {name}{empty} waits for `muster approve` to ship: {ships}");
+            self.say(Phase::AwaitingApproval, message);
             return false;
         }
         let may_start = self.start(stage, members);
@@ -282,14 +274,13 @@ impl Pipeline<'_> {
 }
 
 fn why_unproven(members: &[&Participant]) -> String {
+    if members.is_empty() {
+        return "its clusters match no member that has a copy".into();
+    }
     let reasons = members.iter().take(3).map(|Participant { name, health, .. }| match health {
         MemberHealth::Suspended => format!("{name} is suspended"),
         MemberHealth::Idle(workload) => format!("{name} runs no pod of {workload}"),
         _ => format!("{name} could not be reached"),
     });
-    if members.is_empty() {
-        "its clusters match no member that has a copy".into()
-    } else {
-        Vec::from_iter(reasons).join(", ")
-    }
+    Vec::from_iter(reasons).join(", ")
 }

@@ -57,6 +57,10 @@ struct StoredObject {
     privileged: bool,
 }
 
+pub(super) fn find(revisions: &[Arc<Revision>], number: u32) -> Option<&Arc<Revision>> {
+    revisions.iter().find(|revision| revision.number == number)
+}
+
 pub(super) fn is_secret(key: &ObjectKey) -> bool {
     key.kind.is("", "Secret")
 }
@@ -104,12 +108,8 @@ impl Revision {
             let earlier = earlier.and_then(|it| it.objects.get(key)).map_or(template, |it| &it.template);
             let _ = write!(all, "\n{:x} {run}", template.content_with_bounds_of(earlier).digest);
             for policy in overrides {
-                let _ = write!(
-                    all,
-                    " {:x} {}",
-                    policy.digest(),
-                    self.definitions[usize::from(policy.id.is_cluster_wide())]
-                );
+                let definition = &self.definitions[usize::from(policy.id.is_cluster_wide())];
+                let _ = write!(all, " {:x} {definition}", policy.digest());
             }
         }
         format!("{:016x}", digest(&all))

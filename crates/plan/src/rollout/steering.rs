@@ -37,18 +37,18 @@ fn restart(state: &mut RolloutSpec) {
     state.members.iter_mut().for_each(|member| (member.task, member.relapses) = (None, 0));
     state.passed.clear();
     state.skipped.clear();
-    stand(state, Phase::Progressing, "starting".into());
+    leave_stages(state, Phase::Progressing, "starting".into());
 }
 
-/// Leaves the stages.
-fn stand(state: &mut RolloutSpec, phase: Phase, message: String) {
+fn leave_stages(state: &mut RolloutSpec, phase: Phase, message: String) {
     (state.phase, state.message, state.stage, state.stage_since, state.soak_since) =
         (phase, message, String::new(), None, None);
     state.changes.clear();
     state.members.iter_mut().for_each(|member| member.on_trial = false);
 }
 
-fn close(state: &mut RolloutSpec, outcome: Option<RevisionOutcome>) -> u32 {
+/// Applies to the newest revision, and returns its number.
+fn set_outcome(state: &mut RolloutSpec, outcome: Option<RevisionOutcome>) -> u32 {
     state.revisions.last_mut().map_or(0, |latest| {
         latest.outcome = outcome;
         latest.number
@@ -56,35 +56,35 @@ fn close(state: &mut RolloutSpec, outcome: Option<RevisionOutcome>) -> u32 {
 }
 
 pub(super) fn complete(state: &mut RolloutSpec) {
-    let number = close(state, Some(RevisionOutcome::Succeeded));
+    let number = set_outcome(state, Some(RevisionOutcome::Succeeded));
     state.good = Some(number);
     state.kept_secrets.clear();
     state.members.clear();
     state.passed.clear();
     state.skipped.clear();
-    stand(state, Phase::Complete, format!("revision {number} is rolled out"));
+    leave_stages(state, Phase::Complete, format!("revision {number} is rolled out"));
 }
 
 pub(super) fn fail(state: &mut RolloutSpec, why: &str, rolls_back: bool) {
-    let number = close(state, Some(RevisionOutcome::Failed));
+    let number = set_outcome(state, Some(RevisionOutcome::Failed));
     let failed = format!("revision {number} failed in stage {}: {why}", state.stage);
-    match state.good.filter(|_| rolls_back) {
+    let (phase, message) = match state.good.filter(|_| rolls_back) {
         Some(good) => {
             state.members.clear();
-            stand(state, Phase::RolledBack, format!("{failed}; {}", back_on(state, good)));
+            (Phase::RolledBack, format!("{failed}; {}", back_on(state, good)))
         }
-        None if rolls_back => {
-            stand(state, Phase::Halted, format!("{failed}; there is no earlier revision to go back to"))
-        }
-        None => stand(state, Phase::Halted, failed),
-    }
+        None if rolls_back => (Phase::Halted, format!("{failed}; there is no earlier revision to go back to")),
+        None => (Phase::Halted, failed),
+    };
+    leave_stages(state, phase, message);
 }
 
 /// The good revision cannot be read any more, so nothing can go back to it.
 pub fn lose_good(state: &mut RolloutSpec) {
     state.kept_secrets.clear();
     if let Some(good) = state.good.take().filter(|_| state.phase == Phase::RolledBack) {
-        stand(state, Phase::Halted, format!("the Secrets of revision {good} are lost, so the copies stay as they are"));
+        let why = format!("the Secrets of revision {good} are lost, so the copies stay as they are");
+        leave_stages(state, Phase::Halted, why);
     }
 }
 
@@ -113,7 +113,7 @@ pub fn skip_stage(state: &mut RolloutSpec) -> Result<String, String> {
 /// Ends a pause. A revision that failed or was undone is tried again from the first stage.
 pub fn resume(state: &mut RolloutSpec) {
     if !std::mem::take(&mut state.paused) && matches!(state.phase, Phase::Halted | Phase::RolledBack) {
-        close(state, None);
+        set_outcome(state, None);
         restart(state);
     }
 }
@@ -135,10 +135,10 @@ pub(super) fn undo_target(state: &RolloutSpec, to: Option<u32>) -> Result<u32, S
 
 pub(super) fn go_back(state: &mut RolloutSpec, number: u32, kept_secrets: BTreeMap<String, u32>) {
     let failed = state.latest().and_then(|latest| latest.outcome).filter(|outcome| *outcome == RevisionOutcome::Failed);
-    let latest = close(state, failed.or(Some(RevisionOutcome::Undone)));
+    let latest = set_outcome(state, failed.or(Some(RevisionOutcome::Undone)));
     (state.good, state.kept_secrets) = (Some(number), kept_secrets);
     state.members.clear();
-    stand(state, Phase::RolledBack, format!("revision {latest} was undone; {}", back_on(state, number)));
+    leave_stages(state, Phase::RolledBack, format!("revision {latest} was undone; {}", back_on(state, number)));
 }
 
 fn back_on(state: &RolloutSpec, good: u32) -> String {

@@ -9,7 +9,7 @@ use muster_api::{Labels, MemberName, ObjectKey, RolloutSpec};
 use serde_json::Value;
 
 use super::{
-    revision::{Revision, is_secret},
+    revision::{Revision, find, is_secret},
     steering::{go_back, undo_target},
 };
 
@@ -101,10 +101,6 @@ fn present_secrets(state: &RolloutSpec, target: u32) -> Result<BTreeMap<String, 
 fn sources(state: &RolloutSpec, member: &str) -> Option<[u32; 2]> {
     let own = state.member(member).and_then(|member| member.revision);
     Some([own.or(state.good)?, own.or(state.good_secrets_of(member))?])
-}
-
-fn find(revisions: &[Arc<Revision>], number: u32) -> Option<&Revision> {
-    revisions.iter().find(|revision| revision.number == number).map(|revision| &**revision)
 }
 
 fn changes(

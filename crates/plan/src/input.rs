@@ -66,6 +66,13 @@ pub enum CrdIdentity<'a> {
     Gone,
 }
 
+impl<'a> CrdIdentity<'a> {
+    /// As a Propagation stores it: empty without a CRD.
+    pub(crate) fn uid(self) -> &'a str {
+        if let Self::Custom(uid) = self { uid } else { "" }
+    }
+}
+
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Namespace {
     pub labels: Labels,
@@ -99,6 +106,13 @@ pub struct Placements<'a> {
     /// The UIDs of the two CRDs.
     pub placement_definition: &'a str,
     pub cluster_placement_definition: &'a str,
+}
+
+impl<'a> Placements<'a> {
+    /// The UID of the CRD that defines a Placement in this namespace, which is empty for a ClusterPlacement.
+    pub(crate) fn definition(&self, namespace: &str) -> &'a str {
+        if namespace.is_empty() { self.cluster_placement_definition } else { self.placement_definition }
+    }
 }
 
 #[derive(Clone, Copy)]

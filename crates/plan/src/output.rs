@@ -1,6 +1,6 @@
 //! A template's plan: what its Propagation says, what to do in each member, and why.
 
-use std::{fmt, sync::Arc};
+use std::sync::Arc;
 
 use muster_api::{ClusterStatus, CopyState, MemberName, PropagationSpec, Stray, Taint, Time};
 
@@ -169,37 +169,30 @@ impl Action {
 }
 
 /// Why a member gets no copy.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum Rejection {
+    #[error("it is being unjoined or released")]
     Leaving,
+    #[error("it is the host, where the copy would be the template itself")]
     Host,
+    #[error("it is the same cluster as {0}")]
     Twin(MemberName),
+    #[error("its spec.namespaces does not admit this namespace")]
     Namespace,
+    #[error("clusters.names does not list it")]
     NotNamed,
+    #[error("clusters.selector does not match its labels")]
     Labels,
+    #[error("its taint {0} is not tolerated")]
     Tainted(Taint),
+    #[error("clusters.count is met by other members")]
     NotPicked,
+    #[error("nothing there refers to it")]
     NotNeeded,
+    #[error("it is on standby, and a Job cannot wait at zero replicas")]
     JobInStandby,
+    #[error("the Job has finished, or its completions went to other members")]
     JobElsewhere,
-}
-
-impl fmt::Display for Rejection {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Leaving => f.write_str("it is being unjoined or released"),
-            Self::Host => f.write_str("it is the host, where the copy would be the template itself"),
-            Self::Twin(other) => write!(f, "it is the same cluster as {other}"),
-            Self::Namespace => f.write_str("its spec.namespaces does not admit this namespace"),
-            Self::NotNamed => f.write_str("clusters.names does not list it"),
-            Self::Labels => f.write_str("clusters.selector does not match its labels"),
-            Self::Tainted(taint) => write!(f, "its taint {taint} is not tolerated"),
-            Self::NotPicked => f.write_str("clusters.count is met by other members"),
-            Self::NotNeeded => f.write_str("nothing there refers to it"),
-            Self::JobInStandby => f.write_str("it is on standby, and a Job cannot wait at zero replicas"),
-            Self::JobElsewhere => f.write_str("the Job has finished, or its completions went to other members"),
-        }
-    }
 }
 
 impl From<&Live> for ObjectVersion {

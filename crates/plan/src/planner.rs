@@ -37,7 +37,6 @@ pub use self::resolve::{Resolution, dependency_placement, resolve_placement, why
 use self::{
     assign::Assignments,
     context::{Placed, PlanContext},
-    resolve::Governance,
     stages::{Assignment, Decision, Role, Stop},
     steps::Steps,
 };
@@ -54,19 +53,18 @@ pub fn plan(input: &Input) -> Plan {
     let input = &Input { members: &members, ..input.clone() };
     let cx = &PlanContext { input, kind_rules: kind_rules(&input.key.kind), old, wake: None.into() };
 
-    let (governance, outranked) = resolve::govern(cx);
+    let mut outranked = Vec::new();
     let mut spec = propagation::begin(cx);
-    let (decision, members) = match restore::governance(cx, governance) {
-        Governance::Placed(placed, reference) => {
-            propagation::note_placement(cx, placed, reference, &mut spec);
-            place(cx, placed, &mut spec)
-        }
-        Governance::Deleted(previous) => (Decision::new(Verdict::Deleted, previous), assign::kept(cx, None, &[])),
-        Governance::Kept(verdict, previous) => (Decision::new(verdict, previous), assign::kept(cx, None, &[])),
+    let resolved = resolve::resolve(cx, &mut outranked).and_then(|placed| restore::check_job(cx, placed));
+    let (decision, mut members) = match resolved {
+        Ok(placed) => place(cx, placed, &mut spec),
+        Err(verdict) => (Decision::new(verdict, resolve::previous(cx)), assign::kept(cx, None, &[])),
     };
     propagation::note_on_delete(cx, &decision, &mut spec);
-    let Steps { steps, strays, deselected, intact, stored } = steps::steps(cx, &decision, &spec, members);
-    let propagation = propagation::finish(cx, &decision, spec, stored);
+    let Steps { steps, strays, deselected, intact, waiting, dependencies } =
+        steps::steps(cx, &decision, &spec, &mut members);
+    spec.dependencies = dependencies;
+    let propagation = propagation::finish(cx, &decision, spec, members, waiting);
     Plan { outranked, propagation, steps, strays, deselected, intact, wake: cx.wake.get(), ..decision.plan }
 }
 
@@ -76,6 +74,7 @@ fn place<'a>(
     placed: Placed<'a>,
     spec: &mut PropagationSpec,
 ) -> (Decision<'a>, Vec<Assignment<'a>>) {
+    propagation::note_placement(cx, placed, spec);
     let mut decision = Decision::new(Verdict::Placed, Some(placed.placement));
     decision.plan.placement = Some(placed.placement.id.clone());
     let mut run_stages = || {

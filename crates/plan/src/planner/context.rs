@@ -2,10 +2,10 @@
 
 use std::cell::Cell;
 
-use muster_api::{PropagationSpec, Time};
+use muster_api::{ClusterRecord, MemberName, PropagationSpec, ReplicaRecord, Time};
 
 use crate::{
-    input::Input,
+    input::{Dependent, Input},
     kinds::KindRules,
     placement::{ResolvedPlacement, Subject},
     template::Template,
@@ -26,6 +26,8 @@ pub struct PlanContext<'a> {
 pub struct Placed<'a> {
     pub template: &'a Template,
     pub placement: &'a ResolvedPlacement,
+    /// The UID of the Placement's CRD.
+    pub definition: &'a str,
     /// What the Placement's author is known to be allowed to do with it.
     pub access: Access,
     /// The template is placed as a dependency of an object that the Placement selects.
@@ -38,6 +40,19 @@ impl<'a> PlanContext<'a> {
     pub fn subject(&self, template: &'a Template) -> Subject<'a> {
         let home_labels = self.input.namespace.clone().present().map(|namespace| &namespace.labels);
         Subject { key: self.input.key, labels: &template.labels, home_labels }
+    }
+
+    pub fn old_replicas(&self) -> Option<ReplicaRecord> {
+        self.old?.replicas
+    }
+
+    pub fn old_entries(&self) -> impl Iterator<Item = &'a ClusterRecord> {
+        self.old.into_iter().flat_map(|old| &old.clusters)
+    }
+
+    /// The copies in this member that refer to the template.
+    pub fn dependents_in(&self, member: &MemberName) -> impl Iterator<Item = &'a Dependent> {
+        self.input.related.dependents.iter().filter(move |it| it.member == *member)
     }
 
     /// Whether `moment` has come. If not, the plan asks to be made again then.

@@ -63,15 +63,10 @@ fn finished(member: &Assignment, outcome: &Outcome) -> Step {
 }
 
 fn desired(cx: &PlanContext, placed: Placed, member: &Assignment, adopted: bool) -> Desired {
-    let content = member.content.as_ref().unwrap_or(&placed.template.content).clone();
+    let content = member.content(placed).clone();
     let replicas = member.command.or_else(|| member.ours()?.stamp?.replicas);
-    Desired {
-        stamp: Stamp { content: content.digest, replicas },
-        content,
-        replicas: member.command,
-        adopted,
-        host: cx.input.identity.own,
-    }
+    let stamp = Stamp { content: content.digest, replicas };
+    Desired { stamp, content, replicas: member.command, adopted, host: cx.input.identity.own }
 }
 
 fn create(cx: &PlanContext, placed: Placed, member: &Assignment) -> Step {
@@ -86,7 +81,7 @@ fn create(cx: &PlanContext, placed: Placed, member: &Assignment) -> Step {
         ExistingObject::Unchecked | ExistingObject::Nobody => {
             act(CopyState::Pending, "", Action::Create(desired(cx, placed, member, false)))
         }
-        ExistingObject::Foreign(foreign) if foreign.live.terminating && member.other_host().is_none() => {
+        ExistingObject::Foreign(foreign) if foreign.live.terminating && !member.is_other_hosts() => {
             act(CopyState::Pending, "an object of this name is being deleted", Action::Inspect)
         }
         ExistingObject::Foreign(foreign) => {
@@ -133,7 +128,6 @@ fn update(
         return Step { current: true, ..healthy(member, copy) };
     }
     let by = copy.rival.as_deref().map(|rival| format!(" (last written by {rival})")).unwrap_or_default();
-    let message = drift.map(|path| format!("{path} was changed in the member{by}")).unwrap_or_default();
     let message = match copy.stamp {
         None => format!("muster's annotations were changed in the member{by}"),
         Some(_) if is_anothers && cx.input.identity.own.is_some_and(|own| own != copy.host) => format!(
@@ -143,9 +137,10 @@ fn update(
         Some(_) if is_anothers => {
             "it was written under another Propagation, perhaps by a second host with this --federation".into()
         }
-        Some(_) => message,
+        Some(_) => drift.map(|path| format!("{path} was changed in the member{by}")).unwrap_or_default(),
     };
-    if (!outdated || copy.stamp.is_none()) && placed.placement.rules.drift == DriftPolicy::Report {
+    let has_drifted = !outdated || copy.stamp.is_none();
+    if has_drifted && placed.placement.rules.drift == DriftPolicy::Report {
         return member.step(CopyState::Drifted, message);
     }
     // An apply that omits a field of its own removes it, and the member would fall back to one replica.
@@ -156,12 +151,7 @@ fn update(
     if let Some(merged) = with_appended(cx, &desired, copy) {
         desired.content = desired.content.with([(PULL_SECRETS, merged.into())]);
     }
-    let action = Action::Update {
-        desired,
-        target: (&copy.live).into(),
-        exact,
-        repair: !outdated || is_anothers || copy.stamp.is_none(),
-    };
+    let action = Action::Update { desired, target: (&copy.live).into(), exact, repair: has_drifted || is_anothers };
     Step { action, ..member.step(CopyState::Pending, message) }
 }
 

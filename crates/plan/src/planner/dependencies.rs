@@ -26,8 +26,8 @@ pub fn note_needs<'a>(cx: &PlanContext, placed: Option<Placed>, mut member: Sele
     let template = placed.map(|it| it.template).or(cx.input.template.clone().present());
     // Under an enforced ClusterPlacement, only another enforced one can add a member.
     let exclusive = placed.is_some_and(|it| it.placement.enforced);
-    let (name, mut orphan) = (member.name(), None);
-    for need in cx.input.related.dependents.iter().filter(|need| need.member == *name) {
+    let mut orphan = None;
+    for need in cx.dependents_in(member.name()) {
         let placement = need.placement.as_deref();
         let follows = placement
             .zip(template)
@@ -51,8 +51,7 @@ pub fn note_needs<'a>(cx: &PlanContext, placed: Option<Placed>, mut member: Sele
 /// The hold on the copies that refer to it in this member, if all of them have one. It then leaves with them, so that
 /// one approval lists and covers both.
 pub fn hold_on_users(cx: &PlanContext, member: &Selection) -> Option<Hold> {
-    let dependents = cx.input.related.dependents.iter().filter(|need| need.member == *member.name());
-    dependents.map(|need| need.hold).min().flatten().filter(|_| !member.entry.kept)
+    cx.dependents_in(member.name()).map(|need| need.hold).min().flatten().filter(|_| !member.entry.kept)
 }
 
 /// A copy goes on needing what its earlier content referred to, until it has rolled over to the present one.

@@ -26,9 +26,9 @@ pub fn observations<'a>(input: &Input<'a>, propagation: Option<&PropagationSpec>
 }
 
 fn corrected(input: &Input, propagation: Option<&PropagationSpec>, at: &MemberObservation) -> Option<ObservedCopy> {
-    let (identity, uid) =
-        (input.identity, input.propagation.and_then(|propagation| propagation.metadata.uid.as_deref()));
+    let identity = input.identity;
     identity.own?;
+    let uid = input.propagation.and_then(|propagation| propagation.metadata.uid.as_deref());
     let (live, claim) = match &at.observed {
         ObservedCopy::Managed(copy) if !identity.owns(copy.provenance(uid), propagation, Some(&at.member.name)) => {
             if let Some(reason) = &identity.unsynced_reason {
@@ -43,16 +43,13 @@ fn corrected(input: &Input, propagation: Option<&PropagationSpec>, at: &MemberOb
         }
         _ => return None,
     };
-    Some(ObservedCopy::Absent(ExistingObject::Foreign(Arc::new(Foreign {
-        live: live.clone(),
-        claim,
-        created_by: None,
-    }))))
+    let foreign = Foreign { live: live.clone(), claim, created_by: None };
+    Some(ObservedCopy::Absent(ExistingObject::Foreign(Arc::new(foreign))))
 }
 
 /// Records no share where another host's copy stands, so that once it is reclaimed it counts for what it runs.
 pub fn leave_unrecorded(cx: &PlanContext, members: &mut [Assignment]) {
-    for member in members.iter_mut().filter(|it| it.other_host().is_some()) {
+    for member in members.iter_mut().filter(|it| it.is_other_hosts()) {
         member.set_recorded(member.recorded && cx.kind_rules.sizing == Sizing::Job && member.old.is_some());
     }
 }

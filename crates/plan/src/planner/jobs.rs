@@ -63,11 +63,10 @@ pub fn restart(cx: &PlanContext, placed: Placed, spec: &PropagationSpec, members
         let had_it = member.entry.restored && member.old.is_some() && matches!(member.pin, Pin::Present | Pin::At(..));
         let is_gone = member.is_known() && member.ours().is_none() && !member.is_blocked();
         member.may_have_run = had_it && is_gone && member.entry.outcome.is_none() && placed.template.ttl.is_some();
-        let Some(vitals) = member.ours().map(|copy| &copy.live.vitals).filter(|_| member.entry.outcome.is_none())
-        else {
-            continue;
-        };
-        if matches!(vitals.health, Health::Completed | Health::Failed) {
+        if let Some(vitals) = member.ours().map(|copy| &copy.live.vitals)
+            && member.entry.outcome.is_none()
+            && matches!(vitals.health, Health::Completed | Health::Failed)
+        {
             member.entry.outcome = Some(Box::new(Outcome {
                 succeeded: vitals.health == Health::Completed,
                 at: cx.input.now,
@@ -95,9 +94,8 @@ pub fn share(
     members: &mut [Assignment],
 ) -> Result<(Option<ReplicaRecord>, u32), Verdict> {
     let started = |it: &Assignment| it.old.is_some() && !it.superseded;
-    let was = cx.old.and_then(|old| old.replicas);
-    let mut restored = cx.old.iter().flat_map(|old| &old.clusters).filter(|entry| entry.restored);
-    let absent = restored.find(|entry| members.iter().all(|it| *it.name() != entry.name));
+    let was = cx.old_replicas();
+    let absent = cx.old_entries().find(|entry| entry.restored && members.iter().all(|it| *it.name() != entry.name));
     if members.iter().any(started) {
         let runs = || members.iter().filter(|it| started(it) && (it.is_selected() || it.entry.outcome.is_some()));
         let finished = runs().next().is_some() && runs().all(|it| it.entry.outcome.is_some());
@@ -125,12 +123,11 @@ pub fn share(
                 Some(_) => {}
             }
         }
+        if members.iter().any(|it| it.is_selected()) {
+            return Ok((was, 0));
+        }
         let why = "this Job has already run, in members that are no longer joined; create it anew to run it again";
-        return if members.iter().any(|it| it.is_selected()) {
-            Ok((was, 0))
-        } else {
-            Err(Verdict::Unplaced(why.into()))
-        };
+        return Err(Verdict::Unplaced(why.into()));
     }
     let rules = &placed.placement.rules.replicas;
     if rules.mode == ReplicaMode::Duplicate {
@@ -146,12 +143,13 @@ pub fn share(
     if members.iter().any(|it| (it.is_selected() || it.superseded) && it.is_awaited()) {
         return Err(Verdict::Waiting);
     }
+    let record = ReplicaRecord { total, divided: true, defaulted: false, moving: false };
     if members.iter().any(|it| it.is_selected() && it.ours().is_some()) {
         // The Propagation was lost. The copies say what each member was given.
         for member in members.iter_mut().filter(|it| it.is_selected()) {
             assign(member, member.ours().map_or(0, |copy| copy.live.completions));
         }
-        return Ok((Some(divided(total)), 0));
+        return Ok((Some(record), 0));
     }
     let by_capacity = rules.mode == ReplicaMode::Capacity;
     members.iter_mut().for_each(|it| it.wants_capacity = by_capacity && it.is_selected() && it.is_open());
@@ -160,9 +158,9 @@ pub fn share(
     }
     // Completions can wait, so capacity is a weight and not a limit. If no member has any, it is ignored.
     let known: Vec<_> = members.iter().filter(|it| it.wants_capacity).filter_map(limits::capacity).collect();
-    let usual = limits::usual(&known);
+    let mean = limits::mean(&known);
     let room = |member: &Assignment| {
-        if known.iter().any(|room| *room > 0) { limits::capacity(member).unwrap_or(usual) } else { 1 }
+        if known.iter().any(|room| *room > 0) { limits::capacity(member).unwrap_or(mean) } else { 1 }
     };
     let hold = members.iter().any(|it| it.superseded && it.is_known());
     let mut takers: Vec<_> = members.iter_mut().filter(|it| it.is_selected()).collect();
@@ -186,7 +184,7 @@ pub fn share(
     for (member, share) in takers.iter_mut().zip(division.shares) {
         assign(member, if whole { share } else { 0 });
     }
-    Ok((whole.then_some(divided(total)), if whole { 0 } else { total }))
+    Ok((whole.then_some(record), if whole { 0 } else { total }))
 }
 
 fn assign(member: &mut Assignment, share: u32) {
@@ -200,8 +198,4 @@ fn assign(member: &mut Assignment, share: u32) {
 fn exclude(member: &mut Assignment) {
     member.rendered.selection.role = Role::Out(Rejection::JobElsewhere);
     member.set_recorded(false);
-}
-
-fn divided(total: u32) -> ReplicaRecord {
-    ReplicaRecord { total, divided: true, defaulted: false, moving: false }
 }

@@ -74,14 +74,10 @@ impl<'a> Terms<'a> {
 pub fn keep(member: &mut Assignment, verdict: &Verdict) -> Option<Step> {
     if *verdict == Verdict::Waiting {
         let inspects = member.old.is_none_or(|old| old.replicas.is_none()) && member.inspects;
-        let step = member.step(CopyState::Pending, "waiting to hear from every member");
         let action = if inspects { Action::Inspect } else { Action::None };
-        return (member.recorded || inspects || member.wants_capacity).then_some(Step {
-            action,
-            provisional: true,
-            leaving: member.entry.leaving.is_some(),
-            ..step
-        });
+        let step = member.step(CopyState::Pending, "waiting to hear from every member");
+        let step = Step { action, provisional: true, leaving: member.entry.leaving.is_some(), ..step };
+        return (member.recorded || inspects || member.wants_capacity).then_some(step);
     }
     member.old?;
     // What made it leave no longer holds. While the plan is frozen that is not known, so the mark stays.
@@ -92,7 +88,7 @@ pub fn keep(member: &mut Assignment, verdict: &Verdict) -> Option<Step> {
             return None;
         }
     }
-    let mut step = member.unknown().unwrap_or_else(|| kept(member, "kept as it is"));
+    let mut step = kept(member, "kept as it is");
     step.leaving = member.entry.leaving.is_some();
     if member.entry.leaving.as_deref().is_some_and(Leaving::awaits_approval) {
         step.status.state = CopyState::Held;
@@ -101,12 +97,12 @@ pub fn keep(member: &mut Assignment, verdict: &Verdict) -> Option<Step> {
 }
 
 fn kept(member: &Assignment, message: &str) -> Step {
-    match member.ours().map(|copy| copy.live.vitals.health) {
+    member.unknown().unwrap_or_else(|| match member.ours().map(|copy| copy.live.vitals.health) {
         None => member.step(CopyState::Pending, "there is no copy"),
         Some(Health::Ready) => member.step(CopyState::Ready, message),
         Some(Health::Completed) => member.step(CopyState::Completed, message),
         Some(Health::Progressing | Health::Failed) => member.step(CopyState::Applied, message),
-    }
+    })
 }
 
 /// Whether the Propagation answers for this copy. One that was restored from a backup does not.
@@ -135,7 +131,7 @@ pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Optio
     }
     if unselected && cx.kind_rules.is_data && !member.entry.orphan {
         member.entry_mut().leaving = None;
-        return Some(member.unknown().unwrap_or_else(|| kept(member, "kept for when the member is selected again")));
+        return Some(kept(member, "kept for when the member is selected again"));
     }
     // The next revision, or a rollback, may want it again, and would meet a released copy as a conflict.
     let is_released = |copy: &ManagedCopy| matches!(removal_action(terms, member, copy, cause), Action::Release { .. });
@@ -153,10 +149,9 @@ pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Optio
         }
         None => Leaving::new(cause, cx.input.now),
     };
+    let on_request = matches!(cause, LeaveCause::Unjoined | LeaveCause::Released);
     // Emptying a member on request takes its strays too.
-    if let Some(copy) = member.ours().filter(|copy| !copy.written_under(cx.propagation_uid()))
-        && matches!(cause, LeaveCause::Unjoined | LeaveCause::Released)
-    {
+    if let Some(copy) = member.ours().filter(|copy| on_request && !copy.written_under(cx.propagation_uid())) {
         leaving.copy = copy.live.uid.to_string();
     }
     let exempt = cause == LeaveCause::Released
@@ -187,13 +182,14 @@ pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Optio
 
     if is_kept {
         let message = format!("{cause}; it is kept, because deleting it would destroy {}", leaving.holds);
-        return Some(member.unknown().unwrap_or_else(|| kept(member, &message)));
+        return Some(kept(member, &message));
     }
     let many = match users {
         Some(_) => "the copies that refer to it are held",
         None if leaving.held_as_majority => "over half of its copies are deselected",
         None => "too many copies are leaving",
     };
+    let stays_until = leaving.since.after(cx.input.removal_delay);
     let removing = |detail: &str| member.step(CopyState::Removing, format!("{cause}{detail}"));
     let step = match (member.unknown(), member.ours()) {
         _ if leaving.awaits_approval() => member.step(
@@ -201,18 +197,14 @@ pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Optio
             format!("{cause}; {many}, so it waits for `muster approve --removals {}`", member.name()),
         ),
         (Some(unknown), _) => unknown,
-        _ if member.is_suspended()
-            || (terms.suspended && cause != LeaveCause::Released && cause != LeaveCause::Unjoined) =>
-        {
+        _ if member.is_suspended() || (terms.suspended && !on_request) => {
             member.step(CopyState::Suspended, format!("{cause}; it goes once nothing is suspended"))
         }
         (_, None) => removing(""),
         (_, Some(copy)) if copy.live.terminating && cause != LeaveCause::Released => {
             removing("; the member is finishing the deletion")
         }
-        _ if unselected && !cx.is_past(leaving.since.after(cx.input.removal_delay)) => {
-            removing(&format!("; it stays until {}", leaving.since.after(cx.input.removal_delay)))
-        }
+        _ if unselected && !cx.is_past(stays_until) => removing(&format!("; it stays until {stays_until}")),
         _ if users.is_some() => removing("; it waits for the copies that refer to it to leave"),
         (_, Some(copy)) => match replacement(terms, member, copy, &leaving) {
             Some(reason) => removing(&format!("; it {reason}")),
@@ -297,12 +289,11 @@ pub fn is_deselected(cx: &PlanContext, placed: Option<Placed>, member: &Assignme
         return step.leaving && leaving.cause == LeaveCause::Deselected;
     }
     let fits = |placement: &ResolvedPlacement| placement.sets().any(|set| member.cluster.is_in(set));
-    let mut dependents = cx.input.related.dependents.iter().filter(|need| need.member == *member.name());
     let only_follows = member.wanted == Wanted::Follows && placed.is_some_and(|it| it.implied || !fits(it.placement));
     only_follows
         && !cx.kind_rules.is_data
         && !member.entry.kept
-        && dependents.all(|need| need.placement.as_deref().is_some_and(|placement| !fits(placement)))
+        && cx.dependents_in(member.name()).all(|need| need.placement.as_deref().is_some_and(|it| !fits(it)))
 }
 
 /// A copy that the Propagation does not answer for, and that this plan does not take back.

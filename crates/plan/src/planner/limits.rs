@@ -16,7 +16,7 @@ pub fn capacity(member: &Assignment) -> Option<u32> {
 }
 
 /// What a member whose room is unknown counts for, beside members with these.
-pub fn usual(known: &[u32]) -> u32 {
+pub fn mean(known: &[u32]) -> u32 {
     (known.iter().map(|room| u64::from(*room)).sum::<u64>() / known.len().max(1) as u64).max(1) as u32
 }
 

@@ -22,7 +22,7 @@ pub fn pace(
     for member in members.iter_mut() {
         member.yields = yields(member, count, replicas);
     }
-    let was = cx.old.and_then(|old| old.replicas).map_or(replicas.total, |was| was.total);
+    let was = cx.old_replicas().map_or(replicas.total, |was| was.total);
     let lost: u64 = members.iter().map(|it| u64::from(it.before.saturating_sub(it.share))).sum();
     let gained: u64 = members.iter().map(|it| u64::from(it.share.saturating_sub(it.before))).sum();
     // A smaller count is the user's wish, and is carried out at once.
@@ -43,11 +43,10 @@ pub fn pace(
     members.iter_mut().filter(|it| it.share == 0).for_each(|it| it.entry_mut().carried = None);
 
     let selected = || members.iter().filter(|it| it.is_selected());
-    let dependents = selected().map(|it| u64::from(need(it)));
+    let needs = selected().map(|it| u64::from(need(it)));
     let is_fixed = selected().any(|it| it.fixed.is_some() && it.share > 0);
     let homeless = selected().map(|it| it.share).fold(if is_fixed { 0 } else { replicas.total }, u32::saturating_sub);
-    let required =
-        if replicas.divided { dependents.sum() } else { dependents.max().unwrap_or(0) } + u64::from(homeless);
+    let required = if replicas.divided { needs.sum() } else { needs.max().unwrap_or(0) } + u64::from(homeless);
     let ready: u64 = selected().map(|it| u64::from(arrived(it))).sum();
     let deficit = u32::try_from(required.saturating_sub(ready)).unwrap_or(u32::MAX);
 
@@ -124,7 +123,7 @@ fn need(member: &Assignment) -> u32 {
     match member.replicas() {
         _ if !member.is_selected() => 0,
         Some(live) if member.yields && member.share > 0 && !must_start(member) => live.desired,
-        _ if member.yields && member.replicas().is_some() && member.share == 0 => 0,
+        Some(_) if member.yields && member.share == 0 => 0,
         _ => member.size(),
     }
 }

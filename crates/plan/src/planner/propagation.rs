@@ -1,14 +1,13 @@
 //! The spec that the template's Propagation should have.
 
-use muster_api::{API_VERSION, OnDelete, PlacementRef, Presence, PropagationSpec, ResourceRef};
+use muster_api::{API_VERSION, ClusterRecord, OnDelete, Presence, PropagationSpec, ResourceRef};
 
 use super::{
     context::{Placed, PlanContext},
     hosts, jobs, restore, share_fields,
-    stages::Decision,
-    steps::Stored,
+    stages::{Assignment, Decision},
 };
-use crate::{input::CrdIdentity, kinds::Sizing, output::Verdict, tenants::Access};
+use crate::{kinds::Sizing, output::Verdict, tenants::Access};
 
 /// The stored spec, or an empty one for a new template.
 pub fn begin(cx: &PlanContext) -> PropagationSpec {
@@ -18,11 +17,11 @@ pub fn begin(cx: &PlanContext) -> PropagationSpec {
 }
 
 /// Notes which Placement governs the template, and where the template comes from.
-pub fn note_placement(cx: &PlanContext, placed: Placed, reference: PlacementRef, spec: &mut PropagationSpec) {
+pub fn note_placement(cx: &PlanContext, placed: Placed, spec: &mut PropagationSpec) {
     let input = cx.input;
-    (spec.placement, spec.implied) = (Some(reference), placed.implied);
+    (spec.placement, spec.implied) = (Some(placed.placement.id.reference(placed.definition)), placed.implied);
     spec.resource = ResourceRef::new(&placed.template.api_version, input.key);
-    spec.definition = if let CrdIdentity::Custom(uid) = input.definition { uid.into() } else { String::new() };
+    spec.definition = input.definition.uid().into();
     if !placed.is_remnant {
         spec.source = input.holder.map(|holder| ResourceRef::new(API_VERSION, holder.key));
         spec.privileged = placed.placement.vouches_for(cx.subject(placed.template), input.holder);
@@ -41,22 +40,20 @@ pub fn admit(cx: &PlanContext, placed: Placed, spec: &mut PropagationSpec) -> Re
             placed.placement.id, cx.input.key.kind
         )));
     }
-    if !placed.is_remnant {
-        let orphans =
-            placed.placement.rules.on_delete == Some(OnDelete::Orphan) && spec.on_delete != Some(OnDelete::Orphan);
-        spec.orphan_refused = orphans && cx.input.holder.is_some() && placed.access < Access::Write;
+    if placed.is_remnant {
+        return Ok(());
     }
-    if spec.orphan_refused && !placed.is_remnant {
+    let orphans =
+        placed.placement.rules.on_delete == Some(OnDelete::Orphan) && spec.on_delete != Some(OnDelete::Orphan);
+    spec.orphan_refused = orphans && cx.input.holder.is_some() && placed.access < Access::Write;
+    if spec.orphan_refused {
         return Err(Verdict::Refused(format!(
             "someone who may write {} may not write {} objects, so it cannot orphan them; use a ClusterPlacement",
             placed.placement.id, cx.input.key.kind
         )));
     }
-    if spec.restored && !placed.is_remnant {
-        spec.restored = false;
-        if cx.kind_rules.sizing == Sizing::Job {
-            jobs::resume(cx, placed, spec);
-        }
+    if std::mem::take(&mut spec.restored) && cx.kind_rules.sizing == Sizing::Job {
+        jobs::resume(cx, placed, spec);
     }
     Ok(())
 }
@@ -83,10 +80,9 @@ pub fn finish(
     cx: &PlanContext,
     decision: &Decision,
     mut spec: PropagationSpec,
-    stored: Stored,
+    members: Vec<Assignment>,
+    waiting: Vec<ClusterRecord>,
 ) -> Option<PropagationSpec> {
-    let Stored { members, waiting, dependencies } = stored;
-    spec.dependencies = dependencies;
     if cx.kind_rules.sizing == Sizing::Ordinals {
         share_fields::remember_ordinals(&members, &mut spec.former_ordinals);
     }

@@ -35,17 +35,17 @@ pub fn render<'a>(
         selecting(overrides.candidates, cx.subject(placed.template), cx.input.holder, placed.placement.enforced);
     let mut outcomes: Vec<_> = present.iter().map(|it| OverrideOutcome::new(it.id.clone())).collect();
     for member in members.iter_mut().filter(|it| it.is_selected()) {
-        let (mut selecting, mut labels) = (&present, *overrides);
+        let (mut selecting, mut crds) = (&present, *overrides);
         if let Pin::At(revision, pinned) = member.pin {
             member.behind = placed.is_remnant || !pinned.is_like(&cx.input.key.kind, placed.template, &present);
             (member.content, member.references) =
                 (Some(member.base(placed)), Some(pinned.template.references.to_vec()));
-            [labels.override_definition, labels.cluster_override_definition] =
+            [crds.override_definition, crds.cluster_override_definition] =
                 revision.definitions.each_ref().map(String::as_str);
             selecting = &pinned.overrides;
         }
         if !selecting.is_empty() {
-            member.blocked = apply(cx, placed, &labels, selecting, member, &mut outcomes).err();
+            member.blocked = apply(cx, placed, &crds, selecting, member, &mut outcomes).err();
         }
         if let Some(bounds) = present_bounds(placed, &present, member) {
             member.content = member.content.as_ref().map(|content| with_bounds_of(content, &bounds));

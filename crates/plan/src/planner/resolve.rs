@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_api::{PlacementRef, Presence};
+use muster_api::Presence;
 
 use super::{
     context::{Placed, PlanContext},
@@ -16,29 +16,16 @@ use crate::{
     tenants::{Access, Contest},
 };
 
-pub enum Governance<'a> {
-    Placed(Placed<'a>, PlacementRef),
-    /// With the Placement that the Propagation names, if that still exists.
-    Deleted(Option<&'a ResolvedPlacement>),
-    Kept(Verdict, Option<&'a ResolvedPlacement>),
+/// The Placement that the Propagation names, if that still exists.
+pub fn previous<'a>(cx: &PlanContext<'a>) -> Option<&'a ResolvedPlacement> {
+    match cx.input.placements.as_ref().ok()?.previous {
+        Previous::Sound(placement) | Previous::Flawed(placement) => Some(placement),
+        Previous::Absent | Previous::Unreadable => None,
+    }
 }
 
-/// Also returns the Placements that select the template and lose.
-pub fn govern<'a>(cx: &PlanContext<'a>) -> (Governance<'a>, Vec<PlacementId>) {
-    let mut outranked = Vec::new();
-    let previous = match cx.input.placements.as_ref().map(|placements| placements.previous) {
-        Ok(Previous::Sound(placement) | Previous::Flawed(placement)) => Some(placement),
-        _ => None,
-    };
-    let governance = decide(cx, previous, &mut outranked).unwrap_or_else(|verdict| Governance::Kept(verdict, previous));
-    (governance, outranked)
-}
-
-fn decide<'a>(
-    cx: &PlanContext<'a>,
-    previous: Option<&'a ResolvedPlacement>,
-    outranked: &mut Vec<PlacementId>,
-) -> Result<Governance<'a>, Verdict> {
+/// `outranked` gets the Placements that select the template and lose.
+pub fn resolve<'a>(cx: &PlanContext<'a>, outranked: &mut Vec<PlacementId>) -> Result<Placed<'a>, Verdict> {
     let input = cx.input;
     let frozen = |what: &str, reason: &str| Verdict::Frozen(format!("cannot read {what}: {reason}"));
     let placements = input.placements.clone().map_err(|reason| Verdict::Frozen(reason.to_string()))?;
@@ -47,31 +34,21 @@ fn decide<'a>(
     {
         return Err(frozen(&reference.to_string(), "it does not fit its schema"));
     }
-    let gone = || Verdict::Unplaced("the host no longer has the CRD that defined it".into());
-    let template = match (&input.template, input.definition) {
-        (_, CrdIdentity::Gone) => return Err(gone()),
-        (Presence::Unknown(reason), _) => return Err(frozen("the template", reason)),
-        (Presence::Present(template), _) => *template,
-        (Presence::Absent, defined) => {
-            let now = if let CrdIdentity::Custom(uid) = defined { uid } else { "" };
-            let same = cx.old.is_none_or(|old| old.definition == now);
-            let remnant = previous.and_then(|placement| Some((placement, staged::remnant(input, placement)?)));
-            return match remnant {
-                _ if !same => Err(gone()),
-                Some((placement, template)) => {
-                    let placed = Placed {
-                        template,
-                        placement,
-                        // Nobody's rights to it were looked up, since no Placement selects it any more.
-                        access: if placement.id.is_cluster_wide() { Access::Full } else { Access::Read },
-                        implied: cx.old.is_some_and(|old| old.implied),
-                        is_remnant: true,
-                    };
-                    Ok(Governance::Placed(placed, placement.id.reference(definition(&placements, &placement.id))))
-                }
-                None => Ok(Governance::Deleted(previous)),
-            };
-        }
+    let is_redefined = cx.old.is_some_and(|old| old.definition != input.definition.uid());
+    if input.definition == CrdIdentity::Gone || (matches!(input.template, Presence::Absent) && is_redefined) {
+        return Err(Verdict::Unplaced("the host no longer has the CRD that defined it".into()));
+    }
+    let Some(template) = input.template.clone().known().map_err(|reason| frozen("the template", &reason))? else {
+        let placement = previous(cx).ok_or(Verdict::Deleted)?;
+        return Ok(Placed {
+            template: staged::remnant(input, placement).ok_or(Verdict::Deleted)?,
+            placement,
+            definition: placements.definition(&placement.id.namespace),
+            // Nobody's rights to it were looked up, since no Placement selects it any more.
+            access: if placement.id.is_cluster_wide() { Access::Full } else { Access::Read },
+            implied: cx.old.is_some_and(|old| old.implied),
+            is_remnant: true,
+        });
     };
     let barred = template
         .barred
@@ -100,10 +77,9 @@ fn decide<'a>(
         Some(old) if old.implied => Verdict::Unneeded,
         _ => Verdict::Unplaced("no Placement selects it".into()),
     })?;
-    let reference = placement.id.reference(definition(&placements, &placement.id));
+    let definition = placements.definition(&placement.id.namespace);
     let access = contest.access(placement, placements.tenants);
-    let placed = Placed { template, placement, access, implied, is_remnant: false };
-    Ok(Governance::Placed(placed, reference))
+    Ok(Placed { template, placement, definition, access, implied, is_remnant: false })
 }
 
 /// Which Placement governs a template.
@@ -146,10 +122,6 @@ pub fn why_outranked(winner: &ResolvedPlacement, loser: &ResolvedPlacement) -> S
     }
 }
 
-fn definition<'a>(placements: &Placements<'a>, placement: &PlacementId) -> &'a str {
-    if placement.is_cluster_wide() { placements.cluster_placement_definition } else { placements.placement_definition }
-}
-
 /// A lesser Placement must not take a template over, and move its copies, only because the one before it is in doubt.
 fn check_succession(
     cx: &PlanContext,
@@ -167,7 +139,7 @@ fn check_succession(
         }
         // A Placement of the same kind as the lost one was made after the CRD came back, so it is meant.
         Previous::Absent
-            if reference.definition != definition(placements, &id)
+            if reference.definition != placements.definition(&id.namespace)
                 && winner.id.is_cluster_wide() != id.is_cluster_wide()
                 && !winner.enforced =>
         {

@@ -7,7 +7,10 @@ use std::time::Duration;
 
 use muster_api::{ClusterRecord, Presence, Propagation, PropagationSpec, Time};
 
-use super::{context::PlanContext, resolve::Governance, stages::Assignment};
+use super::{
+    context::{Placed, PlanContext},
+    stages::Assignment,
+};
 use crate::{
     identity::RESTORE_WAIT,
     input::Input,
@@ -40,12 +43,8 @@ fn is_from_backup(input: &Input, propagation: &Propagation) -> bool {
         return propagation.metadata.uid.as_ref() != Some(&spec.uid);
     }
     let other_host = input.identity.own.zip(spec.host.parse().ok()).is_some_and(|(own, host)| own != host);
-    let other_crd =
-        spec.placement.as_ref().zip(input.placements.as_ref().ok()).is_some_and(|(placement, placements)| {
-            let is_namespaced = !placement.namespace.is_empty();
-            placement.definition
-                != if is_namespaced { placements.placement_definition } else { placements.cluster_placement_definition }
-        });
+    let other_crd = (spec.placement.as_ref().zip(input.placements.as_ref().ok()))
+        .is_some_and(|(placement, placements)| placement.definition != placements.definition(&placement.namespace));
     other_host || (other_crd && !spec.clusters.iter().any(|entry| has_member(input, entry)))
 }
 
@@ -68,7 +67,7 @@ pub fn waiting_entries(
     verdict: &Verdict,
 ) -> Vec<ClusterRecord> {
     for member in members.iter_mut().filter(|it| it.entry.restored) {
-        let is_seen = member.is_known() && member.other_host().is_none();
+        let is_seen = member.is_known() && !member.is_other_hosts();
         member.set_recorded(member.recorded && (is_seen || member.old.is_some() || member.entry.leaving.is_some()));
         let is_taken_back = member.ours().map_or(!member.may_have_run, |copy| copy.written_under(cx.propagation_uid()));
         member.entry_mut().restored = !(is_seen && is_taken_back && *verdict == Verdict::Placed);
@@ -90,7 +89,7 @@ pub fn waiting_entries(
             _ => is_awaited(cx, spec),
         }
     };
-    cx.old.iter().flat_map(|old| &old.clusters).filter(waits).cloned().collect()
+    cx.old_entries().filter(waits).cloned().collect()
 }
 
 /// Adds the waiting entries. A Job's Propagation gains its own UID with its next change, which costs no further write.
@@ -106,23 +105,17 @@ pub fn finish(cx: &PlanContext, waiting: Vec<ClusterRecord>, spec: &mut Propagat
 }
 
 /// Keeps a Job from being placed while a part of it may still be on its way.
-pub fn governance<'a>(cx: &PlanContext, governance: Governance<'a>) -> Governance<'a> {
-    let Governance::Placed(placed, _) = &governance else { return governance };
+pub fn check_job<'a>(cx: &PlanContext, placed: Placed<'a>) -> Result<Placed<'a>, Verdict> {
     let came_with_backup =
         |created: &Time| cx.input.identity.restored_at.is_some_and(|at| created.since(at) < LONGEST_RESTORE);
-    match cx.old {
-        _ if cx.kind_rules.sizing != Sizing::Job => governance,
+    match (cx.old, placed.placement.created.filter(came_with_backup)) {
+        _ if cx.kind_rules.sizing != Sizing::Job => Ok(placed),
         // Its restored revision has it and the host has not, which must not be rolled out as a deletion.
-        Some(old) if old.restored && placed.is_remnant => Governance::Deleted(Some(placed.placement)),
-        None if placed
-            .placement
-            .created
-            .filter(came_with_backup)
-            .is_some_and(|it| !cx.is_past(it.after(JOB_GRACE))) =>
-        {
+        (Some(old), _) if old.restored && placed.is_remnant => Err(Verdict::Deleted),
+        (None, Some(created)) if !cx.is_past(created.after(JOB_GRACE)) => {
             let why = "the host is being restored, and a Propagation that says that this Job has run may still come";
-            Governance::Kept(Verdict::Frozen(why.into()), None)
+            Err(Verdict::Frozen(why.into()))
         }
-        _ => governance,
+        _ => Ok(placed),
     }
 }

@@ -45,12 +45,13 @@ pub fn apply_share_fields(
 fn ordinals(cx: &PlanContext, placed: Placed, members: &mut [Assignment], divided: bool) -> Result<(), Verdict> {
     let base = number(&placed.template.content.manifest()["spec"]["ordinals"]["start"]).unwrap_or(0);
     let saved = |it: &Assignment| it.backed_up().and_then(|entry| entry.ordinal);
+    let running_at =
+        |it: &Assignment| Some(it.live()?.ordinal).filter(|_| it.replicas().is_some_and(|r| r.desired > 0));
     let lacks_block = |it: &Assignment| (divided || saved(it).is_some()) && it.entry.ordinal.is_none();
     for member in members.iter_mut().filter(|it| it.is_selected() && lacks_block(it)) {
         // A copy that cannot be seen may be running at the template's ordinals.
         let unseen = member.old.is_some() && !member.is_known() && member.before > 0;
-        let running = member.live().filter(|live| live.vitals.replicas.is_some_and(|r| r.desired > 0));
-        member.entry_mut().ordinal = running.map(|live| live.ordinal).or(unseen.then_some(base));
+        member.entry_mut().ordinal = running_at(member).or(unseen.then_some(base));
     }
     let mut taken: Vec<_> =
         members.iter().filter(|s| s.recorded).filter_map(|s| Some((s.entry.ordinal?, s.name()))).collect();
@@ -63,12 +64,10 @@ fn ordinals(cx: &PlanContext, placed: Placed, members: &mut [Assignment], divide
         )));
     }
     // A copy that is on its way out still has pods with its ordinals.
-    let running = members.iter().filter(|it| it.replicas().is_some_and(|replicas| replicas.desired > 0));
-    let running = running.filter_map(|it| Some(it.live()?.ordinal));
+    let running = members.iter().filter_map(running_at);
     let mut taken: Vec<_> = taken.into_iter().map(|(start, _)| start).chain(running).collect();
     // A member of a restored host may have volumes of its block, whether or not it can be seen or runs a pod.
-    let restored = cx.old.iter().flat_map(|old| &old.clusters).filter(|entry| entry.restored);
-    let reserved: Vec<_> = restored.filter_map(|entry| entry.ordinal).collect();
+    let reserved: Vec<_> = cx.old_entries().filter(|it| it.restored).filter_map(|it| it.ordinal).collect();
     let is_clear = |start: u32, others: &[u32]| others.iter().all(|other| other.abs_diff(start) >= ORDINAL_BLOCK);
     for member in members.iter_mut().filter(|it| it.is_selected() && it.recorded) {
         if lacks_block(member) && member.is_known() && !member.is_uninspected() {
@@ -103,7 +102,7 @@ pub fn remember_ordinals(members: &[Assignment], former: &mut BTreeMap<String, u
 /// `whenScaled: Delete` is for the replicas that the user scales away. From the write that moves some elsewhere until
 /// their pods have gone, the copy says `Retain`.
 fn retain_claims(placed: Placed, member: &mut Assignment, moving: bool) {
-    let content = member.content.as_ref().unwrap_or(&placed.template.content);
+    let content = member.content(placed);
     let is_giving_up = member.live().zip(member.replicas()).is_some_and(|(live, replicas)| {
         // A copy that was not written from the plain content may have been written from this one.
         let changed = member.ours().filter(|copy| copy.stamp.is_none_or(|stamp| stamp.content != content.digest));

@@ -20,7 +20,7 @@ pub const ORDINAL_BLOCK: u32 = 1_000;
 
 /// The replicas that found no place.
 #[derive(Clone, Copy, Default)]
-pub struct Left {
+pub struct Leftover {
     pub unplaced: u32,
     /// Those of them that the user's own maximums rule out.
     pub over_maximums: u32,
@@ -31,8 +31,8 @@ pub fn share(
     placed: Placed,
     count: Count,
     members: &mut [Assignment],
-) -> Result<(ReplicaRecord, Left), Verdict> {
-    let was = cx.old.and_then(|old| old.replicas);
+) -> Result<(ReplicaRecord, Leftover), Verdict> {
+    let was = cx.old_replicas();
     let divided = placed.placement.rules.replicas.mode != ReplicaMode::Duplicate;
     let defaulted = match count.given {
         Given::Yes => false,
@@ -52,7 +52,7 @@ pub fn share(
     }
     let mut replicas =
         ReplicaRecord { total: count.value, divided, defaulted, moving: was.is_some_and(|was| was.moving) };
-    let mut left = Left::default();
+    let mut left = Leftover::default();
     if divided {
         if defaulted {
             let newcomers = members.iter().filter(|it| !has_share(it)).map(|it| it.before);
@@ -127,7 +127,7 @@ pub fn is_restoring(members: &[Assignment]) -> bool {
     members.iter().any(|it| it.role == Role::Active && it.is_open() && was_away(it))
 }
 
-fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Assignment]) -> Result<Left, Verdict> {
+fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Assignment]) -> Result<Leftover, Verdict> {
     let rules = &placed.placement.rules.replicas;
     let by_capacity = rules.mode == ReplicaMode::Capacity;
     let (standby_runs, restoring) = (standby_runs(members), is_restoring(members));
@@ -146,7 +146,7 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
             || (is_new && member.is_uninspected())
             || (by_capacity && member.is_open() && member.observed.capacity == ObservedCapacity::Listing)
     };
-    let is_first = cx.old.is_none_or(|old| old.replicas.is_none_or(|was| !was.divided));
+    let is_first = cx.old_replicas().is_none_or(|was| !was.divided);
     let settled = !is_first && given == u64::from(total) && !restoring;
     if members.iter().any(|it| takes(it) && unheard(it)) {
         if !settled {
@@ -154,11 +154,11 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
         }
         members.iter_mut().filter(|it| takes(it)).for_each(|it| it.share = it.before);
         let reported = cx.input.propagation.and_then(|propagation| propagation.status.as_ref());
-        return Ok(Left { unplaced: reported.map_or(0, |status| status.unplaced_replicas), over_maximums: 0 });
+        return Ok(Leftover { unplaced: reported.map_or(0, |status| status.unplaced_replicas), over_maximums: 0 });
     }
 
     let known: Vec<_> = members.iter().filter(|it| takes(it) && by_capacity).filter_map(limits::capacity).collect();
-    let usual = limits::usual(&known);
+    let mean = limits::mean(&known);
     let most = (cx.kind_rules.sizing == Sizing::Ordinals).then_some(ORDINAL_BLOCK);
     let claim = |member: &Assignment<'_>, name| {
         let Preference { weight, min, max } = preference(rules, member);
@@ -166,7 +166,7 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
         let home = member.old.and_then(|old| old.home_replicas).unwrap_or(0);
         let mut claim = ShareClaim {
             member: name,
-            weight: weight.unwrap_or(1).saturating_mul(if by_capacity { room.unwrap_or(usual) } else { 1 }),
+            weight: weight.unwrap_or(1).saturating_mul(if by_capacity { room.unwrap_or(mean) } else { 1 }),
             min,
             max: max.into_iter().chain(most).min(),
             capacity: room.into_iter().chain(member.entry.limit.map(|limit| limit.replicas)).min(),
@@ -211,7 +211,7 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
         0 => 0,
         allowed => total.saturating_sub(allowed),
     };
-    Ok(Left { unplaced: division.unplaced, over_maximums })
+    Ok(Leftover { unplaced: division.unplaced, over_maximums })
 }
 
 /// Keeps the split from before a drain or a deselection, for as long as that can be undone.

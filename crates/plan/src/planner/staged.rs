@@ -32,7 +32,7 @@ pub fn remnant<'a>(input: &Input<'a>, placement: &ResolvedPlacement) -> Option<&
 
 /// The template's replica count. A deleted one keeps the count that it last had.
 pub fn count(cx: &PlanContext, placed: Placed) -> Option<Count> {
-    let last = cx.old.and_then(|old| old.replicas).filter(|_| placed.is_remnant);
+    let last = cx.old_replicas().filter(|_| placed.is_remnant);
     let last = last.map(|it| Count { value: it.total, given: if it.defaulted { Given::No } else { Given::Yes } });
     placed.template.count.map(|count| last.unwrap_or(count))
 }
@@ -43,9 +43,9 @@ pub fn pin<'a>(cx: &PlanContext<'a>, placed: Placed, member: &MemberName) -> Pin
     let is_later = |other: &Revision| revision.is_some_and(|revision| other.number > revision.number);
     let came_later =
         staging.revisions.iter().any(|it| is_later(it) && it.objects.get(key).is_some_and(|it| it.introduced));
-    let mut dependents = cx.input.related.dependents.iter().filter(|need| need.member == *member);
-    let is_in_use =
-        dependents.any(|need| need.former || need.placement.as_ref().is_none_or(|it| it.id != placed.placement.id));
+    let is_in_use = cx
+        .dependents_in(member)
+        .any(|it| it.former || it.placement.as_ref().is_none_or(|it| it.id != placed.placement.id));
     match revision.and_then(|revision| Some((revision, revision.objects.get(key)?))) {
         Some((revision, pinned)) => Pin::At(revision, pinned),
         // What brings it along is staged, or is an Override, whose references no revision holds.
@@ -86,7 +86,7 @@ pub fn drop_copies(members: &mut [Assignment]) {
 
 /// The step for a copy that waits for its stage, if this one does. One that is as the template says need not wait.
 pub fn withheld(placed: Placed, member: &Assignment) -> Option<Step> {
-    let digest = member.content.as_ref().unwrap_or(&placed.template.content).digest;
+    let digest = member.content(placed).digest;
     let is_in_place =
         !placed.is_remnant && member.ours().and_then(|copy| copy.stamp).is_some_and(|it| it.content == digest);
     let (state, message) = match member.pin {

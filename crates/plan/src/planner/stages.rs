@@ -13,7 +13,6 @@ use crate::{
     content::Content,
     copy::{Live, ManagedCopy, Ownership},
     health::Replicas,
-    identity::HostId,
     input::{ExistingObject, MemberObservation, ObservedCopy},
     member::{Member, Reach},
     output::{Action, Plan, Rejection, Step, Verdict},
@@ -221,26 +220,28 @@ impl<'a> Selection<'a> {
         self.live()?.vitals.replicas
     }
 
+    /// Whose the object is that has the name, if it is not ours.
+    fn ownership(&self) -> Option<&'a Ownership> {
+        if let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = self.copy { Some(&foreign.claim) } else { None }
+    }
+
     /// Whether an object that is not ours has the name, and keeps it.
     pub fn is_blocked(&self) -> bool {
-        let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = self.copy else { return false };
-        match foreign.claim {
-            Ownership::Open(_) => !self.adopts,
-            Ownership::Taken(_) | Ownership::OtherHost(_) => true,
-            Ownership::MadeForCopies => false,
+        match self.ownership() {
+            Some(Ownership::Open(_)) => !self.adopts,
+            Some(Ownership::Taken(_) | Ownership::OtherHost(_)) => true,
+            Some(Ownership::MadeForCopies) | None => false,
         }
     }
 
     /// Whether an object has the name that no user's tool has written, as only muster's release leaves one.
     pub fn was_released(&self) -> bool {
-        let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = self.copy else { return false };
-        matches!(&foreign.claim, Ownership::Open(writers) if writers.is_empty() || writers == "released")
+        matches!(self.ownership(), Some(Ownership::Open(writers)) if writers.is_empty() || writers == "released")
     }
 
-    /// The other host whose copy has the name.
-    pub fn other_host(&self) -> Option<HostId> {
-        let ObservedCopy::Absent(ExistingObject::Foreign(foreign)) = self.copy else { return None };
-        if let Ownership::OtherHost(host) = foreign.claim { Some(host) } else { None }
+    /// Whether another host's copy has the name.
+    pub fn is_other_hosts(&self) -> bool {
+        matches!(self.ownership(), Some(Ownership::OtherHost(_)))
     }
 
     /// Its entry from a backup, until it has one of its own.
@@ -278,6 +279,11 @@ impl<'a> Selection<'a> {
 }
 
 impl Rendered<'_> {
+    /// What its copy should hold.
+    pub fn content<'p>(&'p self, placed: Placed<'p>) -> &'p Content {
+        self.content.as_ref().unwrap_or(&placed.template.content)
+    }
+
     /// Whether more work can start there now.
     pub fn is_open(&self) -> bool {
         self.is_usable() && self.blocked.is_none()

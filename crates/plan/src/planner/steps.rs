@@ -12,29 +12,18 @@ use crate::{
     output::{Plan, Rejection, Step, Verdict},
 };
 
-/// The first four fields are those of [`Plan`].
-pub struct Steps<'a> {
+/// The first four fields are those of [`Plan`]. The Propagation must hold the others before the steps are taken.
+pub struct Steps {
     pub steps: Vec<Step>,
     pub strays: Vec<(MemberName, Stray)>,
     pub deselected: Vec<MemberName>,
     pub intact: Vec<IntactFields>,
-    pub stored: Stored<'a>,
-}
-
-/// What the Propagation must hold before the steps are taken.
-pub struct Stored<'a> {
-    pub members: Vec<Assignment<'a>>,
     /// Entries from a backup that no member has taken over yet.
     pub waiting: Vec<ClusterRecord>,
     pub dependencies: Vec<DependencyRecord>,
 }
 
-pub fn steps<'a>(
-    cx: &PlanContext,
-    decision: &Decision,
-    spec: &PropagationSpec,
-    mut members: Vec<Assignment<'a>>,
-) -> Steps<'a> {
+pub fn steps(cx: &PlanContext, decision: &Decision, spec: &PropagationSpec, members: &mut [Assignment]) -> Steps {
     let Decision { plan: Plan { ref verdict, .. }, placed, placement } = *decision;
     // The copies that stay come first, since a copy leaves only once they are ready.
     let mut intact = Vec::new();
@@ -47,19 +36,19 @@ pub fn steps<'a>(
     };
     let mut by_member: Vec<_> = members.iter_mut().map(stay).collect();
     if let Some(placed) = placed {
-        select::direct_traffic(placed, &members, &mut by_member);
+        select::direct_traffic(placed, members, &mut by_member);
     }
-    let terms = leave::Terms::new(cx, placement, spec, &members, &by_member);
+    let terms = leave::Terms::new(cx, placement, spec, members, &by_member);
     for (member, step) in members.iter_mut().zip(&mut by_member) {
         if let Some(cause) = cause(member, decision) {
             *step = leave::leave(&terms, member, cause);
         }
     }
 
-    hosts::leave_unrecorded(cx, &mut members);
-    let mut waiting = restore::waiting_entries(cx, &mut members, spec, verdict);
+    hosts::leave_unrecorded(cx, members);
+    let mut waiting = restore::waiting_entries(cx, members, spec, verdict);
     waiting.retain(|_| !decision.releases());
-    let dependencies = dependencies::listed(cx, placed, &members, &by_member);
+    let dependencies = dependencies::listed(cx, placed, members, &by_member);
     // A dependency goes ahead of the copy that refers to it, and is placed only once the Propagation lists it.
     let needs_more = cx.old.is_none_or(|old| old.dependencies != dependencies);
     let (mut strays, mut deselected) = (Vec::new(), Vec::new());
@@ -73,9 +62,9 @@ pub fn steps<'a>(
         Some(step)
     };
     // This reuses the list's memory, which has a place for every member, and a plan may be kept for long.
-    let mut steps: Vec<_> = by_member.into_iter().zip(&members).filter_map(complete).collect();
+    let mut steps: Vec<_> = by_member.into_iter().zip(&*members).filter_map(complete).collect();
     steps.shrink_to_fit();
-    Steps { steps, strays, deselected, intact, stored: Stored { members, waiting, dependencies } }
+    Steps { steps, strays, deselected, intact, waiting, dependencies }
 }
 
 /// `vouched` is the Propagation's `spec.privileged`.

@@ -36,13 +36,8 @@ pub fn manifests() -> Vec<Value> {
         policy::operators_only(),
     ];
     let both = NAMES.into_iter().zip(specs).flat_map(|(name, spec)| {
-        [
-            manifest::<ValidatingAdmissionPolicy>(name, spec),
-            manifest::<ValidatingAdmissionPolicyBinding>(
-                name,
-                json!({"policyName": name, "validationActions": ["Deny"]}),
-            ),
-        ]
+        let binding = json!({"policyName": name, "validationActions": ["Deny"]});
+        [manifest::<ValidatingAdmissionPolicy>(name, spec), manifest::<ValidatingAdmissionPolicyBinding>(name, binding)]
     });
     both.collect()
 }

@@ -1,6 +1,5 @@
 use k8s_openapi::apiextensions_apiserver::pkg::apis::apiextensions::v1::{
-    CustomResourceColumnDefinition, CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray,
-    JSONSchemaPropsOrBool,
+    CustomResourceDefinition, JSON, JSONSchemaProps, JSONSchemaPropsOrArray, JSONSchemaPropsOrBool,
 };
 use kube::CustomResourceExt;
 use serde_json::json;
@@ -17,9 +16,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
     for crd in &mut all {
         let kind = crd.spec.names.kind.as_str();
         for version in &mut crd.spec.versions {
-            if kind.ends_with("Placement") {
-                version.additional_printer_columns = Some(placement_columns());
-            }
             let Some(root) = version.schema.as_mut().and_then(|s| s.open_api_v3_schema.as_mut()) else { continue };
             tidy(root);
             if kind.ends_with("Override")
@@ -38,24 +34,6 @@ pub fn crds() -> Vec<CustomResourceDefinition> {
         }
     }
     all
-}
-
-fn placement_columns() -> Vec<CustomResourceColumnDefinition> {
-    [
-        ("Synced", "string", r#".status.conditions[?(@.type=="Synced")].status"#),
-        ("Ready", "string", r#".status.conditions[?(@.type=="Ready")].status"#),
-        ("Reason", "string", r#".status.conditions[?(@.type=="Ready")].reason"#),
-        ("Objects", "integer", ".status.objects"),
-        ("Clusters", "integer", ".status.clusters"),
-        ("Age", "date", ".metadata.creationTimestamp"),
-    ]
-    .map(|(name, kind, path)| CustomResourceColumnDefinition {
-        name: name.into(),
-        type_: kind.into(),
-        json_path: path.into(),
-        ..Default::default()
-    })
-    .into()
 }
 
 /// Drops what the derive adds and the API server warns about or would act on: formats that it does not know, defaults

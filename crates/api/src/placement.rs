@@ -16,7 +16,13 @@ use crate::{
     namespaced,
     status = "PlacementStatus",
     category = "muster",
-    doc = "Sends objects of its own namespace to member clusters."
+    doc = "Sends objects of its own namespace to member clusters.",
+    printcolumn = r#"{"name":"Synced","type":"string","jsonPath":".status.conditions[?(@.type==\"Synced\")].status"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Objects","type":"integer","jsonPath":".status.objects"}"#,
+    printcolumn = r#"{"name":"Clusters","type":"integer","jsonPath":".status.clusters"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 pub struct PlacementSpec {
     /// The objects to place. One that matches any entry is selected.
@@ -38,7 +44,13 @@ pub struct PlacementSpec {
     kind = "ClusterPlacement",
     status = "PlacementStatus",
     category = "muster",
-    doc = "Sends objects of any namespace, and cluster-scoped ones, to member clusters."
+    doc = "Sends objects of any namespace, and cluster-scoped ones, to member clusters.",
+    printcolumn = r#"{"name":"Synced","type":"string","jsonPath":".status.conditions[?(@.type==\"Synced\")].status"}"#,
+    printcolumn = r#"{"name":"Ready","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].status"}"#,
+    printcolumn = r#"{"name":"Reason","type":"string","jsonPath":".status.conditions[?(@.type==\"Ready\")].reason"}"#,
+    printcolumn = r#"{"name":"Objects","type":"integer","jsonPath":".status.objects"}"#,
+    printcolumn = r#"{"name":"Clusters","type":"integer","jsonPath":".status.clusters"}"#,
+    printcolumn = r#"{"name":"Age","type":"date","jsonPath":".metadata.creationTimestamp"}"#
 )]
 pub struct ClusterPlacementSpec {
     /// The objects to place. One that matches any entry is selected.

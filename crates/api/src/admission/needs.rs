@@ -62,13 +62,10 @@ pub fn bundle_removals() -> Needs {
 /// As RBAC's own check against escalation. A binding to a Role of the same Bundle gives only what that Role was checked
 /// for, and muster writes it only where that very Role is in place.
 pub fn bundle_roles() -> Needs {
-    let of_kind = |kind: &str| {
-        format!("{}.filter(it, it.kind == '{kind}' && it.apiVersion == '{RBAC}/v1')", list_in("object", "manifests"))
-    };
-    let of_other_version = format!(
-        "{}.filter(it, it.apiVersion.startsWith('{RBAC}/') && it.apiVersion != '{RBAC}/v1')",
-        list_in("object", "manifests")
-    );
+    let manifests = list_in("object", "manifests");
+    let of_kind = |kind: &str| format!("{manifests}.filter(it, it.kind == '{kind}' && it.apiVersion == '{RBAC}/v1')");
+    let of_other_version =
+        format!("{manifests}.filter(it, it.apiVersion.startsWith('{RBAC}/') && it.apiVersion != '{RBAC}/v1')");
     // Joining and splitting flattens a list.
     let granted = "variables.roles.filter(it, has(it.rules) && it.rules != null).map(it, it.rules.map(rule, \
                    rule.apiGroups.map(g, rule.resources.map(r, rule.verbs.map(v, v + ' ' + r + '.' + g + ' ')\

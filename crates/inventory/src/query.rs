@@ -32,25 +32,10 @@ impl Inventory {
         self.connection.set_limit(Limit::SQLITE_LIMIT_LENGTH, LONGEST_VALUE)?;
         self.connection.progress_handler(STEPS, Some(move || started.elapsed() > timeout))?;
         self.connection.authorizer(Some(only_reads))?;
-        self.answer(sql).map_err(|error| {
-            let Error::Sqlite(error) = error else { return error };
-            Error::Query(match (error.sqlite_error_code(), error) {
-                (Some(ErrorCode::OperationInterrupted), _) => {
-                    "it ran out of time; narrow it, or raise --timeout".into()
-                }
-                (Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly), _) => READ_ONLY.into(),
-                (_, rusqlite::Error::Empty | rusqlite::Error::MultipleStatement) => "write exactly one SELECT".into(),
-                (_, error) => match error.to_string() {
-                    text if text.contains("not authorized") || text.contains("because it is a view") => {
-                        READ_ONLY.into()
-                    }
-                    text if text.contains("no such table") => {
-                        format!("{text}; there are objects, images, labels and feeds")
-                    }
-                    text => text,
-                },
-            })
-        })
+        match self.answer(sql) {
+            Err(Error::Sqlite(error)) => Err(Error::Query(explain(&error))),
+            answered => answered,
+        }
     }
 
     fn answer(&self, sql: &str) -> Result<Answer, Error> {
@@ -70,6 +55,18 @@ impl Inventory {
             rows.push(values);
         }
         Ok(Answer { columns, rows })
+    }
+}
+
+fn explain(error: &rusqlite::Error) -> String {
+    let text = error.to_string();
+    match (error.sqlite_error_code(), error) {
+        (Some(ErrorCode::OperationInterrupted), _) => "it ran out of time; narrow it, or raise --timeout".into(),
+        (Some(ErrorCode::AuthorizationForStatementDenied | ErrorCode::ReadOnly), _) => READ_ONLY.into(),
+        (_, rusqlite::Error::Empty | rusqlite::Error::MultipleStatement) => "write exactly one SELECT".into(),
+        _ if text.contains("not authorized") || text.contains("because it is a view") => READ_ONLY.into(),
+        _ if text.contains("no such table") => format!("{text}; there are objects, images, labels and feeds"),
+        _ => text,
     }
 }
 

@@ -36,12 +36,13 @@ impl FromStr for Selector {
 
 fn requirement(term: &str) -> Option<Requirement> {
     let (key, operator, values) = if let Some((head, set)) = term.split_once('(') {
-        let operator = match head.trim_end().split_once(char::is_whitespace)? {
-            (key, word) if word.trim() == "in" => (key, Operator::In),
-            (key, word) if word.trim() == "notin" => (key, Operator::NotIn),
+        let (key, word) = head.trim_end().split_once(char::is_whitespace)?;
+        let operator = match word.trim() {
+            "in" => Operator::In,
+            "notin" => Operator::NotIn,
             _ => return None,
         };
-        (operator.0, operator.1, set.strip_suffix(')')?.split(',').collect())
+        (key, operator, set.strip_suffix(')')?.split(',').collect())
     } else if let Some((key, value)) = term.split_once("!=") {
         (key, Operator::NotIn, vec![value])
     } else if let Some((key, value)) = term.split_once("==").or_else(|| term.split_once('=')) {

@@ -135,10 +135,8 @@ impl Summary {
         };
         self.always("READY", format!("{ready}/{wanted}"));
         self.state(&word, Some(phase == "Succeeded" || (phase == "Running" && ready == wanted)));
-        self.always(
-            "RESTARTS",
-            init.iter().chain(main).map(|it| count(&it["restartCount"])).fold(0, u64::saturating_add),
-        );
+        let restarts = init.iter().chain(main).map(|it| count(&it["restartCount"])).fold(0, u64::saturating_add);
+        self.always("RESTARTS", restarts);
         self.wide("IP", text(&status["podIP"]));
         self.wide("NODE", text(&spec["nodeName"]));
     }

@@ -10,7 +10,7 @@ use std::{
 
 use muster_api::{GroupKind, MemberName};
 use muster_plan::json::{labels, text};
-use rusqlite::{Connection, OptionalExtension, Statement, params};
+use rusqlite::{Connection, OptionalExtension, Result, Statement, params};
 use serde_json::{Value, json};
 
 use crate::{Error, Summary, file, redact};
@@ -82,15 +82,15 @@ impl Writer {
             return Err(Error::Foreign);
         }
         let lock = file::lock(path)?;
-        let (connection, problem) = match file::write(path) {
-            Err(Error::Damaged(how)) => (None, Some(format!("is damaged ({how})"))),
-            Err(Error::Version { found, .. }) => (None, Some(format!("has schema version {found}"))),
-            opened => (Some(opened?), None),
+        let replace = |problem: String| -> Result<_, Error> {
+            let aside = file::set_aside(path)?;
+            Ok((file::write(path)?, Some(format!("{problem}, and is now {}", aside.display()))))
         };
-        let aside =
-            problem.map(|problem| file::set_aside(path).map(|to| format!("{problem}, and is now {}", to.display())));
-        let aside = aside.transpose()?;
-        let connection = connection.map_or_else(|| file::write(path), Ok)?;
+        let (connection, aside) = match file::write(path) {
+            Err(Error::Damaged(how)) => replace(format!("is damaged ({how})"))?,
+            Err(Error::Version { found, .. }) => replace(format!("has schema version {found}"))?,
+            opened => (opened?, None),
+        };
         let writer = Self { connection, path: path.into(), inode: fs::metadata(path)?.ino(), lock };
         writer.stop()?;
         Ok((writer, aside))
@@ -137,7 +137,7 @@ struct Batch<'a> {
 }
 
 impl<'a> Batch<'a> {
-    fn statement(&mut self, sql: &'static str) -> rusqlite::Result<&mut Statement<'a>> {
+    fn statement(&mut self, sql: &'static str) -> Result<&mut Statement<'a>> {
         Ok(match self.prepared.entry(sql) {
             Entry::Occupied(known) => known.into_mut(),
             Entry::Vacant(place) => place.insert(self.connection.prepare(sql)?),
@@ -145,7 +145,7 @@ impl<'a> Batch<'a> {
     }
 }
 
-fn apply(db: &mut Batch, change: Change) -> rusqlite::Result<()> {
+fn apply(db: &mut Batch, change: Change) -> Result<()> {
     match change {
         Change::Members { members, kinds } => {
             let kinds: Vec<_> = kinds.iter().map(|kind| [&*kind.group, &*kind.kind]).collect();
@@ -179,12 +179,7 @@ fn apply(db: &mut Batch, change: Change) -> rusqlite::Result<()> {
             db.statement(sql)?.execute(params![id, plural, short_names.join(","), namespaced])?;
         }
         Change::Put { feed, api_version, namespace, name, json } => {
-            let Some((id, listing)) = find(db, &feed)? else { return Ok(()) };
-            // An object that is nested too deeply to read is still there, so it gets a row with its name alone.
-            let read = serde_json::from_slice::<Value>(&json).ok().filter(Value::is_object);
-            let mut object = read.unwrap_or_else(|| json!({"metadata": {"namespace": namespace, "name": name}}));
-            (object["apiVersion"], object["kind"]) = (json!(api_version), json!(feed.kind.kind));
-            put(db, &feed, Place { feed: id, listing, namespace: &namespace, name: &name }, object)?;
+            put(db, &feed, &api_version, &namespace, &name, &json)?;
         }
         Change::Delete { feed, namespace, name } => {
             let Some((id, _)) = find(db, &feed)? else { return Ok(()) };
@@ -200,20 +195,17 @@ fn apply(db: &mut Batch, change: Change) -> rusqlite::Result<()> {
 }
 
 /// The feed's id and its number of lists. `None` once its member has left.
-fn find(db: &mut Batch, Feed { member, kind }: &Feed) -> rusqlite::Result<Option<(i64, i64)>> {
+fn find(db: &mut Batch, Feed { member, kind }: &Feed) -> Result<Option<(i64, i64)>> {
     let select = db.statement("SELECT id, listing FROM feed WHERE api_group = ?1 AND kind = ?2 AND cluster = ?3")?;
     select.query_row([&*kind.group, &*kind.kind, &**member], |row| Ok((row.get(0)?, row.get(1)?))).optional()
 }
 
-struct Place<'a> {
-    feed: i64,
-    listing: i64,
-    namespace: &'a str,
-    name: &'a str,
-}
-
-fn put(db: &mut Batch, source: &Feed, place: Place, mut object: Value) -> rusqlite::Result<()> {
-    let Place { feed, listing, namespace, name } = place;
+fn put(db: &mut Batch, source: &Feed, api_version: &str, namespace: &str, name: &str, json: &[u8]) -> Result<()> {
+    let Some((feed, listing)) = find(db, source)? else { return Ok(()) };
+    // An object that is nested too deeply to read is still there, so it gets a row with its name alone.
+    let read = serde_json::from_slice::<Value>(json).ok().filter(Value::is_object);
+    let mut object = read.unwrap_or_else(|| json!({"metadata": {"namespace": namespace, "name": name}}));
+    (object["apiVersion"], object["kind"]) = (json!(api_version), json!(source.kind.kind));
     let version = text(&object["metadata"]["resourceVersion"]);
     let revision = format!("{} {version}", text(&object["metadata"]["uid"]));
     let seen_again =
@@ -223,8 +215,8 @@ fn put(db: &mut Batch, source: &Feed, place: Place, mut object: Value) -> rusqli
         return Ok(());
     }
     redact(&mut object);
-    let (Summary { status, healthy, cells, containers }, labels) =
-        (Summary::of(&source.kind, &object), labels(&object));
+    let Summary { status, healthy, cells, containers } = Summary::of(&source.kind, &object);
+    let labels = labels(&object);
     let mut words = format!("{} {} {namespace}/{name} {status}", source.member, source.kind.kind);
     words.extend(containers.iter().map(|(_, image)| format!(" {image}")));
     words.extend(labels.iter().map(|(key, value)| format!(" {key}={value}")));
@@ -232,19 +224,10 @@ fn put(db: &mut Batch, source: &Feed, place: Place, mut object: Value) -> rusqli
     db.statement("DELETE FROM record WHERE feed = ?1 AND namespace = ?2 AND name = ?3")?
         .execute(params![feed, namespace, name])?;
     let (created, cells) = (text(&object["metadata"]["creationTimestamp"]), json!(cells).to_string());
+    let words = words.to_lowercase();
+    let record = params![feed, namespace, name, listing, revision, created, status, healthy, cells, words];
     let id =
-        db.statement("INSERT INTO record VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?.insert(params![
-            feed,
-            namespace,
-            name,
-            listing,
-            revision,
-            created,
-            status,
-            healthy,
-            cells,
-            words.to_lowercase()
-        ])?;
+        db.statement("INSERT INTO record VALUES (NULL, ?1, ?2, ?3, ?4, ?5, ?6, ?7, ?8, ?9, ?10)")?.insert(record)?;
     db.statement("INSERT INTO manifest VALUES (?1, ?2)")?.execute(params![id, object.to_string()])?;
     for (key, value) in labels {
         db.statement("INSERT INTO labels VALUES (?1, ?2, ?3)")?.execute(params![id, key, value])?;

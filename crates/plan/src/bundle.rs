@@ -76,7 +76,7 @@ pub fn unpack(
     let definitions = objects.iter().filter(|_| bundle_namespace.is_none());
     let defined: HashMap<_, _> = definitions.filter_map(|(_, object)| defined_kind(object)).collect();
     let scope = |kind: &GroupKind| defined.get(kind).copied().or_else(|| is_namespaced(&kind.group, &kind.kind));
-    let mut observed = HashSet::new();
+    let mut seen = HashSet::new();
     let items = objects.into_iter().map(|(index, object)| {
         let (api_version, metadata) = (text(&object["apiVersion"]), &object["metadata"]);
         let kind = GroupKind::of(api_version, text(&object["kind"]));
@@ -91,7 +91,7 @@ pub fn unpack(
         let resource = ResourceRef::new(api_version, &key);
         let manifest = check_form(&object)
             .and_then(|()| check_place(&key, namespaced, bundle_namespace))
-            .and_then(|()| observed.insert(key).then_some(()).ok_or(Refusal::Duplicate))
+            .and_then(|()| seen.insert(key).then_some(()).ok_or(Refusal::Duplicate))
             .map(|()| bare(object, &resource.namespace));
         Item { index, resource, manifest }
     });
@@ -133,13 +133,12 @@ pub fn check_form(object: &Value) -> Result<(), Refusal> {
     let identity =
         [("apiVersion", &object["apiVersion"]), ("kind", &object["kind"]), ("metadata.name", &metadata["name"])];
     for (field, value) in identity {
-        match text(value) {
-            "" => return Err(Refusal::Lacks(field)),
-            "." | ".." => return Err(Refusal::Invalid(field)),
-            text if text.matches('/').count() > usize::from(field == "apiVersion") => {
-                return Err(Refusal::Invalid(field));
-            }
-            _ => {}
+        let value = text(value);
+        if value.is_empty() {
+            return Err(Refusal::Lacks(field));
+        }
+        if matches!(value, "." | "..") || value.matches('/').count() > usize::from(field == "apiVersion") {
+            return Err(Refusal::Invalid(field));
         }
     }
     if !metadata["namespace"].is_null() && !metadata["namespace"].is_string() {

@@ -37,11 +37,6 @@ pub fn template_status(
 ///
 /// Addresses stay: the copies go on serving, and whatever publishes the addresses would take them out of DNS.
 pub fn withdrawn_status(group: &str, kind: &str, template: &Value, why: &str, now: Timestamp) -> Option<Value> {
-    (rules_for(group, kind).hub_status)(&Fleet {
-        template,
-        spread: Spread::Duplicated,
-        copies: &[],
-        now,
-        not_placed: Some(why),
-    })
+    let fleet = Fleet { template, spread: Spread::Duplicated, copies: &[], now, not_placed: Some(why) };
+    (rules_for(group, kind).hub_status)(&fleet)
 }

@@ -12,10 +12,7 @@ pub(crate) mod workload;
 use serde_json::Value;
 
 pub use self::vitals::{Health, Replicas, ScalePaths, Vitals};
-use self::{
-    condition::Conditions,
-    vitals::{Judgement, with_cause},
-};
+use self::vitals::{Judgement, with_cause};
 pub use crate::kinds::is_built_in;
 use crate::kinds::rules_for;
 
@@ -30,9 +27,9 @@ pub fn judge(group: &str, kind: &str, object: &Value, scale: Option<&ScalePaths>
     if object["metadata"]["deletionTimestamp"].is_string() && matches!(judged, Judgement::Ready) {
         judged = Judgement::Progressing("it is being deleted".into());
     }
-    let refusal = Conditions::of(object).with("ReplicaFailure", "True");
+    let refusal = condition::with(object, "ReplicaFailure", "True");
     if let (Some(refusal), Judgement::Progressing(message) | Judgement::Failed(message)) = (refusal, &mut judged) {
-        *message = with_cause(message, &refusal.explain());
+        *message = with_cause(message, &condition::explain(refusal));
     }
     let (health, message) = match &judged {
         Judgement::Ready => (Health::Ready, ""),

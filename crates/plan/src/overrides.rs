@@ -58,9 +58,9 @@ impl OverridePolicy {
     /// From what [`Self::manifest`] gives.
     pub fn read(mut manifest: Value) -> Option<Self> {
         manifest.as_object_mut()?.insert("apiVersion".into(), muster_api::API_VERSION.into());
-        match manifest["kind"] == "Override" {
-            true => serde_json::from_value::<Override>(manifest).ok().map(Self::from),
-            false => serde_json::from_value::<ClusterOverride>(manifest).ok().map(Self::from),
+        match text(&manifest["kind"]) {
+            "Override" => serde_json::from_value::<Override>(manifest).ok().map(Self::from),
+            _ => serde_json::from_value::<ClusterOverride>(manifest).ok().map(Self::from),
         }
     }
 
@@ -137,8 +137,8 @@ impl OverridePolicy {
         let rules = self.rules.iter().flatten().enumerate();
         for (index, rule) in rules.filter(|(_, it)| member.is_in(&it.clusters)) {
             let _ = write!(text, " {uid}/{generation}/{index}");
-            for key in &rule.label_keys {
-                let _ = member.labels.get(key).map_or_else(|| Ok(()), |value| write!(text, "={value}"));
+            for value in rule.label_keys.iter().filter_map(|key| member.labels.get(key)) {
+                let _ = write!(text, "={value}");
             }
         }
     }

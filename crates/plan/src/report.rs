@@ -51,7 +51,7 @@ pub fn propagation_status(plan: &Plan, basis: Basis) -> PropagationStatus {
             let reused = earlier(step).is_some();
             let applied = matches!(status.state, CopyState::Applied | CopyState::Ready | CopyState::Completed);
             let ready = if reused { status.state.is_ready() } else { step.is_ready() };
-            Copy { status, synced: step.current || applied, ready, counted: step.counted, behind: step.behind }
+            CopyProgress { status, synced: step.current || applied, ready, counted: step.counted, behind: step.behind }
         })
         .collect();
     let mut conditions = basis.previous.map(|previous| previous.conditions.clone()).unwrap_or_default();
@@ -103,7 +103,7 @@ fn joined(remarks: &[String]) -> Option<String> {
     (!remarks.is_empty()).then(|| remarks.join("; "))
 }
 
-struct Copy<'a> {
+struct CopyProgress<'a> {
     status: &'a ClusterStatus,
     synced: bool,
     ready: bool,
@@ -112,10 +112,10 @@ struct Copy<'a> {
 }
 
 /// Why a condition does not hold: a reason and a message.
-type Lack = (String, String);
+type Unmet = (String, String);
 
-fn condition(kind: &str, lack: Option<Lack>, generation: i64, now: Time) -> Condition {
-    match lack {
+fn condition(kind: &str, unmet: Option<Unmet>, generation: i64, now: Time) -> Condition {
+    match unmet {
         Some((reason, message)) => Condition::new(kind, false, &reason, shorten(&message), generation, now),
         None => Condition::new(kind, true, kind, "", generation, now),
     }
@@ -140,11 +140,11 @@ fn shortened(status: &ClusterStatus) -> ClusterStatus {
     ClusterStatus { message: shorten(&status.message), ..status.clone() }
 }
 
-fn unsynced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
+fn unsynced(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {
     unplaced(plan, copies).or_else(|| worst(copies.iter().filter(|copy| !copy.synced))).or_else(|| no_room(plan))
 }
 
-fn unready(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
+fn unready(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {
     let any_counted = copies.iter().any(|copy| copy.counted);
     let lagging = copies.iter().filter(|copy| (!copy.ready || copy.behind) && (copy.counted || !any_counted));
     let moving =
@@ -153,7 +153,7 @@ fn unready(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
         .or_else(|| moving.then(|| ("Moving".into(), "replicas are moving between members".into())))
 }
 
-fn unplaced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
+fn unplaced(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {
     let behind: Vec<_> = copies.iter().filter(|copy| copy.behind).collect();
     let (reason, message) = match &plan.verdict {
         Verdict::Placed if !behind.is_empty() && copies.iter().all(|copy| !copy.status.state.is_trouble()) => {
@@ -168,19 +168,18 @@ fn unplaced(plan: &Plan, copies: &[Copy]) -> Option<Lack> {
         Verdict::Frozen(why) => ("Frozen", why.as_str()),
         Verdict::Unneeded if copies.iter().all(|copy| copy.synced) => ("NotPlaced", "nothing brings it along any more"),
         Verdict::Unneeded => return worst(copies.iter().filter(|copy| !copy.synced)),
-        Verdict::Deleted => {
-            return worst(copies.iter()).or(Some(("Removing".into(), "the template was deleted".into())));
-        }
+        Verdict::Deleted if copies.is_empty() => ("Removing", "the template was deleted"),
+        Verdict::Deleted => return worst(copies.iter()),
     };
     Some((reason.to_owned(), message.to_owned()))
 }
 
-fn no_room(plan: &Plan) -> Option<Lack> {
+fn no_room(plan: &Plan) -> Option<Unmet> {
     (plan.unplaced > 0).then(|| ("NoRoom".into(), format!("no member has room for {} of its replicas", plan.unplaced)))
 }
 
 /// The first copy in trouble, or else the first.
-fn worst<'a>(copies: impl Iterator<Item = &'a Copy<'a>>) -> Option<Lack> {
+fn worst<'a>(copies: impl Iterator<Item = &'a CopyProgress<'a>>) -> Option<Unmet> {
     let statuses: Vec<_> = copies.map(|copy| copy.status).collect();
     let first = statuses.iter().min_by_key(|status| !status.state.is_trouble())?;
     let reason = if first.state == CopyState::Applied { "Progressing".to_owned() } else { first.state.to_string() };

@@ -120,7 +120,7 @@ impl<'a> Contest<'a> {
     }
 
     /// Whether the host's admission has checked this Placement's author against the template's kind.
-    pub fn is_checked(&self, placement: &ResolvedPlacement) -> bool {
+    fn is_checked(&self, placement: &ResolvedPlacement) -> bool {
         let names = || placement.resources.iter().any(|it| !it.is_wildcard() && it.matches(self.template));
         placement.id.is_cluster_wide() || is_ordinary(&self.template.key.kind) || (names() && !self.is_bundled_grant())
     }

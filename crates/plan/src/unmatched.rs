@@ -39,19 +39,19 @@ fn suggestion<T: AsRef<str>>(typed: &str, known: impl IntoIterator<Item = T>) ->
     nearest(typed, known, ALIKE).map(|name| format!(" (did you mean {}?)", name.as_ref())).unwrap_or_default()
 }
 
-fn stranger(field: &str, name: &str, members: &[Arc<Member>]) -> Option<String> {
+fn unknown_member(field: &str, name: &str, members: &[Arc<Member>]) -> Option<String> {
     let names = || members.iter().map(|member| &*member.name);
     let words = || format!("{field} names {name}, which is not a member{}", suggestion(name, names()));
     names().all(|other| other != name).then(words)
 }
 
-fn strangers(field: &str, set: &ClusterSet, members: &[Arc<Member>]) -> Vec<String> {
-    set.names.iter().flatten().filter_map(|name| stranger(field, name, members)).collect()
+fn unknown_members(field: &str, set: &ClusterSet, members: &[Arc<Member>]) -> Vec<String> {
+    set.names.iter().flatten().filter_map(|name| unknown_member(field, name, members)).collect()
 }
 
 /// The names in the set that no member has, or else that it matches no member.
 fn in_set(field: &str, set: &ClusterSet, members: &[Arc<Member>]) -> Vec<String> {
-    let mut found = strangers(field, set, members);
+    let mut found = unknown_members(field, set, members);
     if found.is_empty() && !members.iter().any(|it| it.is_in(set)) {
         let real: BTreeSet<_> = members.iter().flat_map(|it| &it.labels).map(|(k, v)| format!("{k}={v}")).collect();
         let listed = set.selector.iter().flat_map(|it| &it.match_expressions);
@@ -67,14 +67,14 @@ fn in_set(field: &str, set: &ClusterSet, members: &[Arc<Member>]) -> Vec<String>
 /// The names in a Placement's `clusters` and `replicas.preferences` that no member has.
 pub fn members(placement: &ResolvedPlacement, members: &[Arc<Member>]) -> Vec<String> {
     let rules = &placement.rules;
-    let mut found = strangers("clusters", &rules.clusters.among, members);
-    found.extend(rules.clusters.standby.iter().flat_map(|set| strangers("clusters.standby", set, members)));
+    let mut found = unknown_members("clusters", &rules.clusters.among, members);
+    found.extend(rules.clusters.standby.iter().flat_map(|set| unknown_members("clusters.standby", set, members)));
     let preferred = rules.replicas.preferences.keys().filter(|name| &***name != "*");
-    found.extend(preferred.filter_map(|name| stranger("replicas.preferences", name, members)));
+    found.extend(preferred.filter_map(|name| unknown_member("replicas.preferences", name, members)));
     found
 }
 
-/// The stages that name a stranger, or that no selected member is in.
+/// The stages that name an unknown member, or that no selected member is in.
 pub fn stages(placement: &ResolvedPlacement, members: &[Arc<Member>]) -> Vec<String> {
     let Some(rollout) = &placement.rules.rollout else { return Vec::new() };
     let selected = members.iter().filter(|it| placement.sets().any(|set| it.is_in(set)));

@@ -8,7 +8,7 @@ use muster_api::{
 };
 use serde_json::Value;
 
-use super::{flatten, is_built_in_namespaced, unpack};
+use super::{Item, flatten, is_built_in_namespaced, unpack};
 use crate::{input::Holder, json::text, template::Template, tenants::RBAC};
 
 /// What stands for a bundled template's UID. It is the same in every Bundle, so that moving a Job does not run it again.
@@ -66,14 +66,15 @@ impl ParsedBundle {
             is_built_in_namespaced(group, kind).or_else(|| Some(!cluster_wide || names_one()))
         };
         let (mut templates, mut refused, mut has_unreadable) = (BTreeMap::new(), Vec::new(), false);
-        for item in unpack((!cluster_wide).then_some(namespace), manifests, is_namespaced) {
-            let problem = match item.manifest {
+        for Item { index, resource, manifest } in unpack((!cluster_wide).then_some(namespace), manifests, is_namespaced)
+        {
+            let problem = match manifest {
                 Ok(manifest) => {
                     let terminating = metadata.deletion_timestamp.is_some();
-                    let uid = metadata.uid.as_deref().filter(|_| item.resource.kind == "Secret").unwrap_or(UID).into();
+                    let uid = metadata.uid.as_deref().filter(|_| resource.kind == "Secret").unwrap_or(UID).into();
                     let template = Template { uid, terminating, ..Template::read(&manifest, None) };
                     let problem = template.barred.map(|why| format!("it is never propagated: {why}"));
-                    templates.insert(item.resource.key(), Arc::new(template));
+                    templates.insert(resource.key(), Arc::new(template));
                     problem
                 }
                 Err(refusal) => {
@@ -81,11 +82,7 @@ impl ParsedBundle {
                     Some(refusal.to_string())
                 }
             };
-            refused.extend(problem.map(|message| BundleFailure {
-                index: item.index as u32,
-                resource: item.resource,
-                message,
-            }));
+            refused.extend(problem.map(|message| BundleFailure { index: index as u32, resource, message }));
         }
         Self {
             key: ObjectKey::new(bundle_kind(cluster_wide), namespace, metadata.name.as_deref().unwrap_or_default()),

@@ -5,7 +5,7 @@ use serde_json::Value;
 
 use super::requests::Requests;
 use crate::{
-    health::condition::Conditions,
+    health::condition,
     json::{items, text},
 };
 
@@ -20,14 +20,13 @@ pub struct Node {
 }
 
 impl Node {
-    /// Reads a Node object.
     pub fn read(node: &Value) -> Node {
         Node {
-            name: node["metadata"]["name"].as_str().unwrap_or_default().into(),
+            name: text(&node["metadata"]["name"]).into(),
             allocatable: Requests::read(&node["status"]["allocatable"]),
             labels: Labels::read(&node["metadata"]["labels"]),
             taints: taints(&node["spec"]),
-            ready: Conditions::of(node).with("Ready", "True").is_some(),
+            ready: condition::holds(node, "Ready"),
         }
     }
 }

@@ -10,7 +10,6 @@ use crate::quantity;
 pub struct Quota(Box<[(Box<str>, u64)]>);
 
 impl Quota {
-    /// Reads a ResourceQuota object.
     pub fn read(quota: &Value) -> Self {
         let (spec, status) = (&quota["spec"], &quota["status"]);
         let scoped = spec.get("scopes").or(spec.get("scopeSelector")).is_some();
@@ -25,11 +24,10 @@ impl Quota {
     /// `None` if it does not bound such pods.
     pub fn room(&self, shape: &PodShape) -> Option<u32> {
         let times = self.0.iter().filter_map(|(name, left)| {
+            let requested = name.strip_prefix("requests.").or(name.strip_prefix("count/")).unwrap_or(name);
             let each = match name.strip_prefix("limits.") {
                 Some(resource) => shape.limits.get(resource),
-                None => {
-                    shape.requests.get(name.strip_prefix("requests.").or(name.strip_prefix("count/")).unwrap_or(name))
-                }
+                None => shape.requests.get(requested),
             };
             left.checked_div(each)
         });

@@ -4,14 +4,13 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use crate::health::{
-    condition::Conditions,
+    condition,
     vitals::{Health, Vitals},
 };
 
 /// What is known of one member's copy.
 #[derive(Clone, Copy, Debug)]
 pub struct CopyStatus<'a> {
-    /// The member's name.
     pub member: &'a str,
     /// `None` if there is no copy yet. Ignored while the member is unreachable.
     pub vitals: Option<&'a Vitals>,
@@ -166,8 +165,8 @@ impl<'a> Fleet<'a> {
 
     /// When the template's condition took on `status`.
     pub fn since(&self, name: &str, status: &str) -> Value {
-        let unchanged = Conditions::of(self.template).with(name, status);
-        let since = unchanged.map(|condition| &condition.0["lastTransitionTime"]).filter(|since| since.is_string());
+        let unchanged = condition::with(self.template, name, status);
+        let since = unchanged.map(|condition| &condition["lastTransitionTime"]).filter(|since| since.is_string());
         since.cloned().unwrap_or_else(|| time(self.now))
     }
 }

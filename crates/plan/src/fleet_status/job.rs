@@ -4,11 +4,11 @@ use jiff::Timestamp;
 use serde_json::{Value, json};
 
 use super::fleet::{CopyStatus, Fleet, Spread, Standing, time, without_zeros};
-use crate::health::{condition::Conditions, vitals::count};
+use crate::health::{condition, vitals::count};
 
 pub(crate) fn job(fleet: &Fleet) -> Value {
     let (previous, spec) = (fleet.previous(), &fleet.template["spec"]);
-    if ["Complete", "Failed"].iter().any(|end| Conditions::of(fleet.template).with(end, "True").is_some()) {
+    if condition::holds(fleet.template, "Complete") || condition::holds(fleet.template, "Failed") {
         return previous.clone();
     }
     // Counters never fall, so those of an earlier template's copy must stay out.

@@ -70,6 +70,6 @@ impl Hub {
     }
 
     fn condition(&self, name: &str) -> &Value {
-        crate::health::condition::Conditions::of(&self.template).get(name).map_or(&Value::Null, |found| found.0)
+        crate::health::condition::get(&self.template, name).unwrap_or(&Value::Null)
     }
 }

@@ -7,7 +7,7 @@
 use serde_json::{Value, json};
 
 use super::fleet::{CopyStatus, Fleet, Spread, Standing, time, without_zeros};
-use crate::health::condition::Conditions;
+use crate::health::condition;
 use crate::health::vitals::{Replicas, count};
 use crate::health::workload::{desired, due_for_update};
 
@@ -26,8 +26,8 @@ pub(crate) fn deployment(fleet: &Fleet) -> Value {
     let mut conditions = conditions(fleet, pods.available >= least, progress);
     for condition in &mut conditions {
         let same = |old: &&Value| ["status", "reason", "message"].iter().all(|field| old[field] == condition[field]);
-        let old = condition["type"].as_str().and_then(|name| Conditions::of(fleet.template).get(name));
-        let updated = old.map(|old| old.0).filter(same).and_then(|old| old.get("lastUpdateTime"));
+        let old = condition["type"].as_str().and_then(|name| condition::get(fleet.template, name));
+        let updated = old.filter(same).and_then(|old| old.get("lastUpdateTime"));
         condition["lastUpdateTime"] = updated.cloned().unwrap_or_else(|| time(fleet.now));
     }
     let status = json!({

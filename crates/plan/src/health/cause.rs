@@ -8,7 +8,7 @@ use serde_json::Value;
 
 pub use super::vitals::{has_cause, with_cause};
 use super::{
-    condition::Conditions,
+    condition,
     vitals::{Health, SEPARATOR},
 };
 use crate::{
@@ -128,13 +128,13 @@ fn created(pod: &Value) -> &str {
 }
 
 fn of_pod(pod: &Value) -> Option<Cause> {
-    let (spec, status, conditions) = (&pod["spec"], &pod["status"], Conditions::of(pod));
-    if status["phase"] == "Succeeded" || conditions.with("Ready", "True").is_some() {
+    let (spec, status) = (&pod["spec"], &pod["status"]);
+    if status["phase"] == "Succeeded" || condition::holds(pod, "Ready") {
         return None;
     }
     let of_whole = |reason, detail| Cause::new(reason, None, text(&spec["containers"][0]["image"]), detail);
-    if let Some(refusal) = conditions.with("PodScheduled", "False") {
-        return Some(of_whole(refusal.0["reason"].as_str().unwrap_or("Unschedulable"), text(&refusal.0["message"])));
+    if let Some(refusal) = condition::with(pod, "PodScheduled", "False") {
+        return Some(of_whole(refusal["reason"].as_str().unwrap_or("Unschedulable"), text(&refusal["message"])));
     }
     if let Some(reason) = status["reason"].as_str().filter(|_| status["phase"] == "Failed") {
         return Some(of_whole(reason, text(&status["message"])));

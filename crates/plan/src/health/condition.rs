@@ -2,39 +2,25 @@
 
 use serde_json::Value;
 
-/// An object's conditions.
-#[derive(Clone, Copy)]
-pub(crate) struct Conditions<'a>(&'a [Value]);
+use crate::json::{items, text};
 
-/// One of them.
-#[derive(Clone, Copy)]
-pub(crate) struct Condition<'a>(pub &'a Value);
-
-impl<'a> Conditions<'a> {
-    pub fn of(object: &'a Value) -> Self {
-        Self(object["status"]["conditions"].as_array().map_or(&[], Vec::as_slice))
-    }
-
-    pub fn get(self, name: &str) -> Option<Condition<'a>> {
-        self.0.iter().find(|condition| condition["type"] == name).map(Condition)
-    }
-
-    pub fn with(self, name: &str, status: &str) -> Option<Condition<'a>> {
-        self.get(name).filter(|condition| condition.0["status"] == status)
-    }
+pub(crate) fn get<'a>(object: &'a Value, name: &str) -> Option<&'a Value> {
+    items(&object["status"]["conditions"]).iter().find(|condition| condition["type"] == name)
 }
 
-impl Condition<'_> {
-    pub fn has_reason(self, reason: &str) -> bool {
-        self.0["reason"] == reason
-    }
+pub(crate) fn with<'a>(object: &'a Value, name: &str, status: &str) -> Option<&'a Value> {
+    get(object, name).filter(|condition| condition["status"] == status)
+}
 
-    /// The most telling words that it has.
-    pub fn explain(self) -> String {
-        let text = |field: &str| self.0[field].as_str().filter(|text| !text.is_empty());
-        match text("message").or_else(|| text("reason")) {
-            Some(words) => words.into(),
-            None => format!("{} is {}", text("type").unwrap_or_default(), text("status").unwrap_or("Unknown")),
-        }
+pub(crate) fn holds(object: &Value, name: &str) -> bool {
+    with(object, name, "True").is_some()
+}
+
+/// The most telling words that a condition has.
+pub(crate) fn explain(condition: &Value) -> String {
+    let field = |name: &str| condition[name].as_str().filter(|text| !text.is_empty());
+    match field("message").or_else(|| field("reason")) {
+        Some(words) => words.into(),
+        None => format!("{} is {}", text(&condition["type"]), field("status").unwrap_or("Unknown")),
     }
 }

@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    condition::Conditions,
+    condition::{self, explain},
     vitals::{Judgement, Replicas, ScalePaths, count, generation, is_observed},
 };
 
@@ -16,9 +16,8 @@ pub(crate) fn claim(object: &Value) -> Judgement {
 }
 
 pub(crate) fn definition(object: &Value) -> Judgement {
-    let conditions = Conditions::of(object);
-    match (conditions.with("NamesAccepted", "False"), conditions.with("Established", "True")) {
-        (Some(clash), _) => Judgement::Failed(clash.explain()),
+    match (condition::with(object, "NamesAccepted", "False"), condition::with(object, "Established", "True")) {
+        (Some(clash), _) => Judgement::Failed(explain(clash)),
         (None, Some(_)) => Judgement::Ready,
         (None, None) => Judgement::Progressing("it is not established yet".into()),
     }
@@ -26,14 +25,14 @@ pub(crate) fn definition(object: &Value) -> Judgement {
 
 /// `ScalingActive` is not asked for: it is false while the target has no ready pods to measure, or none at all.
 pub(crate) fn autoscaler(object: &Value) -> Judgement {
-    let unable = Conditions::of(object).with("AbleToScale", "False");
-    unable.map_or(Judgement::Ready, |unable| Judgement::Progressing(unable.explain()))
+    let unable = condition::with(object, "AbleToScale", "False");
+    unable.map_or(Judgement::Ready, |unable| Judgement::Progressing(explain(unable)))
 }
 
 /// A budget that allows no disruption is doing its job.
 pub(crate) fn budget(object: &Value) -> Judgement {
-    match Conditions::of(object).with("DisruptionAllowed", "False") {
-        Some(broken) if broken.has_reason("SyncFailed") => Judgement::Progressing(broken.explain()),
+    match condition::with(object, "DisruptionAllowed", "False") {
+        Some(broken) if broken["reason"] == "SyncFailed" => Judgement::Progressing(explain(broken)),
         _ if is_observed(object) => Judgement::Ready,
         _ => Judgement::Unobserved,
     }
@@ -60,10 +59,9 @@ pub(crate) fn any(object: &Value, scale: Option<&ScalePaths>) -> (Judgement, Opt
 }
 
 fn by_conditions(object: &Value) -> Judgement {
-    let conditions = Conditions::of(object);
-    let (stalled, ready) = (conditions.with("Stalled", "True"), conditions.get("Ready"));
+    let (stalled, ready) = (condition::with(object, "Stalled", "True"), condition::get(object, "Ready"));
     let observed = generation(&object["status"]["observedGeneration"])
-        .or_else(|| generation(&stalled.or(ready)?.0["observedGeneration"]));
+        .or_else(|| generation(&stalled.or(ready)?["observedGeneration"]));
     if observed.is_some() && observed < generation(&object["metadata"]["generation"]) {
         return Judgement::Unobserved;
     }
@@ -71,15 +69,13 @@ fn by_conditions(object: &Value) -> Judgement {
     let is_in = |phase: &str| status["phase"].as_str().is_some_and(|it| it.eq_ignore_ascii_case(phase));
     if stalled.is_none() && is_in("Failed") {
         let words = ["message", "reason"].into_iter().find_map(|it| status[it].as_str().filter(|it| !it.is_empty()));
-        return Judgement::Failed(format!(
-            "its phase is Failed{}",
-            words.map(|it| format!(": {it}")).unwrap_or_default()
-        ));
+        let why = words.map(|it| format!(": {it}")).unwrap_or_default();
+        return Judgement::Failed(format!("its phase is Failed{why}"));
     }
-    let unready = ready.filter(|ready| ready.0["status"] != "True");
-    match (stalled, unready.or(conditions.with("Reconciling", "True"))) {
-        (Some(stalled), _) => Judgement::Failed(stalled.explain()),
-        (None, Some(busy)) => Judgement::Progressing(busy.explain()),
+    let unready = ready.filter(|ready| ready["status"] != "True");
+    match (stalled, unready.or(condition::with(object, "Reconciling", "True"))) {
+        (Some(stalled), _) => Judgement::Failed(explain(stalled)),
+        (None, Some(busy)) => Judgement::Progressing(explain(busy)),
         (None, None) if ready.is_none() && is_in("Pending") => Judgement::Progressing("its phase is Pending".into()),
         (None, None) => Judgement::Ready,
     }

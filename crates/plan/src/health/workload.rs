@@ -3,7 +3,7 @@
 use serde_json::Value;
 
 use super::{
-    condition::Conditions,
+    condition,
     vitals::{Judgement, Replicas, count, is_observed},
 };
 
@@ -51,12 +51,12 @@ fn rollout(object: &Value, replicas: Replicas, due_for_update: u32) -> (Judgemen
 
 pub(crate) fn deployment(object: &Value) -> (Judgement, Option<Replicas>) {
     let (judged, replicas) = rollout(object, replicas(object), desired(object));
-    let progress = Conditions::of(object).get("Progressing");
+    let progress = condition::get(object, "Progressing");
     let judged = match judged {
         Judgement::Progressing(why) if object["spec"]["paused"] == true => {
             Judgement::Progressing(format!("paused: {why}"))
         }
-        Judgement::Progressing(why) if progress.is_some_and(|it| it.has_reason("ProgressDeadlineExceeded")) => {
+        Judgement::Progressing(why) if progress.is_some_and(|it| it["reason"] == "ProgressDeadlineExceeded") => {
             Judgement::Failed(format!("past its progress deadline: {why}"))
         }
         judged => judged,
@@ -87,11 +87,11 @@ pub(crate) fn daemon_set(object: &Value) -> (Judgement, Option<Replicas>) {
 }
 
 pub(crate) fn job(object: &Value) -> Judgement {
-    let (conditions, status) = (Conditions::of(object), &object["status"]);
-    if conditions.with("Complete", "True").is_some() {
+    let status = &object["status"];
+    if condition::holds(object, "Complete") {
         Judgement::Completed
-    } else if let Some(failed) = conditions.with("Failed", "True") {
-        Judgement::Failed(failed.explain())
+    } else if let Some(failed) = condition::with(object, "Failed", "True") {
+        Judgement::Failed(condition::explain(failed))
     } else if object["spec"]["suspend"] == true {
         Judgement::Progressing("it is suspended".into())
     } else {
@@ -101,19 +101,20 @@ pub(crate) fn job(object: &Value) -> Judgement {
 }
 
 pub(crate) fn pod(object: &Value) -> Judgement {
-    let (conditions, status) = (Conditions::of(object), &object["status"]);
+    let status = &object["status"];
     match status["phase"].as_str() {
         Some("Succeeded") => Judgement::Completed,
         Some("Failed") => Judgement::Failed(status["message"].as_str().unwrap_or("a container failed").into()),
-        _ if conditions.with("Ready", "True").is_some() => Judgement::Ready,
+        _ if condition::holds(object, "Ready") => Judgement::Ready,
         _ => {
             let containers = ["initContainerStatuses", "containerStatuses"].map(|field| status[field].as_array());
             let waiting = containers.into_iter().flatten().flatten().find_map(|container| {
                 let reason = container["state"]["waiting"]["reason"].as_str()?;
                 Some(format!("container {} is waiting: {reason}", container["name"].as_str()?))
             });
-            let unmet = || ["PodScheduled", "Ready"].into_iter().find_map(|name| conditions.with(name, "False"));
-            let why = waiting.or_else(|| unmet().map(|condition| condition.explain()));
+            let unmet =
+                || ["PodScheduled", "Ready"].into_iter().find_map(|name| condition::with(object, name, "False"));
+            let why = waiting.or_else(|| unmet().map(condition::explain));
             Judgement::Progressing(why.unwrap_or_else(|| "it has not started".into()))
         }
     }

@@ -95,10 +95,8 @@ pub const AUTOSCALER: KindRules = KindRules {
     health: Some(|it| (convention::autoscaler(it), None)),
     // Not the metrics, which would cost a host write at every reading.
     status_summary: |it| {
-        summary::fields(
-            it,
-            &["conditions", "currentReplicas", "desiredReplicas", "lastScaleTime", "observedGeneration"],
-        )
+        let kept = ["conditions", "currentReplicas", "desiredReplicas", "lastScaleTime", "observedGeneration"];
+        summary::fields(it, &kept)
     },
     hub_status: mirror::autoscaler,
     ..PLAIN

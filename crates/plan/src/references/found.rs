@@ -17,8 +17,6 @@ pub enum Dependency {
 }
 
 impl Dependency {
-    pub const ALL: [Self; 4] = [Self::ConfigMap, Self::Secret, Self::ServiceAccount, Self::Claim];
-
     pub fn kind(self) -> GroupKind {
         let kind = match self {
             Self::ConfigMap => "ConfigMap",

@@ -7,7 +7,7 @@ use muster_api::{
     RolloutSummary, Time,
 };
 
-use super::{Lack, and_others, condition, joined, note_unmatched, remark};
+use super::{Unmet, and_others, condition, joined, note_unmatched, remark};
 use crate::placement::ResolvedPlacement;
 
 const LISTED_FAILURES: usize = 10;
@@ -31,22 +31,22 @@ impl Problem {
 pub struct Tally {
     status: PlacementStatus,
     clusters: BTreeSet<MemberName>,
-    synced: Lacks,
-    ready: Lacks,
+    synced: UnmetObjects,
+    ready: UnmetObjects,
     host_runs: Option<String>,
     missing: Option<String>,
-    strangers: Vec<String>,
+    unknown_members: Vec<String>,
     unmatched: Vec<String>,
 }
 
 #[derive(Default)]
-struct Lacks {
+struct UnmetObjects {
     count: usize,
     /// With whether it passes by itself.
-    first: Option<(bool, Lack)>,
+    first: Option<(bool, Unmet)>,
 }
 
-impl Lacks {
+impl UnmetObjects {
     fn note(&mut self, key: &ObjectKey, condition: Option<&Condition>) {
         let Some(condition) = condition.filter(|condition| !condition.holds()) else { return };
         self.count += 1;
@@ -57,7 +57,7 @@ impl Lacks {
         }
     }
 
-    fn lack(self) -> Option<Lack> {
+    fn summary(self) -> Option<Unmet> {
         let (_, (reason, message)) = self.first?;
         Some((reason, message + &and_others(self.count - 1, "object")))
     }
@@ -107,8 +107,8 @@ impl Tally {
     }
 
     /// The names in it that no member has, and whatever else in it matches nothing.
-    pub fn unmatched(&mut self, strangers: Vec<String>, others: Vec<String>) {
-        (self.strangers, self.unmatched) = (strangers, others);
+    pub fn unmatched(&mut self, unknown_members: Vec<String>, others: Vec<String>) {
+        (self.unknown_members, self.unmatched) = (unknown_members, others);
     }
 
     pub fn finish(
@@ -133,12 +133,19 @@ impl Tally {
         });
         let mut conditions = placement.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
         let generation = placement.generation;
-        let unready = invalid.clone().or(rolling).or(self.ready.lack()).or(idle);
-        conditions.set(condition(Condition::SYNCED, invalid.or(self.synced.lack()), generation, now));
+        let unready = invalid.clone().or(rolling).or(self.ready.summary()).or(idle);
+        conditions.set(condition(Condition::SYNCED, invalid.or(self.synced.summary()), generation, now));
         conditions.set(condition(Condition::READY, unready, generation, now));
         remark(&mut conditions, Condition::HOST_RUNS_WORKLOADS, "OrdinaryHost", self.host_runs, generation, now);
         remark(&mut conditions, Condition::DEPENDENCIES_MISSING, "NotInHost", self.missing, generation, now);
-        remark(&mut conditions, Condition::CLUSTERS_MISSING, "NotAMember", joined(&self.strangers), generation, now);
+        remark(
+            &mut conditions,
+            Condition::CLUSTERS_MISSING,
+            "NotAMember",
+            joined(&self.unknown_members),
+            generation,
+            now,
+        );
         note_unmatched(&mut conditions, &self.unmatched, generation, now);
         status.conditions = conditions;
         PlacementStatus { observed_generation: generation, clusters: self.clusters.len() as u32, rollout, ..status }

@@ -2,9 +2,10 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use k8s_openapi::api::{admissionregistration::v1 as admission, core::v1 as core};
+use k8s_openapi::api::{admissionregistration::v1 as admission, core::v1 as core, rbac::v1 as rbac};
 use muster_api::{
-    ObjectKey, Presence, Propagation, PropagationSpec,
+    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, ObjectKey, Override, Placement, Presence, Propagation,
+    PropagationSpec,
     admission::{LABEL, is_enforcing},
     labels,
 };
@@ -14,10 +15,14 @@ use muster_client::{
     resource::{ApiResource, Scope},
 };
 use muster_plan::{
+    bundle::ParsedBundle,
     capacity::{Node, Quota},
     input::Namespace,
     json::{number, text},
+    overrides::OverridePolicy,
+    placement::ResolvedPlacement,
     template::ScaleTarget,
+    tenants::{Binding, Role},
 };
 use muster_runtime::informer::{CacheStatus, Event, Informer, Reader, Reading, Source, typed};
 use parking_lot::Mutex;
@@ -76,12 +81,33 @@ impl<T: Send + Sync + 'static> Feed<T> {
     }
 
     /// A built-in kind, of which `T` has the fields that matter.
-    pub fn built_in<K: kube::Resource<DynamicType = (), Scope: Scope>>() -> Self
+    fn built_in<K: kube::Resource<DynamicType = (), Scope: Scope>>() -> Self
     where
         T: DeserializeOwned,
     {
         Self { source: Source::known(ApiResource::of::<K>()), reader: typed() }
     }
+}
+
+/// This and the next four have the namespaced kind first, and then its cluster-scoped twin.
+pub fn placements() -> [Feed<ResolvedPlacement>; 2] {
+    [Feed::custom::<Placement>(), Feed::custom::<ClusterPlacement>()]
+}
+
+pub fn overrides() -> [Feed<OverridePolicy>; 2] {
+    [Feed::custom::<Override>(), Feed::custom::<ClusterOverride>()]
+}
+
+pub fn bundles() -> [Feed<ParsedBundle>; 2] {
+    [Feed::custom::<Bundle>(), Feed::custom::<ClusterBundle>()]
+}
+
+pub fn roles() -> [Feed<Role>; 2] {
+    [Feed::built_in::<rbac::Role>(), Feed::built_in::<rbac::ClusterRole>()]
+}
+
+pub fn bindings() -> [Feed<Binding>; 2] {
+    [Feed::built_in::<rbac::RoleBinding>(), Feed::built_in::<rbac::ClusterRoleBinding>()]
 }
 
 /// The host's namespaces. `identity` is shown each, since kube-system's UID is the host's id.

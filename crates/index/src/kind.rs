@@ -99,18 +99,15 @@ pub trait KindState: Send + Sync {
 }
 
 impl dyn KindState {
-    /// As [`KindState::templates`], for a reader that needs them. `None` if the host does not serve the kind.
-    pub fn require_templates(&self, namespace: Option<&str>) -> Result<Option<Arc<dyn Cache<Template>>>, Missing> {
+    /// The cache for this object's namespace, for a reader that needs it. `None` if the host does not serve the kind.
+    pub fn templates_beside(&self, key: &ObjectKey) -> Result<Option<Arc<dyn Cache<Template>>>, Missing> {
+        let namespace = Some(&*key.namespace).filter(|namespace| !namespace.is_empty());
         match self.templates(namespace) {
             None if self.info().resource().is_some() => {
                 Err(Watch::Templates(self.info().kind.clone(), namespace.map(Into::into)).into())
             }
             cache => Ok(cache),
         }
-    }
-
-    pub fn templates_beside(&self, key: &ObjectKey) -> Result<Option<Arc<dyn Cache<Template>>>, Missing> {
-        self.require_templates(Some(&*key.namespace).filter(|namespace| !namespace.is_empty()))
     }
 
     /// The templates that are already being read, in one namespace or in all.

@@ -1,19 +1,13 @@
 //! Fills a [`MemoryState`] by listing each thing once, where a running muster would watch it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet},
+    collections::{BTreeMap, BTreeSet, HashMap},
     sync::Arc,
     time::Duration,
 };
 
-use futures::{
-    FutureExt,
-    future::{BoxFuture, join_all},
-};
-use muster_api::{
-    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, GroupKind, MemberCluster, MemberName, Override,
-    Placement, PlacementRollout,
-};
+use futures::future::{OptionFuture, join, join_all};
+use muster_api::{GroupKind, MemberCluster, MemberName, PlacementRollout};
 use muster_client::Client;
 use muster_runtime::informer::CacheStatus;
 use tokio::time::Instant;
@@ -25,10 +19,9 @@ use crate::{
     feed::{self, Feed},
     identity::host_id_feed,
     kind::KindInfo,
-    memory::{HostTables, MemoryState},
+    memory::{HostTables, MemberAutoscalers, MemoryState},
     missing::Watch,
     policy_cache::id_of,
-    rbac,
 };
 
 /// A host's list fails by itself when a page is late, so this only ends an endless one.
@@ -62,15 +55,34 @@ impl Clusters {
         let lists: Vec<_> = self.members.values().map(|it| list(it.as_ref(), feed(), MEMBER_LIST_TIMEOUT)).collect();
         self.members.keys().cloned().zip(join_all(lists).await).collect()
     }
+
+    async fn list_autoscalers(&self) -> HashMap<MemberName, MemberAutoscalers> {
+        let tables = self.list_members(feed::autoscalers()).await.into_iter();
+        let targets = tables.map(|(member, table)| match &table.status {
+            CacheStatus::Synced | CacheStatus::NotServed => {
+                (member, Ok(table.list(None).iter().map(|(_, entry)| (entry.0.clone(), entry.1)).collect()))
+            }
+            status => (member, Err(status.clone())),
+        });
+        targets.collect()
+    }
+
+    async fn survey(&self, member: MemberName) -> (MemberName, Capacity) {
+        let ((pods, nodes, quotas), client) = (feed::capacity(), self.member(&member));
+        let (pods, nodes, quotas) = tokio::join!(
+            list(client, pods, SURVEY_TIMEOUT),
+            list(client, nodes, SURVEY_TIMEOUT),
+            list(client, quotas, SURVEY_TIMEOUT)
+        );
+        let survey = Survey::of(&pods, &nodes, &quotas).filter(|_| self.members.contains_key(&member));
+        (member, survey.map_or(Capacity::Unknown, Capacity::Known))
+    }
 }
 
 async fn list<T: Send + Sync + 'static>(client: Option<&Client>, feed: Feed<T>, limit: Duration) -> Table<T> {
     let Some(client) = client else { return Table::default() };
     feed.list(client, limit).await
 }
-
-/// Puts what a list found in its place.
-type Insert = Box<dyn FnOnce(&mut MemoryState) + Send>;
 
 impl MemoryState {
     /// Lists the host's objects that every plan reads.
@@ -81,9 +93,9 @@ impl MemoryState {
             clusters.list_host(Feed::custom::<MemberCluster>()),
             clusters.list_host(feed::namespaces(move |it| _ = has_ids && indexes.identity.saw_namespace(it))),
             async { Some(clusters.list_host(ids?).await) },
-            clusters.list_twins([Feed::custom::<Placement>(), Feed::custom::<ClusterPlacement>()]),
-            clusters.list_twins([Feed::custom::<Override>(), Feed::custom::<ClusterOverride>()]),
-            clusters.list_twins([Feed::custom::<Bundle>(), Feed::custom::<ClusterBundle>()]),
+            clusters.list_twins(feed::placements()),
+            clusters.list_twins(feed::overrides()),
+            clusters.list_twins(feed::bundles()),
             clusters.list_host(feed::propagations(|_| ())),
             clusters.list_host(Feed::custom::<PlacementRollout>()),
         );
@@ -118,32 +130,62 @@ impl MemoryState {
         if self.autoscalers.is_none() && watches.iter().any(|it| matches!(it, Watch::Copies(kind) if is_scaled(kind))) {
             watches.insert(Watch::Autoscalers);
         }
-        let (mut lists, mut failures) = (Vec::new(), BTreeMap::new());
-        let mut surveyed = BTreeSet::new();
+        let (mut templates, mut copies, mut surveyed) = (Vec::new(), Vec::new(), BTreeSet::new());
+        let (mut autoscalers, mut rbac, mut failures) = (None, None, BTreeMap::new());
         // Kinds come first in the set's order, so that their templates and copies find them.
         for watch in watches {
             let mut outcome = Ok(());
-            match &watch {
-                Watch::Kind(kind, copies_version) => {
-                    outcome = self.load_kind(clusters, kind, copies_version.as_deref()).await
-                }
+            match watch.clone() {
+                Watch::Kind(kind, version) => outcome = self.load_kind(clusters, &kind, version.as_deref()).await,
                 Watch::Templates(kind, namespace) => {
-                    lists.extend(self.list_templates(clusters, kind, namespace.clone()))
+                    let unlisted = self.kind_mut(&kind).filter(|it| it.templates.get(namespace.as_deref()).is_none());
+                    let Some(tables) = unlisted else { continue };
+                    let namespace = tables.templates.widen(&tables.info, namespace);
+                    let Some(feed) = tables.info.template_feed(namespace.as_deref()) else { continue };
+                    // The place is taken at once, so that the other lists of this batch see it. A wider one may take it
+                    // away again.
+                    tables.templates.0.insert(namespace.clone(), Arc::default());
+                    templates.push(async move { (kind, namespace, clusters.list_host(feed).await) });
                 }
-                Watch::Copies(kind) => lists.extend(self.list_copies(clusters, kind)),
-                Watch::Autoscalers => lists.push(list_autoscalers(clusters).boxed()),
-                Watch::Capacity(members) => surveyed.extend(members.iter().cloned()),
-                Watch::Rbac => lists.push(list_rbac(clusters).boxed()),
+                Watch::Copies(kind) => {
+                    let Some(tables) = self.kind_mut(&kind).filter(|it| it.copies_since.is_none()) else { continue };
+                    tables.copies_since = Some(Instant::now());
+                    let feed = tables.info.copy_feed();
+                    copies.push(async move { (kind, clusters.list_members(feed).await) });
+                }
+                Watch::Autoscalers => autoscalers = Some(clusters.list_autoscalers()),
+                Watch::Capacity(members) => surveyed.extend(members),
+                Watch::Rbac => {
+                    rbac = Some(join(clusters.list_twins(feed::roles()), clusters.list_twins(feed::bindings())))
+                }
                 Watch::Revisions(placement) => {
                     if let Some(archive) = clusters.host.as_ref().map(|it| Archive::new(it, &self.settings.namespace)) {
-                        outcome = self.index().rollouts.load(&archive, placement).await.map(drop);
+                        outcome = self.index().rollouts.load(&archive, &placement).await.map(drop);
                     }
                 }
             }
             failures.extend(outcome.err().map(|reason| (watch, reason)));
         }
-        lists.extend(surveyed.into_iter().map(|member| list_capacity(clusters, member).boxed()));
-        join_all(lists).await.into_iter().for_each(|insert| insert(self));
+        let (templates, copies, autoscalers, rbac, capacity) = tokio::join!(
+            join_all(templates),
+            join_all(copies),
+            OptionFuture::from(autoscalers),
+            OptionFuture::from(rbac),
+            join_all(surveyed.into_iter().map(|member| clusters.survey(member))),
+        );
+        for (kind, namespace, table) in templates {
+            if let Some(place) = self.kind_mut(&kind).and_then(|tables| tables.templates.0.get_mut(&namespace)) {
+                *place = Arc::new(table);
+            }
+        }
+        for (kind, lists) in copies {
+            if let Some(tables) = self.kind_mut(&kind) {
+                tables.copies.extend(lists.into_iter().map(|(member, table)| (member, Arc::new(table))));
+            }
+        }
+        self.autoscalers = autoscalers.or(self.autoscalers.take());
+        self.rbac = rbac.or(self.rbac.take());
+        self.capacity.extend(capacity);
         failures
     }
 
@@ -162,71 +204,4 @@ impl MemoryState {
         self.insert_kind(info);
         Ok(())
     }
-
-    fn list_templates<'a>(
-        &mut self,
-        clusters: &'a Clusters,
-        kind: &GroupKind,
-        namespace: Option<Arc<str>>,
-    ) -> Option<BoxFuture<'a, Insert>> {
-        let tables = self.kind_mut(kind).filter(|it| it.templates.get(namespace.as_deref()).is_none())?;
-        let namespace = tables.templates.widen(&tables.info, namespace);
-        let (feed, kind) = (tables.info.template_feed(namespace.as_deref())?, kind.clone());
-        // The place is taken at once, so that the other lists of this batch see it. A wider one may take it away again.
-        tables.templates.0.insert(namespace.clone(), Arc::default());
-        Some(
-            clusters
-                .list_host(feed)
-                .map(|table| -> Insert {
-                    Box::new(move |state| {
-                        let place = state.kind_mut(&kind).and_then(|tables| tables.templates.0.get_mut(&namespace));
-                        place.map(|place| std::mem::replace(place, Arc::new(table)));
-                    })
-                })
-                .boxed(),
-        )
-    }
-
-    fn list_copies<'a>(&mut self, clusters: &'a Clusters, kind: &GroupKind) -> Option<BoxFuture<'a, Insert>> {
-        let tables = self.kind_mut(kind).filter(|tables| tables.copies_since.is_none())?;
-        tables.copies_since = Some(Instant::now());
-        let kind = kind.clone();
-        Some(
-            clusters
-                .list_members(tables.info.copy_feed())
-                .map(|copies| -> Insert {
-                    let copies = copies.into_iter().map(|(member, table)| (member, Arc::new(table)));
-                    Box::new(move |state| _ = state.kind_mut(&kind).map(|tables| tables.copies.extend(copies)))
-                })
-                .boxed(),
-        )
-    }
-}
-
-async fn list_autoscalers(clusters: &Clusters) -> Insert {
-    let tables = clusters.list_members(feed::autoscalers()).await.into_iter();
-    let targets = tables.map(|(member, table)| match &table.status {
-        CacheStatus::Synced | CacheStatus::NotServed => {
-            (member, Ok(table.list(None).iter().map(|(_, entry)| (entry.0.clone(), entry.1)).collect()))
-        }
-        status => (member, Err(status.clone())),
-    });
-    Box::new(|state| state.autoscalers = Some(targets.collect()))
-}
-
-async fn list_capacity(clusters: &Clusters, member: MemberName) -> Insert {
-    let ((pods, nodes, quotas), client) = (feed::capacity(), clusters.member(&member));
-    let (pods, nodes, quotas) = tokio::join!(
-        list(client, pods, SURVEY_TIMEOUT),
-        list(client, nodes, SURVEY_TIMEOUT),
-        list(client, quotas, SURVEY_TIMEOUT)
-    );
-    let survey = Survey::of(&pods, &nodes, &quotas).filter(|_| clusters.members.contains_key(&member));
-    Box::new(|state| _ = state.capacity.insert(member, survey.map_or(Capacity::Unknown, Capacity::Known)))
-}
-
-async fn list_rbac(clusters: &Clusters) -> Insert {
-    let (roles, bindings) = rbac::feeds();
-    let tables = tokio::join!(clusters.list_twins(roles), clusters.list_twins(bindings));
-    Box::new(|state| state.rbac = Some(tables))
 }

@@ -3,8 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use muster_api::{
-    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, GROUP, GroupKind, MemberCluster, MemberName, ObjectKey,
-    Override, Placement, PlacementRollout, Presence, Propagation, PropagationSpec,
+    GROUP, GroupKind, MemberCluster, MemberName, ObjectKey, PlacementRollout, Presence, Propagation, PropagationSpec,
 };
 use muster_client::discovery::{Discovery, Served};
 use muster_members::member_of;
@@ -26,7 +25,7 @@ use tokio::time::Instant;
 use crate::{
     cache::{Cache, Table, Twins},
     capacity::Capacity,
-    feed::{Autoscaler, Feed},
+    feed::{self, Autoscaler, Feed},
     identity::StoredHostId,
     index::Index,
     kind::{ByNamespace, KindInfo, KindState, scale_in},
@@ -98,17 +97,17 @@ impl MemoryState {
         let (name, wide, host) = (Name::from(key), usize::from(key.namespace.is_empty()), &mut self.host);
         match (&*key.kind.group, &*key.kind.kind) {
             (GROUP, "Placement" | "ClusterPlacement") => {
-                let new = [Feed::custom::<Placement>, Feed::custom::<ClusterPlacement>][wide]().read(object);
+                let new = feed::placements()[wide].read(object);
                 self.indexes.placements.write().update(&id_of(name.clone()), new.clone().present());
                 host.placements[wide].insert(name, new);
             }
             (GROUP, "Override" | "ClusterOverride") => {
-                let new = [Feed::custom::<Override>, Feed::custom::<ClusterOverride>][wide]().read(object);
+                let new = feed::overrides()[wide].read(object);
                 self.indexes.overrides.write().update(&id_of(name.clone()), new.clone().present());
                 host.overrides[wide].insert(name, new);
             }
             (GROUP, "Bundle" | "ClusterBundle") => {
-                let new = [Feed::custom::<Bundle>, Feed::custom::<ClusterBundle>][wide]().read(object);
+                let new = feed::bundles()[wide].read(object);
                 let old = host.bundles[wide].insert(name, new.clone());
                 self.indexes.bundles.write().update(old.as_ref(), new.present().as_ref());
             }

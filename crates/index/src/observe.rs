@@ -86,12 +86,8 @@ impl Index<'_> {
             {
                 copy = listing();
             }
-            let needs_capacity = dividing.is_some_and(|rules| {
-                let among = &rules.clusters.among;
-                rules.replicas.mode == ReplicaMode::Capacity
-                    && among.names(&member.name)
-                    && among.selects(&member.labels)
-            });
+            let needs_capacity = dividing
+                .is_some_and(|it| it.replicas.mode == ReplicaMode::Capacity && member.is_in(&it.clusters.among));
             let capacity = match dividing.and_then(|_| self.state.capacity(&member.name)) {
                 Some(Capacity::Known(survey)) => ObservedCapacity::Known(survey.fit(key, shape.as_ref())),
                 Some(Capacity::Listing) if needs_capacity => ObservedCapacity::Listing,

@@ -2,26 +2,14 @@
 
 use std::sync::Arc;
 
-use k8s_openapi::api::rbac::v1 as rbac;
 use muster_plan::tenants::{Access, Binding, Grant, Role, least_access};
 use muster_runtime::informer::{CacheStatus, Name};
 
-use crate::{
-    cache::{Cache, Twins},
-    feed::Feed,
-};
+use crate::cache::{Cache, Twins};
 
-/// Each pair has the namespaced kind first.
 pub struct Rbac<'a> {
     pub roles: Twins<'a, Role>,
     pub bindings: Twins<'a, Binding>,
-}
-
-pub fn feeds() -> ([Feed<Role>; 2], [Feed<Binding>; 2]) {
-    (
-        [Feed::built_in::<rbac::Role>(), Feed::built_in::<rbac::ClusterRole>()],
-        [Feed::built_in::<rbac::RoleBinding>(), Feed::built_in::<rbac::ClusterRoleBinding>()],
-    )
 }
 
 impl Rbac<'_> {

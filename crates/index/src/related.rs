@@ -88,11 +88,9 @@ impl Index<'_> {
     /// The templates of a kind in the namespace of `beside`, once they have been listed.
     fn listed(&self, kind: &GroupKind, beside: &ObjectKey) -> Result<Option<Arc<dyn Cache<Template>>>, Missing> {
         let Some(kind) = self.require_kind(kind, None)? else { return Ok(None) };
-        let cache = kind.templates_beside(beside)?;
-        if cache.as_ref().is_some_and(|it| it.status() == CacheStatus::Listing) {
-            Err(Missing::RetrySoon)
-        } else {
-            Ok(cache)
+        match kind.templates_beside(beside)? {
+            Some(cache) if cache.status() == CacheStatus::Listing => Err(Missing::RetrySoon),
+            cache => Ok(cache),
         }
     }
 

@@ -39,7 +39,7 @@ pub struct Snapshot {
     /// The dependencies that the host lacks.
     pub missing: Vec<ObjectKey>,
     /// In the order of `members`.
-    pub(crate) cached: Vec<CachedMember>,
+    cached: Vec<CachedMember>,
     overrides: Result<Candidates<OverridePolicy>, Arc<str>>,
     identity: Arc<Identity>,
     /// The Placement that the Propagation names.

@@ -57,12 +57,8 @@ pub fn blocks(placement: &ResolvedPlacement, kind: &GroupKind, discovery: &Disco
 
 pub fn problems(placement: &ResolvedPlacement, discovery: &Discovery, own_namespace: &str) -> Vec<Problem> {
     let resources = placement.resources.iter().filter_map(|it| problem(it, &placement.id, discovery, own_namespace));
-    let exclude = placement
-        .exclude
-        .iter()
-        .filter(|it| is_misspelt(it, discovery))
-        .map(|selector| unknown_kind(selector, discovery));
-    let mut problems: Vec<_> = resources.chain(exclude).collect();
+    let misspelt = placement.exclude.iter().filter(|it| is_misspelt(it, discovery));
+    let mut problems: Vec<_> = resources.chain(misspelt.map(|it| unknown_kind(it, discovery))).collect();
     problems.dedup();
     problems
 }
@@ -119,10 +115,10 @@ fn problem(
 
 /// What is wrong with an Override itself.
 pub fn override_problem(policy: &OverridePolicy, discovery: Option<&Discovery>) -> Option<Problem> {
-    let misspelt = || {
-        let selector =
-            policy.resources.iter().chain(&policy.exclude).find(|it| discovery.is_some_and(|all| is_misspelt(it, all)));
-        Some(unknown_kind(selector?, discovery?))
-    };
-    policy.problem().map(|message| Problem { reason: "Invalid", message: message.into() }).or_else(misspelt)
+    if let Some(message) = policy.problem() {
+        return Some(Problem { reason: "Invalid", message: message.into() });
+    }
+    let discovery = discovery?;
+    let misspelt = policy.resources.iter().chain(&policy.exclude).find(|it| is_misspelt(it, discovery))?;
+    Some(unknown_kind(misspelt, discovery))
 }

@@ -19,19 +19,14 @@ use muster_plan::{copy::ManagedCopy, member::Member, placement::PlacementId, rol
 use muster_runtime::{
     backoff::exponential,
     clients::MemberClients,
-    informer::{CacheStatus, Store},
+    informer::{CacheStatus, Informer, Store},
 };
 use tokio::{task::JoinSet, time::sleep};
 
-use self::{
-    autoscalers::AutoscalerWatches,
-    capacity::CapacityWatches,
-    host::{HostWatches, caches},
-    kinds::Kinds,
-};
+use self::{autoscalers::AutoscalerWatches, capacity::CapacityWatches, host::HostWatches, kinds::Kinds};
 use crate::{
     archive::Archive,
-    cache::Cache,
+    cache::{Cache, Twins},
     capacity::Capacity,
     change::{Change, Changes},
     feed::Autoscaler,
@@ -109,7 +104,7 @@ impl WatchManager {
             }
             Watch::Autoscalers => _ = self.autoscalers.get_or_init(|| AutoscalerWatches::start(&self.clients, changes)),
             Watch::Capacity(members) => members.iter().for_each(|member| self.capacity.watch_now(member)),
-            Watch::Rbac => self.host.watch_rbac(&self.client),
+            Watch::Rbac => self.host.watch_rbac(),
             Watch::Revisions(placement) => drop(self.load_revisions(&placement).await?),
         }
         Ok(())
@@ -123,7 +118,7 @@ impl WatchManager {
 
     /// From now on, nothing is placed while the host does not enforce muster's admission policies.
     pub fn require_admission(&self) {
-        self.host.watch_admission(&self.client);
+        self.host.watch_admission();
     }
 
     pub async fn load_revisions(&self, placement: &PlacementId) -> Result<Arc<Staging>, Arc<str>> {
@@ -203,9 +198,24 @@ impl WatchManager {
     }
 }
 
+fn caches<T: Send + Sync>(informers: &[Informer<T>; 2]) -> Twins<'_, T> {
+    [&*informers[0], &*informers[1]]
+}
+
 impl ClusterState for WatchManager {
     fn host(&self) -> HostState<'_> {
-        self.host.state(&self.settings, self.registry.clusters())
+        HostState {
+            settings: &self.settings,
+            indexes: &self.host.indexes,
+            clusters: self.registry.clusters(),
+            namespaces: &*self.host.namespaces,
+            host_ids: self.host.host_ids.as_deref().map(|store| store as _),
+            placements: caches(&self.host.placements),
+            overrides: caches(&self.host.overrides),
+            bundles: caches(&self.host.bundles),
+            propagations: &*self.host.propagations,
+            rollouts: &*self.host.rollouts,
+        }
     }
 
     fn members(&self) -> Option<Arc<[Arc<Member>]>> {

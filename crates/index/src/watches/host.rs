@@ -5,10 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use muster_api::{
-    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, GroupKind, MemberCluster, Override, Placement,
-    PlacementRollout, Propagation,
-};
+use muster_api::{GroupKind, PlacementRollout, Propagation};
 use muster_client::Client;
 use muster_plan::{
     bundle::ParsedBundle,
@@ -19,21 +16,19 @@ use muster_plan::{
 };
 use muster_runtime::{
     deliverer::{Deliverer, Priority},
-    informer::{CacheStatus, Event, Informer, Name, Origin, Store},
+    informer::{CacheStatus, Event, Informer, Name, Origin},
 };
 use parking_lot::Mutex;
 use tokio::sync::Notify;
 
 use super::kind::{list_outcome, publish_template};
 use crate::{
-    cache::Twins,
     change::{Change, Changes},
     feed::{self, Feed},
     identity::{HostIdentity, StoredHostId, host_id_feed},
     policy_cache::id_of,
-    rbac,
     rollouts::signature,
-    state::{HostState, IndexSettings, ReverseIndexes},
+    state::{IndexSettings, ReverseIndexes},
 };
 
 pub type RbacInformers = ([Informer<Role>; 2], [Informer<Binding>; 2]);
@@ -45,7 +40,7 @@ pub struct HostWatches {
     pub bundles: [Informer<ParsedBundle>; 2],
     pub propagations: Informer<Propagation>,
     pub rollouts: Informer<PlacementRollout>,
-    namespaces: Informer<Namespace>,
+    pub(super) namespaces: Informer<Namespace>,
     pub(super) host_ids: Option<Informer<StoredHostId>>,
     pub(super) admission: OnceLock<[Informer<bool>; 2]>,
     pub(super) rbac: OnceLock<RbacInformers>,
@@ -60,6 +55,7 @@ pub struct HostWatches {
 /// What each handler holds.
 #[derive(Clone)]
 struct Publisher {
+    host: Client,
     changes: Arc<Changes>,
     indexes: Arc<ReverseIndexes>,
     identity_news: Arc<Notify>,
@@ -69,125 +65,75 @@ struct Publisher {
 
 /// An object before and after a change. `None` stands for an absent or unreadable one.
 type Edit<T> = [Option<Arc<T>>; 2];
+type Handler<T> = fn(&Publisher, Name, Edit<T>, Origin);
 
 impl HostWatches {
     pub fn start(host: &Client, settings: &IndexSettings, changes: &Arc<Changes>) -> Self {
         let host_ids = host_id_feed(&settings.federation, &settings.namespace);
-        let (indexes, identity_news) = (Arc::<ReverseIndexes>::default(), Arc::<Notify>::default());
         let publisher = Publisher {
+            host: host.clone(),
             changes: changes.clone(),
-            indexes: indexes.clone(),
-            identity_news: identity_news.clone(),
+            indexes: Arc::default(),
+            identity_news: Arc::default(),
             has_ids: host_ids.is_some(),
         };
         let (for_namespaces, placed_kinds) = (publisher.clone(), Deliverer::new());
         let namespaces = feed::namespaces(move |object| for_namespaces.identity(|it| it.saw_namespace(object)));
+        let propagations = publisher.propagation_feed(&placed_kinds);
         Self {
-            placements: [
-                publisher.watch(host, "Placements", Feed::custom::<Placement>(), Publisher::placement),
-                publisher.watch(host, "ClusterPlacements", Feed::custom::<ClusterPlacement>(), Publisher::placement),
-            ],
-            overrides: [
-                publisher.watch(host, "Overrides", Feed::custom::<Override>(), Publisher::override_policy),
-                publisher.watch(
-                    host,
-                    "ClusterOverrides",
-                    Feed::custom::<ClusterOverride>(),
-                    Publisher::override_policy,
-                ),
-            ],
-            bundles: [
-                publisher.watch(host, "Bundles", Feed::custom::<Bundle>(), Publisher::bundle),
-                publisher.watch(host, "ClusterBundles", Feed::custom::<ClusterBundle>(), Publisher::bundle),
-            ],
-            propagations: publisher.watch(
-                host,
-                "Propagations",
-                publisher.propagation_feed(&placed_kinds),
-                Publisher::propagation,
-            ),
-            rollouts: publisher.watch(
-                host,
-                "PlacementRollouts",
-                Feed::custom::<PlacementRollout>(),
-                Publisher::rollout,
-            ),
-            namespaces: publisher.watch(host, "Namespaces", namespaces, |it, name, edit, origin| {
+            placements: publisher.watch_twins("Placements", feed::placements(), Publisher::placement),
+            overrides: publisher.watch_twins("Overrides", feed::overrides(), Publisher::override_policy),
+            bundles: publisher.watch_twins("Bundles", feed::bundles(), Publisher::bundle),
+            propagations: publisher.watch("Propagations", propagations, Publisher::propagation),
+            rollouts: publisher.watch("PlacementRollouts", Feed::custom::<PlacementRollout>(), Publisher::rollout),
+            namespaces: publisher.watch("Namespaces", namespaces, |it, name, edit, origin| {
                 it.if_edited(edit, origin, Change::Namespace(name.name));
             }),
-            host_ids: host_ids.map(|feed| publisher.watch_host_ids(host, feed)),
+            host_ids: host_ids.map(|feed| publisher.watch_host_ids(feed)),
             admission: OnceLock::new(),
             rbac: OnceLock::new(),
-            indexes,
+            indexes: publisher.indexes.clone(),
             placed_kinds,
-            identity_news,
+            identity_news: publisher.identity_news.clone(),
             publisher,
         }
     }
 
-    pub(super) fn watch_admission(&self, host: &Client) {
-        let watch = |what, feed| {
-            self.publisher
-                .watch(host, what, feed, |it, _, edit, origin| it.if_edited(edit, origin, Change::HostConfiguration))
-        };
+    pub(super) fn watch_admission(&self) {
+        let handler: Handler<bool> = |it, _, edit, origin| it.if_edited(edit, origin, Change::HostConfiguration);
         let [policies, bindings] = feed::admission();
         self.admission.get_or_init(|| {
             [
-                watch("ValidatingAdmissionPolicy objects", policies),
-                watch("ValidatingAdmissionPolicyBinding objects", bindings),
+                self.publisher.watch("ValidatingAdmissionPolicy objects", policies, handler),
+                self.publisher.watch("ValidatingAdmissionPolicyBinding objects", bindings, handler),
             ]
         });
     }
 
-    pub(super) fn watch_rbac(&self, host: &Client) {
-        let (([roles, cluster_roles], [bindings, cluster_bindings]), it) = (rbac::feeds(), &self.publisher);
+    pub(super) fn watch_rbac(&self) {
         self.rbac.get_or_init(|| {
-            let roles = [("Roles", roles), ("ClusterRoles", cluster_roles)];
-            let bindings = [("RoleBindings", bindings), ("ClusterRoleBindings", cluster_bindings)];
-            (
-                roles.map(|(what, feed)| it.watch(host, what, feed, Publisher::rbac)),
-                bindings.map(|(what, feed)| it.watch(host, what, feed, Publisher::rbac)),
-            )
+            let roles = self.publisher.watch_twins("Roles", feed::roles(), Publisher::rbac);
+            (roles, self.publisher.watch_twins("RoleBindings", feed::bindings(), Publisher::rbac))
         });
     }
-
-    pub(super) fn state<'a>(
-        &'a self,
-        settings: &'a IndexSettings,
-        clusters: &'a Store<MemberCluster>,
-    ) -> HostState<'a> {
-        HostState {
-            settings,
-            clusters,
-            indexes: &self.indexes,
-            namespaces: &*self.namespaces,
-            host_ids: self.host_ids.as_deref().map(|store| store as _),
-            placements: caches(&self.placements),
-            overrides: caches(&self.overrides),
-            bundles: caches(&self.bundles),
-            propagations: &*self.propagations,
-            rollouts: &*self.rollouts,
-        }
-    }
-}
-
-pub fn caches<T: Send + Sync>(informers: &[Informer<T>; 2]) -> Twins<'_, T> {
-    [&*informers[0], &*informers[1]]
 }
 
 impl Publisher {
-    fn watch<T: Send + Sync + 'static>(
-        &self,
-        host: &Client,
-        what: &'static str,
-        feed: Feed<T>,
-        handler: fn(&Self, Name, Edit<T>, Origin),
-    ) -> Informer<T> {
-        let publisher = self.clone();
-        feed.watch(host, move |event| match event {
+    fn watch<T: Send + Sync + 'static>(&self, what: &str, feed: Feed<T>, handler: Handler<T>) -> Informer<T> {
+        let (publisher, what) = (self.clone(), what.to_owned());
+        feed.watch(&self.host, move |event| match event {
             Event::Changed { name, old, new, origin } => handler(&publisher, name, [old, new], origin),
-            Event::Status(status) => publisher.listed(what, &status),
+            Event::Status(status) => publisher.listed(&what, &status),
         })
+    }
+
+    fn watch_twins<T: Send + Sync + 'static>(
+        &self,
+        what: &str,
+        [namespaced, cluster_scoped]: [Feed<T>; 2],
+        handler: Handler<T>,
+    ) -> [Informer<T>; 2] {
+        [self.watch(what, namespaced, handler), self.watch(&format!("Cluster{what}"), cluster_scoped, handler)]
     }
 
     fn listed(&self, what: &str, status: &CacheStatus) {
@@ -253,11 +199,8 @@ impl Publisher {
             changes.filter(|_| origin != Origin::List).for_each(|change| self.changes.publish(change));
         }
         if origin == Origin::Watch {
-            self.changes.publish(if before == after {
-                Change::PropagationStatus(key)
-            } else {
-                Change::Propagation(key)
-            });
+            let change = if before == after { Change::PropagationStatus(key) } else { Change::Propagation(key) };
+            self.changes.publish(change);
         }
     }
 
@@ -276,9 +219,9 @@ impl Publisher {
         }
     }
 
-    fn watch_host_ids(&self, host: &Client, feed: Feed<StoredHostId>) -> Informer<StoredHostId> {
+    fn watch_host_ids(&self, feed: Feed<StoredHostId>) -> Informer<StoredHostId> {
         let publisher = self.clone();
-        feed.watch(host, move |event| {
+        feed.watch(&self.host, move |event| {
             match event {
                 Event::Changed { old, new, .. } => {
                     publisher.identity(|it| it.saw_stored(old.as_deref(), new.as_deref()))

@@ -66,34 +66,24 @@ impl KindWatches {
 
     pub fn watch_copies(&self, clients: &MemberClients, indexes: &Arc<ReverseIndexes>, changes: &Arc<Changes>) {
         let (changes, indexes, kind) = (changes.clone(), indexes.clone(), self.info.kind.clone());
-        let handler =
-            move |member: &MemberName, event: Event<ManagedCopy>| match event {
-                // A write is reported by whoever made it.
-                Event::Changed { origin: Origin::List | Origin::Write, .. } => {}
-                Event::Changed { name, old, new, .. } => {
-                    let hosts = [&old, &new].map(|copy| copy.as_ref().map(|copy| copy.host));
-                    if hosts[0] != hosts[1]
-                        && !hosts.into_iter().flatten().all(|it| indexes.identity.get().answers_for(it))
-                    {
-                        changes.publish(Change::OtherHostsCopy(member.clone()));
-                    }
-                    let change =
-                        match (old, new) {
-                            (_, None) => CopyChange::Drifted,
-                            (Some(old), Some(new)) if old.owned.digest != new.owned.digest => {
-                                if old.stamp == new.stamp { CopyChange::Drifted } else { CopyChange::Restamped }
-                            }
-                            _ => CopyChange::Status,
-                        };
-                    changes.publish(Change::Copy(key_of(&kind, name), change));
+        let handler = move |member: &MemberName, event: Event<ManagedCopy>| match event {
+            // A write is reported by whoever made it.
+            Event::Changed { origin: Origin::List | Origin::Write, .. } => {}
+            Event::Changed { name, old, new, .. } => {
+                let hosts = [&old, &new].map(|copy| copy.as_ref().map(|copy| copy.host));
+                if hosts[0] != hosts[1] && !hosts.into_iter().flatten().all(|it| indexes.identity.get().answers_for(it))
+                {
+                    changes.publish(Change::OtherHostsCopy(member.clone()));
                 }
-                Event::Status(status) => {
-                    if let CacheStatus::Failing { reason, refused: true } = &status {
-                        tracing::warn!(%member, "cannot watch the copies of {kind}: {reason}");
-                    }
-                    changes.publish(Change::CopiesListed { kind: kind.clone(), member: member.clone(), status });
+                changes.publish(Change::Copy(key_of(&kind, name), copy_change(old.as_deref(), new.as_deref())));
+            }
+            Event::Status(status) => {
+                if let CacheStatus::Failing { reason, refused: true } = &status {
+                    tracing::warn!(%member, "cannot watch the copies of {kind}: {reason}");
                 }
-            };
+                changes.publish(Change::CopiesListed { kind: kind.clone(), member: member.clone(), status });
+            }
+        };
         let Feed { source, reader } = self.info.copy_feed();
         self.copies.get_or_init(|| (Federated::start(clients, source, reader, handler), Instant::now()));
     }
@@ -122,6 +112,15 @@ impl KindState for KindWatches {
 
     fn copy_caches(&self) -> Vec<Arc<dyn Cache<ManagedCopy>>> {
         self.copies.get().into_iter().flat_map(|(copies, _)| copies.members()).map(|(_, store)| store as _).collect()
+    }
+}
+
+fn copy_change(old: Option<&ManagedCopy>, new: Option<&ManagedCopy>) -> CopyChange {
+    let Some(new) = new else { return CopyChange::Drifted };
+    match old.filter(|old| old.owned.digest != new.owned.digest) {
+        Some(old) if old.stamp == new.stamp => CopyChange::Drifted,
+        Some(_) => CopyChange::Restamped,
+        None => CopyChange::Status,
     }
 }
 

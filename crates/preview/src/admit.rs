@@ -1,16 +1,16 @@
 //! Asks the host what it would store for a manifest: its defaults, its admission, and who would own which field.
 
-use muster_client::{Client, Patch, RequestError, decode, resource::ApiResource};
+use muster_client::{Client, Patch, RequestError, decode, pages::with_query, resource::ApiResource};
 use muster_plan::{
     bundle::is_built_in_namespaced,
     fields::{Manager, managers},
-    json::{cut, put, text},
+    json::{cut, cut_keys, put, text},
 };
 use serde_json::Value;
 
-use super::merge::{owned_part, three_way};
+use crate::merge::{owned_part, three_way};
 
-pub const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
+const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
 const CLIENT_SIDE: &str = "kubectl-client-side-apply";
 
 pub struct Admitted {
@@ -36,8 +36,7 @@ pub async fn admit(host: &Client, resource: &ApiResource, manifest: &Value) -> R
 }
 
 fn dry(path: &str, manager: &str) -> String {
-    let query = [("dryRun", "All"), ("fieldValidation", "Strict"), ("fieldManager", manager)];
-    format!("{path}?{}", form_urlencoded::Serializer::new(String::new()).extend_pairs(query).finish())
+    with_query(path, [("dryRun", "All"), ("fieldValidation", "Strict"), ("fieldManager", manager)])
 }
 
 async fn apply(host: &Client, path: &str, manager: &str, manifest: &Value) -> Result<Value, RequestError> {
@@ -97,8 +96,6 @@ pub fn body(object: &Value) -> Value {
     for field in ["creationTimestamp", "generation", "managedFields", "resourceVersion", "selfLink", "uid"] {
         cut(&mut object, &format!("/metadata/{field}"));
     }
-    muster_plan::json::cut_keys(&mut object, "/metadata/annotations", |key, _| {
-        key.ends_with("/last-applied-configuration")
-    });
+    cut_keys(&mut object, "/metadata/annotations", |key, _| key.ends_with("/last-applied-configuration"));
     object
 }

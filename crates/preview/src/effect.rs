@@ -1,7 +1,5 @@
 //! What a write would do to an object that a member already has, by a dry run there.
 
-use std::fmt::Debug;
-
 use muster_api::{ObjectKey, labels};
 use muster_apply::writing_client;
 use muster_client::{Patch, RequestError, decode};
@@ -15,11 +13,9 @@ use muster_plan::{
 };
 use serde_json::Value;
 
-use super::{
+use crate::{
     admit::body,
     merge::{owned_part, three_way},
-};
-use crate::{
     simulated_write::{CopyAction, SimulatedWrite},
     state::PreviewState,
 };

@@ -1,7 +1,5 @@
 //! Why a preview cannot be made.
 
-use std::fmt::Debug;
-
 use muster_client::RequestError;
 
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! Why one template is where it is.
 
-use std::{collections::BTreeMap, fmt::Debug};
+use std::collections::BTreeMap;
 
 use futures::future::join_all;
 use muster_api::{Condition, CopyState, MemberName, ObjectKey, PropagationStatus, ReplicaMode, ResourceRef, Time};
@@ -18,10 +18,10 @@ use muster_plan::{
 use serde::Serialize;
 use serde_json::Value;
 
-use super::reasons::{self, MemberReason};
 use crate::{
     error::PreviewError,
     reach::reach_members,
+    reasons::{self, MemberReason},
     state::{Planned, PreviewSettings, PreviewState, Rollouts, discover},
 };
 
@@ -94,16 +94,7 @@ pub struct OverrideUse {
 }
 
 /// Reads the host and the members afresh, and writes nothing.
-pub fn explain(
-    host: &Client,
-    settings: PreviewSettings,
-    key: &ObjectKey,
-) -> impl Future<Output = Result<Explanation, PreviewError>> + Send {
-    // The bound is spelt out so that a server's handler can go on awaiting this.
-    look_into(host, settings, key)
-}
-
-async fn look_into(host: &Client, settings: PreviewSettings, key: &ObjectKey) -> Result<Explanation, PreviewError> {
+pub async fn explain(host: &Client, settings: PreviewSettings, key: &ObjectKey) -> Result<Explanation, PreviewError> {
     let mut state = PreviewState::read(Some(host), &settings, discover(host).await?).await?;
     let warnings = reach_members(&mut state, &settings.members).await?;
     let mut histories = BTreeMap::<MemberName, WriteHistory>::new();
@@ -136,13 +127,12 @@ async fn look_into(host: &Client, settings: PreviewSettings, key: &ObjectKey) ->
 }
 
 async fn unplaced(host: &Client, index: &Index<'_>, key: &ObjectKey) -> Result<Explanation, PreviewError> {
-    let reason = |why: &str| Some(why.to_owned());
     let bundle = index.bundles.holding(key).into_iter().next();
     if let Some((bundle, template)) = bundle.as_ref().and_then(|it| Some((it, it.templates.get(key)?))) {
         return Ok(Explanation {
             resource: ResourceRef::new(&template.api_version, key),
             source: Some(ResourceRef::new(muster_api::API_VERSION, &bundle.key)),
-            reason: reason("no Placement takes it from its Bundle"),
+            reason: Some("no Placement takes it from its Bundle".into()),
             ..Explanation::default()
         });
     }
@@ -158,11 +148,7 @@ async fn unplaced(host: &Client, index: &Index<'_>, key: &ObjectKey) -> Result<E
     let own = (key.home() == Some(&index.settings.namespace)).then_some("it is in muster's own namespace");
     Ok(Explanation {
         resource: ResourceRef::new(&template.api_version, key),
-        reason: template
-            .barred
-            .or(own)
-            .map(|why| format!("it is never propagated: {why}"))
-            .or(reason("no Placement selects it")),
+        reason: Some(reasons::unselected(template.barred.or(own))),
         outranked: excluding(index, key, &template),
         ..Explanation::default()
     })
@@ -178,10 +164,8 @@ fn excluding(index: &Index, key: &ObjectKey, template: &Template) -> Vec<Outrank
             && ResolvedPlacement { exclude: Vec::new(), ..ResolvedPlacement::clone(it) }.selects(subject)
     });
     placements.sort_by(|a, b| a.id.cmp(&b.id));
-    placements
-        .iter()
-        .map(|it| Outranked { placement: it.id.to_string(), reason: "it excludes this object".into() })
-        .collect()
+    let reason = "it excludes this object";
+    placements.iter().map(|it| Outranked { placement: it.id.to_string(), reason: reason.into() }).collect()
 }
 
 fn describe(index: &Index, key: &ObjectKey, planned: &Planned) -> Explanation {
@@ -195,8 +179,7 @@ fn describe(index: &Index, key: &ObjectKey, planned: &Planned) -> Explanation {
     let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
     let stored = snapshot.propagation.as_ref().and_then(|propagation| propagation.status.as_ref());
     let is_current = stored.is_some_and(|stored| stored.template_digest == digest);
-    let clusters: Vec<_> =
-        plan.steps.iter().filter_map(|step| chosen(index, planned, step, stored, is_current)).collect();
+    let clusters: Vec<_> = plan.steps.iter().filter_map(|step| chosen(index, planned, step, is_current)).collect();
 
     let conflict = snapshot.source.conflict();
     let basis = Basis {
@@ -224,16 +207,15 @@ fn describe(index: &Index, key: &ObjectKey, planned: &Planned) -> Explanation {
         unchanged: outcome.unchanged.clone(),
         failures: outcome.failures.iter().cloned().map(|(name, reason)| MemberReason { name, reason }).collect(),
     });
-    let replicas =
-        propagation.and_then(|propagation| propagation.replicas).zip(winner.as_ref()).map(|(replicas, placement)| {
-            Division {
-                mode: placement.rules.replicas.mode,
-                total: replicas.total,
-                rebalance: placement.rules.replicas.rebalance,
-                unplaced: plan.unplaced,
-                ignored: propagation.and_then(|propagation| ignored_count(propagation, &copies)),
-            }
-        });
+    let replicas = propagation.zip(winner.as_ref()).and_then(|(propagation, placement)| {
+        Some(Division {
+            mode: placement.rules.replicas.mode,
+            total: propagation.replicas?.total,
+            rebalance: placement.rules.replicas.rebalance,
+            unplaced: plan.unplaced,
+            ignored: ignored_count(propagation, &copies),
+        })
+    });
     Explanation {
         resource: ResourceRef::new(snapshot.api_version(), key),
         source: snapshot.source.bundle.as_ref().map(|it| ResourceRef::new(muster_api::API_VERSION, &it.key)),
@@ -250,18 +232,14 @@ fn describe(index: &Index, key: &ObjectKey, planned: &Planned) -> Explanation {
     }
 }
 
-fn chosen(
-    index: &Index,
-    planned: &Planned,
-    step: &Step,
-    stored: Option<&PropagationStatus>,
-    is_current: bool,
-) -> Option<Chosen> {
+/// `is_current` says that muster's last report is of the present template.
+fn chosen(index: &Index, planned: &Planned, step: &Step, is_current: bool) -> Option<Chosen> {
     let name = &step.status.name;
     let member = planned.snapshot.members.iter().find(|member| member.name == *name)?;
     let unknown = planned.observed(name).is_err();
     // Only the running muster knows how its writes ended, and how long its removal delay is.
     let is_undone = !matches!(step.action, Action::None | Action::Inspect) || step.status.state == CopyState::Removing;
+    let stored = planned.snapshot.propagation.as_ref().and_then(|propagation| propagation.status.as_ref());
     let reported = stored.and_then(|stored| stored.clusters.iter().find(|copy| copy.name == *name));
     let reported = reported.filter(|copy| {
         unknown || (is_current && is_undone && (copy.state.is_trouble() || copy.state == step.status.state))

@@ -1,6 +1,6 @@
 //! What would become of the members if some manifests were applied to the host.
 
-use std::{collections::BTreeSet, fmt::Debug, sync::Arc};
+use std::collections::BTreeSet;
 
 use futures::{StreamExt, future::join_all, stream};
 use muster_api::{CopyState, GROUP, MemberName, ObjectKey, Phase, ResourceRef};
@@ -10,19 +10,16 @@ use muster_plan::{kinds::kind_rules, member::Member, output::Step, placement::Pl
 use serde::Serialize;
 use serde_json::Value;
 
-use super::{
-    built_in::built_in_kinds,
-    effect::Effect,
-    proposal::{Proposal, Proposed},
-    reasons::{self, MemberReason},
-    simulation::{SimulatedObject, Simulation},
-};
 use crate::{
-    effect,
+    built_in::built_in_kinds,
+    effect::{self, Effect},
     error::PreviewError,
+    proposal::{Proposal, Proposed},
     reach::reach_members,
+    reasons::{self, MemberReason},
     scope::Scope,
     simulated_write::{CopyAction, DataFate},
+    simulation::{SimulatedObject, Simulation},
     state::{Planned, PreviewSettings, PreviewState, discover},
 };
 
@@ -34,7 +31,7 @@ pub struct Forecast {
     pub warnings: Vec<String>,
 }
 
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct ObjectForecast {
     pub resource: ResourceRef,
@@ -155,15 +152,8 @@ async fn object(
             let template = state.index().bundles.template(key)?;
             Some((template.api_version.to_string(), template.barred))
         })?;
-        let reason = barred.map_or("no Placement selects it".into(), |why| format!("it is never propagated: {why}"));
-        let object = ObjectForecast {
-            resource: ResourceRef::new(&api_version, key),
-            placement: None,
-            reason: Some(reason),
-            clusters: Vec::new(),
-            rejected: Vec::new(),
-            unplaced_replicas: 0,
-        };
+        let (resource, reason) = (ResourceRef::new(&api_version, key), Some(reasons::unselected(barred)));
+        let object = ObjectForecast { resource, reason, ..ObjectForecast::default() };
         return (!simulated.is_abandoned).then_some((object, Vec::new()));
     };
     let copies =
@@ -193,10 +183,10 @@ async fn copy(
     key: &ObjectKey,
     simulated: &SimulatedObject,
     planned: &Planned,
-    member: &Arc<Member>,
+    member: &Member,
 ) -> Option<CopyForecast> {
     let name = &member.name;
-    let (step, write) = (planned.plan.steps.iter().find(|step| step.status.name == *name), simulated.writes.get(name));
+    let (step, write) = (planned.plan.step(name), simulated.writes.get(name));
     let replicas = step.and_then(|step| step.status.replicas);
     let mut copy = CopyForecast {
         name: name.clone(),
@@ -232,11 +222,8 @@ async fn copy(
                 copy.waits = is_stalled && !current;
                 copy.action = if status.state == CopyState::Conflict { CopyAction::Conflict } else { CopyAction::None };
                 if planned.plan.rejected.iter().any(|(member, _)| member == name) {
-                    let leaving = planned
-                        .plan
-                        .propagation
-                        .as_ref()
-                        .and_then(|propagation| propagation.cluster(name)?.leaving.as_ref());
+                    let entry = planned.plan.propagation.as_ref().and_then(|propagation| propagation.cluster(name));
+                    let leaving = entry.and_then(|entry| entry.leaving.as_ref());
                     let holds = leaving.map(|leaving| leaving.holds.clone()).filter(|holds| !holds.is_empty());
                     copy.keeps = holds.or(kind_rules(&key.kind).is_data.then(|| "its data".into()));
                 }

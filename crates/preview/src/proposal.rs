@@ -19,11 +19,12 @@ use muster_plan::{
 };
 use serde_json::Value;
 
-use super::{
+use crate::{
     admit::{admit, body},
     built_in::{assumed, defined_by},
+    error::PreviewError,
+    state::PreviewState,
 };
-use crate::{error::PreviewError, state::PreviewState};
 
 const AT_ONCE: usize = 16;
 const FAULTS_SHOWN: usize = 20;
@@ -56,7 +57,7 @@ fn manifest_kind(object: &Value) -> GroupKind {
     GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]))
 }
 
-fn is_definition(kind: &GroupKind) -> bool {
+pub fn is_definition(kind: &GroupKind) -> bool {
     *kind == kind_of(&ApiResource::definitions())
 }
 
@@ -190,7 +191,7 @@ impl Proposal {
             kinds.iter().flat_map(|kind| [Watch::Kind(kind.clone(), None), Watch::Templates(kind.clone(), None)]);
         state.load(watches.collect()).await;
         for kind in &kinds {
-            if let Some(reason) = state.failure(&Watch::Kind(kind.clone(), None)) {
+            if let Some(reason) = state.unreadable.get(&Watch::Kind(kind.clone(), None)) {
                 return Err(PreviewError::unreadable(kind, reason));
             }
             if let Some(reason) = state.index().kind(kind).and_then(|it| it.templates(None)?.status().unsynced_reason())

@@ -1,7 +1,5 @@
 //! Words for what a plan decided.
 
-use std::fmt::Debug;
-
 use muster_api::{ClusterRecord, Displacement, LeaveCause, MemberName, ObjectKey, ReplicaMode};
 use muster_index::Index;
 use muster_plan::{
@@ -34,6 +32,11 @@ pub fn verdict(plan: &Plan) -> Option<String> {
     })
 }
 
+/// Why an object has no plan. `barred` is why it can never have one.
+pub fn unselected(barred: Option<&str>) -> String {
+    barred.map_or("no Placement selects it".into(), |why| format!("it is never propagated: {why}"))
+}
+
 /// Why the member has a copy, or is to have one.
 pub fn chosen(index: &Index, planned: &Planned, member: &Member) -> String {
     let propagation = planned.plan.propagation.as_ref();
@@ -50,8 +53,8 @@ pub fn chosen(index: &Index, planned: &Planned, member: &Member) -> String {
         return "its copy is kept as it is".into();
     };
     let choice = &placement.rules.clusters;
-    let fits = choice.among.names(&member.name) && choice.among.selects(&member.labels);
-    let on_standby = choice.standby.as_ref().is_some_and(|set| set.names(&member.name) && set.selects(&member.labels));
+    let fits = member.is_in(&choice.among);
+    let on_standby = choice.standby.as_ref().is_some_and(|set| member.is_in(set));
     if (propagation.is_some_and(|propagation| propagation.implied) || !(fits || on_standby))
         && let Some(user) = user_in(index, &planned.snapshot.key, &member.name)
     {

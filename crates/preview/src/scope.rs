@@ -62,7 +62,7 @@ impl<'a> Scope<'a> {
 
         let (index, discovery, mut keys) = (state.index(), &self.proposal.discovery, self.named.clone());
         for placement in &placements {
-            if let Some(reason) = state.failure(&Watch::Revisions(placement.id.clone())) {
+            if let Some(reason) = state.unreadable.get(&Watch::Revisions(placement.id.clone())) {
                 return Err(PreviewError::unreadable(format!("revisions of {}", placement.id), reason));
             }
             let mut selection = index.selection(placement);

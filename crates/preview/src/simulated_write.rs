@@ -1,6 +1,6 @@
 //! What one write would come to, without making it.
 
-use std::{collections::BTreeMap, fmt::Debug};
+use std::collections::BTreeMap;
 
 use muster_api::{CopyState, MemberName};
 use muster_apply::{Contents, can_detach, contents_of, held_by};
@@ -131,11 +131,8 @@ pub async fn simulate_removal(state: &PreviewState, planned: &Planned, step: &St
                 Some(_) if can_detach(key, &target.uid, held) => Some(DataFate::Kept(all)),
                 Some(true) => return SimulatedWrite { data: Some(DataFate::Kept(all)), ..write },
                 Some(false) => {
-                    return SimulatedWrite {
-                        action: CopyAction::None,
-                        data: Some(DataFate::Kept(first.to_string())),
-                        ..write
-                    };
+                    let data = Some(DataFate::Kept(first.to_string()));
+                    return SimulatedWrite { action: CopyAction::None, data, ..write };
                 }
             }
         }

@@ -10,7 +10,6 @@ use std::{
 
 use futures::{StreamExt, stream};
 use muster_api::{GroupKind, MemberName, ObjectKey, Propagation};
-use muster_client::resource::ApiResource;
 use muster_index::{Missing, Watch, kind_of};
 use muster_plan::{
     history::WriteHistory,
@@ -23,6 +22,7 @@ use muster_runtime::informer::CacheStatus;
 
 use crate::{
     built_in::defined_by,
+    proposal::is_definition,
     simulated_write::{CopyAction, DataFate, SimulatedWrite, simulate_removal, simulate_write},
     state::{Planned, PreviewState, Rollouts},
 };
@@ -157,7 +157,7 @@ impl Simulation {
                 }
                 let Some(desired) = step.action.desired().filter(|_| !planned.is_uninspected(member)) else { continue };
                 let manifest = desired.content.manifest();
-                if key.kind == kind_of(&ApiResource::definitions()) {
+                if is_definition(&key.kind) {
                     self.defined.extend(defined_by(&manifest).iter().map(|it| (member.clone(), kind_of(it))));
                 }
                 let written = simulate_write(&mut self.state, &planned, step, desired, &mut object.writes);

@@ -2,7 +2,6 @@
 
 use std::{
     collections::{BTreeMap, BTreeSet},
-    fmt::Debug,
     sync::Arc,
     time::Duration,
 };
@@ -31,7 +30,7 @@ pub struct PreviewState {
     pub memory: MemoryState,
     pub clusters: Clusters,
     /// What could not be loaded, with the cause.
-    unreadable: BTreeMap<Watch, Arc<str>>,
+    pub unreadable: BTreeMap<Watch, Arc<str>>,
 }
 
 /// One object's plan, with what it was made from.
@@ -87,19 +86,11 @@ impl PreviewState {
         self.unreadable.extend(self.memory.load(&self.clusters, watches).await);
     }
 
-    /// Why loading this has failed, if it has.
-    pub fn failure(&self, watch: &Watch) -> Option<Arc<str>> {
-        self.unreadable.get(watch).cloned()
-    }
-
     /// Why an object cannot be planned, once there is nothing left to load for it.
     pub fn obstacle(&self, key: &ObjectKey) -> String {
         let cache = self.index().kind(&key.kind).and_then(|kind| kind.templates(Some(&key.namespace)));
-        cache
-            .and_then(|it| it.status().unsynced_reason())
-            .as_deref()
-            .unwrap_or("what it depends on cannot be read")
-            .into()
+        let reason = cache.and_then(|it| it.status().unsynced_reason());
+        reason.as_deref().unwrap_or("what it depends on cannot be read").into()
     }
 
     /// Plans as the controller would, with every removal allowed. `complete` adds what the caller knows of each member.

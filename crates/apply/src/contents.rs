@@ -15,10 +15,6 @@ const MOST_PAGES: usize = 40;
 /// Says whether an object is a copy of this host's.
 type Owns<'a> = &'a (dyn Fn(&GroupKind, &Value) -> bool + Sync);
 
-fn kind_of(resource: &ApiResource) -> GroupKind {
-    GroupKind::new(&resource.group, &resource.kind)
-}
-
 /// Each names the first such object.
 pub enum Contents {
     Nothing,
@@ -36,11 +32,9 @@ pub async fn contents_of(client: &Client, key: &ObjectKey, owns: Owns<'_>) -> Re
             return Ok(Contents::Unknown(format!("the server behind {stale} does not answer")));
         }
         outside.extend(discovery.resources().filter(|it| !it.namespaced).map(|it| it.kind.clone()));
-        let holds = |it: &&ApiResource| {
-            it.namespaced && it.allows("list") && it.allows("delete") && !is_transient(&kind_of(it))
-        };
+        let holds = |it: &&ApiResource| it.namespaced && it.allows("list") && it.allows("delete") && !is_transient(it);
         (discovery.resources().map(|it| &**it).filter(holds).cloned().collect(), &*key.name)
-    } else if key.kind == kind_of(&ApiResource::definitions()) {
+    } else if key.kind.is("apiextensions.k8s.io", "CustomResourceDefinition") {
         let Some(body) = client.find(&ApiResource::definitions().object("", &key.name)).await? else {
             return Ok(Contents::Nothing);
         };
@@ -64,8 +58,8 @@ pub async fn contents_of(client: &Client, key: &ObjectKey, owns: Owns<'_>) -> Re
     Ok(contents)
 }
 
-fn is_transient(kind: &GroupKind) -> bool {
-    kind.is("", "Event") || kind.is("events.k8s.io", "Event") || &*kind.group == "metrics.k8s.io"
+fn is_transient(ApiResource { group, kind, .. }: &ApiResource) -> bool {
+    matches!((&**group, &**kind), ("" | "events.k8s.io", "Event") | ("metrics.k8s.io", _))
 }
 
 /// `outside` are the cluster-scoped kinds.
@@ -76,7 +70,7 @@ async fn of_kind(
     owns: Owns<'_>,
     outside: &[String],
 ) -> Result<Contents, RequestError> {
-    let collection = resource.collection(namespace);
+    let (kind, collection) = (GroupKind::new(&resource.group, &resource.kind), resource.collection(namespace));
     let (mut contents, mut pages) = (Contents::Nothing, Pages::new(client, &collection, PAGE).at_most(MOST_PAGES));
     loop {
         let objects: Vec<Value> = match pages.next().await {
@@ -95,9 +89,9 @@ async fn of_kind(
             let owners = items(&object["metadata"]["ownerReferences"]);
             let is_inside = |owner: &Value| !namespace.is_empty() && outside.iter().all(|kind| owner["kind"] != **kind);
             let is_owned = !owners.is_empty() && owners.iter().all(is_inside);
-            if owns(&kind_of(resource), object) || is_owned {
+            if owns(&kind, object) || is_owned {
                 contents = Contents::Managed(name);
-            } else if !is_generated(resource, object) {
+            } else if !is_generated(&kind, object) {
                 return Ok(Contents::Foreign(name));
             }
         }
@@ -105,8 +99,8 @@ async fn of_kind(
 }
 
 /// What every namespace has, or Kubernetes keeps for a Service. A Helm release's record is generated too, but counts.
-fn is_generated(resource: &ApiResource, object: &Value) -> bool {
-    resource.kind != "Secret"
+fn is_generated(kind: &GroupKind, object: &Value) -> bool {
+    &*kind.kind != "Secret"
         && !text(&object["metadata"]["name"]).starts_with("sh.helm.release.")
-        && (kind_rules(&kind_of(resource)).generated)(object).is_some()
+        && (kind_rules(kind).generated)(object).is_some()
 }

@@ -2,7 +2,7 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    fmt::Debug,
+    fmt,
 };
 
 use muster_api::{GroupKind, ObjectKey};
@@ -42,8 +42,8 @@ pub struct Owner {
     pub uid: String,
 }
 
-impl std::fmt::Display for Data {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+impl fmt::Display for Data {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // The name comes from the member, and is stored in the host.
         write!(f, "{} {:.253}", self.resource.kind, self.metadata.name.escape_debug().to_string())
     }
@@ -67,8 +67,9 @@ pub async fn held_by(client: &Client, key: &ObjectKey, uid: &str, expected: bool
         ApiResource::new("v1", "PersistentVolume", "persistentvolumes", false),
         ApiResource::new(snapshots, "VolumeSnapshotContent", "volumesnapshotcontents", false),
     ];
+    let is_custom = !is_built_in(&key.kind.group);
     // A narrow role need not be able to list claims for the sake of a kind that Kubernetes never makes their owner.
-    let is_likely = expected || is_namespace || is_custom(&key.kind);
+    let is_likely = expected || is_namespace || is_custom;
     let mut owners = Owners { client, namespace, listed: HashSet::new(), of: HashMap::new(), charges: Vec::new() };
     let mut held = Vec::new();
     for resource in kinds.into_iter().filter(|resource| resource.namespaced || namespace.is_empty()) {
@@ -79,16 +80,12 @@ pub async fn held_by(client: &Client, key: &ObjectKey, uid: &str, expected: bool
             objects => objects?,
         };
         for metadata in objects {
-            if is_namespace || owners.lead_to(uid, metadata.owner_references.clone(), is_custom(&key.kind)).await? {
+            if is_namespace || owners.lead_to(uid, metadata.owner_references.clone(), is_custom).await? {
                 held.push(Data { resource: resource.clone(), metadata });
             }
         }
     }
     Ok(held)
-}
-
-fn is_custom(kind: &GroupKind) -> bool {
-    !is_built_in(&kind.group)
 }
 
 /// The owners of the objects of each kind that has been asked about.

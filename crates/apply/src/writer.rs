@@ -169,13 +169,13 @@ impl<D: Destination> Writer<'_, D> {
     pub async fn still_ours(&self, target: &ObjectVersion) -> Result<(Value, ManagedCopy), Stop> {
         let state = if self.write.action.removes() { CopyState::Removing } else { CopyState::Pending };
         let live = self.live(target).await?.ok_or_else(|| refusal(state, "the copy was deleted in the member"))?;
-        let Some(copy) = self.write.reader.ours(&live) else {
+        let not_ours = |why: &str| {
             self.destination.observed(live.to_string().as_bytes());
-            return Err(refusal(state, "the copy has lost muster's label"));
+            refusal(state, why)
         };
+        let copy = self.write.reader.ours(&live).ok_or_else(|| not_ours("the copy has lost muster's label"))?;
         if !self.destination.owns(&self.key.kind, &live) {
-            self.destination.observed(live.to_string().as_bytes());
-            return Err(refusal(state, "another host has taken the copy over"));
+            return Err(not_ours("another host has taken the copy over"));
         }
         Ok((live, copy))
     }

@@ -1,12 +1,12 @@
 //! What becomes of a member that exceeds its memory budget: it is disconnected, and later read again on trial.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use muster_client::budget::Budget;
 use muster_runtime::backoff::{Delays, delays};
 use tokio::time::Instant;
 
-use super::readiness::{Cause, Reason};
+use crate::readiness::{Cause, Reason};
 
 const FIRST_PAUSE: Duration = Duration::from_secs(1);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);

@@ -1,6 +1,6 @@
 //! Which MemberCluster stands for a cluster that several of them reach.
 
-use std::{collections::HashMap, fmt::Debug, sync::Arc};
+use std::{collections::HashMap, sync::Arc};
 
 use muster_api::{Condition, MemberCluster, MemberName};
 use parking_lot::Mutex;

@@ -3,15 +3,17 @@
 use std::{
     collections::{HashMap, HashSet},
     ffi::OsString,
-    fmt::Debug,
     sync::Arc,
     time::Duration,
 };
 
-use muster_api::MemberName;
-use muster_client::{Client, ConnectError, Meter, Oversight, kubeconfig::AllowedPlugin};
+use muster_api::{MemberCluster, MemberName};
+use muster_client::{
+    Client, ConnectError, Meter, Oversight, Patch, RequestError, kubeconfig::AllowedPlugin, resource::ApiResource,
+};
 use muster_runtime::{clients::MemberClients, events::Recorder};
 use parking_lot::Mutex;
+use serde_json::Value;
 
 use crate::registry::MemberRegistry;
 
@@ -49,6 +51,13 @@ impl Members {
     /// The counts of the requests to each member.
     pub fn meters(&self) -> HashMap<MemberName, Arc<Meter>> {
         self.meters.lock().clone()
+    }
+
+    /// Sends a merge patch to the MemberCluster's status, and puts the reply in the cache.
+    pub async fn patch_status(&self, member: &MemberName, patch: Value) -> Result<(), RequestError> {
+        let path = format!("{}/status", ApiResource::of::<MemberCluster>().object("", member));
+        self.registry.clusters().wrote(&self.host.patch(&path, Patch::Merge, patch.to_string().into()).await?);
+        Ok(())
     }
 
     /// A client of the member, behind the same fence as the host's.

@@ -5,8 +5,10 @@ use std::collections::BTreeMap;
 use muster_api::MemberName;
 use muster_client::kubeconfig::MemberFiles;
 
-use super::readiness::Reason;
-use crate::credentials::{Lookup, MemberCredentials};
+use crate::{
+    credentials::{Lookup, MemberCredentials},
+    readiness::Reason,
+};
 
 /// One reading of the files.
 #[derive(Default, PartialEq)]
@@ -20,10 +22,8 @@ pub struct Contexts {
 impl From<MemberFiles> for Contexts {
     fn from(files: MemberFiles) -> Self {
         let members = files.members.into_iter().map(|member| {
-            (
-                member.name.as_str().into(),
-                member.credentials.map(MemberCredentials::from).map_err(|error| error.to_string()),
-            )
+            let credentials = member.credentials.map(MemberCredentials::from).map_err(|error| error.to_string());
+            (member.name.as_str().into(), credentials)
         });
         Self {
             members: members.collect(),

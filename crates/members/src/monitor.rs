@@ -17,21 +17,17 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    budget::{BudgetGuard, Phase},
-    claims::{IdClaim, duplicate_message},
-    probe::probe,
-    readiness::{Cause, ReadinessTracker, Reason},
-    status::{self, Expiry, Findings},
-    survey,
-};
 use crate::{
-    claims::Claims,
+    budget::{BudgetGuard, Phase},
+    claims::{Claims, IdClaim, duplicate_message},
     context::{LastProblem, Members},
     credentials::{Lookup, MemberCredentials},
-    probe::cluster_id,
+    probe::{cluster_id, probe},
+    readiness::{Cause, ReadinessTracker, Reason},
     registry::{name_of, uid_of},
     sources::Sources,
+    status::{self, Expiry, Findings},
+    survey,
 };
 
 /// What the monitors of one run of the controller share.
@@ -50,7 +46,7 @@ pub async fn run(shared: Arc<Shared>, cluster: Arc<MemberCluster>) {
     let (findings, connection) = (watch::Sender::new(Findings::default()), watch::Sender::new(None));
     let stored = cluster.status.clone().unwrap_or_default();
     let ready = stored.conditions.get(Condition::READY);
-    let was_over = ready.is_some_and(|ready| ready.reason == Reason::OverBudget.as_str());
+    let was_over = ready.is_some_and(|ready| ready.reason == Reason::OverBudget.to_string());
     let mut monitor = Monitor {
         guard: BudgetGuard::new(footprint::budget(&cluster.spec), was_over, Instant::now()),
         shared: &shared,
@@ -287,7 +283,7 @@ impl Monitor<'_> {
                 match &readiness.cause {
                     Cause { reason: Reason::Ready, .. } => tracing::info!(member = %self.name, "member is ready"),
                     Cause { reason, message } => {
-                        tracing::warn!(member = %self.name, reason = %reason.as_str(), "member is not ready: {message}");
+                        tracing::warn!(member = %self.name, %reason, "member is not ready: {message}");
                     }
                 }
             }

@@ -1,9 +1,6 @@
 //! What a member's nodes say of its place and size.
 
-use std::{
-    collections::{BTreeMap, BTreeSet},
-    fmt::Debug,
-};
+use std::collections::{BTreeMap, BTreeSet};
 
 use muster_plan::quantity;
 use serde::Deserialize;

@@ -5,7 +5,7 @@ use std::time::Duration;
 use muster_client::{Client, RequestError, decode};
 use serde::Deserialize;
 
-use super::readiness::{Cause, Reason};
+use crate::readiness::{Cause, Reason};
 
 /// A probe may take as long as the interval between probes, within these bounds.
 const SHORTEST_TIMEOUT: Duration = Duration::from_secs(2);

@@ -1,14 +1,15 @@
 //! Whether a member is ready, given its stored condition and the probes since.
 
-use std::fmt::Debug;
+use std::fmt;
 
 use muster_api::{Condition, Time};
+use serde::Deserialize;
 
 /// This many failures in a row make a ready member not ready.
 const FAILURE_THRESHOLD: u32 = 3;
 
-/// The reason in a member's Ready condition.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+/// The reason in a member's Ready condition, which stores the variant's name.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 pub enum Reason {
     Ready,
     Unreachable,
@@ -19,29 +20,13 @@ pub enum Reason {
     OverBudget,
 }
 
-impl Reason {
-    const ALL: [Self; 7] = [
-        Self::Ready,
-        Self::Unreachable,
-        Self::Unauthorized,
-        Self::InvalidCredentials,
-        Self::NoCredentials,
-        Self::Duplicate,
-        Self::OverBudget,
-    ];
-
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Ready => "Ready",
-            Self::Unreachable => "Unreachable",
-            Self::Unauthorized => "Unauthorized",
-            Self::InvalidCredentials => "InvalidCredentials",
-            Self::NoCredentials => "NoCredentials",
-            Self::Duplicate => "Duplicate",
-            Self::OverBudget => "OverBudget",
-        }
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
     }
+}
 
+impl Reason {
     pub fn because(self, message: impl Into<String>) -> Cause {
         Cause { reason: self, message: message.into() }
     }
@@ -67,7 +52,7 @@ impl Readiness {
 
     pub fn condition(&self, generation: i64) -> Condition {
         let Cause { reason, message } = &self.cause;
-        Condition::new(Condition::READY, self.is_ready(), reason.as_str(), message, generation, self.since)
+        Condition::new(Condition::READY, self.is_ready(), &reason.to_string(), message, generation, self.since)
     }
 }
 
@@ -85,7 +70,7 @@ pub struct ReadinessTracker {
 impl ReadinessTracker {
     pub fn resume(stored: Option<&Condition>) -> Self {
         let readiness = stored.and_then(|stored| {
-            let reason = Reason::ALL.into_iter().find(|reason| reason.as_str() == stored.reason)?;
+            let reason: Reason = serde_json::from_value(stored.reason.as_str().into()).ok()?;
             let readiness = Readiness { cause: reason.because(&stored.message), since: stored.last_transition_time };
             Some(readiness).filter(|readiness| readiness.is_ready() == stored.holds())
         });

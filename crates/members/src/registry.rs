@@ -1,6 +1,6 @@
 //! Who the members are: each MemberCluster joined with what probing it found.
 
-use std::{collections::BTreeMap, fmt::Debug, sync::Arc, time::Duration};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use muster_api::{MemberCluster, MemberName};
 use muster_client::{Client, resource::ApiResource};

@@ -8,10 +8,11 @@ use muster_client::resource::ApiResource;
 use muster_runtime::informer::{CacheStatus, Informer, Name, Reading, Source};
 use tokio::sync::watch;
 
-use super::{files::Contexts, readiness::Reason};
 use crate::{
     context::Members,
     credentials::{Lookup, MemberCredentials, kubeconfig_in},
+    files::Contexts,
+    readiness::Reason,
     registry::name_of,
 };
 

@@ -1,9 +1,9 @@
 //! Writes what a monitor found into the MemberCluster's status, when it differs from what is there.
 
-use std::{fmt::Debug, time::Duration};
+use std::time::Duration;
 
 use muster_api::{Condition, Conditions, MemberCluster, MemberClusterStatus, MemberName, Time};
-use muster_client::{Patch, kubeconfig::Credentials, resource::ApiResource};
+use muster_client::kubeconfig::Credentials;
 use muster_runtime::{backoff::delays, events::Notice, informer::Name};
 use serde_json::{Value, json};
 use tokio::{
@@ -11,10 +11,10 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::readiness::Readiness;
 use crate::{
     context::{LastProblem, Members},
     nodes::Nodes,
+    readiness::Readiness,
     registry::uid_of,
 };
 
@@ -132,7 +132,6 @@ fn readiness_notice(old: &Conditions, new: &Conditions) -> Option<Notice> {
 pub async fn keep(context: &Members, name: &MemberName, uid: &str, mut findings: watch::Receiver<Findings>) {
     let registry = &context.registry;
     let mut edits = registry.edits();
-    let path = format!("{}/status", ApiResource::of::<MemberCluster>().object("", name));
     let mut retry = delays(FIRST_RETRY, LONGEST_RETRY);
     let (mut problem, mut warning) = (LastProblem::default(), LastProblem::default());
     loop {
@@ -160,20 +159,15 @@ pub async fn keep(context: &Members, name: &MemberName, uid: &str, mut findings:
                 // The status subresource of a custom kind ignores a UID, but not a version.
                 let metadata = json!({"uid": uid, "resourceVersion": cluster.metadata.resource_version});
                 let patch = json!({"metadata": metadata, "status": difference(&json!(old), &json!(new))});
-                match context.host.patch(&path, Patch::Merge, patch.to_string().into()).await {
-                    Ok(reply) => {
-                        registry.clusters().wrote(&reply);
-                        if let Some(notice) = readiness_notice(&old.conditions, &new.conditions) {
-                            context.recorder.on_member(&cluster, notice);
-                        }
+                if let Err(error) = context.patch_status(name, patch).await {
+                    if !matches!(error.code(), Some(404 | 409)) && problem.is_news(&error) {
+                        tracing::warn!(member = %name, "cannot write the MemberCluster's status: {error}");
                     }
-                    Err(error) => {
-                        if !matches!(error.code(), Some(404 | 409)) && problem.is_news(&error) {
-                            tracing::warn!(member = %name, "cannot write the MemberCluster's status: {error}");
-                        }
-                        sleep(retry.next_delay()).await;
-                        continue;
-                    }
+                    sleep(retry.next_delay()).await;
+                    continue;
+                }
+                if let Some(notice) = readiness_notice(&old.conditions, &new.conditions) {
+                    context.recorder.on_member(&cluster, notice);
                 }
             }
             retry = delays(FIRST_RETRY, LONGEST_RETRY);

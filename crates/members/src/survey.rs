@@ -7,8 +7,7 @@ use muster_client::{Client, RequestError, decode, pages::Pages};
 use serde::Deserialize;
 use tokio::{sync::watch, time::sleep};
 
-use super::{probe::is_word, status::Findings};
-use crate::{context::LastProblem, nodes::Nodes};
+use crate::{context::LastProblem, nodes::Nodes, probe::is_word, status::Findings};
 
 const PROBES_PER_SURVEY: u32 = 30;
 const PAGE: usize = 100;

@@ -1,7 +1,7 @@
 //! The strays, the other hosts and the held removals in a MemberCluster's status. The `members` controller writes the rest.
 
-use muster_api::{HeldRemovals, MemberCluster, MemberName, Strays};
-use muster_client::{Patch, RequestError, resource::ApiResource};
+use muster_api::{HeldRemovals, MemberName, Strays};
+use muster_client::RequestError;
 use muster_runtime::informer::Name;
 use serde_json::json;
 
@@ -36,9 +36,8 @@ impl StatusWriter {
             return Ok(StatusOutcome::Waits(UNSETTLED_RETRY));
         }
         let status = json!({"heldRemovals": held, "strays": strays, "otherHosts": others});
-        let patch = json!({"metadata": {"uid": cluster.metadata.uid}, "status": status}).to_string();
-        let path = format!("{}/status", ApiResource::of::<MemberCluster>().object("", name));
-        clusters.wrote(&self.context.host.patch(&path, Patch::Merge, patch.into()).await?);
+        let patch = json!({"metadata": {"uid": cluster.metadata.uid}, "status": status});
+        self.context.members.patch_status(name, patch).await?;
         if let Some(notice) = of_holds(name, stored.held_removals.as_ref(), held.as_ref()) {
             self.context.recorder.on_member(&cluster, notice);
         }

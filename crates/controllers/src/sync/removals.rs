@@ -3,9 +3,10 @@
 use std::{sync::Arc, time::Instant};
 
 use dashmap::DashMap;
-use muster_api::{MemberCluster, MemberName, ObjectKey, Time};
-use muster_client::{Patch, RequestError, resource::ApiResource};
+use muster_api::{MemberName, ObjectKey, Time};
+use muster_client::RequestError;
 use muster_index::Index;
+use muster_members::Members;
 use muster_plan::{
     input::RemovalDecision,
     member::Member,
@@ -13,8 +14,6 @@ use muster_plan::{
 };
 use parking_lot::Mutex;
 use serde_json::json;
-
-use crate::context::Context;
 
 pub struct Removals {
     limit: usize,
@@ -71,16 +70,14 @@ impl Removals {
     }
 
     /// Returns once the host counts this removal. One that is exempt from the limit costs no write.
-    pub async fn announce(&self, context: &Context, member: &MemberName, key: &ObjectKey) -> Result<(), RequestError> {
+    pub async fn announce(&self, members: &Members, member: &MemberName, key: &ObjectKey) -> Result<(), RequestError> {
         let Some(storing) = self.members.get(member).map(|it| it.storing.clone()) else { return Ok(()) };
         let _storing = storing.lock().await;
         let now = Instant::now();
         let Some((removals, keys)) = self.budget(member, |it| it.unstored(key, now, Time::now())).flatten() else {
             return Ok(());
         };
-        let path = format!("{}/status", ApiResource::of::<MemberCluster>().object("", member));
-        let patch = json!({"status": {"recentRemovals": removals}}).to_string();
-        context.members.registry.clusters().wrote(&context.host.patch(&path, Patch::Merge, patch.into()).await?);
+        members.patch_status(member, json!({"status": {"recentRemovals": removals}})).await?;
         self.budget(member, |budget| budget.stored(&keys, now));
         Ok(())
     }

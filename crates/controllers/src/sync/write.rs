@@ -62,11 +62,8 @@ impl Writer {
         // What only looked is followed by the write that it was for.
         let trigger =
             Trigger::WriteEnded.or_higher(owed).or_higher((job.write.action == Action::Inspect).then_some(job.trigger));
-        shared.queues.objects.deliver_after(
-            key,
-            if is_skipped && !was_superseded { AFTER_SKIP } else { Duration::ZERO },
-            trigger,
-        );
+        let delay = if is_skipped && !was_superseded { AFTER_SKIP } else { Duration::ZERO };
+        shared.queues.objects.deliver_after(key, delay, trigger);
     }
 }
 
@@ -97,7 +94,7 @@ impl Destination for LaneDestination<'_> {
     }
 
     async fn announce_removal(&self) -> Result<(), RequestError> {
-        self.writer.shared.removals.announce(&self.writer.context, self.member, self.turn.key()).await
+        self.writer.shared.removals.announce(&self.writer.context.members, self.member, self.turn.key()).await
     }
 
     fn federation(&self) -> &str {

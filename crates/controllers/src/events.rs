@@ -39,16 +39,15 @@ pub fn of_copies(
     old: Option<&PropagationStatus>,
     new: &PropagationStatus,
 ) -> impl Iterator<Item = Notice> {
-    [(CopyState::Failed, "CopyFailed"), (CopyState::Conflict, "CopyConflict")].into_iter().filter_map(
-        move |(state, reason)| {
-            let was = |member: &MemberName| {
-                old.iter().flat_map(|old| &old.clusters).any(|it| it.state == state && it.name == *member)
-            };
-            let fresh: Vec<_> = new.clusters.iter().filter(|copy| copy.state == state && !was(&copy.name)).collect();
-            let (cause, members) = (&fresh.first()?.message, list(fresh.iter().map(|copy| copy.name.to_string()))?);
-            Some(Notice::warning(reason, format!("{} in {members}: {cause}", propagation.resource.key())))
-        },
-    )
+    let reasons = [(CopyState::Failed, "CopyFailed"), (CopyState::Conflict, "CopyConflict")];
+    reasons.into_iter().filter_map(move |(state, reason)| {
+        let was = |member: &MemberName| {
+            old.iter().flat_map(|old| &old.clusters).any(|it| it.state == state && it.name == *member)
+        };
+        let fresh: Vec<_> = new.clusters.iter().filter(|copy| copy.state == state && !was(&copy.name)).collect();
+        let (cause, members) = (&fresh.first()?.message, list(fresh.iter().map(|copy| copy.name.to_string()))?);
+        Some(Notice::warning(reason, format!("{} in {members}: {cause}", propagation.resource.key())))
+    })
 }
 
 /// A failover, and replicas that leave some members for others. Scaling is neither.

@@ -5,7 +5,6 @@
 
 use std::{
     collections::{HashMap, HashSet},
-    hash::Hash,
     sync::Arc,
     time::Duration,
 };
@@ -76,13 +75,13 @@ async fn run(context: Arc<Context>, stop: CancellationToken) -> Result<(), Failu
     let mut edits = context.members.registry.edits();
     let news = Arc::new(Notify::new());
     let controller = Controller::start(context, &news);
-    let patient_until = Instant::now() + FIRST_UID_TIMEOUT;
+    let first_uid_deadline = Instant::now() + FIRST_UID_TIMEOUT;
     // A target stays busy through the pause after its write, so each has one write at a time and delays no other.
     let (mut busy, mut writes) = (HashSet::new(), FuturesUnordered::new());
     let mut retries: HashMap<WriteTarget, Delays> = HashMap::new();
     loop {
-        let patient = Instant::now() < patient_until;
-        let needed = controller.needed(patient);
+        let may_wait = Instant::now() < first_uid_deadline;
+        let needed = controller.needed(may_wait);
         retries.retain(|target, _| busy.contains(target) || needed.iter().any(|(other, _)| other == target));
         for (target, write) in needed.into_iter().filter(|(target, _)| busy.insert(target.clone())) {
             let first = || delays(FIRST_PAUSE, LONGEST_PAUSE);
@@ -93,7 +92,7 @@ async fn run(context: Arc<Context>, stop: CancellationToken) -> Result<(), Failu
             () = stop.cancelled() => return Ok(()),
             () = news.notified() => {}
             _ = edits.changed() => {}
-            () = sleep_until(patient_until), if patient => {}
+            () = sleep_until(first_uid_deadline), if may_wait => {}
             Some(target) = writes.next() => { busy.remove(&target); }
         }
     }
@@ -123,20 +122,14 @@ impl Controller {
         let (from_host, from_members) = (news.clone(), news.clone());
         let on_host = Box::new(move |_| from_host.notify_one());
         let on_member = move |_: &MemberName, _: Event<ConfigMap>| from_members.notify_one();
-        Self {
-            record: Informer::start(
-                context.host.clone(),
-                source(&context.settings.index.namespace),
-                reader.clone(),
-                on_host,
-            ),
-            in_members: Federated::start(&context.members.clients, source(SYSTEM), reader, on_member),
-            context,
-        }
+        let in_host = source(&context.settings.index.namespace);
+        let record = Informer::start(context.host.clone(), in_host, reader.clone(), on_host);
+        let in_members = Federated::start(&context.members.clients, source(SYSTEM), reader, on_member);
+        Self { context, record, in_members }
     }
 
     /// The writes that would bring the fleet in step. None starts until it is polled.
-    fn needed(&self, patient: bool) -> Vec<(WriteTarget, Write)> {
+    fn needed(&self, may_wait: bool) -> Vec<(WriteTarget, Write)> {
         let record = self.record.get(&Name::new(&self.context.settings.index.namespace, NAME)).known();
         let (Some(members), Ok(record)) = (self.context.members.registry.members(), record) else { return Vec::new() };
         let members: Vec<_> = members.iter().filter(|member| member.spec.leave.is_none()).collect();
@@ -150,7 +143,7 @@ impl Controller {
             .map(|(member, map)| Holder { id: &member.link.id, suspended: member.spec.suspend, uids: &map.uids })
             .collect();
         let Some(uid) = record.as_ref().map(|record| &record.uids.uid).filter(|uid| !uid.is_empty()) else {
-            let waits = patient && members.iter().any(|member| self.is_awaited(member));
+            let waits = may_wait && members.iter().any(|member| self.is_awaited(member));
             let first = first_uid(&holders).filter(|_| !waits);
             return Vec::from_iter(first.map(|uid| (WriteTarget::Host, self.record_uid(uid, record.as_deref()))));
         };

@@ -30,11 +30,7 @@ use tokio::{
 };
 use tokio_util::sync::CancellationToken;
 
-use self::{
-    feeds::{MemberFeeds, ReadableMembers},
-    mirror::ListPermits,
-    queue::Queue,
-};
+use self::{feeds::ReadableMembers, mirror::ReadableMember, queue::Queue};
 use crate::context::Context;
 
 pub use self::kinds::{MOST_KINDS, MirroredKind};
@@ -77,16 +73,16 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
 }
 
 async fn mirror(context: &Context, kinds: Vec<MirroredKind>, queue: Queue, workers: usize) {
-    let origins = watch::Sender::new(ReadableMembers::new());
+    let readable = watch::Sender::new(ReadableMembers::new());
     let supervised = |kind: &MirroredKind| {
-        let (kind, queue, origins) = (kind.clone(), queue.clone(), origins.subscribe());
-        part(&kind.id().to_string(), move |_| feeds::run(kind.clone(), queue.clone(), origins.clone()))
+        let (kind, queue, readable) = (kind.clone(), queue.clone(), readable.subscribe());
+        part(&kind.id().to_string(), move |_| feeds::run(kind.clone(), queue.clone(), readable.clone()))
     };
     let _parts: JoinSet<()> = kinds.iter().map(supervised).collect();
 
     let (mut edits, news) = (context.members.registry.edits(), Arc::<ClientChanges>::default());
     context.members.clients.subscribe(news.clone());
-    let fleet_turns = Arc::new(Semaphore::new(workers));
+    let fleet_permits = Arc::new(Semaphore::new(workers));
     let (mut clients, mut present) = (HashMap::new(), ReadableMembers::new());
     let mut enrolled: Option<Vec<MemberName>> = None;
     loop {
@@ -107,11 +103,12 @@ async fn mirror(context: &Context, kinds: Vec<MirroredKind>, queue: Queue, worke
             }
         }
         for (member, client) in enrolled.iter().flatten().filter_map(|member| clients.get_key_value(member)) {
-            let origin =
-                || Arc::new(MemberFeeds { client: client.clone(), turns: ListPermits::new(fleet_turns.clone()) });
-            present.entry(member.clone()).or_insert_with(origin);
+            present.entry(member.clone()).or_insert_with(|| {
+                let (own_permit, fleet_permits) = (Arc::new(Semaphore::new(1)), fleet_permits.clone());
+                Arc::new(ReadableMember { client: client.clone(), own_permit, fleet_permits })
+            });
         }
-        origins.send_replace(present.clone());
+        readable.send_replace(present.clone());
         tokio::select! {
             () = news.arrived.notified() => {}
             _ = edits.changed() => {}

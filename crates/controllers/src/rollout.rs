@@ -8,7 +8,6 @@ mod snapshot;
 
 use std::{sync::Arc, time::Duration};
 
-use dashmap::DashMap;
 use futures::FutureExt;
 use muster_index::{Change, WatchManager};
 use muster_plan::placement::PlacementId;
@@ -20,7 +19,7 @@ use muster_runtime::{
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use self::review::{RETRY_SOON, Reviewer, RolloutState};
+use self::review::{RETRY_SOON, Reviewer};
 use crate::{
     context::Context,
     instruments::{Measured, Reason, decided, reconcile_span},
@@ -52,28 +51,27 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
     queue.add_staged(Duration::ZERO, "Start");
     watches.index().rollouts.all().for_each(|it| queue.add(&(&it.spec.placement).into(), Duration::ZERO, "Start"));
 
-    let shared = Arc::new((Reviewer { context, watches }, DashMap::<PlacementId, RolloutState>::new()));
+    let reviewer = Arc::new(Reviewer { context, watches, states: Default::default() });
     run_workers(queue.keys.clone(), workers, stop, move |id: PlacementId, Reason(trigger, _)| {
-        let (shared, queue, span) =
-            (shared.clone(), queue.clone(), reconcile_span("rollout", &id, &format_args!("{trigger}")));
-        let work = async move {
-            let (reviewer, states) = &*shared;
-            let mut state = states.remove(&id).map(|(_, state)| state).unwrap_or_default();
-            let outcome = reviewer.review(&id, &mut state).await;
-            decided(|| reviewer.describe(&id, &outcome));
-            if reviewer.context.reports.set_rollout_problem(&id, outcome.as_ref().err())
-                && let Err(problem) = &outcome
-            {
-                tracing::warn!("{id}: {}", problem.message);
-            }
-            if let Some(delay) = outcome.unwrap_or(Some(AFTER_PROBLEM)) {
-                queue.add(&id, delay, "Timer");
-                states.insert(id, state);
-            }
-        };
-        work.instrument(span)
+        let span = reconcile_span("rollout", &id, &format_args!("{trigger}"));
+        reconcile(reviewer.clone(), queue.clone(), id).instrument(span)
     })
     .await
+}
+
+async fn reconcile(reviewer: Arc<Reviewer>, queue: Arc<RolloutQueue>, id: PlacementId) {
+    let mut state = reviewer.states.remove(&id).map(|(_, state)| state).unwrap_or_default();
+    let outcome = reviewer.review(&id, &mut state).await;
+    decided(|| reviewer.describe(&id, &outcome));
+    if reviewer.context.reports.set_rollout_problem(&id, outcome.as_ref().err())
+        && let Err(problem) = &outcome
+    {
+        tracing::warn!("{id}: {}", problem.message);
+    }
+    if let Some(delay) = outcome.unwrap_or(Some(AFTER_PROBLEM)) {
+        queue.add(&id, delay, "Timer");
+        reviewer.states.insert(id, state);
+    }
 }
 
 struct RolloutQueue {

@@ -50,13 +50,8 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
     let queue = context.kept.get_or_init(|| StatusQueue::start(&context, &watches));
     let writer = Arc::new(StatusWriter { context, watches, queue: queue.clone(), started: Instant::now() });
     let workers = run_workers(queue.keys.clone(), workers, stop, move |key: StatusKey, Reason(trigger, _)| {
-        let (writer, span) = (writer.clone(), reconcile_span("status", &key, &format_args!("{trigger}")));
-        let work = async move {
-            if let Some(delay) = reconcile(&writer, &key).await {
-                writer.queue.add(key, delay, "Retry");
-            }
-        };
-        work.instrument(span)
+        let span = reconcile_span("status", &key, &format_args!("{trigger}"));
+        reconcile(writer.clone(), key).instrument(span)
     });
     tokio::select! {
         outcome = workers => outcome,
@@ -64,14 +59,13 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
     }
 }
 
-/// Returns when to run again.
-async fn reconcile(writer: &StatusWriter, key: &StatusKey) -> Option<Duration> {
-    let backoff = &writer.queue.backoff;
-    let outcome = match key {
-        _ if let Some(wait) = backoff.remaining(key, 0) => {
-            decided(|| format!("backs off for {wait:?}"));
-            return Some(wait);
-        }
+async fn reconcile(writer: Arc<StatusWriter>, key: StatusKey) {
+    let (queue, backoff) = (&writer.queue, &writer.queue.backoff);
+    if let Some(wait) = backoff.remaining(&key, 0) {
+        decided(|| format!("backs off for {wait:?}"));
+        return queue.add(key, wait, "Retry");
+    }
+    let outcome = match &key {
         StatusKey::Object(key) => writer.write_object(key).await,
         StatusKey::Policy(PolicyKey::Placement(id)) => writer.write_placement(id).await,
         StatusKey::Policy(PolicyKey::Override(id)) => writer.write_override(id).await,
@@ -81,15 +75,17 @@ async fn reconcile(writer: &StatusWriter, key: &StatusKey) -> Option<Duration> {
     decided(|| outcome.as_ref().map_or_else(|error| format!("failed: {error}"), |outcome| format!("{outcome:?}")));
     match outcome {
         Ok(outcome) => {
-            backoff.clear(key);
-            if let StatusOutcome::Waits(delay) = outcome { Some(delay) } else { None }
+            backoff.clear(&key);
+            if let StatusOutcome::Waits(wait) = outcome {
+                queue.add(key, wait, "Retry");
+            }
         }
         Err(error) => {
             let wait = backoff.fail(key.clone(), 0, error.retry_after());
             if wait > QUIET_BACKOFF {
                 tracing::warn!("cannot write the status of {key}: {error}");
             }
-            Some(wait)
+            queue.add(key, wait, "Retry");
         }
     }
 }

@@ -86,16 +86,11 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
     });
     let resyncer = reconciler.clone();
     let objects = run_workers(queues.objects.clone(), workers, stop.clone(), move |key: ObjectKey, trigger| {
-        let (reconciler, span) = (reconciler.clone(), reconcile_span("sync", &key, &trigger));
-        let work = async move {
-            let requeue = reconciler.reconcile(&key, trigger).await;
-            reconciler.shared.queues.planned(key, requeue);
-        };
-        work.instrument(span)
+        let span = reconcile_span("sync", &key, &trigger);
+        reconciler.clone().reconcile(key, trigger).instrument(span)
     });
     let resyncs = run_workers(queues.resyncs.clone(), RESYNC_WORKERS, stop, move |scope, trigger| {
-        let resyncer = resyncer.clone();
-        async move { resync(&resyncer, scope, trigger).await }
+        resync(resyncer.clone(), scope, trigger)
     });
     let retiring = async {
         loop {

@@ -6,7 +6,6 @@ use std::{
 };
 
 use muster_api::MemberName;
-use muster_client::Client;
 use muster_inventory::{Change, Feed, FeedState};
 use muster_runtime::{informer::follow, registry::Failure};
 use tokio::{
@@ -16,29 +15,23 @@ use tokio::{
 
 use super::{
     kinds::MirroredKind,
-    mirror::{ListPermits, Mirror},
+    mirror::{Mirror, ReadableMember},
     queue::Queue,
 };
 
-/// A member that can be read. A new client, or a new membership, makes a new one.
-pub struct MemberFeeds {
-    pub client: Client,
-    pub turns: ListPermits,
-}
-
-pub type ReadableMembers = BTreeMap<MemberName, Arc<MemberFeeds>>;
+pub type ReadableMembers = BTreeMap<MemberName, Arc<ReadableMember>>;
 
 pub async fn run(
     kind: MirroredKind,
     queue: Queue,
-    mut origins: watch::Receiver<ReadableMembers>,
+    mut members: watch::Receiver<ReadableMembers>,
 ) -> Result<(), Failure> {
     let feed = |member: &MemberName| Arc::new(Feed { member: member.clone(), kind: kind.id() });
-    let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::<MemberName, (Arc<MemberFeeds>, AbortHandle)>::new());
+    let (mut tasks, mut running) = (JoinSet::new(), BTreeMap::new());
     loop {
-        let wanted = origins.borrow_and_update().clone();
-        let is_outdated = |member: &MemberName, (origin, _): &mut (Arc<MemberFeeds>, AbortHandle)| {
-            !wanted.get(member).is_some_and(|wanted| Arc::ptr_eq(wanted, origin))
+        let wanted = members.borrow_and_update().clone();
+        let is_outdated = |member: &MemberName, (readable, _): &mut (Arc<ReadableMember>, AbortHandle)| {
+            !wanted.get(member).is_some_and(|wanted| Arc::ptr_eq(wanted, readable))
         };
         for (member, (_, task)) in running.extract_if(.., is_outdated).collect::<Vec<_>>() {
             task.abort();
@@ -49,17 +42,17 @@ pub async fn run(
             }
             queue.push(Change::State(feed(&member), FeedState::Waiting)).await;
         }
-        for (member, origin) in wanted {
+        for (member, readable) in wanted {
             if let Entry::Vacant(place) = running.entry(member.clone()) {
                 queue.push(Change::State(feed(&member), FeedState::Listing)).await;
-                let sink = Mirror::new(feed(&member), queue.clone(), origin.turns.clone());
-                let task = tasks.spawn(follow(origin.client.clone(), kind.source(), Arc::new(sink)));
-                place.insert((origin, task));
+                let sink = Mirror::new(feed(&member), queue.clone(), readable.clone());
+                let task = tasks.spawn(follow(readable.client.clone(), kind.source(), Arc::new(sink)));
+                place.insert((readable, task));
             }
         }
         tokio::select! {
             // The sender goes only with the controller, which ends this too.
-            Ok(()) = origins.changed() => {}
+            Ok(()) = members.changed() => {}
             Some(_) = tasks.join_next() => return Err(ended_early()),
             else => std::future::pending().await,
         }

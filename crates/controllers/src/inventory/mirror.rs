@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use muster_client::resource::ApiResource;
+use muster_client::{Client, resource::ApiResource};
 use muster_inventory::{Change, Feed, FeedState, Served};
 use muster_runtime::informer::{CacheStatus, Head, Name, Sink};
 use parking_lot::Mutex;
@@ -10,31 +10,26 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::queue::Queue;
 
-/// One member's leave to list. It takes one of the fleet's turns at most, so a slow member leaves the rest to others.
-#[derive(Clone)]
-pub struct ListPermits {
-    member: Arc<Semaphore>,
-    clients: Arc<Semaphore>,
-}
-
-impl ListPermits {
-    pub fn new(clients: Arc<Semaphore>) -> Self {
-        Self { member: Arc::new(Semaphore::new(1)), clients }
-    }
+/// A member that can be read. A new client, or a new membership, makes a new one.
+pub struct ReadableMember {
+    pub client: Client,
+    /// A list takes this one permit first, so a slow member has one of the fleet's at most, and leaves the rest to others.
+    pub own_permit: Arc<Semaphore>,
+    pub fleet_permits: Arc<Semaphore>,
 }
 
 pub struct Mirror {
     feed: Arc<Feed>,
     queue: Queue,
-    turns: ListPermits,
+    member: Arc<ReadableMember>,
     status: Mutex<CacheStatus>,
     /// As the member served the kind at the last list.
     api_version: Mutex<Arc<str>>,
 }
 
 impl Mirror {
-    pub fn new(feed: Arc<Feed>, queue: Queue, turns: ListPermits) -> Self {
-        Self { feed, queue, turns, status: Mutex::new(CacheStatus::Listing), api_version: Mutex::new("".into()) }
+    pub fn new(feed: Arc<Feed>, queue: Queue, member: Arc<ReadableMember>) -> Self {
+        Self { feed, queue, member, status: Mutex::new(CacheStatus::Listing), api_version: Mutex::new("".into()) }
     }
 }
 
@@ -69,12 +64,12 @@ impl Sink for Mirror {
     }
 
     async fn begin_list(&self, resource: Arc<ApiResource>) -> Self::Listing {
-        let ListPermits { member, clients } = self.turns.clone();
-        let turns = [member.acquire_owned().await.ok(), clients.acquire_owned().await.ok()];
+        let (own, fleet) = (self.member.own_permit.clone(), self.member.fleet_permits.clone());
+        let permits = [own.acquire_owned().await.ok(), fleet.acquire_owned().await.ok()];
         *self.api_version.lock() = resource.api_version().into();
         let ApiResource { plural, short_names, namespaced, .. } = Arc::unwrap_or_clone(resource);
         self.queue.push(Change::BeginList(self.feed.clone(), Served { plural, short_names, namespaced })).await;
-        turns
+        permits
     }
 
     async fn list_item(&self, _: &mut Self::Listing, head: Head, json: &[u8]) {

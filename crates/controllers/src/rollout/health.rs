@@ -53,15 +53,12 @@ fn reports(
 /// Whether every copy is as its template says already. `None` while that is not known.
 pub fn is_in_place(index: &Index, context: &Context, placement: &ResolvedPlacement, staging: &Staging) -> Option<bool> {
     let reports = reports(index, &context.reports, placement, staging)?;
-    let mut copies = reports.iter().flat_map(|(_, report)| &report.copies).peekable();
+    let mut copies = reports.iter().flat_map(|(_, report)| &report.copies);
     if copies.clone().any(|copy| copy.provisional) && staging.revisions.is_empty() {
         return None;
     }
-    Some(
-        copies.peek().is_some()
-            && copies.all(|copy| !copy.behind)
-            && reports.iter().all(|(_, it)| it.copies.iter().any(|copy| copy.current)),
-    )
+    let each_has_a_copy = reports.iter().all(|(_, it)| it.copies.iter().any(|copy| copy.current));
+    Some(!reports.is_empty() && each_has_a_copy && copies.all(|copy| !copy.behind))
 }
 
 /// What carries over from one look to the next.

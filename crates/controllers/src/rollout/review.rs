@@ -2,6 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
+use dashmap::DashMap;
 use muster_api::{MemberName, Phase, PlacementRollout, Presence, RevisionRecord, RolloutSpec, Time};
 use muster_client::{Patch, Preconditions, RequestError, resource::ApiResource};
 use muster_index::{WatchManager, signature};
@@ -40,6 +41,7 @@ pub struct RolloutState {
 pub struct Reviewer {
     pub context: Arc<Context>,
     pub watches: Arc<WatchManager>,
+    pub states: DashMap<PlacementId, RolloutState>,
 }
 
 impl Reviewer {
@@ -58,11 +60,8 @@ impl Reviewer {
         if index.statuses().iter().any(|(_, status)| *status != CacheStatus::Synced) {
             return Ok(Some(RETRY_SOON * 2));
         }
-        let stored = index
-            .rollouts
-            .get(id)
-            .known()
-            .map_err(|why| Problem::frozen(format!("cannot read its PlacementRollout: {why}")))?;
+        let unreadable = |why| Problem::frozen(format!("cannot read its PlacementRollout: {why}"));
+        let stored = index.rollouts.get(id).known().map_err(unreadable)?;
         let placement = match index.placements.get(id) {
             Presence::Present(placement) if placement.rules.rollout.is_some() => placement,
             _ if stored.is_none() => return Ok(None),
@@ -91,10 +90,8 @@ impl Reviewer {
         let latest = state.latest().and_then(|latest| staging.revision(latest.number));
         let digest = live.digest_beside(latest);
         let is_new = latest.is_none() || state.latest().is_some_and(|latest| latest.digest != digest);
-        let (now, phase) = (
-            Time::now(),
-            if placement.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase },
-        );
+        let now = Time::now();
+        let phase = if placement.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase };
         let due = remembered.edits.due(&live, Baseline { good: staging.good.as_deref(), latest, phase }, now);
         let (mut wait, mut is_recorded) = (None, false);
         state.settling = is_new;
@@ -112,11 +109,8 @@ impl Reviewer {
                     return Err(problem.clone());
                 }
                 let outcome = self.record(&placement, &staging, live, &mut state).await;
-                remembered.unstorable = outcome
-                    .clone()
-                    .err()
-                    .filter(|problem| problem.reason == "Invalid")
-                    .map(|problem| (digest, problem));
+                let invalid = outcome.as_ref().err().filter(|problem| problem.reason == "Invalid");
+                remembered.unstorable = invalid.map(|problem| (digest, problem.clone()));
                 if !outcome? {
                     return Ok(Some(RETRY_SOON));
                 }

@@ -49,12 +49,8 @@ pub fn live_revision(index: &Index, placement: &Arc<ResolvedPlacement>) -> Resul
         let home = index.home(&key);
         let subject =
             Subject { key: &key, labels: &template.labels, home_labels: home.as_ref().map(|home| &home.labels) };
-        let overrides = selecting(
-            &index.overrides.candidates(names).map_err(|_| Missing::Unsynced)?.policies,
-            subject,
-            holder,
-            placement.enforced,
-        );
+        let candidates = index.overrides.candidates(names).map_err(|_| Missing::Unsynced)?;
+        let overrides = selecting(&candidates.policies, subject, holder, placement.enforced);
         keys.extend(template.references.iter().map(|reference| (reference.key(&key.namespace), true)));
         let privileged = placement.vouches_for(subject, holder);
         revision.objects.insert(key, Pinned { template, overrides, introduced: false, privileged });

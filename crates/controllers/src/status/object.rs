@@ -57,12 +57,8 @@ impl StatusWriter {
         let path = ApiResource::of::<Propagation>().object("", metadata.name.as_deref().unwrap_or_default());
         let reply = self.replace(&path, ("uid", metadata.uid.as_deref().unwrap_or_default()), &status).await?;
         self.watches.host.propagations.wrote(&reply);
-        on_template(
-            &self.context.recorder,
-            &self.watches.index(),
-            &propagation.spec,
-            of_copies(&propagation.spec, stored, &status),
-        );
+        let notices = of_copies(&propagation.spec, stored, &status);
+        on_template(&self.context.recorder, &self.watches.index(), &propagation.spec, notices);
         Ok(true)
     }
 

@@ -67,16 +67,13 @@ fn status(index: &Index, policy: &OverridePolicy, reports: &[(ObjectKey, Arc<Rep
             }));
         }
     }
-    let (holds, reason, message) =
-        match (override_problem(policy, index.discovery().ok().as_deref()), status.failures.first()) {
-            (Some(problem), _) => (false, problem.reason, problem.message),
-            (_, Some(first)) => (
-                false,
-                "Failed",
-                format!("{} is not written to {}: {}", first.resource.key(), first.cluster, first.message),
-            ),
-            _ => (true, Condition::READY, String::new()),
-        };
+    let (holds, reason, message) = match override_problem(policy, index.discovery().ok().as_deref()) {
+        Some(problem) => (false, problem.reason, problem.message),
+        None if let Some(OverrideFailure { resource, cluster, message }) = status.failures.first() => {
+            (false, "Failed", format!("{} is not written to {cluster}: {message}", resource.key()))
+        }
+        None => (true, Condition::READY, String::new()),
+    };
     status.conditions = policy.status.as_ref().map(|stored| stored.conditions.clone()).unwrap_or_default();
     status.conditions.set(Condition::new(Condition::READY, holds, reason, message, policy.generation, Time::now()));
     if let Some(members) = index.members() {

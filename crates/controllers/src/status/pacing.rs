@@ -106,17 +106,13 @@ fn is_progressing(status: &PropagationStatus) -> bool {
 
 /// Whether `new` says no more than that the same rollout has got further.
 fn is_further_progress(stored: &PropagationStatus, new: &PropagationStatus) -> bool {
-    let outline = |status: &PropagationStatus| {
-        let conditions = status.conditions.0.iter().map(|it| (it.kind.clone(), it.observed_generation));
-        (
-            is_progressing(status),
-            status.template_digest.clone(),
-            status.inputs_digest.clone(),
-            Vec::from_iter(conditions),
-        )
-    };
+    let [old_conditions, new_conditions] =
+        [stored, new].map(|status| status.conditions.0.iter().map(|it| (&it.kind, it.observed_generation)));
+    let is_same_rollout = stored.template_digest == new.template_digest
+        && stored.inputs_digest == new.inputs_digest
+        && old_conditions.eq(new_conditions);
     let is_on_course = new.clusters.iter().all(|copy| copy.state == CopyState::Applied || copy.state.is_ready());
-    is_progressing(new) && is_on_course && outline(stored) == outline(new) && stored.clusters != new.clusters
+    is_progressing(stored) && is_progressing(new) && is_on_course && is_same_rollout && stored.clusters != new.clusters
 }
 
 /// From a plan to the status of its Placements and Overrides. Mere progress waits as the object's own status does, for `object_delay`.

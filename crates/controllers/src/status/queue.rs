@@ -1,6 +1,6 @@
 //! The status controller's queue, and what each change and each report puts in it.
 
-use std::{fmt, hash::Hash, sync::Arc, time::Duration};
+use std::{fmt, sync::Arc, time::Duration};
 
 use muster_api::{MemberName, ObjectKey, labels};
 use muster_index::{Change, WatchManager};
@@ -102,6 +102,10 @@ impl StatusQueue {
         self.add(StatusKey::Policy(PolicyKey::Override(id.clone())), delay, trigger);
     }
 
+    fn add_member(&self, name: &MemberName, delay: Duration, trigger: &'static str) {
+        self.add(StatusKey::Member(name.clone()), delay, trigger);
+    }
+
     fn add_placements(&self, concerns: impl Fn(&ResolvedPlacement) -> bool, trigger: &'static str) {
         let placements = self.watches.index().placements.all().into_iter().filter(|it| concerns(it));
         placements.for_each(|placement| self.add_placement(&placement.id, AFTER_PLANS, trigger));
@@ -121,7 +125,7 @@ impl StatusQueue {
 
     fn add_members(&self, trigger: &'static str) {
         let members = self.watches.index().members().unwrap_or_default();
-        members.iter().for_each(|it| self.add(StatusKey::Member(it.name.clone()), Duration::ZERO, trigger));
+        members.iter().for_each(|it| self.add_member(&it.name, Duration::ZERO, trigger));
     }
 
     fn planned(&self, key: &ObjectKey, old: Option<&Report>, new: &Arc<Report>) {
@@ -161,30 +165,25 @@ impl Subscriber<Change> for StatusQueue {
             }
             Change::Members(changes) => {
                 // A member can be what a name or a selector lacked, or be more like it than any other.
-                self.add_placements(
-                    |it| it.rules.rollout.is_some() || it.named_members().next().is_some(),
-                    "MembersChanged",
-                );
+                let concerns =
+                    |it: &ResolvedPlacement| it.rules.rollout.is_some() || it.named_members().next().is_some();
+                self.add_placements(concerns, "MembersChanged");
                 self.add_overrides("MembersChanged");
                 for change in changes {
                     match change {
                         MemberChange::List => self.add_summaries("CacheListed"),
-                        MemberChange::Member(name) => {
-                            self.add(StatusKey::Member(name.clone()), UNHURRIED, "MembersChanged")
-                        }
+                        MemberChange::Member(name) => self.add_member(name, UNHURRIED, "MembersChanged"),
                         MemberChange::Labels(_) => {}
                     }
                 }
             }
-            Change::OtherHostsCopy(member) => {
-                self.add(StatusKey::Member(member.clone()), AFTER_OTHER_HOSTS, "OtherHostsCopy")
-            }
+            Change::OtherHostsCopy(member) => self.add_member(member, AFTER_OTHER_HOSTS, "OtherHostsCopy"),
             // Only under the default federation does a member's status count other hosts' copies.
             Change::CopiesListed { member, status, .. }
                 if *status != CacheStatus::Listing
                     && self.watches.index().settings.federation == labels::DEFAULT_FEDERATION =>
             {
-                self.add(StatusKey::Member(member.clone()), AFTER_PLANS, "CacheListed");
+                self.add_member(member, AFTER_PLANS, "CacheListed");
             }
             // These reach a status through the plans that they cause.
             _ => {}
@@ -200,7 +199,7 @@ impl Subscriber<Reported> for StatusQueue {
                 self.pacing.lock().forget(key);
                 old.audience().for_each(|policy| self.add(StatusKey::Policy(policy), POLICY_DELAY, "ObjectGone"));
             }
-            Reported::Member(name) => self.add(StatusKey::Member(name.clone()), AFTER_REMOVALS, "RemovalsOrStrays"),
+            Reported::Member(name) => self.add_member(name, AFTER_REMOVALS, "RemovalsOrStrays"),
             Reported::RolloutProblem(id) => self.add_placement(id, UNHURRIED, "RolloutProblem"),
         }
     }

@@ -29,24 +29,15 @@ pub struct Lanes {
     lanes: DashMap<MemberName, (JobLane, AbortOnDropHandle<()>)>,
 }
 
-/// What each lane had of one object.
-pub struct Withdrawn(HashMap<MemberName, Slot>);
-
-impl Withdrawn {
-    pub fn slot(&self, member: &MemberName) -> Slot {
-        self.0.get(member).copied().unwrap_or(Slot::Free(Ticket::default()))
-    }
-}
-
 impl Lanes {
     pub fn new(writer: Writer) -> Self {
         // Every reconcile walks the whole map, which locks each shard.
         Self { writer: Arc::new(writer), lanes: DashMap::with_shard_amount(2) }
     }
 
-    /// Drops the object's jobs that have not begun.
-    pub fn withdraw(&self, key: &ObjectKey) -> Withdrawn {
-        Withdrawn(self.lanes.iter().map(|entry| (entry.key().clone(), entry.0.withdraw(key))).collect())
+    /// Drops the object's jobs that have not begun, and returns what each lane had of the object.
+    pub fn withdraw(&self, key: &ObjectKey) -> HashMap<MemberName, Slot> {
+        self.lanes.iter().map(|entry| (entry.key().clone(), entry.0.withdraw(key))).collect()
     }
 
     pub fn submit(&self, key: &ObjectKey, jobs: Vec<(Box<Job>, Ticket)>) {

@@ -122,12 +122,8 @@ impl<'a> Pass<'a> {
         let is_busy = self.slots.iter().any(|slot| matches!(slot, Slot::Running))
             || state.histories.values().any(|it| it.unsure_until.is_some());
         let has_copy = || index.kind(&key.kind).is_some_and(|kind| kind.has_copy(key));
-        if propagation.is_none()
-            && snapshot.source.winner.is_none()
-            && plan.strays.is_empty()
-            && !is_busy
-            && !has_copy()
-        {
+        let is_unplaced = propagation.is_none() && snapshot.source.winner.is_none();
+        if is_unplaced && plan.strays.is_empty() && !is_busy && !has_copy() {
             shared.forget(index, key, state);
             return requeue;
         }
@@ -155,17 +151,10 @@ impl<'a> Pass<'a> {
         let report = Report::new(snapshot, plan, propagation, last_status(snapshot, previous.as_deref()), clock);
         let is_newly_governed = previous.is_none_or(|previous| previous.governed != report.governed);
         shared.reports.publish(key, Arc::new(Report { writing: writing || waits, ..report }));
-        if let Some(target) = snapshot
-            .source
-            .template
-            .as_deref()
-            .present()
-            .and_then(|it| it.scales.as_ref())
-            .filter(|_| is_newly_governed)
-        {
-            queues
-                .objects
-                .deliver(ObjectKey::new(target.kind.clone(), &key.namespace, &target.name), Trigger::RelatedChanged);
+        let scales = snapshot.source.template.as_deref().present().and_then(|it| it.scales.as_ref());
+        if let Some(target) = scales.filter(|_| is_newly_governed) {
+            let target = ObjectKey::new(target.kind.clone(), &key.namespace, &target.name);
+            queues.objects.deliver(target, Trigger::RelatedChanged);
         }
         requeue
     }

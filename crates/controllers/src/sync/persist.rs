@@ -62,10 +62,9 @@ pub async fn persist(
         on_template(&context.recorder, &index, new, of_shares(&old.spec, new).chain(of_scaling(old, new)));
     }
     if snapshot.kind.reader.replicas_at().is_some() {
-        index
-            .autoscalers_of(key)
-            .into_iter()
-            .for_each(|it| shared.queues.objects.deliver(it, Trigger::PropagationChanged));
+        for autoscaler in index.autoscalers_of(key) {
+            shared.queues.objects.deliver(autoscaler, Trigger::PropagationChanged);
+        }
     }
     Ok(written)
 }

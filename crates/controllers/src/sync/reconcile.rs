@@ -1,16 +1,17 @@
 //! One reconcile of one object, from top to bottom.
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashMap, sync::Arc, time::Instant};
 
-use muster_api::ObjectKey;
+use muster_api::{MemberName, ObjectKey};
 use muster_index::{Missing, Snapshot, WatchManager};
 use muster_plan::{
     member::Member,
     output::{Action, Plan, Step, Verdict},
 };
+use muster_runtime::lane::{Slot, Ticket};
 
 use super::{
-    lanes::{Lanes, Withdrawn},
+    lanes::Lanes,
     pass::Pass,
     persist::{NotPersisted, persist},
     state::{SyncShared, SyncState},
@@ -26,25 +27,24 @@ pub struct Reconciler {
 }
 
 impl Reconciler {
-    /// Returns when to run again.
-    pub async fn reconcile(&self, key: &ObjectKey, trigger: Trigger) -> Option<Requeue> {
+    pub async fn reconcile(self: Arc<Self>, key: ObjectKey, trigger: Trigger) {
         // First, so that nothing of an earlier plan is carried out, and no write ends unseen after the caches are read.
-        let withdrawn = self.lanes.withdraw(key);
-        let mut state = self.shared.take_state(key);
+        let withdrawn = self.lanes.withdraw(&key);
+        let mut state = self.shared.take_state(&key);
         // Before the snapshot, so that the resync after a change that the snapshot misses finds this object.
-        self.shared.reports.track(key);
+        self.shared.reports.track(&key);
         if trigger.expects_write() {
             self.shared.queues.deferred.insert(key.clone());
         }
-        let requeue = match self.watches.read(|index| index.snapshot(key)).await {
+        let requeue = match self.watches.read(|index| index.snapshot(&key)).await {
             Ok(Some(snapshot)) => self.carry_out(&snapshot, trigger, &withdrawn, &mut state).await,
             Ok(None) => {
                 decided(|| "nothing selects it, and it has no copy".into());
                 let index = self.watches.index();
-                if self.shared.reports.get(key).is_some() {
-                    self.want_capacity(key, &index.members().unwrap_or_default(), None);
+                if self.shared.reports.get(&key).is_some() {
+                    self.want_capacity(&key, &index.members().unwrap_or_default(), None);
                 }
-                self.shared.forget(&index, key, &mut state);
+                self.shared.forget(&index, &key, &mut state);
                 None
             }
             Err(missing) => {
@@ -52,19 +52,21 @@ impl Reconciler {
                 (missing != Missing::Unsynced).then_some(Requeue(RETRY_SOON, trigger))
             }
         };
-        self.shared.put_state(key, state);
-        requeue
+        self.shared.put_state(&key, state);
+        self.shared.queues.planned(key, requeue);
     }
 
+    /// Returns when to run again.
     async fn carry_out(
         &self,
         snapshot: &Snapshot,
         trigger: Trigger,
-        withdrawn: &Withdrawn,
+        withdrawn: &HashMap<MemberName, Slot>,
         state: &mut SyncState,
     ) -> Option<Requeue> {
         let (index, key) = (self.watches.index(), &snapshot.key);
-        let slots = snapshot.members.iter().map(|member| withdrawn.slot(&member.name)).collect();
+        let slot = |member| withdrawn.get(member).copied().unwrap_or(Slot::Free(Ticket::default()));
+        let slots = snapshot.members.iter().map(|member| slot(&member.name)).collect();
         let mut pass = Pass::plan(&self.shared, &index, snapshot, state, trigger, slots, Instant::now());
         self.want_capacity(key, &snapshot.members, Some(&pass.plan));
 

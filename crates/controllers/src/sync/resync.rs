@@ -21,8 +21,8 @@ use crate::reports::{Reports, object::PolicyKey};
 /// After a Placement's watches could not be started.
 const WATCH_RETRY: Duration = Duration::from_secs(5);
 
-pub async fn resync(reconciler: &Reconciler, scope: Resync, trigger: Trigger) {
-    let Reconciler { context, watches, shared, lanes } = reconciler;
+pub async fn resync(reconciler: Arc<Reconciler>, scope: Resync, trigger: Trigger) {
+    let Reconciler { context, watches, shared, lanes } = &*reconciler;
     let (index, queues) = (watches.index(), &shared.queues);
     match &scope {
         Resync::All => {
@@ -107,13 +107,8 @@ pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey
         }
         Resync::Templates(kind, namespace) => {
             // An object whose template went before a start is known only by its Propagation or its copies.
-            keys.extend(
-                index
-                    .propagations
-                    .all()
-                    .filter(|it| it.spec.resource.kind == *kind.kind)
-                    .map(|it| it.spec.resource.key()),
-            );
+            let propagations = index.propagations.all().filter(|it| it.spec.resource.kind == *kind.kind);
+            keys.extend(propagations.map(|it| it.spec.resource.key()));
             index.kind(kind).inspect(|kind| keys.extend(kind.copy_keys()));
             keys.retain(|key| namespace.as_ref().is_none_or(|it| key.namespace == *it));
             keys.splice(..0, of_kind(kind, namespace.as_deref()));
@@ -125,9 +120,8 @@ pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey
         Resync::Namespace(name) => {
             index.kinds().iter().for_each(|kind| keys.extend(of_kind(&kind.info().kind, Some(name))));
             let itself = Some(GroupKind::new("", "Namespace")).filter(|kind| index.kind(kind).is_some());
-            keys.extend(
-                bundled(index.bundles.in_namespace(name)).chain(itself.map(|kind| ObjectKey::new(kind, "", name))),
-            );
+            keys.extend(bundled(index.bundles.in_namespace(name)));
+            keys.extend(itself.map(|kind| ObjectKey::new(kind, "", name)));
         }
         Resync::Relabel(relabel) => {
             let placements = index.placements.all().into_iter().filter(|it| it.minds(relabel));

@@ -1,6 +1,6 @@
 //! Why an object is planned, and the changes that concern many objects.
 
-use std::{hash::Hash, sync::Arc, time::Duration};
+use std::{sync::Arc, time::Duration};
 
 use muster_api::{GroupKind, MemberName, ObjectKey};
 use muster_plan::{member::Relabel, overrides::OverrideId, placement::PlacementId};
@@ -57,21 +57,7 @@ impl Trigger {
     /// Whether it is expected to call for a write. Such a trigger is kept if the plan has to wait, for a list or for a
     /// running write. The others only report, or concern so many objects that none should go first.
     pub fn expects_write(self) -> bool {
-        use Trigger::*;
-        matches!(
-            self,
-            TemplateEdited
-                | CopyDrifted
-                | RolloutMoved
-                | TemplateAdded
-                | PlacementChanged
-                | OverrideChanged
-                | PropagationChanged
-                | DependentsMoved
-                | AutoscalerChanged
-                | ListEnded
-                | Awaited(Priority::New | Priority::Edit)
-        )
+        Priority::from(self) > Priority::Resync
     }
 
     /// The one with the higher priority.

@@ -8,7 +8,7 @@ use std::collections::HashSet;
 use anyhow::{Result, bail, ensure};
 use muster_plan::{
     bundle::{Refusal, is_built_in_namespaced, unpack},
-    json::{cut, text},
+    json::{cut, items, text},
     yaml,
 };
 use serde_json::{Value, json};
@@ -17,9 +17,9 @@ use crate::{
     manifests::{
         Files, Manifest,
         built_in::{self, Unchecked},
-        is_stdin,
+        is_stdin, title,
     },
-    output::{Format, count, note, safe, say},
+    output::{self, Format, count, first_few, safe, say},
     usage,
 };
 
@@ -53,7 +53,7 @@ pub struct Args {
 pub fn run(args: &Args) -> Result<()> {
     let mut warnings = Vec::new();
     let bundle = wrap(args, args.files.read()?, &mut warnings)?;
-    warnings.iter().for_each(|warning| note(format_args!("warning: {}", safe(warning))));
+    warnings.iter().for_each(|warning| output::warn(safe(warning)));
     say(render(&bundle, args.output)?)
 }
 
@@ -62,7 +62,7 @@ fn wrap(args: &Args, mut manifests: Vec<Manifest>, warnings: &mut Vec<String>) -
     manifests.retain(|manifest| seen.insert(manifest.object.to_string()));
     let mut warn = |manifests: &[Manifest], concerns: fn(&Value) -> bool, words: &str| {
         let objects: Vec<_> = manifests.iter().map(|it| &it.object).filter(|it| concerns(it)).map(title).collect();
-        warnings.extend((!objects.is_empty()).then(|| format!("{}: {words}", some_of(&objects, ", "))));
+        warnings.extend((!objects.is_empty()).then(|| format!("{}: {words}", first_few(&objects, NAMED).join(", "))));
     };
     warn(&manifests, is_later_hook, "left out, since a Helm hook for a test, rollback or deletion would run at once");
     manifests.retain(|manifest| !is_later_hook(&manifest.object));
@@ -118,7 +118,8 @@ fn contents(args: &Args, namespace: Option<&str>, manifests: &[Manifest]) -> Res
         }
     }
     if !refusals.is_empty() {
-        bail!("{} cannot be bundled:\n  {}", count(refusals.len(), "object", "objects"), some_of(&refusals, "\n  "));
+        let some = first_few(&refusals, NAMED).join("\n  ");
+        bail!("{} cannot be bundled:\n  {some}", count(refusals.len(), "object", "objects"));
     }
     Ok(held)
 }
@@ -135,7 +136,7 @@ fn check_size(bundle: &Value, warnings: &mut Vec<String>) -> Result<()> {
     let size = stored_size(bundle);
     let kib = |bytes: usize| bytes.div_ceil(1024);
     if size > MAX_STORED {
-        let mut objects: Vec<_> = bundle["spec"]["manifests"].as_array().into_iter().flatten().collect();
+        let mut objects: Vec<_> = items(&bundle["spec"]["manifests"]).iter().collect();
         objects.sort_by_cached_key(|object| std::cmp::Reverse(stored_size(object)));
         let largest = objects.iter().take(3).map(|it| format!("{} ({} KiB)", title(it), kib(stored_size(it))));
         bail!(
@@ -186,15 +187,6 @@ fn has_allocations(object: &Value) -> bool {
     object["metadata"]["uid"].is_string() && (is_given("clusterIP") || is_given("volumeName"))
 }
 
-fn title(object: &Value) -> String {
-    format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
-}
-
-fn some_of(all: &[String], separator: &str) -> String {
-    let rest = (all.len() > NAMED).then(|| format!("and {} more", all.len() - NAMED));
-    all.iter().take(NAMED).cloned().chain(rest).collect::<Vec<_>>().join(separator)
-}
-
 fn first_namespace(manifests: &[Manifest]) -> Option<String> {
     let mut named = manifests.iter().map(|manifest| text(&manifest.object["metadata"]["namespace"]));
     named.find(|namespace| !namespace.is_empty()).map(str::to_owned)
@@ -215,7 +207,6 @@ fn default_name(args: &Args, manifests: &[Manifest]) -> String {
 }
 
 fn name(text: &str) -> Result<String, &'static str> {
-    let valid = text.len() <= 253 && text.split('.').all(|label| usage::namespace(label).is_ok());
     let rule = "a name is lower-case letters, digits, '-' and '.', with a letter or digit at each end";
-    valid.then(|| text.to_owned()).ok_or(rule)
+    usage::is_domain(text).then(|| text.to_owned()).ok_or(rule)
 }

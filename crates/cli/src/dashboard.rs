@@ -11,10 +11,9 @@ use std::{net::SocketAddr, path::PathBuf, sync::Arc};
 use anyhow::{Result, anyhow};
 use base64::{Engine, engine::general_purpose::URL_SAFE_NO_PAD};
 use muster_api::MemberCluster;
-use tokio::net::TcpListener;
 
 use self::{caches::HostCaches, routes::Dashboard};
-use crate::{host::HostFlags, output::say, preview::RunFlags};
+use crate::{host::HostFlags, output::say, preview::RunFlags, run::listen};
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -39,12 +38,7 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let host = host_flags.connect().await?;
     // Fails with the remedy if muster is not installed, or the credentials are too narrow.
     host.list::<MemberCluster>("").await?;
-    let listener = TcpListener::bind(args.listen).await.map_err(|error| {
-        anyhow!(
-            "cannot listen on {}: {error}; choose another address with --listen (port 0 picks a free one)",
-            args.listen
-        )
-    })?;
+    let listener = listen(&args.listen.to_string()).await?;
     let mut random = [0; 32];
     getrandom::fill(&mut random).map_err(|error| anyhow!("cannot make a token: {error}"))?;
     let token = URL_SAFE_NO_PAD.encode(random);

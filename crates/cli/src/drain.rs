@@ -11,7 +11,7 @@ use muster_api::{
 use crate::{
     host::{Host, HostFlags},
     member::{self, NOT_RUNNING, Named, Wait, indented},
-    output::{count, note, say},
+    output::{count, note, say, warn},
 };
 
 #[derive(clap::Args)]
@@ -33,7 +33,7 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let suspended = format!("{name} is suspended, so nothing leaves it before `muster resume {name}`");
     if !args.wait {
         if member.spec.suspend {
-            note(format_args!("warning: {suspended}"));
+            warn(&suspended);
         }
         return say(format_args!("{name} is being drained; `muster drain {name} --wait` follows that"));
     }

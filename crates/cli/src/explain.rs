@@ -6,7 +6,7 @@ use muster_preview::{Chosen, Division, Explanation, explain};
 
 use crate::{
     host::HostFlags,
-    output::{Format, Table, count, note, safe, say},
+    output::{Format, Table, count, lines, safe, say, warn},
     preview::{RunFlags, failure},
     status::{Reference, Scope},
     usage::{self, WrongUsage},
@@ -35,7 +35,7 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
         bail!(WrongUsage("explain takes a template; `muster status` shows what a Placement governs".into()));
     };
     let explanation = explain(&host.client, settings, &key).await.map_err(|error| failure(Some(&host), error))?;
-    explanation.warnings.iter().for_each(|warning| note(format_args!("warning: {}", safe(warning))));
+    explanation.warnings.iter().for_each(|warning| warn(safe(warning)));
     match args.output {
         Some(format) => format.print(&explanation),
         None => say(render(&explanation)),
@@ -51,7 +51,7 @@ fn render(it: &Explanation) -> String {
     head.extend(it.reason.as_ref().map(|reason| format!("Not being placed: {reason}")));
     head.extend(it.replicas.as_ref().map(division));
     head.extend(it.replicas.iter().flat_map(|it| &it.ignored).map(|words| format!("Note: {words}")));
-    let mut blocks = vec![lines("", head)];
+    let mut blocks = vec![lines(head)];
 
     if !it.clusters.is_empty() || !it.rejected.is_empty() {
         let mut table = Table::new(["MEMBER", "STATE", "READY", "SHARE", "WHY"]);
@@ -78,18 +78,18 @@ fn render(it: &Explanation) -> String {
         applied.into_iter().flatten().chain(failed)
     });
     if !it.overrides.is_empty() {
-        blocks.push(format!("Overrides, in order:\n{}", lines("  ", overrides.collect())));
+        blocks.push(section("Overrides, in order", &Vec::from_iter(overrides)));
     }
     match it.waiting_for.is_empty() {
-        false => blocks.push(format!("Waiting, because:\n{}", lines("  ", it.waiting_for.clone()))),
+        false => blocks.push(section("Waiting, because", &it.waiting_for)),
         true if it.reason.is_none() => blocks.push("It waits for nothing.".into()),
         true => {}
     }
     blocks.join("\n\n")
 }
 
-fn lines(indent: &str, lines: Vec<String>) -> String {
-    lines.iter().map(|line| format!("{indent}{}", safe(line))).collect::<Vec<_>>().join("\n")
+fn section(heading: &str, items: &[String]) -> String {
+    format!("{heading}:\n{}", lines(items.iter().map(|item| format!("  {item}"))))
 }
 
 fn division(division: &Division) -> String {

@@ -3,6 +3,7 @@
 use std::{path::PathBuf, time::Duration};
 
 use anyhow::{Context, Result, anyhow, bail};
+use muster_api::{ClusterPlacement, Placement, PlacementRef};
 use muster_client::{
     Client, Oversight, Patch, RequestError, decode,
     discovery::Discovery,
@@ -10,6 +11,7 @@ use muster_client::{
     pages::Pages,
     resource::{ApiResource, Scope},
 };
+use muster_plan::placement::ResolvedPlacement;
 use muster_runtime::backoff::delays;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -100,9 +102,16 @@ pub struct Host {
 impl Host {
     /// One object, or `None` if the host says that there is none.
     pub async fn get<K: Typed>(&self, namespace: &str, name: &str) -> Result<Option<K>> {
-        let found = self.client.find(&path::<K>(namespace, name)).await;
-        let object = found.and_then(|body| body.map(|body| decode(&body)).transpose());
-        object.map_err(|error| self.failure_on::<K>("read", name, &error))
+        let found = find(&self.client, &path::<K>(namespace, name)).await;
+        found.map_err(|error| self.failure_on::<K>("read", name, &error))
+    }
+
+    /// The Placement or ClusterPlacement, if it exists.
+    pub async fn placement(&self, placement: &PlacementRef) -> Result<Option<ResolvedPlacement>> {
+        Ok(match placement.namespace.as_str() {
+            "" => self.get::<ClusterPlacement>("", &placement.name).await?.map(Into::into),
+            namespace => self.get::<Placement>(namespace, &placement.name).await?.map(Into::into),
+        })
     }
 
     /// Every object in `namespace`, or in all of them for `""`.
@@ -216,6 +225,11 @@ impl Host {
             name => self.failure(&format!("{verb} {} {}", K::kind(&()), safe(name)), error),
         }
     }
+}
+
+/// The object at `path` in any cluster, or `None` if that says that there is none.
+pub async fn find<T: DeserializeOwned>(client: &Client, path: &str) -> Result<Option<T>, RequestError> {
+    client.find(path).await?.map(|body| decode(&body)).transpose()
 }
 
 /// The merge patch that makes one spec into another.

@@ -7,27 +7,20 @@ mod keys;
 mod reencrypt;
 
 use anyhow::Result;
-use clap::Subcommand;
 
 use crate::host::HostFlags;
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
+#[derive(clap::Subcommand)]
+pub enum Command {
     /// Write the API server's EncryptionConfiguration from a Secret in the cluster around the hub, adding a new key to it
     Keys(keys::Args),
     /// Have the hub store its Secret data with the present key, and then wait to be stopped
-    Reencrypt(reencrypt::Args),
+    Reencrypt(in_use::KeysInUse),
 }
 
-pub async fn run(host_flags: &HostFlags, Args { command }: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, command: Command) -> Result<()> {
     match command {
         Command::Keys(args) => keys::run(host_flags, args).await,
-        Command::Reencrypt(args) => reencrypt::run(host_flags, args).await,
+        Command::Reencrypt(in_use) => reencrypt::run(host_flags, &in_use).await,
     }
 }

@@ -21,7 +21,7 @@ use self::{
 use crate::{
     host::{Host, HostFlags},
     member::{self, NOT_RUNNING, Wait, name_of},
-    output::{Steps, note, safe, say},
+    output::{Steps, note, safe, say, warn},
     reclaim::own_id,
     usage,
 };
@@ -81,10 +81,7 @@ fn member_name(text: &str) -> Result<String, String> {
 fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write a label as KEY=VALUE")?;
     let (prefix, word) = key.split_once('/').unwrap_or(("none", key));
-    if usage::label_value(word).is_err()
-        || prefix.len() > 253
-        || prefix.split('.').any(|it| usage::namespace(it).is_err())
-    {
+    if usage::label_value(word).is_err() || !usage::is_domain(prefix) {
         return Err("a label's key is a word such as region, with or without a prefix such as example.com/");
     }
     Ok((key.to_owned(), if value.is_empty() { String::new() } else { usage::label_value(value)? }))
@@ -113,7 +110,8 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     check_identity(&args, &id, existing, &members)?;
 
     let mut wait = Wait::new(args.timeout);
-    let holder = account_holder(&host, &args, stored.account().filter(|old| old.cluster == id)).await?;
+    let previous = stored.account().filter(|old| old.cluster == id);
+    let holder = account_holder(&host, &args, previous.as_ref()).await?;
     let tenant = args.impersonate.as_ref().or(existing.and_then(|member| member.spec.impersonate.as_ref()));
     let (credentials, made) = if args.use_credential {
         if let Some(tenant) = tenant {
@@ -125,10 +123,9 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
         account.provide(&given, args.cluster_role.as_deref(), steps, &mut wait).await?.unzip()
     };
     if let Some(old) = stored.account().filter(|old| old.cluster != id) {
-        note(format_args!("warning: the cluster that {name} stood for keeps its account; {}", old.by_hand()));
+        warn(format_args!("the cluster that {name} stood for keeps its account; {}", old.by_hand()));
     }
-    let made = made.map(|uid| AccountRef::new(&holder, uid, &id));
-    let made = made.or(stored.account().filter(|old| old.cluster == id));
+    let made = made.map(|uid| AccountRef::new(&holder, uid, &id)).or(previous);
     stored.write(&host, credentials.as_ref(), &holder, made.as_ref(), steps).await?;
     enrol(&host, &args, &id, existing, steps).await?;
     if args.dry_run {
@@ -141,11 +138,11 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
 
 /// What the account is named after. Any number of hosts have the default federation, so each adds the start of its id.
 /// A member that has an account from this host, or from the one that it was restored from, keeps it.
-async fn account_holder(host: &Host, args: &Args, existing: Option<AccountRef>) -> Result<String> {
+async fn account_holder(host: &Host, args: &Args, existing: Option<&AccountRef>) -> Result<String> {
     if args.federation != DEFAULT_FEDERATION || args.use_credential {
         return Ok(args.federation.clone());
     }
-    match existing.as_ref().map(AccountRef::holder).filter(|it| it.split('-').next() == Some(DEFAULT_FEDERATION)) {
+    match existing.map(AccountRef::holder).filter(|it| it.split('-').next() == Some(DEFAULT_FEDERATION)) {
         Some(holder) => Ok(holder.to_owned()),
         None => Ok(format!("{DEFAULT_FEDERATION}-{:.8}", own_id(host).await?.to_string())),
     }
@@ -187,10 +184,8 @@ async fn enrol(host: &Host, args: &Args, id: &str, existing: Option<&MemberClust
     let what = format!("MemberCluster {} in the host", args.name);
     let Some(existing) = existing else {
         let new = joined(&MemberCluster::new(&args.name, MemberClusterSpec::default()));
-        ensure!(
-            steps.dry_run || host.create(&new).await?.is_some(),
-            "someone else created {what} meanwhile; try again"
-        );
+        let is_created = steps.dry_run || host.create(&new).await?.is_some();
+        ensure!(is_created, "someone else created {what} meanwhile; try again");
         return steps.report("create", what);
     };
     let patch = |old: &MemberCluster| {
@@ -210,12 +205,10 @@ async fn await_ready(host: &Host, name: &str, id: &str, mut wait: Wait) -> Resul
         let obstacle = match member::observed(&member, Condition::READY) {
             Some(ready) if ready.holds() && status.id == id => {
                 if member.spec.leave.is_some() {
-                    note(format_args!(
-                        "warning: {name} has spec.leave, and gets no copies before `muster resume {name}`"
-                    ));
+                    warn(format_args!("{name} has spec.leave, and gets no copies before `muster resume {name}`"));
                 }
                 if let Some(at) = status.credential_expires {
-                    note(format_args!("warning: the stored credential runs out at {at}; join again before then"));
+                    warn(format_args!("the stored credential runs out at {at}; join again before then"));
                 }
                 return say(format_args!("{name} is joined and Ready"));
             }

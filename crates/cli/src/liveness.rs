@@ -11,7 +11,7 @@ use muster_client::{
     resource::ApiResource,
 };
 
-use crate::output::{note, safe};
+use crate::output::{safe, warn};
 
 /// The Lease of `--leader-elect`.
 pub const LEADER_LEASE: &str = "muster";
@@ -94,7 +94,7 @@ pub async fn staleness(host: &Client, namespace: &str) -> Option<String> {
 
 pub async fn warn_if_stopped(host: &Client, namespace: &str) {
     if let Some(words) = staleness(host, namespace).await {
-        note(format_args!("warning: {words}"));
+        warn(words);
     }
 }
 

@@ -11,13 +11,13 @@ mod drain;
 mod explain;
 mod follow;
 mod get;
-pub mod host;
+mod host;
 mod hub;
 mod join;
 mod liveness;
 mod manifests;
 mod member;
-pub mod output;
+mod output;
 mod plan;
 mod preview;
 mod prune;
@@ -70,7 +70,8 @@ enum Command {
     /// Show what would change in the members if some files were applied
     Plan(plan::Args),
     /// Follow, pause, resume or undo a Placement's staged changes
-    Rollout(rollout::Args),
+    #[command(subcommand)]
+    Rollout(rollout::Command),
     /// List the objects of one kind in every member
     Get(get::Args),
     /// Ask the inventory a question in SQL
@@ -108,8 +109,8 @@ enum Command {
     /// Try muster on real Kubernetes control planes that run as local processes
     Sandbox(sandbox::Args),
     /// What the chart's hub runs to encrypt its Secrets
-    #[command(hide = true)]
-    Hub(hub::Args),
+    #[command(subcommand, hide = true)]
+    Hub(hub::Command),
 }
 
 async fn dispatch(Cli { command, host_flags }: Cli) -> Result<()> {
@@ -119,7 +120,7 @@ async fn dispatch(Cli { command, host_flags }: Cli) -> Result<()> {
         Command::Status(args) => status::run(&host_flags, args).await,
         Command::Explain(args) => explain::run(&host_flags, args).await,
         Command::Plan(args) => plan::run(&host_flags, args).await,
-        Command::Rollout(args) => rollout::run(&host_flags, args).await,
+        Command::Rollout(command) => rollout::run(&host_flags, command).await,
         Command::Get(args) => get::run(&host_flags, args).await,
         Command::Query(args) => query::run(&args),
         Command::Approve(args) => approve::run(&host_flags, args).await,
@@ -138,7 +139,7 @@ async fn dispatch(Cli { command, host_flags }: Cli) -> Result<()> {
         Command::Crds => crds::run(),
         Command::Completions(args) => completions::run(&args, Cli::command()),
         Command::Sandbox(args) => sandbox::run(args).await,
-        Command::Hub(args) => hub::run(&host_flags, args).await,
+        Command::Hub(command) => hub::run(&host_flags, command).await,
     }
 }
 

@@ -15,14 +15,19 @@ use std::{
 use anyhow::{Context, Result, anyhow, bail, ensure};
 use muster_plan::{
     bundle::{Refusal, check_form, flatten},
+    json::text,
     yaml::{self, Document, Fault},
 };
 use serde_json::Value;
 
-use crate::usage::WrongUsage;
+use crate::{
+    output::{first_few, lines},
+    usage::WrongUsage,
+};
 
 /// The most bytes in one file.
 const MAX_FILE: u64 = 32 << 20;
+const FAULTS_SHOWN: usize = 50;
 
 /// The flags that say where the manifests are.
 #[derive(clap::Args)]
@@ -102,6 +107,17 @@ impl Files {
     }
 }
 
+/// Such as "Deployment web".
+pub fn title(object: &Value) -> String {
+    format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"]))
+}
+
+/// Fails with a line for each fault, if there is any.
+pub fn refuse(faults: &[String]) -> Result<()> {
+    ensure!(faults.is_empty(), lines(first_few(faults, FAULTS_SHOWN)));
+    Ok(())
+}
+
 pub fn is_stdin(path: &Path) -> bool {
     path.as_os_str() == "-"
 }
@@ -160,10 +176,8 @@ fn is_unwritten(object: &Value, field: &str) -> bool {
 fn decode(bytes: Vec<u8>) -> Result<String, usize> {
     let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
         let (pairs, rest) = units.as_chunks();
-        String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(unit)))
-            .ok()
-            .filter(|_| rest.is_empty())
-            .ok_or(1_usize)
+        let text = String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(unit)));
+        text.ok().filter(|_| rest.is_empty()).ok_or(1_usize)
     };
     let line_after = |good: &[u8]| 1 + good.iter().filter(|byte| **byte == b'\n').count();
     let text = match &bytes[..] {

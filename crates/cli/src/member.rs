@@ -8,10 +8,11 @@ use tokio::time::{Instant, sleep};
 
 use crate::{
     host::{Host, spec_patch},
-    output::{note, safe},
+    output::{first_few, note, safe},
 };
 
 const NAMES_SHOWN: usize = 20;
+const LINES_SHOWN: usize = 10;
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -67,14 +68,10 @@ pub fn name_of(member: &MemberCluster) -> &str {
     member.metadata.name.as_deref().unwrap_or_default()
 }
 
-/// The condition as it is stored, whichever generation it describes.
-pub fn condition<'a>(member: &'a MemberCluster, kind: &str) -> Option<&'a Condition> {
-    member.status.as_ref()?.conditions.get(kind)
-}
-
 /// The condition, if muster worked it out from the present spec.
 pub fn observed<'a>(member: &'a MemberCluster, kind: &str) -> Option<&'a Condition> {
-    condition(member, kind).filter(|it| Some(it.observed_generation) >= member.metadata.generation)
+    let stored = member.status.as_ref()?.conditions.get(kind);
+    stored.filter(|it| Some(it.observed_generation) >= member.metadata.generation)
 }
 
 /// The members with these names, or all of them if there are no names.
@@ -87,9 +84,9 @@ pub async fn named(host: &Host, names: &[String]) -> Result<Vec<MemberCluster>> 
     Ok(members)
 }
 
-/// The member's Ready condition, once it has been probed.
+/// The member's Ready condition, once it has been probed, whichever generation it describes.
 pub fn readiness(member: &MemberCluster) -> Option<&Condition> {
-    condition(member, Condition::READY)
+    member.status.as_ref()?.conditions.get(Condition::READY)
 }
 
 /// Why nothing can be written to the member now.
@@ -146,7 +143,5 @@ impl Wait {
 
 /// `lines`, each on an indented line of its own, and cut short if there are many.
 pub fn indented(lines: &[String]) -> String {
-    const SHOWN: usize = 10;
-    let rest = (lines.len() > SHOWN).then(|| format!("and {} more", lines.len() - SHOWN));
-    lines.iter().take(SHOWN).chain(&rest).map(|line| format!("\n  {}", safe(line))).collect()
+    first_few(lines, LINES_SHOWN).iter().map(|line| format!("\n  {}", safe(line))).collect()
 }

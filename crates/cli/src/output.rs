@@ -36,7 +36,12 @@ impl Format {
 
 /// Writes a line to stdout. Once the pipe is closed this does nothing, so `| head` never leaves a change half made.
 pub fn say(text: impl Display) -> Result<()> {
-    match writeln!(io::stdout().lock(), "{}", safe_lines(&text.to_string())) {
+    write_raw(&(safe_lines(&text.to_string()) + "\n"))
+}
+
+/// As `say`, for text that is safe already and may have colours.
+pub fn write_raw(text: &str) -> Result<()> {
+    match io::stdout().lock().write_all(text.as_bytes()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }
@@ -46,6 +51,10 @@ pub fn say(text: impl Display) -> Result<()> {
 pub fn note(text: impl Display) {
     // There is nowhere left to report a failure to.
     writeln!(io::stderr().lock(), "{}", safe_lines(&text.to_string())).ok();
+}
+
+pub fn warn(text: impl Display) {
+    note(format_args!("warning: {text}"));
 }
 
 /// Text from outside as one line, with its control characters escaped.
@@ -58,8 +67,19 @@ pub fn count(number: usize, one: &str, many: &str) -> String {
     format!("{number} {}", if number == 1 { one } else { many })
 }
 
+/// The first `shown` of `all`, and then "and 3 more".
+pub fn first_few(all: &[String], shown: usize) -> Vec<String> {
+    let rest = (all.len() > shown).then(|| format!("and {} more", all.len() - shown));
+    all.iter().take(shown).cloned().chain(rest).collect()
+}
+
+/// Texts from outside, each as one line.
+pub fn lines(texts: impl IntoIterator<Item = impl AsRef<str>>) -> String {
+    texts.into_iter().map(|text| safe(text.as_ref())).collect::<Vec<_>>().join("\n")
+}
+
 fn safe_lines(text: &str) -> String {
-    text.split('\n').map(safe).collect::<Vec<_>>().join("\n")
+    lines(text.split('\n'))
 }
 
 fn acts_on_terminals(c: char) -> bool {

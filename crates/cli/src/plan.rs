@@ -11,7 +11,7 @@ use std::{
 };
 
 use anyhow::{Result, bail, ensure};
-use muster_preview::{CopyForecast, Proposed, forecast};
+use muster_preview::{CopyForecast, ObjectForecast, Proposed, forecast};
 
 use crate::{
     host::HostFlags,
@@ -19,7 +19,7 @@ use crate::{
         Files, Manifest,
         built_in::{self, Unchecked},
     },
-    output::{Format, count, note, safe},
+    output::{Format, count, safe, warn, write_raw},
     preview::{RunFlags, failure},
     usage,
 };
@@ -80,11 +80,10 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let mut forecast = forecast.map_err(|error| failure(host.as_ref(), error))?;
     // An Override can break a sound template. A Secret's values are hidden by now, and so no longer base64.
     for object in forecast.objects.iter().filter(|it| args.offline && it.resource.kind != "Secret") {
-        let fault =
-            object.clusters.iter().find_map(|copy| Some((&copy.name, built_in::fault(copy.manifest.as_ref()?)?)));
-        forecast
-            .warnings
-            .extend(fault.map(|(member, fault)| format!("{} in {member}: {fault}", object.resource.key())));
+        let mut copies = object.clusters.iter();
+        if let Some((member, fault)) = copies.find_map(|it| Some((&it.name, built_in::fault(it.manifest.as_ref()?)?))) {
+            forecast.warnings.push(format!("{} in {member}: {fault}", object.resource.key()));
+        }
     }
 
     match args.output {
@@ -92,18 +91,17 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
         None => {
             let is_plain = env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty())
                 || env::var("TERM").is_ok_and(|it| it == "dumb");
-            line::print(&view::lines(&forecast, !args.summary)?, io::stdout().is_terminal() && !is_plain)?;
+            let (lines, coloured) = (view::lines(&forecast, !args.summary)?, io::stdout().is_terminal() && !is_plain);
+            write_raw(&lines.iter().map(|line| line.render(coloured)).collect::<String>())?;
         }
     }
-    forecast.warnings.iter().for_each(|warning| note(format_args!("warning: {}", safe(warning))));
+    forecast.warnings.iter().for_each(|warning| warn(safe(warning)));
     let copies = || forecast.objects.iter().flat_map(|object| &object.clusters);
+    let is_unplaced =
+        |it: &&ObjectForecast| it.unplaced_replicas > 0 || (it.placement.is_some() && it.reason.is_some());
     let problems = forecast.warnings.len()
         + copies().filter(|copy| view::is_trouble(copy)).count()
-        + forecast
-            .objects
-            .iter()
-            .filter(|it| it.unplaced_replicas > 0 || (it.placement.is_some() && it.reason.is_some()))
-            .count();
+        + forecast.objects.iter().filter(is_unplaced).count();
     ensure!(!args.strict || problems == 0, "--strict: the plan has {}", count(problems, "problem", "problems"));
     if args.exit_code && copies().any(CopyForecast::may_change) {
         bail!(WouldChange);

@@ -13,7 +13,7 @@ use crate::{
     follow::follow,
     host::{Host, HostFlags},
     member::{self, NOT_RUNNING},
-    output::{Table, count, note, say},
+    output::{Table, count, note, say, warn},
     usage,
 };
 
@@ -69,7 +69,7 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
         theirs.map(|(_, other)| other.copies as usize).sum()
     };
     for id in chosen.iter().filter(|id| copies_of(&members, **id) == 0) {
-        note(format_args!("warning: no member is known to have a copy of {id} that is not this host's already"));
+        warn(format_args!("no member is known to have a copy of {id} that is not this host's already"));
     }
     let copies = count(chosen.iter().map(|id| copies_of(&members, *id)).sum(), "copy", "copies");
     note(

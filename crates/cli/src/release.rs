@@ -64,11 +64,8 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
             let namespace = args.namespace.unwrap_or_else(|| host.default_namespace.clone());
             let namespace = if namespaced { namespace } else { String::new() };
             let placement = PlacementRef { namespace, name: name.to_owned(), ..Default::default() };
-            ensure!(
-                exists(&host, &placement).await?,
-                "{} does not exist; check its name and -n",
-                safe(&placement.to_string())
-            );
+            let exists = host.placement(&placement).await?.is_some();
+            ensure!(exists, "{} does not exist; check its name and -n", safe(&placement.to_string()));
             Scope::Placement(placement)
         }
         None => Scope::Members(
@@ -102,14 +99,9 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     Ok(())
 }
 
-/// Whether it is a Placement rather than a ClusterPlacement, and its name.
 fn split_placement(text: &str) -> Result<(bool, &str), WrongUsage> {
-    let (kind, name) = text.split_once('/').unwrap_or(("placement", text));
-    match kind.to_ascii_lowercase().trim_end_matches(".muster.dev").trim_end_matches('s') {
-        "placement" if !name.is_empty() => Ok((true, name)),
-        "clusterplacement" if !name.is_empty() => Ok((false, name)),
-        _ => Err(WrongUsage("--placement takes NAME, with -n for its namespace, or clusterplacement/NAME".into())),
-    }
+    let rule = "--placement takes NAME, with -n for its namespace, or clusterplacement/NAME";
+    usage::placement(text).filter(|(_, name)| !name.is_empty()).ok_or_else(|| WrongUsage(rule.into()))
 }
 
 impl Scope {
@@ -175,25 +167,16 @@ impl Scope {
     }
 }
 
-async fn exists(host: &Host, placement: &PlacementRef) -> Result<bool> {
-    Ok(match placement.namespace.as_str() {
-        "" => host.get::<ClusterPlacement>("", &placement.name).await?.is_some(),
-        namespace => host.get::<Placement>(namespace, &placement.name).await?.is_some(),
-    })
-}
-
 impl Share {
     fn size(&self) -> usize {
         self.copies.len() + self.unlisted
     }
 
     fn why(&self, member: &str, timeout: Span) -> String {
+        let remedy = "check that `muster run` is running, and see `muster status -A`";
         match &self.obstacle {
             Some(obstacle) => format!("{} because {obstacle}", self.size()),
-            None => format!(
-                "{} in {member} after {timeout}; check that `muster run` is running, and see `muster status -A`",
-                self.size()
-            ),
+            None => format!("{} in {member} after {timeout}; {remedy}", self.size()),
         }
     }
 }

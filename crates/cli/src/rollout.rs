@@ -10,7 +10,6 @@ use std::{
 };
 
 use anyhow::{Result, anyhow, bail};
-use clap::Subcommand;
 use muster_api::{MemberCluster, Phase, PlacementRef, PlacementRollout, RolloutSpec, Span};
 use muster_plan::rollout::{approve, resume, skip_stage};
 use serde_json::json;
@@ -29,14 +28,8 @@ use crate::{
 /// Time for the control plane to notice an edit.
 const NOTICE: Duration = Duration::from_secs(1);
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(subcommand)]
-    command: Command,
-}
-
-#[derive(Subcommand)]
-enum Command {
+#[derive(clap::Subcommand)]
+pub enum Command {
     /// Follow the last change through its stages. Fails if it is halted or rolled back
     Status {
         #[command(flatten)]
@@ -68,7 +61,7 @@ enum Command {
     Undo(undo::Args),
 }
 
-pub async fn run(host_flags: &HostFlags, Args { command }: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, command: Command) -> Result<()> {
     let host = host_flags.connect().await?;
     match command {
         Command::Status { named, watch, timeout, output } => {
@@ -76,10 +69,8 @@ pub async fn run(host_flags: &HostFlags, Args { command }: Args) -> Result<()> {
         }
         Command::History { named, output } => {
             let spec = stored(&host, &named.reference(&host)?).await?.spec;
-            output.map_or_else(
-                || say(view::history(&spec)),
-                |format| format.print(&json!({"revisions": spec.revisions, "good": spec.good})),
-            )
+            let document = json!({"revisions": spec.revisions, "good": spec.good});
+            output.map_or_else(|| say(view::history(&spec)), |format| format.print(&document))
         }
         Command::Pause(named) => {
             steer(&host, &named.reference(&host)?, |spec| {
@@ -126,11 +117,8 @@ pub async fn approve_stage(
         // What goes on from a skipped stage meets members that the revision has not reached.
         let (stage, ships) =
             if skips { (skip_stage(spec)?, latest.changes) } else { (approve(spec)?, spec.changes.clone()) };
-        Ok(format!(
-            "stage {stage} for revision {} ({})",
-            latest.number,
-            if ships.is_empty() { "no change" } else { &ships }
-        ))
+        let ships = if ships.is_empty() { "no change" } else { &ships };
+        Ok(format!("stage {stage} for revision {} ({ships})", latest.number))
     };
     let what = if dry_run {
         open(&mut seen).map_err(|why| anyhow!("{}", safe(&why)))?

@@ -26,6 +26,7 @@ use crate::{
 pub use self::{
     flags::{Args, check_member_paths},
     logs::LastEntry,
+    server::listen,
 };
 
 /// Leaves a margin within the ten seconds that a stop may take.

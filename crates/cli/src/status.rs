@@ -24,7 +24,7 @@ use crate::{
     follow::follow,
     host::HostFlags,
     liveness::staleness,
-    output::{Format, note, safe, say},
+    output::{Format, safe, say, warn},
     usage,
 };
 
@@ -82,7 +82,7 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let is_stuck = || stuck_since.get().is_some_and(|since: Instant| since.elapsed() >= SETTLE);
 
     let mut report = read().await?;
-    report.stale.iter().for_each(|words| note(format_args!("warning: {words}")));
+    report.stale.iter().for_each(warn);
     if args.wait {
         report = follow(args.timeout, report, read, |report| report.awaited().filter(|_| !is_stuck())).await?;
     }

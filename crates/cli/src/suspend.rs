@@ -6,7 +6,7 @@ use muster_api::{Condition, Span};
 use crate::{
     host::HostFlags,
     member::{self, NOT_RUNNING, Named, Wait},
-    output::{note, say},
+    output::{say, warn},
 };
 
 #[derive(clap::Args)]
@@ -34,8 +34,8 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
                 "{name} is suspended, but writes that had begun have not ended after {}; run this again to wait longer",
                 wait.limit
             );
-            note(format_args!(
-                "warning: muster did not confirm within {}, so it is probably not running; {NOT_RUNNING}",
+            warn(format_args!(
+                "muster did not confirm within {}, so it is probably not running; {NOT_RUNNING}",
                 wait.limit
             ));
             return say(format_args!("{name} is marked as suspended: muster will write nothing to it when it starts"));

@@ -18,7 +18,7 @@ use crate::{
         secret::Stored,
     },
     member::{self, NOT_RUNNING, Named, Wait, indented, name_of},
-    output::{Steps, count, note, safe, say},
+    output::{Steps, count, note, safe, say, warn},
     reclaim::other_hosts,
     usage,
 };
@@ -61,7 +61,7 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     match &member.spec.secret_ref {
         Some(secret) => {
             let stored = Stored::read(&host, &args.namespace, &secret.name).await?;
-            withdraw_credential(&host, &args, &member, &stored, given, steps).await?;
+            withdraw_credential(&host, &member, &stored, given, steps).await?;
         }
         None => note(format_args!(
             "if {name} is a context in --members, remove it there, or it returns when muster restarts"
@@ -94,9 +94,8 @@ struct Copies {
 
 async fn copies_in(host: &Host, member: &MemberCluster) -> Result<Copies> {
     let name = name_of(member);
-    let strays = member.status.as_ref().and_then(|status| status.strays.clone()).unwrap_or_default();
-    let unlisted = (strays.count as usize).saturating_sub(strays.objects.len());
-    let mut copies = Copies { names: Vec::new(), unlisted, held: 0 };
+    let (strays, listed) = member::strays(member);
+    let mut copies = Copies { names: Vec::new(), unlisted: strays - listed.len(), held: 0 };
     for propagation in host.list::<Propagation>("").await? {
         let Some(entry) = propagation.spec.cluster(name) else { continue };
         copies.held += usize::from(entry.leaving.as_ref().is_some_and(|leaving| leaving.awaits_approval()));
@@ -104,7 +103,7 @@ async fn copies_in(host: &Host, member: &MemberCluster) -> Result<Copies> {
         let message = copy.filter(|copy| !copy.message.is_empty()).map(|copy| format!(": {}", copy.message));
         copies.names.push(format!("{}{}", propagation.spec.resource.key(), message.unwrap_or_default()));
     }
-    copies.names.extend(strays.objects.iter().map(|stray| format!("{}: a stray", stray.resource.key())));
+    copies.names.extend(listed.iter().map(|stray| format!("{}: a stray", stray.resource.key())));
     Ok(copies)
 }
 
@@ -117,10 +116,10 @@ async fn empty(host: &Host, mut member: MemberCluster, steps: Steps, mut wait: W
             !member.spec.suspend,
             "{name} is suspended, so nothing can be removed from it; run `muster resume {name}` first, or drop --remove"
         );
-        let ready = member::condition(&member, Condition::READY);
+        let ready = member::readiness(&member);
         if !ready.is_some_and(Condition::holds) {
             let why = ready.map_or("muster has not probed it".into(), |ready| safe(&ready.message));
-            note(format_args!("warning: {name} is not Ready ({why}), so its copies stay"));
+            warn(format_args!("{name} is not Ready ({why}), so its copies stay"));
             return Ok(false);
         }
         if !asked && !steps.dry_run {
@@ -168,7 +167,6 @@ async fn empty(host: &Host, mut member: MemberCluster, steps: Steps, mut wait: W
 /// Deletes the account in the member and the Secret, as far as `join` made them and no other member needs them.
 async fn withdraw_credential(
     host: &Host,
-    args: &Args,
     member: &MemberCluster,
     stored: &Stored,
     given: Option<Credentials>,
@@ -190,28 +188,21 @@ async fn withdraw_credential(
             "ClusterRole {} in the member, with the account, token and bindings that it owns",
             safe(&account.role)
         );
-        if let Some(twin) = others.iter().find(|other| is_twin(other, member, &account)) {
-            let twin = name_of(twin);
-            note(format_args!(
-                "the account stays, since {twin} is the same cluster and may use it; {}",
-                account.by_hand()
-            ));
+        let by_hand = account.by_hand();
+        if let Some(twin) = others.iter().find(|other| is_twin(other, member, &account)).map(name_of) {
+            note(format_args!("the account stays, since {twin} is the same cluster and may use it; {by_hand}"));
         } else if account.holder() == DEFAULT_FEDERATION && other_hosts(member).next().is_some() {
             // Format 1 gave all hosts of the default federation this one account.
-            note(format_args!(
-                "the account stays, since another host has copies there and may use it too; {}",
-                account.by_hand()
-            ));
+            note(format_args!("the account stays, since another host has copies there and may use it too; {by_hand}"));
         } else if steps.dry_run {
             steps.report("delete", what)?;
         } else {
             match delete_account(&account, given.map_or_else(|| stored.credentials(), Ok)).await {
                 Ok(true) => steps.report("delete", what)?,
                 Ok(false) => note("the account in the member had gone already"),
-                Err(error) => note(format_args!(
-                    "warning: the account in {} is not deleted: {error:#}. If that cluster still exists, {}",
-                    args.member.name,
-                    account.by_hand()
+                Err(error) => warn(format_args!(
+                    "the account in {} is not deleted: {error:#}. If that cluster still exists, {by_hand}",
+                    name_of(member)
                 )),
             }
         }
@@ -226,7 +217,7 @@ async fn withdraw_credential(
 fn is_twin(other: &MemberCluster, member: &MemberCluster, account: &AccountRef) -> bool {
     let duplicate = muster_members::duplicate_message(name_of(member));
     known_id(other) == Some(&account.cluster)
-        || member::condition(other, Condition::READY).is_some_and(|ready| ready.message == duplicate)
+        || member::readiness(other).is_some_and(|ready| ready.message == duplicate)
 }
 
 async fn delete_account(account: &AccountRef, credentials: Result<Credentials>) -> Result<bool> {

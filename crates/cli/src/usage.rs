@@ -28,6 +28,21 @@ pub fn label_value(text: &str) -> Result<String, &'static str> {
     valid.then(|| text.to_owned()).ok_or(rule)
 }
 
+/// Whether it is a DNS name in lower case.
+pub fn is_domain(text: &str) -> bool {
+    text.len() <= 253 && text.split('.').all(|label| namespace(label).is_ok())
+}
+
+/// Parses `NAME` or `KIND/NAME`. Returns whether it is a Placement rather than a ClusterPlacement, and its name.
+pub fn placement(text: &str) -> Option<(bool, &str)> {
+    let (kind, name) = text.split_once('/').unwrap_or(("placement", text));
+    match kind.to_ascii_lowercase().trim_end_matches(".muster.dev").trim_end_matches('s') {
+        "placement" => Some((true, name)),
+        "clusterplacement" => Some((false, name)),
+        _ => None,
+    }
+}
+
 fn is_label(text: &str, allowed: impl Fn(char) -> bool) -> bool {
     let edge = |c: char| c.is_ascii_alphanumeric();
     text.len() <= 63 && text.starts_with(edge) && text.ends_with(edge) && text.chars().all(allowed)

@@ -9,9 +9,11 @@ use serde::Deserialize;
 use tokio::{sync::watch, time::timeout};
 
 use super::{freshness::Freshness, grid::Row, problems::Problem};
+use crate::liveness::Liveness;
 
 /// How long a request for news may stay open.
 const LONGEST_WAIT: Duration = Duration::from_secs(25);
+const FRESHNESS_PERIOD: Duration = Duration::from_secs(2);
 
 pub struct HostCaches {
     pub members: Informer<MemberCluster>,
@@ -32,12 +34,8 @@ impl HostCaches {
             version: &watch::Sender<u64>,
         ) -> Informer<T> {
             let version = version.clone();
-            Informer::start(
-                host.clone(),
-                Source::known(resource),
-                reader,
-                Box::new(move |_| version.send_modify(|it| *it += 1)),
-            )
+            let source = Source::known(resource);
+            Informer::start(host.clone(), source, reader, Box::new(move |_| version.send_modify(|it| *it += 1)))
         }
         let version = watch::Sender::new(1);
         let rows = Arc::new(|object| {
@@ -66,10 +64,18 @@ impl HostCaches {
         self.statuses().find_map(|it| it.unsynced_reason())
     }
 
-    /// Never returns.
+    /// Reads muster's Lease again and again, and never returns.
     pub async fn follow_freshness(&self, host: &Client, namespace: &str) {
-        let failure = || self.statuses().filter(|it| *it != CacheStatus::Listing).find_map(|it| it.unsynced_reason());
-        Freshness::follow(&self.freshness, host, namespace, failure, || self.version.send_modify(|it| *it += 1)).await;
+        loop {
+            let liveness = Liveness::read(host, namespace).await;
+            let failure = self.statuses().filter(|it| *it != CacheStatus::Listing).find_map(|it| it.unsynced_reason());
+            let now = self.freshness.borrow().after(liveness, failure);
+            let before = self.freshness.send_replace(now.clone());
+            if (now.problem, now.is_running) != (before.problem, before.is_running) {
+                self.version.send_modify(|it| *it += 1);
+            }
+            tokio::time::sleep(FRESHNESS_PERIOD).await;
+        }
     }
 
     fn statuses(&self) -> impl Iterator<Item = CacheStatus> {

@@ -7,7 +7,7 @@ use std::{
 
 use muster_api::{ClusterStatus, Condition, CopyState, MemberName, Phase, Propagation, ResourceRef, RolloutSpec, Task};
 use muster_plan::{health::cause::has_cause, placement::PlacementId};
-use serde::{Serialize, ser::SerializeTuple};
+use serde::Serialize;
 
 /// Rows in a page. With 100 members that is 5,000 cells.
 pub const PAGE: usize = 50;
@@ -49,10 +49,6 @@ pub struct Cell {
 }
 
 impl Cell {
-    fn is_trouble(&self) -> bool {
-        self.is_failing || self.state.is_trouble()
-    }
-
     fn is(&self, state: &str) -> bool {
         self.state.to_string().eq_ignore_ascii_case(state)
             || (self.is_failing && ["failed", "failing"].contains(&state))
@@ -61,11 +57,10 @@ impl Cell {
 
 impl Serialize for Cell {
     fn serialize<S: serde::Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
-        let mut tuple = serializer.serialize_tuple(3)?;
-        tuple.serialize_element(&self.member)?;
-        if self.is_failing { tuple.serialize_element(FAILING) } else { tuple.serialize_element(&self.state) }?;
-        tuple.serialize_element(&self.replicas)?;
-        tuple.end()
+        match self.is_failing {
+            true => (&self.member, FAILING, self.replicas).serialize(serializer),
+            false => (&self.member, self.state, self.replicas).serialize(serializer),
+        }
     }
 }
 
@@ -166,8 +161,9 @@ impl Grid {
             *grid.moods.entry(row.mood).or_default() += 1;
             for cell in row.cells.iter() {
                 let [ready, troubled, all] = grid.copies.entry(cell.member.clone()).or_default();
-                (*ready, *troubled, *all) =
-                    (*ready + usize::from(cell.state.is_ready()), *troubled + usize::from(cell.is_trouble()), *all + 1);
+                *ready += usize::from(cell.state.is_ready());
+                *troubled += usize::from(cell.is_failing || cell.state.is_trouble());
+                *all += 1;
             }
         }
         let words: Vec<_> = query.split_whitespace().map(str::to_lowercase).collect();

@@ -26,6 +26,8 @@ use crate::{host::Host, preview::failure};
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
                       base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'";
 const NO_TOKEN: &str = "open the link that `muster dashboard` printed, which has its token";
+const FOREIGN: &str = "the dashboard answers only its own page, at localhost or a loopback address\n";
+const NO_INVENTORY: &str = "start the dashboard with --inventory-db to search the members' objects";
 const GONE: &str = "muster has no record of this object any more";
 const MOST_FOUND: usize = 200;
 
@@ -102,11 +104,7 @@ async fn guard(request: Request, next: Next) -> Response {
     let is_foreign =
         request.uri().path() != "/" && field("sec-fetch-site").is_some_and(|it| it != "same-origin" && it != "none");
     if !field("host").is_some_and(names_loopback) || is_foreign {
-        return (
-            StatusCode::FORBIDDEN,
-            "the dashboard answers only its own page, at localhost or a loopback address\n",
-        )
-            .into_response();
+        return (StatusCode::FORBIDDEN, FOREIGN).into_response();
     }
     let mut response = next.run(request).await;
     for (name, value) in [
@@ -186,22 +184,14 @@ async fn object(dashboard: &Dashboard, query: Query) -> Result<Value> {
 async fn reasons(dashboard: &Dashboard, query: Query) -> Result<Value> {
     let _turn = dashboard.explaining.lock().await;
     let key = dashboard.host.get::<Propagation>("", query.text("id")).await?.context(GONE)?.spec.resource.key();
-    Ok(json!(
-        explain(&dashboard.host.client, dashboard.settings.clone(), &key)
-            .await
-            .map_err(|error| failure(Some(&dashboard.host), error))?
-    ))
+    let explanation = explain(&dashboard.host.client, dashboard.settings.clone(), &key).await;
+    Ok(json!(explanation.map_err(|error| failure(Some(&dashboard.host), error))?))
 }
 
 async fn inventory(dashboard: &Dashboard, query: Query) -> Result<Value> {
-    let path = dashboard
-        .inventory
-        .clone()
-        .context("start the dashboard with --inventory-db to search the members' objects")?;
-    let found = tokio::task::spawn_blocking(move || {
-        muster_inventory::Inventory::open(&path)?.search(query.text("q"), MOST_FOUND)
-    })
-    .await??;
+    let path = dashboard.inventory.clone().context(NO_INVENTORY)?;
+    let search = move || muster_inventory::Inventory::open(&path)?.search(query.text("q"), MOST_FOUND);
+    let found = tokio::task::spawn_blocking(search).await??;
     Ok(json!({"most": MOST_FOUND, "found": found}))
 }
 

@@ -20,7 +20,7 @@ use serde_json::Value;
 use super::listing::{Listing, check_clusters};
 use crate::{
     host::{Host, PAGE},
-    output::{note, safe},
+    output::{safe, warn},
 };
 
 enum Reply {
@@ -47,7 +47,7 @@ pub(super) async fn list(
     members.retain(|member| filter.clusters.is_empty() || filter.clusters.contains(&member.name_any()));
     members.sort_by_key(ResourceExt::name_any);
     let files = &read_members(&settings.files);
-    files.problems.iter().for_each(|problem| note(format_args!("warning: --members: {problem}")));
+    files.problems.iter().for_each(|problem| warn(format_args!("--members: {problem}")));
 
     let replies = members.iter().map(|member| async move {
         let asking = async {

@@ -5,7 +5,7 @@ use muster_inventory::{Cell, Found, Gap};
 use serde_json::{Value, json};
 
 use super::listing::Listing;
-use crate::output::{Table, note, safe};
+use crate::output::{Table, safe, warn};
 
 pub(super) fn document(listing: &Listing) -> Value {
     let item = |it: &Found| json!({"cluster": it.cluster, "stale": it.stale, "object": it.manifest});
@@ -52,7 +52,7 @@ pub(super) fn table(listing: &Listing, all_namespaces: bool, wide: bool, now: Ti
 pub fn warn_of_stale(gaps: &[Gap]) {
     for Gap { cluster, reason, age: seconds } in gaps {
         let how = seconds.map_or("is incomplete".into(), |seconds| format!("has been stale for {}", age(seconds)));
-        note(format_args!("warning: the inventory of {} {how}: {}", safe(cluster), safe(reason)));
+        warn(format_args!("the inventory of {} {how}: {}", safe(cluster), safe(reason)));
     }
 }
 

@@ -5,12 +5,16 @@ use std::{collections::BTreeMap, fs, path::PathBuf};
 use anyhow::{Context, Result, anyhow, bail};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::core::v1::Secret;
-use muster_client::{Patch, decode, resource::ApiResource};
+use muster_client::{Patch, resource::ApiResource};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use super::in_use::{Digests, KeysInUse};
-use crate::{host::HostFlags, output::note, usage};
+use crate::{
+    host::{HostFlags, find},
+    output::note,
+    usage,
+};
 
 /// The group and the plural of each kind that holds Secret data.
 pub const ENCRYPTED: [(&str, &str); 5] = [
@@ -45,7 +49,7 @@ pub async fn run(host_flags: &HostFlags, Args { secret: name, namespace, in_use,
     let cluster = host_flags.connect().await?;
     let path = ApiResource::of::<Secret>().object(&namespace, &name);
     let what = format!("the Secret {namespace}/{name}");
-    let found = cluster.client.find(&path).await.and_then(|body| body.map(|body| decode::<Secret>(&body)).transpose());
+    let found = find::<Secret>(&cluster.client, &path).await;
     let secret = found.map_err(|error| cluster.failure(&format!("read {what}"), &error))?;
     let data = secret.iter().flat_map(|secret| &secret.data).flatten();
     let mut keys: Keys = data.map(|(name, key)| (name.clone(), STANDARD.encode(&key.0))).collect();

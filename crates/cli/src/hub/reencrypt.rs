@@ -20,16 +20,10 @@ use crate::{
 const AT_ONCE: usize = 4;
 const READY_POLL: Duration = Duration::from_millis(250);
 
-#[derive(clap::Args)]
-pub struct Args {
-    #[command(flatten)]
-    in_use: KeysInUse,
-}
-
-pub async fn run(host_flags: &HostFlags, Args { in_use }: Args) -> Result<()> {
+pub async fn run(host_flags: &HostFlags, in_use: &KeysInUse) -> Result<()> {
     let mut terminate = signal(SignalKind::terminate())?;
     let work = async {
-        reencrypt(host_flags, &in_use).await?;
+        reencrypt(host_flags, in_use).await?;
         // A pod would restart a container that ends.
         std::future::pending().await
     };

@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
 use crate::{
+    host::find,
     member::Wait,
     output::{Steps, safe},
 };
@@ -67,9 +68,8 @@ pub async fn reach(credentials: &Credentials, deadline: Duration) -> Result<(Cli
     let client =
         Client::connect(credentials.config().await?).await.context("the member's kubeconfig cannot be used")?;
     let client = client.with_deadline(deadline);
-    let id = cluster_id(&client)
-        .await
-        .map_err(|error| anyhow!("cannot read kube-system at {}: {error}", client.server()))?;
+    let unreadable = |error| anyhow!("cannot read kube-system at {}: {error}", client.server());
+    let id = cluster_id(&client).await.map_err(unreadable)?;
     Ok((client, id))
 }
 
@@ -154,12 +154,11 @@ impl Account {
                 binding.as_ref().and_then(|it| it["roleRef"]["name"].as_str()).unwrap_or(FULL_RIGHTS).to_owned()
             }
         };
-        match self.read(&Part { resource: rbac("ClusterRole"), name: role.clone(), content: Value::Null }).await? {
-            Some(_) => Ok(role),
-            None => {
-                bail!("the member has no ClusterRole {}; create it, or name another with --cluster-role", safe(&role))
-            }
+        let part = Part { resource: rbac("ClusterRole"), name: role.clone(), content: Value::Null };
+        if self.read(&part).await?.is_none() {
+            bail!("the member has no ClusterRole {}; create it, or name another with --cluster-role", safe(&role));
         }
+        Ok(role)
     }
 
     fn user(&self) -> String {
@@ -224,8 +223,7 @@ impl Account {
     }
 
     async fn read(&self, part: &Part) -> Result<Option<Value>> {
-        let found = self.client.find(&part.path()).await.and_then(|body| body.map(|body| decode(&body)).transpose());
-        found.map_err(|error| failure("read", part, &error))
+        find(&self.client, &part.path()).await.map_err(|error| failure("read", part, &error))
     }
 
     /// Returns the object as it is stored afterwards. In a dry run, that is JSON's null for a new one.

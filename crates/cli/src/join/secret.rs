@@ -4,7 +4,7 @@ use anyhow::{Result, anyhow, ensure};
 use k8s_openapi::{ByteString, api::core::v1::Secret};
 use muster_api::labels::{JOINED_ACCOUNT, JOINED_FOR};
 use muster_client::{
-    Patch, Preconditions, decode,
+    Patch, Preconditions,
     kubeconfig::{Credentials, Fault, KubeconfigError, from_secret},
     resource::ApiResource,
 };
@@ -13,7 +13,7 @@ use serde_json::json;
 
 use super::account::AccountRef;
 use crate::{
-    host::Host,
+    host::{Host, find},
     output::{Steps, note, safe},
 };
 
@@ -28,9 +28,8 @@ pub fn check_storable(credentials: &Credentials) -> Result<()> {
             note(format_args!("this credential works only if `muster run` has --allow-exec-plugin {plugin}"));
         }
     }
-    checked
-        .map(drop)
-        .map_err(|error| anyhow!("this credential cannot be stored: {}; or drop --use-credential", error.fault))
+    checked.map_err(|error| anyhow!("this credential cannot be stored: {}; or drop --use-credential", error.fault))?;
+    Ok(())
 }
 
 /// A Secret as it was read, or its absence.
@@ -43,8 +42,7 @@ pub struct Stored {
 impl Stored {
     pub async fn read(host: &Host, namespace: &str, name: &str) -> Result<Self> {
         let mut stored = Self { namespace: namespace.to_owned(), name: name.to_owned(), secret: None };
-        let found = host.client.find(&stored.path()).await;
-        let found = found.and_then(|body| body.map(|body| decode(&body)).transpose());
+        let found = find(&host.client, &stored.path()).await;
         stored.secret = found.map_err(|error| host.failure(&format!("read {stored}"), &error))?;
         Ok(stored)
     }

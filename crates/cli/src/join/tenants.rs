@@ -6,7 +6,7 @@ use muster_client::Client;
 use serde_json::{Value, json};
 
 use crate::{
-    output::{note, safe},
+    output::{safe, warn},
     usage,
 };
 
@@ -25,8 +25,8 @@ pub fn rule(account: &Impersonate) -> Value {
 /// For a credential that `join` did not make. The right may have been given namespace by namespace, so it only warns.
 pub async fn check_credential(member: &Client, account: &Impersonate) {
     if let Err(error) = member.acting_as(&account.user_in("default")).get("/version").await {
-        note(format_args!(
-            "warning: copies fail wherever this credential may not impersonate the service account {}: {}",
+        warn(format_args!(
+            "copies fail wherever this credential may not impersonate the service account {}: {}",
             safe(&account.service_account_name),
             safe(&error.to_string())
         ));

@@ -4,7 +4,7 @@
 
 use std::sync::LazyLock;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use k8s_openapi::api::{
     apps::v1 as apps, autoscaling, batch::v1 as batch, core::v1 as core, networking::v1 as networking,
     policy::v1 as policy, rbac::v1 as rbac,
@@ -20,10 +20,7 @@ use muster_preview::built_in_kinds;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 
-use super::Manifest;
-use crate::output::safe;
-
-const FAULTS_SHOWN: usize = 50;
+use super::{Manifest, refuse, title};
 
 /// An `apiVersion`, a kind, and what finds the first fault in an object of it.
 type Entry = (&'static str, &'static str, fn(&Value) -> Option<String>);
@@ -69,10 +66,9 @@ pub enum Unchecked {
 }
 
 pub fn check(manifests: &[Manifest], unchecked: Unchecked) -> Result<()> {
-    let title = |object: &Value| format!("{} {}", text(&object["kind"]), text(&object["metadata"]["name"]));
     let mut all = Vec::new();
     for Manifest { place, object } in manifests {
-        let mut note = |fault: String| all.push(safe(&format!("{place}: {}: {fault}", title(object))));
+        let mut note = |fault: String| all.push(format!("{place}: {}: {fault}", title(object)));
         if is_bundle(&kind_of(object)) {
             for (index, manifest) in items(&object["spec"]["manifests"]).iter().enumerate() {
                 let faults = flatten(manifest).into_iter().filter_map(|it| Some((fault(&it)?, title(&it))));
@@ -82,9 +78,7 @@ pub fn check(manifests: &[Manifest], unchecked: Unchecked) -> Result<()> {
             fault(object).into_iter().for_each(note);
         }
     }
-    let more = (all.len() > FAULTS_SHOWN).then(|| format!("and {} more", all.len() - FAULTS_SHOWN));
-    ensure!(all.is_empty(), all.into_iter().take(FAULTS_SHOWN).chain(more).collect::<Vec<_>>().join("\n"));
-    Ok(())
+    refuse(&all)
 }
 
 fn kind_of(object: &Value) -> GroupKind {

@@ -1,9 +1,5 @@
 //! Lines of text that may be printed in colour.
 
-use std::io::{self, ErrorKind, Write};
-
-use anyhow::{Context, Result};
-
 use crate::output::safe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,13 +32,5 @@ impl Line {
             _ => return format!("{}\n", self.text),
         };
         format!("\x1b[{code}m{}\x1b[0m\n", self.text)
-    }
-}
-
-pub fn print(lines: &[Line], coloured: bool) -> Result<()> {
-    let text: String = lines.iter().map(|line| line.render(coloured)).collect();
-    match io::stdout().lock().write_all(text.as_bytes()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
     }
 }

@@ -2,16 +2,21 @@
 
 use std::collections::HashMap;
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 use kube_cel::Validator;
 use muster_api::API_VERSION;
 use muster_plan::json::{cut, items, text};
 use regex::Regex;
 use serde_json::{Value, json};
 
-use crate::{manifests::Manifest, output::safe, usage};
+use crate::{
+    manifests::{Manifest, refuse},
+    usage,
+};
 
-const FAULTS_SHOWN: usize = 50;
+const NAME_RULE: &str =
+    "a name is up to 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end";
+const KEY_RULE: &str = "a key is up to 63 letters, digits, '-', '_' and '.', after an optional domain and '/'";
 const METADATA: [&str; 15] = [
     "annotations",
     "creationTimestamp",
@@ -41,7 +46,10 @@ pub fn check(manifests: &mut [Manifest]) -> Result<()> {
         let Some((kind, schema)) = schemas.get_key_value(text(&object["kind"])) else { continue };
         cut(object, "/status");
         let mut faults = Faults::default();
-        faults.identity(object);
+        if !is_subdomain(text(&object["metadata"]["name"])) {
+            faults.add("metadata.name", NAME_RULE);
+        }
+        faults.metadata(&object["metadata"], "metadata");
         faults.value(schema, object, "", true);
         // The rules take the types for granted.
         if faults.0.is_empty() {
@@ -50,11 +58,9 @@ pub fn check(manifests: &mut [Manifest]) -> Result<()> {
             broken.into_iter().flat_map(|all| all.into_vec()).for_each(|it| faults.add(&it.field_path, it.message));
         }
         let name = text(&object["metadata"]["name"]);
-        all.extend(faults.0.iter().map(|fault| safe(&format!("{place}: {kind} {name}: {fault}"))));
+        all.extend(faults.0.iter().map(|fault| format!("{place}: {kind} {name}: {fault}")));
     }
-    let more = (all.len() > FAULTS_SHOWN).then(|| format!("and {} more", all.len() - FAULTS_SHOWN));
-    ensure!(all.is_empty(), all.into_iter().take(FAULTS_SHOWN).chain(more).collect::<Vec<_>>().join("\n"));
-    Ok(())
+    refuse(&all)
 }
 
 #[derive(Default)]
@@ -63,17 +69,6 @@ struct Faults(Vec<String>);
 impl Faults {
     fn add(&mut self, path: &str, fault: impl std::fmt::Display) {
         self.0.push(format!("{}: {fault}", path.trim_start_matches('.')));
-    }
-
-    fn identity(&mut self, object: &Value) {
-        let metadata = &object["metadata"];
-        if !is_subdomain(text(&metadata["name"])) {
-            self.add(
-                "metadata.name",
-                "a name is up to 253 lower-case letters, digits, '-' and '.', with a letter or digit at each end",
-            );
-        }
-        self.metadata(metadata, "metadata");
     }
 
     fn metadata(&mut self, metadata: &Value, path: &str) {
@@ -90,10 +85,7 @@ impl Faults {
                 let (prefix, name) = cased.split_once('/').unwrap_or(("none", &cased));
                 let path = format!("{path}.{map}.{key}");
                 if !is_subdomain(prefix) || usage::label_value(name).is_err() {
-                    self.add(
-                        &path,
-                        "a key is up to 63 letters, digits, '-', '_' and '.', after an optional domain and '/'",
-                    );
+                    self.add(&path, KEY_RULE);
                 }
                 match value.as_str() {
                     None if !value.is_null() => self.add(&path, "must be a string"),
@@ -124,8 +116,7 @@ impl Faults {
         }
         match value {
             Value::Object(fields) => {
-                let size = fields.len() as i64;
-                self.bounds(schema, ["minProperties", "maxProperties"], size, path, " entries");
+                self.bounds(schema, ["minProperties", "maxProperties"], fields.len() as i64, path, " entries");
                 self.object(schema, value, path, is_resource);
             }
             Value::Array(list) => {

@@ -1,7 +1,5 @@
 //! A plan as text.
 
-use std::collections::BTreeMap;
-
 use anyhow::Result;
 use muster_plan::json::cut;
 use muster_preview::{CopyAction, CopyForecast, Forecast, ObjectForecast};
@@ -107,38 +105,34 @@ fn copy_line(copy: &CopyForecast, width: usize) -> Line {
 }
 
 fn summary(forecast: &Forecast) -> String {
-    let copies = || forecast.objects.iter().flat_map(|object| &object.clusters);
-    let mut actions = BTreeMap::<_, usize>::new();
-    copies().filter(|copy| !copy.unknown).for_each(|copy| *actions.entry(copy.action).or_default() += 1);
-    let verbs = [
-        (CopyAction::Create, "create"),
-        (CopyAction::Update, "update"),
-        (CopyAction::Adopt, "adopt"),
-        (CopyAction::Remove, "remove"),
-        (CopyAction::Release, "release"),
-    ];
-    let changes: Vec<_> =
-        verbs.iter().filter_map(|(change, verb)| Some(format!("{} to {verb}", actions.get(change)?))).collect();
-    let tally = |words: &str, test: fn(&CopyForecast) -> bool| {
-        Some(copies().filter(|copy| test(copy)).count())
-            .filter(|number| *number > 0)
-            .map(|number| format!("{number} {words}"))
+    let tally = |words: &str, test: &dyn Fn(&CopyForecast) -> bool| {
+        let number = forecast.objects.iter().flat_map(|object| &object.clusters).filter(|copy| test(copy)).count();
+        (number > 0).then(|| format!("{number} {words}"))
     };
-    let remarks = [
-        tally("with restarts", |copy| copy.restarts),
-        tally("staged by a rollout", |copy| copy.stage.is_some()),
-        tally("held", |copy| copy.held),
-        tally("waiting", |copy| copy.waits),
-        tally("in conflict", |copy| copy.action == CopyAction::Conflict),
-        tally("failing", |copy| copy.fails),
-        tally("unknown", |copy| copy.unknown),
+    let changes = [
+        ("to create", CopyAction::Create),
+        ("to update", CopyAction::Update),
+        ("to adopt", CopyAction::Adopt),
+        ("to remove", CopyAction::Remove),
+        ("to release", CopyAction::Release),
     ];
+    let changes = changes.map(|(words, action)| tally(words, &|copy| !copy.unknown && copy.action == action));
+    let remarks = [
+        tally("with restarts", &|copy| copy.restarts),
+        tally("staged by a rollout", &|copy| copy.stage.is_some()),
+        tally("held", &|copy| copy.held),
+        tally("waiting", &|copy| copy.waits),
+        tally("in conflict", &|copy| copy.action == CopyAction::Conflict),
+        tally("failing", &|copy| copy.fails),
+        tally("unknown", &|copy| copy.unknown),
+    ];
+    let changes = changes.into_iter().flatten().collect::<Vec<_>>().join(", ");
     let remarks = remarks.into_iter().flatten().collect::<Vec<_>>().join(", ");
     match (changes.is_empty(), remarks.is_empty()) {
         (true, true) => "No copy would change.".into(),
         (true, false) => format!("Copies: {remarks}."),
-        (false, true) => format!("Copies: {}.", changes.join(", ")),
-        (false, false) => format!("Copies: {}; {remarks}.", changes.join(", ")),
+        (false, true) => format!("Copies: {changes}."),
+        (false, false) => format!("Copies: {changes}; {remarks}."),
     }
 }
 

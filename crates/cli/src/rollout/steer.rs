@@ -1,7 +1,7 @@
 //! Finds the PlacementRollout that the user named, and changes it.
 
-use anyhow::{Context, Result, anyhow, bail, ensure};
-use muster_api::{ClusterPlacement, Placement, PlacementRef, PlacementRollout, RolloutSpec};
+use anyhow::{Context, Result, anyhow, ensure};
+use muster_api::{PlacementRef, PlacementRollout, RolloutSpec};
 use muster_plan::placement::ResolvedPlacement;
 
 use crate::{
@@ -22,26 +22,18 @@ pub struct Named {
 
 impl Named {
     pub fn reference(&self, host: &Host) -> Result<PlacementRef> {
-        let (kind, name) = self.placement.split_once('/').unwrap_or(("placement", &self.placement));
-        let namespace = match kind.to_ascii_lowercase().trim_end_matches(".muster.dev").trim_end_matches('s') {
-            "placement" => self.namespace.clone().unwrap_or_else(|| host.default_namespace.clone()),
-            "clusterplacement" => String::new(),
-            _ => bail!(WrongUsage(
-                "a rollout belongs to a Placement: write placement/NAME or clusterplacement/NAME".into()
-            )),
-        };
+        let rule = "a rollout belongs to a Placement: write placement/NAME or clusterplacement/NAME";
+        let (namespaced, name) = usage::placement(&self.placement).ok_or_else(|| WrongUsage(rule.into()))?;
+        let namespace = self.namespace.clone().unwrap_or_else(|| host.default_namespace.clone());
+        let namespace = if namespaced { namespace } else { String::new() };
         Ok(PlacementRef { namespace, name: name.to_owned(), ..Default::default() })
     }
 }
 
 /// Fails unless the Placement exists and has a rollout.
 pub async fn read_placement(host: &Host, placement: &PlacementRef) -> Result<ResolvedPlacement> {
-    let found = match placement.namespace.as_str() {
-        "" => host.get::<ClusterPlacement>("", &placement.name).await?.map(ResolvedPlacement::from),
-        namespace => host.get::<Placement>(namespace, &placement.name).await?.map(ResolvedPlacement::from),
-    };
     let name = safe(&placement.to_string());
-    let found = found.with_context(|| format!("{name} does not exist in the host"))?;
+    let found = host.placement(placement).await?.with_context(|| format!("{name} does not exist in the host"))?;
     ensure!(found.rules.rollout.is_some(), "{name} has no spec.rollout, so its changes go to all members at once");
     Ok(found)
 }
@@ -49,12 +41,8 @@ pub async fn read_placement(host: &Host, placement: &PlacementRef) -> Result<Res
 pub async fn stored(host: &Host, placement: &PlacementRef) -> Result<PlacementRollout> {
     read_placement(host, placement).await?;
     let stored = host.get("", &PlacementRollout::name_for(placement)).await?;
-    stored.with_context(|| {
-        format!(
-            "{} has no revision yet; check that it selects something, and that muster runs",
-            safe(&placement.to_string())
-        )
-    })
+    let name = safe(&placement.to_string());
+    stored.with_context(|| format!("{name} has no revision yet; check that it selects something, and that muster runs"))
 }
 
 /// Applies `change` to the rollout as it is at that moment, and returns what it gives.

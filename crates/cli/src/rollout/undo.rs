@@ -18,7 +18,7 @@ use super::{
 };
 use crate::{
     host::Host,
-    output::{Table, note, safe, say},
+    output::{Table, safe, say, warn},
     usage,
 };
 
@@ -98,11 +98,11 @@ async fn read_revisions(host: &Host, args: &Args, spec: &RolloutSpec) -> Vec<Arc
     for entry in undo_reads(spec, args.to_revision).into_iter().filter_map(|number| spec.revision(number)) {
         match archive.load(entry).await {
             Ok(Some(revision)) => revisions.push(Arc::new(revision)),
-            Ok(None) => note(format_args!(
-                "warning: revision {} is not in the namespace {namespace}; it is lost, or --muster-namespace is wrong",
+            Ok(None) => warn(format_args!(
+                "revision {} is not in the namespace {namespace}; it is lost, or --muster-namespace is wrong",
                 entry.number
             )),
-            Err(why) => note(format_args!("warning: {}", safe(&why))),
+            Err(why) => warn(safe(&why)),
         }
     }
     revisions

@@ -14,7 +14,7 @@ const NO_REVISION: &str = "the latest edits are not a revision yet";
 #[derive(Serialize)]
 pub struct Progress {
     #[serde(flatten)]
-    pub summary: RolloutSummary,
+    summary: RolloutSummary,
     /// False while there are edits that are not a revision yet.
     current: bool,
     clusters: Vec<MemberProgress>,
@@ -53,16 +53,10 @@ impl Progress {
         let clusters = members.iter().filter_map(|member| {
             let name = MemberName::from(member.metadata.name.as_deref()?);
             let labels = member.metadata.labels.clone().unwrap_or_default();
-            let (stage, task) = (
-                stage_of(&rules, &name, &labels).to_owned(),
-                spec.member(&name).and_then(|it| it.task).or(member.spec.suspend.then_some(Task::Skipped)),
-            );
-            (is_chosen(resolved, &name, &labels) || spec.member(&name).is_some()).then(|| MemberProgress {
-                revision: spec.revision_of(&name),
-                name,
-                stage,
-                task,
-            })
+            let (stage, revision) = (stage_of(&rules, &name, &labels).to_owned(), spec.revision_of(&name));
+            let task = spec.member(&name).and_then(|it| it.task).or(member.spec.suspend.then_some(Task::Skipped));
+            let is_shown = is_chosen(resolved, &name, &labels) || spec.member(&name).is_some();
+            is_shown.then_some(MemberProgress { name, stage, revision, task })
         });
         let mut clusters: Vec<_> = clusters.collect();
         clusters.sort_by_key(|it| rules.stages.iter().position(|stage| stage.name == it.stage).unwrap_or(usize::MAX));

@@ -17,7 +17,7 @@ use tokio::time::{Instant, sleep};
 use super::health::Readiness;
 use crate::{
     crds::{self, Age},
-    host::Host,
+    host::{Host, find},
     output::safe,
 };
 
@@ -111,10 +111,9 @@ async fn until_done<F: Future<Output = Result<Step>>>(readiness: &Readiness, ste
 
 async fn ensure(host: &Host, manifest: &Value) -> Result<Step> {
     let resource = resource_of(manifest);
-    let name = manifest["metadata"]["name"].as_str().unwrap_or_default();
+    let name = text(&manifest["metadata"]["name"]);
     let (path, what) = (resource.object("", name), format!("{} {name}", resource.kind));
-    let live = host.client.find(&path).await.and_then(|body| body.map(|body| decode::<Value>(&body)).transpose());
-    let live = match live {
+    let live = match find::<Value>(&host.client, &path).await {
         Ok(Some(live)) if !live["metadata"]["deletionTimestamp"].is_null() => {
             return Ok(Step::WaitFor(format!("{what}, which is being deleted, to go")));
         }
@@ -131,7 +130,7 @@ async fn ensure(host: &Host, manifest: &Value) -> Result<Step> {
         },
         Err(error) => return setback(host, &format!("read {what}"), &error),
     };
-    let conditions = live["status"]["conditions"].as_array().map(Vec::as_slice).unwrap_or_default();
+    let conditions = items(&live["status"]["conditions"]);
     let condition =
         |kind: &str, status: &str| conditions.iter().find(|it| it["type"] == kind && it["status"] == status);
     if let Some(refusal) = condition("NamesAccepted", "False") {

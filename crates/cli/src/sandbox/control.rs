@@ -35,33 +35,24 @@ pub async fn ask(dir: &Path, request: &Request) -> Result<String> {
 }
 
 /// The sandbox's end of the socket.
-pub struct Listener(UnixListener);
+pub fn bind(dir: &Path) -> Result<UnixListener> {
+    let failed = || format!("cannot make a socket in {}; choose a --dir with a shorter path", dir.display());
+    UnixListener::bind(dir.join(SOCKET)).with_context(failed)
+}
 
-/// Someone who waits for an answer.
-pub struct Caller(UnixStream);
-
-impl Listener {
-    pub fn bind(dir: &Path) -> Result<Self> {
-        let failed = || format!("cannot make a socket in {}; choose a --dir with a shorter path", dir.display());
-        Ok(Self(UnixListener::bind(dir.join(SOCKET)).with_context(failed)?))
-    }
-
-    /// The next well-formed request.
-    pub async fn next(&self) -> Result<(Request, Caller)> {
-        loop {
-            let (mut stream, _) = self.0.accept().await.context("the sandbox's socket failed")?;
-            if let Ok(request) = receive(&mut stream, REQUEST_DEADLINE).await {
-                return Ok((request, Caller(stream)));
-            }
+/// The next well-formed request, and the caller that waits for its answer.
+pub async fn accept(listener: &UnixListener) -> Result<(Request, UnixStream)> {
+    loop {
+        let (mut caller, _) = listener.accept().await.context("the sandbox's socket failed")?;
+        if let Ok(request) = receive(&mut caller, REQUEST_DEADLINE).await {
+            return Ok((request, caller));
         }
     }
 }
 
-impl Caller {
-    /// Answers, if the caller is still there.
-    pub async fn answer(mut self, outcome: Result<String>) {
-        let _ = send(&mut self.0, &outcome.map_err(|error| format!("{error:#}"))).await;
-    }
+/// Answers, if the caller is still there.
+pub async fn answer(mut caller: UnixStream, outcome: Result<String>) {
+    let _ = send(&mut caller, &outcome.map_err(|error| format!("{error:#}"))).await;
 }
 
 async fn send(stream: &mut UnixStream, message: &impl Serialize) -> Result<()> {

@@ -77,11 +77,8 @@ impl Federation {
             items(&member["status"]["conditions"]).iter().any(|it| it["type"] == "Ready" && it["status"] == "True")
         };
         let ready = async || {
-            self.clusters[0]
-                .rest()
-                .get(&path)
-                .await
-                .map_or(0, |list| items(&list["items"]).iter().filter(is_ready).count())
+            let listed = self.clusters[0].rest().get(&path).await;
+            listed.map_or(0, |list| items(&list["items"]).iter().filter(is_ready).count())
         };
         let all = async {
             while ready().await < self.clusters.len() - 1 {

@@ -16,12 +16,9 @@ pub fn link_tools(sandbox: &Sandbox) -> Result<()> {
     let failed = || format!("cannot link the tools into {}", bin.display());
     fs::create_dir(&bin).with_context(failed)?;
     let muster = env::current_exe().with_context(failed)?;
-    for (name, tool) in
-        [("muster", Some(&muster)), ("kubectl", Some(&binaries.kubectl)), ("helm", binaries.helm.as_ref())]
-    {
-        if let Some(tool) = tool {
-            symlink(tool, bin.join(name)).with_context(failed)?;
-        }
+    let helm = binaries.helm.as_ref().map(|helm| ("helm", helm));
+    for (name, tool) in [("muster", &muster), ("kubectl", &binaries.kubectl)].into_iter().chain(helm) {
+        symlink(tool, bin.join(name)).with_context(failed)?;
     }
     Ok(())
 }

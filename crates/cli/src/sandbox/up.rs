@@ -12,16 +12,18 @@ use anyhow::{Context, Result, bail};
 use muster_sandbox::{BIN_DIR_VARIABLE, Binaries, Folder, Sandbox};
 use tokio::{
     io::AsyncReadExt,
+    net::{UnixListener, UnixStream},
     process::Command,
     signal::unix::{SignalKind, signal},
     sync::mpsc,
 };
 
 use super::{
-    control::{Caller, Listener, Request},
+    control::{self, Request},
     federation::{Federation, MUSTER, MUSTER_LOG},
     shell,
 };
+use crate::output::count;
 
 /// Set for the process that `--detach` leaves behind.
 const BACKGROUND_VARIABLE: &str = "MUSTER_SANDBOX_BACKGROUND";
@@ -57,7 +59,7 @@ pub async fn run(args: Args, dir: &Path) -> Result<()> {
     let (mut interrupt, mut terminate) = (signal(SignalKind::interrupt())?, signal(SignalKind::terminate())?);
     let mut hangup = signal(SignalKind::hangup())?;
     let folder = Folder::claim(dir)?;
-    let listener = Listener::bind(folder.path())?;
+    let listener = control::bind(folder.path())?;
     let (requests, queue) = mpsc::channel(WAITING_REQUESTS);
     // Whichever branch ends first drops `serve`, which kills every process and then removes the folder.
     tokio::select! {
@@ -94,11 +96,11 @@ async fn start_in_background() -> Result<()> {
 }
 
 /// Passes requests on. `down` is handled here, so that it works while something is starting.
-async fn until_down(listener: Listener, requests: mpsc::Sender<(Request, Caller)>) -> Result<()> {
+async fn until_down(listener: UnixListener, requests: mpsc::Sender<(Request, UnixStream)>) -> Result<()> {
     loop {
-        match listener.next().await? {
+        match control::accept(&listener).await? {
             (Request::Down, caller) => {
-                caller.answer(Ok(String::new())).await;
+                control::answer(caller, Ok(String::new())).await;
                 return Ok(());
             }
             // With the queue full the caller is dropped, and reports that it got no answer.
@@ -107,10 +109,10 @@ async fn until_down(listener: Listener, requests: mpsc::Sender<(Request, Caller)
     }
 }
 
-async fn serve(args: Args, folder: Folder, mut queue: mpsc::Receiver<(Request, Caller)>) -> Result<()> {
+async fn serve(args: Args, folder: Folder, mut queue: mpsc::Receiver<(Request, UnixStream)>) -> Result<()> {
     let dir = folder.path().to_owned();
     let binaries = Binaries::locate(args.bin_dir.as_deref()).await?;
-    eprintln!("Starting a hub and {} member{}", args.members, if args.members == 1 { "" } else { "s" });
+    eprintln!("Starting a hub and {}", count(args.members.into(), "member", "members"));
     let sandbox = Sandbox::start(binaries, folder).await?;
     shell::link_tools(&sandbox)?;
     let mut federation = Federation::create(sandbox, args.members, args.run_flags).await?;
@@ -137,7 +139,7 @@ async fn serve(args: Args, folder: Folder, mut queue: mpsc::Receiver<(Request, C
             Request::Env => Ok(shell::exports(&dir)),
             Request::Down => return Ok(()),
         };
-        caller.answer(outcome).await;
+        control::answer(caller, outcome).await;
     }
 }
 

@@ -43,13 +43,10 @@ impl Resolver<'_> {
     pub fn describe(&self, key: &ObjectKey, template: &Template, holder: Option<Holder>) -> LiveTemplate {
         // What a ClusterBundle holds need not have a namespace in the host.
         let home = key.home().map(|home| self.namespaces.get(home).cloned().unwrap_or_else(|| Namespace::named(home)));
-        let labelled = placement::Subject {
-            home_labels: home.as_ref().map(|it| &it.labels),
-            ..self.labelled(key, &template.labels)
-        };
-        let placement = self
-            .recorded_placement(key)
-            .and_then(|id| self.survey.placements.iter().find(|placement| placement.id == id));
+        let home_labels = home.as_ref().map(|it| &it.labels);
+        let labelled = placement::Subject { key, labels: &template.labels, home_labels };
+        let placement =
+            self.recorded_placement(key).and_then(|id| self.survey.placements.iter().find(|it| it.id == id));
         let overrides = self.survey.overrides.as_deref();
         let inputs = || {
             Some(Inputs {

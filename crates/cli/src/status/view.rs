@@ -8,7 +8,7 @@ use super::{
     report::{ObjectReport, PlacementReport, Report, state},
     scope::Scope,
 };
-use crate::output::{Table, count, safe};
+use crate::output::{Table, count, lines};
 
 /// With more members than this, a column for each would not fit a terminal, and their states are counted instead.
 const MOST_COLUMNS: usize = 8;
@@ -33,10 +33,6 @@ pub fn render(scope: &Scope, report: &Report) -> String {
     let stopped = |it: &PlacementReport| Some(format!("{}: {}", it.placement, it.stopped_rollout()?));
     parts.push(lines(report.placements.iter().filter_map(stopped)));
     parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join("\n\n")
-}
-
-fn lines(lines: impl IntoIterator<Item = String>) -> String {
-    lines.into_iter().map(|line| safe(&line)).collect::<Vec<_>>().join("\n")
 }
 
 fn readiness(ready: bool, message: &str) -> String {
@@ -120,10 +116,9 @@ fn why_unsynced(placement: &PlacementReport, objects: &[ObjectReport]) -> Option
 
 fn copies_by_member(objects: &[ObjectReport]) -> BTreeMap<&MemberName, Vec<&ClusterStatus>> {
     let mut members = BTreeMap::<_, Vec<_>>::new();
-    objects
-        .iter()
-        .flat_map(|object| &object.clusters)
-        .for_each(|copy| members.entry(&copy.name).or_default().push(copy));
+    for copy in objects.iter().flat_map(|object| &object.clusters) {
+        members.entry(&copy.name).or_default().push(copy);
+    }
     members
 }
 

@@ -83,28 +83,26 @@ impl ObjectReport {
         let mut clusters = status.clusters;
         for entry in &spec.clusters {
             if clusters.iter().all(|copy| copy.name != entry.name) {
-                let (name, state, message) = (entry.name.clone(), CopyState::Pending, String::new());
                 clusters.push(ClusterStatus {
-                    name,
-                    state,
+                    name: entry.name.clone(),
+                    state: CopyState::Pending,
                     replicas: None,
                     ready_replicas: None,
                     autoscaled: false,
-                    message,
+                    message: String::new(),
                 });
             }
         }
         clusters.sort_by(|a, b| a.name.cmp(&b.name));
-        let (resource, unplaced_replicas, awaited) = (spec.resource.clone(), status.unplaced_replicas, !ready);
         Self {
-            resource,
+            resource: spec.resource.clone(),
             placement,
             ready,
             reason,
             message,
-            unplaced_replicas,
+            unplaced_replicas: status.unplaced_replicas,
             clusters,
-            awaited,
+            awaited: !ready,
             synced,
             lag,
             is_stuck,

@@ -66,11 +66,9 @@ impl PlacementReport {
 
     /// Why its rollout stands still, by its status, which a team may read.
     pub fn stopped_rollout(&self) -> Option<String> {
+        use Phase::{AwaitingApproval, Halted, Paused, RolledBack, Unproven};
         let it = self.rollout.as_ref()?;
-        matches!(
-            it.phase,
-            Phase::Halted | Phase::RolledBack | Phase::AwaitingApproval | Phase::Unproven | Phase::Paused
-        )
-        .then(|| format!("its rollout is {}: {}", it.phase, it.message))
+        let is_stopped = matches!(it.phase, Halted | RolledBack | AwaitingApproval | Unproven | Paused);
+        is_stopped.then(|| format!("its rollout is {}: {}", it.phase, it.message))
     }
 }

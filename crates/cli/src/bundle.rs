@@ -208,5 +208,5 @@ fn default_name(args: &Args, manifests: &[Manifest]) -> String {
 
 fn name(text: &str) -> Result<String, &'static str> {
     let rule = "a name is lower-case letters, digits, '-' and '.', with a letter or digit at each end";
-    usage::is_domain(text).then(|| text.to_owned()).ok_or(rule)
+    usage::is_subdomain(text).then(|| text.to_owned()).ok_or(rule)
 }

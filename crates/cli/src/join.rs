@@ -81,7 +81,7 @@ fn member_name(text: &str) -> Result<String, String> {
 fn label(text: &str) -> Result<(String, String), &'static str> {
     let (key, value) = text.split_once('=').ok_or("write a label as KEY=VALUE")?;
     let (prefix, word) = key.split_once('/').unwrap_or(("none", key));
-    if usage::label_value(word).is_err() || !usage::is_domain(prefix) {
+    if usage::label_value(word).is_err() || !usage::is_subdomain(prefix) {
         return Err("a label's key is a word such as region, with or without a prefix such as example.com/");
     }
     Ok((key.to_owned(), if value.is_empty() { String::new() } else { usage::label_value(value)? }))

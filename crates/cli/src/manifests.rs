@@ -127,7 +127,7 @@ fn read_from(name: &str, source: io::Result<impl Read>) -> Result<Vec<Manifest>>
     let read = source.and_then(|source| source.take(MAX_FILE + 1).read_to_end(&mut bytes));
     ensure!(read.with_context(|| format!("cannot read {name}"))? as u64 <= MAX_FILE, "{name} is over 32 MiB; split it");
     let text =
-        decode(bytes).map_err(|line| anyhow!("{name}, line {line}: this is not UTF-8 text; save it as UTF-8"))?;
+        decode(&bytes).map_err(|line| anyhow!("{name}, line {line}: this is not UTF-8 text; save it as UTF-8"))?;
     let documents = documents(&text).map_err(|fault| anyhow!("{name}, document {}, {fault}", fault.document))?;
     let mut manifests = Vec::new();
     for (number, Document { line, value }) in (1..).zip(documents) {
@@ -173,20 +173,10 @@ fn is_unwritten(object: &Value, field: &str) -> bool {
 }
 
 /// UTF-8, or the UTF-16 that PowerShell's `>` writes. The error is the line of the first bad byte.
-fn decode(bytes: Vec<u8>) -> Result<String, usize> {
-    let utf16 = |units: &[u8], unit: fn([u8; 2]) -> u16| {
-        let (pairs, rest) = units.as_chunks();
-        let text = String::from_utf16(&Vec::from_iter(pairs.iter().copied().map(unit)));
-        text.ok().filter(|_| rest.is_empty()).ok_or(1_usize)
-    };
-    let line_after = |good: &[u8]| 1 + good.iter().filter(|byte| **byte == b'\n').count();
-    let text = match &bytes[..] {
-        [0xFF, 0xFE, units @ ..] => utf16(units, u16::from_le_bytes)?,
-        [0xFE, 0xFF, units @ ..] => utf16(units, u16::from_be_bytes)?,
-        _ => String::from_utf8(bytes).map_err(|it| line_after(&it.as_bytes()[..it.utf8_error().valid_up_to()]))?,
-    };
-    match text.find('\0') {
-        Some(at) => Err(line_after(&text.as_bytes()[..at])),
+fn decode(bytes: &[u8]) -> Result<String, usize> {
+    let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+    match text.find(|c| c == '\0' || is_malformed && c == char::REPLACEMENT_CHARACTER) {
+        Some(at) => Err(1 + text[..at].matches('\n').count()),
         // `cat` leaves each file's mark at the start of a line.
         None => Ok(text.trim_start_matches('\u{feff}').replace("\n\u{feff}", "\n")),
     }

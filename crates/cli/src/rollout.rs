@@ -23,6 +23,7 @@ use crate::{
     follow::follow,
     host::{Host, HostFlags},
     output::{Format, safe, say},
+    usage,
 };
 
 /// Time for the control plane to notice an edit.
@@ -41,6 +42,9 @@ pub enum Command {
         /// How long to wait before failing
         #[arg(long, default_value = "1h", value_name = "DURATION")]
         timeout: Span,
+        /// The --namespace of `muster run`, from which nothing is placed
+        #[arg(long, default_value = "muster-system", value_name = "NAME", value_parser = usage::namespace)]
+        muster_namespace: String,
         /// Print this format in place of a table
         #[arg(short, long, value_name = "FORMAT")]
         output: Option<Format>,
@@ -64,8 +68,8 @@ pub enum Command {
 pub async fn run(host_flags: &HostFlags, command: Command) -> Result<()> {
     let host = host_flags.connect().await?;
     match command {
-        Command::Status { named, watch, timeout, output } => {
-            status(&host, &named.reference(&host)?, watch.then_some(timeout), output).await
+        Command::Status { named, watch, timeout, muster_namespace, output } => {
+            status(&host, &named.reference(&host)?, &muster_namespace, watch.then_some(timeout), output).await
         }
         Command::History { named, output } => {
             let spec = stored(&host, &named.reference(&host)?).await?.spec;
@@ -129,7 +133,13 @@ pub async fn approve_stage(
     say(safe(&format!("{verb} {what}.")))
 }
 
-async fn status(host: &Host, placement: &PlacementRef, timeout: Option<Span>, output: Option<Format>) -> Result<()> {
+async fn status(
+    host: &Host,
+    placement: &PlacementRef,
+    muster_namespace: &str,
+    timeout: Option<Span>,
+    output: Option<Format>,
+) -> Result<()> {
     // The first revision to hold every edit that was made before this command began.
     let (began, wanted) = (Instant::now(), OnceLock::new());
     let read = async || {
@@ -142,7 +152,7 @@ async fn status(host: &Host, placement: &PlacementRef, timeout: Option<Span>, ou
         // An end may be that of the change before the one that was just applied.
         if spec.phase.has_ended() {
             tokio::time::sleep(NOTICE).await;
-            is_observed = crate::status::is_observed(host, placement, timeout.is_some()).await?;
+            is_observed = crate::status::is_observed(host, placement, muster_namespace, timeout.is_some()).await?;
             spec = read().await?;
         }
         if spec.settling && began.elapsed() >= NOTICE {

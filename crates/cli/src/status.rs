@@ -15,14 +15,14 @@ mod view;
 use std::{cell::Cell, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use muster_api::Span;
+use muster_api::{PlacementRef, Span};
 use tokio::time::Instant;
 
 pub use self::scope::{Reference, Scope};
 use self::{report::Report, templates::OnForbidden};
 use crate::{
     follow::follow,
-    host::HostFlags,
+    host::{Host, HostFlags},
     liveness::staleness,
     output::{Format, safe, say, warn},
     usage,
@@ -107,8 +107,8 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
 }
 
 /// Whether muster has handled the latest edit of everything that this Placement selects.
-pub async fn is_observed(host: &crate::host::Host, placement: &muster_api::PlacementRef, waits: bool) -> Result<bool> {
+pub async fn is_observed(host: &Host, placement: &PlacementRef, muster_namespace: &str, waits: bool) -> Result<bool> {
     let scope = Scope::Placement(placement.clone());
     let on_forbidden = if waits { OnForbidden::Fail } else { OnForbidden::Believe };
-    Ok(Report::new(&scope, &read::read(host, &scope, "muster-system", on_forbidden).await?).is_observed())
+    Ok(Report::new(&scope, &read::read(host, &scope, muster_namespace, on_forbidden).await?).is_observed())
 }

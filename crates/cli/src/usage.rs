@@ -28,9 +28,13 @@ pub fn label_value(text: &str) -> Result<String, &'static str> {
     valid.then(|| text.to_owned()).ok_or(rule)
 }
 
-/// Whether it is a DNS name in lower case.
-pub fn is_domain(text: &str) -> bool {
-    text.len() <= 253 && text.split('.').all(|label| namespace(label).is_ok())
+/// Whether Kubernetes takes it as an object's name, or as the prefix of a label. Unlike DNS, it limits no single part.
+pub fn is_subdomain(name: &str) -> bool {
+    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
+    let is_part = |part: &str| {
+        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
+    };
+    name.len() <= 253 && name.split('.').all(is_part)
 }
 
 /// Parses `NAME` or `KIND/NAME`. Returns whether it is a Placement rather than a ClusterPlacement, and its name.
@@ -54,6 +58,7 @@ mod tests {
 
     #[test]
     fn names_and_values_follow_the_rules_of_kubernetes() {
+        assert!(is_subdomain(&"a".repeat(253)) && !is_subdomain(&"a".repeat(254)) && !is_subdomain("a..b"));
         assert!(namespace("muster-system").is_ok() && label_value("Prod_1.a").is_ok());
         assert!(namespace("Prod").is_err() && namespace("a.b").is_err());
         for text in ["", "-a", "a-", "a b", "a,b=c", "é", &"a".repeat(64)] {

@@ -84,6 +84,23 @@ fn a_bad_image_never_passes_the_canary_of_a_divided_workload() {
 }
 
 #[test]
+fn rollout_status_does_not_wait_for_what_is_in_musters_own_namespace() {
+    let fleet = Fleet::builder().members(1).flag("--namespace=$ID").start();
+    let [hub, a] = fleet.clusters();
+    hub.apply("{apiVersion: v1, kind: Namespace, metadata: {name: $ID-shop}}");
+    for namespace in ["$ID", "$ID-shop"] {
+        hub.apply(&format!("{{apiVersion: v1, kind: ConfigMap, metadata: {{name: banner, namespace: {namespace}}}}}"));
+    }
+    hub.apply(&format!(
+        "{{apiVersion: muster.dev/v1alpha1, kind: ClusterPlacement, metadata: {{name: app}},
+          spec: {{resources: [{{apiVersion: v1, kind: ConfigMap, name: banner}}], rollout: {{stages: [{CANARY}]}}}}}}"
+    ));
+    fleet.cli(&["rollout", "status", "clusterplacement/app", "--muster-namespace=$ID", "--timeout=1m"]).success();
+    assert!(a.has("ConfigMap", "$ID-shop/banner"));
+    assert!(!a.has("ConfigMap", "banner"));
+}
+
+#[test]
 fn members_behind_an_approval_keep_the_old_revision_whole_and_still_scale() {
     let fleet = Fleet::builder().members(3).unlisted("c").start();
     let [hub, a, b, c] = fleet.clusters();

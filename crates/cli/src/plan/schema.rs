@@ -46,7 +46,7 @@ pub fn check(manifests: &mut [Manifest]) -> Result<()> {
         let Some((kind, schema)) = schemas.get_key_value(text(&object["kind"])) else { continue };
         cut(object, "/status");
         let mut faults = Faults::default();
-        if !is_subdomain(text(&object["metadata"]["name"])) {
+        if !usage::is_subdomain(text(&object["metadata"]["name"])) {
             faults.add("metadata.name", NAME_RULE);
         }
         faults.metadata(&object["metadata"], "metadata");
@@ -84,7 +84,7 @@ impl Faults {
                 let cased = if map == "labels" { key.clone() } else { key.to_ascii_lowercase() };
                 let (prefix, name) = cased.split_once('/').unwrap_or(("none", &cased));
                 let path = format!("{path}.{map}.{key}");
-                if !is_subdomain(prefix) || usage::label_value(name).is_err() {
+                if !usage::is_subdomain(prefix) || usage::label_value(name).is_err() {
                     self.add(&path, KEY_RULE);
                 }
                 match value.as_str() {
@@ -182,14 +182,6 @@ impl Faults {
             }
         }
     }
-}
-
-fn is_subdomain(name: &str) -> bool {
-    let is_edge = |c: char| c.is_ascii_lowercase() || c.is_ascii_digit();
-    let is_part = |part: &str| {
-        part.starts_with(is_edge) && part.ends_with(is_edge) && part.chars().all(|c| is_edge(c) || c == '-')
-    };
-    name.len() <= 253 && name.split('.').all(is_part)
 }
 
 #[cfg(test)]

@@ -19,9 +19,9 @@ use tokio_util::task::AbortOnDropHandle;
 
 pub use federated::Federated;
 pub use follow::follow;
-pub use sink::Sink;
+pub use sink::{CacheStatus, Head, Name, Sink};
 pub use source::Source;
-pub use store::{CacheStatus, Event, Handler, Head, Name, Origin, Reader, Reading, Store};
+pub use store::{Event, Handler, Origin, Reader, Reading, Store};
 
 /// A [`Store`] and the task that fills it. Dropping it ends the watch.
 pub struct Informer<T> {

@@ -16,9 +16,8 @@ use tokio::time::{Instant, sleep, sleep_until, timeout_at};
 
 use super::{
     definition::{self, CrdIdentity},
-    sink::Sink,
+    sink::{CacheStatus, Head, Sink},
     source::{KindRef, Source},
-    store::{CacheStatus, Head},
 };
 use crate::backoff::delays;
 

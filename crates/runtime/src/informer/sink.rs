@@ -3,8 +3,7 @@
 use std::sync::Arc;
 
 use muster_client::resource::ApiResource;
-
-use super::store::{CacheStatus, Head, Listing, Name, Store};
+use serde::Deserialize;
 
 /// Takes the objects of one kind in one cluster, as JSON. Calls come one at a time, and nothing more is read from the
 /// cluster while one waits.
@@ -46,42 +45,70 @@ pub trait Sink: Send + Sync {
     }
 }
 
-impl<T: Send + Sync> Sink for Store<T> {
-    type Listing = Listing<T>;
+/// Whether the cache can be believed.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum CacheStatus {
+    /// A list is under way, and nothing has failed.
+    Listing,
+    /// Listed, and the watch is open.
+    Synced,
+    /// The cluster does not serve the kind, or its CRD is being deleted.
+    NotServed,
+    /// `refused` is true if the server answered, and false if it could not be reached.
+    Failing { reason: Arc<str>, refused: bool },
+}
 
-    fn status(&self) -> CacheStatus {
-        Store::status(self)
+impl CacheStatus {
+    /// Why the cache cannot be believed, if it cannot.
+    pub fn unsynced_reason(&self) -> Option<Arc<str>> {
+        match self {
+            Self::Synced => None,
+            Self::Listing => Some("not listed yet".into()),
+            Self::NotServed => Some("the kind is not served".into()),
+            Self::Failing { reason, .. } => Some(reason.clone()),
+        }
     }
+}
 
-    async fn set_status(&self, status: CacheStatus) {
-        Store::set_status(self, status);
+/// An object's place within its kind. The namespace is empty for a cluster-scoped one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
+pub struct Name {
+    pub namespace: Arc<str>,
+    pub name: Arc<str>,
+}
+
+impl Name {
+    pub fn new(namespace: &str, name: &str) -> Self {
+        Self { namespace: namespace.into(), name: name.into() }
     }
+}
 
-    async fn begin_list(&self, resource: Arc<ApiResource>) -> Listing<T> {
-        Store::begin_list(self, resource)
+impl From<&muster_api::ObjectKey> for Name {
+    fn from(key: &muster_api::ObjectKey) -> Self {
+        Self { namespace: key.namespace.clone(), name: key.name.clone() }
     }
+}
 
-    async fn list_item(&self, listing: &mut Listing<T>, head: Head, json: &[u8]) {
-        Store::list_item(self, listing, head, json);
-    }
+/// The identity and version of an object, readable even when the rest is not.
+pub struct Head {
+    pub name: Name,
+    pub resource_version: String,
+}
 
-    async fn finish_list(&self, listing: Listing<T>, resource_version: &str, definition: Option<Arc<str>>) {
-        Store::finish_list(self, listing, resource_version, definition);
-    }
-
-    async fn observed(&self, head: Head, json: &[u8]) {
-        Store::observed(self, head, json);
-    }
-
-    async fn vanished(&self, head: Head) {
-        Store::vanished(self, head);
-    }
-
-    fn definition(&self) -> Option<Arc<str>> {
-        Store::definition(self)
-    }
-
-    fn holds(&self, name: &Name) -> bool {
-        Store::holds(self, name)
+impl Head {
+    pub fn read(json: &[u8]) -> Option<Self> {
+        #[derive(Deserialize)]
+        struct Object {
+            metadata: Metadata,
+        }
+        #[derive(Default, Deserialize)]
+        #[serde(default, rename_all = "camelCase")]
+        struct Metadata {
+            namespace: String,
+            name: String,
+            resource_version: String,
+        }
+        let Object { metadata } = serde_json::from_slice(json).ok()?;
+        Some(Self { name: Name::new(&metadata.namespace, &metadata.name), resource_version: metadata.resource_version })
     }
 }

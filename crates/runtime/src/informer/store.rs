@@ -8,8 +8,9 @@ use muster_client::{
     resource::ApiResource,
 };
 use parking_lot::{Mutex, RwLock};
-use serde::Deserialize;
 use serde_json::Value;
+
+use super::sink::{CacheStatus, Head, Name, Sink};
 
 /// Turns an object into the compact entry that the cache keeps.
 pub type Reader<T> = Arc<dyn Fn(Value) -> Reading<T> + Send + Sync>;
@@ -19,25 +20,6 @@ pub type Handler<T> = Box<dyn Fn(Event<T>) + Send + Sync>;
 
 /// What an entry takes apart from its name and its content.
 const SLOT_BYTES: usize = 256;
-
-/// An object's place within its kind. The namespace is empty for a cluster-scoped one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
-pub struct Name {
-    pub namespace: Arc<str>,
-    pub name: Arc<str>,
-}
-
-impl Name {
-    pub fn new(namespace: &str, name: &str) -> Self {
-        Self { namespace: namespace.into(), name: name.into() }
-    }
-}
-
-impl From<&muster_api::ObjectKey> for Name {
-    fn from(key: &muster_api::ObjectKey) -> Self {
-        Self { namespace: key.namespace.clone(), name: key.name.clone() }
-    }
-}
 
 /// What a reader makes of an object.
 pub enum Reading<T> {
@@ -49,19 +31,6 @@ pub enum Reading<T> {
     Skip,
     /// The cache answers *unknown* for this object alone.
     Unreadable(Arc<str>),
-}
-
-/// Whether the cache can be believed.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub enum CacheStatus {
-    /// A list is under way, and nothing has failed.
-    Listing,
-    /// Listed, and the watch is open.
-    Synced,
-    /// The cluster does not serve the kind, or its CRD is being deleted.
-    NotServed,
-    /// `refused` is true if the server answered, and false if it could not be reached.
-    Failing { reason: Arc<str>, refused: bool },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -114,30 +83,6 @@ struct State<T> {
 
 /// A list in progress. Nothing of it is visible until it is whole.
 pub struct Listing<T>(BTreeMap<Name, Slot<T>>);
-
-/// The identity and version of an object, readable even when the rest is not.
-pub struct Head {
-    pub name: Name,
-    pub resource_version: String,
-}
-
-impl Head {
-    pub fn read(json: &[u8]) -> Option<Self> {
-        #[derive(Deserialize)]
-        struct Object {
-            metadata: Metadata,
-        }
-        #[derive(Default, Deserialize)]
-        #[serde(default, rename_all = "camelCase")]
-        struct Metadata {
-            namespace: String,
-            name: String,
-            resource_version: String,
-        }
-        let Object { metadata } = serde_json::from_slice(json).ok()?;
-        Some(Self { name: Name::new(&metadata.namespace, &metadata.name), resource_version: metadata.resource_version })
-    }
-}
 
 /// Versions order the events of one kind. An aggregated API may use other text, which counts as 0 and is not ordered.
 fn number(resource_version: &str) -> u64 {
@@ -205,7 +150,7 @@ impl<T> Store<T> {
     pub fn wrote(&self, reply: &[u8]) {
         let Some(head) = Head::read(reply) else { return };
         // `put` takes the lock even if the watch is past this version, since the watch may still be storing it.
-        self.put(head.name, number(&head.resource_version), Origin::Write, || Some(self.read(reply)));
+        self.put(head, Some(reply), Origin::Write);
     }
 
     /// Notes that we deleted the object, which was at this version.
@@ -227,22 +172,9 @@ impl<T> Store<T> {
         self.state.read().slots.iter().map(|(name, slot)| (name.clone(), slot.value.clone())).collect()
     }
 
-    /// An ADDED or MODIFIED event.
-    pub(super) fn observed(&self, head: Head, json: &[u8]) {
-        self.put(head.name, number(&head.resource_version), Origin::Watch, || Some(self.read(json)));
-    }
-
-    /// A DELETED event.
-    pub(super) fn vanished(&self, head: Head) {
-        self.put(head.name, number(&head.resource_version), Origin::Watch, || None);
-    }
-
-    /// Whether a deletion of this name would be news.
-    pub(super) fn holds(&self, name: &Name) -> bool {
-        self.state.read().slots.get(name).is_some_and(|slot| !matches!(slot.value, Presence::Absent))
-    }
-
-    fn put(&self, name: Name, version: u64, origin: Origin, read: impl FnOnce() -> Option<Weighed<T>>) {
+    /// Without `json`, the object is gone.
+    fn put(&self, head: Head, json: Option<&[u8]>, origin: Origin) {
+        let (name, version) = (head.name, number(&head.resource_version));
         let handler = self.handler.lock();
         let (known, was_absent, lists) = {
             let mut state = self.state.write();
@@ -259,7 +191,7 @@ impl<T> Store<T> {
         if version != 0 && known.is_some_and(|known| known > version || (known == version && !was_absent)) {
             return;
         }
-        let (value, bytes) = read().unwrap_or((Presence::Absent, 0));
+        let (value, bytes) = json.map_or((Presence::Absent, 0), |json| self.read(json));
         let (is_absent, new) = (matches!(value, Presence::Absent), value.clone().present());
         let old = if is_absent && origin == Origin::Watch {
             self.state.write().slots.remove(&name)
@@ -300,14 +232,40 @@ impl<T> Store<T> {
         }
     }
 
-    pub(super) fn begin_list(&self, resource: Arc<ApiResource>) -> Listing<T> {
+    pub(super) fn close(&self) {
+        let mut state = self.state.write();
+        (state.closed, state.status) = (true, CacheStatus::Listing);
+    }
+}
+
+impl<T: Send + Sync> Sink for Store<T> {
+    type Listing = Listing<T>;
+
+    fn status(&self) -> CacheStatus {
+        Store::status(self)
+    }
+
+    /// Tells the handler, if the status has changed.
+    async fn set_status(&self, status: CacheStatus) {
+        let handler = self.handler.lock();
+        {
+            let mut state = self.state.write();
+            if state.closed || state.status == status {
+                return;
+            }
+            state.status = status.clone();
+        }
+        handler(Event::Status(status));
+    }
+
+    async fn begin_list(&self, resource: Arc<ApiResource>) -> Listing<T> {
         let mut state = self.state.write();
         state.lists = state.lists.wrapping_add(1);
         state.resource = Some(resource);
         Listing(BTreeMap::new())
     }
 
-    pub(super) fn list_item(&self, listing: &mut Listing<T>, head: Head, json: &[u8]) {
+    async fn list_item(&self, listing: &mut Listing<T>, head: Head, json: &[u8]) {
         let read = self.read(json);
         if !matches!(read.0, Presence::Absent) {
             let slot = self.slot(&head.name, number(&head.resource_version), read);
@@ -316,7 +274,7 @@ impl<T> Store<T> {
     }
 
     /// Makes a whole list the cache's content. Only what we wrote while it was being read can be newer than it.
-    pub(super) fn finish_list(&self, listing: Listing<T>, resource_version: &str, definition: Option<Arc<str>>) {
+    async fn finish_list(&self, listing: Listing<T>, resource_version: &str, definition: Option<Arc<str>>) {
         let handler = self.handler.lock();
         let mut state = self.state.write();
         if state.closed {
@@ -345,34 +303,20 @@ impl<T> Store<T> {
         }
     }
 
-    /// Tells the handler, if the status has changed.
-    pub(super) fn set_status(&self, status: CacheStatus) {
-        let handler = self.handler.lock();
-        {
-            let mut state = self.state.write();
-            if state.closed || state.status == status {
-                return;
-            }
-            state.status = status.clone();
-        }
-        handler(Event::Status(status));
+    async fn observed(&self, head: Head, json: &[u8]) {
+        self.put(head, Some(json), Origin::Watch);
     }
 
-    pub(super) fn close(&self) {
-        let mut state = self.state.write();
-        (state.closed, state.status) = (true, CacheStatus::Listing);
+    async fn vanished(&self, head: Head) {
+        self.put(head, None, Origin::Watch);
     }
-}
 
-impl CacheStatus {
-    /// Why the cache cannot be believed, if it cannot.
-    pub fn unsynced_reason(&self) -> Option<Arc<str>> {
-        match self {
-            Self::Synced => None,
-            Self::Listing => Some("not listed yet".into()),
-            Self::NotServed => Some("the kind is not served".into()),
-            Self::Failing { reason, .. } => Some(reason.clone()),
-        }
+    fn definition(&self) -> Option<Arc<str>> {
+        Store::definition(self)
+    }
+
+    fn holds(&self, name: &Name) -> bool {
+        self.state.read().slots.get(name).is_some_and(|slot| !matches!(slot.value, Presence::Absent))
     }
 }
 

@@ -8,7 +8,7 @@ use futures::future::BoxFuture;
 use tokio_util::sync::CancellationToken;
 
 /// The most workers that one controller may be given.
-pub const MAX_WORKERS: usize = 1024;
+const MAX_WORKERS: usize = 1024;
 
 /// Why a controller stopped before it was told to.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -31,7 +31,6 @@ impl Failure {
 /// Runs a controller with a context and a number of workers, until the token is cancelled.
 pub type Start<C> = fn(Arc<C>, usize, CancellationToken) -> BoxFuture<'static, Result<(), Failure>>;
 
-/// One controller, as the registry knows it.
 pub struct Registration<C> {
     /// Its name in flags, logs and `/readyz`.
     pub name: &'static str,
@@ -45,22 +44,11 @@ pub struct Registration<C> {
     pub start: Start<C>,
 }
 
-/// A controller that is to run.
-pub struct Selected<C> {
-    /// Its registered name.
-    pub name: &'static str,
-    /// The workers that it gets.
-    pub workers: usize,
-    /// Its registered constructor.
-    pub start: Start<C>,
-}
-
 /// One `--workers NAME=N`.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct WorkerCount {
-    /// The controller's name.
     pub name: String,
-    /// From 1 to [`MAX_WORKERS`].
+    /// From 1 to `MAX_WORKERS`.
     pub workers: usize,
 }
 
@@ -79,19 +67,15 @@ impl FromStr for WorkerCount {
 /// A mistake in `--controllers` or `--workers`.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 pub enum SelectError {
-    /// A name that is not registered.
     #[error("unknown controller {name:?}; the known ones are {}", known.join(", "))]
     Unknown { name: String, known: Vec<&'static str> },
-    /// Both `name` and `-name`.
     #[error("--controllers turns {0} both on and off; keep either {0} or -{0}")]
     Contradiction(&'static str),
     /// Only exclusions.
     #[error("--controllers leaves nothing to run; name a controller, or start the list with * for the default ones")]
     Nothing,
-    /// Workers for a controller that will not run.
     #[error("--workers names {0}, which is off; add it to --controllers, or drop it from --workers")]
     WorkersWhileOff(&'static str),
-    /// Not `NAME=N`.
     #[error("{0:?} is not a worker count; write NAME=N, with N from 1 to {MAX_WORKERS}")]
     BadWorkerCount(String),
 }
@@ -114,38 +98,35 @@ impl<C> Registry<C> {
 
     /// Applies the flags: `*` is the default controllers, `name` adds one and `-name` removes one, in any order.
     /// An entry may be a comma-separated list, and no entries mean `*`. A name's last worker count wins.
-    pub fn select(&self, controllers: &[String], workers: &[WorkerCount]) -> Result<Vec<Selected<C>>, SelectError> {
+    pub fn select(self, controllers: &[String], workers: &[WorkerCount]) -> Result<Vec<Registration<C>>, SelectError> {
+        let names: Vec<_> = self.all.iter().map(|one| one.name).collect();
+        let known = |name: &str| {
+            let unknown = || SelectError::Unknown { name: name.into(), known: names.clone() };
+            names.iter().copied().find(|known| *known == name).ok_or_else(unknown)
+        };
         let mut defaults = controllers.is_empty();
         let (mut on, mut off) = (Vec::new(), Vec::new());
         for word in controllers.iter().flat_map(|list| list.split(',')).map(str::trim).filter(|word| !word.is_empty()) {
             match word.strip_prefix('-') {
-                Some(name) => off.push(self.known(name)?),
+                Some(name) => off.push(known(name)?),
                 None if word == "*" => defaults = true,
-                None => on.push(self.known(word)?),
+                None => on.push(known(word)?),
             }
         }
         if let Some(name) = on.iter().find(|name| off.contains(name)) {
             return Err(SelectError::Contradiction(name));
         }
-        let mut selected: Vec<_> = (self.all.iter())
-            .filter(|one| on.contains(&one.name) || (defaults && one.on_by_default && !off.contains(&one.name)))
-            .map(|one| Selected { name: one.name, workers: one.workers, start: one.start })
-            .collect();
+        let mut selected = self.all;
+        selected.retain(|one| on.contains(&one.name) || (defaults && one.on_by_default && !off.contains(&one.name)));
         if selected.is_empty() {
             return Err(SelectError::Nothing);
         }
         for count in workers {
-            let name = self.known(&count.name)?;
+            let name = known(&count.name)?;
             let one = selected.iter_mut().find(|one| one.name == name).ok_or(SelectError::WorkersWhileOff(name))?;
             one.workers = count.workers;
         }
         Ok(selected)
-    }
-
-    fn known(&self, name: &str) -> Result<&'static str, SelectError> {
-        let names = || self.all.iter().map(|one| one.name);
-        let unknown = || SelectError::Unknown { name: name.into(), known: names().collect() };
-        names().find(|known| *known == name).ok_or_else(unknown)
     }
 }
 

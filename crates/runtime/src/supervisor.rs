@@ -15,7 +15,7 @@ use tokio::time::{Instant, sleep, timeout};
 use tokio_util::sync::CancellationToken;
 
 use crate::backoff::delays;
-use crate::registry::{Failure, Selected};
+use crate::registry::{Failure, Registration};
 
 const FIRST_RESTART: Duration = Duration::from_millis(100);
 const SLOWEST_RESTART: Duration = Duration::from_secs(10);
@@ -24,14 +24,12 @@ const HEALTHY_AFTER: Duration = Duration::from_secs(5);
 /// The most characters of a failure that are kept.
 const LONGEST_FAILURE: usize = 500;
 
-/// How one controller is doing.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct ControllerState {
     /// Its registered name, or for a part of a controller `controller/part`.
     pub name: String,
     /// False while it waits to be restarted, and once it has stopped.
     pub running: bool,
-    /// How often it has been started again.
     pub restarts: u64,
     /// Why it last stopped unasked, as one printable line.
     pub last_failure: Option<String>,
@@ -69,20 +67,21 @@ pub enum Exit {
 /// A controller that ends, fails or panics has its token cancelled, which stops the tasks that it left behind, and
 /// is restarted with backoff while the others go on. `stop` itself is never cancelled from here.
 pub async fn supervise<C: Send + Sync + 'static>(
-    selected: Vec<Selected<C>>,
+    selected: Vec<Registration<C>>,
     context: Arc<C>,
     liveness: Liveness,
     stop: CancellationToken,
     deadline: Duration,
 ) -> Exit {
-    let supervision = Supervision { liveness, stop: stop.child_token(), fatal: Arc::default() };
-    let Supervision { liveness, stop, fatal } = &supervision;
+    let (stop, fatal) = (stop.child_token(), Arc::new(OnceLock::new()));
     let names: Vec<_> = selected.iter().map(|controller| controller.name).collect();
     names.iter().for_each(|name| liveness.update(name, |_| {}));
-    let run = |Selected { name, workers, start }| {
-        let (context, parent) = (context.clone(), Parent { controller: name, supervision: supervision.clone() });
+    let run = |Registration { name, workers, start, .. }| {
+        let supervision =
+            Supervision { controller: name, liveness: liveness.clone(), stop: stop.clone(), fatal: fatal.clone() };
+        let (context, parent) = (context.clone(), supervision.clone());
         let start = move |token| PARENT.scope(parent.clone(), start(context.clone(), workers, token));
-        supervision.clone().keep_running(name, name.into(), start)
+        supervision.keep_running(name.into(), start)
     };
     let mut tasks: JoinSet<()> = selected.into_iter().map(run).collect();
 
@@ -111,23 +110,19 @@ where
     F: Future<Output = Result<(), Failure>>,
     S: FnMut(CancellationToken) -> F,
 {
-    let Parent { controller, supervision } = PARENT.get();
-    supervision.keep_running(controller, format!("{controller}/{name}"), start)
+    let parent = PARENT.get();
+    let name = format!("{}/{name}", parent.controller);
+    parent.keep_running(name, start)
 }
 
 tokio::task_local! {
-    static PARENT: Parent;
-}
-
-/// The controller that a task belongs to.
-#[derive(Clone)]
-struct Parent {
-    controller: &'static str,
-    supervision: Supervision,
+    /// That of the controller that a task belongs to.
+    static PARENT: Supervision;
 }
 
 #[derive(Clone)]
 struct Supervision {
+    controller: &'static str,
     liveness: Liveness,
     stop: CancellationToken,
     /// The first fatal failure, which is the likely cause of any others.
@@ -146,7 +141,6 @@ impl Drop for Running<'_> {
 impl Supervision {
     async fn keep_running<F: Future<Output = Result<(), Failure>>>(
         self,
-        controller: &'static str,
         name: String,
         mut start: impl FnMut(CancellationToken) -> F,
     ) {
@@ -161,7 +155,7 @@ impl Supervision {
             let cause = one_line(&failure.to_string());
             self.liveness.update(&name, |state| state.last_failure = Some(cause.clone()));
             if let Failure::Fatal(message) = failure {
-                self.fatal.get_or_init(|| Exit::Fatal { controller, message });
+                self.fatal.get_or_init(|| Exit::Fatal { controller: self.controller, message });
                 return self.stop.cancel();
             }
             if self.stop.is_cancelled() {

@@ -29,7 +29,8 @@ struct Supervised {
 }
 
 fn run(controllers: &[(&'static str, Start<Starts>)]) -> Supervised {
-    let selected = controllers.iter().map(|&(name, start)| Selected { name, workers: 1, start }).collect();
+    let register = |&(name, start)| Registration { name, about: "", workers: 1, on_by_default: true, start };
+    let selected = controllers.iter().map(register).collect();
     let (starts, liveness, stop) = (Arc::<Starts>::default(), Liveness::default(), CancellationToken::new());
     let exit = tokio::spawn(supervise(selected, starts.clone(), liveness.clone(), stop.clone(), DEADLINE));
     Supervised { starts, liveness, stop, exit }

@@ -92,28 +92,20 @@ impl<K: Eq + Hash> Backoff<K> {
         self.entries.len()
     }
 
-    /// Whether no failure is on record.
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
-    /// Forgets the keys that have not failed again long after their delay ended, and frees their memory.
-    pub fn collect(&self) {
-        let (now, idle) = (Instant::now(), self.idle());
-        self.entries.retain(|_, entry| now.saturating_duration_since(entry.until) < idle);
-        self.entries.shrink_to_fit();
-    }
-
-    /// Collects periodically, and never returns.
+    /// Periodically forgets the keys that have not failed again long after their delay ended, and frees their memory.
+    /// It never returns.
     pub async fn run_collector(&self) {
+        let idle = (self.cap * 2).max(MIN_IDLE);
         loop {
-            sleep(self.idle() / 2).await;
-            self.collect();
+            sleep(idle / 2).await;
+            let now = Instant::now();
+            self.entries.retain(|_, entry| now.saturating_duration_since(entry.until) < idle);
+            self.entries.shrink_to_fit();
         }
-    }
-
-    fn idle(&self) -> Duration {
-        (self.cap * 2).max(MIN_IDLE)
     }
 }
 

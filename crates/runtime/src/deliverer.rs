@@ -27,6 +27,7 @@ use crate::priority_queue::{Place, PriorityQueue};
 /// turn. A key never runs twice at once: delivered while it runs, it runs again afterwards.
 ///
 /// Each delivery comes with a trigger `T`, which says why the key is queued and gives its priority.
+#[derive(Clone)]
 pub struct Deliverer<K, T = Priority> {
     shared: Arc<Shared<K, T>>,
 }
@@ -121,7 +122,6 @@ impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> State<K, T> {
 }
 
 impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> Deliverer<K, T> {
-    /// An empty queue.
     pub fn new() -> Self {
         let state = State {
             entries: HashMap::new(),
@@ -214,22 +214,11 @@ impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> Deliverer<K, T> {
     pub fn running_keys(&self) -> Vec<K> {
         self.shared.state.lock().running.iter().cloned().collect()
     }
-
-    /// The number of keys that are running.
-    pub fn running(&self) -> usize {
-        self.shared.state.lock().running.len()
-    }
 }
 
 impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> Default for Deliverer<K, T> {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl<K, T> Clone for Deliverer<K, T> {
-    fn clone(&self) -> Self {
-        Self { shared: self.shared.clone() }
     }
 }
 
@@ -241,7 +230,6 @@ pub struct Delivery<K: Clone + Eq + Hash, T = Priority> {
 }
 
 impl<K: Clone + Eq + Hash, T: Copy> Delivery<K, T> {
-    /// The key to work on.
     pub fn key(&self) -> &K {
         &self.key
     }

@@ -178,7 +178,6 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
         self.len() == 0
     }
 
-    /// The number of running jobs.
     pub fn running(&self) -> usize {
         self.shared.state.lock().running.len()
     }
@@ -198,7 +197,6 @@ pub struct Turn<K: Clone + Eq + Hash, J> {
 }
 
 impl<K: Clone + Eq + Hash, J> Turn<K, J> {
-    /// The job's key.
     pub fn key(&self) -> &K {
         &self.key
     }

@@ -1,24 +1,23 @@
 //! The cluster deliverer: many member changes in, one resync out.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
 use parking_lot::Mutex;
 
 use super::{Deliverer, Priority};
 
-/// Folds a burst of member changes into one resync. A clone is another handle.
+/// Folds a burst of member changes into one resync.
 pub struct ClusterDeliverer<M> {
     settle: Duration,
-    changed: Arc<Mutex<BTreeSet<M>>>,
+    changed: Mutex<BTreeSet<M>>,
     resync: Deliverer<()>,
 }
 
 impl<M: Ord> ClusterDeliverer<M> {
     /// A burst ends `settle` after its first change, so a member that flaps cannot put the resync off.
     pub fn new(settle: Duration) -> Self {
-        Self { settle, changed: Arc::default(), resync: Deliverer::new() }
+        Self { settle, changed: Mutex::default(), resync: Deliverer::new() }
     }
 
     /// Notes that `member` changed.
@@ -37,12 +36,6 @@ impl<M: Ord> ClusterDeliverer<M> {
     }
 }
 
-impl<M> Clone for ClusterDeliverer<M> {
-    fn clone(&self) -> Self {
-        Self { settle: self.settle, changed: self.changed.clone(), resync: self.resync.clone() }
-    }
-}
-
 #[cfg(test)]
 mod tests {
     use futures::FutureExt;
@@ -57,7 +50,7 @@ mod tests {
         let (changes, start) = (ClusterDeliverer::new(3 * SECOND), Instant::now());
         changes.deliver("a");
         assert!(timeout(2 * SECOND, changes.next()).await.is_err());
-        changes.clone().deliver("b");
+        changes.deliver("b");
         changes.deliver("a");
         assert_eq!(changes.next().await, BTreeSet::from(["a", "b"]));
         assert_eq!(start.elapsed(), 3 * SECOND);

@@ -168,7 +168,7 @@ async fn compare_with_a_table(steps: Vec<Step>) {
                 advance(SECOND).await;
             }
         }
-        assert_eq!((queue.len(), queue.running()), (waiting.len(), running.len()));
+        assert_eq!((queue.len(), queue.running_keys().len()), (waiting.len(), running.len()));
     }
 }
 

@@ -110,10 +110,10 @@ mod tests {
         let (queue, stop, start) = (queue_of(10), CancellationToken::new(), Instant::now());
         let pool = tokio::spawn(run_workers(queue.clone(), 3, stop.clone(), |_, _| sleep(2 * SECOND)));
         sleep(3 * SECOND).await;
-        assert_eq!(queue.running(), 3);
+        assert_eq!(queue.running_keys().len(), 3);
         stop.cancel();
         assert_eq!(pool.await.unwrap(), Ok(()));
-        assert_eq!((start.elapsed(), queue.len(), queue.running()), (4 * SECOND, 4, 0));
+        assert_eq!((start.elapsed(), queue.len(), queue.running_keys().len()), (4 * SECOND, 4, 0));
     }
 
     #[tokio::test(start_paused = true)]
@@ -142,7 +142,7 @@ mod tests {
         let pool = run_workers(queue.clone(), 2, CancellationToken::new(), |_, _| pending());
         assert!(timeout(SECOND, pool).await.is_err());
         sleep(SECOND).await;
-        assert_eq!((queue.running(), queue.len()), (0, 2));
+        assert_eq!((queue.running_keys().len(), queue.len()), (0, 2));
     }
 
     #[tokio::test]

@@ -9,13 +9,8 @@ const REFILL: Duration = Duration::from_secs(30);
 const MOST_KEYS: usize = 4096;
 
 /// For each key, when its allowance will be whole again.
+#[derive(Default)]
 pub struct Limit<K>(HashMap<K, Instant>);
-
-impl<K> Default for Limit<K> {
-    fn default() -> Self {
-        Self(HashMap::new())
-    }
-}
 
 impl<K: Eq + Hash> Limit<K> {
     /// Takes one from the key's allowance, if there is one to take.

@@ -126,7 +126,7 @@ impl std::fmt::Display for Renewer {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         match self {
             Self::TokenFile(path) => write!(f, "the token file {}", printable(&path.to_string_lossy(), 300)),
-            Self::Plugin(plugin) => write!(f, "the exec plugin {}", printable(plugin.command(), 300)),
+            Self::Plugin(plugin) => write!(f, "the exec plugin {}", printable(&plugin.command, 300)),
         }
     }
 }

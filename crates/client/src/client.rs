@@ -61,7 +61,6 @@ pub struct Oversight {
 /// A handle on one API server. Clones share a connection, which closes when the last clone and watch are dropped.
 #[derive(Clone)]
 pub struct Client {
-    /// `None` for [`Client::detached`].
     shared: Arc<Shared>,
     deadline: Duration,
     /// The user that each request impersonates.
@@ -106,7 +105,7 @@ impl Client {
     pub async fn connect_under(config: kube::Config, oversight: Oversight) -> Result<Client, ConnectError> {
         let endpoint = Endpoint::new(&config)?;
         let auth = Auth::new(&config.auth_info)?;
-        if auth.sends_secrets() && endpoint.is_exposed() {
+        if auth.sends_secrets() && endpoint.is_exposed {
             return Err(ConnectError::Server("is plain http, which would expose the credentials; use https"));
         }
         let pool = Pool::new(Dialer::new(config, oversight.fence.clone()).await?);
@@ -139,7 +138,7 @@ impl Client {
 
     /// The server's URL, for messages.
     pub fn server(&self) -> &str {
-        self.shared.endpoint.url()
+        &self.shared.endpoint.url
     }
 
     /// Reads a path as JSON.
@@ -284,7 +283,7 @@ impl Client {
         if let Some(authorization) = &grant.authorization {
             headers.insert(header::AUTHORIZATION, authorization.clone());
         }
-        if purpose == Purpose::Call && endpoint.wants_gzip() {
+        if purpose == Purpose::Call && endpoint.wants_gzip {
             headers.insert(header::ACCEPT_ENCODING, HeaderValue::from_static("gzip"));
         }
 

@@ -20,10 +20,11 @@ pub(crate) struct Endpoint {
     authority: Authority,
     /// Rancher and other gateways serve each cluster under a path.
     prefix: String,
-    url: String,
     headers: HeaderMap,
-    local: bool,
-    gzip: bool,
+    pub url: String,
+    /// Whether requests cross a network unencrypted.
+    pub is_exposed: bool,
+    pub wants_gzip: bool,
 }
 
 impl Endpoint {
@@ -50,23 +51,10 @@ impl Endpoint {
             authority: authority.clone(),
             prefix,
             headers,
-            local,
+            is_exposed: *scheme == Scheme::HTTP && !local,
             // With no network in between, compression only costs both sides time.
-            gzip: !config.disable_compression && (!local || config.proxy_url.is_some()),
+            wants_gzip: !config.disable_compression && (!local || config.proxy_url.is_some()),
         })
-    }
-
-    pub fn url(&self) -> &str {
-        &self.url
-    }
-
-    pub fn wants_gzip(&self) -> bool {
-        self.gzip
-    }
-
-    /// Whether requests cross a network unencrypted.
-    pub fn is_exposed(&self) -> bool {
-        self.scheme == Scheme::HTTP && !self.local
     }
 
     pub fn request(&self, method: Method, path: &str, body: Bytes) -> Result<Request<Full<Bytes>>, RequestError> {
@@ -151,7 +139,7 @@ mod tests {
 
     #[test]
     fn plain_http_is_exposed_except_on_loopback() {
-        let exposed = |server| Endpoint::new(&config(server)).unwrap().is_exposed();
+        let exposed = |server| Endpoint::new(&config(server)).unwrap().is_exposed;
         assert!(exposed("http://host.example"));
         assert!(!exposed("http://[::1]:8001") && !exposed("http://localhost") && !exposed("https://host.example"));
     }

@@ -24,7 +24,7 @@ const MAX_OUTPUT: u64 = 1 << 20;
 const DEFAULT_API_VERSION: &str = "client.authentication.k8s.io/v1beta1";
 
 pub(crate) struct Plugin {
-    command: String,
+    pub command: String,
     args: Vec<String>,
     env: Vec<(String, String)>,
     exec_info: String,
@@ -79,10 +79,6 @@ impl Plugin {
             exec_info: info.to_string(),
             install_hint: exec.install_hint.clone().filter(|hint| !hint.is_empty()),
         })
-    }
-
-    pub fn command(&self) -> &str {
-        &self.command
     }
 
     /// The error continues a sentence that begins with the plugin's name.

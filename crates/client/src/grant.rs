@@ -28,7 +28,6 @@ impl PartialEq for Identity {
 impl Eq for Identity {}
 
 /// One credential, for as long as it lasts.
-#[derive(Default)]
 pub(crate) struct Grant {
     pub authorization: Option<HeaderValue>,
     pub identity: Option<Arc<Identity>>,

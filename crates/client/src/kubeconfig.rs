@@ -24,7 +24,6 @@ mod tests;
 
 pub use self::{
     credentials::Credentials,
-    document::MAX_KUBECONFIG,
     error::{Fault, KubeconfigError},
     files::{from_file, host_config},
     members::{FileMember, MemberFiles, read_members},

@@ -79,11 +79,6 @@ impl Credentials {
         Ok(Self(Arc::new(checked)))
     }
 
-    /// The name of the context that these came from.
-    pub fn context(&self) -> &str {
-        &self.0.context
-    }
-
     /// The server's URL, for messages.
     pub fn server(&self) -> String {
         self.0.server.to_string().trim_end_matches('/').to_owned()
@@ -108,7 +103,6 @@ impl Credentials {
     pub(super) fn to_config(&self) -> Result<kube::Config, KubeconfigError> {
         let Checked { context, namespace, cluster, user, server, proxy, authorities, .. } = &*self.0;
         let mut config = kube::Config::new(server.clone());
-        config.default_retry = false;
         config.default_namespace = namespace.clone().unwrap_or(config.default_namespace);
         config.root_cert = authorities.clone();
         config.accept_invalid_certs = cluster.insecure_skip_tls_verify == Some(true);
@@ -171,7 +165,7 @@ impl Credentials {
 impl fmt::Debug for Credentials {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut fields = f.debug_struct("Credentials");
-        fields.field("context", &self.context()).field("server", &self.server()).finish_non_exhaustive()
+        fields.field("context", &self.0.context).field("server", &self.server()).finish_non_exhaustive()
     }
 }
 

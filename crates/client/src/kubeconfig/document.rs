@@ -20,7 +20,7 @@ use super::{
 };
 
 /// The most bytes that a kubeconfig may have.
-pub const MAX_KUBECONFIG: usize = 8 << 20;
+pub(super) const MAX_KUBECONFIG: usize = 8 << 20;
 const MAX_DEPTH: usize = 32;
 const OVER_BUDGET: &str = "this nests deeper than 32 levels, or has too many values or aliases";
 

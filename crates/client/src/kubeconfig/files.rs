@@ -13,6 +13,7 @@ use kube::config::{AuthInfo, Cluster};
 use super::{
     Credentials, Fault, KubeconfigError,
     document::{self, Document, MAX_KUBECONFIG},
+    entry::Entry,
 };
 
 const MAX_REFERENCED: usize = 1 << 20;
@@ -32,9 +33,7 @@ pub async fn host_config(kubeconfig: Option<&Path>, context: Option<&str>) -> Re
         }
     });
     let interrupted = |_| Fault::Unreadable(io::ErrorKind::Interrupted).at(kubeconfig, None);
-    let mut config = reading.await.map_err(interrupted)??;
-    config.default_retry = false;
-    Ok(config)
+    reading.await.map_err(interrupted)?
 }
 
 /// As kubectl does, this passes over missing files in a list. But it never falls back from what the user named to
@@ -100,18 +99,14 @@ pub(super) fn require_regular(path: &Path) -> Result<(), Fault> {
 pub(super) fn credentials(documents: &[&Document], context: &str) -> Result<Credentials, KubeconfigError> {
     let resolved = document::resolve(documents, context)?;
     let (entry, home) = resolved.cluster;
-    let cluster = entry
-        .cluster()
-        .and_then(|cluster| inline_cluster(cluster, home))
-        .map_err(|fault| home.fault(fault, context))?;
-    let user = resolved.user.map(|(entry, home)| {
-        entry.user().and_then(|user| inline_user(user, home)).map_err(|fault| home.fault(fault, context))
-    });
+    let cluster = inline_cluster(entry, home).map_err(|fault| home.fault(fault, context))?;
+    let user = resolved.user.map(|(entry, home)| inline_user(entry, home).map_err(|fault| home.fault(fault, context)));
     let user = user.transpose()?.unwrap_or_default();
     Credentials::new(context, resolved.namespace, cluster, user).map_err(|fault| home.fault(fault, context))
 }
 
-fn inline_cluster(mut cluster: Cluster, home: &Document) -> Result<Cluster, Fault> {
+fn inline_cluster(entry: &Entry, home: &Document) -> Result<Cluster, Fault> {
+    let mut cluster = entry.cluster()?;
     if let (Some(file), None) = (cluster.certificate_authority.take(), &cluster.certificate_authority_data) {
         let pem = referenced("certificate-authority", &file, home)?;
         cluster.certificate_authority_data = Some(BASE64_STANDARD.encode(pem));
@@ -119,7 +114,8 @@ fn inline_cluster(mut cluster: Cluster, home: &Document) -> Result<Cluster, Faul
     Ok(cluster)
 }
 
-fn inline_user(mut user: AuthInfo, home: &Document) -> Result<AuthInfo, Fault> {
+fn inline_user(entry: &Entry, home: &Document) -> Result<AuthInfo, Fault> {
+    let mut user = entry.user()?;
     if let (Some(file), None) = (user.client_certificate.take(), &user.client_certificate_data) {
         user.client_certificate_data = Some(BASE64_STANDARD.encode(referenced("client-certificate", &file, home)?));
     }

@@ -125,7 +125,7 @@ fn an_error_gives_the_file_and_the_cause_and_quotes_no_content() {
         (String::new(), "has no contexts"),
         (format!("users: {}{}", "[".repeat(100), "]".repeat(100)), "nests deeper than 32"),
         (format!("users: {}", "[".repeat(100_000)), "nests deeper than 32"),
-        ("#".repeat(MAX_KUBECONFIG + 1), "larger than the limit of 8 MiB"),
+        ("#".repeat(document::MAX_KUBECONFIG + 1), "larger than the limit of 8 MiB"),
     ] {
         let error = from_file(&write(&folder, "mine.yaml", text), None).unwrap_err();
         let shown = format!("{error} {error:?}");

@@ -5,11 +5,14 @@ use serde_json::{Value, json};
 
 use crate::{manifests::*, reports::*};
 
+const CLAIMS: &str = "{apiVersion: v1, kind: PersistentVolumeClaim}";
+const SERVICES: &str = "{apiVersion: v1, kind: Service}";
+
 #[test]
 fn a_new_chart_installs_upgrades_and_uninstalls_through_the_hub() {
     let fleet = Fleet::start();
     let [hub, a, b] = fleet.clusters();
-    hub.apply(&placement("all", ""));
+    hub.apply(&wildcard_placement("all", ""));
     let chart = fleet.file("placeholder", "").replace("placeholder", "web");
     hub.helm(&["create", &chart]).success();
 
@@ -40,7 +43,9 @@ fn what_a_member_adds_is_left_alone_and_a_rival_is_backed_off_from() {
     let odd = "del\u{7f} next\u{85}line \u{2028}  end";
     hub.apply_json(&json!({"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "text"}}));
     hub.patch("ConfigMap", "text", json!({"data": {"odd": odd}}));
-    for yaml in [deployment("web", 1, "web:1"), account(""), config_map("fought", "fleet"), placement("all", "")] {
+    for yaml in
+        [deployment("web", 1, "web:1"), account(""), config_map("fought", "fleet"), wildcard_placement("all", "")]
+    {
         hub.apply(&yaml);
     }
     wait_ready(hub, "all");
@@ -138,7 +143,7 @@ fn an_edit_that_a_member_refuses_as_immutable_fails_in_its_words_and_a_bound_cla
     hub.apply(&claim("1Gi"));
     bind(hub);
     hub.apply(&config_map("frozen", "old"));
-    hub.apply(&placement("all", ""));
+    hub.apply(&placement_of("all", &[CONFIG_MAPS, CLAIMS].join(", "), ""));
     let uid = a.wait_present("PersistentVolumeClaim", "data")["metadata"]["uid"].clone();
     bind(a);
     hub.apply(&claim("2Gi"));
@@ -161,7 +166,7 @@ fn a_member_without_a_crd_gets_it_and_then_its_objects() {
     let [hub, a, b] = fleet.clusters();
     hub.apply(WIDGET_DEFINITION);
     hub.apply("{apiVersion: $ID.example.com/v1, kind: Widget, metadata: {name: web}}");
-    hub.apply(&placement("all", ""));
+    hub.apply(&wildcard_placement("all", ""));
     assert_contains(&wait_for_state(hub, "Widget", "web", "a", "Failed"), "does not serve");
 
     hub.apply(
@@ -184,7 +189,7 @@ fn the_hub_shows_the_addresses_of_the_members_that_take_traffic() {
         "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}",
     );
     hub.apply("{apiVersion: networking.k8s.io/v1, kind: Ingress, metadata: {name: web}, spec: {defaultBackend: {service: {name: web, port: {number: 80}}}}}");
-    hub.apply(&placement("all", ""));
+    hub.apply(&placement_of("all", &[SERVICES, "{apiVersion: networking.k8s.io/v1, kind: Ingress}"].join(", "), ""));
     wait_ready(hub, "all");
     let kinds = ["Service", "Ingress"];
     for (member, ip) in [(a, "192.0.2.2"), (b, "192.0.2.1")] {
@@ -220,11 +225,19 @@ fn a_deselected_member_keeps_its_service_and_its_traffic_while_its_pods_wait_for
     hub.apply(
         "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {type: LoadBalancer, ports: [{port: 80}]}}",
     );
-    hub.apply(&placement("all", "clusters: {names: [a]}, replicas: {mode: Divide}"));
+    hub.apply(&placement_of(
+        "all",
+        &[DEPLOYMENTS, SERVICES].join(", "),
+        "clusters: {names: [a]}, replicas: {mode: Divide}",
+    ));
     wait_ready(hub, "all");
     a.patch_status("Service", "web", json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.1"}]}}));
 
-    hub.apply(&placement("all", "clusters: {names: [b]}, replicas: {mode: Divide}"));
+    hub.apply(&placement_of(
+        "all",
+        &[DEPLOYMENTS, SERVICES].join(", "),
+        "clusters: {names: [b]}, replicas: {mode: Divide}",
+    ));
     b.wait_present("Service", "web");
     b.patch_status("Service", "web", json!({"loadBalancer": {"ingress": [{"ip": "192.0.2.2"}]}}));
     eventually(

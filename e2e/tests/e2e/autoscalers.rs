@@ -7,6 +7,8 @@ use muster_e2e::*;
 use crate::{manifests::*, replicas::*, reports::*};
 
 const AUTOSCALER: &str = "autoscaling/v2/HorizontalPodAutoscaler";
+const SCALED: &str =
+    "{apiVersion: apps/v1, kind: Deployment}, {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}";
 const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
 fn autoscaler(min: u32, max: u32) -> String {
@@ -69,7 +71,7 @@ fn a_placed_autoscaler_is_divided_and_makes_room_before_replicas_move_in() {
     };
     hub.apply(&deployment("web", 1, "app:1"));
     hub.apply(&autoscaler(4, 20));
-    hub.apply(&placement("web", "replicas: {mode: Divide, preferences: {a: {weight: 3}, b: {weight: 1}}}"));
+    hub.apply(&placement_of("web", SCALED, "replicas: {mode: Divide, preferences: {a: {weight: 3}, b: {weight: 1}}}"));
     wait_for(bounds, ["3..15", "1..5"]);
     wait_for_sizes(&fleet, "a=3 b=1");
     for (member, replicas) in [(a, 9), (b, 2)] {
@@ -109,12 +111,12 @@ fn an_autoscalers_bounds_are_never_staged_and_overrule_the_templates_count() {
     let [hub, a] = fleet.clusters();
     hub.apply(&deployment("web", 20, "app:1"));
     hub.apply(&autoscaler(1, 2));
-    hub.apply(&placement("web", "rollout: {}"));
+    hub.apply(&placement_of("web", SCALED, "rollout: {}"));
     assert_eq!(a.wait_present("Deployment", "web")["spec"]["replicas"], 2);
     fleet.cli(&["status", "--wait"]).success();
     wait_autoscaled(hub, "a");
 
-    hub.apply(&placement("web", "rollout: {stages: [{name: all, approval: true}]}"));
+    hub.apply(&placement_of("web", SCALED, "rollout: {stages: [{name: all, approval: true}]}"));
     hub.apply(&autoscaler(3, 4));
     scale(hub, "Deployment", "web", 30);
     a.wait_for(AUTOSCALER, "web", "/spec/maxReplicas", 4);

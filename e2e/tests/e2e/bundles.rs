@@ -45,7 +45,7 @@ fn a_manifest_moves_between_bundles_in_place_and_a_refused_one_removes_nothing()
     let fleet = Fleet::builder().members(1).start();
     let [hub, a] = fleet.clusters();
     hub.apply(&bundle("old", &[SETTINGS]));
-    hub.apply(&placement("all", ""));
+    hub.apply(&wildcard_placement("all", ""));
     let uid = a.wait_present("ConfigMap", "settings")["metadata"]["uid"].clone();
 
     hub.apply(&bundle("new", &[&SETTINGS.replace("'on'", "moved")]));

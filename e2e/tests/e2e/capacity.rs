@@ -117,13 +117,16 @@ fn capacity_divides_every_kind_and_heeds_the_preferences() {
     hub.apply(&workload("StatefulSet", "db", 8));
     hub.apply(&workload("Widget", "gear", 8).replace("apps/v1", "$ID.example.com/v1"));
     hub.apply(&format!("{}\n          completions: 4\n          parallelism: 4", job("import")));
-    hub.apply(&placement("all", "replicas: {mode: Capacity}"));
+    hub.apply(&wildcard_placement("all", "replicas: {mode: Capacity}"));
     let all = [("ReplicaSet", "cache"), ("StatefulSet", "db"), (WIDGET, "gear")];
     let each = || all.map(|(kind, name)| sizes(&fleet, kind, name));
     wait_for(each, ["a=6 b=2"; 3]);
     a.wait_for("Job", "import", "/spec/completions", 3);
     b.wait_for("Job", "import", "/spec/completions", 1);
 
-    hub.apply(&placement("all", "replicas: {mode: Capacity, rebalance: true, preferences: {a: {}, b: {weight: 9}}}"));
+    hub.apply(&wildcard_placement(
+        "all",
+        "replicas: {mode: Capacity, rebalance: true, preferences: {a: {}, b: {weight: 9}}}",
+    ));
     wait_for(each, ["a=2 b=6"; 3]);
 }

@@ -58,7 +58,7 @@ fn the_page_follows_the_fleet_by_keyboard_and_keeps_text_as_text() {
     let staged = "priority: 1, rollout: {stages: [{name: prod, approval: true}]}";
     hub.apply(&placement_of("careful", "{apiVersion: v1, kind: ConfigMap, name: staged}", staged));
     // Last, or it could place `staged` first, and leave nothing to roll out.
-    hub.apply(&placement("all", "replicas: {mode: Divide}"));
+    hub.apply(&wildcard_placement("all", "replicas: {mode: Divide}"));
     wait_ready(hub, "all");
 
     let (_dashboard, url, token) = serve(&fleet, &[&inventory]);

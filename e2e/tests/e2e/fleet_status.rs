@@ -31,7 +31,7 @@ fn kubectl_and_helm_follow_the_fleet(rules: &str, half_ready: &str) {
         fleet.file(&format!("shop/templates/{name}.yaml"), &workload(kind, name, 4));
     }
     fleet.file("shop/templates/agent.yaml", &workload("DaemonSet", "agent", 1).replace("replicas: 1", ""));
-    hub.apply(&placement("shop", rules));
+    hub.apply(&placement_of("shop", WORKLOADS, rules));
 
     b.set_readiness(Readiness::Never);
     hub.helm(&["install", "shop", chart, "--wait", "--timeout=4s"]).fails(1, "not ready");

@@ -188,7 +188,7 @@ fn a_member_past_its_memory_budget_is_unknown_and_says_why_until_it_behaves() {
     hub.apply(&config_map("web", "calm"));
     hub.apply(&config_map("gone", "calm"));
     hub.apply(&deployment("web", 2, "web:1"));
-    hub.apply(&placement("all", "replicas: {mode: Divide}, failover: {after: 1s}"));
+    hub.apply(&wildcard_placement("all", "replicas: {mode: Divide}, failover: {after: 1s}"));
     hub.wait_for("Placement", "all", "/status/readyCopies", 6);
     hub.patch("MemberCluster", "a", json!({"spec": {"memoryBudget": "8Mi"}}));
 

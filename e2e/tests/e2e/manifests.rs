@@ -58,8 +58,13 @@ pub const WIDGET_DEFINITION: &str = "
           storage: true
           schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}";
 
-/// A Placement of everything in the namespace. `rules` are further fields of its spec, in flow style.
+/// A Placement of the namespace's Deployments, ConfigMaps and Secrets. `rules` are further fields of its spec.
 pub fn placement(name: &str, rules: &str) -> String {
+    placement_of(name, &format!("{DEPLOYMENTS}, {CONFIG_MAPS}, {{apiVersion: v1, kind: Secret}}"), rules)
+}
+
+/// A Placement of everything in the namespace. Each start of muster then lists some 40 kinds in every cluster.
+pub fn wildcard_placement(name: &str, rules: &str) -> String {
     placement_of(name, "{kind: '*'}", rules)
 }
 
@@ -80,6 +85,13 @@ pub const CONFIG_MAPS: &str = "{apiVersion: v1, kind: ConfigMap}";
 
 /// The selector of every Deployment.
 pub const DEPLOYMENTS: &str = "{apiVersion: apps/v1, kind: Deployment}";
+
+/// The selectors of every kind in the group `apps` that runs pods.
+pub const WORKLOADS: &str = "{apiVersion: apps/v1, kind: Deployment}, {apiVersion: apps/v1, kind: StatefulSet}, \
+                             {apiVersion: apps/v1, kind: DaemonSet}, {apiVersion: apps/v1, kind: ReplicaSet}";
+
+/// The selector of every Job.
+pub const JOBS: &str = "{apiVersion: batch/v1, kind: Job}";
 
 /// A Bundle of these manifests, each in flow style.
 pub fn bundle(name: &str, manifests: &[&str]) -> String {

@@ -117,7 +117,7 @@ fn a_tenant_has_no_effect_on_what_is_enforced() {
     ));
     hub.apply(&bundle("own", &[&quota(99)]));
     hub.apply(&config_map("marker", "on"));
-    hub.apply(&placement("mine", "priority: 1000, clusters: {names: [a]}"));
+    hub.apply(&wildcard_placement("mine", "priority: 1000, clusters: {names: [a]}"));
     wait_for_reason(hub, "Placement", "mine", "Synced", "Conflict");
     assert!(a.has("ConfigMap", "marker"));
     hub.wait_for_condition("Override", "more", "Ready", "True");

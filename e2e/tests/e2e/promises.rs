@@ -10,7 +10,7 @@ fn each_copy_is_one_write_and_a_restart_is_none() {
     let fleet = Fleet::builder().members(3).start();
     let [hub, a, b, c] = fleet.clusters();
     [a, b, c].iter().for_each(|member| member.create_namespace());
-    hub.apply(&placement("all", ""));
+    hub.apply(&wildcard_placement("all", ""));
     wait_for_reason(hub, "Placement", "all", "Ready", "NoObjects");
     (0..10).for_each(|index| drop(hub.apply(&config_map(&format!("settings-{index}"), "on"))));
     hub.apply(&deployment("web", 2, "web:1"));

@@ -36,7 +36,7 @@ fn apply_one_of_each(hub: &Cluster, labels: &str) {
 fn objects_of_any_kind_appear_change_heal_and_disappear() {
     let fleet = Fleet::start();
     let [hub, a, b] = fleet.clusters();
-    hub.apply(&placement("all", ""));
+    hub.apply(&wildcard_placement("all", ""));
     for cluster in [hub, a, b] {
         cluster.apply(WIDGET_DEFINITION);
     }

@@ -110,12 +110,15 @@ fn members_behind_an_approval_keep_the_old_revision_whole_and_still_scale() {
     let secret = |password: &str| {
         format!("{{apiVersion: v1, kind: Secret, metadata: {{name: key}}, stringData: {{password: {password}}}}}")
     };
-    for yaml in [config_map("settings-1", "old"), web(1, "settings-1"), secret("swordfish"), placement("app", "")] {
+    for yaml in
+        [config_map("settings-1", "old"), web(1, "settings-1"), secret("swordfish"), wildcard_placement("app", "")]
+    {
         hub.apply(&yaml);
     }
     wait_ready(hub, "app");
     // What is in place already needs no approval.
-    hub.apply(&staged(&format!("{CANARY}, {{name: prod, approval: true, maxParallel: 2}}"), ""));
+    let stages = format!("{CANARY}, {{name: prod, approval: true, maxParallel: 2}}");
+    hub.apply(&wildcard_placement("app", &format!("rollout: {{stages: [{stages}]}}")));
     wait_for_phase(hub, 1, "Complete");
 
     fleet.muster.kill();

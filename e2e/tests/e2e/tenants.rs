@@ -79,7 +79,7 @@ fn no_bundle_override_or_template_borrows_musters_rights() {
     ));
     hub.wait_for_condition("Override", "mine", "Ready", "True");
     hub.apply(&bundle("own", &[&binding("bundled", "cluster-admin"), &settings("allowed", "fine")]));
-    hub.apply(&placement("own", ""));
+    hub.apply(&wildcard_placement("own", ""));
     // The operator's manifest, under a policy that leaves the tenant a say.
     hub.apply(&cluster_bundle("base", &[&binding("readers", "view")]));
     let quotas = "{apiVersion: v1, kind: ResourceQuota, namespace: $ID, name: more}";
@@ -113,7 +113,7 @@ fn every_kind_of_write_is_the_accounts_and_goes_through_once_it_has_the_right() 
     let named = |name| format!("{{apiVersion: v1, kind: ConfigMap, name: {name}}}");
     hub.apply(&placement_of("leaving", &named("released"), "priority: 1"));
     hub.apply(&placement_of("gone", &named("abandoned"), "priority: 1"));
-    hub.apply(&placement("all", &format!("conflict: Adopt, exclude: [{}]", named("abandoned"))));
+    hub.apply(&wildcard_placement("all", &format!("conflict: Adopt, exclude: [{}]", named("abandoned"))));
     fleet.cli(&["status", "--wait"]).success();
     a.apply(&config_map("adopted", "local"));
 

@@ -33,7 +33,7 @@ fn the_health_checks_tell_ready_from_failed_and_from_not_yet_reported() {
     a.set_readiness(Readiness::Never);
     hub.apply(&bundle("web", &[&deployment_with("web", 1, "")]));
     hub.apply(&overriding("Deployment"));
-    assert_eq!(health(&hub.apply(&placement("all", ""))), "waiting");
+    assert_eq!(health(&hub.apply(&wildcard_placement("all", ""))), "waiting");
     for (kind, name) in [("MemberCluster", "a"), ("Bundle", "web"), ("Override", "site")] {
         wait(kind, name, "current");
     }

@@ -120,7 +120,7 @@ fn the_charts_account_and_arguments_do_the_job_and_uninstalling_leaves_every_cop
     let pod = admit();
     let replicas = [pod.start_muster()];
     hub.apply(&deployment("web", 1, "web:1"));
-    hub.apply(&placement("all", ""));
+    hub.apply(&wildcard_placement("all", ""));
     hub.wait_for("Deployment", "web", "/status/readyReplicas", 1);
     wait_ready(hub, "all");
     let may = |request: &str| {

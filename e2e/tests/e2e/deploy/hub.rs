@@ -81,7 +81,7 @@ fn the_charts_hub_propagates_and_keeps_its_data_and_credentials_across_upgrades(
     run(muster_command().args(join).args(["--member-kubeconfig", &a.kubeconfig(), "--kubeconfig", &admin])).success();
     kubectl(&["create", "namespace", "$ID"]).success();
     kubectl(&["create", "deployment", "web", "--image=web:1"]).success();
-    apply(&placement("all", ""));
+    apply(&wildcard_placement("all", ""));
     kubectl(&["rollout", "status", "deployment/web", "--timeout=60s"]).success();
     a.wait_for("Deployment", "web", "/status/readyReplicas", 1);
 

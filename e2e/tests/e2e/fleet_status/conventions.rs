@@ -43,7 +43,7 @@ fn a_custom_object_and_a_claim_are_healthy_once_they_are_so_everywhere() {
         spec: {accessModes: [ReadWriteOnce], storageClassName: $ID, resources: {requests: {storage: 1Gi}}}",
     );
     bind(a, "3Gi");
-    hub.apply(&placement("all", ""));
+    hub.apply(&wildcard_placement("all", ""));
 
     report(a, 2, ready("True", ""));
     report(b, 2, ready("False", "warming up"));

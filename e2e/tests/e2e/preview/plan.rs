@@ -152,7 +152,7 @@ fn held_removals_conflicts_refusals_and_unreachable_members_are_foreseen() {
     };
     hub.apply(&label("prod"));
     hub.apply(&label("prod").replace("name: b", "name: a"));
-    hub.apply(&placement("all", "clusters: {selector: {matchLabels: {env: prod}}}"));
+    hub.apply(&wildcard_placement("all", "clusters: {selector: {matchLabels: {env: prod}}}"));
     hub.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: x}, data: {mode: '1', dropped: '1'}}");
     hub.apply("{apiVersion: v1, kind: ConfigMap, metadata: {name: z}, data: {mode: '1'}, immutable: true}");
     hub.apply(&deployment("web", 2, "web:1"));

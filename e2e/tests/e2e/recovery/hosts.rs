@@ -22,7 +22,7 @@ fn a_second_host_leaves_the_firsts_copies_alone_until_it_reclaims_them() {
     let from_git = |host: &Cluster| {
         host.apply(&config_map("settings", "on"));
         host.apply(&deployment("web", 2, "web:1"));
-        host.apply(&placement("all", "conflict: Adopt, onDelete: Delete"));
+        host.apply(&wildcard_placement("all", "conflict: Adopt, onDelete: Delete"));
     };
     from_git(hub);
     hub.apply(&config_map("extra", "on"));
@@ -88,7 +88,7 @@ fn a_host_that_is_restored_while_muster_runs_takes_its_copies_back_and_runs_no_j
     hub.apply(&brief("staged"));
     hub.apply(&bundle("jobs", &[&bundled]));
     hub.apply(&config_map("forgotten", "on"));
-    hub.apply(&placement("all", ""));
+    hub.apply(&wildcard_placement("all", ""));
     hub.apply(&placement_of("staged", "{apiVersion: batch/v1, kind: Job, name: staged}", "priority: 1, rollout: {}"));
     hub.apply(&placement_of("bundled", "{apiVersion: muster.dev/v1alpha1, kind: Bundle}", ""));
     for name in ["plain", "staged", "bundled"] {

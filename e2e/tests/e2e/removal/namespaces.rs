@@ -18,7 +18,7 @@ fn only_our_copies_go_with_a_namespace() {
     hub.apply(
         "{apiVersion: v1, kind: Service, metadata: {name: web}, spec: {selector: {app: web}, ports: [{port: 80}]}}",
     );
-    hub.apply(&placement("all", ""));
+    hub.apply(&wildcard_placement("all", ""));
     hub.wait_for("Placement", "all", "/status/readyCopies", 9);
     let own = [a, c].map(|member| member.apply(&config_map("own", "on")));
 

@@ -46,7 +46,7 @@ fn each_kind_of_workload_says_why_it_is_late_and_a_restart_writes_nothing() {
     hub.apply(&job("task").replace("restartPolicy: Never", "restartPolicy: Never, activeDeadlineSeconds: 600"));
     hub.apply(&of_kind("StatefulSet", deployment_with("db", 1, "nodeSelector: {pool: none}")));
     hub.apply(&of_kind("DaemonSet", deployment_with("agent", 1, "").replace("web:1", "web:broken")));
-    hub.apply(&placement("app", ""));
+    hub.apply(&placement_of("app", &[WORKLOADS, JOBS].join(", "), ""));
     for (kind, name, words) in [
         ("Job", "task", ["cause: FailedCreate (image task)", "exceeded quota: no-tasks"]),
         ("StatefulSet", "db", ["cause: Unschedulable (image web:1)", "node affinity/selector"]),

@@ -16,7 +16,10 @@ fn owner(fleet: &Fleet) -> User<'_> {
     fleet.hub().kubectl(&["create", "rolebinding", "owner", "--clusterrole=admin", "--user=owner"]).success();
     let owner = User::new(fleet, "owner");
     let accepts = |yaml: &str| owner.tries(yaml).code == Some(0);
-    wait_for(|| [accepts(&placement("all", "")), accepts(&bundle("own", &[&binding("all", "admin")]))], [true; 2]);
+    wait_for(
+        || [accepts(&wildcard_placement("all", "")), accepts(&bundle("own", &[&binding("all", "admin")]))],
+        [true; 2],
+    );
     owner
 }
 
@@ -61,10 +64,10 @@ fn the_host_refuses_what_would_do_more_in_a_member_than_its_author_may() {
         (override_of(BUNDLES, "{spec: {hard: {pods: '5000'}}}"), "patch *.*"),
         (placement_of("own", WIDGETS, ""), "list widgets."),
         (placement_of("own", QUOTAS, ""), "patch resourcequotas"),
-        (placement("own", &format!("exclude: [{QUOTAS}]")), "patch resourcequotas"),
-        (placement("own", "conflict: Adopt"), "patch *.*"),
-        (placement("own", "onDelete: Orphan"), "patch *.*"),
-        (placement("own", "release: true"), "patch *.*"),
+        (wildcard_placement("own", &format!("exclude: [{QUOTAS}]")), "patch resourcequotas"),
+        (wildcard_placement("own", "conflict: Adopt"), "patch *.*"),
+        (wildcard_placement("own", "onDelete: Orphan"), "patch *.*"),
+        (wildcard_placement("own", "release: true"), "patch *.*"),
         (placement_of("own", BUNDLES, "release: true"), "patch *.*"),
     ] {
         owner.tries(&manifest).fails(1, words);
@@ -87,7 +90,7 @@ fn the_host_refuses_what_would_do_more_in_a_member_than_its_author_may() {
     let deployer = User::new(&fleet, "deployer");
     wait_for(|| deployer.tries(&placement_of("own", DEPLOYMENTS, "dependencies: false")).code, Some(0));
     deployer.tries(&placement_of("own", DEPLOYMENTS, "")).fails(1, "list configmaps");
-    deployer.tries(&placement("own", "")).fails(1, "list configmaps");
+    deployer.tries(&wildcard_placement("own", "")).fails(1, "list configmaps");
     deployer.tries(&held(&deployment_with("web", 1, ""))).fails(1, "create configmaps");
 
     hub.kubectl(&["create", "clusterrole", "$ID", "--verb=create", "--resource=clusterplacements.muster.dev"])
@@ -179,7 +182,7 @@ fn a_wildcard_neither_places_what_a_team_may_not_read_nor_takes_what_it_may_not_
     hub.apply(&cluster_placement_of("quotas", QUOTAS, ""));
     b.wait_present("ResourceQuota", "quota");
 
-    owner.apply(&placement("all", "priority: 1000, clusters: {names: [a]}")).success();
+    owner.apply(&wildcard_placement("all", "priority: 1000, clusters: {names: [a]}")).success();
     assert_contains(&wait_for_reason(hub, "Placement", "all", "Synced", "NotPlaced"), "may not read Widget");
     assert!(!a.has(WIDGET, "one"));
     assert_eq!(propagation(hub, "ResourceQuota", "quota")["spec"]["placement"]["name"], "quotas");

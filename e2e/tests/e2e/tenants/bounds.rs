@@ -46,7 +46,7 @@ fn a_tenant_neither_reaches_nor_hears_of_another_namespace() {
             &deployment_with("web", 0, "imagePullSecrets: [{name: wanted}, {name: ../$ID-other/wanted}]"),
         ],
     ));
-    hub.apply(&placement("own", "priority: 1000"));
+    hub.apply(&wildcard_placement("own", "priority: 1000"));
     hub.wait_for("Bundle", "own", "/status/refused", 2);
     assert_contains(&wait_for_state(hub, "Widget", "wide", "a", "Failed"), "cluster-scoped in the member");
     assert_contains(&wait_for_state(hub, "ConfigMap", "moved", "a", "Failed"), "may not change metadata.namespace");
@@ -72,8 +72,8 @@ fn a_namespace_that_is_over_the_removal_limit_holds_no_others_removals() {
     let many = ["one", "two", "three"].map(|name| settings(name, "x"));
     hub.apply(&bundle("many", &many.each_ref().map(String::as_str)));
     hub.apply(&in_other(&config_map("single", "x")));
-    hub.apply(&placement("all", ""));
-    hub.apply(&in_other(&placement("all", "")));
+    hub.apply(&wildcard_placement("all", ""));
+    hub.apply(&in_other(&wildcard_placement("all", "")));
     fleet.cli(&["status", "-A", "--wait"]).success();
 
     hub.delete("Bundle", "many");

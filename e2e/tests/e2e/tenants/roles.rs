@@ -57,7 +57,7 @@ fn each_role_can_do_its_job_and_no_more() {
     let bindings = format!("{{apiVersion: {RBAC}/v1, kind: RoleBinding}}");
     let rules = format!("exclude: [{bindings}], rollout: {{stages: [{{name: prod, approval: true}}]}}");
     let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key}, stringData: {key: hunter2}}";
-    let all = [app.success(), secret.to_owned(), placement("all", &rules)];
+    let all = [app.success(), secret.to_owned(), wildcard_placement("all", &rules)];
     let all = fleet.file("all.yaml", &all.join("\n---\n"));
     owner.kubectl(&format!("apply -f {all}")).success();
     let member = fleet.file("eu.yaml", "{apiVersion: muster.dev/v1alpha1, kind: MemberCluster, metadata: {name: eu}}");

@@ -21,7 +21,7 @@ fn replicas_follow_the_preferences_and_move_only_under_rebalance() {
             member.patch_status(WIDGET, "gear", json!({"replicas": member.field(WIDGET, "gear", "/spec/replicas")}));
         }
     };
-    let divide = |rules: &str| hub.apply(&placement("all", &format!("replicas: {{mode: Divide, {rules}}}")));
+    let divide = |rules: &str| hub.apply(&wildcard_placement("all", &format!("replicas: {{mode: Divide, {rules}}}")));
 
     divide("preferences: {a: {weight: 2}, b: {weight: 1}, c: {weight: 0, min: 1}}");
     wait_for(each, ["a=4 b=2 c=1"; 4]);

@@ -13,7 +13,7 @@ fn completions_and_parallelism_are_divided_or_refused() {
     b.set_jobs(Jobs::KeepRunning);
     hub.apply(&job_with("import", "completions: 6, parallelism: 3"));
     hub.apply(&job_with("indexed", "completions: 6, completionMode: Indexed"));
-    hub.apply(&placement("jobs", "replicas: {mode: Divide, preferences: {a: {weight: 2}, b: {weight: 1}}}"));
+    hub.apply(&placement_of("jobs", JOBS, "replicas: {mode: Divide, preferences: {a: {weight: 2}, b: {weight: 1}}}"));
     for (member, completions, parallelism) in [(a, 4, 2), (b, 2, 1)] {
         let copy = member.wait_for("Job", "import", "/spec/completions", completions);
         assert_eq!(copy["spec"]["parallelism"], parallelism);
@@ -42,7 +42,7 @@ fn a_job_runs_once_for_each_template_whatever_becomes_of_its_copy_and_its_member
     let migration = job_with("migrate", "ttlSecondsAfterFinished: 0");
     a.set_jobs(Jobs::KeepRunning);
     hub.apply(&migration);
-    hub.apply(&placement("jobs", "clusters: {names: [a]}"));
+    hub.apply(&placement_of("jobs", JOBS, "clusters: {names: [a]}"));
     a.wait_for("Job", "migrate", "/status/active", 1);
 
     fleet.muster.kill();
@@ -53,7 +53,7 @@ fn a_job_runs_once_for_each_template_whatever_becomes_of_its_copy_and_its_member
     a.wait_absent("Job", "migrate");
     hub.wait_for_condition("Job", "migrate", "Complete", "True");
 
-    hub.apply(&placement("jobs", ""));
+    hub.apply(&placement_of("jobs", JOBS, ""));
     wait_ready(hub, "jobs");
     fleet.unlist_member("a");
     hub.delete("MemberCluster", "a");

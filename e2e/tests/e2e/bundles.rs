@@ -6,7 +6,6 @@ use serde_json::json;
 use crate::{manifests::*, reports::*};
 
 const SETTINGS: &str = "{apiVersion: v1, kind: ConfigMap, metadata: {name: settings}, data: {mode: 'on'}}";
-const BUNDLES: &str = "{apiVersion: muster.dev/v1alpha1, kind: Bundle}";
 
 #[test]
 fn an_ordinary_host_runs_nothing_of_a_bundle_whose_contents_are_templates_like_any_other() {

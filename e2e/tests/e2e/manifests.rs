@@ -58,9 +58,9 @@ pub const WIDGET_DEFINITION: &str = "
           storage: true
           schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}";
 
-/// A Placement of the namespace's Deployments, ConfigMaps and Secrets. `rules` are further fields of its spec.
+/// A Placement of the namespace's Deployments, ConfigMaps, Secrets and Bundles. `rules` are further fields of its spec.
 pub fn placement(name: &str, rules: &str) -> String {
-    placement_of(name, &format!("{DEPLOYMENTS}, {CONFIG_MAPS}, {{apiVersion: v1, kind: Secret}}"), rules)
+    placement_of(name, &format!("{DEPLOYMENTS}, {CONFIG_MAPS}, {{apiVersion: v1, kind: Secret}}, {BUNDLES}"), rules)
 }
 
 /// A Placement of everything in the namespace. Each start of muster then lists some 40 kinds in every cluster.
@@ -89,6 +89,9 @@ pub const DEPLOYMENTS: &str = "{apiVersion: apps/v1, kind: Deployment}";
 /// The selectors of every kind in the group `apps` that runs pods.
 pub const WORKLOADS: &str = "{apiVersion: apps/v1, kind: Deployment}, {apiVersion: apps/v1, kind: StatefulSet}, \
                              {apiVersion: apps/v1, kind: DaemonSet}, {apiVersion: apps/v1, kind: ReplicaSet}";
+
+/// The selector of every Bundle.
+pub const BUNDLES: &str = "{apiVersion: muster.dev/v1alpha1, kind: Bundle}";
 
 /// The selector of every Job.
 pub const JOBS: &str = "{apiVersion: batch/v1, kind: Job}";

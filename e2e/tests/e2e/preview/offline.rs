@@ -30,7 +30,7 @@ fn an_offline_plan_needs_only_files() {
         [{apiVersion: v1, kind: ConfigMap}], rules: [{patch: {data: {site: '${cluster.name}'}}}]}}";
     let manifests = [
         &members,
-        &placement("shop", rules),
+        &wildcard_placement("shop", rules),
         &deployment("web", 9, "web:1"),
         &bundle("extra", &["{apiVersion: v1, kind: ConfigMap, metadata: {name: packed}}"]),
         "{apiVersion: example.com/v1, kind: Gadget, metadata: {name: g}}",

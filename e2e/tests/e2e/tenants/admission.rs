@@ -6,7 +6,6 @@ use super::{user::User, *};
 
 const QUOTA: &str = "{apiVersion: v1, kind: ResourceQuota, metadata: {name: quota}, spec: {hard: {pods: '5'}}}";
 const QUOTAS: &str = "{apiVersion: v1, kind: ResourceQuota}";
-const BUNDLES: &str = "{apiVersion: muster.dev/v1alpha1, kind: Bundle}";
 const WIDGETS: &str = "{apiVersion: $ID.example.com/v1, kind: Widget}";
 const A_WIDGET: &str = "{apiVersion: $ID.example.com/v1, kind: Widget, metadata: {name: one}}";
 

@@ -10,6 +10,7 @@ mod create;
 mod data;
 mod delete;
 mod inspect;
+mod obstacles;
 mod release;
 mod update;
 mod write;
@@ -17,5 +18,6 @@ mod writer;
 
 pub use contents::{Contents, contents_of};
 pub use data::{can_detach, held_by};
+pub use obstacles::obstacles;
 pub use write::{apply, verb};
 pub use writer::{Destination, Write, writing_client};

@@ -1,11 +1,14 @@
 //! Updates a copy only in a version that was seen to be ours.
 
 use muster_api::CopyState;
-use muster_client::{Patch, decode};
-use muster_plan::{content::Desired, copy::ManagedCopy, output::ObjectVersion, patch};
+use muster_client::{Patch, RequestError, decode};
+use muster_plan::{content::Desired, copy::ManagedCopy, handover::take_obstacles, output::ObjectVersion, patch};
 use serde_json::Value;
 
-use crate::writer::{Destination, Stop, Writer, is_conflict, refusal};
+use crate::{
+    obstacles::obstacles,
+    writer::{Destination, Stop, Writer, is_conflict, refusal},
+};
 
 /// Applies that may lose to another writer, after the first, before the update is made without a version.
 const RETRIES: usize = 2;
@@ -22,8 +25,29 @@ impl<D: Destination> Writer<'_, D> {
         let version = cached.as_ref().map_or(&target.resource_version, |copy| &copy.live.resource_version);
         match self.apply(desired, Some(&target.uid), version).await {
             Err(stop) if is_conflict(&stop) => Box::pin(self.update_again(desired, target, fits)).await,
+            Err(Stop::Request(error)) if error.code() == Some(422) => {
+                Box::pin(self.clear_way(desired, target, error)).await?;
+                Box::pin(self.update_again(desired, target, fits)).await
+            }
             applied => applied,
         }
+    }
+
+    /// Takes over the fields that make the apply invalid, so that it removes them. If there are none, the refusal stands.
+    async fn clear_way(&self, desired: &Desired, target: &ObjectVersion, error: RequestError) -> Result<(), Stop> {
+        let (live, _) = self.still_ours(target).await?;
+        let found = {
+            let (_permit, client) = self.permit(self.write.privileged)?;
+            obstacles(&client, &self.path, &live, &desired.content.manifest(), &error).await?
+        };
+        if found.is_empty() {
+            return Err(error.into());
+        }
+        self.patch(Patch::Merge, take_obstacles(&live, &found).to_string()).await?;
+        for obstacle in found {
+            tracing::info!(member = %self.member, "removing {} from {}: its template excludes it", obstacle.pointer, self.key);
+        }
+        Ok(())
     }
 
     /// Most conflicts are with the copy's own controller, and are no reason to back off.

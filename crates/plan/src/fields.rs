@@ -9,7 +9,7 @@ use std::{
 };
 
 use muster_api::labels;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::json::{digest, items, text};
 
@@ -66,13 +66,33 @@ impl<'a> Manager<'a> {
 
 /// The entry among `owned` that stands for this item of a list.
 pub fn item_entry<'a>(owned: &'a Value, item: &Value) -> Option<&'a Value> {
+    owned.get(item_key(owned, item)?)
+}
+
+/// The key of that entry.
+pub fn item_key<'a>(owned: &'a Value, item: &Value) -> Option<&'a str> {
     let stands_for = |entry: &str| match (entry.get(..2), entry.get(2..).map(serde_json::from_str::<Value>)) {
         // The item may leave out a key that has a default.
         (Some("k:"), Some(Ok(Value::Object(key)))) => key.iter().all(|(k, v)| item.get(k).is_none_or(|own| own == v)),
         (Some("v:"), Some(Ok(value))) => value == *item,
         _ => false,
     };
-    owned.as_object()?.iter().find(|(entry, _)| stands_for(entry)).map(|(_, fields)| fields)
+    owned.as_object()?.keys().map(String::as_str).find(|entry| stands_for(entry))
+}
+
+/// The fields that have any owner.
+pub fn all_owned(object: &Value) -> Value {
+    let mut all = json!({});
+    managers(object).for_each(|manager| unite(&mut all, manager.fields()));
+    all
+}
+
+pub fn unite(all: &mut Value, more: &Value) {
+    for (key, subtree) in more.as_object().into_iter().flatten() {
+        if let Some(all) = all.as_object_mut() {
+            unite(all.entry(key).or_insert_with(|| json!({})), subtree);
+        }
+    }
 }
 
 fn is_leaf(owned: &Value) -> bool {
@@ -174,8 +194,6 @@ impl OwnedPool {
 
 #[cfg(test)]
 mod tests {
-    use serde_json::json;
-
     use super::*;
 
     fn lost(manifest: &Value, live: Value, ours: Value, other: Value) -> Option<String> {

@@ -1,11 +1,13 @@
-//! The changes of field ownership that adopt an object and release a copy. Neither changes what runs.
+//! The changes of field ownership that adopt an object, clear the way for an apply, and release a copy. None changes
+//! what runs.
 
 use muster_api::labels;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    fields::{Manager, item_entry, managers},
+    fields::{Manager, item_entry, managers, unite},
     json::{cut, put},
+    obstacles::Obstacle,
 };
 
 /// Fields that stay with their manager whatever the template says: taking them would restart pods, or cut ties.
@@ -53,6 +55,22 @@ pub fn take_over(live: &Value, manifest: &Value, replicas_at: Option<&str>) -> O
     Some(json!({"metadata": guarded(live, json!({"managedFields": entries}))}))
 }
 
+/// A merge patch that makes muster the only owner of these fields, so that its next apply removes them.
+pub fn take_obstacles(live: &Value, obstacles: &[Obstacle]) -> Value {
+    let entry = |manager: Manager| {
+        let mut entry = manager.0.clone();
+        for obstacle in obstacles {
+            if manager.is_ours() {
+                put(&mut entry["fieldsV1"], &obstacle.entry, json!({}));
+            } else {
+                detach(&mut entry["fieldsV1"], &obstacle.entry);
+            }
+        }
+        Some(entry).filter(|entry| entry["fieldsV1"] != json!({}))
+    };
+    json!({"metadata": guarded(live, json!({"managedFields": Vec::from_iter(managers(live).filter_map(entry))}))})
+}
+
 /// A merge patch that takes muster's label, annotations and field ownership off a copy.
 pub fn release(live: &Value) -> Value {
     let mut entries: Vec<_> = managers(live).filter(|m| m.name() != labels::MANAGER).map(|m| m.0.clone()).collect();
@@ -93,21 +111,16 @@ fn overlaps(wanted: &Value, owned: &Value) -> bool {
 fn detach(fields: &mut Value, pointer: &str) -> Option<Value> {
     let path = pointer.strip_prefix('/')?;
     let children = fields.as_object_mut()?;
-    let Some(slash) = path.find('/') else { return children.remove(&path.replace("~1", "/")) };
-    let (child, rest) = path.split_at(slash);
+    let (child, rest) = path.split_at(path.find('/').unwrap_or(path.len()));
+    let child = &child.replace("~1", "/").replace("~0", "~");
+    if rest.is_empty() {
+        return children.remove(child);
+    }
     let subtree = detach(children.get_mut(child)?, rest)?;
     if children[child].as_object().is_none_or(|left| left.keys().all(|key| key == ".")) {
         children.remove(child);
     }
     Some(subtree)
-}
-
-fn unite(all: &mut Value, more: &Value) {
-    for (key, subtree) in more.as_object().into_iter().flatten() {
-        if let Some(all) = all.as_object_mut() {
-            unite(all.entry(key).or_insert_with(|| json!({})), subtree);
-        }
-    }
 }
 
 #[cfg(test)]

@@ -23,6 +23,7 @@ pub mod inputs_digest;
 pub mod json;
 pub mod kinds;
 pub mod member;
+pub mod obstacles;
 pub mod order;
 pub mod output;
 pub mod overrides;

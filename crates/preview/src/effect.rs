@@ -1,13 +1,13 @@
 //! What a write would do to an object that a member already has, by a dry run there.
 
 use muster_api::{ObjectKey, labels};
-use muster_apply::writing_client;
+use muster_apply::{obstacles, writing_client};
 use muster_client::{Patch, RequestError, decode};
 use muster_plan::{
     content::Desired,
     fields::managers,
     handover::take_over,
-    json::{cut_keys, text},
+    json::{cut, cut_keys, text},
     kinds::kind_rules,
     member::Member,
 };
@@ -51,13 +51,23 @@ pub async fn effect(
     let ours = managers(handover.as_ref().unwrap_or(&live)).find(|manager| manager.is_ours());
     let last = ours.map(|ours| owned_part(&live, ours.fields())).unwrap_or_default();
     let mut merged = three_way(&live, &last, &manifest, true);
-    let (client, path) = (writing_client(client, member, key, write.privileged), format!("{path}?dryRun=All"));
-    let tried = if adopts {
-        client.replace(&path, merged.to_string().into()).await
+    let (client, dry_run) = (writing_client(client, member, key, write.privileged), format!("{path}?dryRun=All"));
+    let mut tried = if adopts {
+        client.replace(&dry_run, merged.to_string().into()).await
     } else {
         manifest["metadata"]["uid"] = live["metadata"]["uid"].clone();
-        client.patch(&path, Patch::Apply, manifest.to_string().into()).await
+        client.patch(&dry_run, Patch::Apply, manifest.to_string().into()).await
     };
+    // So is the removal of the fields that the template excludes.
+    if let Err(refusal) = &tried
+        && !adopts
+        && let Ok(found @ [_, ..]) = obstacles(&client, &path, &live, &manifest, refusal).await.as_deref()
+    {
+        let mut cleared = live.clone();
+        found.iter().for_each(|obstacle| drop(cut(&mut cleared, &obstacle.pointer)));
+        merged = three_way(&cleared, &last, &manifest, true);
+        tried = client.replace(&dry_run, merged.to_string().into()).await;
+    }
     let trouble = match tried.and_then(|body| decode(&body)) {
         Ok(after) => {
             merged = after;

@@ -40,6 +40,38 @@ fn an_ordinary_host_runs_nothing_of_a_bundle_whose_contents_are_templates_like_a
 }
 
 #[test]
+fn a_default_or_a_members_own_field_that_the_template_excludes_goes_and_no_other() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let web = |spec: &str, container: &str| {
+        let web = deployment_with("web", 0, "").replace("replicas: 0", &format!("replicas: 0, {spec}"));
+        bundle("app", &[&web.replace("name: app, ", &format!("name: app, {container}"))])
+    };
+    hub.apply(&web("paused: false", "env: [{name: POD}], "));
+    hub.apply(&placement_of("app", BUNDLES, ""));
+    let uid = a.wait_present("Deployment", "web")["metadata"]["uid"].clone();
+    let theirs = json!({"name": "app", "workingDir": "/srv", "env": [{"name": "POD", "value": "theirs"}]});
+    let theirs = json!({"spec": {"template": {"spec": {"containers": [theirs]}}}}).to_string();
+    a.kubectl(&["patch", "deployment", "web", "-p", &theirs]).success();
+
+    hub.apply(&web("paused: false", "env: [{name: POD}], imagePullPolicy: Seldom, "));
+    assert_contains(&wait_for_state(hub, "Deployment", "web", "a", "Failed"), "Seldom");
+
+    let from = "env: [{name: POD, valueFrom: {fieldRef: {fieldPath: metadata.name}}}], ";
+    let excluding = fleet.file("app.yaml", &web("strategy: {type: Recreate}", from));
+    let members = format!("--members={}", a.kubeconfig());
+    let planned = fleet.cli(&["plan", "-n", "$ID", "-f", &excluding, "--federation=$ID", &members]).success();
+    assert!(planned.contains("rollingUpdate") && !planned.contains("refuses"), "{planned}");
+
+    hub.kubectl(&["apply", "-f", &excluding]).success();
+    let copy = a.wait_for("Deployment", "web", "/spec/strategy", json!({"type": "Recreate"}));
+    let container = &copy["spec"]["template"]["spec"]["containers"][0];
+    assert_eq!((&container["env"][0]["value"], &container["workingDir"]), (&Value::Null, &json!("/srv")));
+    assert_eq!(copy["metadata"]["uid"], uid);
+    wait_ready(hub, "app");
+}
+
+#[test]
 fn a_manifest_moves_between_bundles_in_place_and_a_refused_one_removes_nothing() {
     let fleet = Fleet::builder().members(1).start();
     let [hub, a] = fleet.clusters();

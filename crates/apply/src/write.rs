@@ -65,12 +65,15 @@ fn failure(action: &Action, resource: &ApiResource, error: &RequestError) -> Wri
     };
     let words = action.desired().map_or_else(|| words.clone(), |desired| desired.content.redact(&words));
     let state = match error.code() {
+        // A rollout fails on a copy that stays `Failed` or `Pending`, and a busy member says nothing of the revision.
+        _ if error.is_transient() => CopyState::Unreachable,
         None => CopyState::Unreachable,
-        Some(409 | 429) if action.removes() => CopyState::Removing,
-        Some(409 | 429) => CopyState::Pending,
+        Some(409) if action.removes() => CopyState::Removing,
+        Some(409) => CopyState::Pending,
         Some(_) => CopyState::Failed,
     };
-    let unanswered = error.code().is_none_or(|code| code >= 502) && !matches!(error, RequestError::Credentials(_));
+    let unanswered = error.code().is_none_or(|code| code >= 500 && error.is_transient())
+        && !matches!(error, RequestError::Credentials(_));
     let unsure = unanswered && matches!(action, Action::Create(_) | Action::Adopt { .. });
     WriteOutcome::Failed {
         state,

@@ -5,6 +5,7 @@ use std::{path::PathBuf, sync::Arc, time::Duration};
 use http::HeaderValue;
 use jiff::{SignedDuration, Timestamp};
 use kube::config::AuthInfo;
+use parking_lot::RwLock;
 use secrecy::ExposeSecret;
 use tokio::{
     io::AsyncReadExt,
@@ -25,7 +26,7 @@ const RENEWAL_PAUSE: Duration = Duration::from_secs(2);
 const MAX_TOKEN_FILE: u64 = 1 << 20;
 
 pub(crate) enum Auth {
-    Fixed(Arc<Grant>),
+    Fixed(RwLock<Arc<Grant>>),
     Renewed { renewer: Arc<Renewer>, latest: Arc<Mutex<Option<Outcome>>> },
 }
 
@@ -44,7 +45,7 @@ impl Auth {
     /// Picks among a user's credentials in the order that kubectl does.
     pub fn new(user: &AuthInfo) -> Result<Self, ConnectError> {
         let invalid = |cause: &str| ConnectError::Credentials(cause.to_owned());
-        let fixed = |authorization| Self::Fixed(Arc::new(Grant::new(authorization, None, None)));
+        let fixed = |authorization| Self::Fixed(Arc::new(Grant::new(authorization, None, None)).into());
         let fixed_token = |token| bearer(token).map(Some).map(fixed).ok_or_else(|| invalid(BAD_TOKEN));
         let renewed = |renewer| Self::Renewed { renewer: Arc::new(renewer), latest: Arc::default() };
 
@@ -71,13 +72,21 @@ impl Auth {
     }
 
     pub fn sends_secrets(&self) -> bool {
-        !matches!(self, Self::Fixed(grant) if grant.authorization.is_none())
+        !matches!(self, Self::Fixed(grant) if grant.read().authorization.is_none())
+    }
+
+    /// Does nothing unless both are fixed.
+    pub fn replace_with(&self, other: &Self) {
+        if let (Self::Fixed(own), Self::Fixed(other)) = (self, other) {
+            let grant = other.read().clone();
+            *own.write() = grant;
+        }
     }
 
     /// The current credential. One renewal serves all who wait for it.
     pub async fn grant(&self, until: Instant) -> Result<Arc<Grant>, RequestError> {
         let (renewer, latest) = match self {
-            Self::Fixed(grant) => return Ok(grant.clone()),
+            Self::Fixed(grant) => return Ok(grant.read().clone()),
             Self::Renewed { renewer, latest } => (renewer, latest),
         };
         let getting = async {

@@ -113,6 +113,11 @@ impl Client {
         Ok(Client { shared, deadline: DEFAULT_DEADLINE, user: None, budget: Budget::default() })
     }
 
+    /// From now on, it and its clones send the fixed token of `other`, which must be a client of the same server.
+    pub fn take_token_of(&self, other: &Client) {
+        self.shared.auth.replace_with(&other.shared.auth);
+    }
+
     pub fn oversight(&self) -> Oversight {
         self.shared.oversight.clone()
     }

@@ -70,6 +70,20 @@ impl RequestError {
         self.status().map(|status| status.code)
     }
 
+    /// Whether it says nothing about the request, which may well succeed later: the way to the server is broken, or the
+    /// server, its storage or a gateway is busy.
+    pub fn is_transient(&self) -> bool {
+        match self {
+            // An API server also says 500 of a manifest that it cannot read, and of a webhook that fails.
+            Self::Api(ApiStatus { code: 500, reason, message, .. }) => {
+                let from_etcd = message.contains("etcdserver: ") && !message.contains("too large");
+                from_etcd || reason == "ServerTimeout" || message == "Internal Server Error"
+            }
+            Self::Api(status) => matches!(status.code, 408 | 429 | 502..),
+            other => matches!(other, Self::Unreachable(_) | Self::Timeout(_)),
+        }
+    }
+
     /// How long the server asked us to wait, at most a minute.
     pub fn retry_after(&self) -> Option<Duration> {
         self.status()?.retry_after
@@ -222,6 +236,19 @@ mod tests {
         assert!(!refusal(403, None, &named).is_absent("/apis/x/v1/roles/a%20b"));
         assert!(!refusal(404, None, r#"{"kind":"Status","details":{}}"#).is_absent("/api/v1/pods/"));
         assert!(!refusal(404, None, "404 page not found").is_absent("/api/v1/pods/a"));
+    }
+
+    #[test]
+    fn a_busy_server_or_gateway_gives_no_verdict_on_the_request() {
+        let status =
+            |code, message: &str| refusal(code, None, &json!({"kind": "Status", "message": message}).to_string());
+        for code in [408, 429, 500, 502, 503, 504, 522] {
+            assert!(refusal(code, None, "<html>").is_transient(), "{code}");
+        }
+        assert!(status(500, "etcdserver: leader changed").is_transient());
+        assert!(!status(500, "etcdserver: request is too large").is_transient());
+        assert!(!status(500, ".spec.colour: field not declared in schema").is_transient());
+        assert!([400, 403, 404, 409, 422].iter().all(|code| !status(*code, "no").is_transient()));
     }
 
     #[test]

@@ -165,14 +165,24 @@ impl Monitor<'_> {
             *old = access;
             return false;
         }
-        // New credentials may lead to another cluster.
-        self.disconnect();
         let client = match access.credentials.config().await {
             Ok(config) => self.shared.context.connect(&self.name, config).await.map_err(|error| error.to_string()),
             Err(error) => Err(error.to_string()),
         };
         let client = client.map(|client| client.with_budget(self.guard.budget.clone()));
         let client = client.map_err(|fault| Reason::InvalidCredentials.because(fault));
+        // Some tokens are rotated every few minutes. The open watches go on, instead of every kind being listed again.
+        if let (Held::Some { access: old, client: Ok(in_use) }, Ok(new)) = (&mut self.held, &client)
+            && old.credentials.differs_only_in_token(&access.credentials)
+            && self.connection.borrow().is_some()
+            && probe(new, self.shared.context.probe_interval).await.is_ok_and(|id| id == self.id)
+        {
+            in_use.take_token_of(new);
+            *old = access;
+            return false;
+        }
+        // New credentials may lead to another cluster.
+        self.disconnect();
         (self.held, self.answer) = (Held::Some { access, client }, None);
         true
     }
@@ -187,6 +197,10 @@ impl Monitor<'_> {
         // A probe that failed for want of memory must not start a failover.
         if self.guard.budget.check().is_err() {
             return self.review_budget();
+        }
+        // A member that is in use stays so. To connect again would list every kind, and add to its load.
+        if self.connection.borrow().is_some() && outcome.as_ref().is_err_and(|it| it.reason == Reason::Throttled) {
+            return self.rule_ready();
         }
         self.answer = outcome.map_err(|cause| self.tracker.fail(cause, Time::now())).ok();
     }

@@ -1,9 +1,10 @@
 //! The one request that says whether a member answers, accepts the credentials, and is still the same cluster.
 
-use std::time::Duration;
+use std::{pin::pin, time::Duration};
 
 use muster_client::{Client, RequestError, decode};
 use serde::Deserialize;
+use tokio::time::timeout;
 
 use crate::readiness::{Cause, Reason};
 
@@ -33,10 +34,18 @@ pub fn is_word(text: &str) -> bool {
 
 pub async fn probe(client: &Client, interval: Duration) -> Result<String, Cause> {
     let deadline = interval.clamp(SHORTEST_TIMEOUT, LONGEST_TIMEOUT);
-    cluster_id(&client.with_deadline(deadline)).await.map_err(|error| {
+    let [whole, half] = [deadline, deadline / 2].map(|deadline| client.with_deadline(deadline));
+    let mut asking = pin!(cluster_id(&whole));
+    let (id, is_alive) = match timeout(deadline / 2, &mut asking).await {
+        Ok(id) => (id, false),
+        // An overloaded API server queues a request for longer than a probe lasts, but never one for this path.
+        Err(_) => tokio::join!(asking, async { half.get("/readyz").await.is_ok() }),
+    };
+    id.map_err(|error| {
         let reason = match error {
             RequestError::Tls(_) | RequestError::Credentials(_) => Reason::Unauthorized,
             _ if matches!(error.code(), Some(401 | 403)) => Reason::Unauthorized,
+            _ if error.code() == Some(429) || is_alive => Reason::Throttled,
             _ => Reason::Unreachable,
         };
         reason.because(format!("{}: {error}", client.server()))

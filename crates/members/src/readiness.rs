@@ -13,6 +13,8 @@ const FAILURE_THRESHOLD: u32 = 3;
 pub enum Reason {
     Ready,
     Unreachable,
+    /// It is alive, and too busy to answer the probe.
+    Throttled,
     Unauthorized,
     InvalidCredentials,
     NoCredentials,

@@ -151,7 +151,7 @@ pub enum ObservedCopy {
     Listing {
         patient: bool,
     },
-    /// The copies cannot be listed. `refused` is false if the member did not answer.
+    /// The copies cannot be listed. `refused` is false if the member did not answer, or was busy.
     Failing {
         reason: Arc<str>,
         refused: bool,

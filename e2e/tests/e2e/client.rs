@@ -190,7 +190,9 @@ fn an_informer_knows_nothing_during_an_outage_and_sees_what_went_meanwhile() {
     a.delete("ConfigMap", "goes");
     a.apply(&config_map("stays", "fast"));
     a.proxy().restore();
-    wait_for(|| [mode("stays"), mode("goes")], [Presence::Present("fast".into()), Presence::Absent]);
+    // It is believed again only once it has caught up.
+    wait_for(|| informer.status(), CacheStatus::Synced);
+    assert_eq!([mode("stays"), mode("goes")], [Presence::Present("fast".into()), Presence::Absent]);
 }
 
 #[test]

@@ -94,6 +94,16 @@ impl Credentials {
         Sha256::digest(matters.to_string()).into()
     }
 
+    /// Whether each has a fixed token, and all else is the same.
+    pub fn differs_only_in_token(&self, other: &Self) -> bool {
+        let [ours, theirs] = [self, other].map(|Self(it)| {
+            let mut user = it.user.clone();
+            let has_token = user.token.take().is_some_and(|token| !token.expose_secret().is_empty());
+            (has_token && user.token_file.is_none()).then(|| json!([it.cluster, user]))
+        });
+        ours.is_some() && ours == theirs
+    }
+
     /// The configuration for a [`Client`](crate::Client). Without a `proxy-url`, `HTTPS_PROXY` and `NO_PROXY`
     /// apply.
     pub async fn config(&self) -> Result<kube::Config, KubeconfigError> {

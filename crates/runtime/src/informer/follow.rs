@@ -1,4 +1,4 @@
-//! The loop behind an informer: find the kind, list it, watch it, and start again after any failure.
+//! The loop behind an informer: find the kind, list it, watch it, and after a failure resume the watch or list again.
 
 use std::{convert::Infallible, ops::Range, panic::AssertUnwindSafe, sync::Arc, time::Duration};
 
@@ -39,6 +39,10 @@ const WATCH_SECONDS: Range<u64> = 300..600;
 const WATCH_GRACE: Duration = Duration::from_secs(30);
 /// Keeps a server that closes every watch at once from causing a busy loop.
 const MIN_WATCH_INTERVAL: Duration = Duration::from_secs(1);
+/// A watch that has been broken for longer is not resumed. The cluster may have been restored from a backup meanwhile.
+const RESUME_WITHIN: Duration = Duration::from_secs(120);
+/// The lifetime of the watch that replays what a broken one has missed. Nothing else marks the end of that.
+const CATCH_UP_SECONDS: u64 = 1;
 
 /// Why a list and its watch ended.
 enum Interruption {
@@ -48,7 +52,9 @@ enum Interruption {
     Endless(RequestError),
     NotServed,
     Request(RequestError),
-    Other(String),
+    /// What came is no answer, such as a gateway's page or half an event.
+    Unreadable(String),
+    Panicked,
 }
 
 impl From<RequestError> for Interruption {
@@ -58,6 +64,15 @@ impl From<RequestError> for Interruption {
             _ => Self::Request(error),
         }
     }
+}
+
+/// How far a list and the watches after it have got.
+struct Position {
+    definition: CrdIdentity,
+    version: String,
+    /// Events count against the limit too, or a server could fill the sink without end. Past it, a new list follows.
+    intake: Intake,
+    broken_since: Option<Instant>,
 }
 
 struct Reflector<S> {
@@ -71,11 +86,14 @@ struct Reflector<S> {
 /// Keeps `sink` up to date until the future is dropped. Any failure, a panic included, is retried with backoff.
 pub async fn follow<S: Sink>(client: Client, source: Source, sink: Arc<S>) {
     let mut reflector = Reflector { client, source, sink, resource: None };
-    let mut retries = delays(FIRST_RETRY, SLOWEST_RETRY);
+    let (mut retries, mut position) = (delays(FIRST_RETRY, SLOWEST_RETRY), None);
     loop {
         let started = Instant::now();
-        let ended = AssertUnwindSafe(reflector.list_and_watch()).catch_unwind().await;
-        let Err(cause) = ended.unwrap_or_else(|_| Err(Interruption::Other("reading an object panicked".into())));
+        let ended = AssertUnwindSafe(reflector.list_and_watch(&mut position)).catch_unwind().await;
+        let Err(cause) = ended.unwrap_or(Err(Interruption::Panicked));
+        let is_transient = matches!(&cause, Interruption::Request(error) if error.is_transient());
+        position
+            .take_if(|at| !is_transient || at.broken_since.get_or_insert_with(Instant::now).elapsed() > RESUME_WITHIN);
         if reflector.sink.status() == CacheStatus::Synced && started.elapsed() > HEALTHY_AFTER {
             retries = delays(FIRST_RETRY, SLOWEST_RETRY);
         }
@@ -83,7 +101,10 @@ pub async fn follow<S: Sink>(client: Client, source: Source, sink: Arc<S>) {
         let status = match cause {
             Interruption::Expired => CacheStatus::Listing,
             Interruption::NotServed => CacheStatus::NotServed,
-            Interruption::Other(reason) => CacheStatus::Failing { reason: reason.into(), refused: true },
+            Interruption::Unreadable(reason) => CacheStatus::Failing { reason: reason.into(), refused: false },
+            Interruption::Panicked => {
+                CacheStatus::Failing { reason: "reading an object panicked".into(), refused: true }
+            }
             Interruption::Endless(error) => {
                 // Reading it again at once would keep a core busy for as long as the server likes.
                 delay = delay.max(started.elapsed().min(MAX_PAUSE_AFTER_ENDLESS_LIST));
@@ -92,7 +113,8 @@ pub async fn follow<S: Sink>(client: Client, source: Source, sink: Arc<S>) {
             Interruption::Request(error) => {
                 delay = delay.max(error.retry_after().unwrap_or_default());
                 reflector.resource.take_if(|_| error.code() == Some(404));
-                CacheStatus::Failing { reason: error.to_string().into(), refused: error.code().is_some() }
+                let refused = !is_transient && error.code().is_some_and(|code| code < 500);
+                CacheStatus::Failing { reason: error.to_string().into(), refused }
             }
         };
         reflector.sink.set_status(status).await;
@@ -101,23 +123,39 @@ pub async fn follow<S: Sink>(client: Client, source: Source, sink: Arc<S>) {
 }
 
 impl<S: Sink> Reflector<S> {
-    async fn list_and_watch(&mut self) -> Result<Infallible, Interruption> {
+    async fn list_and_watch(&mut self, position: &mut Option<Position>) -> Result<Infallible, Interruption> {
         let resource = self.locate().await?;
         let definition = self.definition(&resource).await?;
-        let mut version = self.list(&resource, &definition).await?;
-        // Events count against the limit too, or a server could fill the sink without end. Past it, a new list follows.
-        let mut intake = Intake::new(self.source.most);
+        let at = match position {
+            Some(at) if at.definition == definition && self.has_reached(&resource, &at.version).await? => {
+                self.watch(&resource, at, CATCH_UP_SECONDS, async {}).await?;
+                at.broken_since = None;
+                at
+            }
+            _ => {
+                *position = None;
+                let version = self.list(&resource, &definition).await?;
+                position.insert(Position {
+                    definition,
+                    version,
+                    intake: Intake::new(self.source.most),
+                    broken_since: None,
+                })
+            }
+        };
         loop {
             let opened = Instant::now();
-            let lifetime = fastrand::u64(WATCH_SECONDS);
-            let lines = self.open_watch(&resource, &version, lifetime).await?;
-            self.sink.set_status(CacheStatus::Synced).await;
-            let events = self.read_events(lines, &resource, &definition, &mut version, &mut intake);
-            timeout_at(opened + Duration::from_secs(lifetime) + WATCH_GRACE, events).await.unwrap_or(Ok(()))?;
-            // The server also closes a watch when the kind's CRD changes or goes.
-            self.confirm(&resource, &definition).await?;
+            self.watch(&resource, at, fastrand::u64(WATCH_SECONDS), self.sink.set_status(CacheStatus::Synced)).await?;
             sleep_until(opened + MIN_WATCH_INTERVAL).await;
         }
+    }
+
+    /// A cluster that was restored is behind the versions that it gave out, and would keep a watch from there silent.
+    async fn has_reached(&self, resource: &ApiResource, version: &str) -> Result<bool, Interruption> {
+        let body = self.client.get_page(&self.path(resource, &[("limit", "1")]), METADATA_LIST).await?;
+        let page: Page<&RawValue> = serde_json::from_slice(&body).map_err(|_| malformed("list"))?;
+        let latest = page.metadata.resource_version.and_then(|latest| latest.parse::<u64>().ok());
+        Ok(latest.zip(version.parse().ok()).is_some_and(|(latest, version)| latest >= version))
     }
 
     async fn locate(&mut self) -> Result<Arc<ApiResource>, Interruption> {
@@ -133,7 +171,7 @@ impl<S: Sink> Reflector<S> {
         match served {
             Served::Yes(resource) => Ok(self.resource.insert(resource).clone()),
             Served::No => Err(Interruption::NotServed),
-            Served::Unknown(reason) => self.source.likely.clone().ok_or(Interruption::Other(reason)),
+            Served::Unknown(reason) => self.source.likely.clone().ok_or(Interruption::Unreadable(reason)),
         }
     }
 
@@ -199,25 +237,34 @@ impl<S: Sink> Reflector<S> {
         }
     }
 
-    async fn open_watch(&self, resource: &ApiResource, version: &str, lifetime: u64) -> Result<Lines, RequestError> {
-        let lifetime = lifetime.to_string();
+    /// Follows one watch to its end.
+    async fn watch(
+        &self,
+        resource: &ApiResource,
+        at: &mut Position,
+        seconds: u64,
+        once_open: impl Future<Output = ()>,
+    ) -> Result<(), Interruption> {
+        let (end, lifetime) = (Instant::now() + Duration::from_secs(seconds) + WATCH_GRACE, seconds.to_string());
         let parameters = [
             ("watch", "true"),
             ("allowWatchBookmarks", "true"),
-            ("resourceVersion", version),
+            ("resourceVersion", &at.version),
             ("timeoutSeconds", &lifetime),
         ];
         let accept = if self.source.metadata_only { definition::METADATA } else { JSON };
-        self.client.watch_as(&self.path(resource, &parameters), accept).await
+        let lines = self.client.watch_as(&self.path(resource, &parameters), accept).await?;
+        once_open.await;
+        timeout_at(end, self.read_events(lines, resource, at)).await.unwrap_or(Ok(()))?;
+        // The server also closes a watch when the kind's CRD changes or goes.
+        self.confirm(resource, &at.definition).await
     }
 
     async fn read_events(
         &self,
         mut lines: Lines,
         resource: &ApiResource,
-        definition: &CrdIdentity,
-        version: &mut String,
-        intake: &mut Intake,
+        at: &mut Position,
     ) -> Result<(), Interruption> {
         #[derive(Deserialize)]
         struct WatchEvent<'a> {
@@ -234,6 +281,7 @@ impl<S: Sink> Reflector<S> {
             Bookmark,
             Error,
         }
+        let Position { definition, version, intake, .. } = at;
         while let Some(line) = lines.next().await {
             let line = line?;
             intake.take(1, line.len()).map_err(|_| Interruption::Expired)?;
@@ -265,5 +313,5 @@ impl<S: Sink> Reflector<S> {
 }
 
 fn malformed(what: &str) -> Interruption {
-    Interruption::Other(format!("the server sent a malformed {what}"))
+    Interruption::Unreadable(format!("the server sent a malformed {what}"))
 }

@@ -54,7 +54,7 @@ pub enum CacheStatus {
     Synced,
     /// The cluster does not serve the kind, or its CRD is being deleted.
     NotServed,
-    /// `refused` is true if the server answered, and false if it could not be reached.
+    /// `refused` is false if the server could not be reached, was busy, or failed by itself.
     Failing { reason: Arc<str>, refused: bool },
 }
 

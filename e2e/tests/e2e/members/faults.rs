@@ -32,6 +32,27 @@ fn watches_work_again_after_each_kind_of_rotation() {
 }
 
 #[test]
+fn neither_a_new_token_nor_a_broken_connection_lists_the_copies_again() {
+    let fleet = Fleet::builder().members(1).unlisted("a").flag("--probe-interval=1h").start();
+    let [hub, a] = fleet.clusters();
+    store(hub, "a", "kubeconfig", &kubeconfig_of(a, "a"));
+    place_config_maps(hub);
+    spread(hub, "settings", "slow", &[a]);
+    let lists = || a.proxy().count(|it| it.is(Verb::List, "configmaps") && it.query.contains("limit=250"));
+    let before = lists();
+    assert_ne!(before, 0);
+
+    a.rotate_token();
+    store(hub, "a", "kubeconfig", &kubeconfig_of(a, "a"));
+    spread(hub, "settings", "fast", &[a]);
+    a.proxy().cut();
+    a.patch("ConfigMap", "settings", json!({"data": {"mode": "drifted"}}));
+    a.proxy().restore();
+    a.wait_for("ConfigMap", "settings", "/data/mode", "fast");
+    assert_eq!(lists(), before);
+}
+
+#[test]
 fn a_member_that_never_answers_holds_up_no_other_and_gathers_no_backlog() {
     let fleet = Fleet::start();
     let [hub, a, b] = fleet.clusters();

@@ -98,6 +98,8 @@ pub struct Step {
     pub serves: bool,
     /// The member has not been heard from yet, so an earlier report is better than this one.
     pub provisional: bool,
+    /// The member's copies cannot be listed, so its state says nothing of this one.
+    pub unlisted: bool,
     /// It counts toward the member's removal limit.
     pub leaving: bool,
     /// The member's pods, nodes and quotas should be watched for it.

@@ -146,19 +146,22 @@ fn unsynced(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {
 
 fn unready(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {
     let any_counted = copies.iter().any(|copy| copy.counted);
-    let lagging = copies.iter().filter(|copy| (!copy.ready || copy.behind) && (copy.counted || !any_counted));
+    let counted = || copies.iter().filter(|copy| copy.counted || !any_counted);
     let moving =
         plan.propagation.as_ref().and_then(|propagation| propagation.replicas).is_some_and(|replicas| replicas.moving);
-    (unplaced(plan, copies).or_else(|| worst(lagging)).or_else(|| no_room(plan)))
-        .or_else(|| moving.then(|| ("Moving".into(), "replicas are moving between members".into())))
+    (unplaced(plan, copies)
+        .or_else(|| worst(counted().filter(|copy| !copy.ready)))
+        .or_else(|| rolling_out(counted()))
+        .or_else(|| no_room(plan)))
+    .or_else(|| moving.then(|| ("Moving".into(), "replicas are moving between members".into())))
 }
 
 fn unplaced(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {
-    let behind: Vec<_> = copies.iter().filter(|copy| copy.behind).collect();
     let (reason, message) = match &plan.verdict {
-        Verdict::Placed if !behind.is_empty() && copies.iter().all(|copy| !copy.status.state.is_trouble()) => {
-            let (first, others) = (&behind[0].status.name, and_others(behind.len() - 1, "member"));
-            return Some(("RollingOut".into(), format!("the rollout has not brought this content to {first}{others}")));
+        Verdict::Placed
+            if copies.iter().any(|copy| copy.behind) && !copies.iter().any(|it| it.status.state.is_trouble()) =>
+        {
+            return rolling_out(copies.iter());
         }
         Verdict::Placed if copies.is_empty() => ("NoClusters", "no member can take it"),
         Verdict::Placed => return None,
@@ -172,6 +175,12 @@ fn unplaced(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {
         Verdict::Deleted => return worst(copies.iter()),
     };
     Some((reason.to_owned(), message.to_owned()))
+}
+
+fn rolling_out<'a>(copies: impl Iterator<Item = &'a CopyProgress<'a>>) -> Option<Unmet> {
+    let mut behind = copies.filter(|copy| copy.behind);
+    let (first, others) = (&behind.next()?.status.name, and_others(behind.count(), "member"));
+    Some(("RollingOut".into(), format!("the rollout has not brought this content to {first}{others}")))
 }
 
 fn no_room(plan: &Plan) -> Option<Unmet> {

@@ -84,6 +84,78 @@ fn a_bad_image_never_passes_the_canary_of_a_divided_workload() {
 }
 
 #[test]
+fn a_canary_that_throttles_neither_fails_the_revision_nor_fails_over() {
+    let fleet = Fleet::start();
+    let [hub, a, b] = fleet.clusters();
+    let rules = |timeout| {
+        let rollout = format!("rollout: {{stages: [{CANARY}], timeout: {timeout}, onFailure: Rollback}}");
+        placement("app", &format!("replicas: {{mode: Divide}}, failover: {{after: 1s}}, {rollout}"))
+    };
+    hub.apply(&deployment("web", 2, "web:1"));
+    hub.apply(&rules("5m"));
+    wait_for_phase(hub, 1, "Complete");
+
+    let says =
+        |words| eventually(|| wait_for_state(hub, "Deployment", "web", "a", "Unreachable"), |it| it.contains(words));
+    let gateway = a.proxy().answer(502, Request::is_write);
+    hub.apply(&deployment("web", 2, "web:2"));
+    says("cannot update it");
+
+    // The probe waits in the server's queue, and the rest is turned away.
+    let queued = a.proxy().hold(|request| request.name == "kube-system");
+    let busy = a.proxy().answer(429, |request| !request.resource.is_empty() && request.name != "kube-system");
+    a.proxy().end_watches(Some(410));
+    says("cannot watch the member's copies");
+    hub.apply(&rules("1s"));
+    wait_for_phase(hub, 2, "Unproven");
+    queued.wait_for_hits(4);
+    assert_eq!(hub.condition("MemberCluster", "a", "Ready")["status"], "True");
+
+    hub.apply(&rules("5m"));
+    let refused = a.proxy().answer(429, |request| request.name == "kube-system");
+    queued.lift();
+    fleet.muster.restart();
+    wait_for_reason(hub, "MemberCluster", "a", "Ready", "Throttled");
+    b.stays(seconds(2), "Deployment", "web", "/spec/replicas", 1);
+
+    [gateway, busy, refused].iter().for_each(Fault::lift);
+    wait_for_phase(hub, 2, "Complete");
+    assert_eq!([a, b].map(|member| member.field("Deployment", "web", IMAGE)), ["web:2"; 2]);
+}
+
+#[test]
+fn neither_a_refused_list_nor_a_broken_placement_fails_a_revision() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let rules = |soak, timeout, more| {
+        let rollout =
+            format!("rollout: {{stages: [{{name: all, soak: {soak}}}], timeout: {timeout}, onFailure: Rollback}}");
+        placement("app", &format!("{rollout}, {more}"))
+    };
+    hub.apply(&config_map("settings", "old"));
+    hub.apply(&rules("0s", "5m", ""));
+    wait_for_phase(hub, 1, "Complete");
+    hub.apply(&rules("1h", "5m", ""));
+    hub.apply(&config_map("settings", "new"));
+    wait_for_phase(hub, 2, "Soaking");
+
+    hub.apply(&rules("1h", "1s", "exclude: [{apiVersion: v1, kind: ConfigMpa}]"));
+    eventually(|| hub.list("Propagation")[0].to_string(), |it| it.contains("Frozen"));
+    stays(seconds(3), || hub.list("PlacementRollout")[0]["spec"]["phase"].clone(), "Soaking");
+
+    hub.apply(&rules("1h", "5m", ""));
+    let forbidden = a.proxy().answer(403, |request| request.resource == "configmaps");
+    a.proxy().end_watches(Some(410));
+    wait_for_state(hub, "ConfigMap", "settings", "a", "Failed");
+    hub.apply(&rules("1h", "1s", ""));
+    wait_for_phase(hub, 2, "Unproven");
+
+    hub.apply(&rules("0s", "5m", ""));
+    forbidden.lift();
+    wait_for_phase(hub, 2, "Complete");
+}
+
+#[test]
 fn rollout_status_does_not_wait_for_what_is_in_musters_own_namespace() {
     let fleet = Fleet::builder().members(1).flag("--namespace=$ID").start();
     let [hub, a] = fleet.clusters();

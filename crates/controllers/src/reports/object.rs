@@ -50,6 +50,7 @@ pub struct CopyReport {
     pub serves: bool,
     pub behind: bool,
     pub provisional: bool,
+    pub unlisted: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -80,13 +81,14 @@ impl Report {
         };
         let expected = || source.winner.as_ref().map(|winner| winner.id.clone());
         let former = || propagation?.spec.placement.as_ref().map(PlacementId::from);
-        let copy = |Step { copy, current, counted, serves, behind, provisional, .. }| CopyReport {
+        let copy = |Step { copy, current, counted, serves, behind, provisional, unlisted, .. }| CopyReport {
             copy,
             current,
             counted,
             serves,
             behind,
             provisional,
+            unlisted,
         };
         Self {
             status: propagation_status(&plan, basis),

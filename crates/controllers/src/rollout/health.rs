@@ -14,6 +14,7 @@ use muster_plan::{
         cause::{has_cause, with_cause},
     },
     kinds::{Sizing, kind_rules},
+    member::{Member, Reach},
     output::{TERMINATING, Verdict},
     placement::ResolvedPlacement,
     rollout::{MemberHealth, Revision, Staging},
@@ -68,6 +69,15 @@ pub struct History {
     refusing: HashMap<MemberName, Instant>,
     /// The replicas that each workload had when it was last ready.
     sizes: HashMap<(ObjectKey, MemberName), u32>,
+    /// When each member was last unreachable, or had an object that was frozen.
+    hindered: HashMap<MemberName, Time>,
+}
+
+impl History {
+    pub fn unhindered_since(&self, member: &Member) -> Time {
+        let ready = if let Reach::Ready { since } = member.link.reach { Some(since) } else { None };
+        ready.max(self.hindered.get(&member.name).copied()).unwrap_or_default()
+    }
 }
 
 pub fn member_health(
@@ -77,13 +87,13 @@ pub fn member_health(
     staging: &Staging,
     latest: &Revision,
     state: &RolloutSpec,
-    History { refusing, sizes }: &mut History,
+    History { refusing, sizes, hindered }: &mut History,
 ) -> Option<HashMap<MemberName, MemberHealth>> {
     let mut all = HashMap::<MemberName, MemberHealth>::new();
     let reports = reports(index, &context.reports, placement, staging)?;
     let earlier = std::mem::take(refusing);
     let timeout = placement.rules.rollout.as_ref().and_then(|rules| rules.timeout);
-    let mut undiagnosed = HashSet::new();
+    let (mut undiagnosed, mut frozen) = (HashSet::new(), HashSet::new());
     for (key, report) in &reports {
         for (status, copy) in report.status.clusters.iter().zip(&report.copies) {
             // It waits for the next revision, or is merely kept from an earlier one.
@@ -119,7 +129,12 @@ pub fn member_health(
                 (_, CopyState::Unreachable) => MemberHealth::Unreachable,
                 (_, CopyState::Suspended) => MemberHealth::Suspended,
                 (Verdict::Waiting, _) => MemberHealth::Unknown,
-                (Verdict::Frozen(why) | Verdict::Refused(why), _) => MemberHealth::Progressing(format!("{key}: {why}")),
+                _ if copy.unlisted => MemberHealth::Unreachable,
+                (Verdict::Frozen(_), _) => {
+                    frozen.insert(&status.name);
+                    MemberHealth::Unknown
+                }
+                (Verdict::Refused(why), _) => MemberHealth::Progressing(format!("{key}: {why}")),
                 _ if copy.provisional => MemberHealth::Unknown,
                 // Removals have their own pace, and a member that only has those is not part of the rollout.
                 (_, CopyState::Removing | CopyState::Held) => continue,
@@ -147,8 +162,18 @@ pub fn member_health(
             }
         }
     }
-    for (_, health) in all.iter_mut().filter(|(member, _)| undiagnosed.contains(member)) {
-        if matches!(health, MemberHealth::Progressing(_) | MemberHealth::Failed(_)) {
+    hindered.retain(|member, _| all.contains_key(member));
+    for (member, health) in &mut all {
+        if *health == MemberHealth::Unreachable || frozen.contains(member) {
+            hindered.insert(member.clone(), Time::now());
+        }
+        // A late copy may be waiting for the frozen object.
+        let is_unknown = match health {
+            MemberHealth::Progressing(_) => undiagnosed.contains(member) || frozen.contains(member),
+            MemberHealth::Failed(_) => undiagnosed.contains(member),
+            _ => false,
+        };
+        if is_unknown {
             *health = MemberHealth::Unknown;
         }
     }

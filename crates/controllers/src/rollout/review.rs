@@ -129,7 +129,8 @@ impl Reviewer {
                 };
                 let participants = members.iter().filter_map(|member| {
                     let health = healths.get(&member.name)?.clone();
-                    Some(Participant { name: &member.name, labels: &member.labels, health })
+                    let unhindered_since = remembered.history.unhindered_since(member);
+                    Some(Participant { name: &member.name, labels: &member.labels, health, unhindered_since })
                 });
                 let describe = |members: &[&MemberName]| {
                     let revisions = members.iter().map(|member| staging.revision_of(member));

@@ -310,6 +310,7 @@ impl Rendered<'_> {
             serves: false,
             behind: self.behind,
             provisional: false,
+            unlisted: false,
             leaving: false,
             wants_capacity: false,
             starved: false,
@@ -327,7 +328,7 @@ impl Rendered<'_> {
             }
             (_, ObservedCopy::Failing { reason, refused }) => {
                 let state = if *refused { CopyState::Failed } else { CopyState::Unreachable };
-                self.step(state, format!("cannot watch the member's copies: {reason}"))
+                Step { unlisted: true, ..self.step(state, format!("cannot watch the member's copies: {reason}")) }
             }
             _ => return None,
         })

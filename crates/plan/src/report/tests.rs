@@ -14,6 +14,7 @@ fn step(member: &str, state: CopyState, message: &str) -> Step {
         serves: false,
         behind: false,
         provisional: false,
+        unlisted: false,
         leaving: false,
         wants_capacity: false,
         starved: false,
@@ -32,6 +33,15 @@ fn status(steps: Vec<Step>, digest: &str, previous: Option<&PropagationStatus>) 
 
 fn read(conditions: &Conditions, kind: &str) -> String {
     conditions.get(kind).map(|it| format!("{}: {}", it.reason, it.message)).unwrap()
+}
+
+#[test]
+fn a_ready_copy_that_is_behind_is_rolling_out_whatever_ails_a_member_that_does_not_count() {
+    let behind = Step { behind: true, ..step("a", CopyState::Ready, "") };
+    let idle = Step { counted: false, ..step("b", CopyState::Unreachable, "no answer") };
+    let status = status(vec![behind, idle], "1", None);
+    assert_eq!(read(&status.conditions, "Ready"), "RollingOut: the rollout has not brought this content to a");
+    assert_eq!(read(&status.conditions, "Synced"), "Unreachable: b: no answer");
 }
 
 #[test]

@@ -22,6 +22,8 @@ pub struct Participant<'a> {
     pub name: &'a MemberName,
     pub labels: &'a Labels,
     pub health: MemberHealth,
+    /// The end of its last outage. The revision gets the whole timeout from then.
+    pub unhindered_since: Time,
 }
 
 /// How a member's copies are doing, on the revision that it is on.
@@ -112,7 +114,7 @@ impl Pipeline<'_> {
 
     /// Looks at every member that has the revision, in whichever stage.
     fn judge(&mut self) -> Result<(), String> {
-        for Participant { name, labels, health } in self.members {
+        for Participant { name, labels, health, unhindered_since } in self.members {
             let Some(&RolloutMember { task: Some(task), since, .. }) = self.state.member(name) else { continue };
             match (task, health) {
                 (Task::Skipped, _) | (_, MemberHealth::Unknown) => {}
@@ -121,6 +123,8 @@ impl Pipeline<'_> {
                 (Task::Updating, MemberHealth::Suspended) => self.set(name, Task::Skipped).revision = None,
                 (Task::Updating, _) if !self.is_past(since.after(self.timeout)) => {}
                 (Task::Updating, MemberHealth::Unreachable) => self.set(name, Task::Skipped).revision = None,
+                (Task::Updating, MemberHealth::Progressing(_))
+                    if !self.is_past(unhindered_since.after(self.timeout)) => {}
                 (Task::Updating, MemberHealth::Progressing(why)) => {
                     return Err(format!("{name} was not ready within {}: {why}", Span(self.timeout)));
                 }

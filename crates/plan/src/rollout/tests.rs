@@ -17,6 +17,7 @@ struct Fleet {
     health: BTreeMap<MemberName, MemberHealth>,
     /// The revision on which pods never start.
     bad: Option<u32>,
+    last_outage: BTreeMap<MemberName, Time>,
     now: Time,
 }
 
@@ -24,7 +25,14 @@ impl Fleet {
     fn new(rules: Value) -> Self {
         let health = ["a", "b", "c", "d"].map(|name| (name.into(), MemberHealth::Ready)).into();
         let rules = serde_json::from_value(rules).unwrap();
-        let mut fleet = Self { state: RolloutSpec::default(), rules, health, bad: None, now: Time::default() };
+        let mut fleet = Self {
+            state: RolloutSpec::default(),
+            rules,
+            health,
+            bad: None,
+            last_outage: BTreeMap::new(),
+            now: Time::default(),
+        };
         begin(&mut fleet.state, record(1, "1"), true);
         fleet
     }
@@ -51,6 +59,8 @@ impl Fleet {
     fn run(&mut self, seconds: u64) -> &mut Self {
         let labels = Labels::new();
         for _ in 0..seconds {
+            let unreachable = self.health.iter().filter(|(_, health)| **health == MemberHealth::Unreachable);
+            self.last_outage.extend(unreachable.map(|(name, _)| (name.clone(), self.now)));
             let members = self.health.iter().map(|(name, health)| {
                 let is_bad = *health == MemberHealth::Ready && self.state.revision_of(name) == self.bad;
                 let is_newest = self.state.revision_of(name) == self.state.latest().map(|latest| latest.number);
@@ -59,7 +69,12 @@ impl Fleet {
                     MemberHealth::Idle(_) if !is_newest => MemberHealth::Ready,
                     other => other.clone(),
                 };
-                Participant { name, labels: &labels, health }
+                Participant {
+                    name,
+                    labels: &labels,
+                    health,
+                    unhindered_since: self.last_outage.get(name).copied().unwrap_or_default(),
+                }
             });
             let members: Vec<_> = members.collect();
             advance(&mut self.state, &self.rules, &members, &|members| format!("{} members", members.len()), self.now);
@@ -83,6 +98,14 @@ impl Fleet {
 fn record(number: u32, digest: &str) -> RevisionRecord {
     let (digest, changes) = (digest.to_owned(), String::new());
     RevisionRecord { number, digest, created: Time::default(), secrets: Vec::new(), changes, outcome: None }
+}
+
+#[test]
+fn an_outage_does_not_use_up_the_timeout() {
+    let (mut fleet, late) = (Fleet::canary(json!({})), || MemberHealth::Progressing("2 of 4".into()));
+    fleet.edit("2").set("a", late()).run(5).set("a", MemberHealth::Unreachable).run(20);
+    assert_eq!(fleet.set("a", late()).run(29).now(), (Phase::Progressing, "2111".into()));
+    assert_eq!(fleet.run(1).now().0, Phase::Halted);
 }
 
 #[test]

@@ -77,7 +77,7 @@ async fn reconcile(writer: Arc<StatusWriter>, key: StatusKey) {
         Ok(outcome) => {
             backoff.clear(&key);
             if let StatusOutcome::Waits(wait) = outcome {
-                queue.add(key, wait, "Retry");
+                queue.add(key, wait, "Timer");
             }
         }
         Err(error) => {

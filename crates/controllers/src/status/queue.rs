@@ -155,9 +155,9 @@ impl Subscriber<Change> for StatusQueue {
                     };
                     placement.resources.iter().any(|it| it.covers(kind, true) && is_within(it))
                 };
-                self.add_placements(selects, "CacheListed");
+                self.add_placements(selects, "CacheChanged");
             }
-            Change::HostListed { .. } => self.add_summaries("CacheListed"),
+            Change::HostListed { .. } => self.add_summaries("CacheChanged"),
             Change::HostConfiguration => self.add_summaries("HostChanged"),
             Change::Identity => {
                 self.add_summaries("HostChanged");
@@ -171,7 +171,7 @@ impl Subscriber<Change> for StatusQueue {
                 self.add_overrides("MembersChanged");
                 for change in changes {
                     match change {
-                        MemberChange::List => self.add_summaries("CacheListed"),
+                        MemberChange::List => self.add_summaries("CacheChanged"),
                         MemberChange::Member(name) => self.add_member(name, UNHURRIED, "MembersChanged"),
                         MemberChange::Labels(_) => {}
                     }
@@ -183,7 +183,7 @@ impl Subscriber<Change> for StatusQueue {
                 if *status != CacheStatus::Listing
                     && self.watches.index().settings.federation == labels::DEFAULT_FEDERATION =>
             {
-                self.add_member(member, AFTER_PLANS, "CacheListed");
+                self.add_member(member, AFTER_PLANS, "CacheChanged");
             }
             // These reach a status through the plans that they cause.
             _ => {}

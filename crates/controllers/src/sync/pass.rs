@@ -106,8 +106,9 @@ impl<'a> Pass<'a> {
         let mut words = format!("{:?}", self.plan.verdict);
         words.extend(self.plan.placement.iter().map(|placement| format!(" by {placement}")));
         words.extend(self.changes_propagation().then_some(", with a new Propagation spec"));
-        for Step { status, action, .. } in &self.plan.steps {
+        for Step { status, action, behind, .. } in &self.plan.steps {
             words += &format!("; {} {}", status.name, status.state);
+            words.extend(behind.then_some(", held back by the rollout"));
             words.extend((*action != Action::None).then(|| format!(", to {}", verb(action))));
             words.extend((!status.message.is_empty()).then(|| format!(" ({})", status.message)));
         }

@@ -61,13 +61,13 @@ impl SyncQueues {
             Change::Picks(id) => resync(Resync::Governed(id.clone()), Trigger::RelatedChanged),
             Change::Namespace(name) => resync(Resync::Namespace(name.clone()), Trigger::NamespaceChanged),
             Change::TemplatesListed { kind, namespace, .. } => {
-                resync(Resync::Templates(kind.clone(), namespace.clone()), Trigger::CacheListed);
+                resync(Resync::Templates(kind.clone(), namespace.clone()), Trigger::CacheChanged);
             }
             Change::CopiesListed { kind, member, .. } => {
-                resync(Resync::Copies(kind.clone(), member.clone()), Trigger::CacheListed)
+                resync(Resync::Copies(kind.clone(), member.clone()), Trigger::CacheChanged)
             }
-            Change::AutoscalersListed => resync(Resync::Known, Trigger::CacheListed),
-            Change::HostListed { .. } => resync(Resync::All, Trigger::CacheListed),
+            Change::AutoscalersListed => resync(Resync::Known, Trigger::CacheChanged),
+            Change::HostListed { .. } => resync(Resync::All, Trigger::CacheChanged),
             Change::RefusedBundle | Change::ClusterRbac => resync(Resync::Known, Trigger::HostChanged),
             Change::HostConfiguration | Change::Identity => resync(Resync::All, Trigger::HostChanged),
             Change::Members(changes) => {

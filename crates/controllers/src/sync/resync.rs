@@ -50,7 +50,7 @@ pub async fn resync(reconciler: Arc<Reconciler>, scope: Resync, trigger: Trigger
         _ => {}
     }
     let keys = keys(&index, shared, &scope);
-    tracing::debug!(?scope, ?trigger, objects = keys.len(), "resync");
+    tracing::debug!(?scope, ?trigger, objects = HashSet::<_>::from_iter(&keys).len(), "resync");
     let deferred = keys.iter().filter(|key| queues.deferred.contains(*key));
     deferred.for_each(|key| queues.objects.deliver(key.clone(), Trigger::ListEnded));
     keys.into_iter().for_each(|key| queues.objects.deliver(key, trigger));

@@ -25,7 +25,7 @@ pub enum Trigger {
     HostChanged,
     MembersChanged,
     NamespaceChanged,
-    CacheListed,
+    CacheChanged,
     CapacityChanged,
     /// Another object that the plan reads, such as a dependency or one under the same Placement.
     RelatedChanged,
@@ -46,7 +46,7 @@ impl From<Trigger> for Priority {
             TemplateAdded | PlacementChanged | OverrideChanged | PropagationChanged | DependentsMoved
             | AutoscalerChanged => Self::New,
             Awaited(priority) => priority,
-            Start | HostChanged | MembersChanged | NamespaceChanged | CacheListed | CapacityChanged
+            Start | HostChanged | MembersChanged | NamespaceChanged | CacheChanged | CapacityChanged
             | RelatedChanged | RemovalLimitReached => Self::Resync,
             CopyStatusChanged | PodsRead | WriteEnded | Timer => Self::Resync,
         }

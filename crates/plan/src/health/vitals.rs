@@ -76,7 +76,7 @@ pub struct ScalePaths {
 }
 
 /// A kind's own reading of a copy's status.
-#[derive(PartialEq)]
+#[derive(Debug, PartialEq)]
 pub(crate) enum Judgement {
     Ready,
     Completed,

@@ -48,7 +48,8 @@ pub struct KindRules {
     pub(crate) list_keys: &'static [(&'static str, ListKeys)],
     /// Given a manifest before and after an Override, drops from the second what the change has made invalid.
     pub(crate) settle: fn(&Value, &mut Value),
-    /// `None` goes by the usual conditions and the scale subresource.
+    /// Judges a whole copy, and counts its pods if it has any. It must answer `Unobserved` for the status of an earlier
+    /// generation. `None` goes by the usual conditions and the scale subresource.
     pub(crate) health: Option<HealthCheck>,
     pub(crate) diagnosed: Diagnosed,
     /// The part of a copy's status that is kept for `hub_status`.

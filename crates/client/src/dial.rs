@@ -2,7 +2,6 @@
 
 use std::{future::poll_fn, sync::Arc, time::Duration};
 
-use base64::{Engine, prelude::BASE64_STANDARD};
 use http::Uri;
 use hyper_rustls::HttpsConnectorBuilder;
 use hyper_util::{
@@ -12,9 +11,8 @@ use hyper_util::{
     },
     rt::TokioIo,
 };
-use kube::{client::ConfigExt, config::AuthInfo};
 use percent_encoding::percent_decode_str;
-use rustls::{ClientConfig, client::Resumption, pki_types::ServerName};
+use rustls::{ClientConfig, pki_types::ServerName};
 use secrecy::ExposeSecret;
 use tokio::io::{AsyncRead, AsyncWrite};
 use tokio_rustls::TlsConnector;
@@ -26,6 +24,7 @@ use crate::{
     endpoint::bare_host,
     fence::{Fence, Fenced},
     grant::{Identity, basic},
+    tls::{presenting, tls_config},
 };
 
 const DIAL_DEADLINE: Duration = Duration::from_secs(10);
@@ -50,8 +49,6 @@ pub(crate) struct Dialer {
 struct Tls {
     name: ServerName<'static>,
     ready: Arc<ClientConfig>,
-    /// What `ready` was built from, to build it again around an exec plugin's certificate.
-    config: kube::Config,
 }
 
 struct Proxy {
@@ -61,7 +58,7 @@ struct Proxy {
 }
 
 impl Dialer {
-    pub async fn new(mut config: kube::Config, fence: Option<Fence>) -> Result<Self, ConnectError> {
+    pub async fn new(config: kube::Config, fence: Option<Fence>) -> Result<Self, ConnectError> {
         let secure = config.cluster_url.scheme_str() == Some("https");
         let target = origin(&config.cluster_url).ok_or(ConnectError::Server("has no valid host and port"))?;
         let proxy = config.proxy_url.as_ref().map(Proxy::new).transpose()?;
@@ -71,13 +68,8 @@ impl Dialer {
         let name = config.tls_server_name.as_deref().filter(|name| !name.is_empty()).unwrap_or(bare_host(&target));
         let name = ServerName::try_from(name.to_owned())
             .map_err(|_| ConnectError::Tls("the server's host or tls-server-name is not a valid name".into()))?;
-        // Given the rest of the user, kube would run its exec plugin, blocking and with no deadline.
-        let AuthInfo { client_certificate, client_certificate_data, client_key, client_key_data, .. } =
-            config.auth_info;
-        config.auth_info =
-            AuthInfo { client_certificate, client_certificate_data, client_key, client_key_data, ..Default::default() };
-        let ready = Arc::new(tls_config(config.clone()).await.map_err(|cause| ConnectError::Tls(cause.into()))?);
-        Ok(Self { target, proxy, tls: Some(Tls { name, ready, config }), fence })
+        let ready = Arc::new(tls_config(config).await.map_err(|cause| ConnectError::Tls(cause.into()))?);
+        Ok(Self { target, proxy, tls: Some(Tls { name, ready }), fence })
     }
 
     pub async fn dial(&self, identity: Option<&Identity>) -> Result<Dialled, RequestError> {
@@ -108,43 +100,14 @@ impl Tls {
         let config = match identity {
             None => self.ready.clone(),
             Some(Identity { certificate, key }) => {
-                let mut config = self.config.clone();
-                config.auth_info.client_certificate_data = Some(BASE64_STANDARD.encode(certificate));
-                config.auth_info.client_key_data = Some(BASE64_STANDARD.encode(key.expose_secret()).into());
                 let unusable = |cause| RequestError::Credentials(format!("from the exec plugin, {cause}"));
-                Arc::new(tls_config(config).await.map_err(unusable)?)
+                let (chain, key) = (certificate.as_bytes(), key.expose_secret().as_bytes());
+                Arc::new(presenting(ClientConfig::clone(&self.ready), chain, key).map_err(unusable)?)
             }
         };
         let stream = TlsConnector::from(config).connect(self.name.clone(), stream).await.map_err(|e| explain(&e))?;
         let http2 = stream.get_ref().1.alpn_protocol() == Some(b"h2");
         Ok(if http2 { Dialled::Http2(Box::new(stream)) } else { Dialled::Http1(Box::new(stream)) })
-    }
-}
-
-/// Runs off the runtime, because it may read files and the system's trust store.
-async fn tls_config(config: kube::Config) -> Result<ClientConfig, &'static str> {
-    let building = tokio::task::spawn_blocking(move || config.rustls_client_config().map_err(tls_fault));
-    let mut tls = building.await.map_err(|_| "it was interrupted")??;
-    tls.alpn_protocols = vec![b"h2".to_vec(), b"http/1.1".to_vec()];
-    // A connection lasts for hours, and a table of sessions would cost every member more memory than its buffers do.
-    tls.resumption = Resumption::disabled();
-    Ok(tls)
-}
-
-/// kube's own messages can quote a line of the key.
-fn tls_fault(error: kube::Error) -> &'static str {
-    use kube::client::RustlsTlsError::*;
-    match error {
-        kube::Error::RustlsTls(AddRootCertificate(_) | NoValidNativeRootCA(_)) => {
-            "no usable certificate authority; check the kubeconfig's certificate-authority"
-        }
-        kube::Error::RustlsTls(InvalidPrivateKey(rustls::Error::InconsistentKeys(_))) => {
-            "the client key does not belong to the client certificate"
-        }
-        kube::Error::RustlsTls(InvalidPrivateKey(rustls::Error::InvalidCertificate(_))) => {
-            "the client certificate is not a valid X.509 version 3 certificate; issue it again"
-        }
-        _ => "the client certificate and key must both be readable PEM, and the key not encrypted",
     }
 }
 

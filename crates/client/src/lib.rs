@@ -21,6 +21,8 @@ pub mod pages;
 mod pool;
 pub mod resource;
 pub mod text;
+mod tls;
+mod x509;
 
 pub use self::{
     body::{Lines, MAX_LINE, MAX_REPLY},

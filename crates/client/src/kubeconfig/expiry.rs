@@ -3,6 +3,8 @@
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
 use jiff::{Timestamp, civil::DateTime, tz::Offset};
 
+use crate::x509::{self, elements};
+
 /// From when and until when a credential is good.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) struct Validity {
@@ -18,16 +20,11 @@ pub(super) fn of_token(token: &str) -> Option<Validity> {
     Some(Validity { from: time("iat"), until: time("exp")? })
 }
 
-const VERSION: u8 = 0xA0;
 const UTC_TIME: u8 = 0x17;
 
-/// The validity of a DER certificate (RFC 5280, section 4.1).
+/// The validity of a DER certificate.
 pub(super) fn of_certificate(der: &[u8]) -> Option<Validity> {
-    let (_, certificate) = elements(der).next()?;
-    let (_, signed) = elements(certificate).next()?;
-    // After the optional version come the serial number, the algorithm, the issuer and the validity.
-    let (_, validity) = elements(signed).skip_while(|(tag, _)| *tag == VERSION).nth(3)?;
-    let mut times = elements(validity).map(|(tag, time)| der_time(tag, time));
+    let mut times = elements(x509::validity(der)?).map(|(tag, time)| der_time(tag, time));
     Some(Validity { from: times.next()?, until: times.next()?? })
 }
 
@@ -42,24 +39,6 @@ fn der_time(tag: u8, time: &[u8]) -> Option<Timestamp> {
         _ => "",
     };
     Offset::UTC.to_timestamp(DateTime::strptime("%Y%m%d%H%M%SZ", format!("{century}{time}")).ok()?).ok()
-}
-
-/// The tags and contents of the DER values that follow each other in `der`.
-fn elements(mut der: &[u8]) -> impl Iterator<Item = (u8, &[u8])> {
-    std::iter::from_fn(move || {
-        let (&[tag, first], rest) = der.split_first_chunk()?;
-        let (length, rest) = match first {
-            0..=0x7F => (usize::from(first), rest),
-            0x81..=0x83 => {
-                let (digits, rest) = rest.split_at_checked(usize::from(first & 0x7F))?;
-                (digits.iter().fold(0, |length, digit| length << 8 | usize::from(*digit)), rest)
-            }
-            _ => return None,
-        };
-        let contents;
-        (contents, der) = rest.split_at_checked(length)?;
-        Some((tag, contents))
-    })
 }
 
 #[cfg(test)]

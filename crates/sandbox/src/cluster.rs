@@ -181,7 +181,7 @@ impl Launcher {
         if let Some(command) = components::scheduler(binaries, flavour) {
             processes.push(self.spawn("kube-scheduler", command)?);
         }
-        if let Some(command) = components::controller_manager(binaries, flavour, self.sandbox.has_portworx) {
+        if let Some(command) = components::controller_manager(binaries, flavour, self.sandbox.manager_features) {
             let mut manager = self.spawn("kube-controller-manager", command)?;
             // It serves no health endpoint here, so look for its work: this role is empty until it is aggregated.
             let role = "/apis/rbac.authorization.k8s.io/v1/clusterroles/view";

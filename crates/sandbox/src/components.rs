@@ -22,6 +22,8 @@ pub(crate) const KEY: &str = "apiserver.key";
 const HUB_CONTROLLERS: &str = "namespace-controller,garbage-collector-controller,\
     persistentvolumeclaim-protection-controller,persistentvolume-protection-controller,\
     clusterrole-aggregation-controller,serviceaccount-token-controller";
+/// Removes the finalizer that admission puts on every VolumeAttributesClass. Both came with Kubernetes 1.32.
+const VAC_PROTECTION: &str = "volumeattributesclass-protection-controller";
 
 /// Simulated nodes renew no leases, so the controller that would give them up for dead is off.
 const FULL_CONTROLLERS: &str = "*,-node-lifecycle-controller";
@@ -34,9 +36,12 @@ pub(crate) fn go_settings() -> impl Iterator<Item = (&'static str, String)> {
 /// `ordinal` is unique in the sandbox, and sets the cluster's keys and Service addresses apart from the others'.
 pub(crate) fn api_server(binaries: &Binaries, spec: &ClusterSpec, ordinal: usize, address: SocketAddr) -> Command {
     // ServiceAccount admission refuses every Pod where no controller makes default accounts, and only the
-    // node-lifecycle controller would lift the taint that TaintNodesByCondition puts on new nodes.
+    // node-lifecycle controller would lift the taint that TaintNodesByCondition puts on new nodes. Whether a claim
+    // may grow depends on its class in each member, which a hub does not know.
     let admission_off = match spec.flavour {
-        Flavour::Hub => "ServiceAccount,MutatingAdmissionWebhook,ValidatingAdmissionWebhook",
+        Flavour::Hub => {
+            "ServiceAccount,MutatingAdmissionWebhook,ValidatingAdmissionWebhook,PersistentVolumeClaimResize"
+        }
         Flavour::Full => "TaintNodesByCondition",
         Flavour::Bare => "ServiceAccount",
     };
@@ -72,15 +77,29 @@ pub(crate) fn api_server(binaries: &Binaries, spec: &ClusterSpec, ordinal: usize
     command
 }
 
-/// Whether the controller manager has the in-tree Portworx plugin. Its releases refuse a feature gate that they lack.
-pub(crate) async fn has_portworx(binaries: &Binaries) -> Result<bool, Error> {
-    let help = tokio::process::Command::new(&binaries.controller_manager).arg("--help").output().await;
-    let help = help.map_err(Error::at("run", &binaries.controller_manager))?;
-    Ok(String::from_utf8_lossy(&help.stdout).contains("InTreePluginPortworxUnregister"))
+/// What only some releases of the controller manager have. It refuses a feature gate or a controller that it lacks.
+#[derive(Clone, Copy)]
+pub(crate) struct ManagerFeatures {
+    /// The in-tree Portworx plugin.
+    portworx: bool,
+    vac_protection: bool,
 }
 
-pub(crate) fn controller_manager(binaries: &Binaries, flavour: Flavour, has_portworx: bool) -> Option<Command> {
+impl ManagerFeatures {
+    pub async fn detect(binaries: &Binaries) -> Result<Self, Error> {
+        let help = tokio::process::Command::new(&binaries.controller_manager).arg("--help").output().await;
+        let help = help.map_err(Error::at("run", &binaries.controller_manager))?;
+        let help = String::from_utf8_lossy(&help.stdout);
+        Ok(Self {
+            portworx: help.contains("InTreePluginPortworxUnregister"),
+            vac_protection: help.contains(VAC_PROTECTION),
+        })
+    }
+}
+
+pub(crate) fn controller_manager(binaries: &Binaries, flavour: Flavour, features: ManagerFeatures) -> Option<Command> {
     let controllers = match flavour {
+        Flavour::Hub if features.vac_protection => &format!("{HUB_CONTROLLERS},{VAC_PROTECTION}"),
         Flavour::Hub => HUB_CONTROLLERS,
         Flavour::Full => FULL_CONTROLLERS,
         Flavour::Bare => return None,
@@ -93,7 +112,7 @@ pub(crate) fn controller_manager(binaries: &Binaries, flavour: Flavour, has_port
         // The default is a system folder, which the controller manager would create.
         "--flex-volume-plugin-dir=volume-plugins".to_owned(),
     ]);
-    if has_portworx {
+    if features.portworx {
         // For a volume of its kind, the plugin would dial a Service's address.
         command.arg("--feature-gates=CSIMigrationPortworx=true,InTreePluginPortworxUnregister=true");
     }

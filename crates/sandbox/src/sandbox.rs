@@ -11,7 +11,7 @@ use tokio::{
 
 use crate::{
     Binaries, Error, Folder, Process,
-    components::{self, ETCD_SOCKET},
+    components::{self, ETCD_SOCKET, ManagerFeatures},
     egress::EgressProxy,
 };
 
@@ -24,7 +24,7 @@ pub struct Sandbox {
     _egress: EgressProxy,
     folder: Folder,
     binaries: Binaries,
-    pub(crate) has_portworx: bool,
+    pub(crate) manager_features: ManagerFeatures,
     pub(crate) clusters_started: AtomicUsize,
 }
 
@@ -50,11 +50,11 @@ impl Sandbox {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
         let mut etcd = Process::spawn("etcd", &mut command, &folder.path().join("etcd.log"))?;
-        let has_portworx = components::has_portworx(&binaries).await?;
+        let manager_features = ManagerFeatures::detect(&binaries).await?;
         let socket = folder.path().join(ETCD_SOCKET);
         etcd.until(|| async { is_ok(UnixStream::connect(&socket).await.ok()?, "/health").await.then_some(()) }).await?;
         let clusters_started = AtomicUsize::new(0);
-        Ok(Arc::new(Self { etcd, _egress: egress, folder, binaries, has_portworx, clusters_started }))
+        Ok(Arc::new(Self { etcd, _egress: egress, folder, binaries, manager_features, clusters_started }))
     }
 
     /// Where the sandbox keeps its data, logs and kubeconfigs.

@@ -117,6 +117,27 @@ fn a_hub_runs_no_workload_and_calls_no_webhook_but_fills_token_secrets() {
 
     hub.apply(&deployment("web", 1, "nginx"));
     stays(seconds(1), || hub.list("ReplicaSet").len(), 0);
+    assert_storage_needs_no_provisioner(|args| hub.kubectl(args), |yaml| drop(hub.apply(yaml)));
+}
+
+/// For any hub, in a namespace that nothing is placed from: a claim without a class grows, and a class can be deleted.
+pub fn assert_storage_needs_no_provisioner(kubectl: impl Fn(&[&str]) -> Output, apply: impl Fn(&str)) {
+    apply(
+        "{apiVersion: v1, kind: PersistentVolumeClaim, metadata: {name: data}, \
+         spec: {accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}}",
+    );
+    // What muster writes once the copies are bound.
+    kubectl(&["patch", "pvc/data", "--subresource=status", "-p", r#"{"status": {"phase": "Bound"}}"#]).success();
+    kubectl(&["patch", "pvc/data", "-p", r#"{"spec": {"resources": {"requests": {"storage": "2Gi"}}}}"#]).success();
+    kubectl(&["delete", "pvc/data", "--timeout=60s"]).success();
+
+    if kubectl(&["get", "--raw=/apis/storage.k8s.io/v1"]).success().contains("volumeattributesclasses") {
+        apply(
+            "{apiVersion: storage.k8s.io/v1, kind: VolumeAttributesClass, metadata: {name: fast}, \
+             driverName: example.com, parameters: {iops: '500'}}",
+        );
+        kubectl(&["delete", "volumeattributesclass/fast", "--timeout=60s"]).success();
+    }
 }
 
 #[test]

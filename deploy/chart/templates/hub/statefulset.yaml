@@ -82,7 +82,8 @@ spec:
             - --service-account-key-file=/etc/hub/service-accounts.key
             - --service-account-signing-key-file=/etc/hub/service-accounts.key
             # No pod runs in a hub, so no webhook would answer, and nothing looks for the `kubernetes` Service.
-            - --disable-admission-plugins=ServiceAccount,MutatingAdmissionWebhook,ValidatingAdmissionWebhook
+            # Whether a claim may grow depends on its class in each member, which a hub does not know.
+            - --disable-admission-plugins=ServiceAccount,MutatingAdmissionWebhook,ValidatingAdmissionWebhook,PersistentVolumeClaimResize
             - --endpoint-reconciler-type=none
             - --advertise-address=127.0.0.1
             # It accepts any template that a member might.
@@ -107,6 +108,10 @@ spec:
             - kube-controller-manager
             - --kubeconfig=/etc/hub/kubeconfig
             - --controllers=namespace-controller,garbage-collector-controller,persistentvolumeclaim-protection-controller,persistentvolume-protection-controller,clusterrole-aggregation-controller,serviceaccount-token-controller
+            {{- /* An older release refuses to start if it is given this controller. */}}
+            {{- if ge (regexFind ":v?1\\.[0-9]+" (base $hub.controllerManager.image) | splitList "." | last | atoi) 32 }}
+            - --controllers=volumeattributesclass-protection-controller
+            {{- end }}
             - --service-account-private-key-file=/etc/hub/service-accounts.key
             - --root-ca-file=/etc/hub/ca.crt
             - --leader-elect=false

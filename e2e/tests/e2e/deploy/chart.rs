@@ -55,4 +55,14 @@ fn with_an_existing_secret_the_hub_renders_the_same_each_time() {
     assert_eq!(rendered, render());
     let names: Vec<_> = rendered.lines().filter_map(|line| line.trim().strip_prefix("secretName: ")).collect();
     assert_eq!(names, ["\"mine\""; 3]);
+
+    // A release that lacks this controller would not start.
+    let controller = "volumeattributesclass-protection-controller";
+    assert!(rendered.contains(controller));
+    for (image, has_it) in
+        [("manager:v1.32.0-eks-1@sha256:00", true), ("mirror:1/manager:v1.31.9", false), ("manager", false)]
+    {
+        let values = json!({"hub": {"enabled": true, "existingSecret": "mine", "controllerManager": {"image": image}}});
+        assert_eq!(helm(&cluster, "template", &values).success().contains(controller), has_it, "{image}");
+    }
 }

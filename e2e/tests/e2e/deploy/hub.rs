@@ -62,6 +62,11 @@ fn the_charts_hub_propagates_and_keeps_its_data_and_credentials_across_upgrades(
     let write = |name: &str, contents: &str| files.write(name, contents).unwrap().display().to_string();
     let credentials = || secret(&cluster, &system, "muster-hub");
     let mut values = json!({"hub": {"enabled": true}, "args": ["--federation=$ID", "--probe-interval=1s"]});
+    // The chart chooses flags by the image's tag, which must be that of the program that runs in its place.
+    let manager = block_on(Binaries::locate(None)).unwrap().controller_manager;
+    let version = run(Command::new(manager).arg("--version")).success();
+    let image = version.trim().replace("Kubernetes ", "registry.k8s.io/kube-controller-manager:");
+    values["hub"]["controllerManager"] = json!({"image": image});
     helm(&cluster, "install", &values).success();
     assert!(!cluster.has("ClusterRoleBinding", "muster"));
     cluster.wait_present("Pod", "$ID-system/muster-hub-0");
@@ -80,6 +85,7 @@ fn the_charts_hub_propagates_and_keeps_its_data_and_credentials_across_upgrades(
     let join = ["join", "a", "--use-credential", "--namespace", &system, "--federation", a.namespace()];
     run(muster_command().args(join).args(["--member-kubeconfig", &a.kubeconfig(), "--kubeconfig", &admin])).success();
     kubectl(&["create", "namespace", "$ID"]).success();
+    crate::sandbox::assert_storage_needs_no_provisioner(kubectl, |yaml| drop(apply(yaml)));
     kubectl(&["create", "deployment", "web", "--image=web:1"]).success();
     apply(&wildcard_placement("all", ""));
     kubectl(&["rollout", "status", "deployment/web", "--timeout=60s"]).success();

@@ -113,27 +113,45 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let previous = stored.account().filter(|old| old.cluster == id);
     let holder = account_holder(&host, &args, previous.as_ref()).await?;
     let tenant = args.impersonate.as_ref().or(existing.and_then(|member| member.spec.impersonate.as_ref()));
-    let (credentials, made) = if args.use_credential {
-        if let Some(tenant) = tenant {
-            tenants::check_credential(&client, tenant).await;
-        }
-        (Some(given), None)
-    } else {
-        let account = Account::new(client, &holder, tenant.map(tenants::rule));
-        account.provide(&given, args.cluster_role.as_deref(), steps, &mut wait).await?.unzip()
-    };
-    if let Some(old) = stored.account().filter(|old| old.cluster != id) {
-        warn(format_args!("the cluster that {name} stood for keeps its account; {}", old.by_hand()));
+    if let Some(tenant) = tenant.filter(|_| args.use_credential) {
+        tenants::check_credential(&client, tenant).await;
     }
-    let made = made.map(|uid| AccountRef::new(&holder, uid, &id)).or(previous);
-    stored.write(&host, credentials.as_ref(), &holder, made.as_ref(), steps).await?;
-    enrol(&host, &args, &id, existing, steps).await?;
+    let mut account = Account::new(client, &holder, tenant.map(tenants::rule));
+    let joining = async {
+        let (credentials, made) = if args.use_credential {
+            (Some(given), None)
+        } else {
+            account.provide(&given, args.cluster_role.as_deref(), steps, &mut wait).await?.unzip()
+        };
+        if let Some(old) = stored.account().filter(|old| old.cluster != id) {
+            warn(format_args!("the cluster that {name} stood for keeps its account; {}", old.by_hand()));
+        }
+        let made = made.map(|uid| AccountRef::new(&holder, uid, &id)).or(previous);
+        stored.write(&host, credentials.as_ref(), &holder, made.as_ref(), steps).await?;
+        enrol(&host, &args, &id, existing, steps).await
+    };
+    if let Err(error) = joining.await {
+        if let Some(created) = account.created(&id)
+            && !is_in_use(&host, &args, &created).await
+        {
+            account.discard(&created).await;
+        }
+        return Err(error);
+    }
     if args.dry_run {
         note("nothing was written: this was a dry run");
         return Ok(());
     }
     tenants::check_stored(&member::find(&host, name).await?, args.impersonate.as_ref())?;
     await_ready(&host, name, &id, wait).await
+}
+
+/// Whether the member has come to use the account although this command failed: a write whose reply was lost took
+/// effect, or another `join` ran at the same time. Otherwise `unjoin` could never find the account.
+async fn is_in_use(host: &Host, args: &Args, account: &AccountRef) -> bool {
+    let stored = Stored::read(host, &args.namespace, &args.name).await;
+    stored.is_ok_and(|stored| stored.account().as_ref() == Some(account))
+        && !matches!(host.get::<MemberCluster>("", &args.name).await, Ok(None))
 }
 
 /// What the account is named after. Any number of hosts have the default federation, so each adds the start of its id.

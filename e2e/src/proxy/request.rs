@@ -1,6 +1,10 @@
 use std::fmt;
 
-use http::{Method, Version, header::USER_AGENT, request::Parts};
+use http::{
+    Method, Version,
+    header::{AUTHORIZATION, USER_AGENT},
+    request::Parts,
+};
 
 /// What a request asks for, in the API server's terms.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -33,6 +37,8 @@ pub struct Request {
     pub subresource: String,
     pub version: Version,
     pub user_agent: String,
+    /// The bearer token, as the client sent it.
+    pub token: String,
     /// Which of the proxy's connections carried it, counting from 1.
     pub connection: usize,
 }
@@ -61,6 +67,7 @@ impl Request {
             _ if !resource.is_empty() && name.is_empty() => Verb::List,
             _ => Verb::Get,
         };
+        let header = |name| head.headers.get(name).and_then(|it| it.to_str().ok()).unwrap_or_default();
         Self {
             verb,
             method: head.method.clone(),
@@ -71,7 +78,8 @@ impl Request {
             name: name.into(),
             subresource: subresource.into(),
             version: head.version,
-            user_agent: head.headers.get(USER_AGENT).and_then(|it| it.to_str().ok()).unwrap_or_default().into(),
+            user_agent: header(USER_AGENT).into(),
+            token: header(AUTHORIZATION).strip_prefix("Bearer ").unwrap_or_default().into(),
             connection,
         }
     }

@@ -1,8 +1,11 @@
 //! `muster join` and `muster unjoin`.
 
+use std::collections::BTreeSet;
+
 use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_e2e::*;
 
+use crate::manifests::{deployment, placement};
 use crate::members::{
     kubeconfig_of, kubeconfig_with, place_config_maps, spread, store, token_of, wait_for_reason, wait_until_it_is,
 };
@@ -94,6 +97,56 @@ fn the_token_of_an_earlier_account_is_not_stored() {
     c.patch("Secret", secret, json!({"metadata": {"finalizers": null}}));
     join(&fleet, "eu", &c, &[]).success();
     assert!(stored_token(fleet.hub(), "eu") != old, "a new account has a new token");
+}
+
+#[test]
+fn a_join_that_fails_leaves_no_new_account_and_takes_away_no_old_one() {
+    let (fleet, c) = start();
+    let hub = fleet.hub();
+    let like_rancher = || {
+        let own = token_of(&c);
+        c.proxy().answer(401, move |request| request.token != own)
+    };
+    let proxy = like_rancher();
+    join(&fleet, "eu", &c, &["--timeout=1h"]).fails(1, "a proxy such as Rancher's");
+    assert_eq!(c.proxy().count(|request| request.is_write() && request.name.ends_with("rights")), 0);
+    wait_for(|| account_in(&c), [false; 5]);
+    proxy.lift();
+
+    // Through the host's proxy, so that the host can refuse the last step.
+    let refusal = hub.proxy().answer(403, |request| request.is(Verb::Create, "memberclusters"));
+    let (host, member, federation) = (hub.kubeconfig(), c.kubeconfig(), format!("--federation={}", fleet.id()));
+    let flags = ["join", "eu", &federation, "--kubeconfig", &host, "--member-kubeconfig", &member];
+    run(muster_command().args(flags)).fails(1, "deleted the new account");
+    wait_for(|| account_in(&c), [false; 5]);
+    refusal.lift();
+
+    join(&fleet, "eu", &c, &[]).success();
+    like_rancher();
+    join(&fleet, "eu", &c, &["--timeout=1s"]).fails(1, "a proxy such as Rancher's");
+    assert_eq!(account_in(&c), [true; 5]);
+}
+
+#[test]
+fn the_manuals_role_is_enough_to_place_by_capacity() {
+    let (fleet, c) = start();
+    let hub = fleet.hub();
+    c.apply(&include_str!("../../../deploy/member-role.yaml").replace("muster-member", "$ID"));
+    join(&fleet, "eu", &c, &["--cluster-role=$ID"]).success();
+    hub.apply(&deployment("web", 1, "app:1"));
+    hub.apply(&placement("web", "replicas: {mode: Capacity}"));
+    hub.wait_for("Deployment", "web", "/status/readyReplicas", 1);
+    let is_watched = |resource| c.proxy().count(|request| request.is(Verb::Watch, resource)) > 0;
+    wait_for(|| ["pods", "nodes", "resourcequotas"].map(is_watched), [true; 3]);
+
+    // The role must keep up with whatever muster comes to read.
+    let token = stored_token(hub, "eu");
+    let reads = c.proxy().requests().into_iter().filter(|it| it.token == token && !it.is_write());
+    let reads = reads.filter(|it| !it.resource.is_empty() && it.name.is_empty());
+    for (verb, resource) in BTreeSet::from_iter(reads.map(|it| (format!("{:?}", it.verb).to_lowercase(), it.resource)))
+    {
+        assert_eq!(may(&c, &token, &verb, &resource), "yes", "{verb} {resource}");
+    }
 }
 
 #[test]
@@ -191,7 +244,7 @@ fn a_member_that_no_longer_answers_is_unjoined_all_the_same() {
 fn unjoin_keeps_the_copies_unless_told_to_remove_them_and_then_minds_the_limit() {
     let (fleet, c) = (Fleet::builder().members(0).flag("--removal-limit=2").start(), Cluster::shared("c"));
     let (hub, names) = (fleet.hub(), ["one", "two", "three"]);
-    // The rights that the manual asks of a narrower role.
+    // The least that a role needs to place ConfigMaps.
     c.apply(
         "
         apiVersion: rbac.authorization.k8s.io/v1

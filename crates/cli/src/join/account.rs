@@ -2,10 +2,12 @@
 //!
 //! One ClusterRole owns the rest and may delete itself, so `unjoin` needs one request and no other credential. The
 //! namespace has no owner: other hosts, and the member's own users, may keep things in it.
+//!
+//! The account gets its rights last, once its token is known to work. A proxy such as Rancher's may never pass it on.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, prelude::BASE64_STANDARD};
 use muster_api::labels::JOINED_FOR;
 use muster_client::{
@@ -20,10 +22,12 @@ use serde_json::{Value, json};
 use crate::{
     host::find,
     member::Wait,
-    output::{Steps, safe},
+    output::{Steps, note, safe, warn},
 };
 
 pub const MEMBER_DEADLINE: Duration = Duration::from_secs(10);
+/// How long a new token may be refused before that is final. One of several API servers may not know it yet.
+const REFUSAL_GRACE: Duration = Duration::from_secs(5);
 const NAMESPACE: &str = "muster-system";
 const RBAC: &str = "rbac.authorization.k8s.io";
 const FULL_RIGHTS: &str = "cluster-admin";
@@ -65,12 +69,22 @@ impl AccountRef {
 
 /// Connects to a member, and reads which cluster it is.
 pub async fn reach(credentials: &Credentials, deadline: Duration) -> Result<(Client, String)> {
-    let client =
-        Client::connect(credentials.config().await?).await.context("the member's kubeconfig cannot be used")?;
-    let client = client.with_deadline(deadline);
+    let client = connect(credentials, deadline).await?;
     let unreadable = |error| anyhow!("cannot read kube-system at {}: {error}", client.server());
     let id = cluster_id(&client).await.map_err(unreadable)?;
     Ok((client, id))
+}
+
+async fn connect(credentials: &Credentials, deadline: Duration) -> Result<Client> {
+    let client = Client::connect(credentials.config().await?).await;
+    Ok(client.context("the member's kubeconfig cannot be used")?.with_deadline(deadline))
+}
+
+/// Whether the server did not take the token for that of `user`. A 403 that names `user` only means that RBAC has not
+/// caught up. Rancher's names `system:unauthenticated`.
+fn is_unrecognised(error: &RequestError, user: &str) -> bool {
+    let user = format!("system:serviceaccount:{NAMESPACE}:{user}");
+    error.status().is_some_and(|status| status.code == 401 || (status.code == 403 && !status.message.contains(&user)))
 }
 
 fn role_name(holder: &str) -> String {
@@ -111,35 +125,78 @@ pub struct Account {
     holder: String,
     /// The rule that lets it act as each namespace's account.
     impersonation: Option<Value>,
+    /// The UID of the owning ClusterRole, if this command created that.
+    created: Option<String>,
 }
 
 impl Account {
     pub fn new(client: Client, holder: &str, impersonation: Option<Value>) -> Self {
-        Self { client, holder: holder.to_owned(), impersonation }
+        Self { client, holder: holder.to_owned(), impersonation, created: None }
+    }
+
+    /// The account, if there was none before this command.
+    pub fn created(&self, cluster: &str) -> Option<AccountRef> {
+        self.created.clone().map(|uid| AccountRef::new(&self.holder, uid, cluster))
+    }
+
+    /// Deletes what [`Account::created`] gave, and says so.
+    pub async fn discard(&self, created: &AccountRef) {
+        match created.delete(&self.client).await {
+            Ok(_) => note("deleted the new account in the member, since the join failed"),
+            Err(error) => warn(format_args!("the new account stays in the member: {error}; {}", created.by_hand())),
+        }
     }
 
     /// Creates what is missing, and returns credentials that work, with the UID of the owning ClusterRole. A dry run
     /// returns them only if they exist already.
     pub async fn provide(
-        &self,
+        &mut self,
         operator: &Credentials,
         role: Option<&str>,
         steps: Steps,
         wait: &mut Wait,
     ) -> Result<Option<(Credentials, String)>> {
-        let parts = self.parts(&self.choose_role(role).await?);
+        let role = self.choose_role(role).await?;
+        let rights = self.binding(&self.rights_name(), &role);
+        self.read_own(&rights).await?;
+        let (owner, credentials) = self.await_token(operator, steps, wait).await?;
+        self.write(&rights, self.read_own(&rights).await?, Some(&owner), steps).await?;
+        Ok(credentials.zip(uid_of(&owner)))
+    }
+
+    /// Returns the owning ClusterRole, and credentials that the member's address accepts.
+    async fn await_token(
+        &mut self,
+        operator: &Credentials,
+        steps: Steps,
+        wait: &mut Wait,
+    ) -> Result<(Value, Option<Credentials>)> {
+        let mut refused_since = None;
         loop {
             // Every round makes sure of the parts again: the garbage collector may still be busy with an unjoin.
-            let (uid, token) = self.ensure(&parts, steps).await?;
-            let obstacle = match token.map(|token| operator.with_token(&token)) {
-                credentials if steps.dry_run => return Ok(credentials.zip(uid)),
-                None => "the member has issued no token, which its kube-controller-manager does".to_owned(),
-                Some(credentials) => match reach(&credentials, MEMBER_DEADLINE).await {
-                    Ok(_) => return Ok(uid.map(|uid| (credentials, uid))),
-                    Err(error) => format!("the account's token does not work: {error:#}"),
+            let (owner, token) = self.ensure(steps).await?;
+            let error = match token.map(|token| operator.with_token(&token)) {
+                credentials if steps.dry_run => return Ok((owner, credentials)),
+                None => None,
+                Some(credentials) => match cluster_id(&connect(&credentials, MEMBER_DEADLINE).await?).await {
+                    Ok(_) => return Ok((owner, Some(credentials))),
+                    Err(error) => Some(error),
                 },
             };
-            if !wait.again(&format!("waiting, because {obstacle}")).await {
+            let is_refused = error.as_ref().is_some_and(|error| is_unrecognised(error, &self.user()));
+            refused_since = is_refused.then(|| refused_since.unwrap_or_else(Instant::now));
+            let obstacle = match error {
+                None => "the member has issued no token, which its kube-controller-manager does".to_owned(),
+                Some(error) => format!("the account's token does not work at {}: {error}", operator.server()),
+            };
+            let is_final = refused_since.is_some_and(|since| since.elapsed() >= REFUSAL_GRACE);
+            if is_final || !wait.again(&format!("waiting, because {obstacle}")).await {
+                ensure!(
+                    !is_refused,
+                    "{obstacle}; a proxy such as Rancher's accepts only its own tokens, so use a context with the API \
+                     server's own address, or turn on JWT authentication for the cluster in Rancher, or pass \
+                     --use-credential"
+                );
                 bail!("after {}, {obstacle}; try again, or pass --use-credential", wait.limit);
             }
         }
@@ -150,7 +207,7 @@ impl Account {
         let role = match named {
             Some(named) => named.to_owned(),
             None => {
-                let binding = self.read(&self.binding(&format!("{}:rights", role_name(&self.holder)), "")).await?;
+                let binding = self.read(&self.binding(&self.rights_name(), "")).await?;
                 binding.as_ref().and_then(|it| it["roleRef"]["name"].as_str()).unwrap_or(FULL_RIGHTS).to_owned()
             }
         };
@@ -165,6 +222,10 @@ impl Account {
         member_name(&format!("muster-{}", self.holder))
     }
 
+    fn rights_name(&self) -> String {
+        format!("{}:rights", role_name(&self.holder))
+    }
+
     fn binding(&self, name: &str, role: &str) -> Part {
         let content = json!({
             "roleRef": {"apiGroup": RBAC, "kind": "ClusterRole", "name": role},
@@ -173,8 +234,8 @@ impl Account {
         Part { resource: rbac("ClusterRoleBinding"), name: name.to_owned(), content }
     }
 
-    /// The owner comes first, the ServiceAccount second, and the token last.
-    fn parts(&self, role: &str) -> Vec<Part> {
+    /// All but the binding to its rights. The owner comes first, the ServiceAccount second, and the token last.
+    fn parts(&self) -> Vec<Part> {
         let (own, user) = (role_name(&self.holder), self.user());
         let mut rules = vec![
             json!({"apiGroups": [""], "resources": ["namespaces"], "resourceNames": ["kube-system"], "verbs": ["get"]}),
@@ -190,26 +251,26 @@ impl Account {
             Part { resource: rbac("ClusterRole"), name: own.clone(), content: json!({"rules": rules}) },
             Part { resource: core("ServiceAccount"), name: user.clone(), content: json!({}) },
             self.binding(&own, &own),
-            self.binding(&format!("{own}:rights"), role),
             Part { resource: core("Secret"), name: user, content: token },
         ]
     }
 
-    /// Returns the owner's UID and the token, where they exist by now.
-    async fn ensure(&self, parts: &[Part], steps: Steps) -> Result<(Option<String>, Option<String>)> {
-        let found = futures::future::try_join_all(parts.iter().map(|part| self.read(part))).await?;
-        for (part, live) in parts.iter().zip(&found) {
-            if live.as_ref().is_some_and(|live| live["metadata"]["annotations"][JOINED_FOR] != *self.holder) {
-                bail!("{} was not made by `muster join`; delete it, or pass --use-credential", part.title());
-            }
-        }
+    /// Returns the owner, and the token if it exists by now.
+    async fn ensure(&mut self, steps: Steps) -> Result<(Value, Option<String>)> {
+        let parts = self.parts();
+        let found = futures::future::try_join_all(parts.iter().map(|part| self.read_own(part))).await?;
         let namespace = Part { resource: core("Namespace"), name: NAMESPACE.into(), content: json!({}) };
         if self.read(&namespace).await?.is_none() {
             self.write(&namespace, None, None, steps).await?;
         }
         let mut stored = Vec::new();
         for (part, live) in parts.iter().zip(found) {
-            stored.push(self.write(part, live, stored.first(), steps).await?);
+            let is_new_owner = stored.is_empty() && live.is_none();
+            let object = self.write(part, live, stored.first(), steps).await?;
+            if is_new_owner {
+                self.created = uid_of(&object);
+            }
+            stored.push(object);
         }
         let text = |object: Option<&Value>, field| object?.pointer(field)?.as_str().map(str::to_owned);
         // A deleted account's Secret lingers, and the API server goes on accepting its token for some seconds.
@@ -219,7 +280,15 @@ impl Account {
             let token = BASE64_STANDARD.decode(token).ok().and_then(|token| String::from_utf8(token).ok());
             token.context("the member issued a token that is not text")
         });
-        Ok((text(stored.first(), "/metadata/uid"), token.transpose()?))
+        Ok((stored.swap_remove(0), token.transpose()?))
+    }
+
+    async fn read_own(&self, part: &Part) -> Result<Option<Value>> {
+        let live = self.read(part).await?;
+        if live.as_ref().is_some_and(|live| live["metadata"]["annotations"][JOINED_FOR] != *self.holder) {
+            bail!("{} was not made by `muster join`; delete it, or pass --use-credential", part.title());
+        }
+        Ok(live)
     }
 
     async fn read(&self, part: &Part) -> Result<Option<Value>> {
@@ -257,6 +326,10 @@ impl Account {
     }
 }
 
+fn uid_of(object: &Value) -> Option<String> {
+    object["metadata"]["uid"].as_str().map(str::to_owned)
+}
+
 /// Whether `live` has every field of `wanted`.
 fn contains(live: &Value, wanted: &Value) -> bool {
     match wanted.as_object() {
@@ -271,4 +344,22 @@ fn failure(verb: &str, part: &Part, error: &RequestError) -> anyhow::Error {
         _ => "run the command again to go on",
     };
     anyhow!("cannot {verb} {}: {error}; {remedy}", part.title())
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_client::ApiStatus;
+
+    use super::*;
+
+    #[test]
+    fn a_proxys_refusal_is_told_from_rights_that_have_not_arrived_and_from_a_busy_server() {
+        let unrecognised = |code, user: &str| {
+            let status = ApiStatus { code, message: format!("User {user:?} cannot get it"), ..ApiStatus::default() };
+            is_unrecognised(&RequestError::Api(status), "muster-prod")
+        };
+        assert!(unrecognised(401, "") && unrecognised(403, "system:unauthenticated"));
+        assert!(!unrecognised(403, "system:serviceaccount:muster-system:muster-prod"));
+        assert!(!unrecognised(429, "") && !unrecognised(502, ""));
+    }
 }

@@ -3493,7 +3493,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 3ad9d95867d83abbf2144fdc127b6a22
+    muster.dev/digest: 8133655abf62fe971c8e4107f7b5000b
     muster.dev/version: "0.1.0"
   name: propagations.muster.dev
 spec:
@@ -3670,6 +3670,10 @@ spec:
                       - at
                       - succeeded
                       type: object
+                    overflow:
+                      description: How many of its replicas fit in no member, and wait here for more nodes.
+                      minimum: 0.0
+                      type: integer
                     replicas:
                       description: The replicas that this member gets. Absent means the template's count.
                       minimum: 0.0

@@ -215,6 +215,9 @@ pub struct ClusterRecord {
     /// The most replicas that it proved able to run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub limit: Option<Limit>,
+    /// How many of its replicas fit in no member, and wait here for more nodes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overflow: u32,
     /// The first ordinal of its part of a divided StatefulSet.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub ordinal: Option<u32>,
@@ -252,6 +255,7 @@ impl ClusterRecord {
             carried: None,
             displaced: None,
             limit: None,
+            overflow: 0,
             ordinal: None,
             run: String::new(),
             outcome: None,

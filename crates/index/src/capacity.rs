@@ -4,7 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use muster_api::{ObjectKey, Time};
 use muster_plan::{
-    capacity::{Node, PodShape, Quota, Requests, room},
+    capacity::{Node, PodShape, Quota, Requests, RuntimeClass, room},
     input::Fit,
     json::{items, text},
 };
@@ -64,6 +64,7 @@ pub struct Survey {
     /// Each with what its pods request.
     nodes: Vec<(Arc<Node>, Requests)>,
     quotas: HashMap<Arc<str>, Vec<Arc<Quota>>>,
+    runtime_classes: HashMap<Arc<str>, Arc<RuntimeClass>>,
 }
 
 /// A namespace, a kind and a name.
@@ -71,13 +72,19 @@ type Workload = (Arc<str>, Box<str>, Box<str>);
 type Entries<T> = Vec<(Name, Arc<T>)>;
 
 impl Survey {
-    /// `None` unless all three are synced.
-    pub fn of(pods: &dyn Cache<Pod>, nodes: &dyn Cache<Node>, quotas: &dyn Cache<Quota>) -> Option<Arc<Self>> {
+    /// `None` unless the first three are synced. Few pods name a RuntimeClass, so it does without those if it must.
+    pub fn of(
+        pods: &dyn Cache<Pod>,
+        nodes: &dyn Cache<Node>,
+        quotas: &dyn Cache<Quota>,
+        classes: &dyn Cache<RuntimeClass>,
+    ) -> Option<Arc<Self>> {
         let is_synced = [pods.status(), nodes.status(), quotas.status()].iter().all(|it| *it == CacheStatus::Synced);
-        is_synced.then(|| Arc::new(Self::new(pods.list(None), nodes.list(None), quotas.list(None))))
+        (is_synced && classes.status() != CacheStatus::Listing)
+            .then(|| Arc::new(Self::new(pods.list(None), nodes.list(None), quotas.list(None), classes.list(None))))
     }
 
-    fn new(pods: Entries<Pod>, nodes: Entries<Node>, quotas: Entries<Quota>) -> Self {
+    fn new(pods: Entries<Pod>, nodes: Entries<Node>, quotas: Entries<Quota>, classes: Entries<RuntimeClass>) -> Self {
         let (mut workloads, mut in_use) = (HashMap::<_, Fit>::new(), HashMap::<&str, Requests>::new());
         for (name, pod) in &pods {
             if let Some(node) = &pod.node {
@@ -86,6 +93,7 @@ impl Survey {
             let Some((kind, workload)) = pod.workload.clone() else { continue };
             let fit = workloads.entry((name.namespace.clone(), kind, workload)).or_default();
             fit.scheduled += u32::from(pod.node.is_some());
+            fit.pending += u32::from(pod.node.is_none());
             let waiting = pod.unschedulable_since.filter(|_| pod.node.is_none());
             fit.stuck_since = fit.stuck_since.into_iter().chain(waiting).min();
         }
@@ -93,7 +101,8 @@ impl Survey {
             nodes.into_iter().map(|(name, node)| (node, in_use.remove(&*name.name).unwrap_or_default())).collect();
         let mut by_namespace = HashMap::<_, Vec<_>>::new();
         quotas.into_iter().for_each(|(name, quota)| by_namespace.entry(name.namespace).or_default().push(quota));
-        Self { workloads, nodes, quotas: by_namespace }
+        let runtime_classes = classes.into_iter().map(|(name, class)| (name.name, class)).collect();
+        Self { workloads, nodes, quotas: by_namespace, runtime_classes }
     }
 
     /// `shape` is `None` for a custom kind that does not show its pods' spec.
@@ -102,12 +111,16 @@ impl Survey {
         let through: &[&str] = if key.kind.group.contains('.') { &["Deployment", "StatefulSet"] } else { &[] };
         let mut kinds = std::iter::once(&*key.kind.kind).chain(through.iter().copied());
         let pods = kinds.find_map(|kind| self.workloads.get(&(key.namespace.clone(), kind.into(), (*key.name).into())));
-        let free = shape.and_then(|shape| {
-            let on_nodes = room(shape, self.nodes.iter().map(|(node, in_use)| (&**node, in_use)));
-            let quotas = self.quotas.get(&key.namespace).into_iter().flatten();
-            quotas.filter_map(|quota| quota.room(shape)).chain(on_nodes).min()
-        });
-        Fit { free, ..pods.cloned().unwrap_or_default() }
+        let fit = pods.cloned().unwrap_or_default();
+        let Some(shape) = shape else { return fit };
+        let admitted = shape.runtime_class().and_then(|name| self.runtime_classes.get(name)).map(|it| shape.under(it));
+        let shape = admitted.as_ref().unwrap_or(shape);
+        let on_nodes = room(shape, self.nodes.iter().map(|(node, in_use)| (&**node, in_use)));
+        let quotas = self.quotas.get(&key.namespace).into_iter().flatten();
+        let quota_free = quotas.filter_map(|quota| quota.room(shape)).min();
+        // A quota has counted the pods that wait for a node already.
+        let free = quota_free.map(|free| free.saturating_add(fit.pending)).into_iter().chain(on_nodes).min();
+        Fit { free, quota_free, ..fit }
     }
 }
 
@@ -134,11 +147,11 @@ mod tests {
         let ready = json!([{"type": "Ready", "status": "True"}]);
         let node = Node::read(&json!({"status": {"allocatable": {"cpu": "5", "pods": "99"}, "conditions": ready}}));
         let pods = vec![pod("1", "web-5d", Some("n")), pod("2", "web-5d", None), pod("3", "web-admin-5d", Some("n"))];
-        let survey = Survey::new(pods, vec![(Name::new("", "n"), Arc::new(node))], Vec::new());
+        let survey = Survey::new(pods, vec![(Name::new("", "n"), Arc::new(node))], Vec::new(), Vec::new());
 
         let web = ObjectKey::new(GroupKind::new("apps", "Deployment"), "shop", "web");
         let stuck_since = "2030-01-01T00:00:00Z".parse().ok().map(Time);
-        let fit = Fit { scheduled: 1, stuck_since, starved_since: None, free: Some(3) };
+        let fit = Fit { scheduled: 1, pending: 1, stuck_since, free: Some(3), ..Fit::default() };
         assert_eq!(survey.fit(&web, Some(&PodShape::read(&spec))), fit);
     }
 }

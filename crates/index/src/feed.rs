@@ -2,7 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use k8s_openapi::api::{admissionregistration::v1 as admission, core::v1 as core, rbac::v1 as rbac};
+use k8s_openapi::api::{admissionregistration::v1 as admission, core::v1 as core, node::v1 as node, rbac::v1 as rbac};
 use muster_api::{
     Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, ObjectKey, Override, Placement, Presence, Propagation,
     PropagationSpec,
@@ -16,7 +16,7 @@ use muster_client::{
 };
 use muster_plan::{
     bundle::ParsedBundle,
-    capacity::{Node, Quota},
+    capacity::{Node, Quota, RuntimeClass},
     input::Namespace,
     json::{number, text},
     overrides::OverridePolicy,
@@ -159,8 +159,8 @@ pub fn autoscalers() -> Feed<(ObjectKey, Autoscaler)> {
     })
 }
 
-/// A member's running pods, its nodes and its quotas.
-pub fn capacity() -> (Feed<Pod>, Feed<Node>, Feed<Quota>) {
+/// A member's running pods, its nodes, its quotas and its RuntimeClasses.
+pub fn capacity() -> (Feed<Pod>, Feed<Node>, Feed<Quota>, Feed<RuntimeClass>) {
     fn summaries<T: fmt::Debug + Send + Sync + 'static>(source: Source, read: fn(&Value) -> T) -> Feed<T> {
         Feed::new(source, move |object| {
             let summary = read(&object);
@@ -173,5 +173,6 @@ pub fn capacity() -> (Feed<Pod>, Feed<Node>, Feed<Quota>) {
         summaries(pods, Pod::read),
         summaries(Source::known(ApiResource::of::<core::Node>()), Node::read),
         summaries(Source::known(ApiResource::of::<core::ResourceQuota>()), Quota::read),
+        summaries(Source::known(ApiResource::of::<node::RuntimeClass>()), RuntimeClass::read),
     )
 }

@@ -68,13 +68,14 @@ impl Clusters {
     }
 
     async fn survey(&self, member: MemberName) -> (MemberName, Capacity) {
-        let ((pods, nodes, quotas), client) = (feed::capacity(), self.member(&member));
-        let (pods, nodes, quotas) = tokio::join!(
+        let ((pods, nodes, quotas, classes), client) = (feed::capacity(), self.member(&member));
+        let (pods, nodes, quotas, classes) = tokio::join!(
             list(client, pods, SURVEY_TIMEOUT),
             list(client, nodes, SURVEY_TIMEOUT),
-            list(client, quotas, SURVEY_TIMEOUT)
+            list(client, quotas, SURVEY_TIMEOUT),
+            list(client, classes, SURVEY_TIMEOUT)
         );
-        let survey = Survey::of(&pods, &nodes, &quotas).filter(|_| self.members.contains_key(&member));
+        let survey = Survey::of(&pods, &nodes, &quotas, &classes).filter(|_| self.members.contains_key(&member));
         (member, survey.map_or(Capacity::Unknown, Capacity::Known))
     }
 }

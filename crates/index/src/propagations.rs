@@ -20,6 +20,8 @@ pub struct PropagationIndex {
     /// For each Placement: how many of its workloads (`true`) and other objects each member has.
     by_placement: HashMap<PlacementId, BTreeMap<(bool, MemberName), usize>>,
     by_member: BTreeMap<MemberName, usize>,
+    /// For each namespace: the objects whose replicas are divided (`true`), and those whose replicas are duplicated.
+    workloads: HashMap<Arc<str>, BTreeMap<(bool, ObjectKey), usize>>,
     pub dependencies: DependencyIndex,
 }
 
@@ -33,9 +35,21 @@ impl PropagationIndex {
         let (mut dependencies, mut placements) = (Vec::new(), Vec::new());
         for (propagation, change) in new.map(|new| (new, 1)).into_iter().chain(old.map(|old| (old, -1))) {
             placements.extend(self.add(&propagation.spec, change));
+            self.add_workload(&propagation.spec, change);
             dependencies.extend(self.dependencies.add(&propagation.spec, change));
         }
         (dependencies, placements)
+    }
+
+    fn add_workload(&mut self, spec: &PropagationSpec, change: isize) {
+        let Some(replicas) = spec.replicas else { return };
+        let key = spec.resource.key();
+        let namespace = key.namespace.clone();
+        let workloads = self.workloads.entry(namespace.clone()).or_default();
+        count(workloads, (replicas.divided, key), change);
+        if workloads.is_empty() {
+            self.workloads.remove(&namespace);
+        }
     }
 
     fn add(&mut self, spec: &PropagationSpec, change: isize) -> Option<PlacementId> {
@@ -86,6 +100,18 @@ impl Propagations<'_> {
     /// The dependencies of this Placement's objects, or of any Placement's.
     pub fn dependencies(&self, placement: Option<&PlacementId>) -> BTreeSet<ObjectKey> {
         self.index.read().dependencies.dependencies(placement)
+    }
+
+    /// Whether some workload of the namespace is divided.
+    pub fn divides_in(&self, namespace: &str) -> bool {
+        let index = self.index.read();
+        index.workloads.get(namespace).and_then(BTreeMap::last_key_value).is_some_and(|((divided, _), _)| *divided)
+    }
+
+    /// The objects of the namespace whose replicas have been spread.
+    pub fn workloads_in(&self, namespace: &str) -> Vec<ObjectKey> {
+        let index = self.index.read();
+        index.workloads.get(namespace).into_iter().flat_map(BTreeMap::keys).map(|(_, key)| key.clone()).collect()
     }
 
     /// Whether some Propagation has copies that this Placement placed.

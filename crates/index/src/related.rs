@@ -1,4 +1,5 @@
-//! Reads what other templates mean for one object's plan: its autoscaler, its target, and its dependencies.
+//! Reads what other templates mean for one object's plan: its autoscaler, its target, the workloads that it
+//! guards, and its dependencies.
 
 use std::sync::Arc;
 
@@ -10,6 +11,9 @@ use muster_plan::{
 use muster_runtime::informer::CacheStatus;
 
 use crate::{cache::Cache, index::Index, missing::Missing, source::TemplateSource};
+
+/// The Propagations of the workloads that a disruption budget selects, or why they cannot be told.
+pub type Guarded = Result<Vec<Arc<Propagation>>, Arc<str>>;
 
 fn autoscaler_kind() -> GroupKind {
     GroupKind::new("autoscaling", "HorizontalPodAutoscaler")
@@ -57,6 +61,41 @@ impl Index<'_> {
             (least, own) = (least.max(bounds.map(|bounds| bounds.min)), own.or(bounds.filter(|_| is_own)));
         }
         Ok((least.map_or(Presence::Absent, Presence::Present), own))
+    }
+
+    /// The placed workloads whose pods this disruption budget selects, or none unless one of them is divided. Those with
+    /// less authority than the budget count only if it selects no others, or a tenant could weaken what is enforced.
+    pub(crate) fn guarded(
+        &self,
+        key: &ObjectKey,
+        budget: &TemplateSource,
+        home_labels: Option<&Labels>,
+    ) -> Result<Guarded, Missing> {
+        let selector = budget.template.as_deref().present().and_then(|template| template.guards.as_deref());
+        let Some(selector) = selector.filter(|_| self.propagations.divides_in(&key.namespace)) else {
+            return Ok(Ok(Vec::new()));
+        };
+        let (needed, mut peers, mut lesser) = (authority(key, budget, home_labels), Vec::new(), Vec::new());
+        for workload in self.propagations.workloads_in(&key.namespace) {
+            let Some(propagation) = self.propagations.get(&workload).present() else { continue };
+            let Some(kind) = self.require_kind(&workload.kind, None)? else { continue };
+            let source = match self.source(&workload, &*kind, Some(&propagation), &[]) {
+                Err(Missing::Unsynced) => return Err(Missing::RetrySoon),
+                source => source?,
+            };
+            let Some(source) = source else { continue };
+            match &source.template {
+                Presence::Unknown(reason) => return Ok(Err(reason.clone())),
+                Presence::Present(it) if it.pod_labels.as_ref().is_some_and(|labels| selector.matches(labels)) => {
+                    let is_peer = authority(&workload, &source, home_labels) >= needed;
+                    if is_peer { &mut peers } else { &mut lesser }.push(propagation);
+                }
+                Presence::Present(_) | Presence::Absent => {}
+            }
+        }
+        let guarded = if peers.is_empty() { lesser } else { peers };
+        let is_divided = guarded.iter().any(|it| it.spec.replicas.is_some_and(|replicas| replicas.divided));
+        Ok(Ok(if is_divided { guarded } else { Vec::new() }))
     }
 
     /// The autoscaler templates that target this workload, among the plain ones and those bundled in its namespace.

@@ -23,6 +23,7 @@ use crate::{
     missing::Missing,
     observe::CachedMember,
     policy_cache::Candidates,
+    related::Guarded,
     source::TemplateSource,
     state::IndexSettings,
     validation::{blocks, names_unserved_kind},
@@ -38,6 +39,8 @@ pub struct Snapshot {
     pub staging: Option<Arc<Staging>>,
     /// The dependencies that the host lacks.
     pub missing: Vec<ObjectKey>,
+    /// For a disruption budget: the workloads that it selects, if any of them is divided.
+    pub guarded: Guarded,
     /// In the order of `members`.
     cached: Vec<CachedMember>,
     overrides: Result<Candidates<OverridePolicy>, Arc<str>>,
@@ -119,6 +122,7 @@ impl Index<'_> {
             cached: Vec::new(),
             picks: Vec::new(),
             target: None,
+            guarded: Ok(Vec::new()),
             autoscaler_min: Presence::Absent,
             autoscaler_bounds: None,
         };
@@ -133,6 +137,7 @@ impl Index<'_> {
             }
             snapshot.target = self.scale_target(key, &template)?;
         }
+        snapshot.guarded = self.guarded(key, &snapshot.source, snapshot.home_labels())?;
         snapshot.cached = self.observe(key, &*kind, &snapshot.source, &snapshot.members)?;
         Ok(Some(snapshot))
     }
@@ -223,6 +228,7 @@ impl Snapshot {
             related: Related {
                 picks: &self.picks,
                 target: self.target.as_ref().map(|propagation| &propagation.spec),
+                guarded: self.guarded.as_deref().map_err(Arc::clone),
                 autoscaler_min: self.autoscaler_min.clone(),
                 autoscaler_bounds: self.autoscaler_bounds,
                 dependents: &self.dependents,

@@ -7,13 +7,14 @@ mod constraint;
 mod node;
 mod quota;
 mod requests;
+mod runtime_class;
 #[cfg(test)]
 mod tests;
 
 use serde_json::Value;
 
 use self::constraint::NodeFilter;
-pub use self::{node::Node, quota::Quota, requests::Requests};
+pub use self::{node::Node, quota::Quota, requests::Requests, runtime_class::RuntimeClass};
 
 /// What a pod needs of a node.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -21,16 +22,30 @@ pub struct PodShape {
     requests: Requests,
     limits: Requests,
     filter: NodeFilter,
+    runtime_class: Option<Box<str>>,
 }
 
 impl PodShape {
     /// Reads a pod's spec, or a pod template's.
     pub fn read(pod_spec: &Value) -> PodShape {
-        PodShape {
-            requests: Requests::of_pod(pod_spec),
-            limits: Requests::limits_of(pod_spec),
-            filter: NodeFilter::read(pod_spec),
-        }
+        let (requests, mut filter) = (Requests::of_pod(pod_spec), NodeFilter::read(pod_spec));
+        // As the ExtendedResourceToleration admission plugin does. Where that is off, the scheduler's refusal tells.
+        requests.extended().for_each(|resource| filter.tolerate(resource));
+        let runtime_class = pod_spec["runtimeClassName"].as_str().map(Into::into);
+        PodShape { requests, limits: Requests::limits_of(pod_spec), filter, runtime_class }
+    }
+
+    /// The name of its RuntimeClass.
+    pub fn runtime_class(&self) -> Option<&str> {
+        self.runtime_class.as_deref()
+    }
+
+    /// With what a member's admission adds to a pod of this class.
+    pub fn under(&self, class: &RuntimeClass) -> PodShape {
+        let mut shape = self.clone();
+        shape.requests.add(&class.overhead);
+        shape.filter.merge(&class.scheduling);
+        shape
     }
 }
 

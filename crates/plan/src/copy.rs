@@ -23,7 +23,7 @@ pub struct Live {
     pub ordinal: u32,
     /// When it was created, if it is of a custom kind and has no status.
     pub unreported_since: Option<Time>,
-    /// An autoscaler's minimum.
+    /// An autoscaler's minimum, or the number that is a disruption budget's `minAvailable`.
     pub floor: u32,
     /// An autoscaler's maximum.
     pub ceiling: u32,
@@ -146,7 +146,7 @@ impl CopyReader {
         let created = metadata["creationTimestamp"].as_str().filter(|_| is_unreported);
         Live {
             unreported_since: created.and_then(|created| created.parse().ok()).map(Time),
-            floor: number(&object["spec"]["minReplicas"]).unwrap_or(1),
+            floor: number(&object["spec"]["minReplicas"]).or(number(&object["spec"]["minAvailable"])).unwrap_or(1),
             uid: text(&metadata["uid"]).into(),
             resource_version: text(&metadata["resourceVersion"]).into(),
             terminating: metadata["deletionTimestamp"].is_string(),

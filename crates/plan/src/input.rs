@@ -198,12 +198,16 @@ pub enum ObservedCapacity {
 pub struct Fit {
     /// Its pods that are on a node.
     pub scheduled: u32,
+    /// Its pods that are on none yet.
+    pub pending: u32,
     /// Since when the longest-waiting of its pods has been unschedulable.
     pub stuck_since: Option<Time>,
     /// Since when its controller has been unable to create pods.
     pub starved_since: Option<Time>,
     /// How many more of its pods fit. `None` in a member without nodes.
     pub free: Option<u32>,
+    /// How many more of its pods the quotas admit. `None` if no quota bounds them.
+    pub quota_free: Option<u32>,
 }
 
 /// A content, and a field set that holds all of it.
@@ -224,6 +228,8 @@ pub struct Related<'a> {
     pub autoscaler_min: Presence<u32>,
     /// For a workload: the bounds of an autoscaler that its own Placement places, and that so goes wherever it goes.
     pub autoscaler_bounds: Option<Bounds>,
+    /// For a disruption budget: the Propagations of the workloads whose pods it selects, if any of them is divided.
+    pub guarded: Result<&'a [Arc<Propagation>], Arc<str>>,
     /// For a dependency: where the copies that refer to it are.
     pub dependents: &'a [Dependent],
 }

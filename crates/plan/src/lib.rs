@@ -7,6 +7,7 @@ pub mod bundle;
 pub mod capacity;
 pub mod content;
 pub mod copy;
+pub mod disruption;
 pub mod divide;
 pub mod fields;
 pub mod fleet_status;

@@ -18,6 +18,7 @@ mod jobs;
 mod leave;
 mod limits;
 mod moves;
+mod overflow;
 mod propagation;
 mod render;
 mod resolve;

@@ -149,7 +149,9 @@ fn unready(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {
     let lagging = copies.iter().filter(|copy| (!copy.ready || copy.behind) && (copy.counted || !any_counted));
     let moving =
         plan.propagation.as_ref().and_then(|propagation| propagation.replicas).is_some_and(|replicas| replicas.moving);
-    (unplaced(plan, copies).or_else(|| worst(lagging)).or_else(|| no_room(plan)))
+    // Replicas that wait for room keep their copies from being ready, and are the better reason.
+    let is_troubled = lagging.clone().any(|copy| copy.status.state.is_trouble());
+    (unplaced(plan, copies).or_else(|| no_room(plan).filter(|_| !is_troubled)).or_else(|| worst(lagging)))
         .or_else(|| moving.then(|| ("Moving".into(), "replicas are moving between members".into())))
 }
 

@@ -2,7 +2,8 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_api::{GroupKind, Labels, labels};
+use muster_api::{GroupKind, LabelSelector, Labels, labels};
+use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
@@ -57,6 +58,10 @@ pub struct Template {
     pub ttl: Option<Duration>,
     /// For an autoscaler: what it scales.
     pub scales: Option<Box<ScaleTarget>>,
+    /// For a disruption budget: the pods that it selects.
+    pub guards: Option<Box<LabelSelector>>,
+    /// For a workload with a replica count: its pods' labels.
+    pub pod_labels: Option<Labels>,
     pub host: HostState,
 }
 
@@ -125,7 +130,9 @@ impl ScaleTarget {
 pub fn replicas_at<'a>(kind: &GroupKind, scale: Option<&'a ScalePaths>) -> Option<&'a str> {
     match kinds::kind_rules(kind).sizing {
         Sizing::Replicas | Sizing::Ordinals => Some("/spec/replicas"),
-        Sizing::None | Sizing::Job | Sizing::Autoscaler => scale.map(|scale| scale.spec_replicas.as_str()),
+        Sizing::None | Sizing::Job | Sizing::Autoscaler | Sizing::Budget => {
+            scale.map(|scale| scale.spec_replicas.as_str())
+        }
     }
 }
 
@@ -178,6 +185,10 @@ impl Template {
                 .filter(|_| kind_rules.sizing == Sizing::Job)
                 .map(|seconds| Duration::from_secs(seconds.into())),
             scales: (kind_rules.sizing == Sizing::Autoscaler).then(|| Box::new(ScaleTarget::read(object))),
+            guards: (kind_rules.sizing == Sizing::Budget)
+                .then(|| LabelSelector::deserialize(&manifest["spec"]["selector"]).ok().map(Box::new))
+                .flatten(),
+            pod_labels: replicas_at.and(manifest.pointer("/spec/template")).map(labels),
             host: HostState {
                 resource_version: text(&metadata["resourceVersion"]).into(),
                 generation: metadata["generation"].as_i64().unwrap_or_default(),

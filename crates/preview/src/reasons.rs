@@ -3,6 +3,7 @@
 use muster_api::{ClusterRecord, Displacement, LeaveCause, MemberName, ObjectKey, ReplicaMode};
 use muster_index::Index;
 use muster_plan::{
+    disruption::PodShare,
     member::Member,
     output::{Plan, Verdict},
     placement::ResolvedPlacement,
@@ -77,7 +78,12 @@ pub fn chosen(index: &Index, planned: &Planned, member: &Member) -> String {
         Some(Displacement::Failover) => ", but it has failed over",
         None => "",
     };
-    format!("{selected}{}{displaced}", picked.unwrap_or_default())
+    let guarded = planned.snapshot.guarded.as_deref().ok().filter(|guarded| !guarded.is_empty());
+    let scaled = guarded.map(|guarded| {
+        let PodShare { here, total } = PodShare::of(guarded, &member.name);
+        format!("; its share of the pods that the budget selects is {here} of {total}")
+    });
+    format!("{selected}{}{displaced}{}", picked.unwrap_or_default(), scaled.unwrap_or_default())
 }
 
 fn user_in(index: &Index, dependency: &ObjectKey, member: &MemberName) -> Option<ObjectKey> {
@@ -105,6 +111,7 @@ pub fn share(placement: &ResolvedPlacement, entry: &ClusterRecord) -> String {
         }
     }
     terms.extend(entry.limit.map(|limit| format!("room for {}", limit.replicas)));
+    terms.extend((entry.overflow > 0).then(|| format!("{} waiting for more nodes", entry.overflow)));
     terms.extend(entry.carried.map(|size| format!("took over {size} from an autoscaled copy")));
     terms.join(", ")
 }

@@ -96,12 +96,24 @@ fn capacity_weighs_members_by_the_nodes_that_the_pods_can_use() {
 
     scale(hub, "Deployment", "web", 7);
     assert_contains(&wait_for_reason(hub, "Placement", "all", "Ready", "NoRoom"), "room for 1 of its replicas");
-    assert_eq!(sizes(&fleet, "Deployment", "web"), "a=4 b=2");
-    hub.wait_for("Deployment", "web", "/status/readyReplicas", 6);
-    assert_rests(&fleet);
-
+    // The seventh is sent too, for a node autoscaler to see.
+    eventually(|| sizes(&fleet, "Deployment", "web"), |sizes| ["a=5 b=2", "a=4 b=3"].contains(&sizes.as_str()));
+    assert_contains(&fleet.cli(&["explain", "deploy/web"]).success(), "1 waiting for more nodes");
     scale(hub, "Deployment", "web", 0);
     wait_for_sizes(&fleet, "a=0 b=0");
+
+    // Only its class lets a pod onto the reserved node.
+    a.apply(
+        "{apiVersion: node.k8s.io/v1, kind: RuntimeClass, metadata: {name: reserved}, handler: runsc,
+          scheduling: {tolerations: [{key: reserved}]}}",
+    );
+    needing("sandboxed", 0, 200, "runtimeClassName: reserved");
+    wait_for(|| sizes(&fleet, "Deployment", "sandboxed"), "a=0 b=0");
+    fleet.settle();
+    scale(hub, "Deployment", "sandboxed", 4);
+    wait_for(|| sizes(&fleet, "Deployment", "sandboxed"), "a=4 b=0");
+    wait_ready(hub, "all");
+    assert_rests(&fleet);
 }
 
 #[test]

@@ -103,6 +103,7 @@ impl Report {
             spread: match plan.propagation.and_then(|spec| spec.replicas).is_some_and(|it| it.divided) {
                 _ if plan.unplaced > 0 => Spread::PartlyDivided { unplaced: plan.unplaced },
                 true => Spread::Divided,
+                false if snapshot.guarded.as_ref().is_ok_and(|guarded| !guarded.is_empty()) => Spread::Divided,
                 false => Spread::Duplicated,
             },
             // Not from the steps' own iterator, which would reuse their far larger allocation.

@@ -5,7 +5,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use muster_api::{ObjectKey, Propagation, PropagationStatus, Time};
+use muster_api::{GroupKind, ObjectKey, Propagation, PropagationStatus, Time};
 use muster_apply::verb;
 use muster_index::{Index, Snapshot, Watch};
 use muster_plan::{
@@ -123,6 +123,11 @@ impl<'a> Pass<'a> {
             || state.histories.values().any(|it| it.unsure_until.is_some());
         let has_copy = || index.kind(&key.kind).is_some_and(|kind| kind.has_copy(key));
         let is_unplaced = propagation.is_none() && snapshot.source.winner.is_none();
+        if changes_budgets(index, snapshot, propagation, previous.as_deref(), &plan) {
+            let kind = GroupKind::new("policy", "PodDisruptionBudget");
+            let budgets = Vec::from_iter(shared.reports.objects().keys_of(&kind, Some(&key.namespace)));
+            budgets.into_iter().for_each(|budget| queues.objects.deliver(budget, Trigger::RelatedChanged));
+        }
         if is_unplaced && plan.strays.is_empty() && !is_busy && !has_copy() {
             shared.forget(index, key, state);
             return requeue;
@@ -158,6 +163,21 @@ impl<'a> Pass<'a> {
         }
         requeue
     }
+}
+
+/// Whether this is a workload whose shares or pod labels may have changed, in a namespace where budgets follow those.
+fn changes_budgets(
+    index: &Index,
+    snapshot: &Snapshot,
+    propagation: Option<&Propagation>,
+    previous: Option<&Report>,
+    plan: &Plan,
+) -> bool {
+    let [old, new] = [snapshot.propagation.as_deref(), propagation].map(|it| it.map(|it| &it.spec));
+    let Some(replicas) = old.and_then(|it| it.replicas).or(new.and_then(|it| it.replicas)) else { return false };
+    let digest = || snapshot.source.template.as_deref().present().map(|it| it.digest()).unwrap_or_default();
+    (replicas.divided || index.propagations.divides_in(&snapshot.key.namespace))
+        && (old != new || previous.is_none_or(|it| it.verdict != plan.verdict || it.status.template_digest != digest()))
 }
 
 fn last_status<'a>(snapshot: &'a Snapshot, previous: Option<&'a Report>) -> Option<&'a PropagationStatus> {

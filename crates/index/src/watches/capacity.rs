@@ -8,7 +8,7 @@ use std::{
 
 use muster_api::{MemberName, ObjectKey};
 use muster_client::Client;
-use muster_plan::capacity::{Node, Quota};
+use muster_plan::capacity::{Node, Quota, RuntimeClass};
 use muster_runtime::{
     clients::{Follower, MemberClients},
     deliverer::{Deliverer, Priority},
@@ -49,6 +49,7 @@ struct Informers {
     pods: Informer<Pod>,
     nodes: Informer<Node>,
     quotas: Informer<Quota>,
+    classes: Informer<RuntimeClass>,
 }
 
 impl CapacityWatches {
@@ -113,7 +114,7 @@ impl CapacityWatches {
             demand.informers.clone()
         };
         let Some(informers) = informers else { return Vec::new() };
-        let survey = Survey::of(&*informers.pods, &*informers.nodes, &*informers.quotas);
+        let survey = Survey::of(&*informers.pods, &*informers.nodes, &*informers.quotas, &*informers.classes);
         let mut members = self.members.lock();
         let current = |demand: &&mut Demand| demand.informers.as_ref().is_some_and(|now| Arc::ptr_eq(now, &informers));
         let Some(demand) = members.get_mut(member).filter(current) else { return Vec::new() };
@@ -127,12 +128,13 @@ impl CapacityWatches {
 
     fn watch(&self, member: &MemberName, demand: &mut Demand) {
         let Some(client) = self.clients.client(member).filter(|_| demand.informers.is_none()) else { return };
-        let (pods, nodes, quotas) = feed::capacity();
+        let (pods, nodes, quotas, classes) = feed::capacity();
         demand.informers = Some(Arc::new(Informers {
             started: Instant::now(),
             pods: pods.watch(&client, self.handler(member)),
             nodes: nodes.watch(&client, self.handler(member)),
             quotas: quotas.watch(&client, self.handler(member)),
+            classes: classes.watch(&client, self.handler(member)),
         }));
     }
 
@@ -143,7 +145,7 @@ impl CapacityWatches {
             Event::Changed { .. } => reviews.deliver_after(member.clone(), COALESCE, Priority::Resync),
             Event::Status(status) => {
                 if let CacheStatus::Failing { reason, refused: true } = status {
-                    tracing::warn!(%member, "cannot tell how much room the member has: {reason}");
+                    tracing::warn!(%member, "cannot read all that tells how much room the member has: {reason}");
                 }
                 reviews.deliver(member.clone(), Priority::Resync);
             }

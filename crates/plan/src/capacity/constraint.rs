@@ -46,10 +46,10 @@ impl Requirement {
 pub(super) struct NodeFilter {
     /// Empty for any node.
     name: Box<str>,
-    selector: Labels,
+    selector: Vec<(Box<str>, Box<str>)>,
     /// One term must hold in full. An empty term holds nowhere.
     affinity: Option<Box<[Box<[Requirement]>]>>,
-    tolerations: Box<[Toleration]>,
+    tolerations: Vec<Toleration>,
 }
 
 impl NodeFilter {
@@ -58,16 +58,28 @@ impl NodeFilter {
         let terms = || items(&required["nodeSelectorTerms"]).iter().map(Requirement::of_term).collect();
         Self {
             name: text(&pod_spec["nodeName"]).into(),
-            selector: Labels::read(&pod_spec["nodeSelector"]),
+            selector: Labels::read(&pod_spec["nodeSelector"]).0.into(),
             affinity: required.is_object().then(terms),
             tolerations: items(&pod_spec["tolerations"]).iter().filter_map(toleration).collect(),
         }
     }
 
+    /// Tolerates the `NoSchedule` taints with this key.
+    pub fn tolerate(&mut self, key: &str) {
+        let (operator, effect) = (TolerationOperator::Exists, Some(TaintEffect::NoSchedule));
+        self.tolerations.push(Toleration { key: Some(key.into()), operator, value: String::new(), effect });
+    }
+
+    /// Adds the other's node selector and tolerations.
+    pub fn merge(&mut self, other: &Self) {
+        self.selector.extend_from_slice(&other.selector);
+        self.tolerations.extend_from_slice(&other.tolerations);
+    }
+
     pub fn admits(&self, node: &Node) -> bool {
         let holds = |term: &[Requirement]| !term.is_empty() && term.iter().all(|requirement| requirement.holds(node));
         (self.name.is_empty() || self.name == node.name)
-            && self.selector.0.iter().all(|(key, value)| node.labels.get(key) == Some(value))
+            && self.selector.iter().all(|(key, value)| node.labels.get(key) == Some(value))
             && self.affinity.as_ref().is_none_or(|terms| terms.iter().any(|term| holds(term)))
             && node.taints.iter().all(|taint| self.tolerations.iter().any(|toleration| toleration.tolerates(taint)))
     }

@@ -64,6 +64,11 @@ impl Requests {
         }
     }
 
+    /// The names of its extended resources, such as `nvidia.com/gpu`.
+    pub(super) fn extended(&self) -> impl Iterator<Item = &str> {
+        self.others.keys().map(|name| &**name).filter(|name| name.contains('/') && !name.contains("kubernetes.io/"))
+    }
+
     pub(super) fn read(resource_list: &Value) -> Requests {
         let mut amounts = Requests::default();
         amounts.overlay(resource_list);

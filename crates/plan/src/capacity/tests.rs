@@ -120,3 +120,24 @@ fn a_heartbeat_changes_nothing_but_a_node_that_is_not_ready_has_no_room() {
     later["status"]["conditions"][0]["status"] = json!("Unknown");
     assert_eq!(room_on(&later, &json!({})), 0);
 }
+
+#[test]
+fn a_pod_tolerates_the_taint_of_an_extended_resource_that_it_asks_for() {
+    let tainted = |key, effect| node(json!({"taints": [{"key": key, "value": "present", "effect": effect}]}));
+    let gpu = json!({"containers": [{"resources": {"limits": {"example.com/gpu": 1}}}]});
+    assert_eq!(room_on(&tainted("example.com/gpu", "NoSchedule"), &gpu), 2);
+    assert_eq!(room_on(&tainted("example.com/gpu", "NoExecute"), &gpu), 0);
+    assert_eq!(room_on(&tainted("example.com/gpu", "NoSchedule"), &asking(json!({"cpu": 1}))), 0);
+    assert_eq!(room_on(&tainted("cpu", "NoSchedule"), &asking(json!({"cpu": 1}))), 0);
+}
+
+#[test]
+fn a_runtime_class_adds_its_tolerations_its_selector_and_its_overhead() {
+    let node = Node::read(&node(json!({"taints": [{"key": "sandbox", "effect": "NoSchedule"}]})));
+    for (zone, expected) in [("a", 2), ("b", 0)] {
+        let scheduling = json!({"nodeSelector": {"zone": zone}, "tolerations": [{"key": "sandbox"}]});
+        let class = RuntimeClass::read(&json!({"scheduling": scheduling, "overhead": {"podFixed": {"cpu": 1}}}));
+        let shape = PodShape::read(&asking(json!({"cpu": 1}))).under(&class);
+        assert_eq!(room(&shape, [(&node, &Requests::default())].into_iter()), Some(expected));
+    }
+}

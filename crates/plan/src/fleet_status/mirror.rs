@@ -4,8 +4,11 @@ use std::cmp::Reverse;
 
 use serde_json::{Value, json};
 
-use super::fleet::{Fleet, Standing, without_zeros};
-use crate::{health::vitals::generation, quantity};
+use super::fleet::{Fleet, Spread, Standing, without_zeros};
+use crate::{
+    health::vitals::{count, generation},
+    quantity,
+};
 
 /// The worst member's status, in the hub's generations.
 ///
@@ -79,9 +82,24 @@ pub(crate) fn autoscaler(fleet: &Fleet) -> Option<Value> {
     Some(status)
 }
 
+/// Where each copy guards a part of the pods, the counts are the sums of theirs.
 pub(crate) fn budget(fleet: &Fleet) -> Option<Value> {
     let required = ["currentHealthy", "desiredHealthy", "disruptionsAllowed", "expectedPods"];
     let mut status = without_zeros(any(fleet)?, &required);
+    if fleet.spread != Spread::Duplicated {
+        let copies: Vec<_> = fleet.copies.iter().filter_map(|copy| copy.status()).collect();
+        for field in required {
+            let sum = copies.iter().map(|copy| count(&copy[field])).fold(0, u32::saturating_add);
+            status[field] = sum.min(i32::MAX as u32).into();
+        }
+        let allows = status["disruptionsAllowed"] != 0;
+        let conditions = status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten();
+        for condition in conditions.filter(|it| it["type"] == "DisruptionAllowed" && it["reason"] != "SyncFailed") {
+            let (holds, reason) = if allows { ("True", "SufficientPods") } else { ("False", "InsufficientPods") };
+            (condition["status"], condition["reason"]) = (holds.into(), reason.into());
+            condition["lastTransitionTime"] = fleet.since("DisruptionAllowed", holds);
+        }
+    }
     for condition in status.get_mut("conditions").and_then(Value::as_array_mut).into_iter().flatten() {
         *condition = without_zeros(condition.take(), &[]);
     }

@@ -71,6 +71,8 @@ pub enum Sizing {
     Job,
     /// It holds the bounds of another object's size.
     Autoscaler,
+    /// It says how many pods of other objects must stay.
+    Budget,
 }
 
 /// Where muster looks for the reason why a copy is not ready.

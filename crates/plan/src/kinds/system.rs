@@ -103,6 +103,7 @@ pub const AUTOSCALER: KindRules = KindRules {
 };
 
 pub const BUDGET: KindRules = KindRules {
+    sizing: Sizing::Budget,
     health: Some(|it| (convention::budget(it), None)),
     status_summary: |it| {
         let kept = [

@@ -15,6 +15,14 @@ pub fn capacity(member: &Assignment) -> Option<u32> {
     Some(fit.scheduled.saturating_add(fit.free?))
 }
 
+/// Its [`capacity`], but no less than the replicas that had room there. The estimate dips whenever a pod is being
+/// replaced or a node restarts, so only a limit takes replicas away.
+pub fn presumed_room(member: &Assignment) -> Option<u32> {
+    // Without an estimate, the replicas that were waiting for room still are, unless they are ready.
+    let ready = || (member.entry.overflow > 0).then(|| member.replicas().map_or(0, |live| live.ready));
+    Some(capacity(member).or_else(ready)?.max(member.before.saturating_sub(member.entry.overflow)))
+}
+
 /// What a member whose room is unknown counts for, beside members with these.
 pub fn mean(known: &[u32]) -> u32 {
     (known.iter().map(|room| u64::from(*room)).sum::<u64>() / known.len().max(1) as u64).max(1) as u32
@@ -54,7 +62,9 @@ pub fn review(cx: &PlanContext, rules: &ReplicaRules, total: u32, member: &mut A
         Some(old) if room > old.room.max(old.replicas) || fit.scheduled.min(live.desired) > old.replicas => {
             let gained = room.saturating_sub(old.room.max(old.replicas));
             let replicas = old.replicas.saturating_add(gained).max(fit.scheduled.min(live.desired));
-            Some(Limit { replicas, room: room.max(old.room) }).filter(|limit| limit.replicas < total)
+            // A member that made room for all that waited there may well make more.
+            let has_grown = old.replicas < member.before && member.before <= replicas;
+            Some(Limit { replicas, room: room.max(old.room) }).filter(|_| replicas < total && !has_grown)
         }
         unchanged => unchanged,
     };

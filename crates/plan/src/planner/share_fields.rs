@@ -10,8 +10,10 @@ use super::{
     stages::{Assignment, Role},
 };
 use crate::{
+    content::Content,
+    disruption::{Allowance, PodShare},
     divide::{ShareClaim, divide},
-    json::number,
+    json::{cut, number, put},
     kinds::{Sizing, WHEN_SCALED, deletes_claims},
     output::Verdict,
 };
@@ -31,6 +33,7 @@ pub fn apply_share_fields(
         }
         Sizing::Job if divided => parallelism(cx, placed, members),
         Sizing::Autoscaler => bounds(cx, placed, members),
+        Sizing::Budget => budget(cx, placed, members)?,
         Sizing::None | Sizing::Replicas | Sizing::Job => {}
     }
     if let Some(suspend) = cx.kind_rules.suspend_at.filter(|_| !standby_runs(members)) {
@@ -163,4 +166,35 @@ fn bounds(cx: &PlanContext, placed: Placed, members: &mut [Assignment]) {
             member.held_back = Some("its maximum is lowered once the workload's replicas have moved");
         }
     }
+}
+
+/// A disruption budget is divided as the pods that it selects are, unless an Override has set the member's own.
+fn budget(cx: &PlanContext, placed: Placed, members: &mut [Assignment]) -> Result<(), Verdict> {
+    const MIN: &str = "/spec/minAvailable";
+    const MAX: &str = "/spec/maxUnavailable";
+    let guarded = cx.input.related.guarded.clone();
+    let guarded =
+        guarded.map_err(|why| Verdict::Frozen(format!("cannot read the workloads that it selects: {why}")))?;
+    let moving = guarded.iter().any(|it| it.spec.replicas.is_some_and(|replicas| replicas.moving));
+    for member in members.iter_mut().filter(|it| it.is_selected() && !guarded.is_empty()) {
+        let (mut manifest, base) = (member.content(placed).manifest(), member.base(placed).manifest());
+        if [MIN, MAX].iter().any(|field| manifest.pointer(field) != base.pointer(field)) {
+            continue;
+        }
+        match PodShare::of(guarded, member.name()).scale(&manifest["spec"]) {
+            Some(Allowance::MinAvailable(min)) => {
+                // The pods that are leaving stay guarded until their replacements are ready.
+                let kept = member.ours().filter(|_| moving).map(|copy| copy.live.floor);
+                let kept = kept.min(number(&base["spec"]["minAvailable"])).unwrap_or(0);
+                put(&mut manifest, MIN, min.max(kept).into());
+            }
+            Some(Allowance::MaxUnavailable(max)) => {
+                cut(&mut manifest, MIN);
+                put(&mut manifest, MAX, max);
+            }
+            None => continue,
+        }
+        member.rendered.content = Some(Content::new(&manifest, None));
+    }
+    Ok(())
 }

@@ -5,6 +5,7 @@ use muster_api::{Displacement, Preference, ReplicaMode, ReplicaRecord, ReplicaRu
 use super::{
     context::{Placed, PlanContext},
     limits,
+    overflow::{self, Taker},
     stages::{Assignment, Role},
 };
 use crate::{
@@ -79,6 +80,7 @@ pub fn share(
         member.entry_mut().replicas = Some(member.share).filter(|_| explicit && (!unseen || member.is_vacated()));
         member.entry_mut().home_replicas.take_if(|_| !divided);
         member.entry_mut().limit.take_if(|_| !divided);
+        member.entry_mut().overflow = if divided { member.entry.overflow.min(member.share) } else { 0 };
     }
     Ok((replicas, left))
 }
@@ -157,12 +159,13 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
         return Ok(Leftover { unplaced: reported.map_or(0, |status| status.unplaced_replicas), over_maximums: 0 });
     }
 
-    let known: Vec<_> = members.iter().filter(|it| takes(it) && by_capacity).filter_map(limits::capacity).collect();
+    let known: Vec<_> =
+        members.iter().filter(|it| takes(it) && by_capacity).filter_map(limits::presumed_room).collect();
     let mean = limits::mean(&known);
     let most = (cx.kind_rules.sizing == Sizing::Ordinals).then_some(ORDINAL_BLOCK);
     let claim = |member: &Assignment<'_>, name| {
         let Preference { weight, min, max } = preference(rules, member);
-        let room = limits::capacity(member).filter(|_| by_capacity);
+        let room = limits::presumed_room(member).filter(|_| by_capacity);
         let home = member.old.and_then(|old| old.home_replicas).unwrap_or(0);
         let mut claim = ShareClaim {
             member: name,
@@ -193,17 +196,23 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
     }
     members.iter_mut().filter(|it| takes(it)).zip(&division.shares).for_each(|(member, share)| member.share = *share);
 
-    // Replicas with nowhere to go stay where they are: running in a drained member, or waiting for room in a full one.
     let mut left = division.unplaced;
-    let mut give_back = |member: &mut Assignment, most: u32| {
-        let back = member.before.min(most).saturating_sub(member.share).min(left);
+    members.iter_mut().for_each(|it| it.entry_mut().overflow = 0);
+    if left > 0 {
+        let takers = members.iter().filter(|it| takes(it)).zip(&claims);
+        let takers: Vec<_> = takers.map(|(it, claim)| Taker::new(it, preference(rules, it), claim.max)).collect();
+        let parts = overflow::spread(&object, left, &takers);
+        for (member, part) in members.iter_mut().filter(|it| takes(it)).zip(parts) {
+            (member.share, member.entry_mut().overflow, left) = (member.share + part, part, left - part);
+        }
+    }
+    // Replicas that no member may be sent stay where they are.
+    let mut give_back = |member: &mut Assignment| {
+        let back = member.before.saturating_sub(member.share).min(left);
         (member.share, left) = (member.share + back, left - back);
     };
-    members.iter_mut().filter(|it| matches!(it.role, Role::Lost(_))).for_each(|it| give_back(it, total));
-    members.iter_mut().filter(|it| it.role == Role::Standby && !standby_runs).for_each(|it| give_back(it, total));
-    for member in members.iter_mut().filter(|it| takes(it) && !it.is_blocked()) {
-        give_back(member, preference(rules, member).max.unwrap_or(total));
-    }
+    members.iter_mut().filter(|it| matches!(it.role, Role::Lost(_))).for_each(&mut give_back);
+    members.iter_mut().filter(|it| it.role == Role::Standby && !standby_runs).for_each(give_back);
     remember_homes(members);
     let maximums = members.iter().filter(|it| takes(it)).map(|it| preference(rules, it).max.unwrap_or(total));
     // Preferences that allow no replica anywhere are more likely a mistake than a wish.

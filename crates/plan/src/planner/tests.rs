@@ -5,6 +5,7 @@ mod capacity;
 mod cluster;
 mod copies;
 mod costs;
+mod disruption;
 mod division;
 mod failover;
 mod hosts;

@@ -80,3 +80,31 @@ fn a_stateful_sets_ordinals_are_disjoint_and_never_shift() {
     assert_contains(&wait_for_reason(hub, "Placement", "queue", "Synced", "Refused"), "same ordinals in a and b");
     assert_eq!(sizes(&fleet, "StatefulSet", "queue"), "a=1 b=1");
 }
+
+#[test]
+fn a_disruption_budget_is_divided_with_the_pods_that_it_selects() {
+    let fleet = Fleet::start();
+    let [hub, a, b] = fleet.clusters();
+    let budget = "PodDisruptionBudget";
+    let minimums = |name| [a, b].map(|member| member.field(budget, name, "/spec/minAvailable"));
+    for name in ["web", "other"] {
+        hub.apply(&format!(
+            "{{apiVersion: policy/v1, kind: {budget}, metadata: {{name: {name}}},
+              spec: {{minAvailable: 3, selector: {{matchLabels: {{app: {name}}}}}}}}}"
+        ));
+    }
+    let resources = format!("{DEPLOYMENTS}, {{apiVersion: policy/v1, kind: {budget}}}");
+    hub.apply(&placement_of("all", &resources, "replicas: {mode: Divide}, failover: {after: 2s}"));
+    hub.apply(&deployment("web", 4, "app:1"));
+    wait_for(|| minimums("web"), [1, 1]);
+    wait_for(|| minimums("other"), [3, 3]);
+    hub.wait_for(budget, "web", "/status/disruptionsAllowed", 2);
+    hub.wait_for(budget, "web", "/status/currentHealthy", 4);
+    assert_contains(&fleet.cli(&["explain", "pdb/web"]).success(), "2 of 4");
+    assert_rests(&fleet);
+
+    a.proxy().cut();
+    wait_for(|| minimums("web"), [1, 3]);
+    a.proxy().restore();
+    wait_for(|| minimums("web"), [0, 3]);
+}

@@ -1,4 +1,4 @@
-use super::Spread::Duplicated;
+use super::Spread::{Divided, Duplicated};
 use super::*;
 
 fn widget(ready: &str, site: &str) -> Member {
@@ -78,6 +78,22 @@ fn a_budget_omits_a_generation_of_zero() {
     let mut hub = Hub::new("policy/PodDisruptionBudget", json!({}));
     assert_eq!(hub.report(Duplicated, &[budget.clone(), ABSENT]), json!({"disruptionsAllowed": 0}));
     assert_eq!(hub.report(Duplicated, &[budget]), json!({"observedGeneration": 1, "disruptionsAllowed": 0}));
+}
+
+#[test]
+fn a_divided_budget_shows_the_sums_of_its_copies() {
+    let budget = |pods: u32, least: u32| {
+        let condition = json!({"type": "DisruptionAllowed", "status": if pods > least { "True" } else { "False" }});
+        let status = json!({
+            "observedGeneration": 7, "conditions": [condition],
+            "expectedPods": pods, "currentHealthy": pods, "desiredHealthy": least, "disruptionsAllowed": pods - least,
+        });
+        holding(json!({}), status)
+    };
+    let mut hub = Hub::new("policy/PodDisruptionBudget", json!({}));
+    let status = hub.report(Divided, &[budget(0, 0), budget(2, 1), budget(3, 2), UNREACHABLE]);
+    assert_eq!(["currentHealthy", "desiredHealthy", "disruptionsAllowed"].map(|it| status[it].clone()), [5, 3, 2]);
+    assert_eq!(hub.condition("DisruptionAllowed")["status"], "True");
 }
 
 #[test]

@@ -36,6 +36,8 @@ pub struct Cluster {
     pub room: Option<u32>,
     /// The pods that a quota allows, of which the count of free room knows nothing.
     pub quota: Option<u32>,
+    /// Whether muster can read that quota.
+    pub shows_quota: bool,
     /// A write stays under way for as long as this is set.
     pub slow: bool,
     /// The objects that have been created here.
@@ -89,6 +91,7 @@ impl Cluster {
             pace: 2,
             room: None,
             quota: None,
+            shows_quota: false,
             slow: false,
             created: 0,
             last: None,
@@ -261,6 +264,8 @@ impl Cluster {
         let (pods, scheduled, since) = object.map_or((0, 0, None), |o| (o.pods, o.scheduled, o.short_since));
         let fit = Fit {
             scheduled,
+            pending: pods - scheduled,
+            quota_free: self.quota.filter(|_| self.shows_quota).map(|quota| quota.saturating_sub(pods)),
             stuck_since: since.filter(|_| scheduled < pods),
             starved_since: since.filter(|_| object.is_some_and(|object| Some(pods) < object.replicas)),
             free: self.room.map(|room| room.saturating_sub(scheduled)),

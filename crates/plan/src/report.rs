@@ -149,11 +149,13 @@ fn unready(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {
     let counted = || copies.iter().filter(|copy| copy.counted || !any_counted);
     let moving =
         plan.propagation.as_ref().and_then(|propagation| propagation.replicas).is_some_and(|replicas| replicas.moving);
-    (unplaced(plan, copies)
+    // Replicas that wait for room keep their copies from being ready, and are the better reason.
+    let is_troubled = counted().any(|copy| !copy.ready && copy.status.state.is_trouble());
+    unplaced(plan, copies)
+        .or_else(|| no_room(plan).filter(|_| !is_troubled))
         .or_else(|| worst(counted().filter(|copy| !copy.ready)))
         .or_else(|| rolling_out(counted()))
-        .or_else(|| no_room(plan)))
-    .or_else(|| moving.then(|| ("Moving".into(), "replicas are moving between members".into())))
+        .or_else(|| moving.then(|| ("Moving".into(), "replicas are moving between members".into())))
 }
 
 fn unplaced(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {

@@ -3493,7 +3493,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 8133655abf62fe971c8e4107f7b5000b
+    muster.dev/digest: 7c00bcc957440dec4c4ba5f894ba3a4b
     muster.dev/version: "0.1.0"
   name: propagations.muster.dev
 spec:
@@ -3590,6 +3590,7 @@ spec:
                           - Unjoined
                           - Released
                           - Pruned
+                          - Recreated
                           type: string
                         copy:
                           description: >-
@@ -3608,6 +3609,9 @@ spec:
                           description: >-
                             A claim, volume or snapshot that deleting the copy would destroy. The copy is
                             kept instead.
+                          type: string
+                        refused:
+                          description: "For the cause Recreated: a digest of the change that the member refused."
                           type: string
                         since:
                           description: When the copy began to leave. The removal delay counts from here.

@@ -27,6 +27,10 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list, watch]
+  # To see that a claim waits for its first pod.
+  - apiGroups: [storage.k8s.io]
+    resources: [storageclasses]
+    verbs: [list, watch]
   # To leave a copy's replicas to its autoscaler.
   - apiGroups: [autoscaling]
     resources: [horizontalpodautoscalers]

@@ -19,6 +19,9 @@ pub const APPLIED: &str = "muster.dev/applied";
 /// Annotation on each copy: the UID of the Propagation that it was written under.
 pub const PROPAGATION: &str = "muster.dev/propagation";
 
+/// Annotation on a copy: the UID of the template that it was last written from. A manifest in a Bundle has none.
+pub const TEMPLATE: &str = "muster.dev/template";
+
 /// Annotation on a copy that existed before muster took it over.
 pub const ADOPTED: &str = "muster.dev/adopted";
 
@@ -26,11 +29,17 @@ pub const ADOPTED: &str = "muster.dev/adopted";
 /// chosen name, or else the host's id.
 pub const CREATED_FOR: &str = "muster.dev/created-for";
 
+/// Annotation on a Namespace or CRD that muster released instead of deleting it. Its value is as for [`CREATED_FOR`].
+pub const LEFT_BY: &str = "muster.dev/left-by";
+
+/// Annotation on the ReplicaSet that muster makes on a hub for Helm: the generation of its Deployment.
+pub const STANDS_FOR: &str = "muster.dev/stands-for";
+
 /// Annotation on a copy that Overrides changed: each one's kind and name, and the start of its CRD's UID.
 pub const OVERRIDES: &str = "muster.dev/overrides";
 
 /// Every annotation that muster puts on a copy.
-pub const COPY_ANNOTATIONS: [&str; 5] = [APPLIED, PROPAGATION, HOST, ADOPTED, OVERRIDES];
+pub const COPY_ANNOTATIONS: [&str; 6] = [APPLIED, PROPAGATION, HOST, TEMPLATE, ADOPTED, OVERRIDES];
 
 /// Annotation on what `muster join` created, in the member and in the host. Its value is what the account is named
 /// after.

@@ -316,6 +316,9 @@ pub struct Leaving {
     /// A claim, volume or snapshot that deleting the copy would destroy. The copy is kept instead.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub holds: String,
+    /// For the cause Recreated: a digest of the change that the member refused.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub refused: String,
 }
 
 impl Leaving {
@@ -328,6 +331,7 @@ impl Leaving {
             approved: false,
             copy: String::new(),
             holds: String::new(),
+            refused: String::new(),
         }
     }
 
@@ -347,6 +351,7 @@ pub enum LeaveCause {
     Unjoined,
     Released,
     Pruned,
+    Recreated,
 }
 
 impl fmt::Display for LeaveCause {
@@ -360,6 +365,7 @@ impl fmt::Display for LeaveCause {
             Self::Unjoined => "the member is being unjoined",
             Self::Released => "the copy is being released",
             Self::Pruned => "the stray was pruned",
+            Self::Recreated => "the template was recreated with a change that the copy cannot take",
         })
     }
 }

@@ -21,7 +21,7 @@ impl<D: Destination> Writer<'_, D> {
         if resized || foreign.live.terminating || matches!(foreign.claim, Ownership::Taken(_)) {
             return Err(Stop::With(self.inspect().await?));
         }
-        if let Some(patch) = take_over(&live, &desired.content.manifest(), reader.replicas_at()) {
+        if let Some(patch) = take_over(&live, &desired.unmarked(), reader.replicas_at()) {
             live = decode(&self.patch(Patch::Merge, patch.to_string()).await?)?;
             self.destination.token().await;
         }

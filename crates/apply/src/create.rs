@@ -2,7 +2,7 @@
 
 use muster_api::labels;
 use muster_client::{RequestError, resource::ApiResource};
-use muster_plan::{content::Desired, history::WriteOutcome, input::ExistingObject};
+use muster_plan::{content::Desired, history::WriteOutcome, input::ExistingObject, kinds::kind_rules};
 use serde_json::json;
 
 use crate::writer::{Destination, Stop, Writer};
@@ -14,11 +14,20 @@ impl<D: Destination> Writer<'_, D> {
     pub async fn create(&self, desired: &Desired) -> Result<WriteOutcome, Stop> {
         let lacks_namespace =
             |error: &RequestError| error.status().is_some_and(|it| it.code == 404 && it.details_kind == "namespaces");
-        let mut applied = self.apply(desired, None, CREATE_ONLY).await;
+        let offer = self.with_address(desired);
+        let first = offer.as_ref().unwrap_or(desired);
+        let mut applied = self.apply(first, None, CREATE_ONLY).await;
         if matches!(&applied, Err(Stop::Request(error)) if lacks_namespace(error)) && self.resource.namespaced {
             self.create_namespace().await?;
             self.destination.token().await;
+            applied = self.apply(first, None, CREATE_ONLY).await;
+        }
+        if offer.is_some() && matches!(&applied, Err(Stop::Request(error)) if error.code() == Some(422)) {
+            self.destination.token().await;
             applied = self.apply(desired, None, CREATE_ONLY).await;
+            if applied.is_ok() {
+                tracing::info!(member = %self.member, "{} cannot have the host's address, so it has its own", self.key);
+            }
         }
         match applied {
             Ok(()) => tracing::debug!(member = %self.member, "created {}", self.key),
@@ -32,6 +41,14 @@ impl<D: Destination> Writer<'_, D> {
             Err(stop) => return Err(stop),
         }
         Ok(WriteOutcome::Done)
+    }
+
+    /// The copy with the template's address, if it is unsure whether the user chose that or the host allocated it.
+    fn with_address(&self, desired: &Desired) -> Option<Desired> {
+        let (pointer, content) = (kind_rules(&self.key.kind).address_at?, &desired.content);
+        let address =
+            content.whole().pointer(pointer).filter(|_| content.manifest().pointer(pointer).is_none())?.clone();
+        Some(Desired { content: content.with([(pointer, address)]), ..desired.clone() })
     }
 
     async fn create_namespace(&self) -> Result<(), Stop> {

@@ -28,7 +28,7 @@ impl<D: Destination> Writer<'_, D> {
             }
             Contents::Foreign(what) => {
                 tracing::info!(member = %self.member, "{} holds {what}, which is not muster's, so it is not deleted", self.key);
-                return self.release(target, false).await;
+                return self.release(target, false, true).await;
             }
         }
         self.announce().await?;
@@ -77,7 +77,7 @@ impl<D: Destination> Writer<'_, D> {
         if let Some(first) = held.first().filter(|_| !data::can_detach(self.key, &target.uid, &held)) {
             tracing::info!(member = %self.member, "{} is not deleted, because that would destroy {first}", self.key);
             return match or_release {
-                true => self.release(target, false).await,
+                true => self.release(target, false, true).await,
                 false => Err(Stop::With(WriteOutcome::Holds(first.to_string()))),
             };
         }

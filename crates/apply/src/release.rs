@@ -4,7 +4,7 @@ use muster_client::{Patch, decode};
 use muster_plan::{
     handover::{guarded, release},
     json::put,
-    kinds::{WHEN_SCALED, deletes_claims},
+    kinds::{WHEN_SCALED, deletes_claims, kind_rules},
     output::ObjectVersion,
 };
 use serde_json::json;
@@ -12,11 +12,11 @@ use serde_json::json;
 use crate::writer::{Destination, REMOVAL_RETRIES, Stop, Writer, is_conflict};
 
 impl<D: Destination> Writer<'_, D> {
-    pub async fn release(&self, target: &ObjectVersion, stop: bool) -> Result<(), Stop> {
+    pub async fn release(&self, target: &ObjectVersion, stop: bool, unasked: bool) -> Result<(), Stop> {
         self.announce().await?;
         let mut retries = 0;
         loop {
-            match self.release_once(target, stop).await {
+            match self.release_once(target, stop, unasked).await {
                 Err(stop) if is_conflict(&stop) && retries < REMOVAL_RETRIES => retries += 1,
                 released => return released,
             }
@@ -24,8 +24,8 @@ impl<D: Destination> Writer<'_, D> {
         }
     }
 
-    async fn release_once(&self, target: &ObjectVersion, stop: bool) -> Result<(), Stop> {
-        let (mut live, _) = self.still_ours(target).await?;
+    async fn release_once(&self, target: &ObjectVersion, stop: bool, unasked: bool) -> Result<(), Stop> {
+        let (mut live, copy) = self.still_ours(target).await?;
         if let Some(replicas) = self.write.reader.replicas_at().filter(|_| stop) {
             let mut patch = json!({"metadata": guarded(&live, json!({}))});
             put(&mut patch, replicas, 0.into());
@@ -35,7 +35,10 @@ impl<D: Destination> Writer<'_, D> {
             live = decode(&self.patch(Patch::Merge, patch.to_string()).await?)?;
             self.destination.token().await;
         }
-        self.destination.observed(&self.patch(Patch::Merge, release(&live).to_string()).await?);
+        let identity =
+            self.destination.identity().filter(|_| unasked && !copy.adopted && kind_rules(&self.key.kind).returns);
+        let left_by = identity.map(|it| it.created_for(self.destination.federation()));
+        self.destination.observed(&self.patch(Patch::Merge, release(&live, left_by.as_deref()).to_string()).await?);
         tracing::info!(member = %self.member, "released {}", self.key);
         Ok(())
     }

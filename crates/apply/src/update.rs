@@ -2,23 +2,39 @@
 
 use muster_api::CopyState;
 use muster_client::{Patch, RequestError, decode};
-use muster_plan::{content::Desired, copy::ManagedCopy, handover::take_obstacles, output::ObjectVersion, patch};
+use muster_plan::{
+    content::Desired,
+    copy::ManagedCopy,
+    handover::{take_drifted, take_obstacles},
+    obstacles::Obstacle,
+    output::ObjectVersion,
+    patch,
+};
 use serde_json::Value;
 
 use crate::{
     obstacles::obstacles,
-    writer::{Destination, Stop, Writer, is_conflict, refusal},
+    writer::{Destination, REMOVAL_RETRIES, Stop, Writer, is_conflict, refusal},
 };
 
 /// Applies that may lose to another writer, after the first, before the update is made without a version.
 const RETRIES: usize = 2;
 
 impl<D: Destination> Writer<'_, D> {
-    pub async fn update(&self, desired: &Desired, target: &ObjectVersion, exact: bool) -> Result<(), Stop> {
+    pub async fn update(
+        &self,
+        desired: &Desired,
+        target: &ObjectVersion,
+        exact: bool,
+        reset: &[Obstacle],
+    ) -> Result<(), Stop> {
         let fits = |copy: &ManagedCopy| {
             let replicas = copy.live.vitals.replicas.map(|replicas| replicas.desired);
             copy.live.uid == target.uid && (!exact || replicas == desired.replicas)
         };
+        if !reset.is_empty() {
+            Box::pin(self.take_drifted(target, reset)).await?;
+        }
         // Its status may have changed while the write waited in its lane.
         let cached = self.destination.cached();
         let cached = cached.filter(|copy| fits(copy) && copy.written_under(&self.write.propagation_uid));
@@ -33,12 +49,39 @@ impl<D: Destination> Writer<'_, D> {
         }
     }
 
+    /// Takes these fields over, so that the apply removes them and the member fills in its defaults again.
+    async fn take_drifted(&self, target: &ObjectVersion, fields: &[Obstacle]) -> Result<(), Stop> {
+        let mut retries = 0;
+        loop {
+            let (live, _) = self.still_ours(target).await?;
+            let taken = self.patch(Patch::Merge, take_drifted(&live, fields).to_string()).await;
+            self.destination.token().await;
+            match taken {
+                Err(stop) if is_conflict(&stop) && retries < REMOVAL_RETRIES => retries += 1,
+                taken => return taken.map(|reply| self.destination.observed(&reply)),
+            }
+        }
+    }
+
+    /// Whether the member refused the change only because the copy exists. It checks a new object, and runs its
+    /// admission, before it finds the name taken. A policy's refusal names no field.
+    pub async fn is_immutable(&self, desired: &Desired, refusal: &RequestError) -> bool {
+        let names_field =
+            refusal.status().is_some_and(|it| it.code == 422 && it.causes.iter().any(|it| !it.field.is_empty()));
+        let Some((_permit, client)) = self.permit(self.write.privileged).ok().filter(|_| names_field) else {
+            return false;
+        };
+        let path = format!("{}?dryRun=All", self.resource.collection(&self.key.namespace));
+        let tried = client.create(&path, self.body(desired, None, None).into()).await;
+        tried.is_err_and(|error| error.status().is_some_and(|it| it.reason == "AlreadyExists"))
+    }
+
     /// Takes over the fields that make the apply invalid, so that it removes them. If there are none, the refusal stands.
     async fn clear_way(&self, desired: &Desired, target: &ObjectVersion, error: RequestError) -> Result<(), Stop> {
         let (live, _) = self.still_ours(target).await?;
         let found = {
             let (_permit, client) = self.permit(self.write.privileged)?;
-            obstacles(&client, &self.path, &live, &desired.content.manifest(), &error).await?
+            obstacles(&client, &self.path, &live, &desired.unmarked(), &error).await?
         };
         if found.is_empty() {
             return Err(error.into());

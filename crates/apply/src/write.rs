@@ -35,8 +35,14 @@ pub async fn apply(
         Action::None => Ok(WriteOutcome::Done),
         Action::Inspect => writer.inspect().await,
         Action::Create(desired) => writer.create(desired).await,
-        Action::Update { desired, target, exact, repair } => {
-            let updated = writer.update(desired, target, *exact).await.map(done);
+        Action::Update { desired, target, exact, repair, reset, may_recreate } => {
+            let mut updated = writer.update(desired, target, *exact, reset).await.map(done);
+            if let Err(Stop::Request(refusal)) = &updated
+                && *may_recreate
+                && Box::pin(writer.is_immutable(desired, refusal)).await
+            {
+                updated = Err(Stop::With(WriteOutcome::Immutable(desired.stamp.content)));
+            }
             if *repair && updated.is_ok() {
                 tracing::info!(%member, "repaired {key}");
             }
@@ -48,7 +54,7 @@ pub async fn apply(
         Action::DeleteKeepingData { target, or_release } => {
             Box::pin(writer.delete_keeping_data(target, *or_release)).await.map(done)
         }
-        Action::Release { target, stop } => Box::pin(writer.release(target, *stop)).await.map(done),
+        Action::Release { target, stop, unasked } => Box::pin(writer.release(target, *stop, *unasked)).await.map(done),
     };
     match outcome {
         Ok(outcome) | Err(Stop::With(outcome)) => outcome,

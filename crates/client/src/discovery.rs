@@ -81,6 +81,11 @@ impl Discovery {
         answers.find(|answer| *answer != Served::No).unwrap_or(Served::No)
     }
 
+    pub fn has_other_versions(&self, resource: &ApiResource) -> bool {
+        let mut others = self.versions.iter().filter(|it| it.group == resource.group && it.version != resource.version);
+        others.any(|it| matches!(it.serves(&resource.kind), Served::Yes(_)))
+    }
+
     /// `kind` at exactly this version.
     pub fn exact(&self, api_version: &str, kind: &str) -> Served {
         let (group, version) = split_api_version(api_version);

@@ -11,6 +11,7 @@ mod pacing;
 mod placement;
 mod queue;
 mod rate_limiter;
+mod stand_in;
 mod writer;
 
 use std::{sync::Arc, time::Duration};

@@ -101,5 +101,11 @@ impl<T: Send + Sync> Cache<T> for Table<T> {
     }
 }
 
+/// Whether a cache of cluster-scoped objects has `true` for this name. `Err` is the status of one that cannot say.
+pub(crate) fn holds_for(cache: Option<&dyn Cache<bool>>, name: &str) -> Result<bool, CacheStatus> {
+    let cache = cache.ok_or(CacheStatus::Listing)?;
+    Ok(cache.get(&Name::new("", name)).known().map_err(|_| cache.status())?.is_some_and(|it| *it))
+}
+
 /// A namespaced kind, and then its cluster-scoped twin.
 pub type Twins<'a, T> = [&'a dyn Cache<T>; 2];

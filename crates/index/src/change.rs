@@ -68,17 +68,19 @@ pub enum Change {
     /// An autoscaler of this workload, in the host or in a member.
     Autoscaler(ObjectKey),
     AutoscalersListed,
+    /// A member's StorageClasses, or what is known of them.
+    StorageClasses(MemberName),
     /// The pods, nodes or quotas of a member in which this workload is short of pods.
     Capacity(ObjectKey),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum CopyChange {
-    /// It was deleted, or a field that muster owns was changed.
+    /// It was deleted, or the owners of its fields have changed.
     Drifted,
     /// It has another stamp, as after a write of muster's. The watch can tell of one before its reply does.
     Restamped,
-    /// It appeared, or only its status or others' fields changed.
+    /// It appeared, or the same managers own the same fields.
     Status,
 }
 

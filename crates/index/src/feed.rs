@@ -2,7 +2,10 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use k8s_openapi::api::{admissionregistration::v1 as admission, core::v1 as core, node::v1 as node, rbac::v1 as rbac};
+use k8s_openapi::api::{
+    admissionregistration::v1 as admission, core::v1 as core, node::v1 as node, rbac::v1 as rbac,
+    storage::v1::StorageClass,
+};
 use muster_api::{
     Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, ObjectKey, Override, Placement, Presence, Propagation,
     PropagationSpec,
@@ -157,6 +160,12 @@ pub fn autoscalers() -> Feed<(ObjectKey, Autoscaler)> {
         let ceiling = number(&autoscaler["spec"]["maxReplicas"]).filter(|_| is_copy);
         Reading::Keep((ObjectKey::new(kind, text(&metadata["namespace"]), &name), Autoscaler { ceiling }))
     })
+}
+
+/// A member's StorageClasses, each as whether it binds a claim only once a pod uses it.
+pub fn storage_classes() -> Feed<bool> {
+    let source = Source::known(ApiResource::of::<StorageClass>());
+    Feed::new(source, |class| Reading::Keep(class["volumeBindingMode"] == "WaitForFirstConsumer"))
 }
 
 /// A member's running pods, its nodes, its quotas and its RuntimeClasses.

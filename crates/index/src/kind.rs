@@ -3,12 +3,16 @@
 use std::{collections::HashMap, sync::Arc};
 
 use muster_api::{GroupKind, MemberName, ObjectKey, labels};
-use muster_client::{Client, RequestError, decode, discovery::Served, resource::ApiResource};
+use muster_client::{
+    Client, RequestError, decode,
+    discovery::{Discovery, Served},
+    resource::ApiResource,
+};
 use muster_plan::{
     copy::{CopyReader, ManagedCopy},
     footprint,
     health::ScalePaths,
-    json::items,
+    json::{items, text},
     template::Template,
 };
 use muster_runtime::informer::{CacheStatus, Name, Reading, Source};
@@ -31,6 +35,8 @@ pub struct KindInfo {
     pub api_version: Arc<str>,
     pub served: Served,
     pub scale: Option<ScalePaths>,
+    /// The kind's other versions, if they differ from it only in name.
+    pub aliases: Vec<String>,
     pub reader: Arc<CopyReader>,
     federation: String,
 }
@@ -41,25 +47,47 @@ impl KindInfo {
         kind: &GroupKind,
         served: Served,
         copies_version: Option<&str>,
-        scale: Option<ScalePaths>,
+        crd: &Value,
         federation: &str,
     ) -> Option<Arc<Self>> {
+        let version = if let Served::Yes(it) = &served { &*it.version } else { "" };
+        let (scale, aliases) = (scale_in(crd, version), aliases_in(crd, version));
         let api_version = if let Served::Yes(it) = &served { it.api_version().into() } else { copies_version?.into() };
         let reader = Arc::new(CopyReader::new(kind.clone(), federation, scale.clone()));
-        Some(Arc::new(Self { kind: kind.clone(), api_version, served, scale, reader, federation: federation.into() }))
+        Some(Arc::new(Self {
+            kind: kind.clone(),
+            api_version,
+            served,
+            scale,
+            aliases,
+            reader,
+            federation: federation.into(),
+        }))
     }
 
-    /// As [`Self::new`], with the scale paths that the kind's CRD in the host gives.
+    /// As [`Self::new`]. It reads the kind's CRD in the host if the kind has a scale subresource or several versions.
     pub async fn read(
         host: &Client,
         kind: &GroupKind,
-        served: Served,
+        discovery: &Discovery,
         copies_version: Option<&str>,
         federation: &str,
     ) -> Result<Option<Arc<Self>>, Arc<str>> {
-        let scale = if let Served::Yes(resource) = &served { scale_paths(host, resource).await } else { Ok(None) };
-        let scale = scale.map_err(|error| format!("cannot read the CRD of {kind}: {error}"))?;
-        Ok(Self::new(kind, served, copies_version, scale, federation))
+        let served = discovery.preferred(&kind.group, &kind.kind);
+        let crd = match &served {
+            Served::Yes(it) if it.has_subresource("scale") || discovery.has_other_versions(it) => {
+                crd_of(host, it).await
+            }
+            _ => Ok(Value::Null),
+        };
+        let crd = crd.map_err(|error| format!("cannot read the CRD of {kind}: {error}"))?;
+        Ok(Self::new(kind, served, copies_version, &crd, federation))
+    }
+
+    /// The version in which to write the template to a member that lacks the host's, and serves the kind as `served`.
+    pub(crate) fn alias(&self, template: &Template, served: &ApiResource) -> Option<Arc<str>> {
+        let is_alias = self.aliases.contains(&served.version) && *template.api_version == *self.api_version;
+        is_alias.then(|| served.api_version().into())
     }
 
     /// The kind as the host serves it.
@@ -162,12 +190,24 @@ pub fn kind_of(resource: &ApiResource) -> GroupKind {
 
 /// Where a custom kind keeps its replica counts, if it has a scale subresource.
 pub async fn scale_paths(host: &Client, resource: &ApiResource) -> Result<Option<ScalePaths>, RequestError> {
-    if !resource.has_subresource("scale") || !resource.group.contains('.') {
-        return Ok(None);
+    let crd = if resource.has_subresource("scale") { crd_of(host, resource).await? } else { Value::Null };
+    Ok(scale_in(&crd, &resource.version))
+}
+
+/// Null for a kind without one.
+async fn crd_of(host: &Client, resource: &ApiResource) -> Result<Value, RequestError> {
+    if !resource.group.contains('.') {
+        return Ok(Value::Null);
     }
     let path = ApiResource::definitions().object("", &format!("{}.{}", resource.plural, resource.group));
-    let Some(body) = host.find(&path).await? else { return Ok(None) };
-    Ok(scale_in(&decode(&body)?, &resource.version))
+    host.find(&path).await?.map_or(Ok(Value::Null), |body| decode(&body))
+}
+
+/// Without a conversion webhook, an API server changes nothing but `apiVersion` between two versions.
+fn aliases_in(definition: &Value, version: &str) -> Vec<String> {
+    let spec = &definition["spec"];
+    let names = items(&spec["versions"]).iter().map(|it| text(&it["name"]).to_owned());
+    names.filter(|name| name != version && spec["conversion"]["strategy"] != "Webhook").collect()
 }
 
 pub fn scale_in(definition: &Value, version: &str) -> Option<ScalePaths> {

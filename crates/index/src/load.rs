@@ -10,6 +10,7 @@ use futures::future::{OptionFuture, join, join_all};
 use muster_api::{GroupKind, MemberCluster, MemberName, PlacementRollout};
 use muster_client::Client;
 use muster_runtime::informer::CacheStatus;
+use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
@@ -155,6 +156,10 @@ impl MemoryState {
                     copies.push(async move { (kind, clusters.list_members(feed).await) });
                 }
                 Watch::Autoscalers => autoscalers = Some(clusters.list_autoscalers()),
+                Watch::StorageClasses => {
+                    self.storage_classes =
+                        Some(clusters.list_members(feed::storage_classes()).await.into_iter().collect());
+                }
                 Watch::Capacity(members) => surveyed.extend(members),
                 Watch::Rbac => {
                     rbac = Some(join(clusters.list_twins(feed::roles()), clusters.list_twins(feed::bindings())))
@@ -199,8 +204,8 @@ impl MemoryState {
         let (served, federation) = (self.discovery.preferred(&kind.group, &kind.kind), &self.settings.federation);
         let info = match &clusters.host {
             _ if self.kinds.contains_key(kind) => None,
-            Some(host) => KindInfo::read(host, kind, served, copies_version, federation).await?,
-            None => KindInfo::new(kind, served, copies_version, None, federation),
+            Some(host) => KindInfo::read(host, kind, &self.discovery, copies_version, federation).await?,
+            None => KindInfo::new(kind, served, copies_version, &Value::Null, federation),
         };
         self.insert_kind(info);
         Ok(())

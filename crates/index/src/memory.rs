@@ -23,12 +23,12 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use crate::{
-    cache::{Cache, Table, Twins},
+    cache::{Cache, Table, Twins, holds_for},
     capacity::Capacity,
     feed::{self, Autoscaler, Feed},
     identity::StoredHostId,
     index::Index,
-    kind::{ByNamespace, KindInfo, KindState, scale_in},
+    kind::{ByNamespace, KindInfo, KindState},
     policy_cache::id_of,
     rbac::Rbac,
     state::{ClusterState, HostState, IndexSettings, ReverseIndexes},
@@ -42,6 +42,7 @@ pub struct MemoryState {
     pub(crate) kinds: HashMap<GroupKind, Arc<KindTables>>,
     pub(crate) rbac: Option<RbacTables>,
     pub(crate) autoscalers: Option<HashMap<MemberName, MemberAutoscalers>>,
+    pub(crate) storage_classes: Option<HashMap<MemberName, Table<bool>>>,
     pub(crate) capacity: HashMap<MemberName, Capacity>,
     members: Arc<[Arc<Member>]>,
 }
@@ -74,7 +75,18 @@ impl MemoryState {
     /// A host that serves these kinds, and has no objects.
     pub fn new(settings: IndexSettings, discovery: Discovery) -> Self {
         let (discovery, (indexes, host, kinds, capacity, members)) = (Arc::new(discovery), Default::default());
-        Self { settings, discovery, indexes, host, kinds, rbac: None, autoscalers: None, capacity, members }
+        Self {
+            settings,
+            discovery,
+            indexes,
+            host,
+            kinds,
+            rbac: None,
+            autoscalers: None,
+            storage_classes: None,
+            capacity,
+            members,
+        }
     }
 
     pub fn index(&self) -> Index<'_> {
@@ -85,8 +97,7 @@ impl MemoryState {
     pub fn insert_crd(&mut self, crd: &Value, is_new: bool) {
         let kind = GroupKind::new(text(&crd["spec"]["group"]), text(&crd["spec"]["names"]["kind"]));
         let Served::Yes(resource) = self.discovery.preferred(&kind.group, &kind.kind) else { return };
-        let scale = scale_in(crd, &resource.version);
-        self.insert_kind(KindInfo::new(&kind, Served::Yes(resource), None, scale, &self.settings.federation));
+        self.insert_kind(KindInfo::new(&kind, Served::Yes(resource), None, crd, &self.settings.federation));
         if let Some(tables) = self.kind_mut(&kind).filter(|_| is_new) {
             tables.templates.0.insert(None, Arc::default());
         }
@@ -236,6 +247,10 @@ impl ClusterState for MemoryState {
     fn autoscaler(&self, member: &MemberName, key: &ObjectKey) -> Option<Result<Option<Autoscaler>, CacheStatus>> {
         let targets = self.autoscalers.as_ref()?.get(member).map_or(Err(&CacheStatus::Listing), Result::as_ref);
         Some(targets.map(|targets| targets.get(key).copied()).map_err(CacheStatus::clone))
+    }
+
+    fn binds_late(&self, member: &MemberName, class: &str) -> Option<Result<bool, CacheStatus>> {
+        Some(holds_for(self.storage_classes.as_ref()?.get(member).map(|table| table as _), class))
     }
 
     fn capacity(&self, member: &MemberName) -> Option<Capacity> {

@@ -27,6 +27,8 @@ pub enum Watch {
     Copies(GroupKind),
     /// The members' own HorizontalPodAutoscalers.
     Autoscalers,
+    /// The members' StorageClasses.
+    StorageClasses,
     /// These members' pods, nodes and quotas.
     Capacity(Vec<MemberName>),
     /// The host's roles and bindings.
@@ -37,7 +39,7 @@ pub enum Watch {
 
 impl Watch {
     pub fn is_of_members(&self) -> bool {
-        matches!(self, Self::Copies(_) | Self::Autoscalers | Self::Capacity(_))
+        matches!(self, Self::Copies(_) | Self::Autoscalers | Self::StorageClasses | Self::Capacity(_))
     }
 }
 

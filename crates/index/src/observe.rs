@@ -29,6 +29,7 @@ const FIRST_LIST_TIMEOUT: Duration = Duration::from_secs(5);
 pub struct CachedMember {
     copy: ObservedCopy,
     serves_status: bool,
+    api_version: Option<Arc<str>>,
     /// `None` if the member's autoscalers cannot be read.
     autoscaler: Option<Option<Autoscaler>>,
     capacity: ObservedCapacity,
@@ -51,6 +52,8 @@ impl CachedMember {
             busy: false,
             removal: RemovalDecision::Open,
             holds: None,
+            immutable: None,
+            api_version: self.api_version.clone(),
         }
     }
 }
@@ -67,8 +70,9 @@ impl Index<'_> {
         let (rules, is_scaled) = (kind_rules(&key.kind), kind.info().reader.replicas_at().is_some());
         let placement = source.winner.as_ref().filter(|_| is_scaled || rules.sizing == Sizing::Job);
         let dividing = placement.map(|it| &it.rules).filter(|it| it.replicas.mode != ReplicaMode::Duplicate);
+        let template = source.template.as_deref().present();
         let shape = LazyCell::new(|| {
-            let manifest = source.template.as_deref().present()?.content.manifest();
+            let manifest = template?.content.manifest();
             manifest.pointer(rules.pod_spec.unwrap_or("/spec/template/spec")).map(PodShape::read)
         });
         let (mut all, mut unwatched) = (Vec::with_capacity(members.len()), Vec::new());
@@ -86,6 +90,15 @@ impl Index<'_> {
             {
                 copy = listing();
             }
+            if let ObservedCopy::Managed(claim) = &copy
+                && let Some(class) = &claim.live.unused_class
+            {
+                match self.state.binds_late(&member.name, class).ok_or(Watch::StorageClasses)? {
+                    Ok(true) => copy = ObservedCopy::Managed(Arc::new(claim.awaiting_consumer())),
+                    Err(CacheStatus::Listing) => copy = listing(),
+                    Ok(false) | Err(_) => {}
+                }
+            }
             let needs_capacity = dividing
                 .is_some_and(|it| it.replicas.mode == ReplicaMode::Capacity && member.is_in(&it.clusters.among));
             let capacity = match dividing.and_then(|_| self.state.capacity(&member.name)) {
@@ -97,9 +110,10 @@ impl Index<'_> {
                 }
             };
             let is_unreported = matches!(&copy, ObservedCopy::Managed(copy) if copy.live.unreported_since.is_some());
-            let serves_status =
-                is_unreported && cache.and_then(|it| it.resource()).is_some_and(|it| it.has_subresource("status"));
-            all.push(CachedMember { copy, serves_status, autoscaler: autoscaler.ok(), capacity });
+            let served = cache.and_then(|it| it.resource());
+            let serves_status = is_unreported && served.as_ref().is_some_and(|it| it.has_subresource("status"));
+            let api_version = served.zip(template).and_then(|(it, template)| kind.info().alias(template, &it));
+            all.push(CachedMember { copy, serves_status, api_version, autoscaler: autoscaler.ok(), capacity });
         }
         if unwatched.is_empty() { Ok(all) } else { Err(Watch::Capacity(unwatched).into()) }
     }

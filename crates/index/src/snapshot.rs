@@ -166,6 +166,13 @@ impl Snapshot {
         pinned.map(|pinned| &*pinned.template).or(self.source.template.as_deref().present())
     }
 
+    /// Empty without a template. The one in `last` stays for as long as it stands for the same.
+    pub fn template_digest(&self, last: Option<&PropagationStatus>) -> String {
+        let Some(template) = self.source.template.as_deref().present() else { return String::new() };
+        let stored = last.map(|it| &it.template_digest).filter(|stored| template.has_digest(stored));
+        stored.cloned().unwrap_or_else(|| template.digest())
+    }
+
     pub fn home_labels(&self) -> Option<&Labels> {
         self.namespace.as_deref().present().map(|namespace| &namespace.labels)
     }

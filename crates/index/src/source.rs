@@ -169,8 +169,10 @@ impl Index<'_> {
             && key.home() != Some(&self.settings.namespace)
         {
             let (home, holder) = (self.home(key), bundle.as_ref().map(|it| it.holder()));
+            let is_derived = template.is_derived;
             let template = Subject { key, labels: &template.labels, home_labels: home.as_ref().map(|it| &it.labels) };
-            let (contest, mut unreadable) = (Contest { template, holder, candidates: &candidates.policies }, None);
+            let (contest, mut unreadable) =
+                (Contest { template, holder, is_derived, candidates: &candidates.policies }, None);
             if contest.depends_on_tenants() {
                 match self.least_access(&key.namespace, &key.kind.group, &plural(kind))? {
                     Ok(least) => tenants = least,

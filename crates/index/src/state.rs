@@ -47,6 +47,8 @@ pub trait ClusterState: Sync {
     fn kinds(&self) -> Vec<Arc<dyn KindState>>;
     /// The member's own autoscaler of this workload. `Err` is the status of a cache that cannot say.
     fn autoscaler(&self, member: &MemberName, key: &ObjectKey) -> Option<Result<Option<Autoscaler>, CacheStatus>>;
+    /// Whether the member's class of this name binds a claim only once a pod uses it. `Err` as for an autoscaler.
+    fn binds_late(&self, member: &MemberName, class: &str) -> Option<Result<bool, CacheStatus>>;
     fn capacity(&self, member: &MemberName) -> Option<Capacity>;
 }
 

@@ -19,17 +19,17 @@ use muster_plan::{copy::ManagedCopy, member::Member, placement::PlacementId, rol
 use muster_runtime::{
     backoff::exponential,
     clients::MemberClients,
-    informer::{CacheStatus, Informer, Store},
+    informer::{CacheStatus, Federated, Informer, Store},
 };
 use tokio::{task::JoinSet, time::sleep};
 
 use self::{autoscalers::AutoscalerWatches, capacity::CapacityWatches, host::HostWatches, kinds::Kinds};
 use crate::{
     archive::Archive,
-    cache::{Cache, Twins},
+    cache::{Cache, Twins, holds_for},
     capacity::Capacity,
     change::{Change, Changes},
-    feed::Autoscaler,
+    feed::{self, Autoscaler, Feed},
     identity::store_host_id,
     index::Index,
     kind::KindState,
@@ -54,6 +54,7 @@ pub struct WatchManager {
     registry: Arc<MemberRegistry>,
     kinds: Kinds,
     autoscalers: OnceLock<AutoscalerWatches>,
+    storage_classes: OnceLock<Arc<Federated<bool>>>,
     capacity: Arc<CapacityWatches>,
     clients: Arc<MemberClients>,
 }
@@ -68,6 +69,7 @@ impl WatchManager {
             kinds: Kinds::start(host, &settings.federation, &changes),
             capacity: CapacityWatches::start(&members.clients),
             autoscalers: OnceLock::new(),
+            storage_classes: OnceLock::new(),
             client: host.clone(),
             registry: members.registry.clone(),
             clients: members.clients.clone(),
@@ -103,6 +105,11 @@ impl WatchManager {
                 self.kinds.get(&kind).inspect(|kind| kind.watch_copies(&self.clients, &self.host.indexes, changes));
             }
             Watch::Autoscalers => _ = self.autoscalers.get_or_init(|| AutoscalerWatches::start(&self.clients, changes)),
+            Watch::StorageClasses => {
+                let (Feed { source, reader }, changes) = (feed::storage_classes(), changes.clone());
+                let handler = move |member: &MemberName, _| changes.publish(Change::StorageClasses(member.clone()));
+                self.storage_classes.get_or_init(|| Federated::start(&self.clients, source, reader, handler));
+            }
             Watch::Capacity(members) => members.iter().for_each(|member| self.capacity.watch_now(member)),
             Watch::Rbac => self.host.watch_rbac(),
             Watch::Revisions(placement) => drop(self.load_revisions(&placement).await?),
@@ -244,6 +251,10 @@ impl ClusterState for WatchManager {
 
     fn autoscaler(&self, member: &MemberName, key: &ObjectKey) -> Option<Result<Option<Autoscaler>, CacheStatus>> {
         Some(self.autoscalers.get()?.of(member, key))
+    }
+
+    fn binds_late(&self, member: &MemberName, class: &str) -> Option<Result<bool, CacheStatus>> {
+        Some(holds_for(self.storage_classes.get()?.member(member).as_deref().map(|store| store as _), class))
     }
 
     fn capacity(&self, member: &MemberName) -> Option<Capacity> {

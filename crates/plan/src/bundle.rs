@@ -10,6 +10,8 @@ use std::{
 };
 
 use muster_api::{GroupKind, ObjectKey, ResourceRef};
+
+pub(crate) use self::parsed::UID;
 use serde_json::Value;
 
 pub use self::parsed::{ParsedBundle, bundle_kind, is_bundle, role_of};

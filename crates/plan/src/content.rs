@@ -1,6 +1,9 @@
 //! What is applied to a member.
 
-use std::{fmt, sync::Arc};
+use std::{
+    fmt,
+    sync::{Arc, OnceLock},
+};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use muster_api::labels;
@@ -8,33 +11,94 @@ use serde_json::Value;
 
 use crate::{
     identity::HostId,
-    json::{child, digest, put, text},
+    json::{additions, child, digest, each_embedded_metadata, overlay, put, text},
+    marks::put_marks,
 };
 
 /// A manifest without its replica count, kept as text. `Debug` shows only its digest, since it may be a Secret.
-#[derive(Clone, PartialEq, Eq)]
+#[derive(Clone)]
 pub struct Content {
-    json: Arc<str>,
+    text: Arc<Text>,
+    /// Of what was written, so it does not change with the host's version or its defaults.
     pub digest: u64,
     /// Where a replica count goes, as a JSON pointer.
     pub replicas_at: Option<Arc<str>>,
 }
 
+struct Text {
+    written: Box<str>,
+    /// What the host added to that, in the form of [`additions`].
+    added: Option<Box<str>>,
+    whole_digests: OnceLock<[u64; 2]>,
+}
+
 impl Content {
     pub fn new(manifest: &Value, replicas_at: Option<Arc<str>>) -> Self {
-        let json = manifest.to_string();
-        Self { digest: digest(&json), json: json.into(), replicas_at }
+        Self::with_additions(manifest, None, replicas_at)
     }
 
+    /// `whole` is `written` with what the host added to it.
+    pub fn within(written: &Value, whole: &Value, replicas_at: Option<Arc<str>>) -> Self {
+        Self::with_additions(written, (written != whole).then(|| additions(written, whole)).as_ref(), replicas_at)
+    }
+
+    pub(crate) fn with_additions(written: &Value, added: Option<&Value>, replicas_at: Option<Arc<str>>) -> Self {
+        let (written, added) = (written.to_string(), added.map(|added| added.to_string().into()));
+        let digest = digest(&written);
+        Self {
+            text: Text { written: written.into(), added, whole_digests: OnceLock::new() }.into(),
+            digest,
+            replicas_at,
+        }
+    }
+
+    /// What the user wrote, and so what a member gets.
     pub fn manifest(&self) -> Value {
-        serde_json::from_str(&self.json).unwrap_or_default()
+        serde_json::from_str(&self.text.written).unwrap_or_default()
+    }
+
+    pub(crate) fn has_additions(&self) -> bool {
+        self.text.added.is_some()
+    }
+
+    pub(crate) fn additions(&self) -> Option<Value> {
+        serde_json::from_str(self.text.added.as_ref()?).ok()
+    }
+
+    /// The manifest with the host's defaults and admission.
+    pub fn whole(&self) -> Value {
+        let mut whole = self.manifest();
+        self.additions().into_iter().for_each(|added| overlay(&mut whole, added));
+        whole
+    }
+
+    /// Each digest under which it may be stored. Format 1 took the digest of the whole, in which a host before
+    /// Kubernetes 1.34 has a null `creationTimestamp` for each embedded object.
+    pub fn digests(&self) -> impl Iterator<Item = u64> {
+        let of_whole = || {
+            let mut whole = self.whole();
+            let plain = digest(&whole.to_string());
+            each_embedded_metadata(&mut whole, |it| drop(it.insert("creationTimestamp".into(), Value::Null)));
+            [plain, digest(&whole.to_string())]
+        };
+        [self.digest].into_iter().chain((0..2).map(move |index| self.text.whole_digests.get_or_init(of_whole)[index]))
+    }
+
+    pub fn has_digest(&self, stored: u64) -> bool {
+        self.digests().any(|digest| digest == stored)
+    }
+
+    /// The same after an edit, which is made to what was written and to the whole.
+    pub fn edited(&self, edit: impl Fn(&mut Value)) -> Self {
+        let (mut written, mut whole) = (self.manifest(), self.has_additions().then(|| self.whole()));
+        whole.iter_mut().chain([&mut written]).for_each(edit);
+        Self::within(&written, whole.as_ref().unwrap_or(&written), self.replicas_at.clone())
     }
 
     /// The same, with these fields set.
     pub fn with<'a>(&self, fields: impl IntoIterator<Item = (&'a str, Value)>) -> Self {
-        let mut manifest = self.manifest();
-        fields.into_iter().for_each(|(pointer, value)| put(&mut manifest, pointer, value));
-        Self::new(&manifest, self.replicas_at.clone())
+        let fields = Vec::from_iter(fields);
+        self.edited(|manifest| fields.iter().for_each(|(pointer, value)| put(manifest, pointer, value.clone())))
     }
 
     /// A member's refusal, without any Secret value that it quotes.
@@ -62,6 +126,14 @@ impl Content {
     }
 }
 
+impl PartialEq for Content {
+    fn eq(&self, other: &Self) -> bool {
+        (self.digest, &self.text.added, &self.replicas_at) == (other.digest, &other.text.added, &other.replicas_at)
+    }
+}
+
+impl Eq for Content {}
+
 impl fmt::Debug for Content {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "Content({:016x})", self.digest)
@@ -78,7 +150,7 @@ pub struct Stamp {
 
 impl Stamp {
     pub fn parse(annotation: &str) -> Option<Self> {
-        let (content, replicas) = annotation.split_once('/').unwrap_or((annotation, ""));
+        let (content, replicas) = annotation.split_once(['/', '_']).unwrap_or((annotation, ""));
         Some(Self { content: u64::from_str_radix(content, 16).ok()?, replicas: replicas.parse().ok() })
     }
 }
@@ -100,26 +172,34 @@ pub struct Desired {
     pub adopted: bool,
     /// The host to name on it. It is no part of the stamp, so a copy is never written only to gain it.
     pub host: Option<HostId>,
+    /// The UID of the template, which is no part of the stamp either.
+    pub template: Option<Box<str>>,
+    /// The version to write, if it is not the content's own.
+    pub api_version: Option<Arc<str>>,
 }
 
 impl Desired {
+    /// The content, in the version to write.
+    pub fn unmarked(&self) -> Value {
+        let mut manifest = self.content.manifest();
+        self.api_version.as_deref().inspect(|version| put(&mut manifest, "/apiVersion", (*version).into()));
+        manifest
+    }
+
     /// The manifest to apply, with muster's label and annotations.
     pub fn manifest(&self, federation: &str, propagation: &str) -> Value {
-        let mut manifest = self.content.manifest();
+        let mut manifest = self.unmarked();
         if let (Some(pointer), Some(replicas)) = (&self.content.replicas_at, self.replicas) {
             put(&mut manifest, pointer, replicas.into());
         }
         // A stored revision has passed no API server, so its metadata may be of any shape.
-        let mut mark = |map, key, value: &str| put(&mut manifest, &child(map, key), value.into());
-        mark("/metadata/labels", labels::FEDERATION, federation);
-        mark("/metadata/annotations", labels::APPLIED, &self.stamp.to_string());
-        mark("/metadata/annotations", labels::PROPAGATION, propagation);
-        if let Some(host) = self.host {
-            mark("/metadata/annotations", labels::HOST, &host.to_string());
-        }
-        if self.adopted {
-            mark("/metadata/annotations", labels::ADOPTED, "true");
-        }
+        put(&mut manifest, &child("/metadata/labels", labels::FEDERATION), federation.into());
+        let (stamp, host) = (self.stamp.to_string(), self.host.map(|host| host.to_string()));
+        let mut marks = vec![(labels::APPLIED, &*stamp), (labels::PROPAGATION, propagation)];
+        marks.extend(host.as_deref().map(|host| (labels::HOST, host)));
+        marks.extend(self.template.as_deref().map(|uid| (labels::TEMPLATE, uid)));
+        marks.extend(self.adopted.then_some((labels::ADOPTED, "true")));
+        put_marks(&mut manifest, &marks);
         manifest
     }
 }

@@ -5,10 +5,12 @@ use serde_json::Value;
 
 use crate::{
     content::Stamp,
-    fields::{Manager, Owned, OwnedPool, applier, managers},
-    health::{ScalePaths, Vitals, is_built_in, judge},
+    fields::{Manager, Owned, OwnedPool, applier, managers, rival_fields},
+    health::{Health, ScalePaths, Vitals, is_built_in, judge},
     identity::{HostId, Provenance},
     json::{controller, digest, items, number, text},
+    kinds::kind_rules,
+    marks::mark,
     template::replicas_at,
 };
 
@@ -29,6 +31,8 @@ pub struct Live {
     pub ceiling: u32,
     /// A Job's completions.
     pub completions: u32,
+    /// The StorageClass of a claim that is not bound, and that no pod has asked for.
+    pub unused_class: Option<Box<str>>,
 }
 
 /// An object to which muster itself applied this federation's label. Under the default one, `host` tells whose it is.
@@ -37,13 +41,18 @@ pub struct ManagedCopy {
     pub live: Live,
     pub stamp: Option<Stamp>,
     propagation: u64,
+    template: Option<u64>,
     pub host: HostId,
     pub adopted: bool,
     /// The Overrides that it was written with, as its annotation lists them.
     pub overrides: Option<Box<str>>,
     /// A ServiceAccount's pull secrets.
     pub pull_secrets: Box<[Box<str>]>,
+    /// For a webhook configuration: each webhook's `namespaceSelector` by its name, as JSON.
+    pub namespace_selectors: Option<Box<str>>,
     pub owned: Owned,
+    /// The fields outside its metadata that someone other than muster and Kubernetes owns, as JSON.
+    pub rival_fields: Option<Box<str>>,
     pub owns_replicas: bool,
     /// The last field manager other than muster and Kubernetes to have written to it.
     pub rival: Option<Box<str>>,
@@ -54,7 +63,7 @@ pub struct ManagedCopy {
 pub struct Foreign {
     pub live: Live,
     pub claim: Ownership,
-    /// Of a namespace that a host of the default federation made to put copies in: that host.
+    /// The host of the default federation that may take it over without being told to.
     pub created_by: Option<HostId>,
 }
 
@@ -66,8 +75,9 @@ pub enum Ownership {
     Taken(String),
     /// It is a copy of another host of the default federation.
     OtherHost(HostId),
-    /// A namespace that muster made to put copies in. A template takes it over without being told to.
-    MadeForCopies,
+    /// A namespace that muster made to put copies in, or what it left only because deleting it is dangerous. A template
+    /// takes it over without being told to.
+    Reserved,
 }
 
 /// Reads the objects of one kind.
@@ -85,7 +95,7 @@ pub fn is_ours(object: &Value, federation: &str) -> bool {
 
 /// The same as [`ManagedCopy::provenance`].
 pub fn provenance(object: &Value, propagation: Option<&str>) -> Provenance {
-    let named = text(&object["metadata"]["annotations"][labels::PROPAGATION]);
+    let named = mark(object, labels::PROPAGATION).unwrap_or_default();
     Provenance { host: HostId::of(object), under_propagation: propagation == Some(named), stripped: named.is_empty() }
 }
 
@@ -104,13 +114,18 @@ impl CopyReader {
         let others = managers(object).filter(|m| m.name() != labels::MANAGER && m.subresource() != "status");
         Some(ManagedCopy {
             live: self.live(object),
-            stamp: Stamp::parse(text(&annotations[labels::APPLIED])),
-            propagation: digest(text(&annotations[labels::PROPAGATION])),
+            stamp: mark(object, labels::APPLIED).and_then(Stamp::parse),
+            propagation: digest(mark(object, labels::PROPAGATION).unwrap_or_default()),
+            template: mark(object, labels::TEMPLATE).map(digest),
             host: HostId::of(object),
-            adopted: annotations[labels::ADOPTED].is_string(),
+            adopted: mark(object, labels::ADOPTED).is_some(),
             overrides: annotations[labels::OVERRIDES].as_str().map(Into::into),
             pull_secrets: items(&object["imagePullSecrets"]).iter().map(|it| text(&it["name"]).into()).collect(),
+            namespace_selectors: (&*self.kind.group == "admissionregistration.k8s.io")
+                .then(|| namespace_selectors(object))
+                .flatten(),
             owned: self.pool.read(object, applier),
+            rival_fields: rival_fields(object),
             owns_replicas: self.replicas_at().is_some_and(|pointer| applier.owns_at(pointer)),
             rival: others.max_by_key(|m| (!m.is_system(), text(&m.0["time"]))).map(|manager| manager.name().into()),
         })
@@ -121,13 +136,16 @@ impl CopyReader {
         let metadata = &object["metadata"];
         let created_for =
             metadata["annotations"][labels::CREATED_FOR].as_str().filter(|_| self.kind.is("", "Namespace"));
+        // A CRD that another tool has installed since is that tool's.
+        let is_left = || kind_rules(&self.kind).returns && !managers(object).any(|it| it.owns(["spec", "versions"]));
+        let created_for = created_for.or(metadata["annotations"][labels::LEFT_BY].as_str().filter(|_| is_left()));
         let is_default = self.federation == labels::DEFAULT_FEDERATION;
         let claim = if let Some(owner) = controller(object) {
             Ownership::Taken(format!("it belongs to {owner}"))
         } else if applier(object).is_some() {
             Ownership::Taken(format!("it is a copy of federation {}", metadata["labels"][labels::FEDERATION]))
         } else if !is_default && created_for == Some(&self.federation) {
-            Ownership::MadeForCopies
+            Ownership::Reserved
         } else {
             let writers = managers(object).filter(|m| m.subresource().is_empty() && !m.is_system());
             Ownership::Open(writers.map(Manager::name).take(3).collect::<Vec<_>>().join(", "))
@@ -144,6 +162,13 @@ impl CopyReader {
         let is_unreported =
             object["status"].as_object().is_none_or(|it| it.is_empty()) && !is_built_in(&self.kind.group);
         let created = metadata["creationTimestamp"].as_str().filter(|_| is_unreported);
+        let is_unused_claim = || {
+            self.kind.is("", "PersistentVolumeClaim")
+                && object["status"]["phase"] == "Pending"
+                && text(&object["spec"]["volumeName"]).is_empty()
+                && metadata["annotations"]["volume.kubernetes.io/selected-node"].is_null()
+                && metadata["deletionTimestamp"].is_null()
+        };
         Live {
             unreported_since: created.and_then(|created| created.parse().ok()).map(Time),
             floor: number(&object["spec"]["minReplicas"]).or(number(&object["spec"]["minAvailable"])).unwrap_or(1),
@@ -154,11 +179,30 @@ impl CopyReader {
             ordinal: number(&object["spec"]["ordinals"]["start"]).unwrap_or(0),
             ceiling: number(&object["spec"]["maxReplicas"]).unwrap_or(0),
             completions: number(&object["spec"]["completions"]).unwrap_or(0),
+            unused_class: object["spec"]["storageClassName"].as_str().filter(|_| is_unused_claim()).map(Into::into),
         }
     }
 }
 
+fn namespace_selectors(configuration: &Value) -> Option<Box<str>> {
+    let webhooks = configuration["webhooks"].as_array()?.iter();
+    Some(Value::from_iter(webhooks.map(|it| (text(&it["name"]), it["namespaceSelector"].clone()))).to_string().into())
+}
+
 impl ManagedCopy {
+    /// Whether it is known to have been written from another template than the one with this UID.
+    pub fn predates(&self, template: &str) -> bool {
+        self.template.is_some_and(|written| written != digest(template))
+    }
+
+    /// The same claim, once its class is known to bind only when a pod needs it. Nothing is then in progress.
+    pub fn awaiting_consumer(&self) -> Self {
+        let mut claim = self.clone();
+        let vitals = &mut claim.live.vitals;
+        (vitals.health, vitals.message) = (Health::Ready, "it is bound when a pod first uses it".into());
+        claim
+    }
+
     /// `propagation` is the UID of this host's Propagation of that name.
     pub fn provenance(&self, propagation: Option<&str>) -> Provenance {
         let under_propagation = propagation.is_some_and(|uid| self.written_under(uid));

@@ -9,7 +9,7 @@ use std::{
 };
 
 use muster_api::labels;
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
 
 use crate::json::{digest, items, text};
 
@@ -71,13 +71,43 @@ pub fn item_entry<'a>(owned: &'a Value, item: &Value) -> Option<&'a Value> {
 
 /// The key of that entry.
 pub fn item_key<'a>(owned: &'a Value, item: &Value) -> Option<&'a str> {
-    let stands_for = |entry: &str| match (entry.get(..2), entry.get(2..).map(serde_json::from_str::<Value>)) {
+    ItemKeys::of(owned).find(item).map(|(key, _)| key)
+}
+
+/// The keys of a list's entries, each with the fields or the value that it names, for looking up many items.
+pub(crate) struct ItemKeys<'a>(Vec<(&'a str, Value)>);
+
+impl<'a> ItemKeys<'a> {
+    pub fn of(owned: &'a Value) -> Self {
+        let keys = owned.as_object().into_iter().flat_map(Map::keys).filter(|key| !key.starts_with("f:"));
+        Self(keys.filter_map(|key| Some((key.as_str(), serde_json::from_str(key.get(2..)?).ok()?))).collect())
+    }
+
+    pub fn find(&self, item: &Value) -> Option<(&'a str, &Value)> {
+        self.0.iter().map(|(key, named)| (*key, named)).find(|it| stands_for(*it, item))
+    }
+}
+
+pub(crate) fn stands_for((key, named): (&str, &Value), item: &Value) -> bool {
+    match named {
         // The item may leave out a key that has a default.
-        (Some("k:"), Some(Ok(Value::Object(key)))) => key.iter().all(|(k, v)| item.get(k).is_none_or(|own| own == v)),
-        (Some("v:"), Some(Ok(value))) => value == *item,
-        _ => false,
-    };
-    owned.as_object()?.keys().map(String::as_str).find(|entry| stands_for(entry))
+        Value::Object(fields) if key.starts_with("k:") => {
+            fields.iter().all(|(k, v)| item.get(k).is_none_or(|own| own == v))
+        }
+        _ => key.starts_with("v:") && named == item,
+    }
+}
+
+/// The fields of a copy's body that people or add-ons in its member have written, as JSON.
+pub(crate) fn rival_fields(copy: &Value) -> Option<Box<str>> {
+    let mut all = json!({});
+    for rival in
+        managers(copy).filter(|it| it.name() != labels::MANAGER && it.subresource().is_empty() && !it.is_system())
+    {
+        unite(&mut all, rival.fields());
+    }
+    all.as_object_mut()?.retain(|entry, _| entry != "f:metadata" && entry != "f:status");
+    (!is_leaf(&all)).then(|| all.to_string().into())
 }
 
 /// The fields that have any owner.
@@ -95,12 +125,12 @@ pub fn unite(all: &mut Value, more: &Value) {
     }
 }
 
-fn is_leaf(owned: &Value) -> bool {
+pub(crate) fn is_leaf(owned: &Value) -> bool {
     owned.as_object().is_none_or(|children| children.is_empty())
 }
 
 /// The server keeps no owner for these.
-fn is_void(value: &Value) -> bool {
+pub(crate) fn is_void(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Array(items) => items.is_empty(),
@@ -121,10 +151,11 @@ fn first_unowned(wanted: &Value, owned: &Value) -> Option<String> {
             within(value, owned.get(format!("f:{name}"))).map(|rest| format!(".{name}{rest}"))
         }),
         Value::Array(_) if owned.is_null() => None,
-        Value::Array(list) => list
-            .iter()
-            .enumerate()
-            .find_map(|(index, item)| within(item, item_entry(owned, item)).map(|rest| format!("[{index}]{rest}"))),
+        Value::Array(list) => {
+            let keys = ItemKeys::of(owned);
+            let within = |item| within(item, keys.find(item).map(|(key, _)| &owned[key]));
+            list.iter().enumerate().find_map(|(index, item)| within(item).map(|rest| format!("[{index}]{rest}")))
+        }
         _ => None,
     }
 }
@@ -158,12 +189,16 @@ impl Owned {
         self.json.len()
     }
 
+    pub(crate) fn fields(&self) -> Value {
+        serde_json::from_str(&self.json).unwrap_or_default()
+    }
+
     /// The path of the first field of `manifest` that someone else has changed or removed.
     pub fn first_lost(&self, mut manifest: Value) -> Option<String> {
         for identity in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {
             crate::json::cut(&mut manifest, identity);
         }
-        first_unowned(&manifest, &serde_json::from_str(&self.json).unwrap_or_default())
+        first_unowned(&manifest, &self.fields())
     }
 }
 

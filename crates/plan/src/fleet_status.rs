@@ -6,6 +6,7 @@
 pub(crate) mod fleet;
 pub(crate) mod job;
 pub(crate) mod mirror;
+pub mod stand_in;
 #[cfg(test)]
 mod tests;
 pub(crate) mod traffic;

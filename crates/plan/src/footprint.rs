@@ -19,6 +19,7 @@ pub fn budget(member: &MemberClusterSpec) -> usize {
 
 pub fn of_copy(copy: &ManagedCopy) -> usize {
     let texts = copy.pull_secrets.iter().chain(&copy.overrides).chain(&copy.rival);
+    let texts = texts.chain(&copy.rival_fields).chain(&copy.namespace_selectors);
     of_live(&copy.live) + copy.owned.bytes() + texts.map(|text| size_of_val(text) + text.len()).sum::<usize>()
 }
 
@@ -29,5 +30,5 @@ pub fn of_foreign(foreign: &Foreign) -> usize {
 
 fn of_live(live: &Live) -> usize {
     let texts = [&live.uid, &live.resource_version, &live.vitals.message].into_iter().chain(&live.vitals.status);
-    COPY_BYTES + texts.map(|text| text.len()).sum::<usize>()
+    COPY_BYTES + texts.chain(&live.unused_class).map(|text| text.len()).sum::<usize>()
 }

@@ -7,6 +7,7 @@ use serde_json::{Map, Value, json};
 use crate::{
     fields::{Manager, item_entry, managers, unite},
     json::{cut, put},
+    marks,
     obstacles::Obstacle,
 };
 
@@ -71,15 +72,25 @@ pub fn take_obstacles(live: &Value, obstacles: &[Obstacle]) -> Value {
     json!({"metadata": guarded(live, json!({"managedFields": Vec::from_iter(managers(live).filter_map(entry))}))})
 }
 
-/// A merge patch that takes muster's label, annotations and field ownership off a copy.
-pub fn release(live: &Value) -> Value {
+/// As [`take_obstacles`], for fields that have drifted. Should the apply not follow, the lack of a stamp calls for it.
+pub fn take_drifted(live: &Value, fields: &[Obstacle]) -> Value {
+    let mut metadata = marks::without(&[labels::APPLIED]);
+    metadata["managedFields"] = take_obstacles(live, fields)["metadata"]["managedFields"].take();
+    json!({"metadata": guarded(live, metadata)})
+}
+
+/// A merge patch that takes muster's label, annotations and field ownership off a copy. `left_by` names who may take it
+/// back unasked.
+pub fn release(live: &Value, left_by: Option<&str>) -> Value {
     let mut entries: Vec<_> = managers(live).filter(|m| m.name() != labels::MANAGER).map(|m| m.0.clone()).collect();
     if entries.is_empty() {
         // On an object without any manager, the next apply finds every field owned by "before-first-apply".
         entries.push(entry("released", "Update", &live["apiVersion"], json!({"f:metadata": {"f:name": {}}})));
     }
-    let annotations: Map<_, _> = labels::COPY_ANNOTATIONS.iter().map(|key| ((*key).to_owned(), Value::Null)).collect();
-    let metadata = json!({"labels": {labels::FEDERATION: null}, "annotations": annotations, "managedFields": entries});
+    let mut metadata = marks::without(&labels::COPY_ANNOTATIONS);
+    metadata["labels"][labels::FEDERATION] = Value::Null;
+    metadata["annotations"][labels::LEFT_BY] = left_by.into();
+    metadata["managedFields"] = entries.into();
     json!({"metadata": guarded(live, metadata)})
 }
 

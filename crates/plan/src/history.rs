@@ -22,6 +22,8 @@ pub enum WriteOutcome {
     Found(ExistingObject),
     /// The copy was left, because deleting it would destroy this.
     Holds(String),
+    /// The member would take the content with this digest in a new object, and refuses it as a change.
+    Immutable(u64),
     /// The member may not be written to now.
     Skipped,
     /// `unsure` says that the write may yet be carried out.
@@ -56,6 +58,8 @@ pub struct WriteHistory {
     pub existing: ExistingObject,
     /// The data that deleting the copy would destroy, until a plan has put that in the Propagation.
     pub holds: Option<Arc<str>>,
+    /// The digest from a [`WriteOutcome::Immutable`], until the same.
+    immutable: Option<u64>,
     /// A write got no answer, and until then it may still be carried out.
     pub unsure_until: Option<Instant>,
     failure: Option<WriteFailure>,
@@ -83,11 +87,12 @@ impl WriteHistory {
     pub fn record(&mut self, WriteResult { attempt, repair, outcome, at }: WriteResult) -> Option<&str> {
         match outcome {
             WriteOutcome::Done => {
-                (self.failure, self.existing) = (None, ExistingObject::Unchecked);
+                (self.failure, self.immutable, self.existing) = (None, None, ExistingObject::Unchecked);
                 self.drift = repair.then(|| DriftBackoff::after_repair(self.drift, at));
             }
             WriteOutcome::Found(existing) => (self.failure, self.existing) = (None, existing),
             WriteOutcome::Holds(data) => (self.failure, self.holds) = (None, Some(data.into())),
+            WriteOutcome::Immutable(content) => (self.failure, self.immutable) = (None, Some(content)),
             WriteOutcome::Skipped => {}
             WriteOutcome::Failed { state, message, unsure, .. } => {
                 self.unsure_until = self.unsure_until.max(unsure.then(|| at + UNANSWERED_WRITE_WINDOW));
@@ -102,6 +107,7 @@ impl WriteHistory {
     pub fn complete(&self, observation: &mut MemberObservation) {
         observation.busy |= self.unsure_until.is_some();
         observation.holds.clone_from(&self.holds);
+        observation.immutable = self.immutable;
         if let ObservedCopy::Absent(existing) = &mut observation.observed
             && !matches!(self.existing, ExistingObject::Unchecked)
         {
@@ -141,7 +147,7 @@ impl WriteHistory {
     pub fn planned(&mut self, step: Option<&Step>, verdict: &Verdict, now: Time) {
         self.starved_since = step.filter(|step| step.starved).map(|_| self.starved_since.unwrap_or(now));
         if step.is_none_or(|step| step.action == Action::None) {
-            (self.failure, self.holds) = (None, None);
+            (self.failure, self.holds, self.immutable) = (None, None, None);
             self.drift.iter_mut().for_each(|drift| drift.drifted_again = false);
         }
         if step.is_none_or(|step| step.copy.is_some()) && *verdict != Verdict::Waiting {
@@ -153,13 +159,14 @@ impl WriteHistory {
     pub fn expire(&mut self, now: Instant) -> bool {
         self.unsure_until.take_if(|until| *until <= now);
         self.drift.take_if(|drift| drift.is_over(now));
-        let Self { existing, failure, unsure_until, starved_since, drift, holds } = self;
+        let Self { existing, failure, unsure_until, starved_since, drift, holds, immutable } = self;
         !matches!(existing, ExistingObject::Unchecked)
             || failure.is_some()
             || unsure_until.is_some()
             || starved_since.is_some()
             || drift.is_some()
             || holds.is_some()
+            || immutable.is_some()
     }
 }
 

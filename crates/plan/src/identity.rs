@@ -5,7 +5,7 @@ use std::{collections::BTreeSet, fmt, str::FromStr, sync::Arc, time::Duration};
 use muster_api::{PropagationSpec, Time, labels};
 use serde_json::Value;
 
-use crate::json::text;
+use crate::marks::mark;
 
 /// How long what came from a backup waits for the objects that it names.
 pub const RESTORE_WAIT: Duration = Duration::from_secs(24 * 3600);
@@ -20,7 +20,7 @@ impl HostId {
 
     /// The host that a copy names.
     pub fn of(copy: &Value) -> Self {
-        text(&copy["metadata"]["annotations"][labels::HOST]).parse().unwrap_or(Self::UNMARKED)
+        mark(copy, labels::HOST).and_then(|id| id.parse().ok()).unwrap_or(Self::UNMARKED)
     }
 
     /// Why this host's copy is left alone, and what to do about it.
@@ -103,7 +103,7 @@ impl Identity {
         self.answers_for(host) || (host == HostId::UNMARKED && self.upgraded)
     }
 
-    /// The value of [`labels::CREATED_FOR`].
+    /// The value of [`labels::CREATED_FOR`] and [`labels::LEFT_BY`].
     pub fn created_for(&self, federation: &str) -> String {
         self.own.map_or_else(|| federation.to_owned(), |own| own.to_string())
     }

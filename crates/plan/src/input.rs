@@ -13,8 +13,9 @@ use crate::{
     overrides::OverridePolicy,
     placement::{PlacementId, ResolvedPlacement},
     rollout::Staging,
-    template::{Bounds, Template, is_tracking},
+    template::{Bounds, Template},
     tenants::Access,
+    tracking::is_tracking,
 };
 
 #[derive(Clone)]
@@ -134,6 +135,10 @@ pub struct MemberObservation<'a> {
     pub removal: RemovalDecision,
     /// The claim, volume or snapshot that deleting the copy was found to destroy.
     pub holds: Option<Arc<str>>,
+    /// The digest of content that the member takes in a new object, and refuses as a change of the copy.
+    pub immutable: Option<u64>,
+    /// The version to write, if the member lacks the template's and has one that differs from it only in name.
+    pub api_version: Option<Arc<str>>,
     /// Whether an autoscaler there targets the copy. `None` if they cannot be read.
     pub autoscaled: Option<bool>,
     /// That autoscaler's maximum, if it is a copy too.

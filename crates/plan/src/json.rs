@@ -1,7 +1,7 @@
 //! Small readings of, and cuts from, an object's JSON.
 
 use muster_api::Labels;
-use serde_json::Value;
+use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
 /// A digest that is stored on copies, and so is the same in every release.
@@ -75,6 +75,51 @@ pub fn put(object: &mut Value, pointer: &str, value: Value) {
 /// The JSON pointer to a field of the map at `pointer`.
 pub fn child(pointer: &str, field: &str) -> String {
     format!("{pointer}/{}", field.replace('~', "~0").replace('/', "~1"))
+}
+
+/// What [`overlay`] must add to `part` to make `whole`. Where two lists have the same length, it goes by index.
+pub(crate) fn additions(part: &Value, whole: &Value) -> Value {
+    match (part, whole) {
+        (Value::Object(part), Value::Object(whole)) => {
+            let changed = whole.iter().filter(|(name, value)| part.get(*name) != Some(value));
+            changed.map(|(name, value)| (name, additions(part.get(name).unwrap_or(&Value::Null), value))).collect()
+        }
+        (Value::Array(part), Value::Array(whole)) if part.len() == whole.len() => {
+            let changed = part.iter().zip(whole).enumerate().filter(|(_, (part, whole))| part != whole);
+            changed.map(|(index, (part, whole))| (index.to_string(), additions(part, whole))).collect()
+        }
+        _ => whole.clone(),
+    }
+}
+
+pub(crate) fn overlay(part: &mut Value, additions: Value) {
+    match (part, additions) {
+        (Value::Object(part), Value::Object(additions)) => {
+            additions.into_iter().for_each(|(name, value)| overlay(part.entry(name).or_insert(Value::Null), value));
+        }
+        (Value::Array(part), Value::Object(additions)) => {
+            for (index, value) in additions {
+                if let Some(item) = index.parse().ok().and_then(|index: usize| part.get_mut(index)) {
+                    overlay(item, value);
+                }
+            }
+        }
+        (part, whole) => *part = whole,
+    }
+}
+
+/// Visits the `metadata` of each object that is embedded in this one's spec, such as a pod template.
+pub(crate) fn each_embedded_metadata(object: &mut Value, visit: fn(&mut Map<String, Value>)) {
+    fn within(value: &mut Value, visit: fn(&mut Map<String, Value>)) {
+        value.get_mut("metadata").and_then(Value::as_object_mut).map(visit);
+        match value {
+            Value::Object(fields) => fields.values_mut().for_each(|value| within(value, visit)),
+            Value::Array(list) => list.iter_mut().for_each(|item| within(item, visit)),
+            _ => {}
+        }
+    }
+    let body = object.as_object_mut().into_iter().flatten().filter(|(name, _)| *name != "metadata");
+    body.for_each(|(_, value)| within(value, visit));
 }
 
 /// Removes the field unless the change from `before` set it.

@@ -3,6 +3,7 @@
 //! [`plan`] takes plain values ([`input`]) and returns one ([`output`]). There is no I/O, clock or client here, and the
 //! crate may depend on `api` alone.
 
+pub mod authorship;
 pub mod bundle;
 pub mod capacity;
 pub mod content;
@@ -23,6 +24,7 @@ pub mod input;
 pub mod inputs_digest;
 pub mod json;
 pub mod kinds;
+pub mod marks;
 pub mod member;
 pub mod obstacles;
 pub mod order;
@@ -42,6 +44,7 @@ pub mod selector_index;
 pub mod template;
 pub mod tenants;
 mod tiebreak;
+mod tracking;
 pub mod unmatched;
 pub mod yaml;
 

@@ -13,7 +13,7 @@ use crate::{
 const MOST_SUSPECTS: usize = 16;
 
 /// A field of a copy.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Obstacle {
     /// Its JSON pointer in the copy.
     pub pointer: String,

@@ -9,6 +9,7 @@ use crate::{
     content::Desired,
     copy::{Live, ManagedCopy},
     input::IntactFields,
+    obstacles::Obstacle,
     placement::PlacementId,
 };
 
@@ -128,6 +129,10 @@ pub enum Action {
         target: ObjectVersion,
         exact: bool,
         repair: bool,
+        /// Fields that the template leaves to their defaults, and that someone has set. They are removed.
+        reset: Box<[Obstacle]>,
+        /// If the member refuses the change, it is asked whether it would take a new object instead.
+        may_recreate: bool,
     },
     Adopt {
         desired: Desired,
@@ -141,10 +146,11 @@ pub enum Action {
         target: ObjectVersion,
         or_release: bool,
     },
-    /// `stop` scales it to zero first.
+    /// `stop` scales it to zero first. `unasked` says that it would be deleted, were that not dangerous.
     Release {
         target: ObjectVersion,
         stop: bool,
+        unasked: bool,
     },
 }
 

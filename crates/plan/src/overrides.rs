@@ -123,6 +123,11 @@ impl OverridePolicy {
         Ok(changed.map(|changed| *manifest = changed).is_some())
     }
 
+    /// The places that its JSON patches for this member read or change.
+    pub(crate) fn pointers_for<'a>(&'a self, member: &'a Member) -> impl Iterator<Item = &'a str> {
+        self.rules.iter().flatten().filter(|rule| member.is_in(&rule.clusters)).flat_map(Rule::pointers)
+    }
+
     /// For each rule, its members and the images that it names.
     pub(crate) fn rule_targets(&self) -> impl Iterator<Item = (&ClusterSet, impl Iterator<Item = &str>)> {
         self.rules.iter().flatten().map(|rule| (&rule.clusters, rule.image_names()))

@@ -7,40 +7,18 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 
 use crate::{
+    authorship::{self, CLIENT_SIDE_APPLY, LAST_APPLIED},
     content::Content,
     fields::{applier, managers},
     health::ScalePaths,
-    json::{controller, cut, cut_keys, digest, items, labels, number, put, text},
-    kinds::{self, Sizing},
+    json::{controller, cut, cut_keys, digest, each_embedded_metadata, items, labels, number, put, text},
+    kinds::{self, KindRules, Sizing},
     references::{Reference, references},
+    tracking::is_tracking,
 };
-
-const LAST_APPLIED: &str = "kubectl.kubernetes.io/last-applied-configuration";
 
 /// Where an autoscaler has its minimum and its maximum.
 const BOUNDS: [&str; 2] = ["/spec/minReplicas", "/spec/maxReplicas"];
-
-/// Prefixes of the labels and annotations by which a tool or controller knows an object for its own.
-const TRACKING: [&str; 14] = [
-    LAST_APPLIED,
-    "applyset.kubernetes.io/",
-    "meta.helm.sh/",
-    "helm.sh/hook",
-    "argocd.argoproj.io/",
-    "kustomize.toolkit.fluxcd.io/",
-    "helm.toolkit.fluxcd.io/",
-    "config.k8s.io/owning-inventory",
-    "kapp.k14s.io/",
-    "velero.io/",
-    "deployment.kubernetes.io/",
-    "deprecated.daemonset.template.generation",
-    "batch.kubernetes.io/job-tracking",
-    "muster.dev/",
-];
-
-pub(crate) fn is_tracking(key: &str, value: &Value) -> bool {
-    TRACKING.iter().any(|prefix| key.starts_with(prefix)) || (key == "app.kubernetes.io/managed-by" && value == "Helm")
-}
 
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template {
@@ -49,6 +27,8 @@ pub struct Template {
     pub labels: Labels,
     /// Why it is never propagated. Its content is then not kept.
     pub barred: Option<&'static str>,
+    /// It was made by whoever gave it an owner, so `kind: "*"` passes it over.
+    pub is_derived: bool,
     pub terminating: bool,
     pub content: Content,
     pub count: Option<Count>,
@@ -73,6 +53,7 @@ pub struct HostState {
     status: Option<Box<str>>,
     /// The field manager, other than muster, that writes its status: the host runs it too.
     pub status_writer: Option<Box<str>>,
+    pub is_helms: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -136,16 +117,19 @@ pub fn replicas_at<'a>(kind: &GroupKind, scale: Option<&'a ScalePaths>) -> Optio
     }
 }
 
-/// An autoscaler's content, with the minimum and maximum of another's manifest.
-pub(crate) fn with_bounds_of(content: &Content, other: &Value) -> Content {
-    let mut manifest = content.manifest();
-    for pointer in BOUNDS {
-        match other.pointer(pointer) {
-            Some(bound) => put(&mut manifest, pointer, bound.clone()),
-            None => drop(cut(&mut manifest, pointer)),
+/// An autoscaler's content, with the minimum and maximum of another.
+pub(crate) fn with_bounds_of(content: &Content, other: &Content) -> Content {
+    let [written, whole] = [Content::manifest, Content::whole].map(|view| {
+        let (mut manifest, other) = (view(content), view(other));
+        for pointer in BOUNDS {
+            match other.pointer(pointer) {
+                Some(bound) => put(&mut manifest, pointer, bound.clone()),
+                None => drop(cut(&mut manifest, pointer)),
+            }
         }
-    }
-    Content::new(&manifest, content.replicas_at.clone())
+        manifest
+    });
+    Content::within(&written, &whole, content.replicas_at.clone())
 }
 
 impl Template {
@@ -165,9 +149,10 @@ impl Template {
                 number(count).is_none().then_some("its replica count is not a whole number, without quotes")
             })
             .or_else(|| (kind_rules.generated)(object));
-        let mut manifest = if barred.is_some() { Value::Null } else { portable(object) };
-        kind_rules.clean(&mut manifest, object);
-        replicas_at.and_then(|pointer| cut(&mut manifest, pointer));
+        let mut whole = if barred.is_some() { Value::Null } else { portable(object, kind_rules) };
+        replicas_at.and_then(|pointer| cut(&mut whole, pointer));
+        let manifest = written(&whole, object, kind_rules);
+        let mut writers = managers(object).filter(|it| it.subresource().is_empty() && !it.is_system());
         let mut volumes =
             kind_rules.pod_spec.and_then(|at| object.pointer(at)).into_iter().flat_map(|s| items(&s["volumes"]));
         let status_writer = managers(object).find(|m| m.subresource() == "status" && m.name() != labels::MANAGER);
@@ -176,8 +161,10 @@ impl Template {
             uid: text(&metadata["uid"]).into(),
             labels: labels(object),
             barred,
+            is_derived: !items(&metadata["ownerReferences"]).is_empty()
+                && writers.all(|it| it.owns(["metadata", "ownerReferences"])),
             terminating: metadata["deletionTimestamp"].is_string(),
-            content: Content::new(&manifest, replicas_at.map(Arc::from)),
+            content: Content::within(&manifest, &whole, replicas_at.map(Arc::from)),
             count: replicas_at.map(|pointer| Count::read(object, pointer)),
             references: references(&kind, &manifest).into(),
             mounts_claim: volumes.any(|volume| volume.get("persistentVolumeClaim").is_some()),
@@ -194,6 +181,7 @@ impl Template {
                 generation: metadata["generation"].as_i64().unwrap_or_default(),
                 status: object.get("status").filter(|_| barred.is_none()).map(|status| status.to_string().into()),
                 status_writer: status_writer.map(|manager| manager.name().into()),
+                is_helms: metadata["annotations"]["meta.helm.sh/release-name"].is_string(),
             },
         }
     }
@@ -212,8 +200,17 @@ impl Template {
 
     /// Changes whenever something that a copy is made from does. With the UID in it, it is no help in guessing a Secret.
     pub fn digest(&self) -> String {
-        let count = self.count.map(|count| count.value);
-        format!("{:016x}", digest(&format!("{}/{:x}/{count:?}", self.uid, self.content.digest)))
+        self.digests().next().unwrap_or_default()
+    }
+
+    /// That digest, and then the others under which it may be stored.
+    pub fn digests(&self) -> impl Iterator<Item = String> {
+        let (uid, count) = (&self.uid, self.count.map(|count| count.value));
+        self.content.digests().map(move |content| format!("{:016x}", digest(&format!("{uid}/{content:x}/{count:?}"))))
+    }
+
+    pub fn has_digest(&self, stored: &str) -> bool {
+        self.digests().any(|digest| digest == stored)
     }
 
     /// Its content, which for an autoscaler takes the other's minimum and maximum.
@@ -221,18 +218,18 @@ impl Template {
         if self.scales.is_none() || self.content.digest == other.content.digest {
             return self.content.clone();
         }
-        with_bounds_of(&self.content, &other.content.manifest())
+        with_bounds_of(&self.content, &other.content)
     }
 
     /// Whether the two would be planned alike.
     pub fn plans_like(&self, other: &Self) -> bool {
-        let parts = |t: &Self| (t.barred, t.terminating, t.content.digest, t.count, t.ttl);
+        let parts = |t: &Self| (t.barred, t.is_derived, t.terminating, t.content.digest, t.count, t.ttl);
         parts(self) == parts(other) && self.uid == other.uid && self.labels == other.labels
     }
 
     /// The object as the host holds it, near enough to work out its status.
     pub fn on_host(&self) -> Value {
-        let mut object = self.content.manifest();
+        let mut object = self.content.whole();
         if let (Some(pointer), Some(count)) = (&self.content.replicas_at, self.count) {
             put(&mut object, pointer, count.value.into());
         }
@@ -243,8 +240,8 @@ impl Template {
     }
 }
 
-/// Without its status, and without the metadata that belongs to the host.
-fn portable(object: &Value) -> Value {
+/// Without its status, the metadata that belongs to the host, and what the host allocated.
+fn portable(object: &Value, rules: &KindRules) -> Value {
     let body =
         object.as_object().into_iter().flatten().filter(|(key, _)| !matches!(key.as_str(), "metadata" | "status"));
     let mut manifest = Value::Object(body.map(|(key, value)| (key.clone(), value.clone())).collect());
@@ -256,7 +253,26 @@ fn portable(object: &Value) -> Value {
     for map in ["/metadata/labels", "/metadata/annotations"] {
         cut_keys(&mut manifest, map, is_tracking);
     }
+    rules.clean(&mut manifest, object);
+    // A host before Kubernetes 1.34 shows this in every pod template.
+    if rules.pod_spec.is_some() && object["metadata"]["creationTimestamp"].is_string() {
+        each_embedded_metadata(&mut manifest, |it| {
+            it.retain(|key, value| key != "creationTimestamp" || !value.is_null())
+        });
+    }
     manifest
+}
+
+fn written(whole: &Value, object: &Value, rules: &KindRules) -> Value {
+    let mut written = if rules.renames_fields { whole.clone() } else { authorship::written(whole, object) };
+    // Whoever applies an empty value server-side comes to own what the host then allocates.
+    if let Some(pointer) = rules.address_at.filter(|it| whole.pointer(it).is_some_and(|address| address != "None")) {
+        let mut owners = managers(object).filter(|it| it.owns_at(pointer)).peekable();
+        if owners.peek().is_some() && owners.all(|it| it.applied()) {
+            cut(&mut written, pointer);
+        }
+    }
+    written
 }
 
 impl Count {
@@ -269,7 +285,7 @@ impl Count {
             _ if owners.iter().any(|owner| owner.applied() || owner.subresource() == "scale") => Given::Yes,
             _ if owners.is_empty() => Given::No,
             Ok(applied) if applied.pointer(pointer).is_some() => Given::Yes,
-            Ok(_) if owners.iter().all(|owner| owner.name() == "kubectl-client-side-apply") => Given::No,
+            Ok(_) if owners.iter().all(|owner| owner.name() == CLIENT_SIDE_APPLY) => Given::No,
             _ => Given::Unsure,
         };
         Self { value, given }

@@ -111,17 +111,24 @@ fn is_ordinary(kind: &GroupKind) -> bool {
 pub struct Contest<'a> {
     pub template: Subject<'a>,
     pub holder: Option<Holder<'a>>,
+    /// Only a Placement that names its kind selects it.
+    pub is_derived: bool,
     pub candidates: &'a [Arc<ResolvedPlacement>],
 }
 
 impl<'a> Contest<'a> {
     fn selecting(&self) -> impl Iterator<Item = &'a Arc<ResolvedPlacement>> {
-        self.candidates.iter().filter(|placement| placement.takes(self.template, self.holder))
+        let is_open = !self.is_derived || self.holder.is_some();
+        self.candidates.iter().filter(move |it| it.takes(self.template, self.holder) && (is_open || self.is_named(it)))
+    }
+
+    fn is_named(&self, placement: &ResolvedPlacement) -> bool {
+        placement.resources.iter().any(|it| !it.is_wildcard() && it.matches(self.template))
     }
 
     /// Whether the host's admission has checked this Placement's author against the template's kind.
     fn is_checked(&self, placement: &ResolvedPlacement) -> bool {
-        let names = || placement.resources.iter().any(|it| !it.is_wildcard() && it.matches(self.template));
+        let names = || self.is_named(placement);
         placement.id.is_cluster_wide() || is_ordinary(&self.template.key.kind) || (names() && !self.is_bundled_grant())
     }
 

@@ -2,6 +2,7 @@
 
 use muster_client::{Client, Patch, RequestError, decode, pages::with_query, resource::ApiResource};
 use muster_plan::{
+    authorship::CLIENT_SIDE_APPLY,
     bundle::is_built_in_namespaced,
     fields::{Manager, managers},
     json::{cut, cut_keys, put, text},
@@ -11,7 +12,6 @@ use serde_json::Value;
 use crate::merge::{owned_part, three_way};
 
 const LAST_APPLIED: &str = "/metadata/annotations/kubectl.kubernetes.io~1last-applied-configuration";
-const CLIENT_SIDE: &str = "kubectl-client-side-apply";
 
 pub struct Admitted {
     pub object: Value,
@@ -72,7 +72,8 @@ async fn update(
     manifest: &Value,
 ) -> Result<Value, RequestError> {
     let authors = || managers(live).filter(|manager| manager.subresource().is_empty() && !manager.is_system());
-    let main = authors().max_by_key(|manager| (manager.name() == CLIENT_SIDE, manager.fields().to_string().len()));
+    let main =
+        authors().max_by_key(|manager| (manager.name() == CLIENT_SIDE_APPLY, manager.fields().to_string().len()));
     let annotated = live.pointer(LAST_APPLIED).and_then(|last| serde_json::from_str(text(last)).ok());
     let last = match main {
         Some(manager) if manager.applied() => return apply(host, path, manager.name(), manifest).await,
@@ -85,7 +86,7 @@ async fn update(
     if live.pointer(LAST_APPLIED).is_some() {
         put(&mut merged, LAST_APPLIED, manifest.to_string().into());
     }
-    let manager = main.map(Manager::name).filter(|name| *name == "helm").unwrap_or(CLIENT_SIDE);
+    let manager = main.map(Manager::name).filter(|name| *name == "helm").unwrap_or(CLIENT_SIDE_APPLY);
     decode(&host.replace(&dry(path, manager), merged.to_string().into()).await?)
 }
 

@@ -94,7 +94,9 @@ pub fn manifest(desired: &Desired, federation: &str) -> Value {
 /// The stamp is a digest of the content, from which a short secret could be guessed.
 fn shown(object: &Value) -> Value {
     let mut object = body(object);
-    cut_keys(&mut object, "/metadata/annotations", |key, _| key == labels::APPLIED || key == labels::PROPAGATION);
+    for map in ["/metadata/annotations", "/metadata/labels"] {
+        cut_keys(&mut object, map, |key, _| [labels::APPLIED, labels::PROPAGATION, labels::TEMPLATE].contains(&key));
+    }
     object
 }
 

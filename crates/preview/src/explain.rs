@@ -176,8 +176,8 @@ fn describe(index: &Index, key: &ObjectKey, planned: &Planned) -> Explanation {
     let outranked = losers.filter_map(|loser| {
         Some(Outranked { placement: loser.id.to_string(), reason: why_outranked(winner.as_ref()?, &loser) })
     });
-    let digest = template.as_ref().map(|template| template.digest()).unwrap_or_default();
     let stored = snapshot.propagation.as_ref().and_then(|propagation| propagation.status.as_ref());
+    let digest = snapshot.template_digest(stored);
     let is_current = stored.is_some_and(|stored| stored.template_digest == digest);
     let clusters: Vec<_> = plan.steps.iter().filter_map(|step| chosen(index, planned, step, is_current)).collect();
 

@@ -26,6 +26,20 @@ fn a_new_chart_installs_upgrades_and_uninstalls_through_the_hub() {
     assert_eq!(b.field("Deployment", "web", "/status/updatedReplicas"), 2);
     assert_eq!(b.field("Deployment", "web", "/spec/template/spec/containers/0/image"), "nginx:next");
 
+    // Helm 3's waiter. It must wait for the last member.
+    let upgrade = |tag: &str, timeout| hub.helm(&["upgrade", "web", &chart, "--wait=legacy", timeout, "--set", tag]);
+    upgrade("image.tag=legacy", "--timeout=60s").success();
+    assert_eq!(b.field("Deployment", "web", "/status/updatedReplicas"), 1);
+    assert_eq!(b.field("Deployment", "web", "/spec/template/spec/containers/0/image"), "nginx:legacy");
+    assert_eq!(hub.list("ReplicaSet")[0]["spec"]["replicas"], 0);
+    hub.apply(
+        "{apiVersion: muster.dev/v1alpha1, kind: Override, metadata: {name: slow}, spec: {resources: [{apiVersion: apps/v1,
+          kind: Deployment}], rules: [{clusters: {names: [b]}, patch: {spec: {minReadySeconds: 600}}}]}}",
+    );
+    upgrade("image.tag=slow", "--timeout=3s").fails(1, "deadline exceeded");
+    a.wait_for("Deployment", "web", "/spec/template/spec/containers/0/image", "nginx:slow");
+    wait_for(|| hub.list("ReplicaSet").len(), 0);
+
     hub.helm(&["uninstall", "web", "--wait"]).success();
     wait_for(|| hub.list("Propagation").len(), 0);
     assert!(["Deployment", "Service", "ServiceAccount"].iter().all(|kind| !a.has(kind, "web") && !b.has(kind, "web")));

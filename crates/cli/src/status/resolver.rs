@@ -63,7 +63,7 @@ impl Resolver<'_> {
             selecting(overrides.unwrap_or_default(), labelled, holder, placement.is_some_and(|it| it.enforced));
         LiveTemplate {
             resource: ResourceRef::new(&template.api_version, key),
-            digest: template.digest(),
+            digests: template.digests().collect(),
             inputs: inputs().map(|inputs| inputs.digest()),
             overrides: selecting.iter().map(|it| it.id.clone()).collect(),
             placement: self.resolve_placement(key, template, holder),
@@ -93,8 +93,12 @@ impl Resolver<'_> {
         if template.terminating || self.home(key).is_some_and(|home| home.terminating) {
             return Err("it or its namespace is being deleted".into());
         }
-        let contest =
-            Contest { template: self.labelled(key, &template.labels), holder, candidates: &self.survey.placements };
+        let contest = Contest {
+            template: self.labelled(key, &template.labels),
+            holder,
+            is_derived: template.is_derived,
+            candidates: &self.survey.placements,
+        };
         // Which of the two it is depends on the host's RBAC, which the user may not be allowed to read.
         let [usual, among_tenants] = [Access::Full, Access::Read].map(|it| resolve_placement(&contest, it, &[]).winner);
         match among_tenants.filter(|placement| self.recorded_placement(key).as_ref() == Some(&placement.id)).or(usual) {

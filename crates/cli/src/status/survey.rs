@@ -42,7 +42,8 @@ pub type Templates = BTreeMap<ObjectKey, LiveTemplate>;
 
 pub struct LiveTemplate {
     pub resource: ResourceRef,
-    pub digest: String,
+    /// Each digest that a status may have for it.
+    pub digests: Vec<String>,
     /// The digest of its other inputs. `None` if they cannot be read, or it has no Propagation.
     pub inputs: Option<String>,
     /// Those that select it.

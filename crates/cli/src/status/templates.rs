@@ -162,8 +162,10 @@ impl Reader<'_> {
                 let digest = status.as_ref().map(|status| status.template_digest.clone()).unwrap_or_default();
                 let placement = spec.placement.as_ref().map(without_definition).ok_or_else(|| UNSELECTED.to_owned());
                 let (resource, overrides) = (spec.resource.clone(), Vec::new());
-                self.templates
-                    .insert(resource.key(), LiveTemplate { resource, digest, inputs: None, overrides, placement });
+                self.templates.insert(
+                    resource.key(),
+                    LiveTemplate { resource, digests: vec![digest], inputs: None, overrides, placement },
+                );
             }
         }
     }

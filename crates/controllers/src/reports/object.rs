@@ -71,7 +71,7 @@ impl Report {
         let (source, conflict) = (&snapshot.source, snapshot.source.conflict());
         let template = source.template.as_deref().present();
         let basis = Basis {
-            digest: &template.map(|template| template.digest()).unwrap_or_default(),
+            digest: &snapshot.template_digest(last),
             inputs: &snapshot.inputs_digest(&plan, propagation).unwrap_or_default(),
             generation: propagation.and_then(|it| it.metadata.generation).unwrap_or_default(),
             previous: last,

@@ -73,7 +73,7 @@ impl StatusWriter {
         let Some((cache, kind)) = cache.zip(self.watches.index().kind(&key.kind)) else { return Ok(false) };
         let resource = kind.info().resource().filter(|resource| resource.has_subresource("status"));
         let Some((resource, template)) = resource.zip(cache.get(&key.into()).present()) else { return Ok(false) };
-        let is_planned = template.uid == report.template && template.digest() == report.status.template_digest;
+        let is_planned = template.uid == report.template && template.has_digest(&report.status.template_digest);
         if !is_planned || template.host.status_writer.is_some() {
             return Ok(false);
         }
@@ -85,6 +85,9 @@ impl StatusWriter {
             }
             _ => None,
         };
+        if let Some(status) = status.as_ref().filter(|_| template.host.is_helms && key.kind.is("apps", "Deployment")) {
+            Box::pin(self.write_stand_in(key, &template.uid, status)).await?;
+        }
         let Some(status) = status.filter(|status| *status != on_host["status"]) else { return Ok(false) };
         let path = resource.object(&key.namespace, &key.name);
         let version = ("resourceVersion", &*template.host.resource_version);

@@ -140,8 +140,9 @@ impl Pass<'_> {
             action: step.action.clone(),
             member: member.clone(),
             reader: snapshot.kind.reader.clone(),
-            api_version: interner
-                .intern(snapshot.template_in(&member.name).map_or(snapshot.api_version(), |it| &it.api_version)),
+            api_version: step.action.desired().and_then(|it| it.api_version.clone()).unwrap_or_else(|| {
+                interner.intern(snapshot.template_in(&member.name).map_or(snapshot.api_version(), |it| &it.api_version))
+            }),
             propagation_uid: interner.intern(propagation.and_then(|it| it.metadata.uid.as_deref()).unwrap_or_default()),
             namespace: snapshot.namespace.clone().present(),
             privileged: step.privileged,

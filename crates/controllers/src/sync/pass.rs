@@ -176,9 +176,11 @@ fn changes_budgets(
 ) -> bool {
     let [old, new] = [snapshot.propagation.as_deref(), propagation].map(|it| it.map(|it| &it.spec));
     let Some(replicas) = old.and_then(|it| it.replicas).or(new.and_then(|it| it.replicas)) else { return false };
-    let digest = || snapshot.source.template.as_deref().present().map(|it| it.digest()).unwrap_or_default();
     (replicas.divided || index.propagations.divides_in(&snapshot.key.namespace))
-        && (old != new || previous.is_none_or(|it| it.verdict != plan.verdict || it.status.template_digest != digest()))
+        && (old != new
+            || previous.is_none_or(|it| {
+                it.verdict != plan.verdict || it.status.template_digest != snapshot.template_digest(Some(&it.status))
+            }))
 }
 
 fn last_status<'a>(snapshot: &'a Snapshot, previous: Option<&'a Report>) -> Option<&'a PropagationStatus> {

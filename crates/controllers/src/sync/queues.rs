@@ -3,7 +3,7 @@
 use std::{collections::HashMap, time::Duration};
 
 use dashmap::DashSet;
-use muster_api::ObjectKey;
+use muster_api::{GroupKind, ObjectKey};
 use muster_index::{Change, CopyChange};
 use muster_members::MemberChange;
 use muster_runtime::{deliverer::Deliverer, subscribers::Subscriber};
@@ -65,6 +65,10 @@ impl SyncQueues {
             }
             Change::CopiesListed { kind, member, .. } => {
                 resync(Resync::Copies(kind.clone(), member.clone()), Trigger::CacheChanged)
+            }
+            Change::StorageClasses(member) => {
+                let kind = GroupKind::new("", "PersistentVolumeClaim");
+                resync(Resync::Copies(kind, member.clone()), Trigger::CacheChanged);
             }
             Change::AutoscalersListed => resync(Resync::Known, Trigger::CacheChanged),
             Change::HostListed { .. } => resync(Resync::All, Trigger::CacheChanged),

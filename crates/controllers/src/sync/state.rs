@@ -100,7 +100,7 @@ impl SyncShared {
             WriteOutcome::Found(ExistingObject::Foreign(_)) => {
                 _ = self.write_backoff.fail(backoff_key, attempt(&Action::Inspect), None)
             }
-            WriteOutcome::Found(_) | WriteOutcome::Holds(_) | WriteOutcome::Skipped => {}
+            WriteOutcome::Found(_) | WriteOutcome::Holds(_) | WriteOutcome::Immutable(_) | WriteOutcome::Skipped => {}
         }
         // A plain success changes only a history that exists, but only the worker knows whether there is one.
         self.results.entry(key.clone()).or_default().push((member.clone(), result));

@@ -117,7 +117,7 @@ impl KindState for KindWatches {
 
 fn copy_change(old: Option<&ManagedCopy>, new: Option<&ManagedCopy>) -> CopyChange {
     let Some(new) = new else { return CopyChange::Drifted };
-    match old.filter(|old| old.owned.digest != new.owned.digest) {
+    match old.filter(|old| old.owned.digest != new.owned.digest || old.rival_fields != new.rival_fields) {
         Some(old) if old.stamp == new.stamp => CopyChange::Drifted,
         Some(_) => CopyChange::Restamped,
         None => CopyChange::Status,

@@ -79,8 +79,8 @@ impl Kinds {
         }
         let _changing = self.changing.lock().await;
         if self.get(kind).is_none() {
-            let served = self.discovery()?.preferred(&kind.group, &kind.kind);
-            let info = KindInfo::read(&self.host, kind, served, copies_version, &self.federation).await?;
+            let discovery = self.discovery()?;
+            let info = KindInfo::read(&self.host, kind, &discovery, copies_version, &self.federation).await?;
             self.running.write().extend(info.map(|info| (kind.clone(), KindWatches::new(info))));
         }
         Ok(())
@@ -96,9 +96,9 @@ impl Kinds {
 
     /// Never returns.
     pub async fn follow_discovery(&self) {
-        let (mut retries, mut pause) = (delays(FIRST_RETRY, LONGEST_RETRY), REFETCH);
+        let (mut retries, mut pause, mut reads_crds) = (delays(FIRST_RETRY, LONGEST_RETRY), REFETCH, false);
         loop {
-            if let Err(reason) = self.refetch().await {
+            if let Err(reason) = self.refetch(reads_crds).await {
                 let mut discovery = self.discovery.write();
                 if discovery.as_ref().is_err_and(|last| *last != reason) {
                     tracing::warn!("cannot read which kinds the host serves: {reason}");
@@ -109,12 +109,14 @@ impl Kinds {
                 retries = delays(FIRST_RETRY, LONGEST_RETRY);
             }
             let changed = timeout(pause, self.crds_changed.notified()).await.is_ok();
+            reads_crds = changed || pause != REFETCH;
             pause = if changed { FOLLOW_UP } else { REFETCH };
             sleep(COALESCE).await;
         }
     }
 
-    async fn refetch(&self) -> Result<(), Arc<str>> {
+    /// The kinds' CRDs are read again if discovery has changed, and with `reads_crds` in any case.
+    async fn refetch(&self, reads_crds: bool) -> Result<(), Arc<str>> {
         let fetched = Discovery::fetch(&self.host).await.map_err(|error| error.to_string())?;
         let _changing = self.changing.lock().await;
         let old = self.discovery().ok();
@@ -125,11 +127,15 @@ impl Kinds {
         if old.as_ref() != Some(&discovery) {
             *self.discovery.write() = Ok(discovery.clone());
             self.changes.publish(Change::HostConfiguration);
+        } else if !reads_crds {
+            return Ok(());
         }
         for old in self.all().iter().map(|kind| kind.info()) {
-            let served = discovery.preferred(&old.kind.group, &old.kind.kind);
-            let new = KindInfo::read(&self.host, &old.kind, served, Some(&old.api_version), &self.federation).await?;
-            if let Some(new) = new.filter(|new| (&new.served, &new.scale) != (&old.served, &old.scale)) {
+            let new =
+                KindInfo::read(&self.host, &old.kind, &discovery, Some(&old.api_version), &self.federation).await?;
+            if let Some(new) =
+                new.filter(|new| (&new.served, &new.scale, &new.aliases) != (&old.served, &old.scale, &old.aliases))
+            {
                 self.running.write().insert(old.kind.clone(), KindWatches::new(new));
                 self.changes.publish(Change::HostConfiguration);
             }

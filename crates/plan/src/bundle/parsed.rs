@@ -13,7 +13,7 @@ use crate::{input::Holder, json::text, template::Template, tenants::RBAC};
 
 /// What stands for a bundled template's UID. It is the same in every Bundle, so that moving a Job does not run it again.
 /// A Secret has its Bundle's instead, which keeps its digest from being guessed.
-const UID: &str = "bundled";
+pub(crate) const UID: &str = "bundled";
 const LISTED_FAILURES: usize = 10;
 
 #[derive(Debug)]

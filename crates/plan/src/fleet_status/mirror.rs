@@ -113,7 +113,10 @@ pub(crate) fn claim(fleet: &Fleet) -> Option<Value> {
         return None;
     }
     // A copy that is behind is bound all the same, and only a bound claim may be enlarged.
-    let statuses: Vec<_> = fleet.counted().map(|copy| (copy.member, copy.status().unwrap_or_default())).collect();
+    let statuses = fleet.counted().map(|copy| (copy, copy.status().unwrap_or_default()));
+    // One that is ready and not bound waits for a pod, as on a standby.
+    let statuses = statuses.filter(|(copy, status)| copy.standing() != Standing::Ready || status["phase"] != "Pending");
+    let statuses: Vec<_> = statuses.map(|(copy, status)| (copy.member, status)).collect();
     let is = |phase| statuses.iter().filter(move |(_, status)| status["phase"] == phase);
     let smallest =
         is("Bound").min_by_key(|(member, status)| (quantity::units(&status["capacity"]["storage"]), *member));

@@ -46,7 +46,8 @@ fn key_of(object: &Value) -> ObjectKey {
 /// What would be sent to a member.
 fn sent(content: Content) -> Value {
     let stamp = Stamp { content: content.digest, replicas: Some(1) };
-    Desired { content, replicas: Some(1), stamp, adopted: true, host: None }.manifest("default", "uid")
+    Desired { content, replicas: Some(1), stamp, adopted: true, host: None, template: None, api_version: None }
+        .manifest("default", "uid")
 }
 
 #[test]
@@ -120,7 +121,7 @@ fn any_object_in_a_member_can_be_read_adopted_and_released() {
         let Some(copy) = reader.ours(live) else { return false };
         copy.owned.first_lost(manifest.clone());
         let mut released = live.clone();
-        json_patch::merge(&mut released, &release(live));
+        json_patch::merge(&mut released, &release(live, None));
         assert!(!is_ours(&released, "default") && released["spec"] == live["spec"]);
         true
     });

@@ -2,9 +2,9 @@
 
 use serde_json::Value;
 
-use super::rules::{Diagnosed, KindRules, Sizing, WORKLOAD};
+use super::rules::{Diagnosed, KindRules, Sizing, WORKLOAD, made_by_kubernetes};
 use crate::{
-    fleet_status::workload as status,
+    fleet_status::{stand_in, workload as status},
     health::workload as health,
     json::{cut_untouched, number, text},
 };
@@ -27,8 +27,12 @@ pub const REPLICATION_CONTROLLER: KindRules = KindRules {
     ..WORKLOAD
 };
 
-pub const REPLICA_SET: KindRules =
-    KindRules { fails_over: true, diagnosed: Diagnosed::ByPods, ..REPLICATION_CONTROLLER };
+pub const REPLICA_SET: KindRules = KindRules {
+    generated: |set| if stand_in::is_one(set) { Some("muster made it for Helm") } else { made_by_kubernetes(set) },
+    fails_over: true,
+    diagnosed: Diagnosed::ByPods,
+    ..REPLICATION_CONTROLLER
+};
 
 pub const STATEFUL_SET: KindRules = KindRules {
     sizing: Sizing::Ordinals,

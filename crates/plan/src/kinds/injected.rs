@@ -12,6 +12,7 @@ use crate::{
 pub const DEFINITION: KindRules = KindRules {
     clean: |manifest, authors| clean_spec(manifest, authors, "/spec/conversion/webhook/clientConfig/caBundle"),
     kept: true,
+    returns: true,
     health: Some(|it| (convention::definition(it), None)),
     ..PLAIN
 };

@@ -23,6 +23,13 @@ pub struct KindRules {
     pub generated: fn(&Value) -> Option<&'static str>,
     /// Removes from a manifest what the host allocated or one of its controllers added.
     pub(super) clean: fn(&mut Value, &Authors),
+    /// The API server stores a field under another name than it was written with, so its owner does not tell.
+    pub(crate) renames_fields: bool,
+    /// An address that the host allocates unless it is given. If it is unsure which, a new copy is offered it.
+    pub address_at: Option<&'static str>,
+    /// A field that the host filled in and someone in a member changed is reset. That needs the member to fill it in
+    /// again, as it does not for what admission adds only to new objects.
+    pub(crate) resets_defaults: bool,
     /// Adds the dependencies that it names outside its pod specs.
     pub(crate) references: for<'a> fn(&'a Value, &mut Found<'a>),
     /// Where its pods' spec is, for a built-in workload.
@@ -38,6 +45,8 @@ pub struct KindRules {
     pub(crate) suspend_at: Option<&'static str>,
     /// Deleting it would take data or other objects along, so by default it is released instead.
     pub kept: bool,
+    /// A copy that was released only because it is `kept` is taken back when its template returns.
+    pub returns: bool,
     /// It stands for stored data, which only the deletion of its template may destroy.
     pub is_data: bool,
     /// It limits tenants, so a Placement that does not name the kind loses it to any other.
@@ -97,6 +106,9 @@ pub(super) const PLAIN: KindRules = KindRules {
     barred: None,
     generated: made_by_kubernetes,
     clean: |_, _| (),
+    renames_fields: false,
+    address_at: None,
+    resets_defaults: true,
     references: |_, _| (),
     pod_spec: None,
     is_custom: false,
@@ -105,6 +117,7 @@ pub(super) const PLAIN: KindRules = KindRules {
     fails_over: false,
     suspend_at: None,
     kept: false,
+    returns: false,
     is_data: false,
     binds_tenants: false,
     shares_pull_secrets: false,

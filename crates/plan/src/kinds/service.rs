@@ -18,6 +18,7 @@ const ADDRESSED: KindRules = KindRules {
 
 pub const SERVICE: KindRules = KindRules {
     clean,
+    address_at: Some("/spec/clusterIP"),
     generated: |service| {
         let is_api = service["metadata"]["namespace"] == "default" && service["metadata"]["name"] == "kubernetes";
         is_api.then_some("it is the API server's own Service")
@@ -32,6 +33,7 @@ pub const INGRESS: KindRules = KindRules {
     references: |it, found| {
         items(&it["spec"]["tls"]).iter().for_each(|tls| found.add(Dependency::Secret, tls, "secretName"))
     },
+    resets_defaults: false,
     hub_status: traffic::addresses,
     ..ADDRESSED
 };

@@ -19,6 +19,7 @@ pub const NAMESPACE: KindRules = KindRules {
     // Any namespace may be placed, `default` too.
     generated: |_| None,
     kept: true,
+    returns: true,
     ..PLAIN
 };
 
@@ -33,6 +34,7 @@ pub const CONFIG_MAP: KindRules = KindRules {
 
 pub const SECRET: KindRules = KindRules {
     clean: |manifest, _| encode_string_data(manifest),
+    renames_fields: true,
     settle: |_, after| encode_string_data(after),
     generated: |secret| match text(&secret["type"]) {
         "kubernetes.io/service-account-token" => Some("it is a service-account token"),

@@ -42,6 +42,10 @@ impl Rule {
         self.images.iter().filter_map(|change| change.name.as_deref())
     }
 
+    pub fn pointers(&self) -> impl Iterator<Item = &str> {
+        self.steps.iter().flat_map(|step| step.from.as_deref().into_iter().chain([&*step.path]))
+    }
+
     pub fn apply(
         &self,
         kind: &GroupKind,

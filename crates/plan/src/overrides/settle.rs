@@ -1,5 +1,4 @@
-//! Drops what a change has made invalid. A template holds the host's defaults, which its author never wrote and so
-//! does not think to remove.
+//! Drops what a change has made invalid, such as a default, which its author never wrote and so does not think to remove.
 
 use muster_api::GroupKind;
 use serde_json::Value;

@@ -4,7 +4,7 @@ use muster_api::{PropagationSpec, ReplicaRecord};
 
 use super::{
     context::{Placed, PlanContext},
-    jobs, moves, select,
+    jobs, moves, recreate, select,
     share_fields::apply_share_fields,
     shares, staged,
     stages::{Assignment, Rendered, Stop},
@@ -21,12 +21,12 @@ pub struct Assignments<'a> {
 
 pub fn assign<'a>(
     cx: &PlanContext,
-    placed: Placed,
+    placed: Placed<'a>,
     spec: &PropagationSpec,
     rendered: Vec<Rendered<'a>>,
 ) -> Result<Assignments<'a>, Stop<'a>> {
     let mut members: Vec<_> = rendered.into_iter().map(Assignment::from).collect();
-    let size = |members: &mut [Assignment]| -> Result<_, Verdict> {
+    let size = |members: &mut [Assignment<'a>]| -> Result<_, Verdict> {
         let (replicas, unplaced) = if cx.kind_rules.sizing == Sizing::Job {
             jobs::share(cx, placed, spec.run_of(&placed.template.uid), members)?
         } else if let Some(count) = staged::count(cx, placed) {
@@ -39,6 +39,7 @@ pub fn assign<'a>(
         };
         apply_share_fields(cx, placed, members, replicas)?;
         staged::drop_copies(members);
+        recreate::replace_copies(cx, placed, spec, members);
         Ok((replicas, unplaced))
     };
     match size(&mut members) {

@@ -1,13 +1,10 @@
 //! The step that brings a selected member's copy to what it should be.
 
-use std::cell::LazyCell;
-
-use muster_api::{CopyState, Displacement, DriftPolicy, Outcome};
-use serde_json::{Value, json};
+use muster_api::{CopyState, Displacement, DriftPolicy, Outcome, PropagationSpec};
 
 use super::{
     context::{Placed, PlanContext},
-    limits, staged,
+    drift, limits, recreate, staged,
     stages::{Assignment, Role},
 };
 use crate::{
@@ -15,13 +12,16 @@ use crate::{
     copy::{ManagedCopy, Ownership},
     health::Health,
     input::{ExistingObject, IntactFields, ObservedCopy},
-    json::{cut, items},
     output::{Action, Step},
 };
 
-const PULL_SECRETS: &str = "/imagePullSecrets";
-
-pub fn step(cx: &PlanContext, placed: Placed, member: &Assignment, intact: &mut Vec<IntactFields>) -> Step {
+pub fn step(
+    cx: &PlanContext,
+    placed: Placed,
+    spec: &PropagationSpec,
+    member: &Assignment,
+    intact: &mut Vec<IntactFields>,
+) -> Step {
     let mut step =
         match (&member.entry.outcome, member.unknown().or_else(|| staged::withheld(placed, member)), member.ours()) {
             // A copy that has not been listed yet may tell more about a failure than the Propagation does.
@@ -30,7 +30,7 @@ pub fn step(cx: &PlanContext, placed: Placed, member: &Assignment, intact: &mut 
             }
             (_, Some(unknown), _) => unknown,
             _ if member.blocked.is_some() => member.step(CopyState::Failed, member.blocked.clone().unwrap_or_default()),
-            (_, None, Some(copy)) => update(cx, placed, member, copy, intact),
+            (_, None, Some(copy)) => update(cx, placed, spec, member, copy, intact),
             (None, None, None) => create(cx, placed, member),
         };
     if let Some((outcome, ttl)) = member.entry.outcome.as_ref().zip(placed.template.ttl)
@@ -66,7 +66,13 @@ fn desired(cx: &PlanContext, placed: Placed, member: &Assignment, adopted: bool)
     let content = member.content(placed).clone();
     let replicas = member.command.or_else(|| member.ours()?.stamp?.replicas);
     let stamp = Stamp { content: content.digest, replicas };
-    Desired { stamp, content, replicas: member.command, adopted, host: cx.input.identity.own }
+    let (host, api_version) = (cx.input.identity.own, member.observed.api_version.clone());
+    Desired { stamp, content, replicas: member.command, adopted, host, template: None, api_version }
+}
+
+/// The same, for a copy that is to be written.
+fn to_write(cx: &PlanContext, placed: Placed, member: &Assignment, desired: Desired) -> Desired {
+    Desired { template: recreate::template_uid(cx, placed, member).map(Into::into), ..desired }
 }
 
 fn create(cx: &PlanContext, placed: Placed, member: &Assignment) -> Step {
@@ -78,16 +84,19 @@ fn create(cx: &PlanContext, placed: Placed, member: &Assignment) -> Step {
     match existing {
         ExistingObject::Suspected => Step { provisional: true, ..act(CopyState::Pending, "", Action::Inspect) },
         ExistingObject::Unchecked if member.adopts => act(CopyState::Pending, "", Action::Inspect),
-        ExistingObject::Unchecked | ExistingObject::Nobody => {
-            act(CopyState::Pending, "", Action::Create(desired(cx, placed, member, false)))
-        }
+        ExistingObject::Unchecked | ExistingObject::Nobody => act(
+            CopyState::Pending,
+            "",
+            Action::Create(to_write(cx, placed, member, desired(cx, placed, member, false))),
+        ),
         ExistingObject::Foreign(foreign) if foreign.live.terminating && !member.is_other_hosts() => {
             act(CopyState::Pending, "an object of this name is being deleted", Action::Inspect)
         }
         ExistingObject::Foreign(foreign) => {
             let why = match &foreign.claim {
                 _ if !member.is_blocked() => {
-                    let desired = desired(cx, placed, member, foreign.claim != Ownership::MadeForCopies);
+                    let desired = desired(cx, placed, member, foreign.claim != Ownership::Reserved);
+                    let desired = to_write(cx, placed, member, desired);
                     return act(CopyState::Pending, "", Action::Adopt { desired, target: (&foreign.live).into() });
                 }
                 Ownership::Open(writers) if writers == "released" => {
@@ -99,7 +108,7 @@ fn create(cx: &PlanContext, placed: Placed, member: &Assignment) -> Step {
                 // The watch shows it, so there is no need to look again.
                 Ownership::OtherHost(host) => return member.step(CopyState::Conflict, host.conflict()),
                 Ownership::Taken(reason) => reason.clone(),
-                Ownership::Open(_) | Ownership::MadeForCopies => "conflict: Adopt takes it over".to_owned(),
+                Ownership::Open(_) | Ownership::Reserved => "conflict: Adopt takes it over".to_owned(),
             };
             act(CopyState::Conflict, &format!("the member has its own object of this name ({why})"), Action::Inspect)
         }
@@ -109,6 +118,7 @@ fn create(cx: &PlanContext, placed: Placed, member: &Assignment) -> Step {
 fn update(
     cx: &PlanContext,
     placed: Placed,
+    spec: &PropagationSpec,
     member: &Assignment,
     copy: &ManagedCopy,
     intact: &mut Vec<IntactFields>,
@@ -118,13 +128,18 @@ fn update(
     }
     let mut desired = desired(cx, placed, member, copy.adopted);
     let is_anothers = !copy.written_under(cx.propagation_uid());
-    let outdated = copy.stamp != Some(desired.stamp) || is_anothers;
+    let is_stamped = |it: Stamp| it.replicas == desired.stamp.replicas && desired.content.has_digest(it.content);
+    let outdated = !copy.stamp.is_some_and(is_stamped) || is_anothers;
     if let Some(reason) = member.held_back.filter(|_| outdated) {
         return member.step(CopyState::Pending, reason);
     }
     let live = member.replicas().map(|live| live.desired);
-    let drift = if outdated { None } else { drift(cx, &desired, copy, live, intact) };
-    if !outdated && drift.is_none() {
+    let reset = drift::changed_defaults(cx, &desired.content, copy);
+    let drift = if outdated { None } else { drift::first(cx, &desired, copy, live, &reset, intact) };
+    let has_drifted = drift.is_some() || copy.stamp.is_none();
+    // A copy comes to name a template that was made again, so that a later edit is not taken for that.
+    let is_recreated = recreate::is_recreated(cx, placed, member, copy);
+    if !outdated && !has_drifted && !is_recreated {
         return Step { current: true, ..healthy(member, copy) };
     }
     let by = copy.rival.as_deref().map(|rival| format!(" (last written by {rival})")).unwrap_or_default();
@@ -139,7 +154,6 @@ fn update(
         }
         Some(_) => drift.map(|path| format!("{path} was changed in the member{by}")).unwrap_or_default(),
     };
-    let has_drifted = !outdated || copy.stamp.is_none();
     if has_drifted && placed.placement.rules.drift == DriftPolicy::Report {
         return member.step(CopyState::Drifted, message);
     }
@@ -148,50 +162,16 @@ fn update(
     if exact {
         desired.replicas = live;
     }
-    if let Some(merged) = with_appended(cx, &desired, copy) {
-        desired.content = desired.content.with([(PULL_SECRETS, merged.into())]);
-    }
-    let action = Action::Update { desired, target: (&copy.live).into(), exact, repair: has_drifted || is_anothers };
+    desired.content = drift::sparing(cx, &desired.content, copy);
+    let action = Action::Update {
+        desired: to_write(cx, placed, member, desired),
+        target: (&copy.live).into(),
+        exact,
+        repair: has_drifted || is_anothers,
+        reset: reset.into(),
+        may_recreate: outdated && is_recreated && recreate::may_delete(cx, spec.on_delete, member, copy),
+    };
     Step { action, ..member.step(CopyState::Pending, message) }
-}
-
-/// A ServiceAccount's pull secrets, followed by those that someone in the member has appended.
-fn with_appended(cx: &PlanContext, desired: &Desired, copy: &ManagedCopy) -> Option<Vec<Value>> {
-    let manifest = cx.kind_rules.shares_pull_secrets.then(|| desired.content.manifest())?;
-    let wanted = manifest.pointer(PULL_SECRETS)?;
-    copy.owned.first_lost(json!({"imagePullSecrets": wanted}))?;
-    let live = copy.pull_secrets.iter().map(|name| json!({"name": name}));
-    Some(items(wanted).iter().cloned().chain(live.filter(|it| !items(wanted).contains(it))).collect())
-}
-
-/// The first field that someone else has changed.
-fn drift(
-    cx: &PlanContext,
-    desired: &Desired,
-    copy: &ManagedCopy,
-    live: Option<u32>,
-    intact: &mut Vec<IntactFields>,
-) -> Option<String> {
-    // The list can only be owned whole, so whoever appends to it takes it all.
-    let mut manifest = LazyCell::new(|| desired.content.manifest());
-    if cx.kind_rules.shares_pull_secrets {
-        let wanted = cut(LazyCell::force_mut(&mut manifest), PULL_SECRETS).unwrap_or_default();
-        if items(&wanted).iter().any(|it| !copy.pull_secrets.iter().any(|live| it["name"] == **live)) {
-            return Some(PULL_SECRETS[1..].to_owned());
-        }
-    }
-    let pair = IntactFields { content: desired.content.digest, owned: copy.owned.digest };
-    if !intact.contains(&pair) {
-        if !cx.input.intact.contains(&pair)
-            && let Some(path) = copy.owned.first_lost(LazyCell::force_mut(&mut manifest).take())
-        {
-            return Some(path.trim_start_matches('.').to_owned());
-        }
-        intact.push(pair);
-    }
-    // A count that muster still owns and that differs was changed by the member's admission, which is not drift.
-    let rescaled = desired.replicas.is_some_and(|wanted| Some(wanted) != live) && !copy.owns_replicas;
-    rescaled.then(|| "the replica count".to_owned())
 }
 
 fn healthy(member: &Assignment, copy: &ManagedCopy) -> Step {

@@ -39,7 +39,7 @@ fn corrected(input: &Input, propagation: Option<&PropagationSpec>, at: &MemberOb
         ObservedCopy::Absent(ExistingObject::Foreign(foreign))
             if foreign.created_by.is_some_and(|host| identity.created(host)) =>
         {
-            (&foreign.live, Ownership::MadeForCopies)
+            (&foreign.live, Ownership::Reserved)
         }
         _ => return None,
     };

@@ -133,7 +133,7 @@ pub fn share(
     if rules.mode == ReplicaMode::Duplicate {
         return Ok((None, 0));
     }
-    let spec = &placed.template.content.manifest()["spec"];
+    let spec = &placed.template.content.whole()["spec"];
     let refuse =
         |why: &str| Verdict::Refused(format!("this Job cannot be divided: {why}; place it with mode Duplicate"));
     if spec["completionMode"] == "Indexed" {

@@ -182,7 +182,8 @@ pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Optio
 
     if is_kept {
         let message = format!("{cause}; it is kept, because deleting it would destroy {}", leaving.holds);
-        return Some(kept(member, &message));
+        let is_outdated = cause == LeaveCause::Recreated;
+        return Some(if is_outdated { member.step(CopyState::Failed, message) } else { kept(member, &message) });
     }
     let many = match users {
         Some(_) => "the copies that refer to it are held",
@@ -213,8 +214,13 @@ pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Optio
             None => Step { action: removal_action(terms, member, copy, cause), ..removing("") },
         },
     };
-    let serves = accompanies(cx, member, &leaving);
-    Some(Step { serves, leaving: !exempt && !member.ours().is_some_and(|copy| copy.live.terminating), ..step })
+    let (serves, counted) = (accompanies(cx, member, &leaving), cause == LeaveCause::Recreated);
+    Some(Step {
+        serves: serves || counted,
+        counted,
+        leaving: !exempt && !member.ours().is_some_and(|copy| copy.live.terminating),
+        ..step
+    })
 }
 
 /// What a copy that serves still waits for.
@@ -254,7 +260,7 @@ fn removal_action(terms: &Terms, member: &Assignment, copy: &ManagedCopy, cause:
     let was_deleted = cause == LeaveCause::TemplateDeleted
         || (cause == LeaveCause::NotInRevision && matches!(cx.input.template, Presence::Absent));
     let releases = match terms.on_delete {
-        _ if cause == LeaveCause::Released => return Action::Release { target, stop: false },
+        _ if cause == LeaveCause::Released => return Action::Release { target, stop: false, unasked: false },
         _ if cx.kind_rules.is_data && !was_deleted => true,
         _ if member.entry.orphan && cause != LeaveCause::TemplateDeleted => true,
         Some(on_delete) => on_delete == OnDelete::Orphan,
@@ -263,7 +269,8 @@ fn removal_action(terms: &Terms, member: &Assignment, copy: &ManagedCopy, cause:
     let moved = cause == LeaveCause::Replaced || (terms.divided && matches!(member.role, Role::Out(_)));
     let running = copy.live.vitals.replicas.is_some_and(|replicas| replicas.desired > 0);
     if releases {
-        Action::Release { target, stop: moved && running && copy.adopted }
+        let unasked = terms.on_delete.is_none() && !member.entry.orphan && !copy.adopted;
+        Action::Release { target, stop: moved && running && copy.adopted, unasked }
     } else if was_deleted {
         Action::Delete(target)
     } else {
@@ -278,7 +285,7 @@ fn is_unselected(cause: LeaveCause) -> bool {
 
 /// Whether the member may want the copy back, though nobody writes its template again.
 fn may_return(cause: LeaveCause) -> bool {
-    is_unselected(cause) || cause == LeaveCause::NotInRevision
+    is_unselected(cause) || matches!(cause, LeaveCause::NotInRevision | LeaveCause::Recreated)
 }
 
 /// Whether a deselection takes the copy, now or once what refers to it has gone. A drain, a failover and a smaller

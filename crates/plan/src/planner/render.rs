@@ -20,6 +20,9 @@ use crate::{
     template::with_bounds_of,
 };
 
+/// A count that no one would write shows whether an Override sets it, even to what the template has.
+const UNSET: u32 = i32::MAX as u32;
+
 /// Also returns what each Override that selects the template did.
 pub fn render<'a>(
     cx: &PlanContext<'a>,
@@ -68,14 +71,39 @@ pub fn render<'a>(
 
 /// The bounds that a pinned autoscaler's copy must have. They are never staged, whether its template or an Override
 /// sets them.
-fn present_bounds(placed: Placed, present: &[Arc<OverridePolicy>], member: &Rendered) -> Option<Value> {
+fn present_bounds(placed: Placed, present: &[Arc<OverridePolicy>], member: &Rendered) -> Option<Content> {
     placed.template.scales.as_ref()?;
     if placed.is_remnant {
         // The template is gone, and a revision's bounds may be long out of date, so the copy keeps its own.
-        return member.live().map(|live| json!({"spec": {"minReplicas": live.floor, "maxReplicas": live.ceiling}}));
+        let own = member.live().map(|live| json!({"spec": {"minReplicas": live.floor, "maxReplicas": live.ceiling}}));
+        return own.map(|own| Content::new(&own, None));
     }
-    let mut now = matches!(member.pin, Pin::At(..)).then(|| placed.template.content.manifest())?;
-    present.iter().all(|it| it.apply(&mut now, member.name(), &member.cluster.labels).is_ok()).then_some(now)
+    let content = Some(&placed.template.content).filter(|_| matches!(member.pin, Pin::At(..)))?;
+    let mut whole = content.whole();
+    present.iter().all(|it| it.apply(&mut whole, member.name(), &member.cluster.labels).is_ok()).then_some(())?;
+    Some(Content::within(written(content, present, member).as_ref().unwrap_or(&whole), &whole, None))
+}
+
+/// What the Overrides make of the content without the host's additions. `None` if it has none, or they need those.
+fn written(content: &Content, policies: &[Arc<OverridePolicy>], member: &Rendered) -> Option<Value> {
+    let (mut manifest, whole) = content.has_additions().then(|| (content.manifest(), content.whole()))?;
+    content.replicas_at.as_ref().inspect(|pointer| put(&mut manifest, pointer, UNSET.into()));
+    for policy in policies {
+        policy.pointers_for(member.cluster).for_each(|pointer| borrow(&mut manifest, &whole, pointer));
+        policy.apply(&mut manifest, member.name(), &member.cluster.labels).ok()?;
+    }
+    content.replicas_at.as_ref().and_then(|pointer| cut(&mut manifest, pointer));
+    Some(manifest)
+}
+
+/// A JSON patch may count on a field that its author saw in the host. Copies the first on the way that is missing.
+fn borrow(manifest: &mut Value, whole: &Value, pointer: &str) {
+    let mut prefixes = pointer.match_indices('/').skip(1).map(|(end, _)| &pointer[..end]).chain([pointer]);
+    let Some(missing) = prefixes.find(|prefix| manifest.pointer(prefix).is_none()) else { return };
+    let (parent, field) = missing.split_at(missing.rfind('/').unwrap_or(0));
+    if let (Some(value), Some(parent @ Value::Object(_))) = (whole.pointer(missing), manifest.pointer_mut(parent)) {
+        put(parent, field, value.clone());
+    }
 }
 
 fn apply<'a>(
@@ -88,9 +116,8 @@ fn apply<'a>(
 ) -> Result<(), String> {
     let (template, cluster) = (member.template(placed), member.cluster);
     let replicas_at = template.content.replicas_at.as_deref();
-    let mut manifest = member.base(placed).manifest();
-    // A count that no one would write shows whether an Override sets it, even to what the template has.
-    const UNSET: u32 = i32::MAX as u32;
+    let base = member.base(placed);
+    let mut manifest = base.whole();
     replicas_at.inspect(|pointer| put(&mut manifest, pointer, UNSET.into()));
     let mut applied = Vec::new();
     for policy in selecting {
@@ -121,9 +148,13 @@ fn apply<'a>(
     if !applied.is_empty() {
         let count = replicas_at.and_then(|pointer| cut(&mut manifest, pointer));
         member.fixed = count.as_ref().and_then(number).filter(|count| *count != UNSET);
-        member.references = Some(references(&cx.input.key.kind, &manifest));
-        put(&mut manifest, &child("/metadata/annotations", labels::OVERRIDES), applied.join(",").into());
-        member.content = Some(Content::new(&manifest, template.content.replicas_at.clone()));
+        let mut written = written(&base, selecting, member);
+        for manifest in written.iter_mut().chain([&mut manifest]) {
+            put(manifest, &child("/metadata/annotations", labels::OVERRIDES), applied.join(",").into());
+        }
+        let written = written.as_ref().unwrap_or(&manifest);
+        member.references = Some(references(&cx.input.key.kind, written));
+        member.content = Some(Content::within(written, &manifest, template.content.replicas_at.clone()));
     }
     Ok(())
 }

@@ -67,7 +67,12 @@ pub fn resolve<'a>(cx: &PlanContext<'a>, outranked: &mut Vec<PlacementId>) -> Re
     }
 
     let own = cx.subject(template);
-    let contest = Contest { template: own, holder: input.holder, candidates: placements.candidates };
+    let contest = Contest {
+        template: own,
+        holder: input.holder,
+        is_derived: template.is_derived,
+        candidates: placements.candidates,
+    };
     let Resolution { winner, implied, selecting } =
         resolve_placement(&contest, placements.tenants, input.related.dependents);
     let winner = winner.map(AsRef::as_ref);
@@ -75,6 +80,7 @@ pub fn resolve<'a>(cx: &PlanContext<'a>, outranked: &mut Vec<PlacementId>) -> Re
     outranked.extend(selecting.iter().skip(usize::from(!implied)).map(|placement| placement.id.clone()));
     let placement = winner.ok_or_else(|| match cx.old {
         Some(old) if old.implied => Verdict::Unneeded,
+        _ if template.is_derived => Verdict::Unplaced("it has an owner, and no Placement names its kind".into()),
         _ => Verdict::Unplaced("no Placement selects it".into()),
     })?;
     let definition = placements.definition(&placement.id.namespace);

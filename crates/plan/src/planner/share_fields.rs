@@ -10,10 +10,9 @@ use super::{
     stages::{Assignment, Role},
 };
 use crate::{
-    content::Content,
     disruption::{Allowance, PodShare},
     divide::{ShareClaim, divide},
-    json::{cut, number, put},
+    json::{cut, number},
     kinds::{Sizing, WHEN_SCALED, deletes_claims},
     output::Verdict,
 };
@@ -108,7 +107,7 @@ fn retain_claims(placed: Placed, member: &mut Assignment, moving: bool) {
     let content = member.content(placed);
     let is_giving_up = member.live().zip(member.replicas()).is_some_and(|(live, replicas)| {
         // A copy that was not written from the plain content may have been written from this one.
-        let changed = member.ours().filter(|copy| copy.stamp.is_none_or(|stamp| stamp.content != content.digest));
+        let changed = member.ours().filter(|copy| copy.stamp.is_none_or(|stamp| !content.has_digest(stamp.content)));
         let is_unasked = moving || member.role == Role::Standby || changed.is_some_and(|copy| copy.overrides.is_some());
         let is_shrinking = !live.vitals.observed || replicas.current > replicas.desired;
         (is_unasked && member.command.is_some_and(|count| count < replicas.desired))
@@ -177,24 +176,21 @@ fn budget(cx: &PlanContext, placed: Placed, members: &mut [Assignment]) -> Resul
         guarded.map_err(|why| Verdict::Frozen(format!("cannot read the workloads that it selects: {why}")))?;
     let moving = guarded.iter().any(|it| it.spec.replicas.is_some_and(|replicas| replicas.moving));
     for member in members.iter_mut().filter(|it| it.is_selected() && !guarded.is_empty()) {
-        let (mut manifest, base) = (member.content(placed).manifest(), member.base(placed).manifest());
+        let (manifest, base) = (member.content(placed).manifest(), member.base(placed).manifest());
         if [MIN, MAX].iter().any(|field| manifest.pointer(field) != base.pointer(field)) {
             continue;
         }
-        match PodShare::of(guarded, member.name()).scale(&manifest["spec"]) {
+        let content = member.content(placed);
+        member.rendered.content = Some(match PodShare::of(guarded, member.name()).scale(&manifest["spec"]) {
             Some(Allowance::MinAvailable(min)) => {
                 // The pods that are leaving stay guarded until their replacements are ready.
                 let kept = member.ours().filter(|_| moving).map(|copy| copy.live.floor);
                 let kept = kept.min(number(&base["spec"]["minAvailable"])).unwrap_or(0);
-                put(&mut manifest, MIN, min.max(kept).into());
+                content.with([(MIN, min.max(kept).into())])
             }
-            Some(Allowance::MaxUnavailable(max)) => {
-                cut(&mut manifest, MIN);
-                put(&mut manifest, MAX, max);
-            }
+            Some(Allowance::MaxUnavailable(max)) => content.edited(|it| drop(cut(it, MIN))).with([(MAX, max)]),
             None => continue,
-        }
-        member.rendered.content = Some(Content::new(&manifest, None));
+        });
     }
     Ok(())
 }

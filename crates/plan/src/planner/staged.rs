@@ -86,12 +86,11 @@ pub fn drop_copies(members: &mut [Assignment]) {
 
 /// The step for a copy that waits for its stage, if this one does. One that is as the template says need not wait.
 pub fn withheld(placed: Placed, member: &Assignment) -> Option<Step> {
-    let digest = member.content(placed).digest;
-    let is_in_place =
-        !placed.is_remnant && member.ours().and_then(|copy| copy.stamp).is_some_and(|it| it.content == digest);
+    let stamp = member.ours().and_then(|copy| copy.stamp).filter(|_| !placed.is_remnant);
+    let is_in_place = || stamp.is_some_and(|it| member.content(placed).has_digest(it.content));
     let (state, message) = match member.pin {
         Pin::Present | Pin::At(..) => return None,
-        Pin::Withheld if is_in_place => return None,
+        Pin::Withheld if is_in_place() => return None,
         _ if !placed.is_remnant => (CopyState::Pending, "it waits for the rollout to reach the member"),
         _ if member.ours().is_some() => (CopyState::Ready, "it stays while something there refers to it"),
         _ => (CopyState::Completed, "it has been removed"),

@@ -184,7 +184,9 @@ impl<'a> Selection<'a> {
 
     /// Whether the Propagation gives it a place that it has not lost since.
     pub fn is_incumbent(&self) -> bool {
-        let stays = |old: &ClusterRecord| old.leaving.as_ref().is_none_or(|it| it.cause == LeaveCause::NotInRevision);
+        let stays = |old: &ClusterRecord| {
+            old.leaving.as_ref().is_none_or(|it| matches!(it.cause, LeaveCause::NotInRevision | LeaveCause::Recreated))
+        };
         self.old.is_some_and(stays) && !self.is_vacated()
     }
 
@@ -230,7 +232,7 @@ impl<'a> Selection<'a> {
         match self.ownership() {
             Some(Ownership::Open(_)) => !self.adopts,
             Some(Ownership::Taken(_) | Ownership::OtherHost(_)) => true,
-            Some(Ownership::MadeForCopies) | None => false,
+            Some(Ownership::Reserved) | None => false,
         }
     }
 

@@ -30,7 +30,7 @@ pub fn steps(cx: &PlanContext, decision: &Decision, spec: &PropagationSpec, memb
     let stay = |member: &mut Assignment| match placed {
         _ if cause(member, decision).is_some() => None,
         Some(placed) if member.is_selected() => {
-            Some(first_status::hold(cx, member, converge::step(cx, placed, member, &mut intact)))
+            Some(first_status::hold(cx, member, converge::step(cx, placed, spec, member, &mut intact)))
         }
         _ => leave::keep(member, verdict),
     };
@@ -85,6 +85,7 @@ fn is_privileged(member: &Assignment, step: &Step, vouched: bool) -> bool {
 fn cause(member: &Assignment, decision: &Decision) -> Option<LeaveCause> {
     let verdict = &decision.plan.verdict;
     let pruned = member.old.and_then(|old| old.leaving.as_ref()).is_some_and(|old| old.cause == LeaveCause::Pruned);
+    let is_recreated = member.entry.leaving.as_ref().is_some_and(|it| it.cause == LeaveCause::Recreated);
     let undecided = matches!(verdict, Verdict::Frozen(_) | Verdict::Waiting);
     match (member.cluster.spec.leave, &member.role) {
         (Some(Leave::Release), _) => Some(LeaveCause::Released),
@@ -93,6 +94,7 @@ fn cause(member: &Assignment, decision: &Decision) -> Option<LeaveCause> {
         _ if undecided => None,
         (Some(Leave::Remove), _) => Some(LeaveCause::Unjoined),
         _ if member.superseded && matches!(member.pin, Pin::Dropped) => Some(LeaveCause::NotInRevision),
+        _ if member.superseded && is_recreated => Some(LeaveCause::Recreated),
         _ if member.superseded => Some(LeaveCause::TemplateDeleted),
         _ if member.old.is_none() || member.is_selected() => None,
         _ if pruned => Some(LeaveCause::Pruned),

@@ -15,6 +15,7 @@ mod moves;
 mod outages;
 mod picks;
 mod properties;
+mod recreation;
 mod removal;
 mod restore;
 mod revisions;

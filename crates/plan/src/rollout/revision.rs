@@ -46,6 +46,9 @@ struct Stored {
 #[serde(rename_all = "camelCase")]
 struct StoredObject {
     manifest: Value,
+    /// What the host added to that. In format 1 the manifest holds it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    added: Option<Value>,
     uid: Box<str>,
     replicas_at: Option<Arc<str>>,
     /// For a deleted template that an undo brings back. Absent if the template gave none.
@@ -65,10 +68,17 @@ pub(super) fn is_secret(key: &ObjectKey) -> bool {
     key.kind.is("", "Secret")
 }
 
+/// Apart from an autoscaler's bounds. Whoever restores a backup becomes the author of what the host had added.
+fn has_content_of(template: &Template, earlier: &Template) -> bool {
+    let content = template.content_with_bounds_of(earlier);
+    content.has_digest(earlier.content.digest)
+        || (template.uid != earlier.uid && earlier.content.has_digest(content.digest))
+}
+
 impl Pinned {
     /// Whether copies made from the two are alike. An autoscaler's bounds do not count, since they are not staged.
     pub fn is_like(&self, kind: &GroupKind, template: &Template, overrides: &[Arc<OverridePolicy>]) -> bool {
-        self.template.content_with_bounds_of(template).digest == template.content.digest
+        has_content_of(template, &self.template)
             && self.is_same_run(kind, template)
             && self.overrides.iter().map(|it| it.digest()).eq(overrides.iter().map(|it| it.digest()))
     }
@@ -80,7 +90,7 @@ impl Pinned {
 
     /// The template with its Overrides applied for one member. `None` if one of them fails.
     pub(super) fn copy_for(&self, member: &MemberName, labels: &Labels) -> Option<Value> {
-        let mut manifest = self.template.content.manifest();
+        let mut manifest = self.template.content.whole();
         self.overrides.iter().try_for_each(|it| it.apply(&mut manifest, member, labels).map(drop)).ok()?;
         Some(manifest)
     }
@@ -105,8 +115,9 @@ impl Revision {
         for (key, Pinned { template, overrides, .. }) in &self.objects {
             // A Secret's UID keeps its data from being guessed.
             let run = if kind_rules(&key.kind).sizing == Sizing::Job || is_secret(key) { &*template.uid } else { "" };
-            let earlier = earlier.and_then(|it| it.objects.get(key)).map_or(template, |it| &it.template);
-            let _ = write!(all, "\n{:x} {run}", template.content_with_bounds_of(earlier).digest);
+            let earlier = earlier.and_then(|it| it.objects.get(key)).map(|it| &it.template);
+            let alike = earlier.filter(|earlier| has_content_of(template, earlier)).unwrap_or(template);
+            let _ = write!(all, "\n{:x} {run}", alike.content.digest);
             for policy in overrides {
                 let definition = &self.definitions[usize::from(policy.id.is_cluster_wide())];
                 let _ = write!(all, " {:x} {definition}", policy.digest());
@@ -137,6 +148,7 @@ impl Revision {
             objects.push(StoredObject {
                 overrides: places.collect(),
                 manifest: template.content.manifest(),
+                added: template.content.additions(),
                 uid: template.uid.clone(),
                 replicas_at: template.content.replicas_at.clone(),
                 replicas: template.count.filter(|count| count.given != Given::No).map(|count| count.value),
@@ -158,7 +170,7 @@ impl Revision {
             let kind = GroupKind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]));
             let given = if stored.replicas.is_some() { Given::Yes } else { Given::No };
             let count = stored.replicas_at.as_ref().map(|_| Count { value: stored.replicas.unwrap_or(1), given });
-            let content = Content::new(manifest, stored.replicas_at);
+            let content = Content::with_additions(manifest, stored.added.as_ref(), stored.replicas_at);
             let template =
                 Arc::new(Template { uid: stored.uid, barred: None, count, content, ..Template::read(manifest, None) });
             let overrides =

@@ -66,7 +66,7 @@ fn a_wildcard_gives_way_on_what_tenants_may_not_write_and_always_on_limits() {
             [placement("team", "shop", if names { &named } else { "{kind: '*'}" }), placement("fleet", "", &named)];
         let key = ObjectKey::new(GroupKind::of(version, kind), "shop", "one");
         let template = Subject { key: &key, labels: &labels, home_labels: None };
-        let contest = Contest { template, holder: None, candidates: &candidates };
+        let contest = Contest { template, holder: None, is_derived: false, candidates: &candidates };
         assert_eq!((&*contest.ranked(tenants)[0].id.name, contest.depends_on_tenants()), (winner, asks), "{kind}");
     }
 }
@@ -85,6 +85,7 @@ fn a_team_takes_no_bundled_binding_from_a_cluster_placement_unless_it_may_grant_
         .map(|(group, kind)| ObjectKey::new(GroupKind::new(group, kind), "shop", "one"));
     let labels = &Labels::new();
     let template = Subject { key: &key, labels, home_labels: None };
-    let contest = Contest { template, holder: Some(Holder { key: &bundle, labels }), candidates: &candidates };
+    let contest =
+        Contest { template, holder: Some(Holder { key: &bundle, labels }), is_derived: false, candidates: &candidates };
     assert_eq!([owner, root].map(|tenants| &*contest.ranked(tenants)[0].id.name), ["fleet", "team"]);
 }

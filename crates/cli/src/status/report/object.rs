@@ -58,7 +58,7 @@ impl ObjectReport {
                 unobserved(&format!("its move to {now}"))
             }
             (_, None, _) => unobserved("it"),
-            (Some(live), ..) if live.digest != status.template_digest => unobserved("its latest edit"),
+            (Some(live), ..) if !live.digests.contains(&status.template_digest) => unobserved("its latest edit"),
             (_, _, Some(placement)) if edited(placement) => unobserved(&format!("the latest edit of {placement}")),
             (_, Some(ready), _) if Some(ready.observed_generation) != propagation.metadata.generation => {
                 unobserved("the latest change of its members")

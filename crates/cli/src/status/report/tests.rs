@@ -44,7 +44,7 @@ fn settled() -> Survey {
     });
     let template = LiveTemplate {
         resource,
-        digest: "one".into(),
+        digests: vec!["one".into()],
         inputs: Some("one".into()),
         overrides: Vec::new(),
         placement: Ok(placement("web")),
@@ -74,7 +74,7 @@ fn a_ready_status_is_not_believed_once_anything_behind_it_has_changed() {
     type Change = fn(&mut Survey);
     let changes: [(Change, &str); 7] = [
         (|survey| template(survey).inputs = Some("two".into()), "its Overrides, members or dependencies"),
-        (|survey| template(survey).digest = "two".into(), "its latest edit"),
+        (|survey| template(survey).digests = vec!["two".into()], "its latest edit"),
         (|survey| template(survey).placement = Ok(placement("other")), "its move to Placement shop/other"),
         (|survey| governor(survey).generation = 2, "the latest edit of Placement shop/web"),
         (|survey| survey.propagations[0].metadata.generation = Some(2), "the latest change of its members"),
@@ -105,7 +105,7 @@ fn a_status_that_names_no_inputs_is_believed_until_they_are_asked_for() {
 fn one_object_waits_for_its_dependencies_and_for_no_other_template() {
     let (mut survey, other) = (settled(), ObjectKey::new(GroupKind::new("", "ConfigMap"), "shop", "settings"));
     let (resource, placement) = (ResourceRef::new("v1", &other), Ok(placement("web")));
-    let live = LiveTemplate { resource, digest: String::new(), inputs: None, overrides: Vec::new(), placement };
+    let live = LiveTemplate { resource, digests: Vec::new(), inputs: None, overrides: Vec::new(), placement };
     survey.templates.insert(other.clone(), live);
     let report = Report::new(&Scope::Object(key()), &survey);
     assert_eq!((report.objects.len(), report.awaited()), (1, None));
@@ -128,7 +128,7 @@ fn a_failed_rollout_is_a_dead_end_unless_an_edit_may_mend_it() {
     ] {
         let mut survey = settled();
         survey.propagations[0].status.as_mut().unwrap().conditions = serde_json::from_value(conditions(false)).unwrap();
-        template(&mut survey).digest = digest.into();
+        template(&mut survey).digests = vec![digest.into()];
         let spec = json!({"placement": placement("web"), "phase": phase, "settling": settling});
         survey.rollouts.push(serde_json::from_value(json!({"metadata": {}, "spec": spec})).unwrap());
         for scope in scopes() {

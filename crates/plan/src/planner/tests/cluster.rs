@@ -28,6 +28,9 @@ pub struct Cluster {
     /// The data that its object owns, and that muster has found it to.
     pub holds: Option<Arc<str>>,
     pub found: Option<Arc<str>>,
+    /// It refuses to change this field, and muster has found that of the content with this digest.
+    pub fixed: Option<&'static str>,
+    pub immutable: Option<u64>,
     pub autoscaled: bool,
     pub ceiling: Option<u32>,
     /// The pods that become ready in a second.
@@ -86,6 +89,8 @@ impl Cluster {
             removal: RemovalDecision::Open,
             holds: None,
             found: None,
+            fixed: None,
+            immutable: None,
             autoscaled: false,
             ceiling: None,
             pace: 2,
@@ -200,7 +205,7 @@ impl Cluster {
     pub fn forget(&mut self) {
         self.slow = false;
         self.land();
-        (self.inspected, self.watched, self.found) = (false, false, None);
+        (self.inspected, self.watched, self.found, self.immutable) = (false, false, None, None);
     }
 
     fn land(&mut self) -> bool {
@@ -213,15 +218,22 @@ impl Cluster {
         match &action {
             Action::Create(desired) if found.is_none() => self.create(manifest(desired), true),
             Action::Create(_) => self.inspected = true,
+            Action::Update { desired, may_recreate, .. }
+                if self.fixed.is_some_and(|it| manifest(desired).pointer(it) != Some(&self.field(it))) =>
+            {
+                self.immutable = may_recreate.then_some(desired.stamp.content);
+            }
             Action::Update { desired, target, exact, .. } if is(target, *exact) => self.apply(manifest(desired)),
             Action::Adopt { desired, target } if is(target, true) => self.apply(manifest(desired)),
             Action::Delete(target) if is(target, false) => self.object = None,
             Action::DeleteKeepingData { target, or_release } if is(target, false) => match self.holds {
                 None => self.object = None,
-                Some(_) if *or_release => self.send(Action::Release { target: target.clone(), stop: false }, ""),
+                Some(_) if *or_release => {
+                    self.send(Action::Release { target: target.clone(), stop: false, unasked: true }, "")
+                }
                 Some(_) => self.found = self.holds.clone(),
             },
-            Action::Release { target, stop } if is(target, false) => {
+            Action::Release { target, stop, .. } if is(target, false) => {
                 if *stop {
                     self.scale(0);
                 }

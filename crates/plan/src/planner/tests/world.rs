@@ -153,6 +153,8 @@ impl World {
                 busy: cluster.is_busy(),
                 removal: cluster.removal,
                 holds: cluster.found.clone(),
+                immutable: cluster.immutable,
+                api_version: None,
                 autoscaled: cluster.view.is_none().then_some(cluster.autoscaled),
                 ceiling: cluster.ceiling,
                 serves_status: false,

@@ -10,10 +10,9 @@ use std::{
 };
 
 use muster_api::{GroupKind, ObjectKey, ResourceRef};
-
-pub(crate) use self::parsed::UID;
 use serde_json::Value;
 
+pub(crate) use self::parsed::UID;
 pub use self::parsed::{ParsedBundle, bundle_kind, is_bundle, role_of};
 pub use crate::kinds::is_built_in_namespaced;
 use crate::{

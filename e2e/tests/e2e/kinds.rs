@@ -23,7 +23,8 @@ fn manifest(host: &Cluster, kind: &str, name: &str) -> Value {
 fn write(host: &Cluster, server_side: bool, yaml: &str) {
     let folder = tempfile::tempdir().unwrap();
     let file = folder.path().join("object.yaml");
-    std::fs::write(&file, yaml.replace("$ID", host.namespace())).unwrap();
+    // kubectl 1.30 takes a file that starts with a brace for JSON.
+    std::fs::write(&file, format!("---\n{}", yaml.replace("$ID", host.namespace()))).unwrap();
     host.kubectl(&["apply", &format!("--server-side={server_side}"), "-f", file.to_str().unwrap()]).success();
 }
 

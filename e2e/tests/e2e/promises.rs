@@ -179,7 +179,7 @@ fn a_second_host_of_the_same_federation_is_backed_off_from_and_named() {
     hub.apply(&placement_of("web", CONFIG_MAPS, ""));
     a.wait_present("ConfigMap", "web");
 
-    let theirs = "{apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {muster.dev/federation: $ID}, \
+    let theirs = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: web, labels: {muster.dev/federation: $ID}, \
                   annotations: {muster.dev/applied: '1', muster.dev/propagation: other}}}";
     let theirs = fleet.file("theirs.yaml", theirs);
     let fight = || {

@@ -41,7 +41,15 @@ pub fn is_copy(object: &Value) -> bool {
 /// Waits until the object has lost muster's label, and checks that it stays with nothing else of muster's.
 #[track_caller]
 pub fn wait_released(member: &Cluster, kind: &str, name: &str) {
-    let metadata = &member.wait_for(kind, name, "/metadata/labels/muster.dev~1federation", Value::Null)["metadata"];
+    let mut released = member.wait_for(kind, name, "/metadata/labels/muster.dev~1federation", Value::Null);
+    let may_return = released["kind"] == "Namespace" || released["kind"] == "CustomResourceDefinition";
+    let metadata = &mut released["metadata"];
+    // The note by which muster takes it back is all that may stay.
+    let note = "muster.dev/left-by";
+    if may_return && metadata["annotations"].as_object_mut().and_then(|it| it.remove(note)).is_some() {
+        let owned = json!({"f:metadata": {"f:annotations": {format!("f:{note}"): {}}}});
+        metadata["managedFields"].as_array_mut().unwrap().retain(|it| it["fieldsV1"] != owned);
+    }
     assert!(metadata["deletionTimestamp"].is_null() && !metadata.to_string().contains("muster"), "{metadata:#}");
 }
 

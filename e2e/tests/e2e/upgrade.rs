@@ -117,7 +117,7 @@ fn what_format_1_stored_is_taken_over_without_a_write_to_any_copy() {
     let joins = ["join", "member-2", "--dry-run", "--member-kubeconfig", &two.kubeconfig()];
     assert!(!fleet.cli(&joins).success().contains("would create"));
     // It is not deleted while the member has a copy of another host of format 1, which may use it too.
-    let theirs = "{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: format-1, \
+    let theirs = "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: theirs, namespace: format-1, \
                   labels: {muster.dev/federation: default}, annotations: {muster.dev/propagation: other}}}";
     two.kubectl(&["apply", "--server-side", "--field-manager=muster", "-f", &fleet.file("theirs.yaml", theirs)])
         .success();

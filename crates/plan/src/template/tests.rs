@@ -74,3 +74,17 @@ fn a_replica_count_that_is_no_whole_number_is_not_taken_for_one_replica() {
     }
     assert_eq!([json!(9), json!(null)].map(|right| read(right).barred), [None, None]);
 }
+
+#[test]
+fn an_object_is_derived_if_whoever_wrote_it_also_gave_it_its_owner() {
+    let (body, owner) = (json!({"f:spec": {}}), json!({"f:metadata": {"f:ownerReferences": {}}}));
+    let both = json!({"f:spec": {}, "f:metadata": {"f:ownerReferences": {}}});
+    for (managers, expected) in [
+        (vec![by("cilium-agent", "Update", both)], true),
+        (vec![by("kubectl", "Apply", body), by("operator", "Update", owner)], false),
+    ] {
+        let object = json!({"apiVersion": "cilium.io/v2", "kind": "CiliumEndpoint", "spec": {},
+            "metadata": {"managedFields": managers, "ownerReferences": [{"kind": "Pod"}]}});
+        assert_eq!(Template::read(&object, None).is_derived, expected, "{object}");
+    }
+}

@@ -89,3 +89,17 @@ fn a_team_takes_no_bundled_binding_from_a_cluster_placement_unless_it_may_grant_
         Contest { template, holder: Some(Holder { key: &bundle, labels }), is_derived: false, candidates: &candidates };
     assert_eq!([owner, root].map(|tenants| &*contest.ranked(tenants)[0].id.name), ["fleet", "team"]);
 }
+
+#[test]
+fn a_derived_object_is_selected_only_by_its_kind() {
+    let candidates =
+        [placement("all", "shop", "{kind: '*'}"), placement("named", "shop", "{apiVersion: v1, kind: Secret}")];
+    let key = ObjectKey::new(GroupKind::new("", "Secret"), "shop", "one");
+    let template = Subject { key: &key, labels: &Labels::new(), home_labels: None };
+    let selecting = |is_derived| {
+        let contest = Contest { template, holder: None, is_derived, candidates: &candidates };
+        Vec::from_iter(contest.selecting().map(|it| it.id.name.to_string()))
+    };
+    assert_eq!(selecting(false), ["all", "named"]);
+    assert_eq!(selecting(true), ["named"]);
+}

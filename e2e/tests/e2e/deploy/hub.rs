@@ -81,7 +81,7 @@ fn the_charts_hub_propagates_and_keeps_its_data_and_credentials_across_upgrades(
 
     let admin = write("admin.yaml", &ports.rewrite_kubeconfig(&first["admin.kubeconfig"]));
     let kubectl = |args: &[&str]| cluster.kubectl(&[&["--kubeconfig", &admin, "-n", "$ID"], args].concat());
-    let apply = |yaml: &str| kubectl(&["apply", "-f", &write("manifest.yaml", yaml)]).success();
+    let apply = |yaml: &str| kubectl(&["apply", "-f", &write("manifest.yaml", &format!("---\n{yaml}"))]).success();
     let join = ["join", "a", "--use-credential", "--namespace", &system, "--federation", a.namespace()];
     run(muster_command().args(join).args(["--member-kubeconfig", &a.kubeconfig(), "--kubeconfig", &admin])).success();
     kubectl(&["create", "namespace", "$ID"]).success();

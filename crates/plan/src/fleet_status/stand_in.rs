@@ -5,7 +5,10 @@
 use muster_api::labels;
 use serde_json::{Value, json};
 
-use crate::{health::workload::desired, json::items};
+use crate::{
+    health::workload::desired,
+    json::{items, text},
+};
 
 pub fn name(deployment: &str, uid: &str) -> String {
     let start = deployment[..deployment.floor_char_boundary(240)].trim_end_matches(['.', '-']);
@@ -24,7 +27,7 @@ pub fn is_one(set: &Value) -> bool {
 
 /// Whether it is complete, and for this generation.
 pub fn stands_for(set: &Value, generation: i64) -> bool {
-    set["metadata"]["annotations"][labels::STANDS_FOR] == generation.to_string()
+    text(&set["metadata"]["annotations"][labels::STANDS_FOR]).parse() == Ok(generation)
         && set["status"]["observedGeneration"] == set["metadata"]["generation"]
 }
 

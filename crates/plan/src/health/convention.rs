@@ -23,6 +23,13 @@ pub(crate) fn definition(object: &Value) -> Judgement {
     }
 }
 
+pub(crate) fn api_service(object: &Value) -> Judgement {
+    match condition::get(object, "Available") {
+        Some(available) if available["status"] == "True" => Judgement::Ready,
+        other => Judgement::Progressing(other.map_or_else(|| "it is not available yet".into(), explain)),
+    }
+}
+
 /// `ScalingActive` is not asked for: it is false while the target has no ready pods to measure, or none at all.
 pub(crate) fn autoscaler(object: &Value) -> Judgement {
     let unable = condition::with(object, "AbleToScale", "False");

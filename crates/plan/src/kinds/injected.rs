@@ -23,6 +23,7 @@ pub const API_SERVICE: KindRules = KindRules {
         let managed = service["metadata"]["labels"]["kube-aggregator.kubernetes.io/automanaged"].is_string();
         managed.then_some("the API server generates it")
     },
+    health: Some(|it| (convention::api_service(it), None)),
     ..PLAIN
 };
 

@@ -1563,6 +1563,97 @@ spec:
   validationActions:
   - Deny
 ---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    muster.dev/digest: 2f513962dff656f22d57f297d89e7fc5
+    muster.dev/version: "0.1.0"
+  labels:
+    muster.dev/admission: "true"
+  name: requests.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - muster.dev
+      apiVersions:
+      - "*"
+      operations:
+      - CREATE
+      resources:
+      - commandrequests
+      scope: "*"
+  validations:
+  - expression: object.spec.user == request.userInfo.username
+    message: spec.user must be your own name
+    reason: Forbidden
+  - expression: "!has(object.spec.steers) || authorizer.group('muster.dev').resource('placements').namespace(request.namespace).name(object.spec.steers).check('patch').allowed()"
+    message: steering a Placement's rollout needs the right to patch that Placement
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    muster.dev/digest: b8a384c0c5d65ca121bcba59971a5a5a
+    muster.dev/version: "0.1.0"
+  labels:
+    muster.dev/admission: "true"
+  name: requests.muster.dev
+spec:
+  policyName: requests.muster.dev
+  validationActions:
+  - Deny
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata:
+  annotations:
+    muster.dev/digest: cd1c4dd2ab92726244389f475b2b2743
+    muster.dev/version: "0.1.0"
+  labels:
+    muster.dev/admission: "true"
+  name: rollout-actions.muster.dev
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    matchPolicy: Equivalent
+    namespaceSelector: {}
+    objectSelector: {}
+    resourceRules:
+    - apiGroups:
+      - muster.dev
+      apiVersions:
+      - "*"
+      operations:
+      - UPDATE
+      resources:
+      - placementrollouts
+      scope: "*"
+  validations:
+  - expression: "(has(oldObject.spec.actions) ? oldObject.spec.actions : []).all(it, it in (has(object.spec.actions) ? object.spec.actions : [])) && (has(object.spec.actions) ? object.spec.actions : []).all(it, it in (has(oldObject.spec.actions) ? oldObject.spec.actions : []) || it.by == request.userInfo.username) || authorizer.group('muster.dev').resource('placements').subresource('status').check('patch').allowed()"
+    message: you may only add to spec.actions, and only in your own name
+    reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata:
+  annotations:
+    muster.dev/digest: c7df56296578bded8cd41100f14a6d16
+    muster.dev/version: "0.1.0"
+  labels:
+    muster.dev/admission: "true"
+  name: rollout-actions.muster.dev
+spec:
+  policyName: rollout-actions.muster.dev
+  validationActions:
+  - Deny
+---
 apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
@@ -3493,7 +3584,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 7c00bcc957440dec4c4ba5f894ba3a4b
+    muster.dev/digest: c98e33744f2d1c28d20d378cebe146a7
     muster.dev/version: "0.1.0"
   name: propagations.muster.dev
 spec:
@@ -3764,6 +3855,11 @@ spec:
                   True if `onDelete` is an Orphan that an earlier Placement set. It holds until a
                   later Placement sets `onDelete` itself.
                 type: boolean
+              orphanDependents:
+                description: >-
+                  True if the template was deleted with `--cascade=orphan`. muster then deletes
+                  its copies in the same way, so what they own stays.
+                type: boolean
               orphanRefused:
                 description: "True if muster ignores the Placement's `onDelete: Orphan`, because the Placement's author may not write this kind."
                 type: boolean
@@ -3801,6 +3897,11 @@ spec:
                     type: boolean
                   moving:
                     description: True from when replicas start moving between members until the last has arrived.
+                    type: boolean
+                  rebalance:
+                    description: >-
+                      True from `muster rebalance` until muster has divided the replicas by their
+                      weights again.
                     type: boolean
                   total:
                     description: The count that was spread.
@@ -5247,7 +5348,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 02e7dac80772de78fada6df51a3c9c80
+    muster.dev/digest: 47dda39dd0530a9ea0dfa784e53b2c76
     muster.dev/version: "0.1.0"
   name: placementrollouts.muster.dev
 spec:
@@ -5291,6 +5392,43 @@ spec:
               Which revision each member is on, and how far the newest has come. muster
               writes it.
             properties:
+              actions:
+                description: >-
+                  Who steered the kept revisions, oldest first. The host lets a user add only
+                  entries in their own name.
+                items:
+                  properties:
+                    at:
+                      description: When, by the clock of the machine that ran the command.
+                      format: date-time
+                      type: string
+                    by:
+                      description: The user's name in the host.
+                      type: string
+                    revision:
+                      description: The revision that it was done to.
+                      minimum: 0.0
+                      type: integer
+                    stage:
+                      description: The stage that was approved or skipped.
+                      type: string
+                    verb:
+                      description: What was done.
+                      enum:
+                      - Approved
+                      - Skipped
+                      - Promoted
+                      - Paused
+                      - Resumed
+                      - Undone
+                      type: string
+                  required:
+                  - at
+                  - by
+                  - revision
+                  - verb
+                  type: object
+                type: array
               approved:
                 description: The stages that `muster approve` has opened for the newest revision.
                 items:
@@ -5385,10 +5523,20 @@ spec:
                 required:
                 - name
                 type: object
+              promoted:
+                description: >-
+                  The revision that goes to all members at once, whatever the stages say. `muster
+                  rollout promote` sets it, if need be to the number that the waiting edits will
+                  get.
+                minimum: 0.0
+                type: integer
               revisions:
                 description: The last few revisions, oldest first. The last is what the host's templates say.
                 items:
                   properties:
+                    changeCause:
+                      description: The `kubernetes.io/change-cause` of the objects that were edited for it.
+                      type: string
                     changes:
                       description: What differs from the revision that was good when it was taken.
                       type: string
@@ -5399,6 +5547,11 @@ spec:
                     digest:
                       description: A digest of its templates and Overrides, without replica counts.
                       type: string
+                    managers:
+                      description: The field managers that last wrote those objects.
+                      items:
+                        type: string
+                      type: array
                     number:
                       description: The revision's number, counted from 1.
                       minimum: 0.0
@@ -5450,6 +5603,165 @@ spec:
         required:
         - spec
         title: PlacementRollout
+        type: object
+    served: true
+    storage: true
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    muster.dev/digest: ba6678377c075e20b1db75c2134022ac
+    muster.dev/version: "0.1.0"
+  name: commandrequests.muster.dev
+spec:
+  group: muster.dev
+  names:
+    kind: CommandRequest
+    plural: commandrequests
+    singular: commandrequest
+  scope: Namespaced
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.user
+      name: User
+      type: string
+    - jsonPath: .spec.command
+      name: Command
+      type: string
+    - jsonPath: .metadata.creationTimestamp
+      name: Age
+      type: date
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          A command that muster runs for a team, on this namespace alone. The `muster`
+          command creates and deletes it.
+        properties:
+          spec:
+            description: Who asks for what. It cannot be changed.
+            properties:
+              after:
+                description: >-
+                  The digest of an earlier answer. muster waits up to 20 seconds for the answer
+                  to differ from it.
+                maxLength: 64
+                type: string
+              arguments:
+                description: >-
+                  The command's arguments, as JSON. Only the same release of muster is sure to
+                  understand them.
+                maxLength: 8192
+                type: string
+              command:
+                description: What is asked, such as status.
+                maxLength: 63
+                minLength: 1
+                type: string
+              steers:
+                description: >-
+                  The Placement whose rollout the command steers. The host refuses it unless the
+                  creator may patch that Placement.
+                maxLength: 253
+                minLength: 1
+                type: string
+              user:
+                description: Who asks. The host refuses any name but the creator's own.
+                maxLength: 1024
+                minLength: 1
+                type: string
+            required:
+            - arguments
+            - command
+            - user
+            type: object
+            x-kubernetes-validations:
+            - message: a request cannot be changed
+              rule: self == oldSelf
+          status:
+            description: muster's answer.
+            properties:
+              answer:
+                description: The result, as JSON that is compressed with gzip and encoded in base64.
+                type: string
+              error:
+                description: Why there is no result.
+                type: string
+              started:
+                description: True once muster has begun a command that steers, so that it never runs twice.
+                type: boolean
+            type: object
+        required:
+        - spec
+        title: CommandRequest
+        type: object
+    served: true
+    storage: true
+    subresources:
+      status: {}
+---
+apiVersion: apiextensions.k8s.io/v1
+kind: CustomResourceDefinition
+metadata:
+  annotations:
+    muster.dev/digest: d67eb6c7e5a46a97eb37b148f62c465f
+    muster.dev/version: "0.1.0"
+  name: installations.muster.dev
+spec:
+  group: muster.dev
+  names:
+    kind: Installation
+    plural: installations
+    singular: installation
+  scope: Cluster
+  versions:
+  - additionalPrinterColumns:
+    - jsonPath: .spec.version
+      name: Version
+      type: string
+    - jsonPath: .spec.namespace
+      name: In
+      type: string
+    - jsonPath: .spec.federation
+      name: Federation
+      type: string
+    name: v1alpha1
+    schema:
+      openAPIV3Schema:
+        description: >-
+          The settings that `muster run` last started with, which the other commands
+          read. muster writes it.
+        properties:
+          spec:
+            description: The release and the flags of `muster run`.
+            properties:
+              federation:
+                description: Its --federation.
+                maxLength: 63
+                minLength: 1
+                type: string
+              namespace:
+                description: Its --namespace.
+                maxLength: 63
+                minLength: 1
+                type: string
+              removalLimit:
+                description: Its --removal-limit.
+                minimum: 0.0
+                type: integer
+              version:
+                description: The release of muster.
+                type: string
+            required:
+            - federation
+            - namespace
+            - removalLimit
+            - version
+            type: object
+        required:
+        - spec
+        title: Installation
         type: object
     served: true
     storage: true

@@ -41,6 +41,8 @@ rules:
   - {apiGroups: [muster.dev], resources: ["*"], verbs: [get, list, watch]}
   - {apiGroups: [muster.dev], resources: ["*/status"], verbs: [patch]}
   - {apiGroups: [muster.dev], resources: [memberclusters, propagations, placementrollouts], verbs: [create, patch, delete]}
+  - {apiGroups: [muster.dev], resources: [installations], verbs: [create, patch]}
+  - {apiGroups: [muster.dev], resources: [commandrequests], verbs: [delete]}
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list, watch]}
   - {apiGroups: [""], resources: [events], verbs: [create, patch]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}
@@ -62,6 +64,8 @@ rules:
       - overrides.muster.dev
       - placements.muster.dev
       - cluster-kinds.muster.dev
+      - requests.muster.dev
+      - rollout-actions.muster.dev
   - apiGroups: [apiextensions.k8s.io]
     resources: [customresourcedefinitions]
     verbs: [create, patch]
@@ -70,6 +74,8 @@ rules:
       - clusterbundles.muster.dev
       - clusteroverrides.muster.dev
       - clusterplacements.muster.dev
+      - commandrequests.muster.dev
+      - installations.muster.dev
       - memberclusters.muster.dev
       - overrides.muster.dev
       - placementrollouts.muster.dev

@@ -18,6 +18,8 @@ rules:
   - apiGroups: [muster.dev]
     resources: [placements, overrides, bundles]
     verbs: [get, list, watch, create, update, patch, delete, deletecollection]
+  # `muster status`, `explain`, `approve`, `rollout` and `dashboard`, for this namespace alone.
+  - {apiGroups: [muster.dev], resources: [commandrequests], verbs: [get, create, delete]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -45,7 +47,7 @@ metadata:
   name: muster-viewer
 rules:
   - apiGroups: [muster.dev]
-    resources: [memberclusters, placements, clusterplacements, propagations, placementrollouts]
+    resources: [memberclusters, placements, clusterplacements, propagations, placementrollouts, installations]
     verbs: [get, list, watch]
   - {apiGroups: [""], resources: [namespaces], verbs: [get, list]}
   - {apiGroups: [apiextensions.k8s.io], resources: [customresourcedefinitions], verbs: [get, list, watch]}

@@ -30,7 +30,7 @@ pub struct Flags {
     /// Writes in flight to the host
     #[arg(long, default_value = "8", value_name = "N", value_parser = count(100))]
     pub writers: usize,
-    /// Deployments in a burst [default: 1000; 200 in `breadth` and `simulated`, 30 a cycle in `churn`]
+    /// Deployments in a burst [default: 1000; 3000 in `fair`, 200 in `breadth` and `simulated`, 30 a cycle in `churn`]
     #[arg(long = "objects", value_name = "N", value_parser = count(1_000_000))]
     given_objects: Option<usize>,
     #[arg(skip)]
@@ -93,6 +93,8 @@ pub enum Scenario {
     Core,
     /// Edits made during a burst
     Burst,
+    /// New objects during another namespace's burst
+    Fair,
     /// Edits made while one member is frozen
     Frozen,
     /// Many more objects, then an edit right after a restart
@@ -122,6 +124,7 @@ impl Scenario {
             Self::Breadth => (20, 200),
             Self::Simulated => (1000, 200),
             Self::Churn => (3, 30),
+            Self::Fair => (5, 3000),
             _ => (5, 1000),
         }
     }

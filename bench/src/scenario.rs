@@ -4,6 +4,7 @@ mod breadth;
 mod burst;
 mod churn;
 mod core;
+mod fair;
 mod frozen;
 mod inventory;
 mod placements;
@@ -36,6 +37,7 @@ impl Scenario {
         match self {
             Self::Core => core::run(rig).await,
             Self::Burst => burst::run(rig).await,
+            Self::Fair => fair::run(rig).await,
             Self::Frozen => frozen::run(rig).await,
             Self::Scale => scale::run(rig).await,
             Self::Unrelated => unrelated::run(rig).await,

@@ -1,6 +1,6 @@
 //! A namespace in every cluster: Deployments are written to it, and timed until they reach the members.
 
-use std::{ops::Range, time::Duration};
+use std::{cell::Cell, ops::Range, time::Duration};
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, TryStreamExt, channel::mpsc, future::try_join_all};
@@ -143,4 +143,20 @@ impl<'a> Workload<'a> {
         };
         tokio::try_join!(to_host, try_join_all(lanes)).map(drop)
     }
+}
+
+/// Does one timed thing after another until the burst is over, and sees the last one through.
+pub async fn during(
+    burst: impl Future<Output = Result<Duration>>,
+    mut timed: impl AsyncFnMut() -> Result<Duration>,
+) -> Result<(Latencies, Duration)> {
+    let over = Cell::new(false);
+    let repeated = async {
+        let mut latencies = Latencies::default();
+        while !over.get() {
+            latencies.add(timed().await?);
+        }
+        Ok(latencies)
+    };
+    tokio::try_join!(repeated, async { burst.await.inspect(|_| over.set(true)) })
 }

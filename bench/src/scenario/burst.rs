@@ -1,16 +1,14 @@
 //! An edit does not wait behind a burst, whether that comes from writers or from a new Placement.
 
-use std::{cell::Cell, time::Duration};
-
 use anyhow::Result;
 use tokio::time::Instant;
 
 use crate::{
-    figure::{Figure, Latencies, Report, Threshold, millis},
+    figure::{Figure, Report, Threshold, millis},
     flags::Flags,
     muster::Muster,
     rig::Rig,
-    workload::{Carrier, Workload},
+    workload::{Carrier, Workload, during},
 };
 
 pub async fn run(rig: &Rig<'_>) -> Result<Report> {
@@ -22,14 +20,14 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     staged.stage(objects).await?;
 
     rig.lull().await?;
-    let behind_writers = edit_during(&mut edited, written.create(objects)).await?;
+    let behind_writers = during(written.create(objects), async || edited.edit().await).await?;
     rig.lull().await?;
     let placing = async {
         let started = Instant::now();
         staged.place().await?;
         staged.staged_arrive(started).await
     };
-    let behind_placement = edit_during(&mut edited, placing).await?;
+    let behind_placement = during(placing, async || edited.edit().await).await?;
     muster.stop().await?;
 
     let (mut figures, mut notes) = (Vec::new(), Vec::new());
@@ -41,20 +39,4 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     }
     let title = format!("Edits during a burst of {objects} Deployments to {members} members, beside its length");
     Ok(Report { title, figures, notes })
-}
-
-/// Makes one edit after another until the burst is over, and sees the last one through.
-async fn edit_during(
-    workload: &mut Workload<'_>,
-    burst: impl Future<Output = Result<Duration>>,
-) -> Result<(Latencies, Duration)> {
-    let over = Cell::new(false);
-    let edits = async {
-        let mut latencies = Latencies::default();
-        while !over.get() {
-            latencies.add(workload.edit().await?);
-        }
-        Ok(latencies)
-    };
-    tokio::try_join!(edits, async { burst.await.inspect(|_| over.set(true)) })
 }

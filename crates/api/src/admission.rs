@@ -4,6 +4,7 @@
 //! A policy works out the *rights* that an object needs, as `verb resource.group name`, and asks the host's authorizer
 //! for each. [`needs`] says which those are, and [`policy`] how they are asked for.
 
+mod names;
 mod needs;
 mod policy;
 
@@ -16,13 +17,15 @@ pub use self::policy::MOST_RIGHTS;
 pub const LABEL: &str = "muster.dev/admission";
 
 /// The name of each policy, which is also that of its binding.
-pub const NAMES: [&str; 6] = [
+pub const NAMES: [&str; 8] = [
     "bundles.muster.dev",
     "bundle-removals.muster.dev",
     "bundle-roles.muster.dev",
     "overrides.muster.dev",
     "placements.muster.dev",
     "cluster-kinds.muster.dev",
+    "requests.muster.dev",
+    "rollout-actions.muster.dev",
 ];
 
 /// Each policy and then its binding, as `muster run` installs them.
@@ -34,6 +37,8 @@ pub fn manifests() -> Vec<Value> {
         needs::overrides().spec(),
         needs::placements().spec(),
         policy::operators_only(),
+        names::requests(),
+        names::rollout_actions(),
     ];
     let both = NAMES.into_iter().zip(specs).flat_map(|(name, spec)| {
         let binding = json!({"policyName": name, "validationActions": ["Deny"]});

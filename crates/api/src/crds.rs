@@ -5,14 +5,15 @@ use kube::CustomResourceExt;
 use serde_json::json;
 
 use crate::{
-    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, MemberCluster, Override, Placement, PlacementRollout,
-    Propagation,
+    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, CommandRequest, Installation, MemberCluster, Override,
+    Placement, PlacementRollout, Propagation,
 };
 
 /// The definitions of muster's kinds, as `muster run` installs them.
 pub fn crds() -> Vec<CustomResourceDefinition> {
     let mut all = vec![MemberCluster::crd(), Placement::crd(), ClusterPlacement::crd(), Propagation::crd()];
     all.extend([Override::crd(), ClusterOverride::crd(), Bundle::crd(), ClusterBundle::crd(), PlacementRollout::crd()]);
+    all.extend([CommandRequest::crd(), Installation::crd()]);
     for crd in &mut all {
         let kind = crd.spec.names.kind.as_str();
         for version in &mut crd.spec.versions {

@@ -90,6 +90,11 @@ impl ObjectKey {
         if self.kind.is("", "Namespace") { Some(&self.name) } else { Some(&*self.namespace).filter(|n| !n.is_empty()) }
     }
 
+    /// The same, or "" for what belongs to no namespace. Namespaces share muster's queues by this.
+    pub fn flow(&self) -> &str {
+        self.home().unwrap_or_default()
+    }
+
     /// The name of the object's Propagation: readable, valid whatever the object is called, and made unique by a digest.
     pub fn propagation_name(&self) -> String {
         const READABLE: usize = 180;

@@ -38,6 +38,9 @@ pub const STANDS_FOR: &str = "muster.dev/stands-for";
 /// Annotation on a copy that Overrides changed: each one's kind and name, and the start of its CRD's UID.
 pub const OVERRIDES: &str = "muster.dev/overrides";
 
+/// Annotation that someone puts on a copy, in its member. While it is "true", muster neither changes nor removes the copy.
+pub const PAUSED: &str = "muster.dev/paused";
+
 /// Every annotation that muster puts on a copy.
 pub const COPY_ANNOTATIONS: [&str; 6] = [APPLIED, PROPAGATION, HOST, TEMPLATE, ADOPTED, OVERRIDES];
 

@@ -8,6 +8,7 @@ mod condition;
 mod crds;
 #[cfg(test)]
 mod fuzz;
+mod installation;
 mod key;
 pub mod labels;
 mod member;
@@ -16,6 +17,7 @@ mod placement;
 mod presence;
 mod propagation;
 mod replicas;
+mod request;
 pub mod rights;
 mod rollout;
 mod selector;
@@ -25,6 +27,7 @@ mod time;
 pub use bundle::{Bundle, BundleFailure, BundleSpec, BundleStatus, ClusterBundle, ClusterBundleSpec};
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crds::crds;
+pub use installation::{Installation, InstallationSpec};
 pub use key::{GroupKind, MemberName, ObjectKey, ResourceRef};
 pub use kube::core::ObjectMeta;
 pub use member::{
@@ -45,9 +48,10 @@ pub use propagation::{
     Outcome, PlacementRef, Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
 };
 pub use replicas::{Failover, Preference, ReplicaMode, ReplicaRules};
+pub use request::{CommandRequest, CommandRequestSpec, CommandRequestStatus};
 pub use rollout::{
-    OnFailure, Phase, PlacementRollout, RevisionOutcome, RevisionRecord, RolloutMember, RolloutRules, RolloutSpec,
-    RolloutSummary, Stage, Task,
+    OnFailure, Phase, PlacementRollout, RevisionOutcome, RevisionRecord, RolloutAction, RolloutMember, RolloutRules,
+    RolloutSpec, RolloutSummary, RolloutVerb, Stage, Task,
 };
 pub use selector::{ClusterSet, LabelSelector, Labels, Operator, Requirement};
 pub use taint::{Taint, TaintEffect, Toleration, TolerationOperator};

@@ -58,6 +58,10 @@ pub struct PropagationSpec {
     /// kind.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphan_refused: bool,
+    /// True if the template was deleted with `--cascade=orphan`. muster then deletes its copies in the same way, so what
+    /// they own stays.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub orphan_dependents: bool,
     /// The replicas that were last spread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<ReplicaRecord>,
@@ -183,6 +187,9 @@ pub struct ReplicaRecord {
     /// True from when replicas start moving between members until the last has arrived.
     #[serde(default, skip_serializing_if = "is_default")]
     pub moving: bool,
+    /// True from `muster rebalance` until muster has divided the replicas by their weights again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub rebalance: bool,
 }
 
 /// One member's part.

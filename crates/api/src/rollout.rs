@@ -119,6 +119,38 @@ pub struct RolloutSpec {
     /// While true, no further member is changed. `muster rollout pause` sets it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
+    /// The revision that goes to all members at once, whatever the stages say. `muster rollout promote` sets it, if
+    /// need be to the number that the waiting edits will get.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub promoted: Option<u32>,
+    /// Who steered the kept revisions, oldest first. The host lets a user add only entries in their own name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub actions: Vec<RolloutAction>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct RolloutAction {
+    /// The revision that it was done to.
+    pub revision: u32,
+    /// What was done.
+    pub verb: RolloutVerb,
+    /// The stage that was approved or skipped.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub stage: String,
+    /// The user's name in the host.
+    pub by: String,
+    /// When, by the clock of the machine that ran the command.
+    pub at: Time,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum RolloutVerb {
+    Approved,
+    Skipped,
+    Promoted,
+    Paused,
+    Resumed,
+    Undone,
 }
 
 impl PlacementRollout {
@@ -145,6 +177,16 @@ impl RolloutSpec {
         self.members.iter().find(|member| &*member.name == name)
     }
 
+    /// Whether the newest revision has been promoted.
+    pub fn is_promoted(&self) -> bool {
+        self.promoted.is_some_and(|number| self.latest().is_some_and(|latest| latest.number == number))
+    }
+
+    /// Whether edits have been promoted that are not a revision yet.
+    pub fn awaits_promoted(&self) -> bool {
+        self.promoted > self.latest().map(|latest| latest.number)
+    }
+
     /// The revision that the member is on. `None` before the first has reached it.
     pub fn revision_of(&self, member: &str) -> Option<u32> {
         self.member(member).and_then(|member| member.revision).or(self.good)
@@ -162,7 +204,8 @@ impl RolloutSpec {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "camelCase")]
 pub struct RevisionRecord {
     /// The revision's number, counted from 1.
     pub number: u32,
@@ -175,6 +218,12 @@ pub struct RevisionRecord {
     /// What differs from the revision that was good when it was taken.
     #[serde(default, skip_serializing_if = "String::is_empty")]
     pub changes: String,
+    /// The `kubernetes.io/change-cause` of the objects that were edited for it.
+    #[serde(default, skip_serializing_if = "String::is_empty")]
+    pub change_cause: String,
+    /// The field managers that last wrote those objects.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub managers: Vec<String>,
     /// How its rollout ended. Absent while it has not.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub outcome: Option<RevisionOutcome>,

@@ -51,7 +51,11 @@ impl<D: Destination> Writer<'_, D> {
     async fn delete_at(&self, uid: &str, version: &str) -> Result<(), Stop> {
         let preconditions = Preconditions { uid, resource_version: Some(version) };
         let (_permit, client) = self.permit(self.write.privileged)?;
-        let reply: Value = match client.delete(&self.path, preconditions).await {
+        let reply = match self.write.orphans {
+            true => client.delete_orphaning(&self.path, preconditions).await,
+            false => client.delete(&self.path, preconditions).await,
+        };
+        let reply: Value = match reply {
             Err(error) if error.is_absent(&self.path) => Value::Null,
             reply => decode(&reply?)?,
         };
@@ -68,6 +72,9 @@ impl<D: Destination> Writer<'_, D> {
     }
 
     pub async fn delete_keeping_data(&self, target: &ObjectVersion, or_release: bool) -> Result<(), Stop> {
+        if self.write.orphans {
+            return self.delete(target).await;
+        }
         let had_policy = self.key.kind.is("apps", "StatefulSet") && self.retain_claims(target).await?;
         let unknown = |error: RequestError| {
             let state = if error.code().is_some() { CopyState::Failed } else { CopyState::Unreachable };

@@ -1,7 +1,7 @@
 //! Finds out, by dry runs, which fields of a copy make the apply of its template invalid.
 
 use muster_client::{Client, Patch, RequestError};
-use muster_plan::obstacles::{Clash, Obstacle};
+use muster_plan::obstacles::{Clash, ListClash, Obstacle};
 use serde_json::Value;
 
 /// A refusal with more faults is cleared over several tries.
@@ -21,7 +21,8 @@ pub async fn obstacles(
         outcome => Ok(outcome.is_ok()),
     };
     let causes = refusal.status().into_iter().flat_map(|status| &status.causes);
-    let clashes = Vec::from_iter(causes.filter_map(|it| Clash::at(&it.field, live, manifest)).take(MOST_CLASHES));
+    let clashes =
+        Vec::from_iter(causes.clone().filter_map(|it| Clash::at(&it.field, live, manifest)).take(MOST_CLASHES));
     let mut found = Vec::new();
     for mut clash in clashes {
         if is_valid(clash.trial(None)).await? {
@@ -31,6 +32,16 @@ pub async fn obstacles(
             if is_valid(clash.trial(Some(&suspect))).await? {
                 found.push(suspect);
                 break;
+            }
+        }
+    }
+    for clash in Vec::from_iter(causes.filter_map(|it| ListClash::at(&it.field, live, manifest)).take(MOST_CLASHES)) {
+        if !is_valid(clash.trial(None)).await? {
+            continue;
+        }
+        for (suspect, item) in &clash.suspects {
+            if !found.contains(suspect) && !is_valid(clash.trial(Some(item))).await? {
+                found.push(suspect.clone());
             }
         }
     }

@@ -37,7 +37,8 @@ impl<D: Destination> Writer<'_, D> {
         }
         // Its status may have changed while the write waited in its lane.
         let cached = self.destination.cached();
-        let cached = cached.filter(|copy| fits(copy) && copy.written_under(&self.write.propagation_uid));
+        let cached =
+            cached.filter(|copy| fits(copy) && !copy.paused && copy.written_under(&self.write.propagation_uid));
         let version = cached.as_ref().map_or(&target.resource_version, |copy| &copy.live.resource_version);
         match self.apply(desired, Some(&target.uid), version).await {
             Err(stop) if is_conflict(&stop) => Box::pin(self.update_again(desired, target, fits)).await,

@@ -35,16 +35,13 @@ pub async fn apply(
         Action::None => Ok(WriteOutcome::Done),
         Action::Inspect => writer.inspect().await,
         Action::Create(desired) => writer.create(desired).await,
-        Action::Update { desired, target, exact, repair, reset, may_recreate } => {
+        Action::Update { desired, target, exact, reset, may_recreate, .. } => {
             let mut updated = writer.update(desired, target, *exact, reset).await.map(done);
             if let Err(Stop::Request(refusal)) = &updated
                 && *may_recreate
                 && Box::pin(writer.is_immutable(desired, refusal)).await
             {
                 updated = Err(Stop::With(WriteOutcome::Immutable(desired.stamp.content)));
-            }
-            if *repair && updated.is_ok() {
-                tracing::info!(%member, "repaired {key}");
             }
             updated
         }

@@ -35,6 +35,8 @@ pub struct Write {
     pub inspected: Option<Arc<Foreign>>,
     /// It has muster's own rights, even in a member that impersonates.
     pub privileged: bool,
+    /// A deletion keeps what the copy owns, as that of its template did.
+    pub orphans: bool,
 }
 
 /// What a write needs from the running muster, for its one object and member.
@@ -176,6 +178,9 @@ impl<D: Destination> Writer<'_, D> {
         let copy = self.write.reader.ours(&live).ok_or_else(|| not_ours("the copy has lost muster's label"))?;
         if !self.destination.owns(&self.key.kind, &live) {
             return Err(not_ours("another host has taken the copy over"));
+        }
+        if copy.paused {
+            return Err(not_ours("the copy has just been paused"));
         }
         Ok((live, copy))
     }

@@ -37,8 +37,14 @@ pub struct Args {
 pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let Args { placement, namespace, revision, skip_stage, removals, dry_run } = args;
     let Some(name) = removals else {
-        let named = crate::rollout::Named { placement: placement.unwrap_or_default(), namespace };
-        return crate::rollout::approve_stage(host_flags, &named, revision, skip_stage, dry_run).await;
+        let named =
+            crate::rollout::Named { placement: placement.unwrap_or_default(), namespace, run: Default::default() };
+        return crate::rollout::order(
+            host_flags,
+            named,
+            crate::rollout::Verb::Approve { revision, skips: skip_stage, dry_run },
+        )
+        .await;
     };
     let host = host_flags.connect().await?;
     let members = member::named(&host, std::slice::from_ref(&name)).await?;

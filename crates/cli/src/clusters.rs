@@ -8,6 +8,7 @@ use muster_api::{
     HeldRemovals, Labels, Leave, MemberCluster, Propagation, Taint, Time,
     labels::{CORDON_TAINT, DRAIN_TAINT},
 };
+use muster_inventory::Selector;
 use serde::Serialize;
 
 use crate::{
@@ -15,14 +16,19 @@ use crate::{
     liveness::warn_if_stopped,
     member,
     output::{Format, Table, count, safe, say},
-    usage,
+    settings::{NamespaceFlag, own_namespace},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// The --namespace of `muster run`, where its Lease is looked for first
-    #[arg(long, default_value = "muster-system", value_name = "NAME", value_parser = usage::namespace)]
-    muster_namespace: String,
+    /// Only these members
+    #[arg(value_name = "MEMBER")]
+    names: Vec<String>,
+    /// Only the members with these labels, such as region=eu,env!=prod
+    #[arg(short = 'l', long, conflicts_with = "names")]
+    selector: Option<Selector>,
+    #[command(flatten)]
+    namespace: NamespaceFlag,
     /// Print this format in place of a table
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
@@ -58,8 +64,10 @@ struct Member {
 
 pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let host = host_flags.connect().await?;
-    let (members, propagations) = tokio::try_join!(host.list::<MemberCluster>(""), host.list::<Propagation>(""))?;
-    warn_if_stopped(&host.client, &args.muster_namespace).await;
+    let (mut members, propagations) =
+        tokio::try_join!(member::named(&host, &args.names), host.list::<Propagation>(""))?;
+    members.retain(|member| args.selector.as_ref().is_none_or(|selector| selector.matches(member.labels())));
+    warn_if_stopped(&host.client, &own_namespace(&host, args.namespace.muster_namespace.as_ref()).await?).await;
     let mut copies = HashMap::<&str, usize>::new();
     for entry in propagations.iter().flat_map(|propagation| &propagation.spec.clusters) {
         *copies.entry(&entry.membership).or_default() += 1;
@@ -68,6 +76,7 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let clusters: Vec<_> = members.iter().map(|member| Member::of(member, copies_in(member).unwrap_or(0))).collect();
     match args.output {
         Some(format) => format.print(&Report { clusters }),
+        None if clusters.is_empty() && args.selector.is_some() => say("No member has those labels."),
         None if clusters.is_empty() => {
             say("There are no members. Add some with `muster join` or `muster run --members`.")
         }

@@ -5,19 +5,19 @@ use std::collections::HashMap;
 use anyhow::{Result, bail, ensure};
 use muster_api::{
     ClusterChoice, ClusterPlacement, Condition, Displacement, Placement, Propagation, Span, Taint, TaintEffect,
-    labels::DRAIN_TAINT,
+    labels::{DRAIN_TAINT, PAUSED},
 };
 
 use crate::{
     host::{Host, HostFlags},
-    member::{self, NOT_RUNNING, Named, Wait, indented},
+    member::{self, Chosen, NOT_RUNNING, Wait, indented},
     output::{count, note, say, warn},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
     #[command(flatten)]
-    member: Named,
+    members: Chosen,
     /// Wait until the workloads that can move have moved
     #[arg(long)]
     wait: bool,
@@ -27,29 +27,44 @@ pub struct Args {
 }
 
 pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
-    let (host, name) = (host_flags.connect().await?, &args.member.name);
+    let host = host_flags.connect().await?;
     let taint = Taint { key: DRAIN_TAINT.into(), value: String::new(), effect: TaintEffect::NoExecute };
-    let (mut member, _) = member::edit(&host, name, |spec| member::taint(spec, &taint)).await?;
-    let suspended = format!("{name} is suspended, so nothing leaves it before `muster resume {name}`");
-    if !args.wait {
-        if member.spec.suspend {
-            warn(&suspended);
+    let names = args.members.names(&host).await?;
+    // All at first, so that no workload moves to a member that is about to be drained too.
+    for name in &names {
+        let (member, _) = member::edit(&host, name, |spec| member::taint(spec, &taint)).await?;
+        if !args.wait {
+            member.spec.suspend.then(|| warn(suspended(name)));
+            say(format_args!("{name} is being drained; `muster drain {name} --wait` follows that"))?;
         }
-        return say(format_args!("{name} is being drained; `muster drain {name} --wait` follows that"));
     }
     let mut wait = Wait::new(args.timeout);
+    for name in names.iter().filter(|_| args.wait) {
+        await_drained(&host, name, &taint, &mut wait).await?;
+    }
+    Ok(())
+}
+
+fn suspended(name: &str) -> String {
+    format!("{name} is suspended, so nothing leaves it before `muster resume {name}`")
+}
+
+async fn await_drained(host: &Host, name: &str, taint: &Taint, wait: &mut Wait) -> Result<()> {
+    let mut told = Vec::new();
     loop {
-        ensure!(!member.spec.suspend, suspended);
-        ensure!(member.spec.taints.contains(&taint), "someone uncordoned {name} meanwhile, which ended the drain");
+        let member = member::find(host, name).await?;
+        ensure!(!member.spec.suspend, suspended(name));
+        ensure!(member.spec.taints.contains(taint), "someone uncordoned {name} meanwhile, which ended the drain");
         let progress = if member::observed(&member, Condition::READY).is_none() {
             format!("waiting for muster to notice the drain; {NOT_RUNNING}")
         } else {
-            let (moving, staying) = survey(&host, name, &taint).await?;
+            let (moving, staying) = survey(host, name, taint).await?;
+            if !staying.is_empty() && staying != told {
+                let workloads = count(staying.len(), "workload", "workloads");
+                note(format_args!("{workloads} cannot move, and will stay in {name}:{}", indented(&staying)));
+                told = staying;
+            }
             if moving.is_empty() {
-                if !staying.is_empty() {
-                    let copies = count(staying.len(), "copy", "copies");
-                    note(format_args!("{copies} cannot move, and will stay in {name}:{}", indented(&staying)));
-                }
                 return say(format_args!("{name} is drained; `muster uncordon {name}` undoes that"));
             }
             format!("waiting for {} to move:{}", count(moving.len(), "workload", "workloads"), indented(&moving))
@@ -57,11 +72,10 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
         if !wait.again(&progress).await {
             bail!("{name} is not drained after {}, and the drain goes on; {progress}", wait.limit);
         }
-        member = member::find(&host, name).await?;
     }
 }
 
-/// A line for each copy that has yet to move, and for each that never will.
+/// A line for each copy that has yet to move, and for each workload that never will.
 async fn survey(host: &Host, name: &str, taint: &Taint) -> Result<(Vec<String>, Vec<String>)> {
     let (propagations, placements, cluster_placements) =
         tokio::try_join!(host.list::<Propagation>(""), host.list::<Placement>(""), host.list::<ClusterPlacement>(""))?;
@@ -77,11 +91,16 @@ async fn survey(host: &Host, name: &str, taint: &Taint) -> Result<(Vec<String>, 
         let object = propagation.spec.resource.key();
         match progress(propagation, choice, name, taint) {
             Progress::Gone => {}
+            Progress::Stays(_) if !is_workload(propagation) => {}
             Progress::Moving(why) => moving.push(format!("{object}: {why}")),
             Progress::Stays(why) => staying.push(format!("{object}: {why}")),
         }
     }
     Ok((moving, staying))
+}
+
+fn is_workload(Propagation { spec, .. }: &Propagation) -> bool {
+    spec.replicas.is_some() || ["apps", "batch"].contains(&&*spec.resource.key().kind.group)
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -99,17 +118,19 @@ fn progress(propagation: &Propagation, choice: Option<&ClusterChoice>, name: &st
     if choice.is_some_and(|choice| choice.tolerations.iter().any(|it| it.tolerates(taint))) {
         return Progress::Stays("its Placement tolerates the drain");
     }
+    let copy = propagation.status.iter().flat_map(|status| &status.clusters).find(|copy| &*copy.name == name);
+    if copy.is_some_and(|copy| copy.message.contains(PAUSED)) {
+        return Progress::Stays("its copy is paused");
+    }
     if !displaced && entry.leaving.is_none() {
         let Some(choice) = choice else { return Progress::Stays("no Placement selects it") };
-        let is_workload = spec.replicas.is_some() || ["apps", "batch"].contains(&&*spec.resource.key().kind.group);
-        if !is_workload {
+        if !is_workload(propagation) {
             return Progress::Stays("it is not a workload");
         }
         if choice.count.is_none() && !spec.replicas.is_some_and(|replicas| replicas.divided) {
             return Progress::Stays("its Placement neither divides it nor has clusters.count");
         }
     }
-    let copy = propagation.status.iter().flat_map(|status| &status.clusters).find(|copy| &*copy.name == name);
     let on_the_way = spec.replicas.is_some_and(|replicas| replicas.moving);
     if displaced && copy.is_none_or(|copy| copy.replicas == Some(0)) && !on_the_way {
         return Progress::Gone;

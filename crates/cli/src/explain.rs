@@ -2,21 +2,24 @@
 
 use anyhow::{Result, bail};
 use muster_api::{MemberName, ReplicaMode};
-use muster_preview::{Chosen, Division, Explanation, explain};
+use muster_preview::{Chosen, Division, Explanation, explain, explain_to_team};
+use serde::{Deserialize, Serialize};
 
 use crate::{
+    caller::Caller,
     host::HostFlags,
-    output::{Format, Table, count, lines, safe, say, warn},
-    preview::{RunFlags, failure},
-    status::{Reference, Scope},
+    output::{Format, Table, count, lines},
+    question::{Asker, Printed, Question},
+    rights::Right,
+    settings::RunFlags,
+    status::{ObjectArgs, Reference, Scope},
     usage::{self, WrongUsage},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A template, such as deploy/web
-    #[arg(value_name = "KIND/NAME")]
-    object: Reference,
+    #[command(flatten)]
+    object: ObjectArgs,
     /// The namespace [default: the context's]
     #[arg(short, long, value_parser = usage::namespace)]
     namespace: Option<String>,
@@ -28,17 +31,39 @@ pub struct Args {
 }
 
 pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
-    let settings = args.run.settings()?;
+    let question = Explain { object: args.object.required()?, output: args.output };
+    args.run.check()?;
     let host = host_flags.connect().await?;
     let namespace = args.namespace.unwrap_or_else(|| host.default_namespace.clone());
-    let Scope::Object(key) = Scope::find(&host, &args.object, &namespace).await? else {
-        bail!(WrongUsage("explain takes a template; `muster status` shows what a Placement governs".into()));
-    };
-    let explanation = explain(&host.client, settings, &key).await.map_err(|error| failure(Some(&host), error))?;
-    explanation.warnings.iter().for_each(|warning| warn(safe(warning)));
-    match args.output {
-        Some(format) => format.print(&explanation),
-        None => say(render(&explanation)),
+    let settings = args.run.settings(Some(&host)).await?;
+    Caller::new(host, namespace, settings, Some(Right::to("list", "clusteroverrides")))
+        .await?
+        .ask(&question)
+        .await?
+        .print()
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Explain {
+    pub object: Reference,
+    pub output: Option<Format>,
+}
+
+impl Question for Explain {
+    const COMMAND: &str = "explain";
+    type Answer = Printed;
+
+    async fn answer(&self, asker: Asker<'_>) -> Result<Printed> {
+        let Scope::Object(key) = Scope::find(asker, &self.object).await? else {
+            bail!(WrongUsage("explain takes a template; `muster status` shows a Placement or a Bundle".into()));
+        };
+        let explanation = match asker.team {
+            Some(team) => explain_to_team(&asker.host.client, team.watches, &key).await,
+            None => explain(&asker.host.client, asker.settings.clone(), &key).await,
+        };
+        let explanation = explanation.map_err(|error| asker.host.preview_failure(error))?;
+        let text = self.output.map_or_else(|| Ok(render(&explanation)), |format| format.render(&explanation))?;
+        Ok(Printed { text, warnings: explanation.warnings, failure: None })
     }
 }
 

@@ -1,4 +1,4 @@
-//! `muster get`: one kind across the fleet, from the inventory or from the members themselves.
+//! `muster get`: some kinds across the fleet, from the inventory or from the members themselves.
 
 mod listing;
 mod live;
@@ -8,20 +8,22 @@ mod view;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail};
+use futures::future::try_join_all;
 use muster_api::{Span, Time};
 use muster_inventory::{Filter, Selector};
 
+use self::listing::Listing;
 pub use self::{stored::unreadable, view::warn_of_stale};
 use crate::{
     host::HostFlags,
     output::{Format, count, note, safe, say},
-    preview::RunFlags,
+    settings::RunFlags,
     usage::{self, WrongUsage},
 };
 
 #[derive(clap::Args)]
 pub struct Args {
-    /// A kind as kubectl takes it, such as pods or deploy, or KIND/NAME
+    /// A kind as kubectl takes it, such as pods or deploy; several, such as deploy,pods; or KIND/NAME
     kind: String,
     /// Only objects of this name
     name: Option<String>,
@@ -63,8 +65,8 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
         (Some((kind, name)), None) => (kind, Some(name)),
         (Some(_), Some(_)) => bail!(WrongUsage("write either KIND NAME or KIND/NAME".into())),
     };
-    if kind.is_empty() || kind.contains(',') || name == Some("") {
-        bail!(WrongUsage("give one kind and at most one name, as in `muster get deploy web`".into()));
+    if kind.split(',').any(str::is_empty) || name == Some("") {
+        bail!(WrongUsage("give kinds and at most one name, as in `muster get deploy,svc web`".into()));
     }
     let format = match args.output {
         Some(Output::Json) => Some(Format::Json),
@@ -77,17 +79,26 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     };
     let (name, labels) = (name.map(str::to_owned), args.selector.unwrap_or_default());
     let filter = Filter { clusters: args.cluster, namespace, name, labels, manifests: format.is_some() };
-    let listing = match &args.inventory_db {
-        Some(path) => stored::list(path, kind, &filter)?,
-        None => {
-            live::list(&host_flags.connect().await?, &args.run.settings()?.members, kind, &filter, args.timeout).await?
-        }
-    };
+    let mut listings = Vec::new();
+    if let Some(path) = &args.inventory_db {
+        listings = kind.split(',').map(|kind| stored::list(path, kind, &filter)).collect::<Result<_>>()?;
+    } else {
+        args.run.check()?;
+        let host = host_flags.connect().await?;
+        let settings = args.run.settings(Some(&host)).await?.members;
+        let lists = kind.split(',').map(|kind| live::list(&host, &settings, kind, &filter, args.timeout));
+        listings.extend(try_join_all(lists).await?);
+    }
 
+    let (wide, is_mixed) = (args.output == Some(Output::Wide), listings.len() > 1);
+    let found = listings.iter().filter(|listing| format.is_none() && !listing.objects.is_empty());
+    let tables =
+        Vec::from_iter(found.map(|it| view::table(it, args.all_namespaces, wide, is_mixed, Time::now()).to_string()));
+    let listing = Listing::united(listings);
     match format {
         Some(format) => format.print(&view::document(&listing))?,
-        None if listing.objects.is_empty() => {}
-        None => say(view::table(&listing, args.all_namespaces, args.output == Some(Output::Wide), Time::now()))?,
+        None if tables.is_empty() => {}
+        None => say(tables.join("\n\n"))?,
     }
     if args.inventory_db.is_some() {
         warn_of_stale(&listing.gaps);

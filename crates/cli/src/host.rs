@@ -12,6 +12,7 @@ use muster_client::{
     resource::{ApiResource, Scope},
 };
 use muster_plan::placement::ResolvedPlacement;
+use muster_preview::PreviewError;
 use muster_runtime::backoff::delays;
 use serde::{Serialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -91,6 +92,11 @@ impl HostFlags {
 pub trait Typed: kube::Resource<DynamicType = (), Scope: Scope> + Serialize + DeserializeOwned {}
 
 impl<K: kube::Resource<DynamicType = (), Scope: Scope> + Serialize + DeserializeOwned> Typed for K {}
+
+/// The error for a right that the user lacks.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Forbidden(String);
 
 /// A connection to the host. The `namespace` of a cluster-scoped object is `""`.
 pub struct Host {
@@ -200,7 +206,16 @@ impl Host {
                 _ => "",
             },
         };
-        anyhow!("cannot {act} in the host at {server}: {error}{remedy}")
+        let words = format!("cannot {act} in the host at {server}: {error}{remedy}");
+        if error.code() == Some(403) { Forbidden(words).into() } else { anyhow!(words) }
+    }
+
+    pub fn preview_failure(&self, error: PreviewError) -> anyhow::Error {
+        match error {
+            PreviewError::NotInstalled => self.not_installed(),
+            PreviewError::Host { act, error } => self.failure(&act, &error),
+            error => anyhow!(error),
+        }
     }
 
     /// The error for a host that lacks muster's CRDs.

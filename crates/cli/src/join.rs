@@ -23,6 +23,7 @@ use crate::{
     member::{self, NOT_RUNNING, Wait, name_of},
     output::{Steps, note, safe, say, warn},
     reclaim::own_id,
+    settings::{installation, own_namespace},
     usage,
 };
 
@@ -52,18 +53,21 @@ pub struct Args {
     /// Write each namespace's copies as the service account of this name in that namespace
     #[arg(long, value_name = "ACCOUNT", value_parser = tenants::account)]
     impersonate: Option<Impersonate>,
+    /// Turn impersonation on although some namespaces' accounts may not write the copies that they have there
+    #[arg(long, requires = "impersonate")]
+    ignore_missing_rights: bool,
     /// Store the kubeconfig's own credential, and create nothing in the member
     #[arg(long)]
     use_credential: bool,
     /// Take the name even if it stands for another cluster
     #[arg(long)]
     replace: bool,
-    /// As given to `muster run`. The names of what is created in the member carry it
-    #[arg(long, default_value = "default", value_name = "NAME", value_parser = usage::label_value)]
-    federation: String,
-    /// muster's own namespace in the host
-    #[arg(long, default_value = "muster-system", value_name = "NAME", value_parser = usage::namespace)]
-    namespace: String,
+    /// The names of what is created in the member carry it [default: that of `muster run`]
+    #[arg(long, value_name = "NAME", value_parser = usage::label_value)]
+    federation: Option<String>,
+    /// muster's own namespace in the host [default: that of `muster run`]
+    #[arg(long, value_name = "NAME", value_parser = usage::namespace)]
+    namespace: Option<String>,
     /// Show what would be created or changed, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -98,7 +102,8 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let given = kubeconfig::from_file(&args.member_kubeconfig, args.member_context.as_deref())?;
     let host = host_flags.connect().await?;
     let members = host.list::<MemberCluster>("").await?;
-    let stored = Stored::read(&host, &args.namespace, name).await?;
+    let namespace = own_namespace(&host, args.namespace.as_ref()).await?;
+    let stored = Stored::read(&host, &namespace, name).await?;
     stored.check_writable(&host).await?;
     if args.use_credential {
         secret::check_storable(&given)?;
@@ -108,6 +113,10 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     })?;
     let existing = members.iter().find(|member| name_of(member) == name);
     check_identity(&args, &id, existing, &members)?;
+    let is_new = |account: &&Impersonate| existing.is_some_and(|it| it.spec.impersonate.as_ref() != Some(account));
+    if let Some(account) = args.impersonate.as_ref().filter(is_new).filter(|_| !args.ignore_missing_rights) {
+        tenants::check_rights(&host, name, &client, account).await?;
+    }
 
     let mut wait = Wait::new(args.timeout);
     let previous = stored.account().filter(|old| old.cluster == id);
@@ -132,7 +141,7 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     };
     if let Err(error) = joining.await {
         if let Some(created) = account.created(&id)
-            && !is_in_use(&host, &args, &created).await
+            && !is_in_use(&host, &namespace, name, &created).await
         {
             account.discard(&created).await;
         }
@@ -148,17 +157,21 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
 
 /// Whether the member has come to use the account although this command failed: a write whose reply was lost took
 /// effect, or another `join` ran at the same time. Otherwise `unjoin` could never find the account.
-async fn is_in_use(host: &Host, args: &Args, account: &AccountRef) -> bool {
-    let stored = Stored::read(host, &args.namespace, &args.name).await;
+async fn is_in_use(host: &Host, namespace: &str, name: &str, account: &AccountRef) -> bool {
+    let stored = Stored::read(host, namespace, name).await;
     stored.is_ok_and(|stored| stored.account().as_ref() == Some(account))
-        && !matches!(host.get::<MemberCluster>("", &args.name).await, Ok(None))
+        && !matches!(host.get::<MemberCluster>("", name).await, Ok(None))
 }
 
 /// What the account is named after. Any number of hosts have the default federation, so each adds the start of its id.
 /// A member that has an account from this host, or from the one that it was restored from, keeps it.
 async fn account_holder(host: &Host, args: &Args, existing: Option<&AccountRef>) -> Result<String> {
-    if args.federation != DEFAULT_FEDERATION || args.use_credential {
-        return Ok(args.federation.clone());
+    let federation = match args.federation.clone() {
+        Some(given) => given,
+        None => installation(host).await?.unwrap_or_default().federation,
+    };
+    if federation != DEFAULT_FEDERATION || args.use_credential {
+        return Ok(federation);
     }
     match existing.map(AccountRef::holder).filter(|it| it.split('-').next() == Some(DEFAULT_FEDERATION)) {
         Some(holder) => Ok(holder.to_owned()),

@@ -2,11 +2,13 @@
 
 mod approve;
 mod bundle;
+mod caller;
 mod clusters;
 mod completions;
 mod cordon;
 mod crds;
 mod dashboard;
+mod diff;
 mod drain;
 mod explain;
 mod follow;
@@ -14,25 +16,30 @@ mod get;
 mod host;
 mod hub;
 mod join;
+mod listen;
 mod liveness;
 mod manifests;
 mod member;
 mod output;
 mod plan;
-mod preview;
 mod prune;
 mod query;
+mod question;
+mod rebalance;
 mod reclaim;
 mod release;
 mod resume;
+mod rights;
 mod rollout;
 mod run;
 mod sandbox;
+mod settings;
 mod status;
 mod suspend;
 mod uncordon;
 mod unjoin;
 mod usage;
+mod version;
 
 use std::{env, path::Path, process::ExitCode, time::Duration};
 
@@ -67,12 +74,12 @@ enum Command {
     Status(status::Args),
     /// Say why a template is where it is, and what it waits for
     Explain(explain::Args),
-    /// Show what would change in the members if some files were applied
+    /// Show what would change in the members if some files were applied or deleted
     Plan(plan::Args),
-    /// Follow, pause, resume or undo a Placement's staged changes
+    /// Follow, compare, promote, pause, resume or undo a Placement's staged changes
     #[command(subcommand)]
     Rollout(rollout::Command),
-    /// List the objects of one kind in every member
+    /// List the objects of some kinds in every member
     Get(get::Args),
     /// Ask the inventory a question in SQL
     Query(query::Args),
@@ -91,19 +98,23 @@ enum Command {
     /// Stop all writes to a member
     Suspend(suspend::Args),
     /// Write to a member again, after suspend, release or an unfinished unjoin
-    Resume(member::Named),
+    Resume(resume::Args),
     /// Keep new objects away from a member
-    Cordon(member::Named),
+    Cordon(member::Chosen),
     /// Move divided and count-picked workloads off a member
     Drain(drain::Args),
     /// Undo cordon and drain
-    Uncordon(member::Named),
+    Uncordon(uncordon::Args),
+    /// Move a divided workload's replicas back to their weights, once
+    Rebalance(rebalance::Args),
     /// Serve a live, read-only page about the fleet on this machine
     Dashboard(dashboard::Args),
     /// Wrap manifests in a Bundle, so that the host holds them without running them
     Bundle(bundle::Args),
     /// Print the CustomResourceDefinitions of muster's kinds
     Crds,
+    /// Print the release of this command, and that of the control plane
+    Version(version::Args),
     /// Print a script that completes muster's commands in a shell
     Completions(completions::Args),
     /// Try muster on real Kubernetes control planes that run as local processes
@@ -134,6 +145,8 @@ async fn dispatch(Cli { command, host_flags }: Cli) -> Result<()> {
         Command::Cordon(args) => cordon::run(&host_flags, args).await,
         Command::Drain(args) => drain::run(&host_flags, args).await,
         Command::Uncordon(args) => uncordon::run(&host_flags, args).await,
+        Command::Rebalance(args) => rebalance::run(&host_flags, args).await,
+        Command::Version(args) => version::run(&host_flags, args).await,
         Command::Dashboard(args) => dashboard::run(&host_flags, args).await,
         Command::Bundle(args) => bundle::run(&args),
         Command::Crds => crds::run(),
@@ -160,7 +173,7 @@ fn main() -> ExitCode {
     });
     match outcome {
         Ok(()) => ExitCode::SUCCESS,
-        Err(error) if error.is::<plan::WouldChange>() => ExitCode::from(3),
+        Err(error) if error.is::<plan::WouldChange>() || error.is::<rollout::AwaitsApproval>() => ExitCode::from(3),
         Err(error) if error.is::<run::LastEntry>() => {
             tracing::error!("{error}");
             ExitCode::FAILURE

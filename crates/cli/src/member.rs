@@ -2,8 +2,10 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, bail};
+use anyhow::{Result, anyhow, bail, ensure};
+use kube::ResourceExt;
 use muster_api::{Condition, MemberCluster, MemberClusterSpec, Span, Stray, Taint};
+use muster_inventory::Selector;
 use tokio::time::{Instant, sleep};
 
 use crate::{
@@ -27,6 +29,41 @@ pub struct Named {
     /// The member, as `muster clusters` lists it
     #[arg(value_name = "MEMBER")]
     pub name: String,
+}
+
+/// The arguments that choose one member or several.
+#[derive(clap::Args)]
+#[group(required = true, multiple = false)]
+pub struct Chosen {
+    /// The members, as `muster clusters` lists them
+    #[arg(value_name = "MEMBER")]
+    names: Vec<String>,
+    /// The members with these labels, such as region=eu,env!=prod
+    #[arg(short = 'l', long, value_parser = selector)]
+    selector: Option<Selector>,
+}
+
+/// An empty variable in a script must not choose the whole fleet.
+fn selector(text: &str) -> Result<Selector, String> {
+    if text.trim().is_empty() { Err("it is empty; give labels, such as region=eu".into()) } else { text.parse() }
+}
+
+impl Chosen {
+    /// Fails unless each name is a member's, so that a mistyped one changes none.
+    pub async fn names(&self, host: &Host) -> Result<Vec<String>> {
+        let Some(selector) = &self.selector else {
+            let mut names = Vec::new();
+            for name in &self.names {
+                find(host, name).await?;
+                names.extend((!names.contains(name)).then(|| name.clone()));
+            }
+            return Ok(names);
+        };
+        let all = host.list::<MemberCluster>("").await?;
+        let names = Vec::from_iter(all.iter().filter(|it| selector.matches(it.labels())).map(ResourceExt::name_any));
+        ensure!(!names.is_empty(), "no member has the labels {}; `muster clusters` lists them", safe(&selector.text));
+        Ok(names)
+    }
 }
 
 /// The MemberCluster, or an error that lists those that exist.

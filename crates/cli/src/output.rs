@@ -7,10 +7,10 @@ use std::{
 
 use anyhow::{Context, Result};
 use comfy_table::presets::NOTHING;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 /// The values of `-o`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, clap::ValueEnum)]
 pub enum Format {
     Json,
     Yaml,

@@ -1,17 +1,17 @@
-//! `muster plan`: what would change in the members if some files were applied to the host.
+//! `muster plan`: what would change in the members if some files were applied to the host, or deleted from it.
 
-mod diff;
-mod line;
 mod schema;
 mod view;
 
 use std::{
+    collections::BTreeMap,
     env,
     io::{self, IsTerminal},
 };
 
 use anyhow::{Result, bail, ensure};
-use muster_preview::{CopyForecast, ObjectForecast, Proposed, forecast};
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use muster_preview::{CopyAction, CopyForecast, Forecast, Intent, Proposed, Reason, forecast};
 
 use crate::{
     host::HostFlags,
@@ -20,19 +20,14 @@ use crate::{
         built_in::{self, Unchecked},
     },
     output::{Format, count, safe, warn, write_raw},
-    preview::{RunFlags, failure},
+    settings::RunFlags,
     usage,
 };
 
 /// Ends the command with status 3, and no message.
-#[derive(Debug)]
+#[derive(Debug, thiserror::Error)]
+#[error("something would change")]
 pub struct WouldChange;
-
-impl std::fmt::Display for WouldChange {
-    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-        f.write_str("something would change")
-    }
-}
 
 #[derive(clap::Args)]
 pub struct Args {
@@ -41,6 +36,9 @@ pub struct Args {
     /// Read everything from the files, MemberClusters too, and ask no cluster
     #[arg(long, conflicts_with_all = ["members", "allow_exec_plugin"])]
     offline: bool,
+    /// Show what deleting these objects from the host would do
+    #[arg(long, conflicts_with = "offline")]
+    delete: bool,
     /// For objects that name no namespace [default: the context's; with --offline, default]
     #[arg(short, long, value_parser = usage::namespace)]
     namespace: Option<String>,
@@ -53,20 +51,30 @@ pub struct Args {
     /// Fail if there is a warning, a conflict, a copy that would fail, or a replica without a place
     #[arg(long)]
     strict: bool,
+    /// Let --strict accept this kind of problem (repeatable)
+    #[arg(long, value_name = "REASON", value_delimiter = ',', requires = "strict", value_parser = reason())]
+    allow: Vec<Reason>,
     /// Print this format in place of text
     #[arg(short, long, value_name = "FORMAT")]
     output: Option<Format>,
     #[command(flatten)]
     run: RunFlags,
-    /// When more copies than this would leave one member, they are shown as held
-    #[arg(long, default_value = "50", value_name = "N")]
-    removal_limit: usize,
+    /// When more copies than this would leave one member, they are shown as held [default: that of `muster run`]
+    #[arg(long, value_name = "N")]
+    removal_limit: Option<usize>,
+}
+
+fn reason() -> impl TypedValueParser<Value = Reason> {
+    let named = |name: String| Reason::ALL.into_iter().find(|it| it.name() == name).ok_or("it is no reason");
+    PossibleValuesParser::new(Reason::ALL.map(Reason::name)).try_map(named)
 }
 
 pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
-    let settings = args.run.settings()?;
+    args.run.check()?;
     let mut manifests = args.files.read()?;
-    built_in::check(&manifests, if args.offline { Unchecked::All } else { Unchecked::InBundles })?;
+    if !args.delete {
+        built_in::check(&manifests, if args.offline { Unchecked::All } else { Unchecked::InBundles })?;
+    }
     let host = if args.offline {
         schema::check(&mut manifests)?;
         None
@@ -75,36 +83,68 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     };
     let namespace = args.namespace.as_deref().or(host.as_ref().map(|it| &*it.default_namespace)).unwrap_or("default");
     let proposed = manifests.into_iter().map(|Manifest { place, object }| Proposed { place, object }).collect();
-    let forecast =
-        forecast(host.as_ref().map(|host| &host.client), settings, args.removal_limit, namespace, proposed).await;
-    let mut forecast = forecast.map_err(|error| failure(host.as_ref(), error))?;
+    let intent = if args.delete { Intent::Delete(proposed) } else { Intent::Apply(proposed) };
+    let mut settings = args.run.settings(host.as_ref()).await?;
+    settings.removal_limit = args.removal_limit.unwrap_or(settings.removal_limit);
+    let mut forecast = match &host {
+        Some(host) => {
+            forecast(Some(&host.client), settings, namespace, intent).await.map_err(|it| host.preview_failure(it))?
+        }
+        None => forecast(None, settings, namespace, intent).await?,
+    };
     // An Override can break a sound template. A Secret's values are hidden by now, and so no longer base64.
     for object in forecast.objects.iter().filter(|it| args.offline && it.resource.kind != "Secret") {
         let mut copies = object.clusters.iter();
         if let Some((member, fault)) = copies.find_map(|it| Some((&it.name, built_in::fault(it.manifest.as_ref()?)?))) {
-            forecast.warnings.push(format!("{} in {member}: {fault}", object.resource.key()));
+            forecast.warnings.push(Reason::Invalid.says(format!("{} in {member}: {fault}", object.resource.key())));
         }
     }
 
     match args.output {
-        Some(format) => format.print(&forecast)?,
-        None => {
-            let is_plain = env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty())
-                || env::var("TERM").is_ok_and(|it| it == "dumb");
-            let (lines, coloured) = (view::lines(&forecast, !args.summary)?, io::stdout().is_terminal() && !is_plain);
-            write_raw(&lines.iter().map(|line| line.render(coloured)).collect::<String>())?;
-        }
+        Some(format) => format.print(&forecast).inspect(|()| print_warnings(&forecast))?,
+        None => print(&forecast, !args.summary)?,
     }
-    forecast.warnings.iter().for_each(|warning| warn(safe(warning)));
-    let copies = || forecast.objects.iter().flat_map(|object| &object.clusters);
-    let is_unplaced =
-        |it: &&ObjectForecast| it.unplaced_replicas > 0 || (it.placement.is_some() && it.reason.is_some());
-    let problems = forecast.warnings.len()
-        + copies().filter(|copy| view::is_trouble(copy)).count()
-        + forecast.objects.iter().filter(is_unplaced).count();
-    ensure!(!args.strict || problems == 0, "--strict: the plan has {}", count(problems, "problem", "problems"));
-    if args.exit_code && copies().any(CopyForecast::may_change) {
+    let mut problems = problems(&forecast, args.delete);
+    problems.retain(|reason, _| args.strict && !args.allow.contains(reason));
+    ensure!(
+        problems.is_empty(),
+        "--strict: the plan has {} ({}); --allow REASON accepts one kind",
+        count(problems.values().sum(), "problem", "problems"),
+        Vec::from_iter(problems.iter().map(|(reason, number)| format!("{number} {}", reason.name()))).join(", ")
+    );
+    if args.exit_code && forecast.objects.iter().flat_map(|object| &object.clusters).any(CopyForecast::may_change) {
         bail!(WouldChange);
     }
     Ok(())
+}
+
+/// Prints it as text, and then its warnings.
+pub fn print(forecast: &Forecast, with_diffs: bool) -> Result<()> {
+    let is_plain =
+        env::var_os("NO_COLOR").is_some_and(|it| !it.is_empty()) || env::var("TERM").is_ok_and(|it| it == "dumb");
+    let (lines, coloured) = (view::lines(forecast, with_diffs)?, io::stdout().is_terminal() && !is_plain);
+    write_raw(&lines.iter().map(|line| line.render(coloured)).collect::<String>())?;
+    print_warnings(forecast);
+    Ok(())
+}
+
+fn print_warnings(forecast: &Forecast) {
+    forecast.warnings.iter().for_each(|warning| warn(safe(&warning.message)));
+}
+
+/// What `--strict` fails on, counted by its reason. What is deleted is not meant to be placed.
+fn problems(forecast: &Forecast, deletes: bool) -> BTreeMap<Reason, usize> {
+    let of_copies = forecast.objects.iter().flat_map(|object| &object.clusters).filter_map(|copy| match copy.action {
+        CopyAction::Conflict => Some(Reason::Conflict),
+        _ => copy.fails.then_some(Reason::Failed),
+    });
+    let of_objects = forecast.objects.iter().filter_map(|object| match object.unplaced_replicas {
+        0 => (object.placement.is_some() && object.reason.is_some() && !deletes).then_some(Reason::NotPlaced),
+        _ => Some(Reason::NoRoom),
+    });
+    let mut counts = BTreeMap::new();
+    for reason in forecast.warnings.iter().map(|it| it.reason).chain(of_copies).chain(of_objects) {
+        *counts.entry(reason).or_default() += 1;
+    }
+    counts
 }

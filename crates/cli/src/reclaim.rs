@@ -14,6 +14,7 @@ use crate::{
     host::{Host, HostFlags},
     member::{self, NOT_RUNNING},
     output::{Table, count, note, say, warn},
+    settings::own_namespace,
     usage,
 };
 
@@ -22,9 +23,9 @@ pub struct Args {
     /// The hosts that this one replaces [default: the only other one whose copies the members have]
     #[arg(value_name = "HOST_ID")]
     hosts: Vec<HostId>,
-    /// muster's own namespace in the host
-    #[arg(long, default_value = "muster-system", value_name = "NAME", value_parser = usage::namespace)]
-    namespace: String,
+    /// muster's own namespace in the host [default: that of `muster run`]
+    #[arg(long, value_name = "NAME", value_parser = usage::namespace)]
+    namespace: Option<String>,
     /// List the other hosts' copies, and take nothing
     #[arg(long)]
     dry_run: bool,
@@ -37,13 +38,14 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let host = host_flags.connect().await?;
     let read = async || host.list::<MemberCluster>("").await;
     let members = read().await?;
+    let namespace = own_namespace(&host, args.namespace.as_ref()).await?;
     let own = own_id(&host).await?;
-    let stored = is_host_id_stored(&host.client, &args.namespace, own).await;
+    let stored = is_host_id_stored(&host.client, &namespace, own).await;
     ensure!(
         stored.map_err(|error| host.failure("read its identity", &error))?,
         "this host has stored no identity in {}; start `muster run`, or pass its --namespace. Under a chosen \
          --federation there is nothing to do, since that name takes its copies back",
-        args.namespace
+        namespace
     );
 
     let members = follow(args.timeout, members, read, |members| unsearched(members)).await?;
@@ -80,8 +82,8 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     }
 
     for id in &chosen {
-        let stored = reclaim_host_id(&host.client, &args.namespace, *id).await;
-        stored.map_err(|error| host.failure(&format!("create a ConfigMap in {}", args.namespace), &error))?;
+        let stored = reclaim_host_id(&host.client, &namespace, *id).await;
+        stored.map_err(|error| host.failure(&format!("create a ConfigMap in {}", namespace), &error))?;
     }
     let awaited = |members: &Vec<MemberCluster>| {
         let ready: Vec<_> = members.iter().filter(|member| is_ready(member) == Some(true)).cloned().collect();

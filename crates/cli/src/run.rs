@@ -6,28 +6,25 @@ mod install;
 mod leader;
 mod logs;
 mod metrics;
+mod requests;
 mod server;
 
 use std::{sync::Arc, time::Duration};
 
 use anyhow::{Context as _, Result, bail};
 use muster_client::{Fence, Oversight, RequestError};
-use muster_controllers::{Context, registry};
+use muster_controllers::Context;
 use muster_runtime::supervisor::{Exit, supervise};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::sync::CancellationToken;
 
-use self::health::Readiness;
+use self::{flags::registry, health::Readiness};
 use crate::{
     host::{Host, HostFlags},
-    usage::WrongUsage,
+    usage::{WrongUsage, check_member_paths},
 };
 
-pub use self::{
-    flags::{Args, check_member_paths},
-    logs::LastEntry,
-    server::listen,
-};
+pub use self::{flags::Args, logs::LastEntry};
 
 /// Leaves a margin within the ten seconds that a stop may take.
 const DRAIN: Duration = Duration::from_secs(8);
@@ -95,6 +92,7 @@ async fn prepare(host: Host, args: &Args, readiness: &Readiness) -> Result<Arc<C
     } else {
         install::require(&host, readiness).await?;
     }
+    install::publish(&host, &settings).await;
     Ok(Context::new(host.client, settings))
 }
 

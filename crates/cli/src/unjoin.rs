@@ -20,6 +20,7 @@ use crate::{
     member::{self, NOT_RUNNING, Named, Wait, indented, name_of},
     output::{Steps, count, note, safe, say, warn},
     reclaim::other_hosts,
+    settings::own_namespace,
     usage,
 };
 
@@ -39,9 +40,9 @@ pub struct Args {
     /// The member's context in it [default: the current one]
     #[arg(long, value_name = "NAME", requires = "member_kubeconfig")]
     member_context: Option<String>,
-    /// muster's own namespace in the host
-    #[arg(long, default_value = "muster-system", value_name = "NAME", value_parser = usage::namespace)]
-    namespace: String,
+    /// muster's own namespace in the host [default: that of `muster run`]
+    #[arg(long, value_name = "NAME", value_parser = usage::namespace)]
+    namespace: Option<String>,
     /// Show what would be removed, and write nothing
     #[arg(long)]
     dry_run: bool,
@@ -60,7 +61,8 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
 
     match &member.spec.secret_ref {
         Some(secret) => {
-            let stored = Stored::read(&host, &args.namespace, &secret.name).await?;
+            let stored =
+                Stored::read(&host, &own_namespace(&host, args.namespace.as_ref()).await?, &secret.name).await?;
             withdraw_credential(&host, &member, &stored, given, steps).await?;
         }
         None => note(format_args!(

@@ -1,6 +1,13 @@
 //! Wrong usage, which exits with status 2, and the checks on flags that several commands share.
 
-use std::fmt;
+use std::{
+    env,
+    ffi::OsString,
+    fmt,
+    path::{Path, PathBuf},
+};
+
+use anyhow::{Result, bail};
 
 /// A mistake on the command line that the parser cannot see.
 #[derive(Debug)]
@@ -45,6 +52,25 @@ pub fn placement(text: &str) -> Option<(bool, &str)> {
         "clusterplacement" => Some((false, name)),
         _ => None,
     }
+}
+
+/// A path that is missing at start-up is most likely a typing mistake. What the files hold is for the members
+/// controller to judge, so that one broken file stops no other member.
+pub fn check_member_paths(members: &[OsString]) -> Result<()> {
+    for value in members {
+        // A file may be named after an EKS context, colons and all.
+        if Path::new(value).exists() {
+            continue;
+        }
+        let paths: Vec<PathBuf> = env::split_paths(value).filter(|path| !path.as_os_str().is_empty()).collect();
+        if paths.is_empty() {
+            bail!(WrongUsage("--members is empty; give a kubeconfig, or a folder of them".into()));
+        }
+        if let Some(missing) = paths.iter().find(|path| matches!(path.try_exists(), Ok(false))) {
+            bail!("--members {}: no such file or folder; give a kubeconfig, or a folder of them", missing.display());
+        }
+    }
+    Ok(())
 }
 
 fn is_label(text: &str, allowed: impl Fn(char) -> bool) -> bool {

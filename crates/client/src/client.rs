@@ -209,12 +209,26 @@ impl Client {
 
     /// Deletes an object, leaving what it owns to the garbage collector.
     pub async fn delete(&self, path: &str, preconditions: Preconditions<'_>) -> Result<Bytes, RequestError> {
+        self.delete_as(DeleteParams::background(), path, preconditions).await
+    }
+
+    /// Deletes an object, and keeps what it owns.
+    pub async fn delete_orphaning(&self, path: &str, preconditions: Preconditions<'_>) -> Result<Bytes, RequestError> {
+        self.delete_as(DeleteParams::orphan(), path, preconditions).await
+    }
+
+    async fn delete_as(
+        &self,
+        how: DeleteParams,
+        path: &str,
+        preconditions: Preconditions<'_>,
+    ) -> Result<Bytes, RequestError> {
         // The server ignores the query of a delete that has a body, and would turn a dry run into a real one.
         let query = path.split_once('?').map_or("", |(_, query)| query);
         let dry_run = form_urlencoded::parse(query.as_bytes()).any(|(key, _)| key == "dryRun");
         let (uid, version) = (Some(preconditions.uid.into()), preconditions.resource_version.map(Into::into));
         let preconditions = Some(params::Preconditions { uid, resource_version: version });
-        let options = serde_json::json!(DeleteParams { dry_run, preconditions, ..DeleteParams::background() });
+        let options = serde_json::json!(DeleteParams { dry_run, preconditions, ..how });
         self.call(Call::write(Method::DELETE, path, JSON, options.to_string().into())).await
     }
 

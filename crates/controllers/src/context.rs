@@ -35,7 +35,7 @@ pub struct InventorySettings {
 
 pub struct Context {
     pub host: Client,
-    pub(crate) settings: Settings,
+    pub settings: Settings,
     pub(crate) members: Arc<Members>,
     pub(crate) recorder: Arc<Recorder>,
     pub(crate) reports: Arc<Reports>,
@@ -71,7 +71,7 @@ impl Context {
     }
 
     /// For a controller that reads the index. The first to start makes it.
-    pub(crate) fn start_watches(&self) -> Arc<WatchManager> {
+    pub fn start_watches(&self) -> Arc<WatchManager> {
         let start = || Arc::new(WatchManager::new(&self.host, &self.members, self.settings.index.clone()));
         self.watches.get_or_init(start).clone()
     }

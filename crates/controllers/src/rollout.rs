@@ -3,6 +3,7 @@
 //! It writes only to the host: which revision each member is on. The `sync` controller carries that out.
 
 mod health;
+mod origin;
 mod review;
 mod snapshot;
 
@@ -42,7 +43,7 @@ const AFTER_PROBLEM: Duration = Duration::from_secs(4);
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
     let watches = context.start_watches();
     let queue = context.kept.get_or_init(|| {
-        let queue = Arc::new(RolloutQueue { keys: Deliverer::new(), watches: watches.clone() });
+        let queue = Arc::new(RolloutQueue { keys: Deliverer::fair(|id| &id.namespace), watches: watches.clone() });
         watches.changes.subscribe(queue.clone());
         context.reports.changes.subscribe(queue.clone());
         context.instruments.register(queue.clone());

@@ -105,29 +105,43 @@ impl MemoryState {
 
     /// Puts an object in the host, in place of any with its key. A template's kind must have been loaded.
     pub fn insert(&mut self, key: &ObjectKey, object: &Value) {
+        self.set(key, Some(object));
+    }
+
+    /// Takes an object out of the host, on the same terms.
+    pub fn remove(&mut self, key: &ObjectKey) {
+        self.set(key, None);
+    }
+
+    fn set(&mut self, key: &ObjectKey, object: Option<&Value>) {
+        fn read<T: Send + Sync + 'static>(feed: &Feed<T>, object: Option<&Value>) -> Presence<Arc<T>> {
+            object.map_or(Presence::Absent, |object| feed.read(object))
+        }
         let (name, wide, host) = (Name::from(key), usize::from(key.namespace.is_empty()), &mut self.host);
         match (&*key.kind.group, &*key.kind.kind) {
             (GROUP, "Placement" | "ClusterPlacement") => {
-                let new = feed::placements()[wide].read(object);
+                let new = read(&feed::placements()[wide], object);
                 self.indexes.placements.write().update(&id_of(name.clone()), new.clone().present());
                 host.placements[wide].insert(name, new);
             }
             (GROUP, "Override" | "ClusterOverride") => {
-                let new = feed::overrides()[wide].read(object);
+                let new = read(&feed::overrides()[wide], object);
                 self.indexes.overrides.write().update(&id_of(name.clone()), new.clone().present());
                 host.overrides[wide].insert(name, new);
             }
             (GROUP, "Bundle" | "ClusterBundle") => {
-                let new = feed::bundles()[wide].read(object);
+                let new = read(&feed::bundles()[wide], object);
                 let old = host.bundles[wide].insert(name, new.clone());
                 self.indexes.bundles.write().update(old.as_ref(), new.present().as_ref());
             }
-            (GROUP, "MemberCluster") => drop(host.clusters.insert(name, Feed::custom::<MemberCluster>().read(object))),
+            (GROUP, "MemberCluster") => {
+                drop(host.clusters.insert(name, read(&Feed::custom::<MemberCluster>(), object)))
+            }
             (group, kind) => {
                 if (group, kind) == ("", "Namespace") {
-                    self.insert_namespace(&key.name, Namespace::read(object));
+                    host.namespaces.insert(name, presence(object.map(Namespace::read)));
                 }
-                self.set_template(key, Some(object));
+                self.set_template(key, object);
             }
         }
     }

@@ -48,6 +48,7 @@ pub struct Snapshot {
     /// The Placement that the Propagation names.
     previous: Presence<Arc<ResolvedPlacement>>,
     previous_is_flawed: bool,
+    orphans: bool,
     picks: Vec<(PlacementId, Picks)>,
     dependents: Vec<Dependent>,
     target: Option<Arc<Propagation>>,
@@ -117,6 +118,7 @@ impl Index<'_> {
             overrides,
             previous,
             previous_is_flawed,
+            orphans: self.state.host().indexes.orphaning.read().contains(key),
             dependents,
             missing: Vec::new(),
             cached: Vec::new(),
@@ -238,6 +240,7 @@ impl Snapshot {
                 guarded: self.guarded.as_deref().map_err(Arc::clone),
                 autoscaler_min: self.autoscaler_min.clone(),
                 autoscaler_bounds: self.autoscaler_bounds,
+                orphans: self.orphans,
                 dependents: &self.dependents,
             },
         }

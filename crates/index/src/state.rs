@@ -1,6 +1,6 @@
 //! What the index reads through. Informers implement it, and so do plain maps.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashSet, sync::Arc, time::Duration};
 
 use muster_api::{GroupKind, MemberCluster, MemberName, ObjectKey, PlacementRollout, Propagation};
 use muster_client::discovery::Discovery;
@@ -74,6 +74,9 @@ pub struct ReverseIndexes {
     pub(crate) overrides: RwLock<PolicyCache<OverridePolicy>>,
     pub(crate) bundles: RwLock<BundleIndex>,
     pub(crate) propagations: RwLock<PropagationIndex>,
+    /// The placed templates that were seen being deleted with `--cascade=orphan`, until their Propagations say so. The
+    /// host shows that for only a moment, which a plan could miss.
+    pub(crate) orphaning: RwLock<HashSet<ObjectKey>>,
     pub(crate) revisions: RevisionCache,
     pub(crate) identity: HostIdentity,
 }

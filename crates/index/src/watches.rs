@@ -99,7 +99,8 @@ impl WatchManager {
         match watch {
             Watch::Kind(kind, copies_version) => self.kinds.add(&kind, copies_version.as_deref()).await?,
             Watch::Templates(kind, namespace) => {
-                self.kinds.get(&kind).inspect(|kind| kind.watch_templates(&self.client, namespace, changes));
+                let records = (self.host.indexes.clone(), self.host.propagations.store());
+                self.kinds.get(&kind).inspect(|kind| kind.watch_templates(&self.client, namespace, records, changes));
             }
             Watch::Copies(kind) => {
                 self.kinds.get(&kind).inspect(|kind| kind.watch_copies(&self.clients, &self.host.indexes, changes));

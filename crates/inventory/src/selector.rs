@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use muster_api::{Operator, Requirement};
+use muster_api::{LabelSelector, Labels, Operator, Requirement};
 
 const MOST_REQUIREMENTS: usize = 64;
 
@@ -11,6 +11,12 @@ pub struct Selector {
     /// As it was written, for an API server.
     pub text: String,
     pub(crate) requirements: Vec<Requirement>,
+}
+
+impl Selector {
+    pub fn matches(&self, labels: &Labels) -> bool {
+        LabelSelector { match_labels: Labels::new(), match_expressions: self.requirements.clone() }.matches(labels)
+    }
 }
 
 impl FromStr for Selector {

@@ -28,6 +28,8 @@ pub enum Cell {
     Always(String, String),
     /// Only for `-o wide`.
     Wide(String, String),
+    /// When an event last happened. An event is known by that, and not by its name or age.
+    LastSeen(String),
 }
 
 impl Summary {
@@ -65,6 +67,15 @@ impl Summary {
                 it.always("VOLUME", text(&spec["volumeName"]));
                 it.always("CAPACITY", text(&status["capacity"]["storage"]));
                 it.always("STORAGECLASS", text(&spec["storageClassName"]));
+            }
+            ("" | "events.k8s.io", "Event") => it.event(object),
+            ("autoscaling", "HorizontalPodAutoscaler") => {
+                let target = &spec["scaleTargetRef"];
+                it.always("REFERENCE", format!("{}/{}", text(&target["kind"]), text(&target["name"])));
+                it.always("TARGETS", join(items(&spec["metrics"]).iter().map(|it| metric(it, status))));
+                it.always("MINPODS", spec["minReplicas"].as_u64().unwrap_or(1));
+                it.always("MAXPODS", count(&spec["maxReplicas"]));
+                it.always("REPLICAS", count(&status["currentReplicas"]));
             }
             ("", "Namespace") => it.state(text(&status["phase"]), Some(status["phase"] == "Active")),
             ("storage.k8s.io", "StorageClass") => {
@@ -160,6 +171,20 @@ impl Summary {
         self.wide("SELECTOR", join(selector.map(|(key, value)| format!("{key}={}", text(value)))));
     }
 
+    /// The core API and `events.k8s.io` have different names for the same fields.
+    fn event(&mut self, event: &Value) {
+        let first = |pointers: &[&str]| pointers.iter().find_map(|it| event.pointer(it)?.as_str()).unwrap_or_default();
+        let times = ["/series/lastObservedTime", "/lastTimestamp", "/deprecatedLastTimestamp", "/eventTime"];
+        let seen = Some(first(&times)).filter(|it| !it.is_empty()).unwrap_or(first(&["/metadata/creationTimestamp"]));
+        let object = event.get("involvedObject").unwrap_or(&event["regarding"]);
+        self.status = text(&event["reason"]).into();
+        self.cells.push(Cell::LastSeen(seen.into()));
+        self.always("TYPE", text(&event["type"]));
+        self.always("REASON", text(&event["reason"]));
+        self.always("OBJECT", format!("{}/{}", text(&object["kind"]).to_lowercase(), text(&object["name"])));
+        self.always("MESSAGE", first(&["/message", "/note"]).trim());
+    }
+
     fn conditions(&mut self, status: &Value) {
         let named = |name: &str| items(&status["conditions"]).iter().find(|condition| condition["type"] == name);
         let holds = |name| named(name).map(|condition| condition["status"] == "True");
@@ -170,6 +195,23 @@ impl Summary {
             (_, None) => self.state(text(&status["phase"]), (status["phase"] == "Failed").then_some(false)),
         }
     }
+}
+
+/// One of an autoscaler's metrics, such as `cpu:41%/80%`.
+fn metric(wanted: &Value, status: &Value) -> String {
+    fn source(metric: &Value) -> (&str, &Value) {
+        let source = metric.as_object().and_then(|it| it.values().find(|it| it.is_object())).unwrap_or(&Value::Null);
+        (source["name"].as_str().unwrap_or(text(&source["metric"]["name"])), source)
+    }
+    let (name, own) = source(wanted);
+    let mut current = items(&status["currentMetrics"]).iter().filter(|it| it["type"] == wanted["type"]).map(source);
+    let current = current.find(|(other, _)| *other == name).map_or(&Value::Null, |(_, it)| &it["current"]);
+    let field = ["averageUtilization", "averageValue"].into_iter().find(|it| !own["target"][it].is_null());
+    let [current, target] = [current, &own["target"]].map(|it| match &it[field.unwrap_or("value")] {
+        Value::Number(percent) => format!("{percent}%"),
+        amount => amount.as_str().unwrap_or("<unknown>").to_owned(),
+    });
+    format!("{name}:{current}/{target}")
 }
 
 fn addresses(object: &Value) -> impl Iterator<Item = &str> {

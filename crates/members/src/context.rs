@@ -43,7 +43,7 @@ pub struct Members {
 impl Members {
     /// Starts watching the host's MemberClusters.
     pub fn new(host: &Client, settings: MemberSettings, probe_interval: Duration, recorder: Arc<Recorder>) -> Self {
-        let (registry, host) = (MemberRegistry::start(host), host.clone());
+        let (registry, host) = (MemberRegistry::start(host, recorder.clone()), host.clone());
         let (clients, enrolled, meters) = Default::default();
         Self { registry, clients, host, settings, probe_interval, recorder, enrolled, meters }
     }

@@ -12,6 +12,7 @@ mod budget;
 mod claims;
 mod context;
 mod controller;
+mod controls;
 mod credentials;
 mod enroll;
 mod files;

@@ -45,7 +45,8 @@ pub async fn probe(client: &Client, interval: Duration) -> Result<String, Cause>
         let reason = match error {
             RequestError::Tls(_) | RequestError::Credentials(_) => Reason::Unauthorized,
             _ if matches!(error.code(), Some(401 | 403)) => Reason::Unauthorized,
-            _ if error.code() == Some(429) || is_alive => Reason::Throttled,
+            RequestError::Timeout(_) if is_alive => Reason::Throttled,
+            _ if error.code() == Some(429) => Reason::Throttled,
             _ => Reason::Unreachable,
         };
         reason.because(format!("{}: {error}", client.server()))

@@ -7,10 +7,13 @@ use muster_client::{Client, resource::ApiResource};
 use muster_plan::member::{Link, Member, Relabel};
 use muster_runtime::{
     deliverer::ClusterDeliverer,
+    events::Recorder,
     informer::{CacheStatus, Event, Informer, Source, Store, typed},
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
+
+use crate::controls;
 
 /// How long a burst of member changes may take and still cause one resync.
 const SETTLE: Duration = Duration::from_millis(50);
@@ -51,7 +54,7 @@ pub struct WritePermit {
 }
 
 impl MemberRegistry {
-    pub(crate) fn start(host: &Client) -> Arc<Self> {
+    pub(crate) fn start(host: &Client, recorder: Arc<Recorder>) -> Arc<Self> {
         let shared = Arc::new(Shared {
             state: Mutex::default(),
             changes: ClusterDeliverer::new(SETTLE),
@@ -59,7 +62,13 @@ impl MemberRegistry {
         });
         let source = Source::known(ApiResource::of::<MemberCluster>()).checking_definition();
         let events = shared.clone();
-        let clusters = Informer::start(host.clone(), source, typed(), Box::new(move |event| events.take(event)));
+        let handler = move |event: Event<MemberCluster>| {
+            if let Event::Changed { old: Some(old), new: Some(new), .. } = &event {
+                controls::tell(&recorder, old, new);
+            }
+            events.take(event);
+        };
+        let clusters = Informer::start(host.clone(), source, typed(), Box::new(handler));
         Arc::new(Self { clusters, shared })
     }
 

@@ -26,14 +26,17 @@ struct Witness<'a> {
 }
 
 impl Witness<'_> {
-    fn of_field(self, name: &str, entry: &str) -> Option<Self> {
+    fn of_field(self, name: &str, entry: &str, value: &Value) -> Option<Self> {
         let sent = if let Some(sent) = self.sent { Some(sent.get(name)?) } else { None };
-        Some(Self { owned: self.owned.get(entry)?, sent })
+        // Writing the very value that the host had filled in makes nobody its owner.
+        Some(Self { owned: self.owned.get(entry).or((sent == Some(value)).then_some(&Value::Null))?, sent })
     }
 
     fn of_item(self, key: (&str, &Value)) -> Option<Self> {
+        let has_whole_key = |it: &&Value| key.1.as_object().into_iter().flatten().all(|(name, _)| !it[name].is_null());
         // The host may have changed an item's key, and then only the ownership tells.
-        let sent = self.sent.and_then(|sent| items(sent).iter().rfind(|it| stands_for(key, it)));
+        let sent =
+            self.sent.and_then(|sent| items(sent).iter().filter(|it| stands_for(key, it)).max_by_key(has_whole_key));
         Some(Self { owned: self.owned.get(key.0)?, sent })
     }
 }
@@ -78,11 +81,14 @@ fn names_only_fields_of(owned: &Value, value: &Value) -> bool {
 
 fn witnessed(value: &Value, witnesses: &[Witness]) -> Option<Value> {
     match value {
-        _ if witnesses.iter().any(|it| is_leaf(it.owned)) => Some(value.clone()),
+        _ if witnesses.iter().any(|it| is_leaf(it.owned)) => Some(match witnesses {
+            [Witness { sent: Some(sent), .. }] => as_sent(value, sent),
+            _ => value.clone(),
+        }),
         Value::Object(fields) => {
             let field = |(name, value): (&String, &Value)| {
                 let entry = format!("f:{name}");
-                let witnesses = Vec::from_iter(witnesses.iter().filter_map(|it| it.of_field(name, &entry)));
+                let witnesses = Vec::from_iter(witnesses.iter().filter_map(|it| it.of_field(name, &entry, value)));
                 Some((name.clone(), witnessed(value, &witnesses)?))
             };
             let fields: Map<_, _> = fields.iter().filter_map(field).collect();
@@ -97,6 +103,35 @@ fn witnessed(value: &Value, witnesses: &[Witness]) -> Option<Value> {
             (!list.is_empty()).then_some(list.into())
         }
         _ => (value.is_null() || !witnesses.is_empty()).then(|| value.clone()),
+    }
+}
+
+/// A value that is owned whole, without the defaults that the host has put inside it.
+fn as_sent(value: &Value, sent: &Value) -> Value {
+    match (value, sent) {
+        (Value::Object(fields), Value::Object(sent)) => {
+            fields.iter().filter_map(|(name, value)| Some((name.as_str(), as_sent(value, sent.get(name)?)))).collect()
+        }
+        (Value::Array(list), Value::Array(sent)) if list.len() == sent.len() => {
+            list.iter().zip(sent).map(|(value, sent)| as_sent(value, sent)).collect()
+        }
+        _ => value.clone(),
+    }
+}
+
+/// Adds to `written` what `whole` has at `path`, in which `*` is each item that was written. Items are matched by
+/// name, or else by their order.
+pub fn add_at(written: &mut Value, whole: &Value, path: &str) {
+    match path.split_once('/') {
+        Some(("*", rest)) => {
+            for (index, item) in written.as_array_mut().into_iter().flatten().enumerate() {
+                let by_name = items(whole).iter().find(|it| !item["name"].is_null() && it["name"] == item["name"]);
+                add_at(item, by_name.unwrap_or(&whole[index]), rest);
+            }
+        }
+        Some((field, rest)) => written.get_mut(field).into_iter().for_each(|it| add_at(it, &whole[field], rest)),
+        None if written.is_object() && !is_void(&whole[path]) => written[path] = whole[path].clone(),
+        None => {}
     }
 }
 

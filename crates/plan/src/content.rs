@@ -6,12 +6,13 @@ use std::{
 };
 
 use base64::{Engine, engine::general_purpose::STANDARD};
-use muster_api::labels;
+use muster_api::{GroupKind, labels};
 use serde_json::Value;
 
 use crate::{
     identity::HostId,
     json::{additions, child, digest, each_embedded_metadata, overlay, put, text},
+    kinds::kind_rules,
     marks::put_marks,
 };
 
@@ -183,6 +184,13 @@ impl Desired {
     pub fn unmarked(&self) -> Value {
         let mut manifest = self.content.manifest();
         self.api_version.as_deref().inspect(|version| put(&mut manifest, "/apiVersion", (*version).into()));
+        // An API server restores a removed `serviceAccountName` from this older name for it, unless both are removed.
+        let kind = GroupKind::of(text(&manifest["apiVersion"]), text(&manifest["kind"]));
+        if let Some(Value::Object(pod)) = kind_rules(&kind).pod_spec.and_then(|pointer| manifest.pointer_mut(pointer))
+            && let Some(account) = pod.get("serviceAccountName").cloned()
+        {
+            pod.insert("serviceAccount".into(), account);
+        }
         manifest
     }
 

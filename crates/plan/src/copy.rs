@@ -44,6 +44,8 @@ pub struct ManagedCopy {
     template: Option<u64>,
     pub host: HostId,
     pub adopted: bool,
+    /// Someone in the member has told muster to leave it alone.
+    pub paused: bool,
     /// The Overrides that it was written with, as its annotation lists them.
     pub overrides: Option<Box<str>>,
     /// A ServiceAccount's pull secrets.
@@ -119,6 +121,7 @@ impl CopyReader {
             template: mark(object, labels::TEMPLATE).map(digest),
             host: HostId::of(object),
             adopted: mark(object, labels::ADOPTED).is_some(),
+            paused: annotations[labels::PAUSED] == "true",
             overrides: annotations[labels::OVERRIDES].as_str().map(Into::into),
             pull_secrets: items(&object["imagePullSecrets"]).iter().map(|it| text(&it["name"]).into()).collect(),
             namespace_selectors: (&*self.kind.group == "admissionregistration.k8s.io")

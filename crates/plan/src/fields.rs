@@ -139,24 +139,28 @@ pub(crate) fn is_void(value: &Value) -> bool {
     }
 }
 
-fn first_unowned(wanted: &Value, owned: &Value) -> Option<String> {
-    let within = |value: &Value, owned: Option<&Value>| match owned {
-        Some(owned) if is_leaf(owned) => None,
-        Some(owned) => first_unowned(value, owned),
-        None if is_void(value) => None,
-        None => Some(first_unowned(value, &Value::Null).unwrap_or_default()),
+/// The paths of what is `wanted` and not `owned`. Of a part that is lost whole, it gives only the first.
+fn unowned(wanted: &Value, owned: &Value) -> Vec<String> {
+    let within = |step: &dyn Fn() -> String, value: &Value, owned: Option<&Value>| {
+        let rests = match owned {
+            Some(owned) if is_leaf(owned) => Vec::new(),
+            Some(owned) => unowned(value, owned),
+            None if is_void(value) => Vec::new(),
+            None => vec![unowned(value, &Value::Null).into_iter().next().unwrap_or_default()],
+        };
+        Vec::from_iter(rests.into_iter().map(|rest| step() + &rest))
     };
     match wanted {
-        Value::Object(fields) => fields.iter().find_map(|(name, value)| {
-            within(value, owned.get(format!("f:{name}"))).map(|rest| format!(".{name}{rest}"))
-        }),
-        Value::Array(_) if owned.is_null() => None,
-        Value::Array(list) => {
-            let keys = ItemKeys::of(owned);
-            let within = |item| within(item, keys.find(item).map(|(key, _)| &owned[key]));
-            list.iter().enumerate().find_map(|(index, item)| within(item).map(|rest| format!("[{index}]{rest}")))
+        Value::Object(fields) => {
+            let field = |(name, value)| within(&|| format!(".{name}"), value, owned.get(format!("f:{name}")));
+            fields.iter().flat_map(field).collect()
         }
-        _ => None,
+        Value::Array(list) if !owned.is_null() => {
+            let keys = ItemKeys::of(owned);
+            let item = |(index, item)| within(&|| format!("[{index}]"), item, keys.find(item).map(|it| &owned[it.0]));
+            list.iter().enumerate().flat_map(item).collect()
+        }
+        _ => Vec::new(),
     }
 }
 
@@ -193,12 +197,12 @@ impl Owned {
         serde_json::from_str(&self.json).unwrap_or_default()
     }
 
-    /// The path of the first field of `manifest` that someone else has changed or removed.
-    pub fn first_lost(&self, mut manifest: Value) -> Option<String> {
+    /// The paths of the fields of `manifest` that someone else has changed or removed.
+    pub fn lost(&self, mut manifest: Value) -> Vec<String> {
         for identity in ["/apiVersion", "/kind", "/metadata/name", "/metadata/namespace"] {
             crate::json::cut(&mut manifest, identity);
         }
-        first_unowned(&manifest, &self.fields())
+        unowned(&manifest, &self.fields())
     }
 }
 
@@ -237,7 +241,7 @@ mod tests {
             {"manager": "muster", "operation": "Apply", "fieldsV1": ours},
             {"manager": "other", "operation": "Update", "fieldsV1": other},
         ]);
-        OwnedPool::default().read(&live, managers(&live).next().unwrap()).first_lost(manifest.clone())
+        OwnedPool::default().read(&live, managers(&live).next().unwrap()).lost(manifest.clone()).pop()
     }
 
     #[test]

@@ -235,6 +235,8 @@ pub struct Related<'a> {
     pub autoscaler_bounds: Option<Bounds>,
     /// For a disruption budget: the Propagations of the workloads whose pods it selects, if any of them is divided.
     pub guarded: Result<&'a [Arc<Propagation>], Arc<str>>,
+    /// The template has just been deleted with `--cascade=orphan`.
+    pub orphans: bool,
     /// For a dependency: where the copies that refer to it are.
     pub dependents: &'a [Dependent],
 }

@@ -34,10 +34,13 @@ pub fn controller(object: &Value) -> Option<String> {
     Some(format!("{} {}", text(&owner["kind"]), text(&owner["name"])))
 }
 
-/// Removes the field at a JSON pointer whose last part needs no escaping.
+/// Removes the field or item at a JSON pointer whose last part needs no escaping.
 pub fn cut(object: &mut Value, pointer: &str) -> Option<Value> {
     let (parent, field) = pointer.rsplit_once('/')?;
-    object.pointer_mut(parent)?.as_object_mut()?.remove(field)
+    match object.pointer_mut(parent)? {
+        Value::Array(list) => field.parse().ok().filter(|index| *index < list.len()).map(|index| list.remove(index)),
+        map => map.as_object_mut()?.remove(field),
+    }
 }
 
 /// Removes each of these fields that is null, zero, or an empty string or list.

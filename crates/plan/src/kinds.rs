@@ -42,6 +42,7 @@ pub(crate) fn rules_for(group: &str, kind: &str) -> &'static KindRules {
         ("", "Service") => &service::SERVICE,
         ("", "Endpoints") => &service::ENDPOINTS,
         ("networking.k8s.io", "Ingress") => &service::INGRESS,
+        ("networking.k8s.io", "NetworkPolicy") => &KindRules { derived: &["spec/policyTypes"], ..PLAIN },
         ("", "PersistentVolumeClaim") => &storage::CLAIM,
         ("", "PersistentVolume") => &storage::VOLUME,
         ("snapshot.storage.k8s.io", "VolumeSnapshot" | "VolumeSnapshotContent")

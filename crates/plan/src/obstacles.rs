@@ -31,23 +31,10 @@ pub struct Clash<'a> {
 
 impl<'a> Clash<'a> {
     /// `field` is as an API server names it: `spec.containers[0].env[1].valueFrom`.
-    pub fn at(field: &str, mut live: &Value, mut wanted: &'a Value) -> Option<Self> {
-        let (parent, field) = field.rsplit_once('.').filter(|(parent, _)| !parent.starts_with("metadata"))?;
+    pub fn at(field: &str, live: &Value, wanted: &'a Value) -> Option<Self> {
+        let (parent, field) = field.rsplit_once('.')?;
         let all = all_owned(live);
-        let (mut owned, mut pointer, mut entry) = (&all, String::new(), String::new());
-        for step in parent.split(['.', '[']) {
-            let index = step.strip_suffix(']');
-            let key = if let Some(index) = index {
-                live = live.get(index.parse::<usize>().ok()?)?;
-                let key = item_key(owned, live)?;
-                wanted = items(wanted).iter().find(|item| item_key(owned, item) == Some(key))?;
-                key.to_owned()
-            } else {
-                (live, wanted) = (live.get(step)?, wanted.get(step)?);
-                format!("f:{step}")
-            };
-            (owned, pointer, entry) = (&owned[&key], child(&pointer, index.unwrap_or(step)), child(&entry, &key));
-        }
+        let (Obstacle { pointer, entry }, [live, _], wanted) = descend(parent, [live, &all], wanted)?;
         // Of two fields that exclude each other, the server may name either.
         let is_suspect = |name: &&String| wanted[name].is_null() && (*name == field || !wanted[field].is_null());
         let suspect =
@@ -62,6 +49,64 @@ impl<'a> Clash<'a> {
         let sets = wanted.map(|(name, value)| json!({"op": "add", "path": child(&self.pointer, name), "value": value}));
         sets.chain(without.map(|it| json!({"op": "remove", "path": it.pointer}))).collect()
     }
+}
+
+/// A list with an item that a member has found fault with. An item whose key someone has changed, such as a port, is
+/// another item to an apply, which then adds its own beside it.
+pub struct ListClash<'a> {
+    pointer: String,
+    wanted: &'a [Value],
+    /// The items that the template lacks.
+    pub suspects: Vec<(Obstacle, Value)>,
+}
+
+impl<'a> ListClash<'a> {
+    /// `field` is in one of its items.
+    pub fn at(field: &str, live: &Value, wanted: &'a Value) -> Option<Self> {
+        let all = all_owned(live);
+        let (Obstacle { pointer, entry }, [live, owned], wanted) =
+            descend(field.rsplit_once('[')?.0, [live, &all], wanted)?;
+        let suspect = |(index, item): (usize, &Value)| {
+            let key = item_key(owned, item).filter(|_| items(wanted).iter().all(|own| !is_same(own, item, owned)))?;
+            Some((Obstacle { pointer: child(&pointer, &index.to_string()), entry: child(&entry, key) }, item.clone()))
+        };
+        let suspects = Vec::from_iter(items(live).iter().enumerate().filter_map(suspect).take(MOST_SUSPECTS));
+        (!suspects.is_empty()).then_some(Self { pointer, wanted: items(wanted), suspects })
+    }
+
+    /// A JSON patch, for a dry run, that gives the list the template's items and perhaps a suspect.
+    pub fn trial(&self, with: Option<&Value>) -> Value {
+        json!([{"op": "add", "path": self.pointer, "value": Vec::from_iter(self.wanted.iter().chain(with))}])
+    }
+}
+
+/// Whether the template's item is the live one. Of the fields that identify an item, only `protocol` has a default.
+fn is_same(own: &Value, live: &Value, owned: &Value) -> bool {
+    let protocol = |item: &Value| item["protocol"].as_str().unwrap_or("TCP").to_owned();
+    item_key(owned, own) == item_key(owned, live) && protocol(own) == protocol(live)
+}
+
+/// Follows a path, as an API server writes it, through a copy, its owned fields and its template.
+fn descend<'l, 'w>(
+    path: &str,
+    [mut live, mut owned]: [&'l Value; 2],
+    mut wanted: &'w Value,
+) -> Option<(Obstacle, [&'l Value; 2], &'w Value)> {
+    let (mut pointer, mut entry) = (String::new(), String::new());
+    for step in Some(path).filter(|path| !path.starts_with("metadata"))?.split(['.', '[']) {
+        let index = step.strip_suffix(']');
+        let key = if let Some(index) = index {
+            live = live.get(index.parse::<usize>().ok()?)?;
+            let key = item_key(owned, live)?;
+            wanted = items(wanted).iter().find(|item| item_key(owned, item) == Some(key))?;
+            key.to_owned()
+        } else {
+            (live, wanted) = (live.get(step)?, wanted.get(step)?);
+            format!("f:{step}")
+        };
+        (owned, pointer, entry) = (&owned[&key], child(&pointer, index.unwrap_or(step)), child(&entry, &key));
+    }
+    Some((Obstacle { pointer, entry }, [live, owned], wanted))
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 //! An apply has no precondition but the UID and the version. A JSON patch can require just that muster's labels and
 //! annotations are still there. `live` is the copy as it was read, and `wanted` is the result of a dry run.
 
+use muster_api::labels::PAUSED;
 use serde_json::{Value, json};
 
 use crate::json::child;
@@ -10,6 +11,10 @@ use crate::json::child;
 /// Sets the content. With `same_spec` it also requires the generation.
 pub fn content(live: &Value, wanted: &Value, same_spec: bool) -> Value {
     let mut patch = tests(live, same_spec);
+    // An API server takes a test for null as one for absence.
+    if live["metadata"]["annotations"].as_object().is_some_and(|it| !it.contains_key(PAUSED)) {
+        patch.push(json!({"op": "test", "path": child("/metadata/annotations", PAUSED), "value": null}));
+    }
     for parent in ["", "/metadata/labels", "/metadata/annotations"] {
         let [old, new] = [live, wanted].map(|object| object.pointer(parent).and_then(Value::as_object));
         let (Some(old), Some(new)) = (old, new) else {

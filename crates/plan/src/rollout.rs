@@ -20,7 +20,7 @@ pub use self::{
     edits::{Baseline, Due, Edits},
     pipeline::{MemberHealth, Participant, advance, stage_of},
     revision::{Pinned, Revision},
-    steering::{approve, begin, lose_good, resume, skip_stage},
+    steering::{approve, begin, lose_good, promote, resume, skip_stage, trim_actions},
     undo::{Change, Secrets, Undo, undo, undo_reads},
 };
 use crate::placement::PlacementId;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::{
     authorship::{self, CLIENT_SIDE_APPLY, LAST_APPLIED},
     content::Content,
-    fields::{applier, managers},
+    fields::{Manager, applier, managers},
     health::ScalePaths,
     json::{controller, cut, cut_keys, digest, each_embedded_metadata, items, labels, number, put, text},
     kinds::{self, KindRules, Sizing},
@@ -20,6 +20,18 @@ use crate::{
 /// Where an autoscaler has its minimum and its maximum.
 const BOUNDS: [&str; 2] = ["/spec/minReplicas", "/spec/maxReplicas"];
 
+/// What confines a pod. These are copied whoever set them: an author can edit `managedFields`, and could otherwise show
+/// them to the host's admission and keep them from the members.
+const CONFINEMENT: [&str; 7] = [
+    "securityContext",
+    "automountServiceAccountToken",
+    "hostUsers",
+    "runtimeClassName",
+    "containers/*/securityContext",
+    "initContainers/*/securityContext",
+    "ephemeralContainers/*/securityContext",
+];
+
 #[derive(Clone, Debug, PartialEq)]
 pub struct Template {
     pub api_version: Box<str>,
@@ -27,9 +39,11 @@ pub struct Template {
     pub labels: Labels,
     /// Why it is never propagated. Its content is then not kept.
     pub barred: Option<&'static str>,
-    /// It was made by whoever gave it an owner, so `kind: "*"` passes it over.
+    /// A program made it and gave it an owner, so `kind: "*"` passes it over.
     pub is_derived: bool,
     pub terminating: bool,
+    /// It is being deleted with `--cascade=orphan`.
+    pub orphans: bool,
     pub content: Content,
     pub count: Option<Count>,
     pub references: Box<[Reference]>,
@@ -153,6 +167,7 @@ impl Template {
         replicas_at.and_then(|pointer| cut(&mut whole, pointer));
         let manifest = written(&whole, object, kind_rules);
         let mut writers = managers(object).filter(|it| it.subresource().is_empty() && !it.is_system());
+        let is_by_hand = |it: Manager| it.name().starts_with("kubectl") || it.name() == "helm";
         let mut volumes =
             kind_rules.pod_spec.and_then(|at| object.pointer(at)).into_iter().flat_map(|s| items(&s["volumes"]));
         let status_writer = managers(object).find(|m| m.subresource() == "status" && m.name() != labels::MANAGER);
@@ -162,8 +177,10 @@ impl Template {
             labels: labels(object),
             barred,
             is_derived: !items(&metadata["ownerReferences"]).is_empty()
-                && writers.all(|it| it.owns(["metadata", "ownerReferences"])),
+                && writers.all(|it| it.owns(["metadata", "ownerReferences"]) && !is_by_hand(it)),
             terminating: metadata["deletionTimestamp"].is_string(),
+            orphans: metadata["deletionTimestamp"].is_string()
+                && items(&metadata["finalizers"]).contains(&"orphan".into()),
             content: Content::within(&manifest, &whole, replicas_at.map(Arc::from)),
             count: replicas_at.map(|pointer| Count::read(object, pointer)),
             references: references(&kind, &manifest).into(),
@@ -265,6 +282,13 @@ fn portable(object: &Value, rules: &KindRules) -> Value {
 
 fn written(whole: &Value, object: &Value, rules: &KindRules) -> Value {
     let mut written = if rules.renames_fields { whole.clone() } else { authorship::written(whole, object) };
+    if written != *whole {
+        rules.derived.iter().for_each(|path| authorship::add_at(&mut written, whole, path));
+        for pointer in rules.pod_specs(whole) {
+            let Some((pod, whole)) = written.pointer_mut(&pointer).zip(whole.pointer(&pointer)) else { continue };
+            CONFINEMENT.iter().for_each(|path| authorship::add_at(pod, whole, path));
+        }
+    }
     // Whoever applies an empty value server-side comes to own what the host then allocates.
     if let Some(pointer) = rules.address_at.filter(|it| whole.pointer(it).is_some_and(|address| address != "None")) {
         let mut owners = managers(object).filter(|it| it.owns_at(pointer)).peekable();

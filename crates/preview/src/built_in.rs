@@ -65,7 +65,12 @@ pub fn defined_by(definition: &Value) -> Vec<ApiResource> {
     versions.sort_by_key(|version| version["storage"] != true);
     let resource = |version: &&Value| {
         let api_version = format!("{}/{}", text(&spec["group"]), text(&version["name"]));
-        stored(ApiResource::new(&api_version, text(&names["kind"]), text(&names["plural"]), spec["scope"] != "Cluster"))
+        let named =
+            ApiResource::new(&api_version, text(&names["kind"]), text(&names["plural"]), spec["scope"] != "Cluster");
+        stored(ApiResource {
+            short_names: items(&names["shortNames"]).iter().map(|it| text(it).into()).collect(),
+            ..named
+        })
     };
     versions.iter().map(resource).collect()
 }

@@ -64,7 +64,7 @@ pub async fn effect(
         && let Ok(found @ [_, ..]) = obstacles(&client, &path, &live, &manifest, refusal).await.as_deref()
     {
         let mut cleared = live.clone();
-        found.iter().for_each(|obstacle| drop(cut(&mut cleared, &obstacle.pointer)));
+        found.iter().rev().for_each(|obstacle| drop(cut(&mut cleared, &obstacle.pointer)));
         merged = three_way(&cleared, &last, &manifest, true);
         tried = client.replace(&dry_run, merged.to_string().into()).await;
     }
@@ -101,8 +101,8 @@ fn shown(object: &Value) -> Value {
 }
 
 /// Hides a Secret's values, and leaves it to be seen which of them differ.
-fn mask(before: &mut Value, after: &mut Value) {
-    if after["kind"] != "Secret" {
+pub fn mask(before: &mut Value, after: &mut Value) {
+    if before["kind"] != "Secret" && after["kind"] != "Secret" {
         return;
     }
     for field in ["data", "stringData"] {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use futures::future::join_all;
 use muster_api::{Condition, CopyState, MemberName, ObjectKey, PropagationStatus, ReplicaMode, ResourceRef, Time};
 use muster_client::{Client, decode, discovery::Served, pages::Page};
-use muster_index::{Index, Missing};
+use muster_index::{Index, Missing, WatchManager};
 use muster_plan::{
     history::WriteHistory,
     input::MemberObservation,
@@ -117,12 +117,25 @@ pub async fn explain(host: &Client, settings: PreviewSettings, key: &ObjectKey) 
         let members = planned.plan.steps.iter().map(|step| &step.status.name);
         let members: Vec<_> = members.filter(|it| planned.is_uninspected(it) && !histories.contains_key(*it)).collect();
         if members.is_empty() {
-            return Ok(Explanation { warnings, ..describe(&state.index(), key, &planned) });
+            return Ok(Explanation { warnings, ..describe(&state.index(), key, &planned, false) });
         }
         let asked: Vec<_> = members.iter().map(|member| state.inspect(member, &planned.snapshot)).collect();
         for (member, existing) in members.into_iter().zip(join_all(asked).await) {
             histories.entry(member.clone()).or_default().existing = existing.unwrap_or_default();
         }
+    }
+}
+
+/// Plans from the running muster's caches, and says nothing of other namespaces.
+pub async fn explain_to_team(
+    host: &Client,
+    watches: &WatchManager,
+    key: &ObjectKey,
+) -> Result<Explanation, PreviewError> {
+    match watches.read(|index| Planned::new(index, key, Rollouts::AsTheyStand, |_| ())).await {
+        Ok(Some(planned)) => Ok(describe(&watches.index(), key, &planned, true)),
+        Ok(None) => unplaced(host, &watches.index(), key).await,
+        Err(_) => Err(PreviewError::unreadable(key, "muster has yet to list what it depends on; try again")),
     }
 }
 
@@ -148,7 +161,13 @@ async fn unplaced(host: &Client, index: &Index<'_>, key: &ObjectKey) -> Result<E
     let own = (key.home() == Some(&index.settings.namespace)).then_some("it is in muster's own namespace");
     Ok(Explanation {
         resource: ResourceRef::new(&template.api_version, key),
-        reason: Some(reasons::unselected(template.barred.or(own))),
+        reason: Some(match template.barred.or(own) {
+            None if template.is_derived => {
+                "no Placement names its kind, and kind \"*\" passes over what a program made with an ownerReference"
+                    .into()
+            }
+            barred => reasons::unselected(barred),
+        }),
         outranked: excluding(index, key, &template),
         ..Explanation::default()
     })
@@ -168,7 +187,7 @@ fn excluding(index: &Index, key: &ObjectKey, template: &Template) -> Vec<Outrank
     placements.iter().map(|it| Outranked { placement: it.id.to_string(), reason: reason.into() }).collect()
 }
 
-fn describe(index: &Index, key: &ObjectKey, planned: &Planned) -> Explanation {
+fn describe(index: &Index, key: &ObjectKey, planned: &Planned, is_for_team: bool) -> Explanation {
     let Planned { snapshot, plan, .. } = planned;
     let (template, propagation) = (snapshot.source.template.clone().present(), plan.propagation.as_ref());
     let winner = plan.placement.as_ref().and_then(|id| index.placements.get(id).present());
@@ -200,7 +219,11 @@ fn describe(index: &Index, key: &ObjectKey, planned: &Planned) -> Explanation {
     });
     let staging = snapshot.staging.as_ref().filter(|_| !planned.behind.is_empty());
     let rollout = staging.and_then(|staging| index.rollouts.get(&staging.placement).present());
-    let rollout = rollout.map(|it| format!("its rollout is {}: {}", it.spec.phase, it.spec.message));
+    let rollout = rollout.map(|it| match is_for_team && it.spec.placement.namespace.is_empty() {
+        // The message may name the objects of any namespace.
+        true => format!("its rollout is {}", it.spec.phase),
+        false => format!("its rollout is {}: {}", it.spec.phase, it.spec.message),
+    });
     let overrides = plan.overrides.iter().map(|outcome| OverrideUse {
         name: outcome.id.to_string(),
         clusters: outcome.members.iter().filter(|it| !outcome.unchanged.contains(it)).cloned().collect(),

@@ -3,15 +3,16 @@
 use std::collections::BTreeSet;
 
 use futures::{StreamExt, future::join_all, stream};
-use muster_api::{CopyState, GROUP, MemberName, ObjectKey, Phase, ResourceRef};
+use muster_api::{CopyState, GROUP, GroupKind, MemberCluster, MemberName, ObjectKey, Phase, ResourceRef};
 use muster_client::{Client, discovery::Discovery};
 use muster_index::Index;
 use muster_plan::{kinds::kind_rules, member::Member, output::Step, placement::PlacementId, rollout::stage_of};
 use serde::Serialize;
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     built_in::built_in_kinds,
+    deletion,
     effect::{self, Effect},
     error::PreviewError,
     proposal::{Proposal, Proposed},
@@ -20,15 +21,24 @@ use crate::{
     scope::Scope,
     simulated_write::{CopyAction, DataFate},
     simulation::{SimulatedObject, Simulation},
-    state::{Planned, PreviewSettings, PreviewState, discover},
+    state::{Planned, PreviewSettings, PreviewState, Rollouts, discover},
+    warning::{Reason, Warning},
 };
 
 const AT_ONCE: usize = 8;
 
+/// What someone is about to do in the host.
+pub enum Intent {
+    Apply(Vec<Proposed>),
+    Delete(Vec<Proposed>),
+    /// Resume these members.
+    Resume(Vec<MemberCluster>),
+}
+
 #[derive(Clone, Debug, Serialize)]
 pub struct Forecast {
     pub objects: Vec<ObjectForecast>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
 }
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -85,16 +95,21 @@ impl CopyForecast {
 pub async fn forecast(
     host: Option<&Client>,
     settings: PreviewSettings,
-    removal_limit: usize,
     namespace: &str,
-    manifests: Vec<Proposed>,
+    intent: Intent,
 ) -> Result<Forecast, PreviewError> {
     let served = match host {
         Some(host) => discover(host).await?,
         None => built_in_kinds().into_iter().fold(Discovery::default(), Discovery::with),
     };
+    let (deletes, manifests, resumed) = match intent {
+        Intent::Apply(manifests) => (false, manifests, Vec::new()),
+        Intent::Delete(manifests) => (true, manifests, Vec::new()),
+        Intent::Resume(members) => (false, Vec::new(), members),
+    };
     let mut proposal = Proposal::read(manifests, &served, namespace, host.is_none())?;
     match host {
+        Some(_) if deletes => {}
         Some(host) => proposal.admit(host).await?,
         None if proposal.items.keys().any(|key| key.kind.is(GROUP, "MemberCluster")) => {}
         None => {
@@ -104,18 +119,34 @@ pub async fn forecast(
         }
     }
     let mut state = PreviewState::read(host, &settings, proposal.discovery.clone()).await?;
-    proposal.insert_into(&mut state).await?;
+    if !deletes {
+        proposal.insert_into(&mut state).await?;
+    }
+    // A resumed member gets the revision that it is on, and not the end of a rollout.
+    let rollouts = if resumed.is_empty() { Rollouts::Finished } else { Rollouts::AsTheyStand };
+    for mut member in resumed {
+        (member.spec.suspend, member.spec.leave) = (false, None);
+        let name = member.metadata.name.as_deref().unwrap_or_default();
+        state.memory.insert(&ObjectKey::new(GroupKind::new(GROUP, "MemberCluster"), "", name), &json!(member));
+    }
     let mut warnings = std::mem::take(&mut proposal.warnings);
-    warnings.extend(reach_members(&mut state, &settings.members).await?);
-
+    // Before a deletion, which takes a Bundle's templates out of the index.
     let scope = Scope::of(&state.index(), &proposal);
+    if deletes {
+        warnings.extend(deletion::remove_from(&mut state, proposal.items.keys()).await?);
+    }
+    let unreachable = reach_members(&mut state, &settings.members).await?;
+    warnings.extend(unreachable.into_iter().map(|words| Reason::Unknown.says(words)));
+
     let keys = scope.keys(&mut state, &mut warnings).await?;
-    let simulation = Simulation::run(state, removal_limit, keys, |key| scope.holds(key)).await;
-    warnings.extend(simulation.warnings.iter().cloned().chain(scope.unmatched(&simulation)));
+    let simulation = Simulation::run(state, settings.removal_limit, rollouts, keys, |key| scope.holds(key)).await;
+    warnings.extend(simulation.warnings.iter().map(|words| Reason::Unknown.says(words.clone())));
+    warnings.extend(scope.unmatched(&simulation).into_iter().map(|words| Reason::Unmatched.says(words)));
     let staged = simulation.objects.values().filter(|it| it.writes.values().any(|write| write.staged));
     let staged: BTreeSet<_> =
         staged.filter_map(|it| Some(&it.planned.as_ref()?.snapshot.staging.as_ref()?.placement)).collect();
-    warnings.extend(staged.into_iter().filter_map(|placement| stalled(&simulation.state.index(), placement)));
+    let stalls = staged.into_iter().filter_map(|placement| stalled(&simulation.state.index(), placement));
+    warnings.extend(stalls.map(|words| Reason::RolloutStopped.says(words)));
     let shown = simulation.objects.iter().filter(|(key, simulated)| scope.shows(key, simulated));
     let objects = stream::iter(shown).map(|(key, simulated)| object(&simulation.state, &proposal, key, simulated));
     let described: Vec<_> = objects.buffered(AT_ONCE).collect().await;
@@ -146,7 +177,7 @@ async fn object(
     proposal: &Proposal,
     key: &ObjectKey,
     simulated: &SimulatedObject,
-) -> Option<(ObjectForecast, Vec<String>)> {
+) -> Option<(ObjectForecast, Vec<Warning>)> {
     let Some(planned) = &simulated.planned else {
         let (api_version, barred) = proposal.describe(key).or_else(|| {
             let template = state.index().bundles.template(key)?;
@@ -173,8 +204,10 @@ async fn object(
         DataFate::Destroyed(data) => Some(format!("in {member}, this destroys {data}")),
         DataFate::Unknown(why) => Some(format!("in {member}, cannot tell whether this destroys a claim: {why}")),
     });
-    let remarks =
-        missing.chain(planned.snapshot.source.conflict()).chain(losses).map(|words| format!("{key}: {words}"));
+    let about = |reason: Reason| move |words| reason.says(format!("{key}: {words}"));
+    let remarks = (missing.map(about(Reason::MissingDependency)))
+        .chain(planned.snapshot.source.conflict().map(about(Reason::Duplicate)))
+        .chain(losses.map(about(Reason::DataLoss)));
     Some((object, remarks.collect()))
 }
 

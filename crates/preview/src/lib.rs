@@ -10,6 +10,7 @@
 
 mod admit;
 mod built_in;
+mod deletion;
 mod effect;
 mod error;
 mod explain;
@@ -22,13 +23,16 @@ mod scope;
 mod simulated_write;
 mod simulation;
 mod state;
+mod warning;
 
-pub use built_in::built_in_kinds;
+pub use built_in::{assumed, built_in_kinds, defined_by};
+pub use effect::mask;
 pub use error::PreviewError;
-pub use explain::{Chosen, Division, Explanation, Outranked, OverrideUse, explain};
-pub use forecast::{CopyForecast, Forecast, ObjectForecast, forecast};
+pub use explain::{Chosen, Division, Explanation, Outranked, OverrideUse, explain, explain_to_team};
+pub use forecast::{CopyForecast, Forecast, Intent, ObjectForecast, forecast};
 pub use proposal::Proposed;
 pub use reach::member_client;
 pub use reasons::MemberReason;
 pub use simulated_write::CopyAction;
 pub use state::PreviewSettings;
+pub use warning::{Reason, Warning};

@@ -9,7 +9,7 @@ use muster_client::{
     discovery::{Discovery, Served},
     resource::ApiResource,
 };
-use muster_index::{Watch, kind_of, validation::can_propagate};
+use muster_index::{kind_of, validation::can_propagate};
 use muster_plan::{
     bundle::is_built_in_namespaced,
     content::Content,
@@ -24,6 +24,7 @@ use crate::{
     built_in::{assumed, defined_by},
     error::PreviewError,
     state::PreviewState,
+    warning::{Reason, Warning},
 };
 
 const AT_ONCE: usize = 16;
@@ -40,7 +41,7 @@ pub struct Proposal {
     /// What the host would serve.
     pub discovery: Discovery,
     pub items: BTreeMap<ObjectKey, Item>,
-    pub warnings: Vec<String>,
+    pub warnings: Vec<Warning>,
     /// The kinds that the host does not serve yet.
     new_kinds: BTreeSet<GroupKind>,
 }
@@ -95,7 +96,9 @@ impl Proposal {
             Served::No if offline && is_custom && kind.group.contains('.') => {
                 let resource = assumed(api_version, &kind.kind, !given.is_empty() || !kind.kind.starts_with("Cluster"));
                 let scope = if resource.namespaced { "namespaced" } else { "cluster-scoped" };
-                self.warnings.push(format!("the files have no CRD for {kind}, so it is taken to be {scope}"));
+                self.warnings.push(
+                    Reason::Unchecked.says(format!("the files have no CRD for {kind}, so it is taken to be {scope}")),
+                );
                 self.discovery = std::mem::take(&mut self.discovery).with(resource.clone());
                 resource
             }
@@ -108,7 +111,8 @@ impl Proposal {
             }
         };
         if kind.is(GROUP, "Propagation") || kind.is(GROUP, "PlacementRollout") {
-            self.warnings.push(format!("{place}: muster itself writes each {}, so this one is left out", kind.kind));
+            let words = format!("{place}: muster itself writes each {}, so this one is left out", kind.kind);
+            self.warnings.push(Reason::Unchecked.says(words));
             return Ok(());
         }
         let namespace = match given {
@@ -124,7 +128,8 @@ impl Proposal {
         }
         let item = Item { place: place.clone(), resource, object, skipped: false };
         let earlier = self.items.insert(key.clone(), item);
-        self.warnings.extend(earlier.map(|it| format!("{place}: {key} replaces the one in {}", it.place)));
+        let replaces = earlier.map(|it| format!("{place}: {key} replaces the one in {}", it.place));
+        self.warnings.extend(replaces.map(|words| Reason::Duplicate.says(words)));
         Ok(())
     }
 
@@ -155,7 +160,7 @@ impl Proposal {
                     {
                         item.skipped = admitted.unchanged;
                         let warning = format!("{place}: its copies are written as {}", preferred.api_version());
-                        self.warnings.extend((!item.skipped).then_some(warning));
+                        self.warnings.extend((!item.skipped).then(|| Reason::Unchecked.says(warning)));
                     }
                     item.object = admitted.object;
                 }
@@ -163,9 +168,10 @@ impl Proposal {
                     let words = Content::new(&item.object, None).redact(&error.to_string());
                     match error.code() {
                         // A server-side apply answers 500 for a field that the schema lacks.
-                        Some(400 | 404 | 422 | 500) if redefined.contains(&key.kind) => self.warnings.push(format!(
-                            "{place}: taken as written, since the host's present CRD refuses it: {words}"
-                        )),
+                        Some(400 | 404 | 422 | 500) if redefined.contains(&key.kind) => {
+                            let why = "taken as written, since the host's present CRD refuses it";
+                            self.warnings.push(Reason::Unchecked.says(format!("{place}: {why}: {words}")));
+                        }
                         Some(403) => faults.push(format!(
                             "{place}: the host forbids a dry run of {key}: {words}; --offline needs no rights"
                         )),
@@ -186,19 +192,7 @@ impl Proposal {
         }
         let templates = self.items.iter().filter(|(_, item)| !item.skipped && can_propagate(&item.resource));
         let kinds: BTreeSet<_> = templates.map(|(key, _)| key.kind.clone()).collect();
-        // Each kind is listed in the whole host, since a list of one namespace could later give way to that.
-        let watches =
-            kinds.iter().flat_map(|kind| [Watch::Kind(kind.clone(), None), Watch::Templates(kind.clone(), None)]);
-        state.load(watches.collect()).await;
-        for kind in &kinds {
-            if let Some(reason) = state.unreadable.get(&Watch::Kind(kind.clone(), None)) {
-                return Err(PreviewError::unreadable(kind, reason));
-            }
-            if let Some(reason) = state.index().kind(kind).and_then(|it| it.templates(None)?.status().unsynced_reason())
-            {
-                return Err(PreviewError::unreadable(format!("{kind} objects"), reason));
-            }
-        }
+        state.load_templates(&kinds).await?;
         for (key, item) in self.items.iter_mut().filter(|(_, item)| !item.skipped) {
             let metadata = &mut item.object["metadata"];
             if metadata["uid"].is_null() {
@@ -213,7 +207,7 @@ impl Proposal {
             if state.index().namespace(namespace) == Presence::Absent {
                 state.memory.insert_namespace(namespace, Namespace::named(namespace));
                 let warning = format!("the host has no namespace {namespace}; create it before applying");
-                self.warnings.extend(state.clusters.host.is_some().then_some(warning));
+                self.warnings.extend(state.clusters.host.is_some().then(|| Reason::NotFound.says(warning)));
             }
         }
         Ok(())

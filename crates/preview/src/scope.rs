@@ -11,13 +11,14 @@ use crate::{
     proposal::Proposal,
     simulation::{SimulatedObject, Simulation},
     state::{Planned, PreviewState},
+    warning::{Reason, Warning},
 };
 
 pub struct Scope<'a> {
     proposal: &'a Proposal,
     /// The templates in the files, or in their Bundles.
     named: BTreeSet<ObjectKey>,
-    /// `None` if that is not bound to some namespaces.
+    /// `None` if that is not bound to some namespaces, or if there are no files.
     namespaces: Option<BTreeSet<&'a str>>,
 }
 
@@ -27,7 +28,11 @@ impl<'a> Scope<'a> {
         let bundles = keys().filter(|key| is_bundle(&key.kind)).filter_map(|key| index.bundles.get(key).present());
         let mut named: BTreeSet<_> = keys().filter(|key| &*key.kind.group != GROUP).cloned().collect();
         bundles.for_each(|bundle| named.extend(bundle.templates.keys().cloned()));
-        Self { proposal, named, namespaces: keys().map(ObjectKey::home).collect() }
+        Self {
+            proposal,
+            named,
+            namespaces: keys().map(ObjectKey::home).collect::<Option<BTreeSet<_>>>().filter(|all| !all.is_empty()),
+        }
     }
 
     pub fn holds(&self, key: &ObjectKey) -> bool {
@@ -48,7 +53,7 @@ impl<'a> Scope<'a> {
     pub async fn keys(
         &self,
         state: &mut PreviewState,
-        warnings: &mut Vec<String>,
+        warnings: &mut Vec<Warning>,
     ) -> Result<BTreeSet<ObjectKey>, PreviewError> {
         let mut placements = state.index().placements.all();
         placements.retain(|it| {
@@ -72,7 +77,10 @@ impl<'a> Scope<'a> {
             } else {
                 selection.problems.retain(|problem| problem.reason == "Frozen");
             }
-            warnings.extend(selection.problems.iter().map(|problem| format!("{}: {}", placement.id, problem.message)));
+            warnings.extend(selection.problems.iter().map(|problem| {
+                let reason = if problem.reason == "Frozen" { Reason::Unknown } else { Reason::Invalid };
+                reason.says(format!("{}: {}", placement.id, problem.message))
+            }));
         }
         for propagation in index.propagations.all() {
             let (key, entries) = (propagation.spec.resource.key(), &propagation.spec.clusters);
@@ -86,7 +94,7 @@ impl<'a> Scope<'a> {
                     index.overrides.get(&id_of(key.into())).present().filter(|_| key.kind.kind.ends_with("Override"));
                 policy.and_then(|it| validation::override_problem(&it, Some(discovery))).map(|it| it.message)
             };
-            warnings.extend(problem.map(|problem| format!("{key}: {problem}")));
+            warnings.extend(problem.map(|problem| Reason::Invalid.says(format!("{key}: {problem}"))));
         }
         let mut seen = BTreeSet::new();
         warnings.retain(|warning| seen.insert(warning.clone()));

@@ -36,6 +36,7 @@ pub struct Simulation {
     pub objects: BTreeMap<ObjectKey, SimulatedObject>,
     pub warnings: Vec<String>,
     removal_limit: usize,
+    rollouts: Rollouts,
     /// The kinds whose CRDs have been written to each member.
     defined: HashSet<(MemberName, GroupKind)>,
     /// The workloads whose autoscalers have been written to each member, with their maximums.
@@ -73,11 +74,12 @@ impl Simulation {
     pub async fn run(
         state: PreviewState,
         removal_limit: usize,
+        rollouts: Rollouts,
         keys: BTreeSet<ObjectKey>,
         is_wanted: impl Fn(&ObjectKey) -> bool,
     ) -> Self {
         let (objects, warnings, defined, ceilings, budgets) = Default::default();
-        let mut this = Self { state, objects, warnings, removal_limit, defined, ceilings, budgets };
+        let mut this = Self { state, objects, warnings, removal_limit, rollouts, defined, ceilings, budgets };
         keys.into_iter().for_each(|key| this.add(key));
         let mut rounds = 0;
         while rounds < MOST_ROUNDS {
@@ -133,7 +135,7 @@ impl Simulation {
                     observation.observed = ObservedCopy::Failing { reason: reason.clone(), refused: true };
                 }
             };
-            let planned = self.state.plan(key, Rollouts::Finished, complete);
+            let planned = self.state.plan(key, self.rollouts, complete);
             let Ok(Some(planned)) = planned else {
                 match planned {
                     // What has been removed everywhere is known by its last plan.

@@ -6,7 +6,7 @@ use std::{
     time::Duration,
 };
 
-use muster_api::{GROUP, MemberName, ObjectKey, Time};
+use muster_api::{GROUP, GroupKind, MemberName, ObjectKey, Time};
 use muster_client::{Client, decode, discovery::Discovery};
 use muster_index::{Clusters, Index, IndexSettings, MEMBER_LIST_TIMEOUT, MemoryState, Missing, Snapshot, Watch};
 use muster_members::MemberSettings;
@@ -19,10 +19,11 @@ use serde_json::Value;
 
 use crate::error::PreviewError;
 
-/// The flags of `muster run` that a preview must repeat.
+/// The settings of `muster run` that a preview must share.
 #[derive(Clone, Debug)]
 pub struct PreviewSettings {
     pub federation: String,
+    pub removal_limit: usize,
     pub members: MemberSettings,
 }
 
@@ -86,6 +87,24 @@ impl PreviewState {
         self.unreadable.extend(self.memory.load(&self.clusters, watches).await);
     }
 
+    /// Fails unless all the templates of these kinds can be listed.
+    pub async fn load_templates(&mut self, kinds: &BTreeSet<GroupKind>) -> Result<(), PreviewError> {
+        // Each kind is listed in the whole host, since a list of one namespace could later give way to that.
+        let watches =
+            kinds.iter().flat_map(|kind| [Watch::Kind(kind.clone(), None), Watch::Templates(kind.clone(), None)]);
+        self.load(watches.collect()).await;
+        for kind in kinds {
+            if let Some(reason) = self.unreadable.get(&Watch::Kind(kind.clone(), None)) {
+                return Err(PreviewError::unreadable(kind, reason));
+            }
+            if let Some(reason) = self.index().kind(kind).and_then(|it| it.templates(None)?.status().unsynced_reason())
+            {
+                return Err(PreviewError::unreadable(format!("{kind} objects"), reason));
+            }
+        }
+        Ok(())
+    }
+
     /// Why an object cannot be planned, once there is nothing left to load for it.
     pub fn obstacle(&self, key: &ObjectKey) -> String {
         let cache = self.index().kind(&key.kind).and_then(|kind| kind.templates(Some(&key.namespace)));
@@ -100,27 +119,10 @@ impl PreviewState {
         rollouts: Rollouts,
         complete: impl Fn(&mut MemberObservation),
     ) -> Result<Option<Planned>, Missing> {
-        let index = self.index();
-        let snapshot = match index.snapshot(key) {
-            Err(Missing::Watch(watch)) if self.unreadable.contains_key(&watch) => return Err(Missing::Unsynced),
-            snapshot => snapshot?,
-        };
-        let Some(snapshot) = snapshot else { return Ok(None) };
-        let mut observations = snapshot.observations(snapshot.propagation.as_ref().and_then(|it| it.status.as_ref()));
-        for observation in &mut observations {
-            if let ObservedCopy::Listing { patient } = &mut observation.observed {
-                *patient = false;
-            }
-            complete(observation);
+        match Planned::new(&self.index(), key, rollouts, complete) {
+            Err(Missing::Watch(watch)) if self.unreadable.contains_key(&watch) => Err(Missing::Unsynced),
+            planned => planned,
         }
-        let input = snapshot.input(index.settings, &observations, &[], Time::now());
-        let mut plan = muster_plan::plan(&input);
-        let behind = plan.steps.iter().filter(|step| step.behind).map(|step| step.status.name.clone()).collect();
-        if rollouts == Rollouts::Finished && input.staging.is_some() {
-            plan = muster_plan::plan(&Input { staging: None, ..input });
-        }
-        let observed = observations.into_iter().map(|it| known(it.member, it.observed)).collect();
-        Ok(Some(Planned { snapshot, plan, behind, observed }))
     }
 
     /// Where the object is in a member, if there is a cluster there that serves its kind.
@@ -145,6 +147,30 @@ impl PreviewState {
 }
 
 impl Planned {
+    pub fn new(
+        index: &Index,
+        key: &ObjectKey,
+        rollouts: Rollouts,
+        complete: impl Fn(&mut MemberObservation),
+    ) -> Result<Option<Self>, Missing> {
+        let Some(snapshot) = index.snapshot(key)? else { return Ok(None) };
+        let mut observations = snapshot.observations(snapshot.propagation.as_ref().and_then(|it| it.status.as_ref()));
+        for observation in &mut observations {
+            if let ObservedCopy::Listing { patient } = &mut observation.observed {
+                *patient = false;
+            }
+            complete(observation);
+        }
+        let input = snapshot.input(index.settings, &observations, &[], Time::now());
+        let mut plan = muster_plan::plan(&input);
+        let behind = plan.steps.iter().filter(|step| step.behind).map(|step| step.status.name.clone()).collect();
+        if rollouts == Rollouts::Finished && input.staging.is_some() {
+            plan = muster_plan::plan(&Input { staging: None, ..input });
+        }
+        let observed = observations.into_iter().map(|it| known(it.member, it.observed)).collect();
+        Ok(Some(Self { snapshot, plan, behind, observed }))
+    }
+
     pub fn observed(&self, member: &MemberName) -> Result<&ObservedCopy, &str> {
         self.observed[self.snapshot.position(member).ok_or("it is not a member")?].as_ref().map_err(String::as_str)
     }

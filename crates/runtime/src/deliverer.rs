@@ -19,7 +19,7 @@ pub use self::cluster::ClusterDeliverer;
 pub use self::workers::run_workers;
 use crate::bounds::{after, shrink};
 pub use crate::priority_queue::Priority;
-use crate::priority_queue::{Place, PriorityQueue};
+use crate::priority_queue::{FlowOf, Place, PriorityQueue};
 
 /// A queue with one entry per key, in which the earlier time and the higher priority win. A clone is another handle.
 ///
@@ -74,7 +74,7 @@ impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> State<K, T> {
                 (trigger, Some(place))
             }
         };
-        let place = self.queue.issue(trigger.into(), inherited);
+        let place = self.queue.issue(&key, trigger.into(), inherited);
         if !self.running.contains(&key) {
             self.queue.insert(place, key.clone());
         }
@@ -123,11 +123,16 @@ impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> State<K, T> {
 
 impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> Deliverer<K, T> {
     pub fn new() -> Self {
+        Self::fair(|_| "")
+    }
+
+    /// Among the due keys of one priority, the flows take turns.
+    pub fn fair(flow_of: FlowOf<K>) -> Self {
         let state = State {
             entries: HashMap::new(),
             timers: BTreeMap::new(),
             timers_set: 0,
-            queue: PriorityQueue::new(),
+            queue: PriorityQueue::new(flow_of),
             running: HashSet::new(),
         };
         Self { shared: Arc::new(Shared { state: Mutex::new(state), changed: Notify::new() }) }

@@ -16,7 +16,7 @@ use tokio::time::{Instant, sleep, timeout};
 
 use self::bucket::Bucket;
 use crate::bounds::shrink;
-use crate::priority_queue::{Place, Priority, PriorityQueue};
+use crate::priority_queue::{FlowOf, Place, Priority, PriorityQueue};
 
 /// How fast a lane may write to its member.
 #[derive(Clone, Copy, Debug)]
@@ -100,11 +100,11 @@ impl<K: Clone + Eq + Hash, J> State<K, J> {
 
 impl<K: Clone + Eq + Hash, J> Lane<K, J> {
     /// An empty lane with a full bucket.
-    pub fn new(limits: LaneLimits) -> Self {
+    pub fn new(limits: LaneLimits, flow_of: FlowOf<K>) -> Self {
         let bucket = Bucket::new(limits.qps, limits.burst);
         let state = Mutex::new(State {
             queued: HashMap::new(),
-            queue: PriorityQueue::new(),
+            queue: PriorityQueue::new(flow_of),
             running: HashMap::new(),
             bucket,
             gathers_until: None,
@@ -127,7 +127,7 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
     pub fn submit(&self, key: K, job: J, priority: Priority, ticket: Ticket) {
         let mut state = self.shared.state.lock();
         let replaced = state.dequeue(&key);
-        let place = state.queue.issue(priority, replaced.iter().map(|(place, _)| *place).chain(ticket.0));
+        let place = state.queue.issue(&key, priority, replaced.iter().map(|(place, _)| *place).chain(ticket.0));
         if !state.supersede(&key) {
             state.queue.insert(place, key.clone());
         }

@@ -91,6 +91,12 @@ impl<C> Registry<C> {
         Self { all }
     }
 
+    /// The same, with one more at the end.
+    pub fn with(mut self, one: Registration<C>) -> Self {
+        self.all.push(one);
+        self
+    }
+
     /// Every registration, for help texts.
     pub fn all(&self) -> &[Registration<C>] {
         &self.all

@@ -111,7 +111,9 @@ fn an_oversized_or_endless_reply_is_cut_off_and_harms_no_other_member() {
     says("continued by itself");
     fault.lift();
 
-    let fault = a.proxy().reply(|request| request.name == "kube-system", filler(usize::MAX, &most));
+    // A member whose /readyz answers while a probe is slow counts as busy, and not as down.
+    let is_probe = |request: &Request| request.name == "kube-system" || request.path == "/readyz";
+    let fault = a.proxy().reply(is_probe, filler(usize::MAX, &most));
     edit_during(&fault, "endless probe");
     hub.wait_for_condition("MemberCluster", "a", "Ready", "False");
     // A member that returns is discovered anew.

@@ -17,6 +17,7 @@ mod fleet_status;
 mod given;
 mod harness;
 mod hostile_member;
+mod incidents;
 mod ingress_uid;
 mod inventory;
 mod join;

@@ -30,6 +30,43 @@ fn a_copy_is_recreated_with_its_template_if_the_member_cannot_change_it() {
 }
 
 #[test]
+fn neither_a_changed_port_nor_a_field_that_an_update_would_keep_stands_in_the_way() {
+    let fleet = Fleet::builder().members(1).start();
+    let [hub, a] = fleet.clusters();
+    let service = |more: &str| {
+        format!(
+            "---\n{{apiVersion: v1, kind: Service, metadata: {{name: web}}, spec: {{{more}ports: [{{name: http, port: 80}}]}}}}"
+        )
+    };
+    hub.apply(&service("clusterIP: None, "));
+    hub.apply(&deployment_with("web", 1, "serviceAccountName: default"));
+    hub.apply(&placement_of("all", "{apiVersion: v1, kind: Service}, {apiVersion: apps/v1, kind: Deployment}", ""));
+    wait_ready(hub, "all");
+    let patch = r#"[{"op": "replace", "path": "/spec/ports/0/port", "value": 81}]"#;
+    a.kubectl(&["patch", "service", "web", "--type=json", "-p", patch]).success();
+    a.wait_for(
+        "Service",
+        "web",
+        "/spec/ports",
+        json!([{"name": "http", "port": 80, "protocol": "TCP", "targetPort": 80}]),
+    );
+
+    let unset = json!({"serviceAccountName": null, "serviceAccount": null});
+    hub.patch("Deployment", "web", json!({"spec": {"template": {"spec": unset}}}));
+    a.wait_for("Deployment", "web", "/spec/template/spec/serviceAccountName", Value::Null);
+
+    hub.kubectl(&["delete", "deployment", "web", "--cascade=orphan"]).success();
+    a.wait_absent("Deployment", "web");
+    let sets = a.list("ReplicaSet");
+    assert!(!sets.is_empty() && sets.iter().all(|set| set["metadata"]["ownerReferences"].is_null()), "{sets:?}");
+
+    fleet.muster.kill();
+    hub.kubectl(&["replace", "--force", "-f", &fleet.file("new.yaml", &service(""))]).success();
+    fleet.muster.start();
+    eventually(|| a.field("Service", "web", "/spec/clusterIP"), |address| address.is_string() && address != "None");
+}
+
+#[test]
 fn a_member_with_an_older_api_a_full_annotation_and_a_claim_that_binds_late_are_all_ready() {
     let fleet = Fleet::builder().members(1).start();
     let [hub, a] = fleet.clusters();

@@ -3,6 +3,7 @@
 mod admission;
 mod bounds;
 mod claims;
+mod guide;
 mod operators;
 mod roles;
 mod user;

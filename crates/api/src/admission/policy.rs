@@ -42,7 +42,7 @@ fn is_operator() -> String {
 /// The garbage collector and the namespace controller may delete anything, and edit only metadata on the way.
 const VERB_OF_CHANGE: &str = "object == null || oldObject != null && object.spec == oldObject.spec ? 'delete' : '*'";
 
-fn constraints(resources: &[&str], operations: &[&str]) -> Value {
+pub fn constraints(resources: &[&str], operations: &[&str]) -> Value {
     let rule = json!({
         "apiGroups": [GROUP], "apiVersions": ["*"], "operations": operations, "resources": resources, "scope": "*",
     });

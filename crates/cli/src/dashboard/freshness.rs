@@ -29,6 +29,14 @@ impl Freshness {
         Some(Stale { why: self.problem.clone()?, seconds: self.current_at.map(|at| at.elapsed().as_secs()) })
     }
 
+    /// What follows from a team's request, which only a running muster answers.
+    pub fn after_request(&self, failure: Option<String>) -> Self {
+        match failure {
+            None => Self { is_running: Some(true), problem: None, current_at: Some(Instant::now()) },
+            Some(why) => Self { is_running: None, problem: Some(format!("{why}.")), current_at: self.current_at },
+        }
+    }
+
     /// What follows from a new reading of muster's Lease. `failure` is what is wrong with the watches.
     pub fn after(&self, liveness: Result<Liveness, RequestError>, failure: Option<Arc<str>>) -> Self {
         let is_running = match &liveness {

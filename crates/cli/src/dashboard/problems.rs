@@ -5,9 +5,9 @@ use muster_plan::json::text;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-#[derive(Serialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct Problem {
-    placement: PlacementRef,
+    pub placement: PlacementRef,
     /// It cannot do what it says. Otherwise it only may not do what was meant.
     broken: bool,
     reason: String,

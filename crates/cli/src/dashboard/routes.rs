@@ -11,8 +11,8 @@ use axum::{
     response::{Html, IntoResponse, Response},
     routing::get,
 };
-use muster_api::Propagation;
-use muster_preview::{PreviewSettings, explain};
+use muster_api::{Propagation, RolloutSpec};
+use muster_preview::explain;
 use serde_json::{Value, json};
 use subtle::ConstantTimeEq;
 
@@ -20,7 +20,7 @@ use super::{
     caches::HostCaches,
     grid::{Grid, Row},
 };
-use crate::{host::Host, preview::failure};
+use crate::{caller::Caller, explain::Explain, output::Format};
 
 /// Nothing runs or loads but the page's own files.
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; img-src data:; \
@@ -34,11 +34,10 @@ const MOST_FOUND: usize = 200;
 pub struct Dashboard {
     /// Random, and good until the command ends.
     pub token: String,
-    pub host: Host,
+    pub caller: Caller,
     /// Those that name the host, for the commands that the page suggests.
     pub flags: String,
     pub caches: HostCaches,
-    pub settings: PreviewSettings,
     pub inventory: Option<PathBuf>,
     /// An explanation reads the host and every member, so one is made at a time.
     pub explaining: tokio::sync::Mutex<()>,
@@ -138,54 +137,47 @@ fn reply(outcome: Result<Value>) -> Response {
 async fn overview(dashboard: &Dashboard, query: Query) -> Value {
     let caches = &dashboard.caches;
     let version = caches.news(query.text("after").parse().ok()).await;
-    let members = caches.members.entries().into_iter().map(|(name, it)| {
-        json!({"name": name.name, "labels": it.metadata.labels, "spec": it.spec, "status": it.status.clone().map(without_strays)})
-    });
-    let entries = caches.rollouts.entries();
-    let rollouts: Vec<_> = entries.iter().map(|(_, rollout)| &rollout.spec).collect();
-    let rows = as_shown(caches, caches.rows.entries().into_iter().map(|(_, row)| row));
-    let problems: Vec<_> = caches.problems.iter().flat_map(|it| it.entries()).map(|(_, problem)| problem).collect();
+    let rollouts = caches.rollouts();
+    let rows = as_shown(&rollouts, caches.rows());
     let freshness = caches.freshness.borrow().clone();
     json!({
         "version": version,
-        "host": dashboard.host.client.server(),
+        "host": dashboard.caller.host.client.server(),
         "flags": dashboard.flags,
         "doubt": caches.unsynced_reason(),
         "running": freshness.is_running,
         "stale": freshness.stale(),
-        "problems": problems,
-        "members": members.collect::<Vec<_>>(),
+        "problems": caches.problems(),
+        "members": caches.members(),
         "rollouts": rollouts,
         "grid": Grid::new(rows, query.text("q"), query.text("offset").parse().unwrap_or(0)),
     })
 }
 
 /// Every page takes an object's status from here.
-fn as_shown(caches: &HostCaches, rows: impl IntoIterator<Item = Arc<Row>>) -> Vec<Arc<Row>> {
-    let rollouts = caches.rollouts.entries();
-    let by_placement = rollouts.iter().map(|(_, it)| ((&it.spec.placement).into(), &it.spec)).collect();
+fn as_shown(rollouts: &[RolloutSpec], rows: impl IntoIterator<Item = Arc<Row>>) -> Vec<Arc<Row>> {
+    let by_placement = rollouts.iter().map(|it| ((&it.placement).into(), it)).collect();
     rows.into_iter().map(|row| row.under(&by_placement)).collect()
 }
 
-fn without_strays(mut status: muster_api::MemberClusterStatus) -> muster_api::MemberClusterStatus {
-    status.strays.iter_mut().for_each(|strays| strays.objects.clear());
-    status
-}
-
 async fn object(dashboard: &Dashboard, query: Query) -> Result<Value> {
-    let Some(propagation) = dashboard.host.get::<Propagation>("", query.text("id")).await? else {
+    let Some(propagation) = dashboard.caches.propagation(&dashboard.caller, query.text("id")).await? else {
         return Ok(json!({"gone": GONE}));
     };
-    let row = as_shown(&dashboard.caches, [Arc::new(propagation.clone().into())]).pop();
+    let row = as_shown(&dashboard.caches.rollouts(), [Arc::new(propagation.clone().into())]).pop();
     let Propagation { metadata, spec, status } = propagation;
     Ok(json!({"version": metadata.resource_version, "row": row, "spec": spec, "status": status}))
 }
 
 async fn reasons(dashboard: &Dashboard, query: Query) -> Result<Value> {
-    let _turn = dashboard.explaining.lock().await;
-    let key = dashboard.host.get::<Propagation>("", query.text("id")).await?.context(GONE)?.spec.resource.key();
-    let explanation = explain(&dashboard.host.client, dashboard.settings.clone(), &key).await;
-    Ok(json!(explanation.map_err(|error| failure(Some(&dashboard.host), error))?))
+    let (_turn, caller) = (dashboard.explaining.lock().await, &dashboard.caller);
+    let key = dashboard.caches.propagation(caller, query.text("id")).await?.context(GONE)?.spec.resource.key();
+    if caller.is_team() {
+        let question = Explain { object: (&key).into(), output: Some(Format::Json) };
+        return Ok(serde_json::from_str(&caller.ask(&question).await?.text)?);
+    }
+    let explanation = explain(&caller.host.client, caller.settings.clone(), &key).await;
+    Ok(json!(explanation.map_err(|error| caller.host.preview_failure(error))?))
 }
 
 async fn inventory(dashboard: &Dashboard, query: Query) -> Result<Value> {

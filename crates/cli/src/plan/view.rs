@@ -5,13 +5,12 @@ use muster_plan::json::cut;
 use muster_preview::{CopyAction, CopyForecast, Forecast, ObjectForecast};
 use serde_json::Value;
 
-use super::{
-    diff::diff,
-    line::{Line, Tone},
+use crate::{
+    diff::{Line, Tone, diff},
+    output::count,
 };
-use crate::output::count;
 
-pub fn is_trouble(copy: &CopyForecast) -> bool {
+fn is_trouble(copy: &CopyForecast) -> bool {
     copy.fails || copy.action == CopyAction::Conflict
 }
 
@@ -53,9 +52,9 @@ fn object_lines(object: &ObjectForecast, with_diffs: bool) -> Result<Vec<Line>> 
         };
         let created = shown.iter().map(|(other, _)| *other).find(|other| other.action == CopyAction::Create);
         let (base, own) = match (&copy.states, &copy.manifest) {
-            (Some((before, after)), _) => (None, diff(Some(&countless(before)), &countless(after))?),
+            (Some((before, after)), _) => (None, diff(Some(&countless(before)), Some(&countless(after)))?),
             (None, Some(manifest)) if copy.action == CopyAction::Create => {
-                (created, diff(created.and_then(|other| other.manifest.as_ref()), manifest)?)
+                (created, diff(created.and_then(|other| other.manifest.as_ref()), Some(manifest))?)
             }
             (None, _) => continue,
         };
@@ -144,7 +143,7 @@ mod tests {
 
     #[test]
     fn a_terminal_gets_colours_and_never_a_clusters_own_escapes() {
-        let lines = diff(Some(&json!({"a": "old"})), &json!({"a": "new\x1b[2J\u{9b}"})).unwrap();
+        let lines = diff(Some(&json!({"a": "old"})), Some(&json!({"a": "new\x1b[2J\u{9b}"}))).unwrap();
         let text = |coloured| lines.iter().map(|line| line.render(coloured)).collect::<String>();
         assert!(text(true).starts_with("\x1b[31m    - a: old\x1b[0m\n\x1b[32m    + a: "), "{:?}", text(true));
         assert_eq!(text(true).matches(['\x1b', '\u{9b}']).count(), 4);

@@ -1,12 +1,20 @@
 //! Finds the PlacementRollout that the user named, and changes it.
 
+use std::sync::Arc;
+
 use anyhow::{Context, Result, anyhow, ensure};
-use muster_api::{PlacementRef, PlacementRollout, RolloutSpec};
-use muster_plan::placement::ResolvedPlacement;
+use muster_api::{PlacementRef, PlacementRollout, RolloutAction, RolloutSpec, RolloutVerb, Time};
+use muster_index::Archive;
+use muster_plan::{placement::ResolvedPlacement, rollout::Revision};
+use serde::{Deserialize, Serialize};
 
 use crate::{
-    host::{Host, spec_patch},
+    caller::Caller,
+    host::{Host, HostFlags, spec_patch},
     output::safe,
+    question::Asker,
+    rights::{Right, user_name},
+    settings::NamespaceFlag,
     usage::{self, WrongUsage},
 };
 
@@ -18,15 +26,40 @@ pub struct Named {
     /// The Placement's namespace [default: the context's]
     #[arg(short, long, value_parser = usage::namespace)]
     pub namespace: Option<String>,
+    #[command(flatten)]
+    pub run: NamespaceFlag,
+}
+
+/// A Placement in the asker's namespace, or a ClusterPlacement.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct Target {
+    pub name: String,
+    is_namespaced: bool,
 }
 
 impl Named {
-    pub fn reference(&self, host: &Host) -> Result<PlacementRef> {
+    /// `needs` is given muster's own namespace.
+    pub async fn connect(self, flags: &HostFlags, needs: impl Fn(&str) -> Right<'_>) -> Result<(Caller, Target)> {
         let rule = "a rollout belongs to a Placement: write placement/NAME or clusterplacement/NAME";
-        let (namespaced, name) = usage::placement(&self.placement).ok_or_else(|| WrongUsage(rule.into()))?;
-        let namespace = self.namespace.clone().unwrap_or_else(|| host.default_namespace.clone());
-        let namespace = if namespaced { namespace } else { String::new() };
-        Ok(PlacementRef { namespace, name: name.to_owned(), ..Default::default() })
+        let (is_namespaced, name) = usage::placement(&self.placement).ok_or_else(|| WrongUsage(rule.into()))?;
+        let host = flags.connect().await?;
+        let namespace = self.namespace.unwrap_or_else(|| host.default_namespace.clone());
+        let settings = self.run.settings(&host).await?;
+        let own = settings.members.namespace.clone();
+        let caller = Caller::new(host, namespace, settings, is_namespaced.then(|| needs(&own))).await?;
+        Ok((caller, Target { name: name.to_owned(), is_namespaced }))
+    }
+}
+
+impl Target {
+    pub fn reference(&self, asker: Asker) -> Result<PlacementRef> {
+        let namespace = self.is_namespaced.then_some(asker.namespace);
+        let placement = PlacementRef {
+            namespace: namespace.unwrap_or_default().into(),
+            name: self.name.clone(),
+            ..Default::default()
+        };
+        asker.confine(namespace, &placement).map(|()| placement)
     }
 }
 
@@ -45,19 +78,46 @@ pub async fn stored(host: &Host, placement: &PlacementRef) -> Result<PlacementRo
     stored.with_context(|| format!("{name} has no revision yet; check that it selects something, and that muster runs"))
 }
 
-/// Applies `change` to the rollout as it is at that moment, and returns what it gives.
+/// The content of a revision.
+pub async fn load(asker: Asker<'_>, spec: &RolloutSpec, number: u32) -> Result<Arc<Revision>> {
+    let namespace = asker.muster_namespace();
+    let record = spec
+        .revision(number)
+        .with_context(|| format!("revision {number} is not kept; see `muster rollout history`"))?;
+    let loaded = Archive::new(&asker.host.client, namespace).load(record).await.map_err(|why| anyhow!(safe(&why)))?;
+    loaded.map(Arc::new).with_context(|| {
+        format!("revision {number} is not in the namespace {namespace}; it is lost, or --muster-namespace is wrong")
+    })
+}
+
+/// Applies `change` to the rollout as it is at that moment, notes who did so, and returns what `change` gives.
 pub async fn steer<T>(
-    host: &Host,
+    asker: Asker<'_>,
     placement: &PlacementRef,
+    verb: RolloutVerb,
     change: impl Fn(&mut RolloutSpec) -> Result<T, String>,
 ) -> Result<T> {
-    let mut outcome = Err("its rollout has gone".to_owned());
+    let rollout = stored(asker.host, placement).await?;
+    let by = if let Some(team) = asker.team { team.user.to_owned() } else { user_name(asker.host).await? };
+    let (mut outcome, mut promoted) = (Err("its rollout has gone".to_owned()), None);
     let patch = |now: &PlacementRollout| {
         let mut spec = now.spec.clone();
-        outcome = change(&mut spec);
+        (outcome, promoted) = (change(&mut spec), spec.promoted);
+        if spec != now.spec {
+            let latest = spec.latest().map(|latest| latest.number);
+            let revision = spec.promoted.filter(|_| verb == RolloutVerb::Promoted).or(latest).unwrap_or_default();
+            let is_of_stage = matches!(verb, RolloutVerb::Approved | RolloutVerb::Skipped);
+            let stage = if is_of_stage { spec.stage.clone() } else { String::new() };
+            spec.actions.push(RolloutAction { revision, verb, stage, by: by.clone(), at: Time::now().to_second() });
+        }
         outcome.is_ok().then(|| spec_patch(&now.spec, &spec))
     };
-    let written = host.swap(stored(host, placement).await?, patch).await?;
-    let outcome = outcome.and_then(|done| written.map(|_| done).ok_or_else(|| "its rollout has gone".into()));
+    let outcome = match (asker.host.swap(rollout, patch).await?, outcome) {
+        (None, Ok(_)) => Err("its rollout has gone".into()),
+        (Some(written), Ok(_)) if written.spec.promoted != promoted => {
+            Err("the muster in this host is too old for that; upgrade it and its CRDs".into())
+        }
+        (_, outcome) => outcome,
+    };
     outcome.map_err(|why| anyhow!("{}", safe(&format!("{placement}: {why}"))))
 }

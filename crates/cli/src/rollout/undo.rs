@@ -3,32 +3,30 @@
 use std::sync::Arc;
 
 use anyhow::{Result, anyhow, bail};
-use muster_api::{Labels, MemberCluster, MemberName, PlacementRollout, RolloutSpec};
+use muster_api::{Labels, MemberCluster, MemberName, PlacementRef, PlacementRollout, RolloutSpec, RolloutVerb};
 use muster_client::{Patch, decode, resource::ApiResource};
-use muster_index::Archive;
 use muster_plan::{
     placement::ResolvedPlacement,
     rollout::{Change, Revision, Secrets, Undo, undo, undo_reads},
 };
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use super::{
-    steer::{Named, read_placement, steer, stored},
+    steer::{load, read_placement, steer, stored},
     view::is_chosen,
 };
 use crate::{
     host::Host,
-    output::{Table, safe, say, warn},
-    usage,
+    output::{Table, safe},
+    question::{Asker, Printed},
 };
 
 const CHOOSE: &str = "pass `--secrets keep` to leave the members' Secrets as they are, or `--secrets restore` to put \
                       the old values back";
 
-#[derive(clap::Args)]
+#[derive(Serialize, Deserialize, clap::Args)]
 pub struct Args {
-    #[command(flatten)]
-    named: Named,
     /// The revision [default: the last good one, or if that is everywhere, the one before]
     #[arg(long, value_name = "N")]
     to_revision: Option<u32>,
@@ -37,13 +35,10 @@ pub struct Args {
     secrets: Option<Choice>,
     /// Only list what would change
     #[arg(long)]
-    dry_run: bool,
-    /// The --namespace of `muster run`, where the revisions are kept
-    #[arg(long, default_value = "muster-system", value_name = "NAME", value_parser = usage::namespace)]
-    muster_namespace: String,
+    pub dry_run: bool,
 }
 
-#[derive(Clone, Copy, clap::ValueEnum)]
+#[derive(Clone, Copy, Serialize, Deserialize, clap::ValueEnum)]
 enum Choice {
     /// Leave each member's Secrets as they are now
     Keep,
@@ -51,14 +46,14 @@ enum Choice {
     Restore,
 }
 
-pub async fn run(host: &Host, args: Args) -> Result<()> {
-    let placement = args.named.reference(host)?;
+pub async fn run(asker: Asker<'_>, placement: &PlacementRef, args: &Args) -> Result<Printed> {
+    let host = asker.host;
     let (resolved, seen, clusters) =
-        tokio::try_join!(read_placement(host, &placement), stored(host, &placement), host.list::<MemberCluster>(""))?;
+        tokio::try_join!(read_placement(host, placement), stored(host, placement), host.list::<MemberCluster>(""))?;
     let members: Vec<(MemberName, Labels)> = (clusters.into_iter())
         .filter_map(|it| Some((it.metadata.name?.as_str().into(), it.metadata.labels.unwrap_or_default())))
         .collect();
-    let revisions = read_revisions(host, &args, &seen.spec).await;
+    let (revisions, warnings) = read_revisions(asker, args, &seen.spec).await;
     let secrets = args.secrets.map(|choice| match choice {
         Choice::Keep => Secrets::Keep,
         Choice::Restore => Secrets::Restore,
@@ -77,35 +72,37 @@ pub async fn run(host: &Host, args: Args) -> Result<()> {
             *spec = planned.state.clone();
             Ok(planned)
         };
-        planned = steer(host, &placement, apply).await?;
+        planned = steer(asker, placement, RolloutVerb::Undone, apply).await?;
     }
-    say(listing(&planned, &resolved, &members))?;
-    let number = planned.target;
-    match (planned.undecided.map(|why| safe(&why)), args.dry_run) {
-        (Some(why), false) => bail!("nothing was undone: {why}; {CHOOSE}"),
-        (Some(why), true) => say(format_args!("The undo would be refused: {why}; {CHOOSE}.")),
-        (None, true) => say(format_args!("Every member would go back to revision {number}.")),
-        (None, false) => say(format_args!(
+    let (listing, number) = (listing(&planned, &resolved, &members), planned.target);
+    let verdict = match (planned.undecided.map(|why| safe(&why)), args.dry_run) {
+        (Some(why), false) => {
+            return Ok(Printed {
+                text: listing,
+                warnings,
+                failure: Some(format!("nothing was undone: {why}; {CHOOSE}")),
+            });
+        }
+        (Some(why), true) => format!("The undo would be refused: {why}; {CHOOSE}."),
+        (None, true) => format!("Every member would go back to revision {number}."),
+        (None, false) => format!(
             "Every member goes back to revision {number}. The templates are unchanged: their next edit is rolled out as usual."
-        )),
-    }
+        ),
+    };
+    Ok(Printed { text: format!("{listing}\n{verdict}"), warnings, failure: None })
 }
 
-/// One that cannot be read is left out, so that an undo in an emergency needs only the right to patch the rollout.
-async fn read_revisions(host: &Host, args: &Args, spec: &RolloutSpec) -> Vec<Arc<Revision>> {
-    let (archive, namespace) = (Archive::new(&host.client, &args.muster_namespace), &args.muster_namespace);
-    let mut revisions = Vec::new();
-    for entry in undo_reads(spec, args.to_revision).into_iter().filter_map(|number| spec.revision(number)) {
-        match archive.load(entry).await {
-            Ok(Some(revision)) => revisions.push(Arc::new(revision)),
-            Ok(None) => warn(format_args!(
-                "revision {} is not in the namespace {namespace}; it is lost, or --muster-namespace is wrong",
-                entry.number
-            )),
-            Err(why) => warn(safe(&why)),
+/// One that cannot be read is left out with a warning, so that an undo in an emergency needs only the right to patch the
+/// rollout.
+async fn read_revisions(asker: Asker<'_>, args: &Args, spec: &RolloutSpec) -> (Vec<Arc<Revision>>, Vec<String>) {
+    let (mut revisions, mut warnings) = (Vec::new(), Vec::new());
+    for number in undo_reads(spec, args.to_revision).into_iter().filter(|number| spec.revision(*number).is_some()) {
+        match load(asker, spec, number).await {
+            Ok(revision) => revisions.push(revision),
+            Err(error) => warnings.push(error.to_string()),
         }
     }
-    revisions
+    (revisions, warnings)
 }
 
 /// A CRD from before `keptSecrets` would drop the field in silence, and the old values would go out.

@@ -21,6 +21,9 @@ pub struct Progress {
     /// The edits that were waited for are out, although later ones may be on their way.
     #[serde(skip)]
     is_out: bool,
+    /// The gate at which the wait ends.
+    #[serde(skip)]
+    gate: Option<String>,
     /// Why the edits cannot become a revision as they are.
     #[serde(skip_serializing_if = "Option::is_none")]
     refusal: Option<String>,
@@ -40,6 +43,23 @@ pub fn is_chosen(resolved: &ResolvedPlacement, name: &MemberName, labels: &Label
     [&choice.among].into_iter().chain(&choice.standby).any(|set| set.names(name) && set.selects(labels))
 }
 
+/// The value of `--until` that names no stage.
+pub const APPROVAL: &str = "approval";
+
+fn has_passed(spec: &RolloutSpec, until: Option<&str>) -> bool {
+    !spec.phase.has_ended() && spec.passed.iter().any(|stage| until == Some(stage) && stage != APPROVAL)
+}
+
+/// The phase follows an approval or a promotion only a moment later.
+fn is_at_gate(spec: &RolloutSpec) -> bool {
+    spec.phase == Phase::AwaitingApproval && !spec.approved.contains(&spec.stage) && spec.promoted.is_none()
+}
+
+/// Whether a wait ends here, provided that the newest revision has the latest edits.
+pub fn may_end(spec: &RolloutSpec, until: Option<&str>) -> bool {
+    spec.phase.has_ended() || has_passed(spec, until) || (until.is_some() && is_at_gate(spec))
+}
+
 impl Progress {
     /// `wanted` is a revision that is known to hold the edits in question.
     pub fn new(
@@ -48,6 +68,7 @@ impl Progress {
         members: &[MemberCluster],
         current: bool,
         wanted: Option<u32>,
+        until: Option<&str>,
     ) -> Self {
         let rules = resolved.rules.rollout.clone().unwrap_or_default();
         let clusters = members.iter().filter_map(|member| {
@@ -68,14 +89,15 @@ impl Progress {
             summary: RolloutSummary::from(&spec),
             current,
             clusters,
-            is_out: wanted.is_some_and(|it| spec.good >= Some(it)),
+            is_out: wanted.is_some_and(|it| spec.good >= Some(it)) || (current && has_passed(&spec, until)),
+            gate: (current && until.is_some() && is_at_gate(&spec)).then(|| spec.stage.clone()),
             refusal: refusal.filter(|it| !current && it.message.contains(TOO_LARGE)).map(|it| it.message.clone()),
         }
     }
 
     pub fn awaited(&self) -> Option<String> {
         match self.summary.phase {
-            _ if self.is_out || self.refusal.is_some() => None,
+            _ if self.is_out || self.gate.is_some() || self.refusal.is_some() => None,
             phase if !self.current && (phase.has_ended() || self.summary.revision == 0) => Some(NO_REVISION.into()),
             _ if !self.current => Some(safe(&format!("{NO_REVISION}; {}", self.summary.message))),
             phase if phase.has_ended() => None,
@@ -85,8 +107,13 @@ impl Progress {
 
     /// Why it ended otherwise than well, once nothing is awaited.
     pub fn failure(&self) -> Option<&str> {
-        let has_failed = !self.is_out && self.summary.phase != Phase::Complete;
+        let has_failed = !self.is_out && self.gate.is_none() && self.summary.phase != Phase::Complete;
         self.refusal.as_deref().or(has_failed.then_some(&self.summary.message))
+    }
+
+    /// Whether the wait ends only because a stage waits for approval.
+    pub fn awaits_approval(&self) -> bool {
+        self.gate.is_some() && !self.is_out
     }
 
     pub fn render(&self) -> String {
@@ -113,14 +140,4 @@ impl Progress {
         };
         format!("{headline}{ships}\n\n{table}")
     }
-}
-
-pub fn history(spec: &RolloutSpec) -> Table {
-    let mut table = Table::new(["REVISION", "CREATED", "OUTCOME", "CHANGES"]);
-    for revision in &spec.revisions {
-        let number = format!("{}{}", revision.number, if Some(revision.number) == spec.good { " (good)" } else { "" });
-        let outcome = revision.outcome.map_or_else(|| spec.phase.to_string(), |outcome| format!("{outcome:?}"));
-        table.row([&number, &revision.created.to_string(), &outcome, &revision.changes]);
-    }
-    table
 }

@@ -1,7 +1,6 @@
 //! The flags of `muster run`.
 
 use std::{
-    env,
     ffi::OsString,
     net::Ipv4Addr,
     num::{NonZeroU16, NonZeroU32},
@@ -10,18 +9,23 @@ use std::{
 
 use anyhow::{Result, bail};
 use clap::ArgAction;
-use muster_api::Span;
+use muster_api::{InstallationSpec, Span};
 use muster_client::kubeconfig::AllowedPlugin;
 use muster_controllers::{
-    InventorySettings, Settings,
+    Context, InventorySettings, Settings,
     inventory::{self, MOST_KINDS, MirroredKind},
-    registry,
 };
 use muster_index::IndexSettings;
 use muster_members::MemberSettings;
-use muster_runtime::{lane::LaneLimits, registry::WorkerCount};
+use muster_runtime::{
+    lane::LaneLimits,
+    registry::{Registry, WorkerCount},
+};
 
-use super::logs::{Format, Level};
+use super::{
+    logs::{Format, Level},
+    requests,
+};
 use crate::usage;
 
 #[derive(clap::Args)]
@@ -31,7 +35,7 @@ pub struct Args {
     #[arg(long, value_name = "PATH")]
     pub members: Vec<OsString>,
     /// muster's own namespace in the host
-    #[arg(long, default_value = "muster-system", value_parser = usage::namespace)]
+    #[arg(long, default_value = InstallationSpec::DEFAULT_NAMESPACE, value_parser = usage::namespace)]
     pub namespace: String,
     /// The value of the label on every copy. Hosts that choose the same name take each other's copies
     #[arg(long, default_value = "default", value_name = "NAME", value_parser = usage::label_value)]
@@ -52,7 +56,7 @@ pub struct Args {
     #[arg(long, default_value = "30s", value_name = "DURATION")]
     removal_delay: Span,
     /// When more copies than this are leaving one member, they wait for `muster approve --removals`
-    #[arg(long, default_value = "50", value_name = "N")]
+    #[arg(long, default_value_t = InstallationSpec::DEFAULT_REMOVAL_LIMIT, value_name = "N")]
     removal_limit: usize,
     /// Writes per second to each member; 0 means no limit
     #[arg(long, default_value = "500", value_name = "N", value_parser = rate)]
@@ -133,23 +137,9 @@ impl Args {
     }
 }
 
-/// A path that is missing at start-up is most likely a typing mistake. What the files hold is for the members
-/// controller to judge, so that one broken file stops no other member.
-pub fn check_member_paths(members: &[OsString]) -> Result<()> {
-    for value in members {
-        // A file may be named after an EKS context, colons and all.
-        if Path::new(value).exists() {
-            continue;
-        }
-        let paths: Vec<PathBuf> = env::split_paths(value).filter(|path| !path.as_os_str().is_empty()).collect();
-        if paths.is_empty() {
-            bail!(usage::WrongUsage("--members is empty; give a kubeconfig, or a folder of them".into()));
-        }
-        if let Some(missing) = paths.iter().find(|path| matches!(path.try_exists(), Ok(false))) {
-            bail!("--members {}: no such file or folder; give a kubeconfig, or a folder of them", missing.display());
-        }
-    }
-    Ok(())
+/// The controllers that `muster run` can start.
+pub fn registry() -> Registry<Context> {
+    muster_controllers::registry().with(requests::REGISTRATION)
 }
 
 fn controllers() -> String {

@@ -5,11 +5,13 @@ use std::time::Duration;
 use anyhow::{Result, anyhow, bail};
 use futures::future::try_join_all;
 use kube::core::GroupVersionKind;
+use muster_api::{Installation, InstallationSpec};
 use muster_client::{
     Patch, RequestError, decode,
     discovery::{Served, resolve},
     resource::ApiResource,
 };
+use muster_controllers::Settings;
 use muster_plan::json::{items, text};
 use serde_json::{Value, json};
 use tokio::time::{Instant, sleep};
@@ -43,6 +45,26 @@ pub async fn install(host: &Host, namespace: &str, readiness: &Readiness) -> Res
         try_join_all(manifests.iter().map(|manifest| until_done(readiness, || ensure(host, manifest)))).await?;
     }
     Ok(())
+}
+
+/// Stores the settings that the other commands need, unless the host has them already. muster works without that.
+pub async fn publish(host: &Host, settings: &Settings) {
+    let spec = InstallationSpec {
+        version: env!("CARGO_PKG_VERSION").into(),
+        namespace: settings.index.namespace.clone(),
+        federation: settings.index.federation.clone(),
+        removal_limit: settings.removal_limit,
+    };
+    let store = async {
+        match host.get::<Installation>("", Installation::NAME).await? {
+            Some(stored) if stored.spec == spec => Ok(()),
+            Some(_) => host.merge::<Installation>("", Installation::NAME, &json!({"spec": spec})).await.map(drop),
+            None => host.create(&Installation::new(Installation::NAME, spec.clone())).await.map(drop),
+        }
+    };
+    if let Err(error) = store.await {
+        tracing::warn!("the other commands will need this one's flags repeated: {error:#}");
+    }
 }
 
 /// All that is installed is cluster-scoped, and has a regular plural.

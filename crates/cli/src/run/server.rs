@@ -2,17 +2,11 @@
 
 use std::sync::Arc;
 
-use anyhow::{Result, anyhow};
+use anyhow::Result;
 use axum::{Router, extract::State, routing::get};
-use tokio::net::TcpListener;
 
 use super::{health::Readiness, metrics};
-
-pub async fn listen(address: &str) -> Result<TcpListener> {
-    TcpListener::bind(address).await.map_err(|error| {
-        anyhow!("cannot listen on {address}: {error}; choose another address with --listen (port 0 picks a free one)")
-    })
-}
+use crate::listen::listen;
 
 /// Binds `address`, and answers there until the process ends.
 pub async fn serve(address: &str, readiness: Arc<Readiness>) -> Result<()> {

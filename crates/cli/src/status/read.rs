@@ -13,27 +13,38 @@ use super::{
     scope::Scope,
     survey::Survey,
     templates::{self, OnForbidden},
+    withheld,
 };
-use crate::host::{AT_ONCE, Host, Typed};
+use crate::{
+    host::{AT_ONCE, Host, Typed},
+    question::Asker,
+};
 
-pub async fn read(host: &Host, scope: &Scope, own_namespace: &str, on_forbidden: OnForbidden) -> Result<Survey> {
-    let namespace = scope.namespace().unwrap_or_default();
+pub async fn read(asker: Asker<'_>, scope: &Scope, on_forbidden: OnForbidden) -> Result<Survey> {
+    asker.confine(scope.namespace(), scope)?;
+    let (host, namespace, is_team) = (asker.host, scope.namespace().unwrap_or_default(), asker.team.is_some());
     // Placements come first, so that no Propagation is older than a status that is believed.
-    let (narrow, wide) = tokio::try_join!(host.list::<Placement>(namespace), host.list::<ClusterPlacement>(""))?;
+    let (narrow, mut wide) = tokio::try_join!(host.list::<Placement>(namespace), host.list::<ClusterPlacement>(""))?;
+    wide.iter_mut().filter(|_| is_team).flat_map(|it| &mut it.status).for_each(withheld::placement);
     let mut survey = Survey { placements: both(narrow, wide), ..Survey::default() };
-    survey.keep_propagations(scope, propagations(host, scope).await?);
-    let (narrow, wide, members) = tokio::try_join!(
+    survey.keep_propagations(scope, propagations(asker, scope).await?);
+    let (narrow, mut wide, members) = tokio::try_join!(
         readable::<Override>(host, namespace, on_forbidden),
         readable::<ClusterOverride>(host, "", on_forbidden),
         readable::<MemberCluster>(host, "", on_forbidden),
     )?;
+    let statuses = wide.iter_mut().flatten().filter(|_| is_team).flat_map(|it| &mut it.status);
+    statuses.for_each(|status| withheld::conditions(&mut status.conditions));
     survey.overrides = narrow.zip(wide).map(|(narrow, wide)| both(narrow, wide));
     survey.members = members.map(members_by_name);
-    templates::read(host, scope, &mut survey, own_namespace, on_forbidden).await?;
+    templates::read(host, scope, &mut survey, asker.muster_namespace(), on_forbidden).await?;
+    survey.refusals.retain(|(placement, _)| !is_team || !placement.namespace.is_empty());
     if on_forbidden == OnForbidden::Fail {
         ask_for_digests(&mut survey, host).await?;
         if survey.placements.iter().any(|placement| placement.rules.rollout.is_some()) {
             survey.rollouts = readable(host, "", OnForbidden::Believe).await?.unwrap_or_default();
+            let wide = survey.rollouts.iter_mut().filter(|it| is_team && it.spec.placement.namespace.is_empty());
+            wide.for_each(|it| it.spec.message = withheld::MESSAGE.into());
         }
     }
     Ok(survey)
@@ -63,17 +74,17 @@ async fn ask_for_digests(survey: &mut Survey, host: &Host) -> Result<()> {
 }
 
 /// Those of the scope, of its dependencies, and of whatever refers to either.
-async fn propagations(host: &Host, scope: &Scope) -> Result<Vec<Propagation>> {
+async fn propagations(asker: Asker<'_>, scope: &Scope) -> Result<Vec<Propagation>> {
     // Only objects of the core group are referred to.
     if let Scope::Object(key) = scope
         && !key.kind.group.is_empty()
     {
-        let own: Option<Propagation> = host.get("", &key.propagation_name()).await?;
+        let own: Option<Propagation> = asker.host.get("", &key.propagation_name()).await?;
         if own.as_ref().is_none_or(|own| own.spec.dependencies.is_empty()) {
             return Ok(Vec::from_iter(own));
         }
     }
-    host.list("").await
+    asker.propagations().await
 }
 
 async fn readable<K: Typed>(host: &Host, namespace: &str, on_forbidden: OnForbidden) -> Result<Option<Vec<K>>> {

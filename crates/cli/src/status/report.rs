@@ -7,7 +7,7 @@ mod tests;
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{Condition, Conditions, PlacementRef};
+use muster_api::{Condition, Conditions, CopyState, PlacementRef};
 use muster_plan::{overrides::OverridePolicy, report::ignored_count};
 use serde::Serialize;
 
@@ -36,9 +36,9 @@ pub struct Report {
     /// An Override that muster has yet to look at.
     #[serde(skip)]
     unread_override: Option<String>,
-    /// One that cannot work as it is written.
+    /// An Override or a Bundle that cannot work as it is written.
     #[serde(skip)]
-    broken_override: Option<String>,
+    broken: Option<String>,
 }
 
 /// The reasons that only an edit clears.
@@ -46,12 +46,12 @@ const MISTAKES: [&str; 2] = ["Invalid", "UnknownKind"];
 
 impl Report {
     pub fn new(scope: &Scope, survey: &Survey) -> Self {
-        let by_name = matches!(scope, Scope::Object(_));
+        let by_name = matches!(scope, Scope::Object(_) | Scope::Bundle(_));
         let (mut objects, mut dependencies, mut remarks) = (BTreeMap::new(), BTreeMap::new(), Vec::new());
         for propagation in &survey.propagations {
             let key = propagation.spec.resource.key();
             let mut object = ObjectReport::recorded(propagation, survey);
-            if !scope.covers(&key, object.placement.as_ref()) {
+            if !scope.covers_recorded(&propagation.spec) {
                 object.awaited = object.is_undelivered() || object.is_suspended(propagation);
                 dependencies.insert(key, object);
                 continue;
@@ -65,7 +65,7 @@ impl Report {
         }
         for (key, template) in &survey.templates {
             let placement = template.placement.as_ref().ok();
-            if scope.covers(key, placement) && (by_name || placement.is_some()) {
+            if scope.covers(key, placement, template.bundle.as_ref()) && (by_name || placement.is_some()) {
                 dependencies.remove(key);
                 objects.entry(key.clone()).or_insert_with(|| ObjectReport::unrecorded(template));
             } else if placement.is_some() && survey.dependencies.contains(key) && !objects.contains_key(key) {
@@ -98,7 +98,8 @@ impl Report {
             Scope::Namespace(namespace) if **namespace == *it.id.namespace => true,
             _ => selecting.contains(&it.id),
         };
-        let (mut unread_override, mut broken_override) = (None, None);
+        let (mut unread_override, mut broken) = (None, survey.own_refusal.clone());
+        remarks.extend(broken.clone());
         for it in survey.overrides.iter().flatten().filter(|it| is_shown(it)) {
             let Some(status) = it.status.as_ref().filter(|status| status.observed_generation == it.generation) else {
                 unread_override = Some(format!("{}: muster has not yet handled its latest edit", it.id));
@@ -109,14 +110,35 @@ impl Report {
             notes.extend(unmatched(&status.conditions, it.generation).map(String::as_str));
             notes.extend((notes.is_empty() && status.objects == 0).then_some("it selects no placed object"));
             remarks.extend(notes.iter().map(|words| format!("{}: {words}", it.id)));
-            broken_override = broken_override.or(mistake.map(|mistake| format!("{}: {}", it.id, mistake.message)));
+            broken = broken.or(mistake.map(|mistake| format!("{}: {}", it.id, mistake.message)));
         }
         let dependencies = dependencies.into_values().collect();
-        Self { objects, dependencies, placements, remarks, stale: None, unread_override, broken_override }
+        Self { objects, dependencies, placements, remarks, stale: None, unread_override, broken }
     }
 
     pub fn is_empty(&self) -> bool {
-        self.objects.is_empty() && self.placements.is_empty()
+        self.objects.is_empty() && self.placements.is_empty() && self.broken.is_none()
+    }
+
+    /// Leaves only the copies in these members, and with `drops_others` only the objects that have such copies.
+    pub fn narrow(&mut self, members: &[String], drops_others: bool) {
+        for objects in [&mut self.objects, &mut self.dependencies] {
+            objects
+                .iter_mut()
+                .for_each(|it| it.clusters.retain(|copy| members.iter().any(|name| **name == *copy.name)));
+            objects.retain(|it| !drops_others || !it.clusters.is_empty());
+        }
+    }
+
+    /// A line for each object that may still be on its way to one of these members.
+    pub fn arrivals(&self, members: &[String]) -> Vec<String> {
+        let is_late = |object: &&ObjectReport| {
+            let mut copies = object.clusters.iter().filter(|copy| members.iter().any(|name| **name == *copy.name));
+            let is_coming = |state| matches!(state, CopyState::Pending | CopyState::Applied | CopyState::Failed);
+            object.reason == NOT_OBSERVED
+                || (object.awaited && copies.any(|it| is_coming(it.state) || object.reason == "Moving"))
+        };
+        self.all_objects().filter(is_late).map(|it| format!("{}: {}", it.resource.key(), it.holdup())).collect()
     }
 
     pub fn is_observed(&self) -> bool {
@@ -141,7 +163,7 @@ impl Report {
             Some(format!("{}: {why}", it.placement))
         });
         let of_object = || awaited().find(|it| it.is_stuck).map(|it| format!("{}: {}", it.resource.key(), it.holdup()));
-        of_placement.or_else(of_object).or_else(|| self.broken_override.clone()).map(|why| safe(&why))
+        of_placement.or_else(of_object).or_else(|| self.broken.clone()).map(|why| safe(&why))
     }
 
     /// What keeps it all from being ready, in one line.
@@ -150,7 +172,7 @@ impl Report {
             let placement = self.placements.iter().find(|placement| placement.awaited);
             let placement =
                 placement.map(|it| format!("{}: {}", it.placement, it.dead_rollout.as_ref().unwrap_or(&it.message)));
-            let others = [&self.unread_override, &self.broken_override, &self.stale];
+            let others = [&self.unread_override, &self.broken, &self.stale];
             return placement.as_ref().or(others.into_iter().find_map(Option::as_ref)).map(|why| safe(why));
         };
         let ready = self.objects.iter().filter(|object| object.ready).count();

@@ -63,6 +63,7 @@ impl Resolver<'_> {
             selecting(overrides.unwrap_or_default(), labelled, holder, placement.is_some_and(|it| it.enforced));
         LiveTemplate {
             resource: ResourceRef::new(&template.api_version, key),
+            bundle: holder.map(|holder| holder.key.clone()),
             digests: template.digests().collect(),
             inputs: inputs().map(|inputs| inputs.digest()),
             overrides: selecting.iter().map(|it| it.id.clone()).collect(),

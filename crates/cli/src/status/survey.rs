@@ -34,6 +34,8 @@ pub struct Survey {
     pub templates: Templates,
     /// What is wrong with the Bundles that each Placement takes templates from, which its status says only later.
     pub refusals: Vec<(PlacementRef, String)>,
+    /// What is wrong with the Bundle that is the scope.
+    pub own_refusal: Option<String>,
     /// The scope's namespace is not in the host.
     pub lacks_namespace: bool,
 }
@@ -42,6 +44,8 @@ pub type Templates = BTreeMap<ObjectKey, LiveTemplate>;
 
 pub struct LiveTemplate {
     pub resource: ResourceRef,
+    /// The Bundle that holds it.
+    pub bundle: Option<ObjectKey>,
     /// Each digest that a status may have for it.
     pub digests: Vec<String>,
     /// The digest of its other inputs. `None` if they cannot be read, or it has no Propagation.
@@ -56,7 +60,7 @@ impl Survey {
     /// Keeps the Propagations that concern the scope, and notes what they all refer to.
     pub fn keep_propagations(&mut self, scope: &Scope, mut all: Vec<Propagation>) {
         let by_id: HashMap<_, _> = self.placements.iter().map(|it| (it.id.clone(), it.clone())).collect();
-        let is_covered = |it: &Propagation| scope.covers(&it.spec.resource.key(), it.spec.placement.as_ref());
+        let is_covered = |it: &Propagation| scope.covers_recorded(&it.spec);
         for user @ Propagation { spec, .. } in &all {
             let resolved = spec.placement.as_ref().and_then(|placement| by_id.get(&placement.into()));
             for dependency in &spec.dependencies {

@@ -47,7 +47,7 @@ impl OnForbidden {
     }
 }
 
-/// Fills in the survey's `templates`, `refusals` and `lacks_namespace`.
+/// Fills in the survey's `templates`, `refusals`, `own_refusal` and `lacks_namespace`.
 pub async fn read(
     host: &Host,
     scope: &Scope,
@@ -66,12 +66,16 @@ pub async fn read(
     let (templates, refusals, forbidden) = Default::default();
     let mut reader = Reader { host, scope, on_forbidden, discovery, resolver, templates, refusals, forbidden };
     let dependencies = reader.read_objects().await?;
+    let mut own_refusal = None;
     for bundle in reader.read_bundles().await? {
+        if reader.is_scope(&bundle) {
+            own_refusal = bundle.refusal().map(|refusal| format!("{}: {refusal}", bundle.key));
+        }
         reader.add_bundle(&bundle).await?;
     }
     reader.believe_forbidden();
     reader.place_dependencies(dependencies);
-    (survey.templates, survey.refusals) = (reader.templates, reader.refusals);
+    (survey.templates, survey.refusals, survey.own_refusal) = (reader.templates, reader.refusals, own_refusal);
     Ok(())
 }
 
@@ -131,6 +135,10 @@ impl Reader<'_> {
         Ok(bundles)
     }
 
+    fn is_scope(&self, bundle: &ParsedBundle) -> bool {
+        matches!(self.scope, Scope::Bundle(key) if *key == bundle.key)
+    }
+
     async fn add_bundle(&mut self, bundle: &ParsedBundle) -> Result<()> {
         let (host, resolver) = (self.host, &self.resolver);
         if let Some(refusal) = bundle.refusal() {
@@ -141,7 +149,8 @@ impl Reader<'_> {
         for (key, template) in &bundle.templates {
             let placement = resolver.resolve_placement(key, template, Some(bundle.holder())).ok();
             let other = self.templates.get(key).and_then(|other| other.placement.as_ref().ok());
-            let is_first = placement.is_some() && other.is_none();
+            let is_named = self.is_scope(bundle) || matches!(self.scope, Scope::Object(own) if own == key);
+            let is_first = (placement.is_some() || is_named) && other.is_none();
             let twice = || format!("{key} is in {} and elsewhere too; remove one of them", bundle.key);
             self.refusals.extend(placement.filter(|it| other == Some(it)).map(|it| (it, twice())));
             if is_first || resolver.recorded_bundle(key).as_ref() == Some(&bundle.key) {
@@ -164,7 +173,14 @@ impl Reader<'_> {
                 let (resource, overrides) = (spec.resource.clone(), Vec::new());
                 self.templates.insert(
                     resource.key(),
-                    LiveTemplate { resource, digests: vec![digest], inputs: None, overrides, placement },
+                    LiveTemplate {
+                        resource,
+                        bundle: spec.source.as_ref().map(|it| it.key()),
+                        digests: vec![digest],
+                        inputs: None,
+                        overrides,
+                        placement,
+                    },
                 );
             }
         }
@@ -204,8 +220,8 @@ fn kinds(scope: &Scope, survey: &Survey, discovery: &Discovery) -> Vec<(GroupKin
             versions.extend(wanted.map(|(kind, _)| (kind, None)));
         }
     }
-    let placed = survey.propagations.iter().map(|it| (it.spec.resource.key(), it.spec.placement.as_ref()));
-    let covered = placed.filter(|(key, placement)| scope.covers(key, *placement)).map(|(key, _)| key.kind);
+    let covered = survey.propagations.iter().filter(|it| scope.covers_recorded(&it.spec));
+    let covered = covered.map(|it| it.spec.resource.key().kind);
     let own: BTreeSet<_> = covered.chain(versions.keys().cloned()).collect();
     versions.extend(survey.dependencies.iter().map(|key| (key.kind.clone(), None)));
     let recorded = survey.propagations.iter().map(|propagation| &propagation.spec.resource);

@@ -127,6 +127,8 @@ pub fn member_health(
                 (Verdict::Frozen(why), _) if why == TERMINATING => continue,
                 (Verdict::Unplaced(_) | Verdict::Unneeded, _) => continue,
                 (_, CopyState::Unreachable) => MemberHealth::Unreachable,
+                // The member's other copies go on, and are judged.
+                (_, CopyState::Suspended) if is_paused(index, report, &status.name) => MemberHealth::Ready,
                 (_, CopyState::Suspended) => MemberHealth::Suspended,
                 (Verdict::Waiting, _) => MemberHealth::Unknown,
                 _ if copy.unlisted => MemberHealth::Unreachable,
@@ -178,17 +180,26 @@ pub fn member_health(
         }
     }
     for (key, report) in &reports {
-        if report.verdict == Verdict::Placed && has_pods(index, key) && latest.alters(staging.good.as_deref(), key) {
+        if report.verdict == Verdict::Placed && latest.alters(staging.good.as_deref(), key) {
+            let has_pods = has_pods(index, key);
             let has_it = |member: &MemberName| state.revision_of(member) == Some(latest.number);
             for (member, health) in all.iter_mut().filter(|(member, it)| **it == MemberHealth::Ready && has_it(member))
             {
-                if !has_run(report, member) {
-                    *health = MemberHealth::Idle(key.to_string());
+                if is_paused(index, report, member) {
+                    *health = MemberHealth::Idle(format!("has paused {key}"));
+                } else if has_pods && !has_run(report, member) {
+                    *health = MemberHealth::Idle(format!("runs no pod of {key}"));
                 }
             }
         }
     }
     Some(all)
+}
+
+/// Whether only this copy is suspended, and not its member.
+fn is_paused(index: &Index, report: &Report, member: &MemberName) -> bool {
+    let is_suspended = || index.members().is_none_or(|all| all.iter().any(|it| it.name == *member && it.spec.suspend));
+    report.copy(member).is_some_and(|it| it.copy.as_ref().is_some_and(|copy| copy.paused)) && !is_suspended()
 }
 
 /// Whether the object is meant to run pods somewhere.

@@ -9,7 +9,7 @@ use muster_index::{WatchManager, signature};
 use muster_plan::{
     placement::{PlacementId, ResolvedPlacement},
     report::Problem,
-    rollout::{Baseline, Due, Edits, Participant, Revision, Staging, advance, begin, lose_good},
+    rollout::{Baseline, Due, Edits, Participant, Revision, Staging, advance, begin, lose_good, trim_actions},
 };
 use muster_runtime::{
     events::Notice,
@@ -19,6 +19,7 @@ use serde_json::json;
 
 use super::{
     health::{History, is_in_place, member_health},
+    origin::origin,
     snapshot::{live_revision, mark_introduced},
 };
 use crate::{context::Context, events::on_placement, host_writes::is_overtaken};
@@ -93,6 +94,8 @@ impl Reviewer {
         let now = Time::now();
         let phase = if placement.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase };
         let due = remembered.edits.due(&live, Baseline { good: staging.good.as_deref(), latest, phase }, now);
+        state.promoted = state.promoted.filter(|_| is_new || !state.awaits_promoted());
+        let due = if state.awaits_promoted() { Due::At(now) } else { due };
         let (mut wait, mut is_recorded) = (None, false);
         state.settling = is_new;
         match due {
@@ -141,6 +144,7 @@ impl Reviewer {
                     .map(|wake| wake.since(now));
             }
         }
+        trim_actions(&mut state);
         if stored.as_ref().is_none_or(|stored| stored.spec != state) {
             match self.store(stored.as_deref(), &state).await {
                 Ok(()) => self.tell(&placement, stored.as_deref().map(|stored| &stored.spec), &state),
@@ -166,7 +170,11 @@ impl Reviewer {
         let Some(in_place) = is_in_place(index, &self.context, placement, staging) else { return Ok(false) };
         live.number = state.latest().map_or(1, |latest| latest.number + 1);
         mark_introduced(index, staging, &mut live);
+        let before = state.latest().and_then(|latest| staging.revision(latest.number));
+        let (change_cause, managers) = origin(&self.context.host, index, &live, before).await;
         let revision = RevisionRecord {
+            change_cause,
+            managers,
             number: live.number,
             digest: live.digest(),
             created: Time::now().to_second(),

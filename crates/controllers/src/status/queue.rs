@@ -50,6 +50,17 @@ pub enum StatusKey {
     Member(MemberName),
 }
 
+impl StatusKey {
+    fn flow(&self) -> &str {
+        match self {
+            Self::Object(key) | Self::Bundle(key) => key.flow(),
+            Self::Policy(PolicyKey::Placement(id)) => &id.namespace,
+            Self::Policy(PolicyKey::Override(id)) => &id.namespace,
+            Self::Member(_) => "",
+        }
+    }
+}
+
 impl fmt::Display for StatusKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
@@ -74,7 +85,7 @@ impl StatusQueue {
     pub fn start(context: &Context, watches: &Arc<WatchManager>) -> Arc<Self> {
         let (watches, reports) = (watches.clone(), context.reports.clone());
         let queue = Arc::new(Self {
-            keys: Deliverer::new(),
+            keys: Deliverer::fair(StatusKey::flow),
             backoff: write_backoff(),
             pacing: Mutex::default(),
             watches,

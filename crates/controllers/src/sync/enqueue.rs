@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use muster_api::{CopyState, GroupKind, ObjectKey, Propagation, PropagationSpec};
+use muster_api::{CopyState, GroupKind, LeaveCause, MemberName, ObjectKey, Propagation, PropagationSpec};
 use muster_apply::Write;
 use muster_index::Interner;
 use muster_plan::{
@@ -28,9 +28,18 @@ pub struct Job {
     pub trigger: Trigger,
     /// It undoes what someone did in the member.
     pub repair: bool,
+    /// What that was. It names fields, and never their values.
+    pub drift: Option<Box<str>>,
     /// When the change of the template that it carries was seen.
     pub changed: Option<tokio::time::Instant>,
     pub in_flight: InFlightWrite,
+}
+
+/// Whether the member's copy leaves because its template was deleted with `--cascade=orphan`.
+fn follows_orphaning(spec: &PropagationSpec, member: &MemberName) -> bool {
+    use LeaveCause::{NotInRevision, Recreated, TemplateDeleted};
+    let cause = || Some(spec.cluster(member)?.leaving.as_ref()?.cause);
+    spec.orphan_dependents && matches!(cause(), Some(TemplateDeleted | Recreated | NotInRevision))
 }
 
 impl Pass<'_> {
@@ -118,6 +127,12 @@ impl Pass<'_> {
         let (snapshot, shared, position) = (self.snapshot, self.shared, self.snapshot.position(&step.status.name)?);
         let (key, member) = (&snapshot.key, &snapshot.members[position]);
         let had_copy = self.previous.as_ref().and_then(|it| it.copy(&member.name)).is_some_and(|it| it.copy.is_some());
+        let was = self.previous.as_ref().and_then(|it| it.status.cluster(&member.name)).map(|it| it.state);
+        let drift = match &step.action {
+            Action::Update { repair: true, .. } => Some(step.status.message.as_str().into()),
+            Action::Create(_) if had_copy && was != Some(CopyState::Removing) => Some("it was deleted there".into()),
+            _ => None,
+        };
         let mut none = WriteHistory::default();
         let history = self.state.histories.get_mut(&member.name).unwrap_or(&mut none);
         let NextWrite { has_failed, repair, not_before } = history.next_write(step, had_copy);
@@ -146,10 +161,11 @@ impl Pass<'_> {
             propagation_uid: interner.intern(propagation.and_then(|it| it.metadata.uid.as_deref()).unwrap_or_default()),
             namespace: snapshot.namespace.clone().present(),
             privileged: step.privileged,
+            orphans: propagation.is_some_and(|it| follows_orphaning(&it.spec, &member.name)),
             inspected,
         };
         let changed = step.action.desired().filter(|_| !repair).and_then(|_| shared.instruments.latency.started(key));
         let in_flight = shared.queues.in_flight.begin(key, tokio::time::Instant::now());
-        Some((Box::new(Job { write, trigger: self.trigger, repair, changed, in_flight }), ticket))
+        Some((Box::new(Job { write, trigger: self.trigger, repair, drift, changed, in_flight }), ticket))
     }
 }

@@ -43,7 +43,7 @@ impl Lanes {
     pub fn submit(&self, key: &ObjectKey, jobs: Vec<(Box<Job>, Ticket)>) {
         for (job, ticket) in jobs {
             let start = || {
-                let lane = Lane::new(self.writer.context.settings.lanes);
+                let lane = Lane::new(self.writer.context.settings.lanes, ObjectKey::flow);
                 (lane.clone(), AbortOnDropHandle::new(tokio::spawn(drive(self.writer.clone(), lane))))
             };
             let lane = self.lanes.entry(job.write.member.name.clone()).or_insert_with(start).0.clone();

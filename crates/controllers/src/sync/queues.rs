@@ -19,7 +19,6 @@ use crate::{diagnoses::Diagnosed, reports::SyncProgress};
 /// So that a waiting object runs after the other's run has ended, and no longer finds that active.
 const AFTER_RUN: Duration = Duration::from_millis(1);
 
-#[derive(Default)]
 pub struct SyncQueues {
     pub objects: Deliverer<ObjectKey, Trigger>,
     pub resyncs: Deliverer<Resync, Trigger>,
@@ -28,6 +27,19 @@ pub struct SyncQueues {
     pub deferred: DashSet<ObjectKey>,
     /// For each object, those that wait for it to be written first.
     waiting: Mutex<HashMap<ObjectKey, HashMap<ObjectKey, Trigger>>>,
+}
+
+impl Default for SyncQueues {
+    fn default() -> Self {
+        let (in_flight, deferred, waiting) = Default::default();
+        Self {
+            objects: Deliverer::fair(ObjectKey::flow),
+            resyncs: Deliverer::fair(Resync::flow),
+            in_flight,
+            deferred,
+            waiting,
+        }
+    }
 }
 
 impl SyncQueues {

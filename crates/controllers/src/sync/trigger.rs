@@ -88,6 +88,19 @@ pub enum Resync {
     Leaving(MemberName),
 }
 
+impl Resync {
+    /// The one namespace that it concerns, or "".
+    pub fn flow(&self) -> &str {
+        match self {
+            Self::Placement(id) | Self::Governed(id) => &id.namespace,
+            Self::Override(id) => &id.namespace,
+            Self::Templates(_, Some(namespace)) | Self::Namespace(namespace) => namespace,
+            Self::Dependents(key) => key.flow(),
+            _ => "",
+        }
+    }
+}
+
 /// When to plan an object again, and why.
 #[derive(Debug, PartialEq, Eq)]
 pub struct Requeue(pub Duration, pub Trigger);

@@ -15,6 +15,7 @@ use muster_plan::{
     output::Action,
 };
 use muster_runtime::{
+    events::Notice,
     informer::{CacheStatus, Store},
     lane::Turn,
 };
@@ -22,7 +23,7 @@ use serde_json::Value;
 use tokio::time::Instant;
 
 use super::{enqueue::Job, state::SyncShared, trigger::Trigger};
-use crate::context::Context;
+use crate::{context::Context, events::on_template};
 
 /// Whatever made a member refuse writes is about to cause a resync, so this is only a fallback.
 const AFTER_SKIP: Duration = Duration::from_secs(1);
@@ -49,6 +50,7 @@ impl Writer {
         if is_done {
             job.changed.inspect(|changed| shared.instruments.latency.arrived(*changed));
             shared.queues.in_flight.succeeded(now);
+            job.drift.as_deref().inspect(|drift| self.tell_of_repair(&key, member, drift));
             is_counted.then(|| shared.removals.budget(member, |budget| budget.removed(&key, now.into_std())));
         }
         let result =
@@ -64,6 +66,15 @@ impl Writer {
             Trigger::WriteEnded.or_higher(owed).or_higher((job.write.action == Action::Inspect).then_some(job.trigger));
         let delay = if is_skipped && !was_superseded { AFTER_SKIP } else { Duration::ZERO };
         shared.queues.objects.deliver_after(key, delay, trigger);
+    }
+
+    fn tell_of_repair(&self, key: &ObjectKey, member: &MemberName, drift: &str) {
+        tracing::info!(%member, "repaired {key}: {drift}");
+        let (index, notice) =
+            (self.watches.index(), Notice::normal("DriftRepaired", format!("{key} in {member}: {drift}")));
+        if let Some(propagation) = index.propagations.get(key).present() {
+            on_template(&self.context.recorder, &index, &propagation.spec, std::iter::once(notice));
+        }
     }
 }
 

@@ -193,6 +193,9 @@ impl Publisher {
         let Some(key) = new.as_ref().or(old.as_ref()).map(|it| it.spec.resource.key()) else { return };
         let [before, after] = [&old, &new].map(|it| it.as_ref().map(|it| (&it.metadata.uid, it.metadata.generation)));
         if before != after {
+            if new.as_ref().is_none_or(|new| new.spec.orphan_dependents) {
+                self.indexes.orphaning.write().remove(&key);
+            }
             let (dependencies, placements) = self.indexes.propagations.write().update(old.as_deref(), new.as_deref());
             let changes =
                 dependencies.into_iter().map(Change::Dependents).chain(placements.into_iter().map(Change::Picks));

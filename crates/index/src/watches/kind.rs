@@ -5,12 +5,12 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use muster_api::{MemberName, ObjectKey};
+use muster_api::{MemberName, ObjectKey, Propagation};
 use muster_client::Client;
 use muster_plan::{copy::ManagedCopy, template::Template};
 use muster_runtime::{
     clients::MemberClients,
-    informer::{CacheStatus, Event, Federated, Informer, Origin, Store},
+    informer::{CacheStatus, Event, Federated, Informer, Name, Origin, Store},
 };
 use parking_lot::RwLock;
 use tokio::time::Instant;
@@ -42,7 +42,13 @@ impl KindWatches {
         self.copies.get()?.0.member(member)
     }
 
-    pub fn watch_templates(&self, host: &Client, namespace: Option<Arc<str>>, changes: &Arc<Changes>) {
+    pub fn watch_templates(
+        &self,
+        host: &Client,
+        namespace: Option<Arc<str>>,
+        (indexes, propagations): (Arc<ReverseIndexes>, Arc<Store<Propagation>>),
+        changes: &Arc<Changes>,
+    ) {
         let mut watches = self.templates.write();
         if watches.get(namespace.as_deref()).is_some() {
             return;
@@ -50,10 +56,20 @@ impl KindWatches {
         let namespace = watches.widen(&self.info, namespace);
         let Some(feed) = self.info.template_feed(namespace.as_deref()) else { return };
         let (changes, kind, watched) = (changes.clone(), self.info.kind.clone(), namespace.clone());
+        let is_news = move |key: &ObjectKey| {
+            propagations
+                .get(&Name::new("", &key.propagation_name()))
+                .present()
+                .is_some_and(|it| !it.spec.orphan_dependents)
+        };
         let informer = feed.watch(host, move |event| match event {
             Event::Changed { origin: Origin::List, .. } => {}
             Event::Changed { name, old, new, origin } => {
-                publish_template(&changes, key_of(&kind, name), old.as_deref(), new.as_deref(), origin);
+                let key = key_of(&kind, name);
+                if new.as_ref().is_some_and(|it| it.orphans) && is_news(&key) {
+                    indexes.orphaning.write().insert(key.clone());
+                }
+                publish_template(&changes, key, old.as_deref(), new.as_deref(), origin);
             }
             Event::Status(status) => {
                 if let Some(synced) = list_outcome(&format!("{kind} objects"), &status) {
@@ -117,7 +133,10 @@ impl KindState for KindWatches {
 
 fn copy_change(old: Option<&ManagedCopy>, new: Option<&ManagedCopy>) -> CopyChange {
     let Some(new) = new else { return CopyChange::Drifted };
-    match old.filter(|old| old.owned.digest != new.owned.digest || old.rival_fields != new.rival_fields) {
+    let differs = |old: &&ManagedCopy| {
+        old.owned.digest != new.owned.digest || old.rival_fields != new.rival_fields || old.paused != new.paused
+    };
+    match old.filter(differs) {
         Some(old) if old.stamp == new.stamp => CopyChange::Drifted,
         Some(_) => CopyChange::Restamped,
         None => CopyChange::Status,

@@ -4,7 +4,10 @@ use serde_json::{Value, json};
 
 fn row(group: &str, kind: &str, object: Value) -> (String, Option<bool>) {
     let summary = Summary::of(&GroupKind::new(group, kind), &object);
-    let values = summary.cells.iter().map(|(Cell::Always(_, value) | Cell::Wide(_, value))| value.as_str());
+    let values = summary
+        .cells
+        .iter()
+        .map(|(Cell::Always(_, value) | Cell::Wide(_, value) | Cell::LastSeen(value))| value.as_str());
     (values.collect::<Vec<_>>().join("|"), summary.healthy)
 }
 
@@ -52,4 +55,21 @@ fn a_workload_whose_old_pods_are_ready_is_not_healthy_until_its_update_is_throug
         let summary = Summary::of(&GroupKind::new("apps", "Deployment"), &object);
         assert_eq!((&*summary.status, summary.healthy), (expected, Some(healthy)));
     }
+}
+
+#[test]
+fn events_and_autoscalers_have_kubectls_columns() {
+    let event = json!({"type": "Warning", "reason": "BackOff", "message": "it fails\n", "eventTime": null,
+        "lastTimestamp": "2026-01-01T00:00:00Z", "involvedObject": {"kind": "Pod", "name": "web-0"}});
+    assert_eq!(row("", "Event", event).0, "2026-01-01T00:00:00Z|Warning|BackOff|pod/web-0|it fails");
+    let cpu = |field: &str, percent| json!({"type": "Resource", "resource": {"name": "cpu", field: {"averageUtilization": percent}}});
+    let queue = json!({"type": "External", "external": {"metric": {"name": "queue"}, "target": {"value": "30"}}});
+    let autoscaler = json!({
+        "spec": {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "maxReplicas": 9, "metrics": [cpu("target", 80), queue]},
+        "status": {"currentReplicas": 3, "currentMetrics": [cpu("current", 41)]},
+    });
+    assert_eq!(
+        row("autoscaling", "HorizontalPodAutoscaler", autoscaler).0,
+        "Deployment/web|cpu:41%/80%,queue:<unknown>/30|1|9|3"
+    );
 }

@@ -112,3 +112,38 @@ fn neither_a_new_host_nor_a_new_muster_makes_a_revision_and_an_edit_does() {
         assert_eq!(live.differences(Some(&stored)).count() == 0, is_same);
     }
 }
+
+#[test]
+fn what_client_side_apply_sent_decides_among_twin_ports_within_a_whole_list_and_for_an_unowned_field() {
+    let port = |protocol| format!(r#"'k:{{"port":53,"protocol":"{protocol}"}}': {{'f:port': {{}}, 'f:to': {{}}}}"#);
+    let owned = format!(
+        "{{'f:metadata': {{'f:annotations': {{'f:{LAST_APPLIED}': {{}}}}}}, \
+          'f:spec': {{'f:list': {{}}, 'f:ports': {{{}, {}}}}}}}",
+        port("UDP"),
+        port("TCP")
+    );
+    let spec = "{ports: [{port: 53, protocol: UDP, to: 5}, {port: 53, protocol: TCP, to: 53}], list: [{a: 1, b: 2}], \
+                class: own, address: allocated}";
+    let sent = "{ports: [{port: 53, protocol: UDP, to: 5}, {port: 53}], list: [{a: 1}], class: own, address: ''}";
+    let mut held = held(spec, &[(CLIENT_SIDE_APPLY, "x.example/v1", &owned)]);
+    let sent = json!({"apiVersion": "x.example/v1", "spec": object(sent)});
+    held["metadata"]["annotations"][LAST_APPLIED] = sent.to_string().into();
+    let expected = "{ports: [{port: 53, protocol: UDP, to: 5}, {port: 53, protocol: TCP}], list: [{a: 1}], class: own}";
+    assert_eq!(copied(&held), object(expected));
+}
+
+#[test]
+fn what_confines_a_pod_or_follows_from_its_fields_is_copied_whoever_owns_it() {
+    let confined = "automountServiceAccountToken: false, securityContext: {runAsNonRoot: true}, \
+                    containers: [{name: a, image: b, securityContext: {privileged: false}}]";
+    let container = r#"'f:containers': {'k:{"name":"a"}': {'f:name': {}, 'f:image': {}}}"#;
+    for (version, kind, spec, owned) in [
+        ("v1", "Pod", confined, container),
+        ("networking.k8s.io/v1", "NetworkPolicy", "ingress: [{}], policyTypes: [Ingress]", "'f:ingress': {}"),
+    ] {
+        let mut held =
+            held(&format!("{{{spec}, other: 1}}"), &[("kubectl", version, &format!("'f:spec': {{{owned}}}"))]);
+        (held["apiVersion"], held["kind"]) = (version.into(), kind.into());
+        assert_eq!(copied(&held), object(&format!("{{{spec}}}")));
+    }
+}

@@ -119,7 +119,7 @@ fn any_object_in_a_member_can_be_read_adopted_and_released() {
         take_over(live, manifest, reader.replicas_at());
         Template::read(live, None);
         let Some(copy) = reader.ours(live) else { return false };
-        copy.owned.first_lost(manifest.clone());
+        copy.owned.lost(manifest.clone());
         let mut released = live.clone();
         json_patch::merge(&mut released, &release(live, None));
         assert!(!is_ours(&released, "default") && released["spec"] == live["spec"]);

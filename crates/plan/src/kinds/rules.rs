@@ -25,6 +25,11 @@ pub struct KindRules {
     pub(super) clean: fn(&mut Value, &Authors),
     /// The API server stores a field under another name than it was written with, so its owner does not tell.
     pub(crate) renames_fields: bool,
+    /// Defaults that follow from other fields, and that an update does not work out again. They are copied, so that
+    /// each copy means what the template does. `*` is every item of a list.
+    pub(crate) derived: &'static [&'static str],
+    /// A field that a member fills in only for a new object. A copy loses it only by being created again.
+    pub(crate) filled_on_creation: Option<&'static str>,
     /// An address that the host allocates unless it is given. If it is unsure which, a new copy is offered it.
     pub address_at: Option<&'static str>,
     /// A field that the host filled in and someone in a member changed is reset. That needs the member to fill it in
@@ -107,6 +112,8 @@ pub(super) const PLAIN: KindRules = KindRules {
     generated: made_by_kubernetes,
     clean: |_, _| (),
     renames_fields: false,
+    derived: &[],
+    filled_on_creation: None,
     address_at: None,
     resets_defaults: true,
     references: |_, _| (),

@@ -18,6 +18,8 @@ const ADDRESSED: KindRules = KindRules {
 
 pub const SERVICE: KindRules = KindRules {
     clean,
+    derived: &["spec/ports/*/targetPort"],
+    filled_on_creation: Some("/spec/clusterIP"),
     address_at: Some("/spec/clusterIP"),
     generated: |service| {
         let is_api = service["metadata"]["namespace"] == "default" && service["metadata"]["name"] == "kubernetes";
@@ -33,6 +35,7 @@ pub const INGRESS: KindRules = KindRules {
     references: |it, found| {
         items(&it["spec"]["tls"]).iter().for_each(|tls| found.add(Dependency::Secret, tls, "secretName"))
     },
+    filled_on_creation: Some("/spec/ingressClassName"),
     resets_defaults: false,
     hub_status: traffic::addresses,
     ..ADDRESSED

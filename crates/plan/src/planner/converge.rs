@@ -1,6 +1,6 @@
 //! The step that brings a selected member's copy to what it should be.
 
-use muster_api::{CopyState, Displacement, DriftPolicy, Outcome, PropagationSpec};
+use muster_api::{CopyState, Displacement, DriftPolicy, Outcome, PropagationSpec, labels::PAUSED};
 
 use super::{
     context::{Placed, PlanContext},
@@ -49,9 +49,13 @@ pub fn step(
         step.status.message = format!("failed over: {}", step.status.message);
     }
     if member.is_suspended() || placed.placement.rules.suspend {
-        let who = if member.is_suspended() { "the member".to_owned() } else { placed.placement.id.to_string() };
+        let why = match member.cluster.spec.suspend {
+            true => "the member is suspended".to_owned(),
+            false if member.is_paused() => format!("the copy has the annotation {PAUSED}"),
+            false => format!("{} is suspended", placed.placement.id),
+        };
         step.action = Action::None;
-        (step.status.state, step.status.message) = (CopyState::Suspended, format!("{who} is suspended"));
+        (step.status.state, step.status.message) = (CopyState::Suspended, why);
     }
     step
 }
@@ -135,8 +139,8 @@ fn update(
     }
     let live = member.replicas().map(|live| live.desired);
     let reset = drift::changed_defaults(cx, &desired.content, copy);
-    let drift = if outdated { None } else { drift::first(cx, &desired, copy, live, &reset, intact) };
-    let has_drifted = drift.is_some() || copy.stamp.is_none();
+    let drift = if outdated { Vec::new() } else { drift::fields(cx, &desired, copy, live, &reset, intact) };
+    let has_drifted = !drift.is_empty() || copy.stamp.is_none();
     // A copy comes to name a template that was made again, so that a later edit is not taken for that.
     let is_recreated = recreate::is_recreated(cx, placed, member, copy);
     if !outdated && !has_drifted && !is_recreated {
@@ -152,7 +156,7 @@ fn update(
         Some(_) if is_anothers => {
             "it was written under another Propagation, perhaps by a second host with this --federation".into()
         }
-        Some(_) => drift.map(|path| format!("{path} was changed in the member{by}")).unwrap_or_default(),
+        Some(_) => drift::describe(&drift).map(|what| format!("{what} changed in the member{by}")).unwrap_or_default(),
     };
     if has_drifted && placed.placement.rules.drift == DriftPolicy::Report {
         return member.step(CopyState::Drifted, message);

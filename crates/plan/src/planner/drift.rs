@@ -14,25 +14,28 @@ use crate::{
     obstacles::Obstacle,
 };
 
+/// The most fields that a message names.
+const NAMED: usize = 5;
 const PULL_SECRETS: &str = "/imagePullSecrets";
 /// AKS adds expressions with these keys to every webhook's `namespaceSelector`, to exclude its own namespaces.
 const AKS_KEYS: [&str; 2] = ["control-plane", "kubernetes.azure.com/managedby"];
 
-/// The first field that someone else has changed. `live` is the copy's replica count.
-pub fn first(
+/// The fields that someone else has changed. `live` is the copy's replica count.
+pub fn fields(
     cx: &PlanContext,
     desired: &Desired,
     copy: &ManagedCopy,
     live: Option<u32>,
     changed_defaults: &[Obstacle],
     intact: &mut Vec<IntactFields>,
-) -> Option<String> {
+) -> Vec<String> {
+    let mut fields = Vec::new();
     // These can only be owned whole, so whoever adds to one takes it all.
     let mut manifest = LazyCell::new(|| desired.content.manifest());
     if cx.kind_rules.shares_pull_secrets {
         let wanted = cut(LazyCell::force_mut(&mut manifest), PULL_SECRETS).unwrap_or_default();
         if items(&wanted).iter().any(|it| !copy.pull_secrets.iter().any(|live| it["name"] == **live)) {
-            return Some(PULL_SECRETS[1..].to_owned());
+            fields.push(PULL_SECRETS[1..].to_owned());
         }
     }
     let is_extended = copy.namespace_selectors.as_deref().is_some_and(|live| {
@@ -40,16 +43,26 @@ pub fn first(
     });
     let pair = IntactFields { content: desired.content.digest, owned: copy.owned.digest };
     if !intact.contains(&pair) {
-        if !cx.input.intact.contains(&pair)
-            && let Some(path) = copy.owned.first_lost(LazyCell::force_mut(&mut manifest).take())
-        {
-            return Some(path.trim_start_matches('.').to_owned());
+        if !cx.input.intact.contains(&pair) {
+            let lost = copy.owned.lost(LazyCell::force_mut(&mut manifest).take());
+            fields.extend(lost.iter().map(|path| path.trim_start_matches('.').to_owned()));
         }
-        intact.extend((!is_extended).then_some(pair));
+        intact.extend((fields.is_empty() && !is_extended).then_some(pair));
     }
     // A count that muster still owns and that differs was changed by the member's admission, which is not drift.
     let rescaled = desired.replicas.is_some_and(|wanted| Some(wanted) != live) && !copy.owns_replicas;
-    changed_defaults.first().map(|it| path(&it.pointer)).or(rescaled.then(|| "the replica count".to_owned()))
+    fields.extend(changed_defaults.iter().map(|it| path(&it.pointer)));
+    fields.extend(rescaled.then(|| "the replica count".to_owned()));
+    fields
+}
+
+/// Such as "data.a was", or "data.a and data.b were".
+pub fn describe(fields: &[String]) -> Option<String> {
+    Some(match fields.split_last()? {
+        (only, []) => format!("{only} was"),
+        (last, others) if others.len() < NAMED => format!("{} and {last} were", others.join(", ")),
+        _ => format!("{} and {} more were", fields[..NAMED].join(", "), fields.len() - NAMED),
+    })
 }
 
 fn path(pointer: &str) -> String {
@@ -98,9 +111,10 @@ pub fn sparing(cx: &PlanContext, content: &Content, copy: &ManagedCopy) -> Conte
     let (mut manifest, mut whole) = (content.manifest(), content.whole());
     // An API server keeps an address that an update leaves out.
     cx.kind_rules.address_at.and_then(|pointer| cut(&mut whole, pointer));
+    cx.kind_rules.pod_spec.and_then(|pointer| cut(&mut whole, &format!("{pointer}/serviceAccount")));
     add_owned(&mut manifest, &whole, &copy.owned.fields());
     if let Some(Value::Array(wanted)) = manifest.pointer_mut(PULL_SECRETS).filter(|_| cx.kind_rules.shares_pull_secrets)
-        && copy.owned.first_lost(json!({"imagePullSecrets": wanted})).is_some()
+        && !copy.owned.lost(json!({"imagePullSecrets": wanted})).is_empty()
     {
         let live = copy.pull_secrets.iter().map(|name| json!({"name": name}));
         wanted.extend(Vec::from_iter(live.filter(|it| !wanted.contains(it))));

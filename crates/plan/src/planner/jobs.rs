@@ -143,7 +143,7 @@ pub fn share(
     if members.iter().any(|it| (it.is_selected() || it.superseded) && it.is_awaited()) {
         return Err(Verdict::Waiting);
     }
-    let record = ReplicaRecord { total, divided: true, defaulted: false, moving: false };
+    let record = ReplicaRecord { total, divided: true, ..ReplicaRecord::default() };
     if members.iter().any(|it| it.is_selected() && it.ours().is_some()) {
         // The Propagation was lost. The copies say what each member was given.
         for member in members.iter_mut().filter(|it| it.is_selected()) {

@@ -3,7 +3,7 @@
 
 use muster_api::{
     CopyState, Displacement, LeaveCause, Leaving, MemberName, OnDelete, Presence, PropagationSpec, ResourceRef, Stray,
-    Time,
+    Time, labels::PAUSED,
 };
 
 use super::{
@@ -198,6 +198,9 @@ pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Optio
             format!("{cause}; {many}, so it waits for `muster approve --removals {}`", member.name()),
         ),
         (Some(unknown), _) => unknown,
+        _ if member.is_paused() => {
+            member.step(CopyState::Suspended, format!("{cause}; it goes once it no longer has the annotation {PAUSED}"))
+        }
         _ if member.is_suspended() || (terms.suspended && !on_request) => {
             member.step(CopyState::Suspended, format!("{cause}; it goes once nothing is suspended"))
         }

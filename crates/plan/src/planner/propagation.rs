@@ -86,6 +86,12 @@ pub fn finish(
     if cx.kind_rules.sizing == Sizing::Ordinals {
         share_fields::remember_ordinals(&members, &mut spec.former_ordinals);
     }
+    let replaced = |placed: Placed| {
+        let is_new = |it: &Assignment| it.ours().is_some_and(|copy| !copy.predates(&placed.template.uid));
+        members.iter().filter(|it| it.recorded).all(is_new)
+    };
+    spec.orphan_dependents = cx.input.related.orphans
+        || (spec.orphan_dependents && !decision.placed.is_some_and(|it| !it.is_remnant && replaced(it)));
     spec.clusters.clear();
     spec.clusters.extend(members.into_iter().filter(|it| it.recorded).map(|it| it.rendered.selection.entry));
     restore::finish(cx, waiting, &mut spec);

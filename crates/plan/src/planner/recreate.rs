@@ -28,6 +28,19 @@ pub fn may_delete(cx: &PlanContext, on_delete: Option<OnDelete>, member: &Select
     !is_spared && !cx.kind_rules.kept && !cx.kind_rules.is_data
 }
 
+/// Whether no update can give the copy its content: the member has refused it, or would keep a field that has gone.
+fn is_stuck<'a>(cx: &PlanContext, placed: Placed<'a>, member: &Assignment<'a>) -> bool {
+    let content = member.content(placed);
+    let keeps_field = |copy: &ManagedCopy, pointer: &str| {
+        !copy.stamp.is_some_and(|stamp| content.has_digest(stamp.content))
+            && is_recreated(cx, placed, member, copy)
+            && copy.owned.fields().pointer(&pointer.replace('/', "/f:")).is_some()
+            && content.manifest().pointer(pointer).is_none()
+    };
+    member.observed.immutable == Some(content.digest)
+        || member.ours().zip(cx.kind_rules.filled_on_creation).is_some_and(|(copy, pointer)| keeps_field(copy, pointer))
+}
+
 /// Marks for removal the copies that their members have refused to change. Those members keep their shares.
 pub fn replace_copies<'a>(
     cx: &PlanContext,
@@ -39,7 +52,8 @@ pub fn replace_copies<'a>(
         let under_way =
             member.old.and_then(|old| old.leaving.as_deref()).filter(|it| it.cause == LeaveCause::Recreated);
         let content = member.content(placed).digest;
-        if under_way.is_none() && member.observed.immutable != Some(content) {
+        let is_stuck = is_stuck(cx, placed, member);
+        if under_way.is_none() && !is_stuck {
             continue;
         }
         // With the UID in it, it is no help in guessing a Secret.
@@ -47,7 +61,7 @@ pub fn replace_copies<'a>(
         let under_way = under_way.filter(|it| it.refused == refused);
         let goes = match member.ours() {
             Some(copy) => {
-                (under_way.is_some() || member.observed.immutable == Some(content))
+                (under_way.is_some() || is_stuck)
                     && member.blocked.is_none()
                     && is_recreated(cx, placed, member, copy)
                     && may_delete(cx, spec.on_delete, member, copy)

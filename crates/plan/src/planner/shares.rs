@@ -51,8 +51,8 @@ pub fn share(
             member.old.zip(was).map(|(old, was)| old.replicas.unwrap_or(if was.divided { 0 } else { was.total }));
         member.before = live.or(recorded).unwrap_or(0);
     }
-    let mut replicas =
-        ReplicaRecord { total: count.value, divided, defaulted, moving: was.is_some_and(|was| was.moving) };
+    let mut replicas = ReplicaRecord { total: count.value, divided, defaulted, ..was.unwrap_or_default() };
+    replicas.rebalance &= divided;
     let mut left = Leftover::default();
     if divided {
         if defaulted {
@@ -68,7 +68,7 @@ pub fn share(
             replicas.total = cx.input.related.autoscaler_bounds.map_or(replicas.total, |it| it.fit(replicas.total));
             replicas.total = replicas.total.max(least.unwrap_or(0));
         }
-        left = divide_total(cx, placed, replicas.total, members)?;
+        left = divide_total(cx, placed, &mut replicas, members)?;
     } else {
         duplicate(replicas.total, members);
     }
@@ -129,8 +129,13 @@ pub fn is_restoring(members: &[Assignment]) -> bool {
     members.iter().any(|it| it.role == Role::Active && it.is_open() && was_away(it))
 }
 
-fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Assignment]) -> Result<Leftover, Verdict> {
-    let rules = &placed.placement.rules.replicas;
+fn divide_total(
+    cx: &PlanContext,
+    placed: Placed,
+    replicas: &mut ReplicaRecord,
+    members: &mut [Assignment],
+) -> Result<Leftover, Verdict> {
+    let (rules, total) = (&placed.placement.rules.replicas, replicas.total);
     let by_capacity = rules.mode == ReplicaMode::Capacity;
     let (standby_runs, restoring) = (standby_runs(members), is_restoring(members));
     let takes = |it: &Assignment| it.role == Role::Active || (it.role == Role::Standby && standby_runs);
@@ -186,9 +191,10 @@ fn divide_total(cx: &PlanContext, placed: Placed, total: u32, members: &mut [Ass
     let claims: Vec<_> = members.iter().filter(|it| takes(it)).map(|it| claim(it, &**it.name())).collect();
     let object = cx.input.key.to_string();
     let mut division = divide(&object, total, &claims, false);
-    if rules.rebalance {
+    let is_asked = std::mem::take(&mut replicas.rebalance);
+    if rules.rebalance || is_asked {
         // Free room changes all the time, and replicas should not chase it.
-        let slack = if by_capacity { (total / 10).max(1) } else { 0 };
+        let slack = if by_capacity && !is_asked { (total / 10).max(1) } else { 0 };
         let ideal = divide(&object, total, &claims, true);
         if ideal.shares.iter().zip(&division.shares).any(|(a, b)| a.abs_diff(*b) > slack) {
             division = ideal;

@@ -171,8 +171,13 @@ impl<'a> Selection<'a> {
         placed.placement.untolerated(self.cluster)
     }
 
+    /// Whether the member, or this one copy in it, is to be left as it is.
     pub fn is_suspended(&self) -> bool {
-        self.cluster.spec.suspend
+        self.cluster.spec.suspend || self.is_paused()
+    }
+
+    pub fn is_paused(&self) -> bool {
+        self.ours().is_some_and(|copy| copy.paused)
     }
 
     /// Whether it has given up all its work to a drain. Its entry may be no more than a reminder of that.

@@ -15,6 +15,8 @@ const TIMEOUT: Duration = Duration::from_secs(600);
 const MOST_RELAPSES: u32 = 3;
 /// The name of the stage of the members that no other has. No user's stage can have it.
 const REST: &str = "(rest)";
+/// The same for the one stage of a revision that was promoted.
+const PROMOTED: &str = "(promoted)";
 
 /// A member that has or should have some of the Placement's copies.
 #[derive(Clone, Debug)]
@@ -32,7 +34,7 @@ pub enum MemberHealth {
     /// They have not all been looked at yet.
     Unknown,
     Ready,
-    /// They are ready, but prove nothing of the newest revision, since this workload that it alters has no pod there.
+    /// They are ready, but prove nothing of the newest revision, for this reason, such as "runs no pod of Deployment web".
     Idle(String),
     Progressing(String),
     Failed(String),
@@ -67,6 +69,9 @@ pub fn advance(
     if state.phase.has_ended() {
         return None;
     }
+    let all_at_once = Stage { name: PROMOTED.into(), max_parallel: Some(u32::MAX), ..Stage::default() };
+    let promoted = RolloutRules { stages: vec![all_at_once], ..*rules };
+    let rules = if state.is_promoted() { &promoted } else { rules };
     let timeout = rules.timeout.map_or(TIMEOUT, |timeout| timeout.0);
     let mut pipeline = Pipeline { state, rules, members, describe, now, timeout, wake: None };
     if let Err(why) = pipeline.judge() {
@@ -283,7 +288,7 @@ fn why_unproven(members: &[&Participant]) -> String {
     }
     let reasons = members.iter().take(3).map(|Participant { name, health, .. }| match health {
         MemberHealth::Suspended => format!("{name} is suspended"),
-        MemberHealth::Idle(workload) => format!("{name} runs no pod of {workload}"),
+        MemberHealth::Idle(why) => format!("{name} {why}"),
         _ => format!("{name} could not be reached"),
     });
     Vec::from_iter(reasons).join(", ")

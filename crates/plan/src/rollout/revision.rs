@@ -89,7 +89,7 @@ impl Pinned {
     }
 
     /// The template with its Overrides applied for one member. `None` if one of them fails.
-    pub(super) fn copy_for(&self, member: &MemberName, labels: &Labels) -> Option<Value> {
+    pub fn copy_for(&self, member: &MemberName, labels: &Labels) -> Option<Value> {
         let mut manifest = self.template.content.whole();
         self.overrides.iter().try_for_each(|it| it.apply(&mut manifest, member, labels).map(drop)).ok()?;
         Some(manifest)

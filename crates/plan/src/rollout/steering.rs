@@ -2,10 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use muster_api::{Phase, RevisionOutcome, RevisionRecord, RolloutSpec};
+use muster_api::{Phase, RevisionOutcome, RevisionRecord, RolloutAction, RolloutSpec};
 
 /// Revisions that are kept, besides those that a member is on.
 const HISTORY: usize = 10;
+const MOST_ACTIONS: usize = 100;
 
 /// Starts on a new revision. `in_place` says that every member has its content already.
 pub fn begin(state: &mut RolloutSpec, revision: RevisionRecord, in_place: bool) {
@@ -18,6 +19,8 @@ pub fn begin(state: &mut RolloutSpec, revision: RevisionRecord, in_place: bool) 
     let is_good = is_good && state.kept_secrets.is_empty();
     state.revisions.push(revision);
     state.approved.clear();
+    state.promoted = state.promoted.filter(|_| state.is_promoted());
+    state.paused &= state.promoted.is_none();
     restart(state);
     if is_good || in_place {
         complete(state);
@@ -29,6 +32,13 @@ pub fn begin(state: &mut RolloutSpec, revision: RevisionRecord, in_place: bool) 
         excess -= usize::from(goes);
         !goes
     });
+}
+
+/// Drops the actions on revisions that are no longer kept, and the oldest of too many.
+pub fn trim_actions(state: &mut RolloutSpec) {
+    let oldest = state.revisions.first().map_or(0, |oldest| oldest.number);
+    state.actions.retain(|RolloutAction { revision, .. }| *revision >= oldest);
+    state.actions.drain(..state.actions.len().saturating_sub(MOST_ACTIONS));
 }
 
 /// Members that an earlier attempt changed stay as they are until their stage comes.
@@ -44,6 +54,7 @@ fn leave_stages(state: &mut RolloutSpec, phase: Phase, message: String) {
     (state.phase, state.message, state.stage, state.stage_since, state.soak_since) =
         (phase, message, String::new(), None, None);
     state.changes.clear();
+    state.promoted = state.promoted.filter(|_| !phase.has_ended() || state.awaits_promoted());
     state.members.iter_mut().for_each(|member| member.on_trial = false);
 }
 
@@ -110,6 +121,24 @@ pub fn skip_stage(state: &mut RolloutSpec) -> Result<String, String> {
     Ok(state.stage.clone())
 }
 
+/// Sends the latest edits to every member at once, and returns the number of their revision. It ends a pause, and tries
+/// a revision that has failed again.
+pub fn promote(state: &mut RolloutSpec) -> Result<u32, String> {
+    let number = state.latest().map_or(0, |latest| latest.number) + u32::from(state.settling);
+    match state.phase {
+        _ if state.settling => {}
+        Phase::Complete => return Err(format!("there is nothing to promote: {}", state.message)),
+        Phase::Halted | Phase::RolledBack => {
+            set_outcome(state, None);
+            restart(state);
+        }
+        _ => {}
+    }
+    // The revision before the edits must not use the end of the pause.
+    (state.promoted, state.paused) = (Some(number), state.paused && state.settling);
+    Ok(number)
+}
+
 /// Ends a pause. A revision that failed or was undone is tried again from the first stage.
 pub fn resume(state: &mut RolloutSpec) {
     if !std::mem::take(&mut state.paused) && matches!(state.phase, Phase::Halted | Phase::RolledBack) {
@@ -136,7 +165,7 @@ pub(super) fn undo_target(state: &RolloutSpec, to: Option<u32>) -> Result<u32, S
 pub(super) fn go_back(state: &mut RolloutSpec, number: u32, kept_secrets: BTreeMap<String, u32>) {
     let failed = state.latest().and_then(|latest| latest.outcome).filter(|outcome| *outcome == RevisionOutcome::Failed);
     let latest = set_outcome(state, failed.or(Some(RevisionOutcome::Undone)));
-    (state.good, state.kept_secrets) = (Some(number), kept_secrets);
+    (state.good, state.kept_secrets, state.promoted) = (Some(number), kept_secrets, None);
     state.members.clear();
     leave_stages(state, Phase::RolledBack, format!("revision {latest} was undone; {}", back_on(state, number)));
 }

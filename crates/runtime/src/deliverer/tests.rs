@@ -180,3 +180,14 @@ proptest! {
         compare_with_a_table(steps);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn flows_take_turns_and_each_keeps_its_own_order() {
+    let queue = Deliverer::<(&str, u32)>::fair(|key| key.0);
+    (0..3000).for_each(|index| queue.deliver(("busy", index), Priority::New));
+    (0..2).for_each(|index| queue.deliver(("quiet", index), Priority::New));
+    let served = drain(&queue);
+    let of = |flow| Vec::from_iter(served.iter().filter(|key| key.0 == flow).map(|key| key.1));
+    assert_eq!((of("busy"), of("quiet")), (Vec::from_iter(0..3000), vec![0, 1]));
+    assert!(served[..4].contains(&("quiet", 1)), "{:?}", &served[..4]);
+}

@@ -9,7 +9,7 @@ use crate::priority_queue::Priority::{Edit, New, Resync};
 const SECOND: Duration = Duration::from_secs(1);
 
 fn lane_of(jobs: u32, qps: f64, burst: u32, concurrency: usize) -> Lane<u32, &'static str> {
-    let lane = Lane::new(LaneLimits { qps, burst, concurrency });
+    let lane = Lane::new(LaneLimits { qps, burst, concurrency }, |_| "");
     (0..jobs).for_each(|key| lane.submit(key, "old", New, Ticket::default()));
     lane
 }
@@ -140,7 +140,7 @@ enum Step {
 
 #[tokio::main(flavor = "current_thread", start_paused = true)]
 async fn compare_with_a_table(steps: Vec<(Step, u8)>) {
-    let lane = Lane::new(LaneLimits { qps: 0.0, burst: 1, concurrency: 2 });
+    let lane = Lane::new(LaneLimits { qps: 0.0, burst: 1, concurrency: 2 }, |_| "");
     let mut queued = HashMap::new();
     let mut running = HashMap::<u8, (Turn<u8, usize>, bool)>::new();
     for (job, (step, key)) in steps.into_iter().enumerate() {

@@ -63,7 +63,8 @@ fn each_role_can_do_its_job_and_no_more() {
     let member = fleet.file("eu.yaml", "{apiVersion: muster.dev/v1alpha1, kind: MemberCluster, metadata: {name: eu}}");
     assert_contains(&owner.muster(&format!("plan --offline -f {all} -f {member}")).success(), "settings");
     wait_for(|| viewer.muster("approve all --dry-run").stdout.contains("Would approve"), true);
-    for (user, line) in [(&owner, "approve all"), (&owner, "status"), (&viewer, "approve all"), (&viewer, "cordon eu")]
+    for (user, line) in
+        [(&editor, "approve all"), (&editor, "status"), (&viewer, "approve all"), (&viewer, "cordon eu")]
     {
         user.muster(line).fails(1, "forbidden");
     }
@@ -72,6 +73,11 @@ fn each_role_can_do_its_job_and_no_more() {
     assert!(c.has("ConfigMap", "settings") && c.has("Secret", "key"));
 
     operator.muster("status --wait").success();
+    operator.muster(&format!("{join} --impersonate=other")).fails(1, ":other may not patch configmaps");
+    let rollout = hub.list("PlacementRollout")[0]["metadata"]["name"].as_str().unwrap().to_owned();
+    assert_eq!(hub.field("PlacementRollout", &rollout, "/spec/actions/0/by"), "operator");
+    let forged = r#"[{"op":"replace","path":"/spec/actions/0/by","value":"viewer"}]"#;
+    operator.kubectl(&format!("patch placementrollout {rollout} --type=json -p {forged}")).fails(1, "in your own name");
     assert_eq!(viewer.muster("status -A -o json").json(), operator.muster("status -A -o json").json());
     viewer.muster("status --wait").fails(1, "forbidden");
     for line in ["clusters", "rollout history all", "rollout status all --watch=false", "prune --dry-run"] {
@@ -95,7 +101,7 @@ fn each_role_can_do_its_job_and_no_more() {
     assert_contains(&operator.muster("explain deploy/kept-back -n default").success(), "no Placement selects it");
     assert_contains(&operator.muster("status deploy/kept-back -n default").success(), "no Placement selects it");
     for line in ["explain secret/key", "get configmaps", &format!("plan -f {quota}")] {
-        operator.muster(&format!("{line} --federation=$ID")).success();
+        operator.muster(line).success();
     }
     for line in ["cordon eu", "uncordon eu", "suspend eu", "resume eu", "rollout pause all", "rollout resume all"] {
         operator.muster(line).success();

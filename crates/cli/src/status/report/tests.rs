@@ -44,6 +44,7 @@ fn settled() -> Survey {
     });
     let template = LiveTemplate {
         resource,
+        bundle: None,
         digests: vec!["one".into()],
         inputs: Some("one".into()),
         overrides: Vec::new(),
@@ -105,7 +106,8 @@ fn a_status_that_names_no_inputs_is_believed_until_they_are_asked_for() {
 fn one_object_waits_for_its_dependencies_and_for_no_other_template() {
     let (mut survey, other) = (settled(), ObjectKey::new(GroupKind::new("", "ConfigMap"), "shop", "settings"));
     let (resource, placement) = (ResourceRef::new("v1", &other), Ok(placement("web")));
-    let live = LiveTemplate { resource, digests: Vec::new(), inputs: None, overrides: Vec::new(), placement };
+    let live =
+        LiveTemplate { resource, bundle: None, digests: Vec::new(), inputs: None, overrides: Vec::new(), placement };
     survey.templates.insert(other.clone(), live);
     let report = Report::new(&Scope::Object(key()), &survey);
     assert_eq!((report.objects.len(), report.awaited()), (1, None));

@@ -71,3 +71,26 @@ fn preferences_that_name_no_selected_member_stop_no_pod() {
     world.assert_quiet();
     assert_eq!(world.place(prod().divided()).settle().copies(), "a=5 b=5");
 }
+
+#[test]
+fn a_rebalance_that_was_asked_for_happens_once() {
+    let mut world = World::placed("ab", deployment(12), prod().divided());
+    world.join("c");
+    let mut spec = world.settle().plan().propagation.unwrap();
+    spec.replicas.as_mut().unwrap().rebalance = true;
+    world.store(Some(spec), None);
+    assert_eq!((world.settle().copies().as_str(), world.fewest_ready), ("a=4 b=4 c=4", 12));
+    world.join("d");
+    assert_eq!(world.settle().copies(), "a=4 b=4 c=4 d=0");
+}
+
+#[test]
+fn a_paused_copy_keeps_its_share_through_a_scale_down_a_drain_and_a_deselection() {
+    let mut world = World::placed("ab", deployment(4), prod().divided());
+    world["a"].tamper("/metadata/annotations/muster.dev~1paused", "true".into());
+    world["a"].drain();
+    world["a"].set_selected(false);
+    assert_eq!(world.scale(3).run(600).copies(), "a=2 b=1");
+    assert_eq!(world.state("a"), muster_api::CopyState::Suspended);
+    assert_eq!(world.delete_template().run(600).copies(), "a=2");
+}

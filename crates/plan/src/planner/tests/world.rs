@@ -188,6 +188,7 @@ impl World {
             members: &members,
             intact: &self.intact,
             related: Related {
+                orphans: false,
                 dependents: &self.dependents,
                 picks: &picks,
                 target: self.target.as_ref(),

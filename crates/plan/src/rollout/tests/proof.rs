@@ -5,7 +5,7 @@ use proptest::{collection::vec, prelude::*, test_runner::RngSeed};
 use super::*;
 
 fn idle() -> MemberHealth {
-    MemberHealth::Idle("Deployment web".into())
+    MemberHealth::Idle("runs no pod of Deployment web".into())
 }
 
 #[test]

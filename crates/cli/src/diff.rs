@@ -1,12 +1,14 @@
 //! The lines in which two objects differ, as YAML.
 
+mod line;
+
 use std::time::Duration;
 
 use anyhow::Result;
 use serde_json::Value;
 use similar::{ChangeTag, TextDiff};
 
-use super::line::{Line, Tone};
+pub use self::line::{Line, Tone};
 use crate::output::Format;
 
 const CONTEXT: usize = 3;
@@ -14,9 +16,10 @@ const CONTEXT: usize = 3;
 const EFFORT: Duration = Duration::from_secs(2);
 
 /// Empty if they are the same.
-pub fn diff(before: Option<&Value>, after: &Value) -> Result<Vec<Line>> {
+pub fn diff(before: Option<&Value>, after: Option<&Value>) -> Result<Vec<Line>> {
     let yaml = |object| Format::Yaml.render(object).map(|text| text + "\n");
-    let (before, after) = (before.map(yaml).transpose()?.unwrap_or_default(), yaml(after)?);
+    let (before, after) =
+        (before.map(yaml).transpose()?.unwrap_or_default(), after.map(yaml).transpose()?.unwrap_or_default());
     let diff = TextDiff::configure().timeout(EFFORT).diff_lines(&before, &after);
     let mut lines = Vec::new();
     for (index, hunk) in diff.grouped_ops(CONTEXT).iter().enumerate() {

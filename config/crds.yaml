@@ -1614,7 +1614,7 @@ apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicy
 metadata:
   annotations:
-    muster.dev/digest: cd1c4dd2ab92726244389f475b2b2743
+    muster.dev/digest: f0b7aa04c46137a1a6ab0fca221e57d8
     muster.dev/version: "0.1.0"
   labels:
     muster.dev/admission: "true"
@@ -1631,12 +1631,13 @@ spec:
       apiVersions:
       - "*"
       operations:
+      - CREATE
       - UPDATE
       resources:
       - placementrollouts
       scope: "*"
   validations:
-  - expression: "(has(oldObject.spec.actions) ? oldObject.spec.actions : []).all(it, it in (has(object.spec.actions) ? object.spec.actions : [])) && (has(object.spec.actions) ? object.spec.actions : []).all(it, it in (has(oldObject.spec.actions) ? oldObject.spec.actions : []) || it.by == request.userInfo.username) || authorizer.group('muster.dev').resource('placements').subresource('status').check('patch').allowed()"
+  - expression: "(oldObject != null && has(oldObject.spec.actions) ? oldObject.spec.actions : []).all(it, it in (object != null && has(object.spec.actions) ? object.spec.actions : [])) && (object != null && has(object.spec.actions) ? object.spec.actions : []).all(it, it in (oldObject != null && has(oldObject.spec.actions) ? oldObject.spec.actions : []) || it.by == request.userInfo.username) || authorizer.group('muster.dev').resource('placements').subresource('status').check('patch').allowed()"
     message: you may only add to spec.actions, and only in your own name
     reason: Forbidden
 ---
@@ -3584,7 +3585,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: c98e33744f2d1c28d20d378cebe146a7
+    muster.dev/digest: 39af124ec3643fd858aadf819636ef82
     muster.dev/version: "0.1.0"
   name: propagations.muster.dev
 spec:
@@ -3857,9 +3858,13 @@ spec:
                 type: boolean
               orphanDependents:
                 description: >-
-                  True if the template was deleted with `--cascade=orphan`. muster then deletes
-                  its copies in the same way, so what they own stays.
-                type: boolean
+                  Present if the template was deleted with `--cascade=orphan`. muster then
+                  deletes its copies in the same way, so what they own stays. Replaced means that there
+                  is a new template, for which some copy may need recreating.
+                enum:
+                - Deleted
+                - Replaced
+                type: string
               orphanRefused:
                 description: "True if muster ignores the Placement's `onDelete: Orphan`, because the Placement's author may not write this kind."
                 type: boolean
@@ -5348,7 +5353,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 47dda39dd0530a9ea0dfa784e53b2c76
+    muster.dev/digest: eedfd044b3a5df0fdb3c8d328a04aedf
     muster.dev/version: "0.1.0"
   name: placementrollouts.muster.dev
 spec:
@@ -5526,10 +5531,14 @@ spec:
               promoted:
                 description: >-
                   The revision that goes to all members at once, whatever the stages say. `muster
-                  rollout promote` sets it, if need be to the number that the waiting edits will
-                  get.
+                  rollout promote` sets it.
                 minimum: 0.0
                 type: integer
+              reviseNow:
+                description: >-
+                  True from when `muster rollout promote` asks for it until muster has made the
+                  waiting edits a revision.
+                type: boolean
               revisions:
                 description: The last few revisions, oldest first. The last is what the host's templates say.
                 items:

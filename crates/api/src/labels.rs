@@ -41,6 +41,9 @@ pub const OVERRIDES: &str = "muster.dev/overrides";
 /// Annotation that someone puts on a copy, in its member. While it is "true", muster neither changes nor removes the copy.
 pub const PAUSED: &str = "muster.dev/paused";
 
+/// Annotation by which a user says why an object was changed.
+pub const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
+
 /// Every annotation that muster puts on a copy.
 pub const COPY_ANNOTATIONS: [&str; 6] = [APPLIED, PROPAGATION, HOST, TEMPLATE, ADOPTED, OVERRIDES];
 

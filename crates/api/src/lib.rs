@@ -45,7 +45,7 @@ pub use placement::{
 pub use presence::Presence;
 pub use propagation::{
     ClusterRecord, ClusterStatus, CopyState, DependencyRecord, Displacement, LeaveCause, Leaving, Limit, OnDelete,
-    Outcome, PlacementRef, Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
+    Orphaning, Outcome, PlacementRef, Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
 };
 pub use replicas::{Failover, Preference, ReplicaMode, ReplicaRules};
 pub use request::{CommandRequest, CommandRequestSpec, CommandRequestStatus};

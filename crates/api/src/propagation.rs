@@ -58,10 +58,10 @@ pub struct PropagationSpec {
     /// kind.
     #[serde(default, skip_serializing_if = "is_default")]
     pub orphan_refused: bool,
-    /// True if the template was deleted with `--cascade=orphan`. muster then deletes its copies in the same way, so what
-    /// they own stays.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub orphan_dependents: bool,
+    /// Present if the template was deleted with `--cascade=orphan`. muster then deletes its copies in the same way, so
+    /// what they own stays. Replaced means that there is a new template, for which some copy may need recreating.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub orphan_dependents: Option<Orphaning>,
     /// The replicas that were last spread.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub replicas: Option<ReplicaRecord>,
@@ -272,6 +272,12 @@ impl ClusterRecord {
             leaving: None,
         }
     }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub enum Orphaning {
+    Deleted,
+    Replaced,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -119,8 +119,10 @@ pub struct RolloutSpec {
     /// While true, no further member is changed. `muster rollout pause` sets it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub paused: bool,
-    /// The revision that goes to all members at once, whatever the stages say. `muster rollout promote` sets it, if
-    /// need be to the number that the waiting edits will get.
+    /// True from when `muster rollout promote` asks for it until muster has made the waiting edits a revision.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub revise_now: bool,
+    /// The revision that goes to all members at once, whatever the stages say. `muster rollout promote` sets it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub promoted: Option<u32>,
     /// Who steered the kept revisions, oldest first. The host lets a user add only entries in their own name.
@@ -180,11 +182,6 @@ impl RolloutSpec {
     /// Whether the newest revision has been promoted.
     pub fn is_promoted(&self) -> bool {
         self.promoted.is_some_and(|number| self.latest().is_some_and(|latest| latest.number == number))
-    }
-
-    /// Whether edits have been promoted that are not a revision yet.
-    pub fn awaits_promoted(&self) -> bool {
-        self.promoted > self.latest().map(|latest| latest.number)
     }
 
     /// The revision that the member is on. `None` before the first has reached it.

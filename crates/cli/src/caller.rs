@@ -91,9 +91,12 @@ impl Caller {
     pub fn with_remedy(&self, error: anyhow::Error) -> anyhow::Error {
         match self.route {
             Route::Doomed if error.is::<Forbidden>() => anyhow!(
-                "{error}, or the right to create commandrequests.{GROUP} in the namespace {}, which `admin` there has",
+                "{error}, or the right to create commandrequests.{GROUP} in the namespace {}, which `admin` there has; -n chooses another namespace",
                 self.namespace
             ),
+            Route::Direct if error.is::<Forbidden>() && self.namespace.is_empty() => {
+                anyhow!("{error}, or pass -n with a namespace in which you are `admin`")
+            }
             _ => error,
         }
     }

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 
 use anyhow::{Result, bail, ensure};
+use futures::future::try_join_all;
 use muster_api::{
     ClusterChoice, ClusterPlacement, Condition, Displacement, Placement, Propagation, Span, Taint, TaintEffect,
     labels::{DRAIN_TAINT, PAUSED},
@@ -30,13 +31,11 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let host = host_flags.connect().await?;
     let taint = Taint { key: DRAIN_TAINT.into(), value: String::new(), effect: TaintEffect::NoExecute };
     let names = args.members.names(&host).await?;
-    // All at first, so that no workload moves to a member that is about to be drained too.
-    for name in &names {
-        let (member, _) = member::edit(&host, name, |spec| member::taint(spec, &taint)).await?;
-        if !args.wait {
-            member.spec.suspend.then(|| warn(suspended(name)));
-            say(format_args!("{name} is being drained; `muster drain {name} --wait` follows that"))?;
-        }
+    // All at once, so that no workload moves to a member that is about to be drained too.
+    let edits = names.iter().map(|name| member::edit(&host, name, |spec| member::taint(spec, &taint)));
+    for (name, (member, _)) in names.iter().zip(try_join_all(edits).await?).filter(|_| !args.wait) {
+        member.spec.suspend.then(|| warn(suspended(name)));
+        say(format_args!("{name} is being drained; `muster drain {name} --wait` follows that"))?;
     }
     let mut wait = Wait::new(args.timeout);
     for name in names.iter().filter(|_| args.wait) {

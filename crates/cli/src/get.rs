@@ -37,7 +37,7 @@ pub struct Args {
     #[arg(short = 'l', long)]
     selector: Option<Selector>,
     /// Only this member (repeatable)
-    #[arg(long, value_name = "MEMBER", value_delimiter = ',')]
+    #[arg(long, visible_alias = "member", value_name = "MEMBER", value_delimiter = ',')]
     cluster: Vec<String>,
     /// Print more columns, or this format in place of a table
     #[arg(short, long, value_name = "FORMAT")]

@@ -17,7 +17,7 @@ mod withheld;
 use std::{cell::Cell, time::Duration};
 
 use anyhow::{Result, bail, ensure};
-use muster_api::{PlacementRef, Span};
+use muster_api::{CopyState, PlacementRef, Propagation, Span, labels::PAUSED};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
@@ -183,7 +183,13 @@ impl Question for Status {
             }
             report.narrow(&self.members, !matches!(scope, Scope::Object(_)));
         }
-        let text = self.output.map_or_else(|| Ok(view::render(&scope, &report)), |format| format.render(&report))?;
+        let text = match self.output {
+            Some(format) => format.render(&report)?,
+            None if report.objects.is_empty() && !self.members.is_empty() => {
+                safe(&format!("Nothing of {scope} is placed in {}.", self.members.join(" or ")))
+            }
+            None => view::render(&scope, &report),
+        };
         Ok(Reading { text, stale: report.stale, awaited, dead_end, absence })
     }
 }
@@ -192,10 +198,25 @@ fn on_forbidden(waits: bool) -> OnForbidden {
     if waits { OnForbidden::Fail } else { OnForbidden::Believe }
 }
 
-/// Whether muster has handled the latest edit of everything that this Placement selects.
-pub async fn is_observed(asker: Asker<'_>, placement: &PlacementRef, waits: bool) -> Result<bool> {
+/// What a rollout's own record does not tell of its Placement's objects.
+pub struct Observed {
+    /// muster has handled the latest edit of each.
+    pub is_current: bool,
+    /// A line for each copy that is paused, and so is not what its member's revision says.
+    pub paused: Vec<String>,
+}
+
+pub async fn observe(asker: Asker<'_>, placement: &PlacementRef, waits: bool) -> Result<Observed> {
     let scope = Scope::Placement(placement.clone());
-    Ok(Report::new(&scope, &read::read(asker, &scope, on_forbidden(waits)).await?).is_observed())
+    let survey = read::read(asker, &scope, on_forbidden(waits)).await?;
+    let paused = survey.propagations.iter().flat_map(paused_copies).collect();
+    Ok(Observed { is_current: Report::new(&scope, &survey).is_observed(), paused })
+}
+
+pub fn paused_copies(Propagation { spec, status, .. }: &Propagation) -> impl Iterator<Item = String> {
+    let copies = status.iter().flat_map(|status| &status.clusters);
+    let paused = copies.filter(|copy| copy.state == CopyState::Suspended && copy.message.contains(PAUSED));
+    paused.map(|copy| format!("{} in {} is paused, so no revision reaches it", spec.resource.key(), copy.name))
 }
 
 /// A line for each object that may still be on its way to one of these members.

@@ -9,7 +9,7 @@ use muster_api::{
 use crate::{
     follow::follow,
     host::{Host, HostFlags},
-    member::{self, Chosen, NOT_RUNNING, indented},
+    member::{self, Chosen, indented},
     output::{note, safe, say},
     question::Asker,
     settings::NamespaceFlag,
@@ -48,7 +48,7 @@ async fn await_return(host: &Host, names: &[String], timeout: Span) -> Result<()
     let read = async || {
         for member in member::named(host, names).await? {
             if member::observed(&member, Condition::READY).is_none() {
-                return Ok(Some(format!("muster has not noticed yet; {NOT_RUNNING}")));
+                return Ok(Some("muster has not noticed yet".into()));
             }
             if let Some(why) = member::obstacle(&member) {
                 return Ok(Some(why));

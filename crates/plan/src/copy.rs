@@ -121,7 +121,7 @@ impl CopyReader {
             template: mark(object, labels::TEMPLATE).map(digest),
             host: HostId::of(object),
             adopted: mark(object, labels::ADOPTED).is_some(),
-            paused: annotations[labels::PAUSED] == "true",
+            paused: text(&annotations[labels::PAUSED]).eq_ignore_ascii_case("true"),
             overrides: annotations[labels::OVERRIDES].as_str().map(Into::into),
             pull_secrets: items(&object["imagePullSecrets"]).iter().map(|it| text(&it["name"]).into()).collect(),
             namespace_selectors: (&*self.kind.group == "admissionregistration.k8s.io")

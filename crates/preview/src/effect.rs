@@ -105,6 +105,10 @@ pub fn mask(before: &mut Value, after: &mut Value) {
     if before["kind"] != "Secret" && after["kind"] != "Secret" {
         return;
     }
+    // kubectl's `--record` puts its whole command line there.
+    for object in [&mut *before, &mut *after] {
+        cut_keys(object, "/metadata/annotations", |key, _| key == labels::CHANGE_CAUSE);
+    }
     for field in ["data", "stringData"] {
         let (old, new) = (before[field].clone(), after[field].clone());
         for (object, other, changed) in [(&mut *before, &new, "(hidden, old)"), (&mut *after, &old, "(hidden, new)")] {

@@ -147,7 +147,10 @@ pub async fn forecast(
         staged.filter_map(|it| Some(&it.planned.as_ref()?.snapshot.staging.as_ref()?.placement)).collect();
     let stalls = staged.into_iter().filter_map(|placement| stalled(&simulation.state.index(), placement));
     warnings.extend(stalls.map(|words| Reason::RolloutStopped.says(words)));
-    let shown = simulation.objects.iter().filter(|(key, simulated)| scope.shows(key, simulated));
+    let shown = simulation
+        .objects
+        .iter()
+        .filter(|(key, simulated)| rollouts == Rollouts::AsTheyStand || scope.shows(key, simulated));
     let objects = stream::iter(shown).map(|(key, simulated)| object(&simulation.state, &proposal, key, simulated));
     let described: Vec<_> = objects.buffered(AT_ONCE).collect().await;
     let mut objects = Vec::new();
@@ -270,6 +273,8 @@ async fn copy(
     (copy.action, copy.held, copy.previous_replicas) = (write.action, write.held, write.replicas_before);
     let staging = planned.snapshot.staging.as_ref().filter(|_| write.staged);
     let placement = staging.and_then(|staging| state.index().placements.get(&staging.placement).present());
+    // A rollout ends with the last of its Placement's objects, so their deletion is not staged.
+    let placement = placement.filter(|it| !state.index().selection(it).templates.is_empty());
     copy.stage = placement.and_then(|it| Some(stage_of(it.rules.rollout.as_ref()?, name, &member.labels).to_owned()));
     if !write.message.is_empty() {
         copy.reason.clone_from(&write.message);

@@ -195,7 +195,7 @@ impl Checker {
 /// Whether muster may make this write in the host, where users' objects get nothing from it but a status.
 fn is_own_business(write: &Write) -> bool {
     match write.resource.as_str() {
-        "propagations" | "events" => true,
+        "propagations" | "events" | "installations" => true,
         "customresourcedefinitions" | "validatingadmissionpolicies" | "validatingadmissionpolicybindings" => {
             write.name.ends_with(".muster.dev") && !write.is_delete()
         }

@@ -47,6 +47,7 @@ fn a_hotfix_stays_while_its_copy_is_paused_or_its_member_suspended_and_its_repai
     a.kubectl(&["patch", "deployment/web", "-p", &hotfix.to_string()]).success();
     let preview = cli(&format!("resume a --dry-run {members}")).success();
     assert!(preview.contains("-       - image: web:secret") && preview.contains("1 to update"), "{preview}");
+    assert_contains(&cli("resume a --dry-run").success(), "2 unknown");
     cli("resume -l !none").success();
     let repair = wait_for_event(hub, fleet.id(), "DriftRepaired");
     let fields = "spec.template.spec.containers[0].image and spec.revisionHistoryLimit were changed";

@@ -183,7 +183,7 @@ fn flags_that_cannot_work_are_refused_before_any_cluster_is_asked() {
         ("run --controllers=*,inventory --inventory-db=no/x.db", 1, "folder that exists"),
         ("run --inventory-db=x.db --inventory-kinds=jobs", 2, "batch/v1/Job"),
         ("get pods -l a=b=c", 2, "key=value"),
-        ("get pods,services", 2, "one kind"),
+        ("get pods,", 2, "give kinds"),
         ("get pods -A --inventory-db=x.db", 1, "there is no such file"),
     ] {
         let mut command = muster_command();

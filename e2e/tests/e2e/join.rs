@@ -143,6 +143,8 @@ fn the_manuals_role_is_enough_to_place_by_capacity() {
     let token = stored_token(hub, "eu");
     let reads = c.proxy().requests().into_iter().filter(|it| it.token == token && !it.is_write());
     let reads = reads.filter(|it| !it.resource.is_empty() && it.name.is_empty());
+    // The search for strays lists every kind by muster's label, and passes over those that it may not.
+    let reads = reads.filter(|it| it.verb == Verb::Watch || !it.query.contains("labelSelector=muster"));
     for (verb, resource) in BTreeSet::from_iter(reads.map(|it| (format!("{:?}", it.verb).to_lowercase(), it.resource)))
     {
         assert_eq!(may(&c, &token, &verb, &resource), "yes", "{verb} {resource}");

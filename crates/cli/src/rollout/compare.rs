@@ -21,6 +21,7 @@ use crate::{
     diff::diff,
     output::{lines, safe},
     question::{Asker, Printed},
+    status::paused_copies,
 };
 
 /// The host's roles are listed when they are first needed.
@@ -47,6 +48,7 @@ pub struct Comparison<'a> {
     asker: Asker<'a>,
     /// Those that have or should have a copy of the Placement's.
     members: Vec<(MemberName, Labels)>,
+    paused: Vec<String>,
 }
 
 impl<'a> Comparison<'a> {
@@ -55,6 +57,7 @@ impl<'a> Comparison<'a> {
         let (propagations, clusters) = tokio::try_join!(asker.propagations(), asker.host.list::<MemberCluster>(""))?;
         let is_own = |it: &PlacementRef| (&it.namespace, &it.name) == (&placement.namespace, &placement.name);
         let own = propagations.iter().filter(|it| it.spec.placement.as_ref().is_some_and(is_own));
+        let paused = own.clone().flat_map(paused_copies).collect();
         let names = BTreeSet::from_iter(own.flat_map(|it| &it.spec.clusters).map(|it| &*it.name));
         if let Some(other) = only.iter().find(|name| !names.contains(name.as_str())) {
             bail!(
@@ -64,7 +67,7 @@ impl<'a> Comparison<'a> {
         }
         let named = clusters.iter().map(|it| (it.name_any(), it.labels().clone()));
         let shown = named.filter(|(name, _)| names.contains(name.as_str()) && (only.is_empty() || only.contains(name)));
-        Ok(Self { asker, members: shown.map(|(name, labels)| (name.as_str().into(), labels)).collect() })
+        Ok(Self { asker, paused, members: shown.map(|(name, labels)| (name.as_str().into(), labels)).collect() })
     }
 
     /// Members whose differences are alike share one block.
@@ -97,12 +100,12 @@ impl<'a> Comparison<'a> {
             format!("{}\n{body}", lines([heading]))
         });
         let text = match Vec::from_iter(blocks).join("\n") {
-            text if text.is_empty() => format!("Revision {} changes no manifest.", after.number),
+            text if text.is_empty() => "No manifest differs.".to_owned(),
             text => text.trim_end().to_owned(),
         };
         let warning =
             is_partial.then(|| "what ClusterOverrides change is left out, since only an operator may read them".into());
-        Ok(Printed { text, warnings: Vec::from_iter(warning), failure: None })
+        Ok(Printed { text, warnings: self.paused.iter().cloned().chain(warning).collect(), failure: None })
     }
 
     fn visible(&self, pinned: &Pinned) -> Pinned {

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use anyhow::{Result, anyhow, ensure};
-use muster_api::{Phase, PlacementRef, RolloutSpec, RolloutVerb};
+use anyhow::{Result, anyhow, bail, ensure};
+use muster_api::{Phase, PlacementRef, PlacementRollout, RolloutSpec, RolloutVerb};
 use muster_plan::rollout::{approve, promote, resume, skip_stage};
 use serde::{Deserialize, Serialize};
+use serde_json::json;
 use tokio::time::{Instant, sleep};
 
 use super::{
@@ -15,15 +16,17 @@ use super::{
     undo,
 };
 use crate::{
-    host::{Forbidden, HostFlags},
+    host::HostFlags,
     output::{Format, safe},
     question::{Asker, Printed, Question},
     rights::Right,
-    status::is_observed,
+    status::observe,
 };
 
-/// How long a promotion waits for muster to have seen the latest edits.
-const OBSERVATION_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a promotion waits for muster to make the latest edits a revision.
+const PROMOTION_TIMEOUT: Duration = Duration::from_secs(15);
+/// After this long, a running muster is taken to have seen an edit.
+const LONGEST_LAG: Duration = Duration::from_secs(4);
 
 #[derive(Serialize, Deserialize)]
 pub struct Order {
@@ -146,29 +149,37 @@ async fn open(
     Ok(format!("{verb} {what}."))
 }
 
-/// A fix that was applied a moment ago must go, and not the revision before it.
-async fn hurry(asker: Asker<'_>, placement: &PlacementRef, revision: Option<u32>) -> Result<String> {
-    stored(asker.host, placement).await?;
-    let deadline = Instant::now() + OBSERVATION_TIMEOUT;
-    loop {
-        let is_observed = match is_observed(asker, placement, false).await {
-            Err(error) if error.is::<Forbidden>() => true,
-            known => known?,
-        };
-        sleep(NOTICE).await;
-        if is_observed {
-            break;
-        }
-        ensure!(
-            Instant::now() < deadline,
-            "nothing was promoted: muster has not handled the latest edits; check that it runs"
-        );
+/// A fix that was applied a moment ago must go, and neither the revision before it nor a later edit. So the waiting
+/// edits first become a revision, and only that one is promoted.
+async fn hurry(asker: Asker<'_>, placement: &PlacementRef, meant: Option<u32>) -> Result<String> {
+    let (read, began) = (async || stored(asker.host, placement).await, Instant::now());
+    read().await?;
+    // A status shows that muster has seen the edits, but may be put off for much longer than that takes.
+    let is_unseen = async || observe(asker, placement, false).await.map_or(true, |it| !it.is_current);
+    while is_unseen().await && began.elapsed() < LONGEST_LAG {
+        sleep(NOTICE / 4).await;
     }
-    let promoted = |spec: &mut RolloutSpec| match promote(spec)? {
-        number if revision.is_some_and(|meant| meant != number) => {
-            Err(format!("the latest edits are revision {number}"))
+    let revise = async |rollout, now: bool| {
+        let patch = json!({"spec": {"reviseNow": now.then_some(true)}});
+        asker.host.swap(rollout, |_: &PlacementRollout| Some(patch.clone())).await
+    };
+    revise(read().await?, true).await?;
+    let number = loop {
+        sleep(NOTICE / 10).await;
+        let seen = read().await?;
+        if !seen.spec.revise_now {
+            break seen.spec.latest().map_or(0, |latest| latest.number);
         }
-        number => Ok(format!("Revision {number} goes to every member now; `muster rollout status` follows it.")),
+        if began.elapsed() >= PROMOTION_TIMEOUT {
+            revise(seen, false).await?;
+            bail!("nothing was promoted: muster has not taken a revision; check that it runs, and `muster status`");
+        }
+    };
+    ensure!(meant.is_none_or(|meant| meant == number), "nothing was promoted: the latest edits are revision {number}");
+    let promoted = |spec: &mut RolloutSpec| {
+        promote(spec, number)?;
+        let changes = spec.latest().map(|it| &*it.changes).filter(|it| !it.is_empty()).unwrap_or("no change");
+        Ok(format!("Revision {number} goes to every member now ({changes}); `muster rollout status` follows it."))
     };
     steer(asker, placement, RolloutVerb::Promoted, promoted).await
 }

@@ -16,10 +16,10 @@ use super::{
 use crate::{
     follow::follow,
     host::HostFlags,
-    output::{Format, safe, say},
+    output::{Format, safe, say, warn},
     question::{Asker, Question},
     rights::Right,
-    status::is_observed,
+    status::{Observed, observe},
     usage::WrongUsage,
 };
 
@@ -78,6 +78,7 @@ pub async fn run(host_flags: &HostFlags, Args { named, watch, until, timeout, ou
     if watch {
         reading = follow(timeout, reading, read, |reading| reading.awaited.clone()).await?;
     }
+    reading.warnings.iter().for_each(|warning| warn(safe(warning)));
     say(reading.text)?;
     match (reading.awaited, reading.failure) {
         (Some(awaited), _) if watch => bail!("not rolled out after {timeout}: {awaited}"),
@@ -104,6 +105,7 @@ pub struct Reading {
     failure: Option<String>,
     awaits_approval: bool,
     stages: Vec<String>,
+    warnings: Vec<String>,
     /// The number that the waiting edits will get.
     next: Option<u32>,
 }
@@ -119,21 +121,22 @@ impl Question for Follow {
             let stored = host.get::<PlacementRollout>("", &PlacementRollout::name_for(placement)).await?;
             anyhow::Ok(stored.map(|stored| stored.spec).unwrap_or_default())
         };
-        let (mut spec, mut is_current) = (read().await?, true);
+        let (mut spec, mut observed) = (read().await?, Observed { is_current: true, paused: Vec::new() });
         // An end may be that of the change before the one that was just applied.
         if may_end(&spec, until) {
             tokio::time::sleep(NOTICE).await;
-            is_current = is_observed(asker, placement, self.waits).await?;
+            observed = observe(asker, placement, self.waits).await?;
             spec = read().await?;
         }
         let next = spec.settling.then(|| spec.latest().map_or(1, |latest| latest.number + 1));
-        let progress = Progress::new(&resolved, spec, &members, is_current, self.wanted, until);
+        let progress = Progress::new(&resolved, spec, &members, observed.is_current, self.wanted, until);
         Ok(Reading {
             text: self.output.map_or_else(|| Ok(progress.render()), |format| format.render(&progress))?,
             awaited: progress.awaited(),
             failure: progress.failure().map(Into::into),
             awaits_approval: progress.awaits_approval(),
             stages: resolved.rules.rollout.iter().flat_map(|it| &it.stages).map(|it| it.name.clone()).collect(),
+            warnings: observed.paused,
             next,
         })
     }

@@ -104,8 +104,7 @@ pub async fn steer<T>(
         let mut spec = now.spec.clone();
         (outcome, promoted) = (change(&mut spec), spec.promoted);
         if spec != now.spec {
-            let latest = spec.latest().map(|latest| latest.number);
-            let revision = spec.promoted.filter(|_| verb == RolloutVerb::Promoted).or(latest).unwrap_or_default();
+            let revision = spec.latest().map_or(0, |latest| latest.number);
             let is_of_stage = matches!(verb, RolloutVerb::Approved | RolloutVerb::Skipped);
             let stage = if is_of_stage { spec.stage.clone() } else { String::new() };
             spec.actions.push(RolloutAction { revision, verb, stage, by: by.clone(), at: Time::now().to_second() });

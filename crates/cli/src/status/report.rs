@@ -134,7 +134,12 @@ impl Report {
     pub fn arrivals(&self, members: &[String]) -> Vec<String> {
         let is_late = |object: &&ObjectReport| {
             let mut copies = object.clusters.iter().filter(|copy| members.iter().any(|name| **name == *copy.name));
-            let is_coming = |state| matches!(state, CopyState::Pending | CopyState::Applied | CopyState::Failed);
+            let is_coming = |state| match state {
+                // It may wait at a gate, for a change that has nothing to do with the member.
+                CopyState::Pending => object.reason != "RollingOut",
+                CopyState::Applied | CopyState::Failed | CopyState::Conflict | CopyState::Unreachable => true,
+                _ => false,
+            };
             object.reason == NOT_OBSERVED
                 || (object.awaited && copies.any(|it| is_coming(it.state) || object.reason == "Moving"))
         };

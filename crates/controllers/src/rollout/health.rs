@@ -127,8 +127,11 @@ pub fn member_health(
                 (Verdict::Frozen(why), _) if why == TERMINATING => continue,
                 (Verdict::Unplaced(_) | Verdict::Unneeded, _) => continue,
                 (_, CopyState::Unreachable) => MemberHealth::Unreachable,
-                // The member's other copies go on, and are judged.
-                (_, CopyState::Suspended) if is_paused(index, report, &status.name) => MemberHealth::Ready,
+                // The member's other copies go on, and are judged. So is this one, if it got the revision first.
+                (_, CopyState::Suspended) if is_paused(index, report, &status.name) => {
+                    let is_unwell = copy.copy.as_ref().is_some_and(|it| !it.live.vitals.health.is_ready());
+                    if is_unwell && copy.current { MemberHealth::Progressing(why()) } else { MemberHealth::Ready }
+                }
                 (_, CopyState::Suspended) => MemberHealth::Suspended,
                 (Verdict::Waiting, _) => MemberHealth::Unknown,
                 _ if copy.unlisted => MemberHealth::Unreachable,

@@ -5,13 +5,12 @@
 use std::collections::BTreeSet;
 
 use futures::future::join_all;
-use muster_api::{GROUP, GroupKind, ObjectKey};
+use muster_api::{GROUP, GroupKind, ObjectKey, labels::CHANGE_CAUSE};
 use muster_client::{Client, decode, discovery::Served, pages::Page};
 use muster_index::Index;
 use muster_plan::{fields::managers, json::text, kinds::kind_rules, rollout::Revision};
 use serde_json::Value;
 
-const CHANGE_CAUSE: &str = "kubernetes.io/change-cause";
 const MOST_READ: usize = 8;
 const LONGEST_CAUSE: usize = 256;
 
@@ -21,15 +20,19 @@ pub async fn origin(host: &Client, index: &Index<'_>, new: &Revision, old: Optio
         let Served::Yes(resource) = index.discovery().ok()?.preferred(&key.kind.group, &key.kind.kind) else {
             return None;
         };
-        decode::<Page<Value>>(&host.get(&resource.only(&key.namespace, &key.name)).await.ok()?).ok()?.items.pop()
+        decode::<Page<Value>>(&host.get(&resource.only(&key.namespace, &key.name)).await.ok()?)
+            .ok()?
+            .items
+            .pop()
+            .map(|it| (key.clone(), it))
     };
     let mut edited = Vec::from_iter(edited(index, new, old));
     edited.sort_by_key(|key| kind_rules(&key.kind).pod_spec.is_none());
     let objects = Vec::from_iter(join_all(edited.iter().take(MOST_READ).map(read)).await.into_iter().flatten());
-    let causes = objects.iter().filter_map(|it| it["metadata"]["annotations"][CHANGE_CAUSE].as_str());
-    let mut cause = Vec::from_iter(BTreeSet::from_iter(causes)).join("; ");
-    cause.truncate(cause.floor_char_boundary(LONGEST_CAUSE));
-    (cause, Vec::from_iter(BTreeSet::from_iter(objects.iter().filter_map(last_writer))))
+    let causes = objects.iter().filter_map(|(key, object)| cause(key, object));
+    let mut line = Vec::from_iter(BTreeSet::from_iter(causes)).join("; ");
+    line.truncate(line.floor_char_boundary(LONGEST_CAUSE));
+    (line, Vec::from_iter(BTreeSet::from_iter(objects.iter().filter_map(|(_, object)| last_writer(object)))))
 }
 
 /// The host's objects that were edited: templates, Bundles and Overrides.
@@ -57,4 +60,28 @@ fn edited(index: &Index, new: &Revision, old: Option<&Revision>) -> BTreeSet<Obj
 fn last_writer(object: &Value) -> Option<String> {
     let writers = managers(object).filter(|it| it.subresource().is_empty() && !it.is_system());
     Some(writers.max_by_key(|it| text(&it.0["time"]))?.name().to_owned())
+}
+
+/// kubectl's `--record` stores the whole command line, and with it any Secret data that the command was given.
+fn cause<'a>(key: &ObjectKey, object: &'a Value) -> Option<&'a str> {
+    let may_hold_secrets = key.kind.is("", "Secret") || &*key.kind.group == GROUP;
+    object["metadata"]["annotations"][CHANGE_CAUSE].as_str().filter(|it| !(may_hold_secrets && it.contains("--record")))
+}
+
+#[cfg(test)]
+mod tests {
+    use serde_json::json;
+
+    use super::*;
+
+    #[test]
+    fn a_recorded_command_is_no_cause_where_it_may_hold_secret_data() {
+        let cause_of = |group, kind, words: &str| {
+            let object = json!({"metadata": {"annotations": {CHANGE_CAUSE: words}}});
+            cause(&ObjectKey::new(GroupKind::new(group, kind), "shop", "one"), &object).is_some()
+        };
+        let recorded = "kubectl patch --patch=hunter2 --record=true";
+        assert!(!cause_of("", "Secret", recorded) && !cause_of(GROUP, "Bundle", recorded));
+        assert!(cause_of("", "Secret", "rotate") && cause_of("apps", "Deployment", recorded));
+    }
 }

@@ -94,8 +94,7 @@ impl Reviewer {
         let now = Time::now();
         let phase = if placement.rules.suspend && !state.phase.has_ended() { Phase::Paused } else { state.phase };
         let due = remembered.edits.due(&live, Baseline { good: staging.good.as_deref(), latest, phase }, now);
-        state.promoted = state.promoted.filter(|_| is_new || !state.awaits_promoted());
-        let due = if state.awaits_promoted() { Due::At(now) } else { due };
+        let due = if std::mem::take(&mut state.revise_now) { Due::At(now) } else { due };
         let (mut wait, mut is_recorded) = (None, false);
         state.settling = is_new;
         match due {

@@ -28,8 +28,8 @@ const FIRST_PROGRESS: Duration = Duration::from_secs(3);
 pub struct Pacing {
     /// The latest report of each object whose stored status may be behind, and since when it may be.
     pending: HashMap<ObjectKey, (Arc<Report>, Instant)>,
-    /// How many status writes in a row found the object still on its way.
-    progress_writes: HashMap<ObjectKey, u8>,
+    /// How many status writes in a row found the object still on its way, and the template's digest in the last.
+    progress_writes: HashMap<ObjectKey, (u8, String)>,
     limiter: StatusRateLimiter,
 }
 
@@ -72,15 +72,22 @@ impl Pacing {
 
     /// The host has this report's status now. `wrote` says that this took a write.
     pub fn stored(&mut self, key: &ObjectKey, report: &Report, wrote: bool) {
-        let writes = self.progress_writes.remove(key).unwrap_or(0).saturating_add(wrote.into());
+        let writes = self.writes_for(key, report).saturating_add(wrote.into());
+        self.progress_writes.remove(key);
         if writes > 0 && !report.status.conditions.holds(Condition::READY) {
-            self.progress_writes.insert(key.clone(), writes);
+            self.progress_writes.insert(key.clone(), (writes, report.status.template_digest.clone()));
         }
     }
 
     pub fn forget(&mut self, key: &ObjectKey) {
         self.pending.remove(key);
         self.progress_writes.remove(key);
+    }
+
+    /// An edit starts the count again, since someone is probably waiting to hear of it.
+    fn writes_for(&self, key: &ObjectKey, report: &Report) -> u8 {
+        let same = self.progress_writes.get(key).filter(|(_, digest)| *digest == report.status.template_digest);
+        same.map_or(0, |(writes, _)| *writes)
     }
 
     fn delay(&self, key: &ObjectKey, report: &Report, is_burst: bool) -> Duration {
@@ -93,7 +100,7 @@ impl Pacing {
             _ if states.any(|state| state.is_trouble() || state == CopyState::Suspended) => IN_TROUBLE,
             _ if is_burst => BEHIND_BURST,
             // A long rollout is reported less and less often, and its end at once.
-            _ => FIRST_PROGRESS * (1 << self.progress_writes.get(key).map_or(0, |writes| *writes.min(&3))),
+            _ => FIRST_PROGRESS * (1 << self.writes_for(key, report).min(3)),
         }
     }
 }

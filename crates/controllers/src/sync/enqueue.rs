@@ -2,7 +2,7 @@
 
 use std::cell::OnceCell;
 
-use muster_api::{CopyState, GroupKind, LeaveCause, MemberName, ObjectKey, Propagation, PropagationSpec};
+use muster_api::{CopyState, GroupKind, LeaveCause, MemberName, ObjectKey, Orphaning, Propagation, PropagationSpec};
 use muster_apply::Write;
 use muster_index::Interner;
 use muster_plan::{
@@ -38,8 +38,11 @@ pub struct Job {
 /// Whether the member's copy leaves because its template was deleted with `--cascade=orphan`.
 fn follows_orphaning(spec: &PropagationSpec, member: &MemberName) -> bool {
     use LeaveCause::{NotInRevision, Recreated, TemplateDeleted};
-    let cause = || Some(spec.cluster(member)?.leaving.as_ref()?.cause);
-    spec.orphan_dependents && matches!(cause(), Some(TemplateDeleted | Recreated | NotInRevision))
+    let cause = spec.cluster(member).and_then(|entry| Some(entry.leaving.as_ref()?.cause));
+    matches!(
+        (spec.orphan_dependents, cause),
+        (Some(_), Some(Recreated)) | (Some(Orphaning::Deleted), Some(TemplateDeleted | NotInRevision))
+    )
 }
 
 impl Pass<'_> {

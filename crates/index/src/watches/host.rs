@@ -193,7 +193,7 @@ impl Publisher {
         let Some(key) = new.as_ref().or(old.as_ref()).map(|it| it.spec.resource.key()) else { return };
         let [before, after] = [&old, &new].map(|it| it.as_ref().map(|it| (&it.metadata.uid, it.metadata.generation)));
         if before != after {
-            if new.as_ref().is_none_or(|new| new.spec.orphan_dependents) {
+            if new.as_ref().is_none_or(|new| new.spec.orphan_dependents == Some(muster_api::Orphaning::Deleted)) {
                 self.indexes.orphaning.write().remove(&key);
             }
             let (dependencies, placements) = self.indexes.propagations.write().update(old.as_deref(), new.as_deref());

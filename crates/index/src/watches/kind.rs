@@ -5,7 +5,7 @@ use std::{
     sync::{Arc, OnceLock},
 };
 
-use muster_api::{MemberName, ObjectKey, Propagation};
+use muster_api::{MemberName, ObjectKey, Orphaning, Propagation};
 use muster_client::Client;
 use muster_plan::{copy::ManagedCopy, template::Template};
 use muster_runtime::{
@@ -60,7 +60,7 @@ impl KindWatches {
             propagations
                 .get(&Name::new("", &key.propagation_name()))
                 .present()
-                .is_some_and(|it| !it.spec.orphan_dependents)
+                .is_some_and(|it| it.spec.orphan_dependents != Some(Orphaning::Deleted))
         };
         let informer = feed.watch(host, move |event| match event {
             Event::Changed { origin: Origin::List, .. } => {}

@@ -42,8 +42,11 @@ pub fn step(
     }
     let moved_away = placed.template.count.is_some() && member.share == 0;
     let idle = moved_away && (member.role != Role::Active || !member.is_known());
-    step.counted =
-        !idle && !member.is_suspended() && (member.role != Role::Standby || member.share > 0 || member.is_known());
+    // A pause hides no trouble.
+    let trouble = member.ours().map(|copy| &copy.live.vitals).filter(|it| member.is_paused() && !it.health.is_ready());
+    step.counted = !idle
+        && (!member.is_suspended() || trouble.is_some())
+        && (member.role != Role::Standby || member.share > 0 || member.is_known());
     step.starved = member.wants_capacity && limits::is_starved(member);
     if member.role == Role::Lost(Displacement::Failover) && moved_away {
         step.status.message = format!("failed over: {}", step.status.message);
@@ -51,6 +54,9 @@ pub fn step(
     if member.is_suspended() || placed.placement.rules.suspend {
         let why = match member.cluster.spec.suspend {
             true => "the member is suspended".to_owned(),
+            false if let Some(it) = trouble => {
+                format!("the copy has the annotation {PAUSED}, and is not ready: {}", it.message)
+            }
             false if member.is_paused() => format!("the copy has the annotation {PAUSED}"),
             false => format!("{} is suspended", placed.placement.id),
         };

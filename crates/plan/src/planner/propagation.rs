@@ -1,6 +1,6 @@
 //! The spec that the template's Propagation should have.
 
-use muster_api::{API_VERSION, ClusterRecord, OnDelete, Presence, PropagationSpec, ResourceRef};
+use muster_api::{API_VERSION, ClusterRecord, OnDelete, Orphaning, Presence, PropagationSpec, ResourceRef};
 
 use super::{
     context::{Placed, PlanContext},
@@ -90,8 +90,11 @@ pub fn finish(
         let is_new = |it: &Assignment| it.ours().is_some_and(|copy| !copy.predates(&placed.template.uid));
         members.iter().filter(|it| it.recorded).all(is_new)
     };
-    spec.orphan_dependents = cx.input.related.orphans
-        || (spec.orphan_dependents && !decision.placed.is_some_and(|it| !it.is_remnant && replaced(it)));
+    spec.orphan_dependents = match (spec.orphan_dependents, decision.placed.filter(|it| !it.is_remnant)) {
+        _ if cx.input.related.orphans => Some(Orphaning::Deleted),
+        (Some(_), Some(placed)) => (!replaced(placed)).then_some(Orphaning::Replaced),
+        (kept, _) => kept,
+    };
     spec.clusters.clear();
     spec.clusters.extend(members.into_iter().filter(|it| it.recorded).map(|it| it.rendered.selection.entry));
     restore::finish(cx, waiting, &mut spec);

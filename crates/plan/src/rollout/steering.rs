@@ -19,8 +19,6 @@ pub fn begin(state: &mut RolloutSpec, revision: RevisionRecord, in_place: bool) 
     let is_good = is_good && state.kept_secrets.is_empty();
     state.revisions.push(revision);
     state.approved.clear();
-    state.promoted = state.promoted.filter(|_| state.is_promoted());
-    state.paused &= state.promoted.is_none();
     restart(state);
     if is_good || in_place {
         complete(state);
@@ -54,7 +52,7 @@ fn leave_stages(state: &mut RolloutSpec, phase: Phase, message: String) {
     (state.phase, state.message, state.stage, state.stage_since, state.soak_since) =
         (phase, message, String::new(), None, None);
     state.changes.clear();
-    state.promoted = state.promoted.filter(|_| !phase.has_ended() || state.awaits_promoted());
+    state.promoted = None;
     state.members.iter_mut().for_each(|member| member.on_trial = false);
 }
 
@@ -121,12 +119,12 @@ pub fn skip_stage(state: &mut RolloutSpec) -> Result<String, String> {
     Ok(state.stage.clone())
 }
 
-/// Sends the latest edits to every member at once, and returns the number of their revision. It ends a pause, and tries
-/// a revision that has failed again.
-pub fn promote(state: &mut RolloutSpec) -> Result<u32, String> {
-    let number = state.latest().map_or(0, |latest| latest.number) + u32::from(state.settling);
+/// Sends revision `number` to every member at once, if it is the newest. It ends a pause, and tries a revision that has
+/// failed again.
+pub fn promote(state: &mut RolloutSpec, number: u32) -> Result<(), String> {
+    let newest = state.latest().map_or(0, |latest| latest.number);
     match state.phase {
-        _ if state.settling => {}
+        _ if newest != number => return Err(format!("the newest revision is {newest}")),
         Phase::Complete => return Err(format!("there is nothing to promote: {}", state.message)),
         Phase::Halted | Phase::RolledBack => {
             set_outcome(state, None);
@@ -134,9 +132,8 @@ pub fn promote(state: &mut RolloutSpec) -> Result<u32, String> {
         }
         _ => {}
     }
-    // The revision before the edits must not use the end of the pause.
-    (state.promoted, state.paused) = (Some(number), state.paused && state.settling);
-    Ok(number)
+    (state.promoted, state.paused) = (Some(number), false);
+    Ok(())
 }
 
 /// Ends a pause. A revision that failed or was undone is tried again from the first stage.
@@ -165,7 +162,7 @@ pub(super) fn undo_target(state: &RolloutSpec, to: Option<u32>) -> Result<u32, S
 pub(super) fn go_back(state: &mut RolloutSpec, number: u32, kept_secrets: BTreeMap<String, u32>) {
     let failed = state.latest().and_then(|latest| latest.outcome).filter(|outcome| *outcome == RevisionOutcome::Failed);
     let latest = set_outcome(state, failed.or(Some(RevisionOutcome::Undone)));
-    (state.good, state.kept_secrets, state.promoted) = (Some(number), kept_secrets, None);
+    (state.good, state.kept_secrets) = (Some(number), kept_secrets);
     state.members.clear();
     leave_stages(state, Phase::RolledBack, format!("revision {latest} was undone; {}", back_on(state, number)));
 }

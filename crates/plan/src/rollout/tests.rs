@@ -250,18 +250,20 @@ fn an_autoscalers_bounds_make_no_new_revision_and_a_stored_one_keeps_its_digest(
 #[test]
 fn a_promoted_revision_goes_everywhere_at_once_and_is_still_judged_and_the_next_is_staged() {
     let mut fleet = Fleet::canary(json!({"onFailure": "Rollback"}));
-    assert!(promote(&mut fleet.state).is_err());
+    assert!(promote(&mut fleet.state, 1).is_err());
     fleet.edit("2").run(3).state.paused = true;
-    assert_eq!(promote(&mut fleet.state), Ok(2));
+    assert_eq!(promote(&mut fleet.state, 2), Ok(()));
     assert_eq!(fleet.run(1).now(), (Phase::Progressing, "2222".into()));
     assert_eq!(fleet.run(1).now(), (Phase::Complete, "2222".into()));
     assert_eq!(fleet.edit("3").run(3).now(), (Phase::Soaking, "3222".into()));
 
-    // Edits that wait are promoted, and not the revision that they wait for.
-    (fleet.state.settling, fleet.bad) = (true, Some(4));
-    assert_eq!(promote(&mut fleet.state), Ok(4));
-    assert_eq!(fleet.run(3).now(), (Phase::Soaking, "3222".into()));
-    assert_eq!(fleet.edit("4").run(1).now(), (Phase::Progressing, "4444".into()));
+    // A later revision takes over neither the request nor the promotion.
+    promote(&mut fleet.state, 3).unwrap();
+    fleet.bad = Some(4);
+    assert_eq!(fleet.edit("4").run(3).now(), (Phase::Progressing, "4222".into()));
+    assert!(promote(&mut fleet.state, 3).is_err());
+    promote(&mut fleet.state, 4).unwrap();
+    assert_eq!(fleet.run(1).now(), (Phase::Progressing, "4444".into()));
     assert_eq!(fleet.run(40).now(), (Phase::RolledBack, "2222".into()));
     resume(&mut fleet.state);
     assert_eq!(fleet.run(3).now(), (Phase::Progressing, "4222".into()));

@@ -83,9 +83,12 @@ fn drain_waits_until_the_replicas_are_ready_elsewhere_and_lists_what_cannot_move
     place_config_maps(hub);
     spread(hub, "settings", "slow", &[a, b]);
     hub.apply(&deployment("web", 4, "nginx"));
+    hub.apply(&placement_of("fixed", "{apiVersion: apps/v1, kind: Deployment, name: fixed}", "priority: 1"));
     hub.apply(&placement_of("web", DEPLOYMENTS, "replicas: {mode: Divide}"));
     let replicas = |field: &str| [a, b].map(|member| member.field("Deployment", "web", field));
     wait_for(|| replicas("/status/readyReplicas"), [2, 2]);
+    hub.apply(&deployment("fixed", 0, "nginx"));
+    a.wait_present("Deployment", "fixed");
 
     b.set_readiness(Readiness::Never);
     assert!(fleet.cli(&["drain", "a"]).success().starts_with("a is being drained"));
@@ -96,7 +99,10 @@ fn drain_waits_until_the_replicas_are_ready_elsewhere_and_lists_what_cannot_move
 
     b.set_readiness(Readiness::AtOnce);
     let drained = fleet.cli(&["drain", "a", "--wait"]);
-    assert!(drained.stderr.contains("/settings: it is not a workload"), "{drained:?}");
+    assert!(
+        drained.stderr.contains("1 workload cannot move") && drained.stderr.contains("/fixed: its Placement neither"),
+        "{drained:?}"
+    );
     assert!(drained.success().starts_with("a is drained"));
     assert_eq!(replicas("/spec/replicas"), [0, 4]);
 

@@ -196,7 +196,7 @@ fn held_removals_conflicts_refusals_and_unreachable_members_are_foreseen() {
     let definition = format!("CustomResourceDefinition/widgets.{}.example.com a Create", fleet.id());
     assert_eq!(created, [&definition, "Service/s a Create", "Widget/w a Create"]);
     let spec = &fresh["objects"][1]["clusters"][0]["manifest"]["spec"];
-    assert_eq!(*spec, json!({"ports": [{"port": 80, "protocol": "TCP"}]}), "{fresh}");
+    assert_eq!(*spec, json!({"ports": [{"port": 80, "protocol": "TCP", "targetPort": 80}]}), "{fresh}");
     assert!(!hub.has("Namespace", "$ID-new"));
 
     hub.apply(&relabelled);

@@ -94,3 +94,12 @@ fn a_paused_copy_keeps_its_share_through_a_scale_down_a_drain_and_a_deselection(
     assert_eq!(world.state("a"), muster_api::CopyState::Suspended);
     assert_eq!(world.delete_template().run(600).copies(), "a=2");
 }
+
+#[test]
+fn a_paused_copy_counts_only_while_it_is_not_ready() {
+    let mut world = World::placed("ab", deployment(4), prod().divided());
+    world["a"].tamper("/metadata/annotations/muster.dev~1paused", "true".into());
+    assert!(!world.run(30).step("a").counted);
+    world["a"].scale(9);
+    assert!(world.step("a").counted);
+}

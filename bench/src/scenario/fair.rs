@@ -6,7 +6,7 @@ use anyhow::Result;
 use tokio::time::Instant;
 
 use crate::{
-    figure::{Figure, Report, Threshold, millis},
+    figure::{Figure, Latencies, Report, Threshold, millis},
     flags::Flags,
     muster::Muster,
     rig::Rig,
@@ -21,29 +21,44 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
     let mut staged = Workload::open(rig, "staged", Carrier::Muster).await?;
     staged.stage(objects).await?;
 
-    let mut create = async || {
-        let took = quiet.create(1).await;
-        tokio::time::sleep(Duration::from_millis(200)).await;
-        took
-    };
+    let mut direct = Workload::open(rig, "direct", Carrier::Direct).await?;
+
     rig.lull().await?;
-    let behind_writers = during(written.create(objects), &mut create).await?;
+    let behind_writers = create_during(written.create(objects), &mut quiet, &mut direct).await?;
     rig.lull().await?;
     let placing = async {
         let started = Instant::now();
         staged.place().await?;
         staged.staged_arrive(started).await
     };
-    let behind_placement = during(placing, &mut create).await?;
+    let behind_placement = create_during(placing, &mut quiet, &mut direct).await?;
     muster.stop().await?;
 
     let (mut figures, mut notes) = (Vec::new(), Vec::new());
-    for (cause, (times, burst)) in [("new objects", behind_writers), ("a new Placement", behind_placement)] {
-        let slowest = Figure::new(format!("Slowest new object behind {cause} (ms)"), times.percentile(100));
-        figures.push(Figure::new(format!("New object behind {cause}, p50 (ms)"), times.percentile(50)));
-        figures.push(slowest.target(Threshold::AtMost(1000.0)));
-        notes.push(format!("Behind {cause}: {} objects in a burst of {:.0} ms", times.count(), millis(burst)));
+    for (cause, ([times, direct], burst)) in [("new objects", behind_writers), ("a new Placement", behind_placement)] {
+        let figure = |name: String, rank| Figure::new(name, times.percentile(rank));
+        figures.push(figure(format!("New object behind {cause}, p50 (ms)"), 50).beside(direct.percentile(50)));
+        figures.push(figure(format!("Slowest new object behind {cause} (ms)"), 100).target(Threshold::Under(1000.0)));
+        let (count, burst, slowest) = (times.count(), millis(burst), direct.percentile(100));
+        notes.push(format!(
+            "Behind {cause}: {count} objects in {burst:.0} ms; the slowest direct one took {slowest:.0} ms"
+        ));
     }
     let title = format!("New objects while another namespace sends {objects} Deployments to {members} members");
     Ok(Report { title, figures, notes })
+}
+
+/// The busy servers slow every request down, so a direct write comes before each object that muster carries.
+async fn create_during(
+    burst: impl Future<Output = Result<Duration>>,
+    quiet: &mut Workload<'_>,
+    direct: &mut Workload<'_>,
+) -> Result<([Latencies; 2], Duration)> {
+    let mut baseline = Latencies::default();
+    let both = async || {
+        baseline.add(direct.create(1).await?);
+        quiet.create(1).await
+    };
+    let (times, length) = during(burst, both).await?;
+    Ok(([times, baseline], length))
 }

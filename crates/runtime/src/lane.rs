@@ -4,7 +4,7 @@ mod bucket;
 #[cfg(test)]
 mod tests;
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 use std::pin::pin;
 use std::sync::Arc;
@@ -64,6 +64,8 @@ struct State<K, J> {
     bucket: Bucket,
     /// Until then, only an edit starts a job.
     gathers_until: Option<Instant>,
+    /// The flows that submitted jobs in this gathering, and in the one before. Any other is no part of the burst.
+    gathered: [HashSet<u64>; 2],
 }
 
 impl<K: Clone + Eq + Hash, J> State<K, J> {
@@ -108,6 +110,7 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
             running: HashMap::new(),
             bucket,
             gathers_until: None,
+            gathered: Default::default(),
         });
         Self { shared: Arc::new(Shared { concurrency: limits.concurrency.max(1), state, changed: Notify::new() }) }
     }
@@ -128,6 +131,13 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
         let mut state = self.shared.state.lock();
         let replaced = state.dequeue(&key);
         let place = state.queue.issue(&key, priority, replaced.iter().map(|(place, _)| *place).chain(ticket.0));
+        if state.gathers_until.is_some_and(|until| until > Instant::now())
+            && state.gathered[0].insert(place.flow)
+            && !state.gathered[1].is_empty()
+            && !state.gathered[1].contains(&place.flow)
+        {
+            state.gathers_until = None;
+        }
         if !state.supersede(&key) {
             state.queue.insert(place, key.clone());
         }
@@ -151,11 +161,13 @@ impl<K: Clone + Eq + Hash, J> Lane<K, J> {
         }
     }
 
-    /// If no job is queued, lets those of the next `pause` gather and start together. Edits do not wait.
+    /// If no job is queued, lets those of the next `pause` gather and start together. Edits do not wait, and a
+    /// job from another flow than the burst's ends the pause.
     pub fn gather(&self, pause: Duration) {
         let (mut state, now) = (self.shared.state.lock(), Instant::now());
         if state.queued.is_empty() && state.gathers_until.is_none_or(|until| until <= now) {
             state.gathers_until = Some(now + pause);
+            state.gathered = [HashSet::new(), std::mem::take(&mut state.gathered[0])];
         }
     }
 

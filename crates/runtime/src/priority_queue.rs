@@ -27,7 +27,7 @@ pub(crate) const MAX_PASSED_OVER: u32 = 16;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Place {
     pub priority: Priority,
-    flow: u64,
+    pub flow: u64,
     arrival: u64,
     /// Keeps two keys apart that inherited the same arrival.
     serial: u64,

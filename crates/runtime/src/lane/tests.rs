@@ -185,3 +185,16 @@ proptest! {
         compare_with_a_table(steps);
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_job_from_outside_the_burst_does_not_wait_for_it_to_gather() {
+    let lane = Lane::<&str, ()>::new(LaneLimits { qps: 0.0, burst: 1, concurrency: 8 }, |key| key);
+    let pause = Duration::from_millis(200);
+    for (flow, waits) in [("busy", pause), ("busy", pause), ("quiet", Duration::ZERO)] {
+        let start = Instant::now();
+        lane.gather(pause);
+        lane.submit(flow, (), Priority::New, Ticket::default());
+        lane.next().await;
+        assert_eq!(start.elapsed(), waits, "{flow}");
+    }
+}

@@ -33,13 +33,15 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let names = args.members.names(&host).await?;
     // All at once, so that no workload moves to a member that is about to be drained too.
     let edits = names.iter().map(|name| member::edit(&host, name, |spec| member::taint(spec, &taint)));
-    for (name, (member, _)) in names.iter().zip(try_join_all(edits).await?).filter(|_| !args.wait) {
-        member.spec.suspend.then(|| warn(suspended(name)));
-        say(format_args!("{name} is being drained; `muster drain {name} --wait` follows that"))?;
-    }
+    let edited = try_join_all(edits).await?;
     let mut wait = Wait::new(args.timeout);
-    for name in names.iter().filter(|_| args.wait) {
-        await_drained(&host, name, &taint, &mut wait).await?;
+    for (name, (member, _)) in names.iter().zip(edited) {
+        if args.wait {
+            await_drained(&host, name, &taint, &mut wait).await?;
+        } else {
+            member.spec.suspend.then(|| warn(suspended(name)));
+            say(format_args!("{name} is being drained; `muster drain {name} --wait` follows that"))?;
+        }
     }
     Ok(())
 }

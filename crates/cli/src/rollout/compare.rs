@@ -10,6 +10,7 @@ use kube::ResourceExt;
 use muster_api::{Labels, MemberCluster, MemberName, ObjectKey, PlacementRef};
 use muster_client::discovery::Served;
 use muster_plan::{
+    overrides::OverridePolicy,
     rollout::{Pinned, Revision, Staging},
     tenants::Access,
 };
@@ -21,7 +22,7 @@ use crate::{
     diff::diff,
     output::{lines, safe},
     question::{Asker, Printed},
-    status::paused_copies,
+    status::{Scope, paused_copies},
 };
 
 /// The host's roles are listed when they are first needed.
@@ -55,8 +56,8 @@ impl<'a> Comparison<'a> {
     /// With names in `only`, it leaves the other members out.
     pub async fn read(asker: Asker<'a>, placement: &PlacementRef, only: &[String]) -> Result<Self> {
         let (propagations, clusters) = tokio::try_join!(asker.propagations(), asker.host.list::<MemberCluster>(""))?;
-        let is_own = |it: &PlacementRef| (&it.namespace, &it.name) == (&placement.namespace, &placement.name);
-        let own = propagations.iter().filter(|it| it.spec.placement.as_ref().is_some_and(is_own));
+        let scope = Scope::Placement(placement.clone());
+        let own = propagations.iter().filter(|it| scope.covers_recorded(&it.spec));
         let paused = own.clone().flat_map(paused_copies).collect();
         let names = BTreeSet::from_iter(own.flat_map(|it| &it.spec.clusters).map(|it| &*it.name));
         if let Some(other) = only.iter().find(|name| !names.contains(name.as_str())) {
@@ -83,7 +84,7 @@ impl<'a> Comparison<'a> {
             let from = before.map_or("nothing".into(), |it| format!("revision {}", it.number));
             for key in after.differences(before) {
                 let pinned = [before, Some(after)].map(|it| it?.objects.get(key));
-                is_partial |= pinned.iter().flatten().any(|it| self.visible(it).overrides.len() < it.overrides.len());
+                is_partial |= pinned.iter().flatten().flat_map(|it| &it.overrides).any(|it| self.withholds(it));
                 let copies = pinned.map(|it| it.map(|it| self.visible(it).copy_for(member, labels)));
                 let body = match copies {
                     _ if !self.may_read(key).await => "    (you may not read this kind)\n".to_owned(),
@@ -108,9 +109,13 @@ impl<'a> Comparison<'a> {
         Ok(Printed { text, warnings: self.paused.iter().cloned().chain(warning).collect(), failure: None })
     }
 
+    fn withholds(&self, policy: &OverridePolicy) -> bool {
+        self.asker.team.is_some() && policy.id.is_cluster_wide()
+    }
+
     fn visible(&self, pinned: &Pinned) -> Pinned {
         let mut pinned = pinned.clone();
-        pinned.overrides.retain(|it| self.asker.team.is_none() || !it.id.is_cluster_wide());
+        pinned.overrides.retain(|it| !self.withholds(it));
         pinned
     }
 

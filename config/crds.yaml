@@ -3840,7 +3840,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: 29e6a155c1e9542dd400d75ff934b234
+    muster.dev/digest: bfca88eee2fffd751536e54ff66de8ab
     muster.dev/version: "0.1.0"
   name: propagations.muster.dev
 spec:
@@ -3890,7 +3890,8 @@ spec:
               clusters:
                 description: >-
                   The members that may hold a copy. Each is recorded before anything is written
-                  to it.
+                  to it. Of over 100 members, it has only the first 100 that are leaving or
+                  displaced.
                 items:
                   description: One member's part.
                   properties:
@@ -3936,7 +3937,9 @@ spec:
                       minimum: 0.0
                       type: integer
                     id:
-                      description: The UID of the member's kube-system namespace.
+                      description: >-
+                        The UID of the member's kube-system namespace. An entry that has been packed
+                        keeps its first 8 characters.
                       type: string
                     kept:
                       description: >-
@@ -4011,8 +4014,9 @@ spec:
                       type: object
                     membership:
                       description: >-
-                        The MemberCluster's UID. An entry does not outlive the MemberCluster that it
-                        was made for. It is empty while an entry from a backup waits for its member.
+                        The MemberCluster's UID, or as much of it. An entry does not outlive the
+                        MemberCluster that it was made for. It is empty while an entry from a backup waits for
+                        its member.
                       type: string
                     name:
                       description: The MemberCluster's name.
@@ -4182,6 +4186,9 @@ spec:
               orphanRefused:
                 description: "True if muster ignores the Placement's `onDelete: Orphan`, because the Placement's author may not write this kind."
                 type: boolean
+              packedClusters:
+                description: "Of over 100 members: the entries that `clusters` lacks, as a JSON list in gzip and base64."
+                type: string
               placement:
                 description: The Placement or ClusterPlacement that last governed the template.
                 properties:
@@ -4296,7 +4303,9 @@ spec:
             description: "How the copies are doing. It can be thrown away: muster works it out again."
             properties:
               clusters:
-                description: Each member that has or should have a copy.
+                description: >-
+                  Each member that has or should have a copy. Of over 100 members, it has only
+                  the first 100 whose copy is neither Ready nor Completed.
                 items:
                   properties:
                     autoscaled:
@@ -4374,6 +4383,9 @@ spec:
                 type: array
               inputsDigest:
                 description: "A digest of the other inputs that this status describes: the Placement's rules, the members that matter to it, and their Overrides."
+                type: string
+              packedClusters:
+                description: "Of over 100 members: the entries that `clusters` lacks, as a JSON list in gzip and base64."
                 type: string
               templateDigest:
                 description: A digest of the template's content that this status describes.

@@ -52,7 +52,11 @@ pub enum Stage {
 }
 
 pub fn uid(member: usize, created: u64) -> String {
-    format!("{member:08x}-0000-4000-8000-{created:012x}")
+    // A real one starts as unpredictably, which matters to how well it packs.
+    let start =
+        (member as u64 + 1).wrapping_mul(0x9e37_79b9_7f4a_7c15).rotate_left(23).wrapping_mul(0xbf58_476d_1ce4_e5b9)
+            >> 32;
+    format!("{start:08x}-0000-4000-8000-{created:012x}")
 }
 
 impl Bodies {

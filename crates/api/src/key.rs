@@ -5,19 +5,14 @@ use serde::{Deserialize, Serialize};
 use sha2::{Digest, Sha256};
 
 /// The name of a MemberCluster.
+// Several are in memory for every copy, so it is one pointer wide.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
 #[serde(transparent)]
-pub struct MemberName(Arc<str>);
+pub struct MemberName(pub(crate) Arc<String>);
 
 impl From<&str> for MemberName {
     fn from(name: &str) -> Self {
-        Self(name.into())
-    }
-}
-
-impl From<Arc<str>> for MemberName {
-    fn from(name: Arc<str>) -> Self {
-        Self(name)
+        Self(Arc::new(name.into()))
     }
 }
 

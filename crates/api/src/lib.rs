@@ -9,6 +9,7 @@ mod crds;
 #[cfg(test)]
 mod fuzz;
 mod installation;
+mod interner;
 mod key;
 mod kind_rule;
 pub mod labels;
@@ -31,6 +32,7 @@ pub use bundle::{Bundle, BundleFailure, BundleSpec, BundleStatus, ClusterBundle,
 pub use condition::{Condition, ConditionStatus, Conditions};
 pub use crds::crds;
 pub use installation::{Installation, InstallationSpec, ProxyAddress};
+pub use interner::Interner;
 pub use key::{GroupKind, MemberName, ObjectKey, ResourceRef};
 pub use kind_rule::{HealthRule, KindRule, KindRuleSpec, KindRuleStatus, ReferenceRule, ReplicaPaths};
 pub use kube::core::ObjectMeta;
@@ -49,8 +51,9 @@ pub use placement::{
 pub use prerequisite::{PlacementKind, Prerequisite};
 pub use presence::Presence;
 pub use propagation::{
-    Ceiling, ClusterRecord, ClusterStatus, CopyState, DependencyRecord, Displacement, LeaveCause, Leaving, Limit,
-    OnDelete, Orphaning, Outcome, PlacementRef, Propagation, PropagationSpec, PropagationStatus, ReplicaRecord,
+    Ceiling, ClusterRecord, ClusterStatus, CopyStanding, CopyState, DependencyRecord, Displacement, LeaveCause,
+    Leaving, Limit, MemberPool, MemberUids, OnDelete, Orphaning, Outcome, PlacementRef, Propagation, PropagationSpec,
+    PropagationStatus, RecordedUid, ReplicaRecord, Terms, member_list,
 };
 pub use replicas::{Failover, Preference, ReplicaMode, ReplicaRules};
 pub use request::{CommandRequest, CommandRequestSpec, CommandRequestStatus};

@@ -1,10 +1,21 @@
-use std::{collections::BTreeMap, fmt, sync::Arc};
+pub mod member_list;
+mod record;
+mod status;
+
+use std::{collections::BTreeMap, fmt};
 
 use kube::CustomResource;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Conditions, GroupKind, MemberName, ObjectKey, ResourceRef, Time, is_default};
+use self::member_list::{MemberList, named};
+pub use self::{
+    record::{
+        Ceiling, ClusterRecord, Displacement, LeaveCause, Leaving, Limit, MemberUids, Outcome, RecordedUid, Terms,
+    },
+    status::{ClusterStatus, CopyStanding, CopyState, PropagationStatus},
+};
+use crate::{GroupKind, Interner, MemberName, ObjectKey, ResourceRef, is_default};
 
 /// What muster must remember about one template, even across a crash. muster writes it.
 #[derive(CustomResource, Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -91,8 +102,8 @@ pub struct PropagationSpec {
     /// True from when it came from a backup until its template is placed again.
     #[serde(default, skip_serializing_if = "is_default")]
     pub restored: bool,
-    /// The members that may hold a copy. Each is recorded before anything is written to it.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[serde(flatten, with = "member_list")]
+    #[schemars(with = "MemberList<ClusterRecord>")]
     pub clusters: Vec<ClusterRecord>,
 }
 
@@ -115,21 +126,25 @@ impl PropagationSpec {
     }
 
     pub fn cluster(&self, name: &str) -> Option<&ClusterRecord> {
-        named(&self.clusters, name, |entry| &entry.name)
+        named(&self.clusters, name)
     }
 }
 
-impl PropagationStatus {
-    pub fn cluster(&self, name: &str) -> Option<&ClusterStatus> {
-        named(&self.clusters, name, |entry| &entry.name)
-    }
+/// The members' names and UIDs, which every Propagation repeats.
+#[derive(Default)]
+pub struct MemberPool {
+    names: Interner<String>,
+    uids: Interner<MemberUids>,
 }
 
-/// muster writes its lists of members in order, but nothing makes others keep it.
-fn named<'a, T>(entries: &'a [T], name: &str, name_of: impl Fn(&T) -> &str) -> Option<&'a T> {
-    match entries.binary_search_by(|entry| name_of(entry).cmp(name)) {
-        Ok(index) => entries.get(index),
-        Err(_) => entries.iter().find(|entry| name_of(entry) == name),
+impl MemberPool {
+    pub fn share(&mut self, propagation: &mut Propagation) {
+        for entry in &mut propagation.spec.clusters {
+            self.names.share(&mut entry.name.0);
+            self.uids.share(&mut entry.uids);
+        }
+        let statuses = propagation.status.iter_mut().flat_map(|it| &mut it.clusters);
+        statuses.for_each(|it| self.names.share(&mut it.name.0));
     }
 }
 
@@ -205,100 +220,6 @@ pub struct ReplicaRecord {
     pub rebalance: bool,
 }
 
-/// One member's part.
-// One is in memory for every copy, so its texts can be shared and its rare parts are boxed.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ClusterRecord {
-    /// The MemberCluster's name.
-    pub name: MemberName,
-    /// The UID of the member's kube-system namespace.
-    pub id: Arc<str>,
-    /// The MemberCluster's UID. An entry does not outlive the MemberCluster that it was made for. It is empty
-    /// while an entry from a backup waits for its member.
-    pub membership: Arc<str>,
-    /// When the member was selected.
-    pub since: Time,
-    /// The replicas that this member gets. Absent means the template's count.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replicas: Option<u32>,
-    /// The member's replicas before it was drained or deselected. It gets them back if that is undone.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub home_replicas: Option<u32>,
-    /// The replicas that the member runs instead of its share, because it took over from a copy that an autoscaler had
-    /// sized.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub carried: Option<u32>,
-    /// Why the member's replicas were moved to other members.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub displaced: Option<Displacement>,
-    /// The most replicas that it proved able to run.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub limit: Option<Limit>,
-    /// How many of its replicas fit in no member, and wait here for more nodes.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub overflow: u32,
-    /// True if its one replica is beyond the total. It has it so that its autoscaler can take on what others cannot.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub extra: bool,
-    /// For the autoscaler of a divided workload: the member's part of the maximum.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ceiling: Option<Box<Ceiling>>,
-    /// The first ordinal of its part of a divided StatefulSet.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ordinal: Option<u32>,
-    /// The UID of the Job template that it runs, or for a hook a digest of the revision. A Job runs once for each.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub run: String,
-    /// For a hook under a rollout: the number of the revision that `run` names.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub run_revision: u32,
-    /// How the Job that `run` names ended in this member.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub outcome: Option<Box<Outcome>>,
-    /// True if an object in the member that refers to this copy is orphaned rather than deleted. muster then orphans
-    /// this copy too.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub orphan: bool,
-    /// True if a Placement once selected this object, which is now placed only as a dependency. The copy stays even
-    /// when nothing refers to it.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub kept: bool,
-    /// True if it came from a backup, until its copy has been taken back.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub restored: bool,
-    /// Present while its copy is on the way out.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub leaving: Option<Box<Leaving>>,
-}
-
-impl ClusterRecord {
-    pub fn new(name: MemberName, id: &str, membership: &str, since: Time) -> Self {
-        Self {
-            name,
-            id: id.into(),
-            membership: membership.into(),
-            since,
-            replicas: None,
-            home_replicas: None,
-            carried: None,
-            displaced: None,
-            limit: None,
-            overflow: 0,
-            extra: false,
-            ceiling: None,
-            ordinal: None,
-            run: String::new(),
-            run_revision: 0,
-            outcome: None,
-            orphan: false,
-            kept: false,
-            restored: false,
-            leaving: None,
-        }
-    }
-}
-
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum Orphaning {
     Deleted,
@@ -306,196 +227,10 @@ pub enum Orphaning {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub enum Displacement {
-    Failover,
-    Drain,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Limit {
-    /// The replicas that found room.
-    pub replicas: u32,
-    /// How many replicas the member's nodes and quotas seemed to have room for at that time. The limit lifts when there
-    /// is more room.
-    pub room: u32,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Ceiling {
-    /// The highest maximum that its copy may have now. muster raises this before the copy, and lowers it afterwards.
-    pub max: u32,
-    /// How many replicas it borrows beyond its own slice of the maximum. A negative number is what it lends.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub loan: i32,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Outcome {
-    /// True if the Job completed, false if it failed.
-    pub succeeded: bool,
-    /// When muster saw it end.
-    pub at: Time,
-    /// The Job's last status there, as JSON, so that the template's status outlasts the copy.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub status: String,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct Leaving {
-    /// Why the copy is being removed.
-    pub cause: LeaveCause,
-    /// When the copy began to leave. The removal delay counts from here.
-    pub since: Time,
-    /// True if too many copies were leaving the member at once.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub held: bool,
-    /// True if the removal is held because most of the member's copies were deselected, and not because of the removal
-    /// limit.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub held_as_majority: bool,
-    /// True once `muster approve --removals` has let it go.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub approved: bool,
-    /// The UID of the copy to remove, if it is a stray that was not written under this Propagation.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub copy: String,
-    /// A claim, volume or snapshot that deleting the copy would destroy. The copy is kept instead.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub holds: String,
-    /// For the cause Recreated: a digest of the change that the member refused.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub refused: String,
-}
-
-impl Leaving {
-    pub fn new(cause: LeaveCause, since: Time) -> Self {
-        Self {
-            cause,
-            since,
-            held: false,
-            held_as_majority: false,
-            approved: false,
-            copy: String::new(),
-            holds: String::new(),
-            refused: String::new(),
-        }
-    }
-
-    /// Whether it waits for `muster approve --removals`.
-    pub fn awaits_approval(&self) -> bool {
-        self.held && !self.approved
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub enum LeaveCause {
-    TemplateDeleted,
-    Deselected,
-    Replaced,
-    NamespaceDeselected,
-    Unreferenced,
-    NotInRevision,
-    Unjoined,
-    Released,
-    Pruned,
-    Recreated,
-}
-
-impl fmt::Display for LeaveCause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::TemplateDeleted => "the template was deleted",
-            Self::Deselected => "the member is no longer selected",
-            Self::Replaced => "another member was picked",
-            Self::NamespaceDeselected => "intoNamespaces no longer selects the namespace",
-            Self::Unreferenced => "nothing that stays there refers to it",
-            Self::NotInRevision => "the member's revision does not have it",
-            Self::Unjoined => "the member is being unjoined",
-            Self::Released => "the copy is being released",
-            Self::Pruned => "the stray was pruned",
-            Self::Recreated => "the template was recreated with a change that the copy cannot take",
-        })
-    }
-}
-
-/// How the copies are doing. It can be thrown away: muster works it out again.
-#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase", default)]
-pub struct PropagationStatus {
-    /// Synced: every copy is as the template says. Ready: every copy is also healthy.
-    #[serde(skip_serializing_if = "is_default")]
-    pub conditions: Conditions,
-    /// A digest of the template's content that this status describes.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub template_digest: String,
-    /// A digest of the other inputs that this status describes: the Placement's rules, the members that matter to it,
-    /// and their Overrides.
-    #[serde(skip_serializing_if = "String::is_empty")]
-    pub inputs_digest: String,
-    /// Replicas that no member has room for.
-    #[serde(skip_serializing_if = "is_default")]
-    pub unplaced_replicas: u32,
-    /// Each member that has or should have a copy.
-    #[serde(skip_serializing_if = "Vec::is_empty")]
-    pub clusters: Vec<ClusterStatus>,
-}
-
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "camelCase")]
-pub struct ClusterStatus {
-    /// The MemberCluster's name.
-    pub name: MemberName,
-    /// How the copy is doing.
-    pub state: CopyState,
-    /// The replicas that the copy asks for.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub replicas: Option<u32>,
-    /// The replicas that are ready.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub ready_replicas: Option<u32>,
-    /// True if an autoscaler in the member decides the replicas.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub autoscaled: bool,
-    /// Why it is in that state.
-    #[serde(default, skip_serializing_if = "String::is_empty")]
-    pub message: String,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
-pub enum CopyState {
-    Pending,
-    Applied,
-    Ready,
-    Completed,
-    Failed,
-    Conflict,
-    Drifted,
-    Unreachable,
-    Suspended,
-    Removing,
-    Held,
-}
-
-impl CopyState {
-    pub fn is_ready(self) -> bool {
-        matches!(self, Self::Ready | Self::Completed)
-    }
-
-    /// Whether it stays so until something outside muster changes.
-    pub fn is_trouble(self) -> bool {
-        matches!(self, Self::Failed | Self::Conflict | Self::Drifted | Self::Unreachable | Self::Held)
-    }
-}
-
-impl fmt::Display for CopyState {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&format!("{self:?}"))
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub enum OnDelete {
     Delete,
     Orphan,
 }
+
+#[cfg(test)]
+mod tests;

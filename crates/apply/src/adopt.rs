@@ -29,7 +29,7 @@ impl<D: Destination> Writer<'_, D> {
             live = decode(&self.patch(Patch::Merge, patch.to_string()).await?)?;
             self.destination.token().await;
         }
-        self.apply(desired, Some(&target.uid), text(&live["metadata"]["resourceVersion"])).await?;
+        self.apply(desired, Some(&target.uid()), text(&live["metadata"]["resourceVersion"])).await?;
         if desired.adopted {
             tracing::info!(member = %self.member, "adopted {}", self.key);
         }

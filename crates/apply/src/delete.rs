@@ -32,16 +32,16 @@ impl<D: Destination> Writer<'_, D> {
             }
         }
         self.announce().await?;
-        let (mut version, mut retries) = (target.resource_version.clone(), 0);
+        let (mut version, mut retries) = (target.resource_version(), 0);
         loop {
-            match self.delete_at(&target.uid, &version).await {
+            match self.delete_at(&target.uid(), &version).await {
                 Err(stop) if is_conflict(&stop) && retries < REMOVAL_RETRIES => {
                     self.destination.token().await;
                     let (_, copy) = self.still_ours(target).await?;
                     if !copy.written_under(&self.write.propagation_uid) {
                         return Err(stop);
                     }
-                    (version, retries) = (copy.live.resource_version, retries + 1);
+                    (version, retries) = (copy.version.resource_version(), retries + 1);
                 }
                 deleted => return deleted,
             }
@@ -80,8 +80,8 @@ impl<D: Destination> Writer<'_, D> {
             let state = if error.code().is_some() { CopyState::Failed } else { CopyState::Unreachable };
             refusal(state, format!("cannot tell whether deleting it would destroy a claim: {error}"))
         };
-        let held = data::held_by(&self.client, self.key, &target.uid, had_policy).await.map_err(unknown)?;
-        if let Some(first) = held.first().filter(|_| !data::can_detach(self.key, &target.uid, &held)) {
+        let held = data::held_by(&self.client, self.key, &target.uid(), had_policy).await.map_err(unknown)?;
+        if let Some(first) = held.first().filter(|_| !data::can_detach(self.key, &target.uid(), &held)) {
             tracing::info!(member = %self.member, "{} is not deleted, because that would destroy {first}", self.key);
             return match or_release {
                 true => self.release(target, false, true).await,
@@ -111,10 +111,12 @@ impl<D: Destination> Writer<'_, D> {
 
     /// The controller lets go only of the claims that have a pod.
     async fn detach(&self, Data { resource, metadata }: &Data, owner: &ObjectVersion) -> Result<(), Stop> {
-        let Some(index) = metadata.owner_references.iter().position(|it| *it.uid == *owner.uid) else { return Ok(()) };
+        let Some(index) = metadata.owner_references.iter().position(|it| *it.uid == *owner.uid()) else {
+            return Ok(());
+        };
         let reference = format!("/metadata/ownerReferences/{index}");
         let patch = json!([
-            {"op": "test", "path": format!("{reference}/uid"), "value": *owner.uid},
+            {"op": "test", "path": format!("{reference}/uid"), "value": *owner.uid()},
             {"op": "remove", "path": reference},
         ]);
         self.destination.token().await;

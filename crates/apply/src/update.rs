@@ -30,7 +30,7 @@ impl<D: Destination> Writer<'_, D> {
     ) -> Result<(), Stop> {
         let fits = |copy: &ManagedCopy| {
             let replicas = copy.live.vitals.replicas.map(|replicas| replicas.desired);
-            copy.live.uid == target.uid
+            copy.version.uid() == target.uid()
                 && (!exact || replicas == desired.replicas)
                 && (copy.live.left.is_none() || self.write.reader.spares(&desired.unmarked(), &copy.live))
         };
@@ -41,8 +41,8 @@ impl<D: Destination> Writer<'_, D> {
         let cached = self.destination.cached();
         let cached =
             cached.filter(|copy| fits(copy) && !copy.paused && copy.written_under(&self.write.propagation_uid));
-        let version = cached.as_ref().map_or(&target.resource_version, |copy| &copy.live.resource_version);
-        match self.apply(desired, Some(&target.uid), version).await {
+        let version = &cached.as_ref().map_or(target, |copy| &copy.version).resource_version();
+        match self.apply(desired, Some(&target.uid()), version).await {
             Err(stop) if is_conflict(&stop) => Box::pin(self.update_again(desired, target, fits)).await,
             Err(Stop::Request(error)) if error.code() == Some(422) => {
                 Box::pin(self.clear_way(desired, target, error)).await?;
@@ -114,7 +114,7 @@ impl<D: Destination> Writer<'_, D> {
             if retries == RETRIES {
                 return self.update_by_patch(desired, target, &live).await;
             }
-            match self.apply(desired, Some(&target.uid), &copy.live.resource_version).await {
+            match self.apply(desired, Some(&target.uid()), &copy.version.resource_version()).await {
                 Err(stop) if is_conflict(&stop) => retries += 1,
                 applied => return applied,
             }
@@ -124,7 +124,7 @@ impl<D: Destination> Writer<'_, D> {
     async fn update_by_patch(&self, desired: &Desired, target: &ObjectVersion, live: &Value) -> Result<(), Stop> {
         let wanted: Value = {
             let (_permit, client) = self.permit(self.write.privileged)?;
-            let (path, body) = (format!("{}?dryRun=All", self.path), self.body(desired, Some(&target.uid), None));
+            let (path, body) = (format!("{}?dryRun=All", self.path), self.body(desired, Some(&target.uid()), None));
             decode(&client.patch(&path, Patch::Apply, body.into()).await?)?
         };
         // Without a status subresource, a change of the status is a new generation too.

@@ -164,7 +164,7 @@ impl<D: Destination> Writer<'_, D> {
     /// The object as it is now, unless it is not the one that was planned for.
     pub async fn live(&self, target: &ObjectVersion) -> Result<Option<Value>, Stop> {
         let live: Option<Value> = self.client.find(&self.path).await?.map(|body| decode(&body)).transpose()?;
-        Ok(live.filter(|live| live["metadata"]["uid"] == *target.uid))
+        Ok(live.filter(|live| live["metadata"]["uid"] == *target.uid()))
     }
 
     /// The copy as it is now. The action ends if that is no longer ours, or is another object.

@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use futures::{StreamExt, stream};
-use muster_api::{ClusterRecord, Leaving, Propagation};
+use muster_api::{ClusterRecord, Leaving, Propagation, member_list};
 use serde_json::{Value, json};
 
 use crate::{
@@ -85,12 +85,12 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
 fn approval(now: &Propagation, seen: &ClusterRecord) -> Option<Value> {
     let departure = |entry: &ClusterRecord| {
         let Leaving { cause, since, copy, .. } = *entry.leaving.clone()?;
-        Some((entry.membership.clone(), entry.id.clone(), cause, since, copy))
+        Some((entry.uids.membership.start().to_owned(), entry.uids.id.start().to_owned(), cause, since, copy))
     };
     let mut clusters = now.spec.clusters.clone();
     let entry = clusters.iter_mut().find(|entry| entry.name == seen.name && departure(entry) == departure(seen))?;
     entry.leaving.as_mut().filter(|leaving| !leaving.approved)?.approved = true;
-    Some(json!({"spec": {"clusters": clusters}}))
+    Some(json!({"spec": member_list::patch(&clusters)?}))
 }
 
 #[cfg(test)]
@@ -103,10 +103,7 @@ mod tests {
 
     fn held(member: &str, cause: LeaveCause, second: u64) -> ClusterRecord {
         let leaving = Leaving { held: true, ..Leaving::new(cause, Time::default().after(Duration::from_secs(second))) };
-        ClusterRecord {
-            leaving: Some(leaving.into()),
-            ..ClusterRecord::new(member.into(), "id", "uid", Time::default())
-        }
+        ClusterRecord::new(member.into(), "id", "uid", Time::default()).with(|it| it.leaving = Some(leaving.into()))
     }
 
     fn with(clusters: &[ClusterRecord]) -> Propagation {
@@ -118,7 +115,10 @@ mod tests {
         let (other, seen) = (held("a", LeaveCause::Deselected, 1), held("b", LeaveCause::Deselected, 1));
         let mut expected = json!([other, seen]);
         expected[1]["leaving"]["approved"] = json!(true);
-        assert_eq!(approval(&with(&[other, seen.clone()]), &seen), Some(json!({"spec": {"clusters": expected}})));
+        assert_eq!(
+            approval(&with(&[other, seen.clone()]), &seen),
+            Some(json!({"spec": {"clusters": expected, "packedClusters": null}}))
+        );
     }
 
     #[test]
@@ -127,8 +127,9 @@ mod tests {
         for now in [
             held("a", LeaveCause::Deselected, 2),
             held("a", LeaveCause::TemplateDeleted, 1),
-            ClusterRecord { leaving: None, ..seen.clone() },
-            ClusterRecord { membership: "rejoined".into(), ..seen.clone() },
+            seen.clone().with(|it| it.leaving = None),
+            ClusterRecord::new("a".into(), "id", "rejoined", Time::default())
+                .with(|it| it.leaving = seen.leaving.clone()),
         ] {
             assert_eq!(approval(&with(&[now]), &seen), None);
         }

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use anyhow::Result;
 use kube::ResourceExt;
 use muster_api::{
-    HeldRemovals, Labels, Leave, MemberCluster, Propagation, Taint, Time,
+    HeldRemovals, Labels, Leave, MemberCluster, Propagation, RecordedUid, Taint, Time,
     labels::{CORDON_TAINT, DRAIN_TAINT},
 };
 use muster_inventory::Selector;
@@ -68,11 +68,13 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
         tokio::try_join!(member::named(&host, &args.names), host.list::<Propagation>(""))?;
     members.retain(|member| args.selector.as_ref().is_none_or(|selector| selector.matches(member.labels())));
     warn_if_stopped(&host.client, &own_namespace(&host, args.namespace.muster_namespace.as_ref()).await?).await;
-    let mut copies = HashMap::<&str, usize>::new();
+    let mut copies = HashMap::<(&str, &str), usize>::new();
     for entry in propagations.iter().flat_map(|propagation| &propagation.spec.clusters) {
-        *copies.entry(&entry.membership).or_default() += 1;
+        *copies.entry((&entry.name, entry.uids.membership.start())).or_default() += 1;
     }
-    let copies_in = |member: &MemberCluster| copies.get(member.metadata.uid.as_deref()?).copied();
+    let copies_in = |member: &MemberCluster| {
+        copies.get(&(member.metadata.name.as_deref()?, RecordedUid::start_of(member.metadata.uid.as_deref()?))).copied()
+    };
     let clusters: Vec<_> = members.iter().map(|member| Member::of(member, copies_in(member).unwrap_or(0))).collect();
     match args.output {
         Some(format) => format.print(&Report { clusters }),

@@ -5,7 +5,9 @@ use std::collections::{HashMap, HashSet};
 use anyhow::{Context, Result, bail};
 use futures::{StreamExt, TryStreamExt, stream};
 use kube::ResourceExt;
-use muster_api::{ClusterRecord, LeaveCause, Leaving, MemberCluster, Propagation, PropagationSpec, Span, Stray, Time};
+use muster_api::{
+    ClusterRecord, LeaveCause, Leaving, MemberCluster, Propagation, PropagationSpec, Span, Stray, Time, member_list,
+};
 use serde_json::json;
 
 use crate::{
@@ -109,10 +111,7 @@ impl Pick<'_> {
         let (now, id) = (Time::now(), self.member.status.as_ref().map_or("", |status| &status.id));
         let leaving = Leaving { copy: self.stray.uid.clone(), ..Leaving::new(LeaveCause::Pruned, now) };
         let (name, membership) = (self.member.name_any(), self.member.uid().unwrap_or_default());
-        ClusterRecord {
-            leaving: Some(leaving.into()),
-            ..ClusterRecord::new(name.as_str().into(), id, &membership, now)
-        }
+        ClusterRecord::new(name.as_str().into(), id, &membership, now).with(|it| it.leaving = Some(leaving.into()))
     }
 }
 
@@ -125,7 +124,7 @@ async fn record(host: &Host, name: &str, picks: &[&Pick<'_>]) -> Result<()> {
         let add = |entry: &ClusterRecord| match now.spec.cluster(&entry.name) {
             None => Some(entry.clone()),
             // An entry from a backup decides nothing while it waits for its template.
-            Some(old) => old.membership.is_empty().then(|| ClusterRecord { restored: true, ..entry.clone() }),
+            Some(old) => old.uids.membership.is_empty().then(|| entry.clone().with(|it| it.restored = true)),
         };
         wanted.spec.clusters.iter().filter_map(add).collect()
     };
@@ -140,7 +139,8 @@ async fn record(host: &Host, name: &str, picks: &[&Pick<'_>]) -> Result<()> {
             let missing = missing(now);
             complete = missing.is_empty();
             let others = now.spec.clusters.iter().filter(|old| missing.iter().all(|new| new.name != old.name));
-            (!complete).then(|| json!({"spec": {"clusters": others.chain(&missing).collect::<Vec<_>>()}}))
+            let all = member_list::patch(&Vec::from_iter(others.chain(&missing).cloned()))?;
+            (!complete).then(|| json!({"spec": all}))
         };
         if host.swap(existing, add).await?.is_some() || complete {
             return Ok(());

@@ -90,6 +90,11 @@ impl Budget {
 }
 
 impl Charge {
+    /// Gives some bytes back and takes others, whether or not they fit.
+    pub fn exchange(&mut self, returned: usize, taken: usize) {
+        self.resize(self.bytes.saturating_sub(returned) + taken).ok();
+    }
+
     /// Fails if the budget is exceeded, by this charge or by another.
     pub fn resize(&mut self, bytes: usize) -> Result<(), RequestError> {
         let before = std::mem::replace(&mut self.bytes, bytes);

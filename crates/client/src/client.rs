@@ -277,6 +277,11 @@ impl Client {
         opened
     }
 
+    /// Posts `body`, and reads the reply a line at a time.
+    pub async fn stream(&self, path: &str, body: Bytes) -> Result<Lines, RequestError> {
+        self.open(Call::write(Method::POST, path, JSON, body)).await
+    }
+
     /// Passes a request on to `path` with this client's credential, and streams the reply, for as long as the caller
     /// reads it. Whom the request asks to impersonate counts only if this client impersonates nobody.
     pub async fn relay(

@@ -52,7 +52,7 @@ pub struct Diagnoses {
 
 struct SlowCopy {
     /// Its UID, what was last written to it, and whether it has failed. A change of these starts afresh.
-    version: (Box<str>, Option<Stamp>, bool),
+    version: (String, Option<Stamp>, bool),
     findings: Arc<Findings>,
     _reader: AbortOnDropHandle<()>,
 }
@@ -89,7 +89,7 @@ impl Diagnoses {
         let mut slow = self.slow.lock();
         let (mut before, mut now) = (slow.remove(key).unwrap_or_default(), HashMap::new());
         for step in steps.iter_mut().filter(|step| needs_diagnosis(&key.kind, step)) {
-            let (member, Some(copy)) = (&step.status.name, &step.copy) else { continue };
+            let (member, Some(copy)) = (&step.status.name.clone(), &step.copy) else { continue };
             let known = before.remove(member).filter(|known| known.version == version(copy));
             let known = known.unwrap_or_else(|| self.follow(key, member, copy));
             let last = last.and_then(|last| last.cluster(member)).map_or("", |last| &last.message);
@@ -153,8 +153,8 @@ impl Diagnoses {
     }
 }
 
-fn version(copy: &ManagedCopy) -> (Box<str>, Option<Stamp>, bool) {
-    (copy.live.uid.clone(), copy.stamp, copy.live.vitals.health == Health::Failed)
+fn version(copy: &ManagedCopy) -> (String, Option<Stamp>, bool) {
+    (copy.version.uid(), copy.stamp, copy.live.vitals.health == Health::Failed)
 }
 
 struct PodReader {

@@ -105,9 +105,9 @@ mod tests {
     use super::*;
 
     fn propagation(shares: &[u32]) -> PropagationSpec {
-        let entry = |(index, share): (usize, &u32)| ClusterRecord {
-            replicas: Some(*share),
-            ..ClusterRecord::new(format!("m{index}").as_str().into(), "", "", Time::default())
+        let entry = |(index, share): (usize, &u32)| {
+            ClusterRecord::new(format!("m{index}").as_str().into(), "", "", Time::default())
+                .with(|it| it.replicas = Some(*share))
         };
         PropagationSpec {
             resource: from_value(json!({"apiVersion": "apps/v1", "kind": "Deployment", "name": "web"})).unwrap(),

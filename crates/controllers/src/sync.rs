@@ -8,6 +8,7 @@
 //!
 //! It is the same for every kind. A reconcile waits only on the host, never on a member.
 
+mod backlog;
 mod enqueue;
 mod hooks;
 mod in_flight;

@@ -7,8 +7,8 @@ use k8s_openapi::api::{
     storage::v1::StorageClass,
 };
 use muster_api::{
-    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, ObjectKey, Override, Placement, Presence, Propagation,
-    PropagationSpec,
+    Bundle, ClusterBundle, ClusterOverride, ClusterPlacement, MemberPool, ObjectKey, Override, Placement, Presence,
+    Propagation, PropagationSpec,
     admission::{LABEL, is_enforcing},
     labels,
 };
@@ -33,7 +33,7 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tokio::{sync::watch, time::timeout};
 
-use crate::{cache::Table, capacity::Pod, interner::Interner};
+use crate::{cache::Table, capacity::Pod};
 
 pub struct Feed<T> {
     pub source: Source,
@@ -121,20 +121,15 @@ pub fn namespaces(identity: impl Fn(&Value) + Send + Sync + 'static) -> Feed<Nam
     })
 }
 
-/// Every Propagation repeats its members' names and ids, which in a large fleet are most of its size, so they are shared.
 /// `saw` is shown each as soon as its page arrives, long before the list is whole.
 pub fn propagations(saw: impl Fn(&PropagationSpec) + Send + Sync + 'static) -> Feed<Propagation> {
-    let (Feed { source, reader }, interner) = (Feed::custom::<Propagation>(), Mutex::<Interner>::default());
+    let (Feed { source, reader }, members) = (Feed::custom::<Propagation>(), Mutex::<MemberPool>::default());
     Feed::new(source, move |object| {
-        let mut reading = reader(object);
-        let Reading::Keep(Propagation { spec, status, .. }) = &mut reading else { return reading };
-        saw(spec);
-        let mut interner = interner.lock();
-        for entry in &mut spec.clusters {
-            entry.name = interner.intern(&entry.name).into();
-            (entry.id, entry.membership) = (interner.intern(&entry.id), interner.intern(&entry.membership));
+        let mut reading: Reading<Propagation> = reader(object);
+        if let Reading::Keep(propagation) = &mut reading {
+            saw(&propagation.spec);
+            members.lock().share(propagation);
         }
-        status.iter_mut().flat_map(|it| &mut it.clusters).for_each(|it| it.name = interner.intern(&it.name).into());
         reading
     })
 }

@@ -203,6 +203,11 @@ impl Snapshot {
         self.namespace.as_deref().present().map(|namespace| &namespace.labels)
     }
 
+    /// Drops what it holds for each member.
+    pub fn forget_members(&mut self) {
+        (self.members, self.cached, self.picks, self.dependents) = Default::default();
+    }
+
     /// The member's place in `members`.
     pub fn position(&self, member: &MemberName) -> Option<usize> {
         self.members.binary_search_by(|it| it.name.cmp(member)).ok()

@@ -1,6 +1,11 @@
 //! What is kept in memory of an object in a member.
 
-use muster_api::{GroupKind, Time, labels};
+use std::{
+    ops::{Deref, DerefMut},
+    sync::{Arc, Mutex, PoisonError},
+};
+
+use muster_api::{GroupKind, Interner, Time, labels};
 use serde_json::{Value, json};
 
 use crate::{
@@ -13,15 +18,14 @@ use crate::{
     json::{controller, cut, digest, items, number, put, text},
     kinds::kind_rules,
     marks::mark,
+    object_version::ObjectVersion,
     rules::CustomKind,
     template::replicas_at,
 };
 
 /// What any object in a member tells, whoever's it is.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Live {
-    pub uid: Box<str>,
-    pub resource_version: Box<str>,
     pub terminating: bool,
     pub vitals: Vitals,
     /// A StatefulSet's first ordinal.
@@ -42,8 +46,16 @@ pub struct Live {
 }
 
 /// An object to which muster itself applied this federation's label. Under the default one, `host` tells whose it is.
+/// It derefs to its summary.
 #[derive(Clone, Debug, PartialEq)]
 pub struct ManagedCopy {
+    pub version: ObjectVersion,
+    summary: Arc<CopySummary>,
+}
+
+/// All that is kept of a copy but its UID and version. Those of one template's healthy copies are mostly one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct CopySummary {
     pub live: Live,
     pub stamp: Option<Stamp>,
     propagation: u64,
@@ -69,6 +81,7 @@ pub struct ManagedCopy {
 /// An object with a template's name that is not ours.
 #[derive(Clone, Debug, PartialEq)]
 pub struct Foreign {
+    pub version: ObjectVersion,
     pub live: Live,
     pub claim: Ownership,
     /// The host of the default federation that may take it over without being told to.
@@ -94,6 +107,7 @@ pub struct CopyReader {
     federation: String,
     custom: Option<CustomKind>,
     pool: OwnedPool,
+    summaries: Mutex<Interner<CopySummary>>,
 }
 
 /// Whether muster labelled the object for this federation. The label alone is no proof: controllers copy labels.
@@ -109,7 +123,13 @@ pub fn provenance(object: &Value, propagation: Option<&str>) -> Provenance {
 
 impl CopyReader {
     pub fn new(kind: GroupKind, federation: &str, custom: Option<CustomKind>) -> Self {
-        Self { kind, federation: federation.to_owned(), custom, pool: OwnedPool::default() }
+        Self {
+            kind,
+            federation: federation.to_owned(),
+            custom,
+            pool: OwnedPool::default(),
+            summaries: Mutex::default(),
+        }
     }
 
     pub fn replicas_at(&self) -> Option<&str> {
@@ -120,7 +140,7 @@ impl CopyReader {
         let applier = applier(object).filter(|_| is_ours(object, &self.federation))?;
         let annotations = &object["metadata"]["annotations"];
         let others = managers(object).filter(|m| m.name() != labels::MANAGER && m.subresource() != "status");
-        Some(ManagedCopy {
+        let summary = CopySummary {
             live: self.live(object, true),
             stamp: mark(object, labels::APPLIED).and_then(Stamp::parse),
             propagation: digest(mark(object, labels::PROPAGATION).unwrap_or_default()),
@@ -137,7 +157,15 @@ impl CopyReader {
             rival_fields: rival_fields(object),
             owns_replicas: self.replicas_at().is_some_and(|pointer| applier.owns_at(pointer)),
             rival: others.max_by_key(|m| (!m.is_system(), text(&m.0["time"]))).map(|manager| manager.name().into()),
-        })
+        };
+        let mut copy = ManagedCopy { version: ObjectVersion::of(object), summary: summary.into() };
+        self.share(&mut copy);
+        Some(copy)
+    }
+
+    /// Has the copy hold the same summary as those that are alike.
+    pub fn share(&self, copy: &mut ManagedCopy) {
+        self.summaries.lock().unwrap_or_else(PoisonError::into_inner).share(&mut copy.summary);
     }
 
     /// The fields of a copy that muster has applied, and that nobody has changed since.
@@ -183,7 +211,7 @@ impl CopyReader {
             Some(labels::DEFAULT_FEDERATION) => Some(HostId::UNMARKED),
             id => id.and_then(|id| id.parse().ok()),
         };
-        Foreign { live: self.live(object, false), claim, created_by }
+        Foreign { version: ObjectVersion::of(object), live: self.live(object, false), claim, created_by }
     }
 
     /// An apply that omits a field removes it, unless someone else owns it. Adoption takes over the others' fields.
@@ -232,8 +260,7 @@ impl CopyReader {
                 .and_then(|created| created.parse().ok())
                 .map(Time),
             floor: bounds.map(|it| it.min).or(number(&object["spec"]["minAvailable"])).unwrap_or(1),
-            uid: text(&metadata["uid"]).into(),
-            resource_version: text(&metadata["resourceVersion"]).into(),
+
             terminating: metadata["deletionTimestamp"].is_string(),
             vitals: judge(&self.kind.group, &self.kind.kind, object, self.custom.as_ref()),
             ordinal: number(&object["spec"]["ordinals"]["start"]).unwrap_or(0),
@@ -247,6 +274,20 @@ impl CopyReader {
 fn namespace_selectors(configuration: &Value) -> Option<Box<str>> {
     let webhooks = configuration["webhooks"].as_array()?.iter();
     Some(Value::from_iter(webhooks.map(|it| (text(&it["name"]), it["namespaceSelector"].clone()))).to_string().into())
+}
+
+impl Deref for ManagedCopy {
+    type Target = CopySummary;
+
+    fn deref(&self) -> &CopySummary {
+        &self.summary
+    }
+}
+
+impl DerefMut for ManagedCopy {
+    fn deref_mut(&mut self) -> &mut CopySummary {
+        Arc::make_mut(&mut self.summary)
+    }
 }
 
 impl ManagedCopy {

@@ -3,12 +3,9 @@
 //! Whoever changes or removes a field takes it from its owner. So a copy has drifted exactly when muster no longer owns
 //! all that it applied, and what a member's admission or controllers add never counts.
 
-use std::{
-    collections::HashMap,
-    sync::{Arc, Mutex, PoisonError, Weak},
-};
+use std::sync::{Arc, Mutex, PoisonError};
 
-use muster_api::labels;
+use muster_api::{Interner, labels};
 use serde_json::{Map, Value, json};
 
 use crate::json::{digest, items, text};
@@ -182,7 +179,7 @@ fn drop_hollow(owned: &mut Value, live: &Value, others: &[&Value]) {
 }
 
 /// The fields of a copy that muster owns.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Owned {
     json: Arc<str>,
     pub digest: u64,
@@ -208,7 +205,7 @@ impl Owned {
 
 /// Shares the text of equal field sets, which the copies of one template nearly always have.
 #[derive(Default)]
-pub struct OwnedPool(Mutex<(HashMap<u64, Weak<str>>, usize)>);
+pub struct OwnedPool(Mutex<Interner<str>>);
 
 impl OwnedPool {
     pub fn read(&self, object: &Value, ours: Manager) -> Owned {
@@ -216,18 +213,7 @@ impl OwnedPool {
         let mut fields = ours.fields().clone();
         drop_hollow(&mut fields, object, &others);
         let json = fields.to_string();
-        let digest = digest(&json);
-        let (shared, sweep_at) = &mut *self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(json) = shared.get(&digest).and_then(Weak::upgrade) {
-            return Owned { json, digest };
-        }
-        if shared.len() >= *sweep_at {
-            shared.retain(|_, json| json.strong_count() > 0);
-            *sweep_at = shared.len() * 2 + 64;
-        }
-        let json: Arc<str> = json.into();
-        shared.insert(digest, Arc::downgrade(&json));
-        Owned { json, digest }
+        Owned { digest: digest(&json), json: self.0.lock().unwrap_or_else(PoisonError::into_inner).intern(json) }
     }
 }
 

@@ -11,7 +11,7 @@ use crate::marks::mark;
 pub const RESTORE_WAIT: Duration = Duration::from_secs(24 * 3600);
 
 /// The UID of a host's kube-system namespace.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct HostId([u8; 16]);
 
 impl HostId {

@@ -30,6 +30,7 @@ pub mod json;
 pub mod kinds;
 pub mod marks;
 pub mod member;
+mod object_version;
 pub mod obstacles;
 pub mod order;
 pub mod output;

@@ -4,14 +4,17 @@ use std::sync::Arc;
 
 use muster_api::{ClusterStatus, CopyState, MemberName, PropagationSpec, Stray, Taint, Time};
 
-pub use crate::overrides::outcome::{ImageMatch, OverrideOutcome};
 use crate::{
     content::Desired,
-    copy::{Live, ManagedCopy},
+    copy::ManagedCopy,
     input::IntactFields,
     obstacles::Obstacle,
     order::turn::{Turn, TurnKind, Wait},
     placement::PlacementId,
+};
+pub use crate::{
+    object_version::ObjectVersion,
+    overrides::outcome::{ImageMatch, OverrideOutcome},
 };
 
 /// Why a template on its way out is frozen.
@@ -196,13 +199,6 @@ pub enum Action {
     },
 }
 
-/// The one object that a write may touch.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct ObjectVersion {
-    pub uid: Box<str>,
-    pub resource_version: Box<str>,
-}
-
 impl Action {
     pub fn removes(&self) -> bool {
         matches!(self, Self::Delete(_) | Self::DeleteKeepingData { .. } | Self::Release { .. })
@@ -247,10 +243,4 @@ pub enum Rejection {
     JobInStandby,
     #[error("the Job has finished, or its completions went to other members")]
     JobElsewhere,
-}
-
-impl From<&Live> for ObjectVersion {
-    fn from(live: &Live) -> Self {
-        Self { uid: live.uid.clone(), resource_version: live.resource_version.clone() }
-    }
 }

@@ -6,6 +6,7 @@ mod tests;
 
 use muster_api::{
     ClusterStatus, Condition, Conditions, CopyState, ObjectKey, PropagationSpec, PropagationStatus, Time,
+    member_list::Entry,
 };
 
 pub use self::placement::{Problem, Tally};
@@ -37,7 +38,8 @@ pub fn propagation_status(plan: &Plan, basis: Basis) -> PropagationStatus {
         previous.template_digest == basis.digest && ["", basis.inputs].contains(&&*previous.inputs_digest)
     });
     let earlier = |step: &Step| previous.filter(|_| step.provisional)?.cluster(&step.status.name);
-    let clusters: Vec<_> = plan.steps.iter().map(|step| earlier(step).unwrap_or(&step.status)).map(shortened).collect();
+    let mut clusters = Vec::from_iter(plan.steps.iter().map(|step| shortened(earlier(step).unwrap_or(&step.status))));
+    ClusterStatus::share_alike(&mut clusters);
     let unchanged = previous.filter(|previous| {
         let is_current =
             previous.conditions.0.iter().all(|condition| condition.observed_generation == basis.generation);
@@ -137,7 +139,11 @@ fn shorten(message: &str) -> String {
 }
 
 fn shortened(status: &ClusterStatus) -> ClusterStatus {
-    ClusterStatus { message: shorten(&status.message), ..status.clone() }
+    let mut status = status.clone();
+    if status.message.len() > LONGEST_MESSAGE {
+        status.message = shorten(&status.message);
+    }
+    status
 }
 
 fn unsynced(plan: &Plan, copies: &[CopyProgress]) -> Option<Unmet> {

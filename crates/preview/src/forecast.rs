@@ -6,7 +6,9 @@ use std::{
 };
 
 use futures::{StreamExt, future::join_all, stream};
-use muster_api::{CopyState, GROUP, GroupKind, MemberCluster, MemberName, ObjectKey, Phase, ResourceRef, Time};
+use muster_api::{
+    CopyState, GROUP, GroupKind, Interner, MemberCluster, MemberName, ObjectKey, Phase, ResourceRef, Time,
+};
 use muster_client::{Client, discovery::Discovery};
 use muster_index::Index;
 use muster_plan::{
@@ -83,18 +85,18 @@ pub struct CopyForecast {
     pub previous_replicas: Option<u32>,
     /// What would be applied, with a Secret's values hidden. An object's copies that are alike share it.
     pub manifest: Option<Arc<Value>>,
-    pub reason: String,
+    pub reason: Arc<str>,
     /// The stage of the rollout in which the change would arrive, if it is staged.
-    pub stage: Option<String>,
+    pub stage: Option<Box<str>>,
     /// When that stage's window opens, in words, if it is closed now.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub window: Option<String>,
+    pub window: Option<Box<str>>,
     /// Running pods would be replaced.
     pub restarts: bool,
     /// It would wait for `muster approve --removals`.
     pub held: bool,
     /// The claims, volumes or snapshots that would be kept although the member gives the object or its replicas up.
-    pub keeps: Option<String>,
+    pub keeps: Option<Box<str>>,
     /// It should change and would not yet, as `reason` says.
     pub waits: bool,
     /// The copy cannot be made, or the member would refuse it.
@@ -174,8 +176,10 @@ pub async fn forecast(
     let order = Order::of(&simulation.state.index(), shown.iter().filter_map(|(_, it)| it.planned.as_ref()));
     shown.sort_by_cached_key(|(key, it)| order.rank(key, it.planned.as_ref()));
     // Each is dropped once it has been described.
-    let objects =
-        stream::iter(shown).map(async |(key, it)| object(&simulation.state, &proposal, &order, &key, &it).await);
+    let objects = stream::iter(shown).map(async |(key, mut it)| {
+        simulation.complete(&key, &mut it);
+        object(&simulation.state, &proposal, &order, &key, &it).await
+    });
     let described: Vec<_> = objects.buffered(AT_ONCE).collect().await;
     let mut objects = Vec::new();
     for (object, remarks) in described.into_iter().flatten() {
@@ -220,6 +224,8 @@ async fn object(
         planned.snapshot.members.iter().map(|it| copy(state, key, simulated, planned, it, manifests.get(&it.name)));
     let mut clusters = Vec::from_iter(join_all(copies).await.into_iter().flatten());
     clusters.shrink_to_fit();
+    let mut reasons = Interner::default();
+    clusters.iter_mut().for_each(|copy| reasons.share(&mut copy.reason));
     let placement = planned.plan.placement.as_ref().and_then(|id| state.index().placements.get(id).present());
     let object = ObjectForecast {
         resource: ResourceRef::new(planned.snapshot.api_version(), key),
@@ -275,7 +281,7 @@ async fn copy(
         action: CopyAction::None,
         previous_replicas: replicas,
         manifest: None,
-        reason: reasons::chosen(&state.index(), planned, member),
+        reason: reasons::chosen(&state.index(), planned, member).into(),
         stage: None,
         window: None,
         restarts: false,
@@ -296,7 +302,8 @@ async fn copy(
                 let last = last.map(|it| format!("; muster last reported it {}", it.state)).unwrap_or_default();
                 // A member that is down has a warning of its own.
                 let why = if member.is_ready() { format!(": {why}") } else { String::new() };
-                (copy.unknown, copy.reason) = (true, format!("{}; the member cannot be read{why}{last}", copy.reason));
+                (copy.unknown, copy.reason) =
+                    (true, format!("{}; the member cannot be read{why}{last}", copy.reason).into());
             }
             Ok(_) => {
                 copy.fails = status.state == CopyState::Failed && !current;
@@ -307,11 +314,11 @@ async fn copy(
                 if planned.plan.rejected.iter().any(|(member, _)| member == name) {
                     let entry = planned.plan.propagation.as_ref().and_then(|propagation| propagation.cluster(name));
                     let leaving = entry.and_then(|entry| entry.leaving.as_ref());
-                    let holds = leaving.map(|leaving| leaving.holds.clone()).filter(|holds| !holds.is_empty());
-                    copy.keeps = holds.or(kind_rules(&key.kind).is_data.then(|| "its data".into()));
+                    let holds = leaving.map(|leaving| &*leaving.holds).filter(|holds| !holds.is_empty());
+                    copy.keeps = holds.or(kind_rules(&key.kind).is_data.then_some("its data")).map(Into::into);
                 }
                 if !status.message.is_empty() && !current {
-                    copy.reason.clone_from(&status.message);
+                    copy.reason = status.message.as_str().into();
                 }
             }
         }
@@ -323,7 +330,7 @@ async fn copy(
         let replicas = write.replicas_before;
         return Some(CopyForecast {
             waits: true,
-            reason: wait.to_string(),
+            reason: wait.to_string().into(),
             replicas,
             previous_replicas: replicas,
             ..copy
@@ -336,14 +343,19 @@ async fn copy(
     let placement = placement.filter(|it| !state.index().selection(it).templates.is_empty());
     if let Some(rules) = placement.as_ref().and_then(|it| it.rules.rollout.as_ref()) {
         let stage = stage_of(rules, name, &member.labels);
-        copy.window = rules.stages.iter().find(|it| it.name == stage).and_then(|it| closed_window(it, Time::now()));
-        copy.stage = Some(stage.to_owned());
+        copy.window = rules
+            .stages
+            .iter()
+            .find(|it| it.name == stage)
+            .and_then(|it| closed_window(it, Time::now()))
+            .map(Into::into);
+        copy.stage = Some(stage.into());
     }
     if !write.message.is_empty() {
-        copy.reason.clone_from(&write.message);
+        copy.reason = write.message.as_str().into();
     }
     if let Some(DataFate::Kept(data)) = &write.data {
-        copy.keeps = Some(data.clone());
+        copy.keeps = Some(data.as_str().into());
     }
     match (&write.desired, write.action) {
         (None, CopyAction::Release) => copy.replicas = if write.stopped { Some(0) } else { write.replicas_before },
@@ -353,7 +365,7 @@ async fn copy(
             if action != CopyAction::Create {
                 let Effect { states, restarts, trouble } = effect::effect(state, member, key, desired, write).await;
                 (copy.states, copy.restarts, copy.fails) = (states.map(Box::new), restarts, trouble.is_some());
-                copy.reason = trouble.unwrap_or(copy.reason);
+                copy.reason = trouble.map_or(copy.reason, Into::into);
             }
         }
     }

@@ -1,6 +1,6 @@
 //! What one write would come to, without making it.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, sync::Arc};
 
 use muster_api::{CopyState, MemberName};
 use muster_apply::{Contents, can_detach, contents_of, held_by};
@@ -21,6 +21,9 @@ use crate::{
     state::{Planned, PreviewState},
 };
 
+/// Among how many earlier members a write looks for one that is the same.
+const NEIGHBOURS: usize = 8;
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 pub enum CopyAction {
     Create,
@@ -34,7 +37,7 @@ pub enum CopyAction {
 }
 
 /// The sum of the writes to one copy.
-#[derive(Default)]
+#[derive(Clone, Default, PartialEq)]
 pub struct SimulatedWrite {
     pub action: CopyAction,
     /// The last that was applied.
@@ -54,6 +57,7 @@ pub struct SimulatedWrite {
 }
 
 /// What a write does to claims, volumes or snapshots, each with words for them.
+#[derive(Clone, PartialEq)]
 pub enum DataFate {
     Kept(String),
     Destroyed(String),
@@ -67,12 +71,12 @@ pub fn simulate_write(
     planned: &Planned,
     step: &Step,
     desired: &Desired,
-    writes: &mut BTreeMap<MemberName, SimulatedWrite>,
+    writes: &mut BTreeMap<MemberName, Arc<SimulatedWrite>>,
 ) -> Option<ManagedCopy> {
     let (key, member) = (&planned.snapshot.key, &step.status.name);
     let before = match planned.observed(member) {
-        Ok(ObservedCopy::Managed(copy)) => Some(&copy.live),
-        Ok(ObservedCopy::Absent(ExistingObject::Foreign(foreign))) => Some(&foreign.live),
+        Ok(ObservedCopy::Managed(copy)) => Some((&copy.version, &copy.live)),
+        Ok(ObservedCopy::Absent(ExistingObject::Foreign(foreign))) => Some((&foreign.version, &foreign.live)),
         _ => None,
     };
     let action = match step.action {
@@ -80,10 +84,10 @@ pub fn simulate_write(
         Action::Adopt { .. } => CopyAction::Adopt,
         _ => CopyAction::Update,
     };
-    let replicas_before = before.and_then(|live| live.vitals.replicas).map(|replicas| replicas.desired);
+    let replicas_before = before.and_then(|(_, live)| live.vitals.replicas).map(|replicas| replicas.desired);
     let first =
         || SimulatedWrite { action, replicas_before, message: step.status.message.clone(), ..Default::default() };
-    let write = writes.entry(member.clone()).or_insert_with(first);
+    let mut write = writes.remove(member).map_or_else(first, Arc::unwrap_or_clone);
     if matches!(write.action, CopyAction::Remove | CopyAction::Release) {
         (write.action, write.message) = (action, "it replaces an earlier copy".into());
     }
@@ -98,6 +102,14 @@ pub fn simulate_write(
     }
     write.staged |= planned.behind.contains(member);
     write.takes_turn |= step.turn.is_some_and(|it| it.kind != TurnKind::Restore);
+    let alike = writes
+        .range::<MemberName, _>(..member)
+        .rev()
+        .take(NEIGHBOURS)
+        .map(|(_, it)| it)
+        .find(|it| ***it == write)
+        .cloned();
+    writes.insert(member.clone(), alike.unwrap_or_else(|| write.into()));
     let index = state.index();
     let uid = index.propagations.get(key).present().and_then(|it| it.metadata.uid.clone()).unwrap_or_default();
     let copy =
@@ -124,7 +136,7 @@ pub async fn simulate_removal(state: &PreviewState, planned: &Planned, step: &St
         (Some(client), Action::DeleteKeepingData { target, or_release }) => (client, target, Some(*or_release)),
         _ => return write,
     };
-    let data = match held_by(client, key, &target.uid, false).await.as_deref() {
+    let data = match held_by(client, key, &target.uid(), false).await.as_deref() {
         _ if kind_rules(&key.kind).is_data => Some(DataFate::Destroyed("its data".into())),
         Err(error) => Some(DataFate::Unknown(error.to_string())),
         Ok([]) => None,
@@ -132,7 +144,7 @@ pub async fn simulate_removal(state: &PreviewState, planned: &Planned, step: &St
             let all = if rest.is_empty() { first.to_string() } else { format!("{first} and {} more", rest.len()) };
             match or_release {
                 None => Some(DataFate::Destroyed(all)),
-                Some(_) if can_detach(key, &target.uid, held) => Some(DataFate::Kept(all)),
+                Some(_) if can_detach(key, &target.uid(), held) => Some(DataFate::Kept(all)),
                 Some(true) => return SimulatedWrite { data: Some(DataFate::Kept(all)), ..write },
                 Some(false) => {
                     let data = Some(DataFate::Kept(first.to_string()));

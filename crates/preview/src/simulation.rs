@@ -3,6 +3,7 @@
 //! A single plan is only the next step: replicas leave once others are ready, and dependencies follow their users.
 
 use std::{
+    cell::LazyCell,
     collections::{BTreeMap, BTreeSet, HashMap, HashSet},
     sync::Arc,
     time::Instant,
@@ -15,7 +16,6 @@ use muster_plan::{
     autoscaler::{AutoscalerKind, ScaleTarget},
     history::WriteHistory,
     input::{ExistingObject, MemberObservation, ObservedCopy, RemovalDecision},
-    output::Action,
     removal::{RemovalBudget, RemovalIntent, RemovalLimit},
 };
 use muster_runtime::informer::CacheStatus;
@@ -49,7 +49,10 @@ pub struct Simulation {
 pub struct SimulatedObject {
     /// The last plan.
     pub planned: Option<Planned>,
-    pub writes: BTreeMap<MemberName, SimulatedWrite>,
+    /// That plan says nothing of any member, until [`Simulation::complete`] has made it again.
+    is_abridged: bool,
+    /// Members that get the same share it.
+    pub writes: BTreeMap<MemberName, Arc<SimulatedWrite>>,
     /// Its Propagation as the host has it.
     pub stored: Option<Arc<Propagation>>,
     pub changes_propagation: bool,
@@ -122,21 +125,36 @@ impl Simulation {
         self.objects.insert(key, SimulatedObject { stored, ..SimulatedObject::default() });
     }
 
+    fn plan(&self, key: &ObjectKey, object: &SimulatedObject) -> Result<Option<Planned>, Missing> {
+        self.state.plan(key, self.rollouts, |observation: &mut MemberObservation| {
+            let name = &observation.member.name;
+            if let (ObservedCopy::Absent(existing), None) =
+                (&mut observation.observed, self.state.clusters.member(name))
+            {
+                *existing = ExistingObject::Nobody;
+            }
+            object.histories.get(name).inspect(|history| history.complete(observation));
+            if let Some(ceiling) = self.ceilings.get(&(name.clone(), key.clone())) {
+                (observation.autoscaled, observation.ceiling) = (Some(true), Some(*ceiling));
+            }
+            if let Some(reason) = object.uninspectable.get(name) {
+                observation.observed = ObservedCopy::Failing { reason: reason.clone(), refused: true };
+            }
+        })
+    }
+
+    /// Gives the object its last plan in full. All the objects' at once would take kilobytes for each copy.
+    pub fn complete(&self, key: &ObjectKey, object: &mut SimulatedObject) {
+        if let Some(Ok(Some(planned))) = object.is_abridged.then(|| self.plan(key, object)) {
+            object.planned = Some(planned);
+        }
+    }
+
     fn round(&mut self) -> Round {
-        let mut round = Round::default();
-        for (key, object) in self.objects.iter_mut().filter(|(_, object)| !object.is_abandoned) {
-            let complete = |observation: &mut MemberObservation| {
-                let name = &observation.member.name;
-                object.histories.get(name).inspect(|history| history.complete(observation));
-                if let Some(ceiling) = self.ceilings.get(&(name.clone(), key.clone())) {
-                    (observation.autoscaled, observation.ceiling) = (Some(true), Some(*ceiling));
-                }
-                if let Some(reason) = object.uninspectable.get(name) {
-                    observation.observed = ObservedCopy::Failing { reason: reason.clone(), refused: true };
-                }
-            };
-            let planned = self.state.plan(key, self.rollouts, complete);
-            let Ok(Some(planned)) = planned else {
+        let (mut round, mut objects) = (Round::default(), std::mem::take(&mut self.objects));
+        for (key, object) in objects.iter_mut().filter(|(_, object)| !object.is_abandoned) {
+            let planned = self.plan(key, object);
+            let Ok(Some(mut planned)) = planned else {
                 match planned {
                     // What has been removed everywhere is known by its last plan.
                     Ok(_) => object.planned.iter_mut().for_each(|planned| planned.plan.steps.clear()),
@@ -158,7 +176,7 @@ impl Simulation {
                     round.changed = true;
                 }
                 let Some(desired) = step.action.desired().filter(|_| !planned.is_uninspected(member)) else { continue };
-                let manifest = desired.content.manifest();
+                let manifest = LazyCell::new(|| desired.content.manifest());
                 if is_definition(&key.kind) {
                     self.defined.extend(defined_by(&manifest).iter().map(|it| (member.clone(), kind_of(it))));
                 }
@@ -170,8 +188,10 @@ impl Simulation {
                 }
                 round.changed = true;
             }
+            object.is_abridged = planned.abridge();
             object.planned = Some(planned);
         }
+        self.objects = objects;
         round
     }
 
@@ -179,10 +199,8 @@ impl Simulation {
     async fn inspect(&mut self) -> bool {
         let mut asked = Vec::new();
         for planned in self.objects.values().filter_map(|object| object.planned.as_ref()) {
-            let members = planned.plan.steps.iter().filter(|it| it.action != Action::None).map(|it| &it.status.name);
-            asked.extend(
-                members.filter(|member| planned.is_uninspected(member)).map(|member| (&planned.snapshot, member)),
-            );
+            let steps = planned.plan.steps.iter().filter(|step| planned.needs_inspection(step));
+            asked.extend(steps.map(|step| (&planned.snapshot, &step.status.name)));
         }
         // A request takes kilobytes, so each is made only when its turn comes.
         let asking = stream::iter(asked).map(async |(snapshot, member)| {
@@ -242,10 +260,10 @@ impl Simulation {
                     write.message += "; over half of its copies are deselected";
                 }
                 match object.writes.remove(member) {
-                    Some(SimulatedWrite { action: CopyAction::Create, .. }) => {}
+                    Some(earlier) if earlier.action == CopyAction::Create => {}
                     earlier => {
                         write.replicas_before = earlier.map_or(write.replicas_before, |it| it.replicas_before);
-                        object.writes.insert(member.clone(), write);
+                        object.writes.insert(member.clone(), write.into());
                     }
                 }
                 history.existing = ExistingObject::Nobody;

@@ -13,7 +13,7 @@ use muster_members::MemberSettings;
 use muster_plan::{
     input::{ExistingObject, Input, MemberObservation, ObservedCopy},
     member::{Member, Reach},
-    output::Plan,
+    output::{Action, Plan, Step},
 };
 use serde_json::Value;
 
@@ -171,6 +171,25 @@ impl Planned {
         }
         let observed = observations.into_iter().map(|it| known(it.member, it.observed)).collect();
         Ok(Some(Self { snapshot, plan, behind, observed }))
+    }
+
+    /// Drops all that it holds for each member, unless a later step of a simulation needs that. Returns whether it did.
+    pub fn abridge(&mut self) -> bool {
+        let is_needed = |step: &Step| step.leaving || step.action.removes() || self.needs_inspection(step);
+        let mut entries = self.plan.propagation.iter().flat_map(|it| &it.clusters);
+        if self.plan.steps.iter().any(is_needed)
+            || !self.plan.deselected.is_empty()
+            || entries.any(|it| it.leaving.is_some())
+        {
+            return false;
+        }
+        (self.plan.steps, self.plan.rejected, self.plan.propagation, self.observed, self.behind) = Default::default();
+        self.snapshot.forget_members();
+        true
+    }
+
+    pub fn needs_inspection(&self, step: &Step) -> bool {
+        step.action != Action::None && self.is_uninspected(&step.status.name)
     }
 
     pub fn observed(&self, member: &MemberName) -> Result<&ObservedCopy, &str> {

@@ -22,6 +22,7 @@ pub use federated::Federated;
 pub use follow::follow;
 pub use sink::{CacheStatus, Head, Name, Sink};
 pub use source::Source;
+use store::Names;
 pub use store::{Event, Handler, Origin, Reader, Reading, Store};
 
 /// A [`Store`] and the task that fills it. Dropping it ends the watch.
@@ -32,7 +33,11 @@ pub struct Informer<T> {
 
 impl<T: Send + Sync + 'static> Informer<T> {
     pub fn start(client: Client, source: Source, reader: Reader<T>, handler: Handler<T>) -> Self {
-        let store = Arc::new(Store::new(reader, handler, client.budget().clone()));
+        Self::among(None, client, source, reader, handler)
+    }
+
+    fn among(names: Option<Names>, client: Client, source: Source, reader: Reader<T>, handler: Handler<T>) -> Self {
+        let store = Arc::new(Store::new(reader, handler, client.budget().clone(), names));
         let task = tokio::spawn(follow(client, source, store.clone()));
         Self { store, _task: AbortOnDropHandle::new(task) }
     }

@@ -10,7 +10,7 @@ use std::{
 pub type FlowOf<K> = fn(&K) -> &str;
 
 /// Why a key is waiting. A higher priority is served first.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Priority {
     /// Start-up, or a pass over everything.
     Resync,

@@ -93,8 +93,8 @@ impl From<Propagation> for Row {
         let cells = status.clusters.into_iter().map(|copy| Cell {
             is_failing: is_failing(&copy),
             replicas: copy.replicas.map(|wanted| (copy.ready_replicas.unwrap_or(0), wanted)),
-            member: copy.name,
             state: copy.state,
+            member: copy.name,
         });
         Self {
             id: propagation.metadata.name.unwrap_or_default(),

@@ -166,7 +166,11 @@ async fn object(dashboard: &Dashboard, query: Query) -> Result<Value> {
     };
     let row = as_shown(&dashboard.caches.rollouts(), [Arc::new(propagation.clone().into())]).pop();
     let Propagation { metadata, spec, status } = propagation;
-    Ok(json!({"version": metadata.resource_version, "row": row, "spec": spec, "status": status}))
+    let mut shown = json!({"version": metadata.resource_version, "row": row, "spec": spec, "status": status});
+    // The page cannot read a list that is packed.
+    shown["spec"]["clusters"] = json!(spec.clusters);
+    status.inspect(|status| shown["status"]["clusters"] = json!(status.clusters));
+    Ok(shown)
 }
 
 async fn reasons(dashboard: &Dashboard, query: Query) -> Result<Value> {

@@ -99,11 +99,11 @@ fn copy_line(copy: &CopyForecast, width: usize) -> Line {
     let facts = [
         replicas,
         copy.stage.as_ref().map(|stage| format!("in stage {stage}")),
-        copy.window.clone(),
+        copy.window.as_deref().map(Into::into),
         copy.restarts.then(|| "pods restart".into()),
         copy.keeps.as_ref().map(|data| format!("keeps {data}")),
         copy.held.then(|| format!("held until `muster approve --removals {}`", copy.name)),
-        is_noteworthy(copy).then(|| copy.reason.clone()),
+        is_noteworthy(copy).then(|| copy.reason.to_string()),
     ];
     let facts = facts.into_iter().flatten().collect::<Vec<_>>().join("; ");
     let tone = if copy.fails { Tone::Removed } else { tone };

@@ -2,9 +2,8 @@
 
 use std::cell::OnceCell;
 
-use muster_api::{CopyState, LeaveCause, MemberName, Orphaning, Propagation, PropagationSpec};
+use muster_api::{CopyState, Interner, LeaveCause, MemberName, Orphaning, Propagation, PropagationSpec};
 use muster_apply::Write;
-use muster_index::Interner;
 use muster_plan::{
     history::{NextWrite, WriteHistory, attempt},
     input::ExistingObject,
@@ -67,7 +66,7 @@ impl Pass<'_> {
         &mut self,
         step: &mut Step,
         propagation: Option<&Propagation>,
-        interner: &mut Interner,
+        interner: &mut Interner<str>,
     ) -> Option<(Box<Job>, Ticket)> {
         let (snapshot, shared, position) = (self.snapshot, self.shared, self.snapshot.position(&step.status.name)?);
         let (key, member) = (&snapshot.key, &snapshot.members[position]);

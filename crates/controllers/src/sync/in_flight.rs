@@ -65,6 +65,10 @@ impl InFlightWrites {
         self.objects.contains_key(key)
     }
 
+    pub fn count(&self, key: &ObjectKey) -> usize {
+        self.objects.get(key).map_or(0, |writes| writes.count as usize)
+    }
+
     /// How long a plan that would only report may wait for the object's other writes. The last of them brings it on.
     pub fn gather(&self, key: &ObjectKey, now: Instant) -> Duration {
         let is_burst = self.is_burst(now);

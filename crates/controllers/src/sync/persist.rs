@@ -2,7 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
-use muster_api::{LeaveCause, ObjectKey, Propagation, PropagationSpec};
+use muster_api::{LeaveCause, ObjectKey, Propagation, PropagationSpec, member_list::MOST_PLAIN};
 use muster_client::{Client, Patch, Preconditions, RequestError, decode, pages::Page, resource::ApiResource};
 use muster_index::{Snapshot, WatchManager};
 use muster_plan::{
@@ -97,11 +97,13 @@ async fn store(
 ) -> Result<Option<Arc<Propagation>>, RequestError> {
     let (resource, name) = (ApiResource::of::<Propagation>(), key.propagation_name());
     let path = resource.object("", &name);
+    // A CRD from before packed lists would drop them without a word.
+    let query = if new.is_some_and(|it| it.clusters.len() > MOST_PLAIN) { "?fieldValidation=Strict" } else { "" };
     let reply = match (old.map(|old| &old.metadata), new) {
         (None, None) => return Ok(None),
         (None, Some(spec)) => {
             let body = json!(Propagation::new(&name, spec.clone())).to_string();
-            host.create(&resource.collection(""), body.into()).await?
+            host.create(&(resource.collection("") + query), body.into()).await?
         }
         (Some(old), Some(spec)) => {
             // The generation, and not the version, which every write of the status would change.
@@ -111,7 +113,7 @@ async fn store(
                 {"op": "replace", "path": "/spec", "value": spec},
             ])
             .to_string();
-            host.patch(&path, Patch::Json, patch.into()).await?
+            host.patch(&(path + query), Patch::Json, patch.into()).await?
         }
         (Some(old), None) => {
             let (uid, version) = (old.uid.as_deref().unwrap_or_default(), old.resource_version.as_deref());

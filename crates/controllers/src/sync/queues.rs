@@ -11,6 +11,7 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
+    backlog::Backlog,
     in_flight::InFlightWrites,
     trigger::{Requeue, Resync, Trigger},
 };
@@ -23,6 +24,7 @@ pub struct SyncQueues {
     pub objects: Deliverer<ObjectKey, Trigger>,
     pub resyncs: Deliverer<Resync, Trigger>,
     pub in_flight: InFlightWrites,
+    pub backlog: Backlog,
     /// The objects with a change that is not fully planned, for want of a list. They go first in the resync after it.
     pub deferred: DashSet<ObjectKey>,
     /// For each object, those that wait for it to be written first.
@@ -31,11 +33,12 @@ pub struct SyncQueues {
 
 impl Default for SyncQueues {
     fn default() -> Self {
-        let (in_flight, deferred, waiting) = Default::default();
+        let (in_flight, backlog, deferred, waiting) = Default::default();
         Self {
             objects: Deliverer::fair(ObjectKey::flow),
             resyncs: Deliverer::fair(Resync::flow),
             in_flight,
+            backlog,
             deferred,
             waiting,
         }

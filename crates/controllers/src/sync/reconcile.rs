@@ -11,6 +11,7 @@ use muster_plan::{
 use muster_runtime::lane::{Slot, Ticket};
 
 use super::{
+    backlog::PUT_OFF,
     lanes::Lanes,
     pass::Pass,
     persist::{NotPersisted, persist},
@@ -28,6 +29,11 @@ pub struct Reconciler {
 
 impl Reconciler {
     pub async fn reconcile(self: Arc<Self>, key: ObjectKey, trigger: Trigger) {
+        let queues = &self.shared.queues;
+        if queues.backlog.is_full(&key, trigger.into(), &queues.in_flight) {
+            decided(|| "waits: most members have enough to write".into());
+            return queues.objects.deliver_after(key, PUT_OFF, trigger);
+        }
         // First, so that nothing of an earlier plan is carried out, and no write ends unseen after the caches are read.
         let withdrawn = self.lanes.withdraw(&key);
         let mut state = self.shared.take_state(&key);
@@ -90,6 +96,8 @@ impl Reconciler {
                 }
             }
         }
+        let queues = &self.shared.queues;
+        queues.backlog.queued(key, trigger.into(), queues.in_flight.count(key), snapshot.members.len());
         if let Some(watch) = pass.needed_watch.take() {
             self.watches.start(watch).await.ok();
         }

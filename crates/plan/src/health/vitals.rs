@@ -8,7 +8,7 @@ use serde_json::Value;
 pub(super) const SEPARATOR: &str = "; cause: ";
 
 /// How far a copy has come.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Health {
     /// It is as its spec says, or its kind has no notion of health.
     Ready,
@@ -30,7 +30,7 @@ impl Health {
 }
 
 /// What is kept in memory of a copy's status. A ready workload allocates nothing.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Vitals {
     /// Never ready or failed on the strength of an earlier generation's status.
     pub health: Health,
@@ -47,7 +47,7 @@ pub struct Vitals {
 }
 
 /// A workload's pods in one member.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Replicas {
     /// What the live spec asks for, whoever set it. For a DaemonSet, the nodes that should run it.
     pub desired: u32,

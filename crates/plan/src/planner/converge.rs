@@ -40,7 +40,7 @@ pub fn step(
         && cx.is_past(outcome.at.after(ttl))
     {
         step = finished(member, outcome);
-        step.action = if copy.live.terminating { Action::None } else { Action::Delete((&copy.live).into()) };
+        step.action = if copy.live.terminating { Action::None } else { Action::Delete(copy.version.clone()) };
     }
     let moved_away = placed.template.count.is_some() && member.share == 0;
     let idle = moved_away && (member.role != Role::Active || !member.is_known());
@@ -110,7 +110,7 @@ fn create(cx: &PlanContext, placed: Placed, member: &Assignment) -> Step {
                     let mut desired = desired(cx, placed, member, foreign.claim != Ownership::Reserved);
                     desired.content = drift::leaving(cx, desired.content, &foreign.live);
                     let desired = to_write(cx, placed, member, desired);
-                    return act(CopyState::Pending, "", Action::Adopt { desired, target: (&foreign.live).into() });
+                    return act(CopyState::Pending, "", Action::Adopt { desired, target: foreign.version.clone() });
                 }
                 Ownership::Open(writers) if writers == "released" => {
                     "muster released it; conflict: Adopt takes it back".into()
@@ -178,7 +178,7 @@ fn update(
     desired.content = drift::leaving(cx, drift::sparing(cx, &desired.content, copy), &copy.live);
     let action = Action::Update {
         desired: to_write(cx, placed, member, desired),
-        target: (&copy.live).into(),
+        target: copy.version.clone(),
         exact,
         repair: has_drifted || is_anothers,
         reset: reset.into(),

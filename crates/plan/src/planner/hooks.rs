@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, time::Duration};
 
-use muster_api::{ClusterStatus, CopyState};
+use muster_api::CopyState;
 
 use super::{
     context::{Placed, PlanContext},
@@ -75,7 +75,7 @@ fn undo(cx: &PlanContext, placed: Placed, member: &mut Assignment) {
 
 fn follow(cx: &PlanContext, placed: Placed, member: &mut Assignment, number: u32, run: String) -> HookRun {
     let id = digest(&run);
-    let is_rebuilt = member.old.is_some_and(|old| !old.id.is_empty() && old.id != member.entry.id);
+    let is_rebuilt = member.old.is_some_and(|old| !old.uids.id.is_empty() && old.uids.id != member.entry.uids.id);
     // Deleting a failed Job is how to try it again.
     if is_rebuilt || (has_failed(member) && member.is_empty()) {
         member.entry_mut().run = VOID.into();
@@ -116,15 +116,16 @@ pub fn step(cx: &PlanContext, placed: Placed, member: &Assignment, run: HookRun,
         HookRun::Undone => completed("going back runs no hook"),
         HookRun::Due(_) if success.is_some() => completed(""),
         HookRun::Due(_) if has_failed(member) && usual.status.state == CopyState::Failed => {
-            let message = format!("{}; to run it again, delete it in the member", usual.status.message);
-            Step { status: ClusterStatus { message, ..usual.status }, ..usual }
+            let mut failed = usual;
+            failed.status.message += "; to run it again, delete it in the member";
+            failed
         }
         HookRun::Due(_) => usual,
     };
     if let Some((outcome, copy)) = success.filter(|(_, copy)| !copy.live.terminating)
         && cx.is_past(outcome.at.after(placed.template.ttl.unwrap_or_default()))
     {
-        step.action = Action::Delete((&copy.live).into());
+        step.action = Action::Delete(copy.version.clone());
     }
     step
 }
@@ -137,7 +138,7 @@ fn replace(placed: Placed, member: &Assignment) -> Step {
         (_, Some(copy)) if copy.live.vitals.health == Health::Progressing && is_as_written(placed, member, copy) => {
             member.step(CopyState::Pending, "it runs again once its run for an earlier revision has ended")
         }
-        (_, Some(copy)) => Step { action: Action::Delete((&copy.live).into()), ..clearing },
+        (_, Some(copy)) => Step { action: Action::Delete(copy.version.clone()), ..clearing },
         (_, None) => clearing,
     }
 }

@@ -29,21 +29,21 @@ fn corrected(input: &Input, propagation: Option<&PropagationSpec>, at: &MemberOb
     let identity = input.identity;
     identity.own?;
     let uid = input.propagation.and_then(|propagation| propagation.metadata.uid.as_deref());
-    let (live, claim) = match &at.observed {
+    let (version, live, claim) = match &at.observed {
         ObservedCopy::Managed(copy) if !identity.owns(copy.provenance(uid), propagation, Some(&at.member.name)) => {
             if let Some(reason) = &identity.unsynced_reason {
                 return Some(ObservedCopy::Failing { reason: reason.clone(), refused: true });
             }
-            (&copy.live, Ownership::OtherHost(copy.host))
+            (&copy.version, &copy.live, Ownership::OtherHost(copy.host))
         }
         ObservedCopy::Absent(ExistingObject::Foreign(foreign))
             if foreign.created_by.is_some_and(|host| identity.created(host)) =>
         {
-            (&foreign.live, Ownership::Reserved)
+            (&foreign.version, &foreign.live, Ownership::Reserved)
         }
         _ => return None,
     };
-    let foreign = Foreign { live: live.clone(), claim, created_by: None };
+    let foreign = Foreign { version: version.clone(), live: live.clone(), claim, created_by: None };
     Some(ObservedCopy::Absent(ExistingObject::Foreign(Arc::new(foreign))))
 }
 

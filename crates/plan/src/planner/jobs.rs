@@ -42,7 +42,9 @@ pub fn resume(cx: &PlanContext, placed: Placed, spec: &mut PropagationSpec) {
 pub fn restart(cx: &PlanContext, placed: Placed, spec: &PropagationSpec, members: &mut [Selection]) {
     for member in members {
         if let Some(saved) = member.backed_up() {
-            member.entry = ClusterRecord { membership: member.entry.membership.clone(), ..saved.clone() };
+            let membership = member.entry.uids.membership.clone();
+            member.entry = saved.clone();
+            member.entry.uids_mut().membership = membership;
             (member.old, member.recorded) = (Some(saved), true);
         }
         if cx.is_hook(member.template(placed)) {

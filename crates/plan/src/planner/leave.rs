@@ -108,7 +108,7 @@ fn kept(member: &Assignment, message: &str) -> Step {
 
 /// Whether the Propagation answers for this copy. One that was restored from a backup does not.
 fn vouches(cx: &PlanContext, member: &Assignment, copy: &ManagedCopy) -> bool {
-    let named = member.entry.leaving.as_ref().is_some_and(|leaving| *leaving.copy == *copy.live.uid);
+    let named = member.entry.leaving.as_ref().is_some_and(|leaving| *leaving.copy == *copy.version.uid());
     named || copy.written_under(cx.propagation_uid())
 }
 
@@ -153,7 +153,7 @@ pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Optio
     let on_request = matches!(cause, LeaveCause::Unjoined | LeaveCause::Released);
     // Emptying a member on request takes its strays too.
     if let Some(copy) = member.ours().filter(|copy| on_request && !copy.written_under(cx.propagation_uid())) {
-        leaving.copy = copy.live.uid.to_string();
+        leaving.copy = copy.version.uid();
     }
     let exempt = cause == LeaveCause::Released
         || (matches!(cause, LeaveCause::TemplateDeleted | LeaveCause::NotInRevision)
@@ -259,7 +259,7 @@ fn accompanies(cx: &PlanContext, member: &Assignment, leaving: &Leaving) -> bool
 
 fn removal_action(terms: &Terms, member: &Assignment, copy: &ManagedCopy, cause: LeaveCause) -> Action {
     let cx = terms.cx;
-    let target = (&copy.live).into();
+    let target = copy.version.clone();
     // Under a rollout, a deleted template leaves each member's revision. So does one that is merely rolled back.
     let was_deleted = cause == LeaveCause::TemplateDeleted
         || (cause == LeaveCause::NotInRevision && matches!(cx.input.template, Presence::Absent));
@@ -316,7 +316,7 @@ pub fn stray(cx: &PlanContext, member: &Assignment, verdict: &Verdict) -> Option
     let has_template = matches!(input.template, Presence::Present(template) if template.barred.is_none());
     (decided && !member.recorded && !member.is_selected()).then(|| Stray {
         resource: ResourceRef::new(input.api_version, input.key),
-        uid: copy.live.uid.to_string(),
+        uid: copy.version.uid(),
         has_template: has_template && input.definition != CrdIdentity::Gone,
     })
 }

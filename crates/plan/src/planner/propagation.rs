@@ -1,6 +1,8 @@
 //! The spec that the template's Propagation should have.
 
-use muster_api::{API_VERSION, ClusterRecord, OnDelete, Orphaning, Presence, PropagationSpec, ResourceRef};
+use muster_api::{
+    API_VERSION, ClusterRecord, OnDelete, Orphaning, Presence, PropagationSpec, ResourceRef, member_list::Entry,
+};
 
 use super::{
     context::{Placed, PlanContext},
@@ -109,6 +111,7 @@ pub fn finish(
     spec.clusters.clear();
     spec.clusters.extend(members.into_iter().filter(|it| it.recorded).map(|it| it.rendered.selection.entry));
     restore::finish(cx, waiting, &mut spec);
+    ClusterRecord::share_alike(&mut spec.clusters);
 
     let is_frozen = matches!(decision.plan.verdict, Verdict::Frozen(_)) && cx.old.is_some();
     let has_run =

@@ -31,7 +31,7 @@ pub fn recognise(input: &Input) -> Option<PropagationSpec> {
     let is_job = kind_rules(&input.key.kind).sizing == Sizing::Job;
     for entry in spec.clusters.iter_mut().filter(|entry| is_job || !has_member(input, entry)) {
         // A backup is never a reason to delete.
-        (entry.restored, entry.membership, entry.leaving) = (true, "".into(), None);
+        (entry.restored, entry.uids_mut().membership, entry.leaving) = (true, "".into(), None);
     }
     Some(spec)
 }
@@ -49,7 +49,7 @@ fn is_from_backup(input: &Input, propagation: &Propagation) -> bool {
 }
 
 fn has_member(input: &Input, entry: &ClusterRecord) -> bool {
-    input.members.iter().any(|it| it.member.uid == *entry.membership)
+    input.members.iter().any(|it| entry.uids.membership.is(&it.member.uid))
 }
 
 /// Whether what the backup remembers may still be needed.

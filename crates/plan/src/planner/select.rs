@@ -83,8 +83,8 @@ fn give_roles(cx: &PlanContext, placed: Placed, members: &mut [Selection]) -> Re
             member.entry.replicas = None;
         }
         member.entry.displaced = if let Role::Lost(cause) = member.role { Some(cause) } else { None };
-        if cluster.is_ready() && *member.entry.id != cluster.link.id {
-            member.entry.id = cluster.link.id.as_str().into();
+        if cluster.is_ready() && !member.entry.uids.id.is(&cluster.link.id) {
+            member.entry.uids_mut().id = cluster.link.id.as_str().into();
         }
     }
     Ok(())

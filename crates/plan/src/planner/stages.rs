@@ -5,7 +5,7 @@
 
 use std::{ops::Deref, sync::Arc};
 
-use muster_api::{ClusterRecord, ClusterStatus, CopyState, Displacement, LeaveCause, MemberName, Taint};
+use muster_api::{ClusterRecord, ClusterStatus, CopyStanding, CopyState, Displacement, LeaveCause, MemberName, Taint};
 use serde_json::Value;
 
 use super::context::{Placed, PlanContext};
@@ -154,11 +154,11 @@ impl<'a> Selection<'a> {
     pub fn new(cx: &PlanContext<'a>, observed: &'a MemberObservation<'a>) -> Self {
         let cluster = observed.member;
         let stored = cx.old.and_then(|old| old.cluster(&cluster.name));
-        let old = stored.filter(|entry| *entry.membership == cluster.uid);
+        let old = stored.filter(|entry| entry.uids.membership.is(&cluster.uid));
         let fresh = || {
             let new = ClusterRecord::new(cluster.name.clone(), &cluster.link.id, &cluster.uid, cx.input.now);
             match stored.filter(|entry| entry.restored) {
-                Some(saved) => ClusterRecord { restored: true, orphan: saved.orphan, kept: saved.kept, ..new },
+                Some(saved) => new.with(|it| (it.restored, it.orphan, it.kept) = (true, saved.orphan, saved.kept)),
                 None => new,
             }
         };
@@ -321,8 +321,7 @@ impl Rendered<'_> {
         let replicas = self.ours().and_then(|copy| copy.live.vitals.replicas);
         // The last size of a member that cannot be asked is what a failover has to replace.
         let last = self.observed.last.filter(|_| !self.is_known());
-        let status = ClusterStatus {
-            name: self.name().clone(),
+        let standing = CopyStanding {
             state,
             replicas: replicas.map(|counts| counts.desired).or(last.and_then(|last| last.replicas)),
             ready_replicas: replicas.map(|counts| counts.ready).or(last.and_then(|last| last.replicas).map(|_| 0)),
@@ -330,7 +329,7 @@ impl Rendered<'_> {
             message: message.into(),
         };
         Step {
-            status,
+            status: ClusterStatus::new(self.name().clone(), standing),
             action: Action::None,
             needs_propagation: false,
             current: false,

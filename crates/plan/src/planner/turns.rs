@@ -54,7 +54,7 @@ pub fn meanwhile(cx: &PlanContext, placed: Placed, member: &Assignment, step: &S
         let stamp = Stamp { content: old.stamp.content, ..new.stamp };
         return Some(Action::Create(Desired { replicas: new.replicas.or(old.replicas), stamp, ..(**old).clone() }));
     };
-    let (target, live) = ((&copy.live).into(), member.replicas().map(|live| live.desired));
+    let (target, live) = (copy.version.clone(), member.replicas().map(|live| live.desired));
     // The old content may say that the claims of the replicas that stop are to be deleted.
     let is_safe = |count: &u32| cx.kind_rules.sizing != Sizing::Ordinals || Some(*count) > live;
     match new.replicas.filter(|count| Some(*count) != live && is_safe(count)) {

@@ -1,12 +1,17 @@
 use muster_api::{GroupKind, ObjectKey, Placement};
 
+use muster_api::CopyStanding;
+
 use super::*;
 use crate::{output::Action, placement::ResolvedPlacement};
 
 fn step(member: &str, state: CopyState, message: &str) -> Step {
     let (replicas, ready_replicas, message) = (None, None, message.to_owned());
     Step {
-        status: ClusterStatus { name: member.into(), state, replicas, ready_replicas, autoscaled: false, message },
+        status: ClusterStatus::new(
+            member.into(),
+            CopyStanding { state, replicas, ready_replicas, autoscaled: false, message },
+        ),
         action: Action::None,
         needs_propagation: false,
         current: false,

@@ -6,7 +6,7 @@ use muster_api::{MemberName, Presence};
 use muster_client::Client;
 use parking_lot::RwLock;
 
-use super::{CacheStatus, Event, Informer, Name, Reader, Source, Store};
+use super::{CacheStatus, Event, Informer, Name, Names, Reader, Source, Store};
 use crate::clients::{Follower, MemberClients};
 
 type MemberHandler<T> = Arc<dyn Fn(&MemberName, Event<T>) + Send + Sync>;
@@ -16,6 +16,7 @@ pub struct Federated<T> {
     source: Source,
     reader: Reader<T>,
     handler: MemberHandler<T>,
+    names: Names,
     members: RwLock<HashMap<MemberName, Informer<T>>>,
 }
 
@@ -27,7 +28,13 @@ impl<T: Send + Sync + 'static> Federated<T> {
         reader: Reader<T>,
         handler: impl Fn(&MemberName, Event<T>) + Send + Sync + 'static,
     ) -> Arc<Self> {
-        let federated = Arc::new(Self { source, reader, handler: Arc::new(handler), members: RwLock::default() });
+        let federated = Arc::new(Self {
+            source,
+            reader,
+            handler: Arc::new(handler),
+            names: Names::default(),
+            members: RwLock::default(),
+        });
         clients.subscribe(federated.clone());
         federated
     }
@@ -56,7 +63,7 @@ impl<T: Send + Sync + 'static> Follower for Federated<T> {
         let handler = Box::new(move |event| handler(&name, event));
         // The lock is taken first, so that whoever hears of the first event also finds the cache.
         let mut members = self.members.write();
-        members
-            .insert(member.clone(), Informer::start(client.clone(), self.source.clone(), self.reader.clone(), handler));
+        let (names, source, reader) = (Some(self.names.clone()), self.source.clone(), self.reader.clone());
+        members.insert(member.clone(), Informer::among(names, client.clone(), source, reader, handler));
     }
 }

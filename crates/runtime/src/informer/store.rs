@@ -2,7 +2,7 @@
 
 use std::{collections::BTreeMap, sync::Arc};
 
-use muster_api::Presence;
+use muster_api::{Interner, Presence};
 use muster_client::{
     budget::{Budget, Charge},
     resource::ApiResource,
@@ -55,34 +55,65 @@ pub enum Event<T> {
 /// What was read of an object, and the bytes that it holds.
 type Weighed<T> = (Presence<Arc<T>>, usize);
 
+/// The names of one kind's objects, for the caches of clusters that mostly hold the same ones.
+pub(super) type Names = Arc<Mutex<Interner<Name>>>;
+
+/// One is in memory for every copy, so it is kept small.
 struct Slot<T> {
     version: u64,
-    value: Presence<Arc<T>>,
+    /// `Err` says why it is unreadable.
+    value: Result<Option<Arc<T>>, Arc<String>>,
     /// For an entry that came from our own write: how many lists had begun by then.
-    written: Option<u32>,
-    _charge: Charge,
+    written: Option<u16>,
+    /// What it counts for in the cluster's budget.
+    bytes: u32,
 }
 
 impl<T> Slot<T> {
+    fn new(name: &Name, version: u64, (value, bytes): Weighed<T>) -> Self {
+        let bytes = (SLOT_BYTES + name.namespace.len() + name.name.len() + bytes).try_into().unwrap_or(u32::MAX);
+        let value = match value {
+            Presence::Unknown(reason) => Err(Arc::new(reason.to_string())),
+            known => Ok(known.present()),
+        };
+        Self { version, value, written: None, bytes }
+    }
+
     fn entry(&self) -> Option<Arc<T>> {
-        self.value.clone().present()
+        self.value.clone().ok().flatten()
+    }
+
+    fn presence(&self) -> Presence<Arc<T>> {
+        match &self.value {
+            Ok(entry) => entry.clone().map_or(Presence::Absent, Presence::Present),
+            Err(reason) => Presence::Unknown(reason.as_str().into()),
+        }
+    }
+
+    fn is_absent(&self) -> bool {
+        matches!(self.value, Ok(None))
     }
 }
 
 struct State<T> {
-    slots: BTreeMap<Name, Slot<T>>,
+    slots: BTreeMap<Arc<Name>, Slot<T>>,
+    /// For all the slots.
+    charge: Charge,
     status: CacheStatus,
     /// Nothing that the cluster says is taken in any more.
     closed: bool,
     /// The newest resource version that the list or the watch has delivered.
     progress: u64,
-    lists: u32,
+    lists: u16,
     resource: Option<Arc<ApiResource>>,
     definition: Option<Arc<str>>,
 }
 
 /// A list in progress. Nothing of it is visible until it is whole.
-pub struct Listing<T>(BTreeMap<Name, Slot<T>>);
+pub struct Listing<T> {
+    slots: Vec<(Arc<Name>, Slot<T>)>,
+    charge: Charge,
+}
 
 /// Versions order the events of one kind. An aggregated API may use other text, which counts as 0 and is not ordered.
 fn number(resource_version: &str) -> u64 {
@@ -94,14 +125,16 @@ pub struct Store<T> {
     state: RwLock<State<T>>,
     reader: Reader<T>,
     budget: Budget,
+    names: Option<Names>,
     /// Held over each change and its event, which keeps events in order.
     handler: Mutex<Handler<T>>,
 }
 
 impl<T> Store<T> {
-    pub(super) fn new(reader: Reader<T>, handler: Handler<T>, budget: Budget) -> Self {
+    pub(super) fn new(reader: Reader<T>, handler: Handler<T>, budget: Budget, names: Option<Names>) -> Self {
         let state = State {
             slots: BTreeMap::new(),
+            charge: budget.charge(0),
             status: CacheStatus::Listing,
             closed: false,
             progress: 0,
@@ -109,14 +142,14 @@ impl<T> Store<T> {
             resource: None,
             definition: None,
         };
-        Self { state: RwLock::new(state), reader, budget, handler: Mutex::new(handler) }
+        Self { state: RwLock::new(state), reader, budget, names, handler: Mutex::new(handler) }
     }
 
     pub fn get(&self, name: &Name) -> Presence<Arc<T>> {
         let state = self.state.read();
         match state.status.unsynced_reason() {
             Some(reason) => Presence::Unknown(reason),
-            None => state.slots.get(name).map_or(Presence::Absent, |slot| slot.value.clone()),
+            None => state.slots.get(name).map_or(Presence::Absent, Slot::presence),
         }
     }
 
@@ -136,14 +169,15 @@ impl<T> Store<T> {
 
     /// The last known entries, even if the cache is not synced.
     pub fn entries(&self) -> Vec<(Name, Arc<T>)> {
-        self.state.read().slots.iter().filter_map(|(name, slot)| Some((name.clone(), slot.entry()?))).collect()
+        self.state.read().slots.iter().filter_map(|(name, slot)| Some((Name::clone(name), slot.entry()?))).collect()
     }
 
     /// The last known entries of one namespace, even if the cache is not synced.
     pub fn entries_in(&self, namespace: &str) -> Vec<(Name, Arc<T>)> {
         let state = self.state.read();
-        let within = state.slots.range(Name::new(namespace, "")..).take_while(|(n, _)| &*n.namespace == namespace);
-        within.filter_map(|(name, slot)| Some((name.clone(), slot.entry()?))).collect()
+        let within =
+            state.slots.range::<Name, _>(Name::new(namespace, "")..).take_while(|(n, _)| &*n.namespace == namespace);
+        within.filter_map(|(name, slot)| Some((Name::clone(name), slot.entry()?))).collect()
     }
 
     /// Takes in the object that one of our writes answered with, unless the watch is already past it.
@@ -162,14 +196,14 @@ impl<T> Store<T> {
             return;
         };
         let old = slot.entry();
-        (slot.value, slot.written) = (Presence::Absent, Some(lists));
+        (slot.value, slot.written) = (Ok(None), Some(lists));
         drop(state);
         handler(Event::Changed { name: name.clone(), old, new: None, origin: Origin::Write });
     }
 
     /// Every entry, the unreadable ones too, whatever the status.
     pub fn contents(&self) -> BTreeMap<Name, Presence<Arc<T>>> {
-        self.state.read().slots.iter().map(|(name, slot)| (name.clone(), slot.value.clone())).collect()
+        self.state.read().slots.iter().map(|(name, slot)| (Name::clone(name), slot.presence())).collect()
     }
 
     /// Without `json`, the object is gone.
@@ -185,7 +219,7 @@ impl<T> Store<T> {
                 Origin::List | Origin::Watch => state.progress = state.progress.max(version),
             }
             let slot = state.slots.get(&name);
-            (slot.map(|s| s.version), slot.is_none_or(|s| matches!(s.value, Presence::Absent)), state.lists)
+            (slot.map(|s| s.version), slot.is_none_or(Slot::is_absent), state.lists)
         };
         // An entry that our own delete left absent stays until the watch reports the same version, which removes it.
         if version != 0 && known.is_some_and(|known| known > version || (known == version && !was_absent)) {
@@ -193,23 +227,31 @@ impl<T> Store<T> {
         }
         let (value, bytes) = json.map_or((Presence::Absent, 0), |json| self.read(json));
         let (is_absent, new) = (matches!(value, Presence::Absent), value.clone().present());
-        let old = if is_absent && origin == Origin::Watch {
-            self.state.write().slots.remove(&name)
-        } else {
-            let slot = Slot {
-                written: (origin == Origin::Write).then_some(lists),
-                ..self.slot(&name, version, (value, bytes))
-            };
-            self.state.write().slots.insert(name.clone(), slot)
-        };
+        let written = (origin == Origin::Write).then_some(lists);
+        let slot = (!is_absent || origin != Origin::Watch)
+            .then(|| Slot { written, ..Slot::new(&name, version, (value, bytes)) });
+        let old = self.replace(&name, slot);
         if !(was_absent && is_absent) {
             handler(Event::Changed { name, old: old.and_then(|slot| slot.entry()), new, origin });
         }
     }
 
-    fn slot(&self, name: &Name, version: u64, (value, bytes): Weighed<T>) -> Slot<T> {
-        let _charge = self.budget.charge(SLOT_BYTES + name.namespace.len() + name.name.len() + bytes);
-        Slot { version, value, written: None, _charge }
+    fn replace(&self, name: &Name, slot: Option<Slot<T>>) -> Option<Slot<T>> {
+        let (mut state, added) = (self.state.write(), slot.as_ref().map_or(0, |it| it.bytes as usize));
+        let old = match (state.slots.get_mut(name), slot) {
+            (Some(old), Some(slot)) => Some(std::mem::replace(old, slot)),
+            (None, Some(slot)) => state.slots.insert(self.key(name.clone()), slot),
+            (_, None) => state.slots.remove(name),
+        };
+        state.charge.exchange(old.as_ref().map_or(0, |it| it.bytes as usize), added);
+        old
+    }
+
+    fn key(&self, name: Name) -> Arc<Name> {
+        match &self.names {
+            Some(names) => names.lock().intern(name),
+            None => name.into(),
+        }
     }
 
     fn read(&self, json: &[u8]) -> Weighed<T> {
@@ -262,14 +304,15 @@ impl<T: Send + Sync> Sink for Store<T> {
         let mut state = self.state.write();
         state.lists = state.lists.wrapping_add(1);
         state.resource = Some(resource);
-        Listing(BTreeMap::new())
+        Listing { slots: Vec::new(), charge: self.budget.charge(0) }
     }
 
     async fn list_item(&self, listing: &mut Listing<T>, head: Head, json: &[u8]) {
         let read = self.read(json);
         if !matches!(read.0, Presence::Absent) {
-            let slot = self.slot(&head.name, number(&head.resource_version), read);
-            listing.0.insert(head.name, slot);
+            let slot = Slot::new(&head.name, number(&head.resource_version), read);
+            listing.charge.exchange(0, slot.bytes as usize);
+            listing.slots.push((self.key(head.name), slot));
         }
     }
 
@@ -280,7 +323,7 @@ impl<T: Send + Sync> Sink for Store<T> {
         if state.closed {
             return;
         }
-        let (mut fresh, version) = (listing.0, number(resource_version));
+        let (mut fresh, version) = (BTreeMap::from_iter(listing.slots), number(resource_version));
         let mut stale = std::mem::take(&mut state.slots);
         let lists = state.lists;
         let newer: Vec<_> =
@@ -296,10 +339,12 @@ impl<T: Send + Sync> Sink for Store<T> {
         }
         changes.extend(stale.into_iter().filter_map(|(name, old)| Some((name, Some(old.entry()?), None))));
         fresh.extend(newer);
+        drop(listing.charge);
+        state.charge.resize(fresh.values().map(|slot| slot.bytes as usize).sum()).ok();
         (state.slots, state.progress, state.definition) = (fresh, version, definition);
         drop(state);
         for (name, old, new) in changes {
-            handler(Event::Changed { name, old, new, origin: Origin::List });
+            handler(Event::Changed { name: Name::clone(&name), old, new, origin: Origin::List });
         }
     }
 
@@ -316,7 +361,7 @@ impl<T: Send + Sync> Sink for Store<T> {
     }
 
     fn holds(&self, name: &Name) -> bool {
-        self.state.read().slots.get(name).is_some_and(|slot| !matches!(slot.value, Presence::Absent))
+        self.state.read().slots.get(name).is_some_and(|slot| !slot.is_absent())
     }
 }
 

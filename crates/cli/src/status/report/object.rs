@@ -1,6 +1,6 @@
 //! How one template's copies are doing.
 
-use muster_api::{ClusterStatus, Condition, CopyState, PlacementRef, Propagation, ResourceRef};
+use muster_api::{ClusterStatus, Condition, CopyStanding, CopyState, PlacementRef, Propagation, ResourceRef};
 use muster_plan::order::position::BadAnnotation;
 use muster_plan::placement::ResolvedPlacement;
 use serde::Serialize;
@@ -86,19 +86,10 @@ impl ObjectReport {
         let mut clusters = status.clusters;
         for entry in &spec.clusters {
             if clusters.iter().all(|copy| copy.name != entry.name) {
-                clusters.push(ClusterStatus {
-                    name: entry.name.clone(),
-                    // A member that is deselected after its Job has run is only remembered.
-                    state: if entry.outcome.as_ref().is_some_and(|it| it.succeeded) {
-                        CopyState::Completed
-                    } else {
-                        CopyState::Pending
-                    },
-                    replicas: None,
-                    ready_replicas: None,
-                    autoscaled: false,
-                    message: String::new(),
-                });
+                // A member that is deselected after its Job has run is only remembered.
+                let has_run = entry.outcome.as_ref().is_some_and(|it| it.succeeded);
+                let state = if has_run { CopyState::Completed } else { CopyState::Pending };
+                clusters.push(ClusterStatus::new(entry.name.clone(), CopyStanding::new(state, "")));
             }
         }
         clusters.sort_by(|a, b| a.name.cmp(&b.name));

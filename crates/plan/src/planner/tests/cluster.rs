@@ -243,7 +243,9 @@ impl Cluster {
         let manifest = |desired: &Desired| desired.manifest(FEDERATION, &propagation);
         let found = self.object.as_ref().map(|object| (object.uid.to_string(), object.version.to_string()));
         let is = |target: &ObjectVersion, exact: bool| {
-            found.as_ref().is_some_and(|(uid, at)| **uid == *target.uid && (!exact || **at == *target.resource_version))
+            found
+                .as_ref()
+                .is_some_and(|(uid, at)| **uid == *target.uid() && (!exact || **at == *target.resource_version()))
         };
         match &action {
             Action::Create(desired) if found.is_none() => self.create(manifest(desired), true),

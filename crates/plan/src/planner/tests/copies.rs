@@ -154,7 +154,7 @@ fn a_renamed_member_keeps_its_copy_and_a_rebuilt_one_is_filled_again() {
 
     (world["b"].object, world["b"].member.link.id) = (None, "rebuilt".into());
     assert_eq!(world.settle().copies(), "z=3 b=3");
-    assert_eq!(&*world.entry("b").id, "rebuilt");
+    assert!(world.entry("b").uids.id.is("rebuilt"));
 }
 
 #[test]

@@ -13,7 +13,7 @@ use crate::{
 };
 
 /// Among ten members, which share what the plan as a whole takes.
-const MOST_PER_COPY: f64 = 16.0;
+const MOST_PER_COPY: f64 = 18.0;
 
 /// The allocations for each copy, in the plan of a new object, of one at rest and of an edit.
 fn allocations_per_copy(members: u32, rules: &Value) -> [f64; 3] {

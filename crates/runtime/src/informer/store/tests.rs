@@ -17,7 +17,7 @@ fn store() -> (Store<String>, Log) {
             events.lock().push(format!("{} {old:?} {new:?}", name.name).replace('"', ""));
         }
     });
-    (Store::new(reader, handler, Budget::new(1 << 20)), log)
+    (Store::new(reader, handler, Budget::new(1 << 20), None), log)
 }
 
 fn object(name: &str, version: u64, data: impl Into<Value>) -> Vec<u8> {

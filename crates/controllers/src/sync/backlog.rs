@@ -1,0 +1,91 @@
+//! Keeps a burst of fleet-wide objects from being planned much faster than it can be written.
+//!
+//! A queued write takes three times the memory of the copy that it makes. An object counts only while most of the fleet
+//! still has to write it, so slow members hold nothing up for the others. Each namespace and priority counts alone, since
+//! the lanes would not put one behind another either.
+
+use std::{
+    collections::{HashMap, VecDeque},
+    time::Duration,
+};
+
+use muster_api::ObjectKey;
+use muster_runtime::deliverer::Priority;
+use parking_lot::Mutex;
+
+use super::in_flight::InFlightWrites;
+
+/// About as many writes as may be queued ahead of an object that is planned.
+const MOST_WRITES: usize = 20_000;
+/// Enough to keep every lane busy, however many there are.
+const FEWEST_OBJECTS: usize = 4;
+/// In a smaller fleet, an object's queued writes take little more than the object.
+const FEWEST_MEMBERS: usize = 100;
+/// How soon an object that was put off asks again.
+pub const PUT_OFF: Duration = Duration::from_millis(250);
+
+/// Objects in the order in which their writes were queued, each with the size of the fleet at that time.
+type Queued = VecDeque<(ObjectKey, usize)>;
+
+#[derive(Default)]
+pub struct Backlog(Mutex<HashMap<(Box<str>, Priority), Queued>>);
+
+impl Backlog {
+    /// That many writes of the object have been queued, in a fleet of that many members.
+    pub fn queued(&self, key: &ObjectKey, priority: Priority, writes: usize, members: usize) {
+        if members >= FEWEST_MEMBERS && writes > members / 2 {
+            let mut flows = self.0.lock();
+            let queued = flows.entry((key.flow().into(), priority)).or_default();
+            if !queued.iter().any(|(other, _)| other == key) {
+                queued.push_back((key.clone(), members));
+            }
+        }
+    }
+
+    /// Whether the object's writes could only wait behind enough others. One that has writes out is never put off, since
+    /// its plan must withdraw those.
+    pub fn is_full(&self, key: &ObjectKey, priority: Priority, in_flight: &InFlightWrites) -> bool {
+        let mut flows = self.0.lock();
+        if flows.is_empty() || in_flight.is_writing(key) {
+            return false;
+        }
+        let flow = (key.flow().into(), priority);
+        let Some(queued) = flows.get_mut(&flow) else { return false };
+        while queued.pop_front_if(|(key, members)| in_flight.count(key) <= *members / 2).is_some() {}
+        match queued.front() {
+            Some((_, members)) => queued.len() >= FEWEST_OBJECTS.max(MOST_WRITES / members),
+            None => flows.remove(&flow).is_none(),
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_api::GroupKind;
+    use tokio::time::Instant;
+
+    use super::*;
+
+    #[test]
+    fn only_what_most_of_the_fleet_has_yet_to_write_holds_up_its_own_namespace_and_priority() {
+        let (backlog, in_flight, members) = (Backlog::default(), InFlightWrites::default(), 5000);
+        let key =
+            |namespace, number: usize| ObjectKey::new(GroupKind::new("", "Secret"), namespace, &number.to_string());
+        let queue = |number| {
+            backlog.queued(&key("shop", number), Priority::New, members, members);
+            Vec::from_iter((0..members).map(|_| in_flight.begin(&key("shop", number), Instant::now())))
+        };
+        let is_full = |namespace, number, priority| backlog.is_full(&key(namespace, number), priority, &in_flight);
+        let mut writes = Vec::from_iter((0..4).map(queue));
+        assert!(is_full("shop", 9, Priority::New));
+        assert!(
+            !is_full("shop", 9, Priority::Edit)
+                && !is_full("blog", 9, Priority::New)
+                && !is_full("shop", 3, Priority::New)
+        );
+
+        // Half of the fleet hangs.
+        writes.iter_mut().for_each(|writes| writes.truncate(members / 2));
+        assert!(!is_full("shop", 9, Priority::New) && backlog.0.lock().is_empty());
+    }
+}

@@ -62,6 +62,14 @@ proxy:
 clusterProfiles:
   enabled: false
 
+# The Multi-Cluster Services API, for members whose pod networks route to each other.
+services:
+  enabled: false
+
+# Publishes a weighted DNSEndpoint for each placed route, for external-dns.
+dns:
+  enabled: false
+
 inventory:
   enabled: false
   # Further kinds, such as batch/v1/Job.
@@ -84,7 +92,7 @@ tolerations: []
 # The default prefers a different node for each replica.
 affinity: {}
 
-# These two hold for the hub's pod too.
+# These two hold for the hub's pods too.
 priorityClassName: ""
 podSecurityContext:
   runAsNonRoot: true
@@ -97,6 +105,17 @@ podSecurityContext:
 # Runs a hub in this cluster, and makes it muster's host.
 hub:
   enabled: false
+  # 1, or 3 for a hub that survives the loss of a node. To go from 1 to 3, see docs/hub.md.
+  replicas: 1
+  # With 3 replicas, each pod saves snapshots of its etcd.
+  snapshots:
+    every: 1h
+    keep: 24
+    # The source of a volume that all three can write to. The default is each pod's own data volume.
+    volume: {}
+  restore:
+    # Stops the hub, and restores this snapshot, such as muster-hub-0/20270101T120000Z.db. Clear it to start the hub.
+    snapshot: ""
   # The hub's credentials, made beforehand. Set it under Argo CD or `helm template`, which would make new ones each time.
   existingSecret: ""
   # Further DNS names and IP addresses for its certificate.
@@ -110,7 +129,7 @@ hub:
     enabled: true
     # The number of the key to encrypt with. Raise it to rotate.
     key: 1
-    # Of the two containers that keep the keys and encrypt what is already stored.
+    # Of each of the hub's containers that run muster's image.
     resources:
       requests: {cpu: 10m, memory: 32Mi}
   # Neither can be changed after the first installation.
@@ -134,3 +153,5 @@ hub:
       requests: {cpu: 50m, memory: 128Mi}
   nodeSelector: {}
   tolerations: []
+  # With 3 replicas, the default requires a different node for each.
+  affinity: {}

@@ -29,7 +29,7 @@ impl Relay {
         Self::among(vec![target])
     }
 
-    /// The targets take turns.
+    /// The targets that listen take turns.
     pub fn among(targets: Vec<SocketAddr>) -> Self {
         let (listener, fate) =
             (must(block_on(TcpListener::bind("127.0.0.1:0"))), Arc::new(watch::Sender::new(Fate::Closed)));
@@ -38,10 +38,12 @@ impl Relay {
             let mut connections = JoinSet::new();
             for number in 0.. {
                 let Ok((mut near, _)) = listener.accept().await else { return };
-                let (mut fate, target) = (fates.subscribe(), targets[number % targets.len()]);
+                let (mut fate, mut targets) = (fates.subscribe(), targets.clone());
+                let first = number % targets.len();
+                targets.rotate_left(first);
                 while connections.try_join_next().is_some() {}
                 connections.spawn(async move {
-                    let mut far = TcpStream::connect(target).await.ok()?;
+                    let mut far = TcpStream::connect(&targets[..]).await.ok()?;
                     near.set_nodelay(true).and(far.set_nodelay(true)).ok()?;
                     let struck = async {
                         while fate.changed().await.is_ok()

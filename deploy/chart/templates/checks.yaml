@@ -9,6 +9,14 @@
 {{- if and .Values.hub.existingSecret .Values.hub.names }}
 {{- fail "hub.names has no effect on hub.existingSecret; give the names when you make that Secret" }}
 {{- end }}
+{{- if and .Values.hub.enabled (not (include "muster.hasQuorum" .)) (not (dig "restore" "snapshot" "" .Values.hub)) }}
+{{- if eq (dig "spec" "replicas" 0 (lookup "apps/v1" "StatefulSet" .Release.Namespace "muster-hub") | int) 3 }}
+{{- fail "the hub has three replicas, and one alone would have no quorum; set hub.replicas to 3, or also set hub.restore.snapshot" }}
+{{- end }}
+{{- if dig "snapshots" "volume" dict .Values.hub }}
+{{- fail "hub.snapshots.volume has no effect unless hub.replicas is 3" }}
+{{- end }}
+{{- end }}
 {{- range .Values.hub.apiServer.args }}
 {{- if eq (splitList "=" . | first) "--encryption-provider-config" }}
 {{- fail "hub.apiServer.args cannot have --encryption-provider-config, which the chart sets from hub.encryption" }}

@@ -87,6 +87,9 @@ spec:
             {{- if dig "clusterProfiles" "enabled" false .Values.AsMap }}
             - --controllers=*,cluster-profiles
             {{- end }}
+            {{- range list "services" "dns" }}{{ if dig . "enabled" false $.Values.AsMap }}
+            - --controllers=*,{{ . }}
+            {{- end }}{{ end }}
             {{- range .Values.args }}
             - {{ quote . }}
             {{- end }}

@@ -37,6 +37,9 @@ rules:
     resources: [clusterprofiles, clusterprofiles/status, placementdecisions]
     verbs: [list, watch, create, patch, delete]
   {{- end }}
+  {{- if dig "dns" "enabled" false .Values.AsMap }}
+  - {apiGroups: [externaldns.k8s.io], resources: [dnsendpoints], verbs: [list, watch, create, patch, delete]}
+  {{- end }}
   {{- if .Values.installCRDs }}
   # Its own policies and CRDs, and no others. A server-side apply names what it creates, so the names hold for that too.
   - apiGroups: [admissionregistration.k8s.io]

@@ -2,14 +2,17 @@
 
 use std::{collections::BTreeMap, fs, path::PathBuf};
 
-use anyhow::{Context, Result, anyhow, bail};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use base64::{Engine, engine::general_purpose::STANDARD};
 use k8s_openapi::api::core::v1::Secret;
 use muster_client::{Patch, resource::ApiResource};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
-use super::in_use::{Digests, KeysInUse};
+use super::{
+    in_use::{Digests, KeysInUse},
+    quorum,
+};
 use crate::{
     host::{HostFlags, find},
     output::note,
@@ -40,12 +43,18 @@ pub struct Args {
     namespace: String,
     #[command(flatten)]
     in_use: KeysInUse,
+    /// For a hub of several API servers: the key that comes next, which each must be able to read before one uses it
+    #[arg(long, value_name = "NAME")]
+    next_key: Option<String>,
     /// Where to write the EncryptionConfiguration
     #[arg(long, value_name = "FILE")]
     output: PathBuf,
 }
 
-pub async fn run(host_flags: &HostFlags, Args { secret: name, namespace, in_use, output }: Args) -> Result<()> {
+pub async fn run(
+    host_flags: &HostFlags,
+    Args { secret: name, namespace, in_use, next_key, output }: Args,
+) -> Result<()> {
     let cluster = host_flags.connect().await?;
     let path = ApiResource::of::<Secret>().object(&namespace, &name);
     let what = format!("the Secret {namespace}/{name}");
@@ -56,22 +65,33 @@ pub async fn run(host_flags: &HostFlags, Args { secret: name, namespace, in_use,
     let mut needed = in_use.read()?;
     check(&keys, &needed).with_context(|| format!("{what} does not fit the hub's volume"))?;
 
-    if let Some(present) = &in_use.present {
-        if !keys.contains_key(present) {
+    let missing = Vec::from_iter(in_use.present.iter().chain(&next_key).filter(|name| !keys.contains_key(*name)));
+    if let Some(present) = in_use.present.as_ref().filter(|it| next_key.is_some() && missing.contains(it)) {
+        let is_alone = quorum::read(&cluster, &namespace).await?.is_none();
+        ensure!(
+            is_alone,
+            "the hub's other API servers could not read {present}; raise hub.encryption.key by one at a time"
+        );
+    }
+    if !missing.is_empty() {
+        for name in &missing {
             let mut key = [0; KEY_BYTES];
             getrandom::fill(&mut key).map_err(|error| anyhow!("cannot make a key: {error}"))?;
-            keys.insert(present.clone(), STANDARD.encode(key));
-            // An apply can create under a role that names one Secret. No object has version 1, so that only creates.
-            let version = secret.map_or(Some("1".into()), |secret| secret.metadata.resource_version);
-            let metadata = json!({"name": name, "resourceVersion": version});
-            let manifest = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": keys});
-            if let Err(error) = cluster.client.patch(&path, Patch::Apply, manifest.to_string().into()).await {
-                // A refusal may quote what was sent.
-                let why = error.status().map_or_else(|| error.to_string(), |it| format!("{} {}", it.code, it.reason));
-                bail!("cannot add {present} to {what}: {why}");
-            }
-            note(format_args!("Added {present} to {what}. Back it up: the hub's Secrets cannot be read without it."));
+            keys.insert(name.to_string(), STANDARD.encode(key));
         }
+        let added = Vec::from_iter(missing.iter().map(|name| name.as_str())).join(" and ");
+        // An apply can create under a role that names one Secret. No object has version 1, so that only creates.
+        let version = secret.map_or(Some("1".into()), |secret| secret.metadata.resource_version);
+        let metadata = json!({"name": name, "resourceVersion": version});
+        let manifest = json!({"apiVersion": "v1", "kind": "Secret", "metadata": metadata, "data": keys});
+        if let Err(error) = cluster.client.patch(&path, Patch::Apply, manifest.to_string().into()).await {
+            // A refusal may quote what was sent.
+            let why = error.status().map_or_else(|| error.to_string(), |it| format!("{} {}", it.code, it.reason));
+            bail!("cannot add {added} to {what}: {why}");
+        }
+        note(format_args!("Added {added} to {what}. Back it up: the hub's Secrets cannot be read without it."));
+    }
+    if let Some(present) = &in_use.present {
         needed.insert(present.clone(), digest(&keys[present]));
         in_use.write(&needed)?;
     }

@@ -1,5 +1,5 @@
 {{- if .Values.hub.enabled -}}
-# For the init container that keeps the hub's encryption keys. No other container gets its token.
+# For the containers that keep the hub's encryption keys and the record of its quorum. No other gets its token.
 apiVersion: v1
 kind: ServiceAccount
 metadata:
@@ -12,6 +12,7 @@ metadata:
   {{- include "muster.metadata" (list "muster-hub" .) | nindent 2 }}
 rules:
   - {apiGroups: [""], resources: [secrets], resourceNames: [muster-hub-encryption], verbs: [get, create, patch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [muster-hub-quorum], verbs: [get, create, patch]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding

@@ -27,6 +27,14 @@ removing its key. Clients have tokens, because Helm cannot put a group in a cert
 {{- $_ := set (set (set $files "tls.crt" $serving.Cert) "tls.key" $serving.Key) "names" (join "\n" $names) }}
 {{- end }}
 
+{{- /* etcd has an authority of its own, so that rotating the other does not part its members. Its key is not kept. */}}
+{{- if and (include "muster.hasQuorum" .) (not (and (get $files "etcd-ca.crt") (get $files "etcd.crt") (get $files "etcd.key"))) }}
+{{- $authority := genCA "muster-hub-etcd-ca" $days }}{{ $pods := list }}
+{{- range until 3 }}{{ $pods = append $pods (printf "muster-hub-%d.%s.svc" . $.Release.Namespace) }}{{ end }}
+{{- $peer := genSignedCert "muster-hub-etcd" (list "127.0.0.1") $pods $days $authority }}
+{{- $_ := set (set (set $files "etcd-ca.crt" $authority.Cert) "etcd.crt" $peer.Cert) "etcd.key" $peer.Key }}
+{{- end }}
+
 {{- if not (get $files "service-accounts.key") }}
 {{- $_ := set $files "service-accounts.key" (genPrivateKey "ecdsa") }}
 {{- end }}

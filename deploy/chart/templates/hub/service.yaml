@@ -9,7 +9,7 @@ metadata:
 spec:
   type: {{ .Values.hub.service.type }}
   selector: {app.kubernetes.io/name: muster-hub}
-  # The API server must stay in reach while another container of its pod restarts.
-  publishNotReadyAddresses: true
+  # A single API server must stay in reach while another container of its pod restarts.
+  publishNotReadyAddresses: {{ empty (include "muster.hasQuorum" .) }}
   ports: [{name: https, port: 6443, targetPort: https}]
 {{- end }}

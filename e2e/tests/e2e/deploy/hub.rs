@@ -1,6 +1,7 @@
 //! The hub that the chart runs.
 
 mod encryption;
+mod quorum;
 
 use std::{fs, path::Path, process::Command};
 

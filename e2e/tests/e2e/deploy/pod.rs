@@ -3,6 +3,7 @@
 use std::{
     collections::BTreeMap,
     fs,
+    net::SocketAddr,
     os::unix::fs::symlink,
     path::{Path, PathBuf},
 };
@@ -14,23 +15,56 @@ use muster_plan::json::{items, text};
 use muster_sandbox::{Access, Credential, Folder, Port, kubeconfig};
 
 /// The loopback ports that stand for those in the chart.
-pub struct Ports(BTreeMap<u16, Port>);
+pub struct Ports {
+    own: BTreeMap<u16, SocketAddr>,
+    /// For a pod of a hub of three: each pod's ports for etcd.
+    peers: Vec<BTreeMap<u16, SocketAddr>>,
+    _reserved: Vec<Port>,
+}
 
 impl Ports {
     pub fn reserve() -> Self {
-        Self([6443, 8443, 8444].map(|number| (number, Port::reserve().unwrap())).into())
+        Self::of([6443, 8443, 8444])
     }
 
-    /// In the chart, only its pod reaches etcd. Here it gets sockets in its working folder, which is private.
+    fn of(numbers: [u16; 3]) -> Self {
+        let reserved = Vec::from(numbers.map(|_| Port::reserve().unwrap()));
+        Self {
+            own: numbers.into_iter().zip(reserved.iter().map(Port::address)).collect(),
+            peers: Vec::new(),
+            _reserved: reserved,
+        }
+    }
+
+    pub fn of_quorum() -> [Self; 3] {
+        let pods = [(); 3].map(|()| Self::of([6443, 2380, 2381]));
+        let peers = Vec::from_iter(pods.iter().map(|it| it.own.clone()));
+        pods.map(|pod| Self { peers: peers.clone(), ..pod })
+    }
+
+    /// For a pod that reaches the hub through a Service at this address.
+    pub fn behind(service: SocketAddr) -> Self {
+        Self { own: [(6443, service)].into(), peers: Vec::new(), _reserved: Vec::new() }
+    }
+
+    pub fn api_server(&self) -> SocketAddr {
+        self.own[&6443]
+    }
+
+    /// In the chart, only its pod reaches etcd without TLS. Here that is by sockets in its working folder, which is private.
     pub fn rewrite(&self, word: &str) -> String {
         let word = word
             .replace("http://127.0.0.1:2379", "unix://etcd:0")
             .replace("http://127.0.0.1:2380", "unix://peer:0")
             .replace("0.0.0.0", "127.0.0.1");
-        let moved = self.0.iter().find_map(|(number, port)| {
-            Some(format!("{}{}", word.strip_suffix(&number.to_string())?, port.address().port()))
+        let of_peer = word.split_once("://muster-hub-").and_then(|(flag, host)| {
+            let ports = self.peers.get(host[..1].parse::<usize>().ok()?)?;
+            Some(format!("{flag}://{}", ports[&host.rsplit(':').next()?.parse().ok()?]))
         });
-        moved.unwrap_or(word)
+        let own = self.own.iter().find_map(|(number, address)| {
+            Some(format!("{}{}", word.strip_suffix(&number.to_string())?, address.port()))
+        });
+        of_peer.or(own).unwrap_or(word)
     }
 
     /// The certificate must still be good for the name that the kubeconfig had.
@@ -54,6 +88,8 @@ pub fn secret(cluster: &Cluster, namespace: &str, name: &str) -> BTreeMap<String
 
 pub struct Pod<'a> {
     pub spec: Value,
+    /// What `$(POD_NAME)` stands for.
+    pub name: String,
     cluster: &'a Cluster,
     namespace: String,
     ports: &'a Ports,
@@ -66,7 +102,7 @@ impl<'a> Pod<'a> {
     pub fn admit(cluster: &'a Cluster, namespace: &str, kind: &str, name: &str, ports: &'a Ports) -> Self {
         let workload = cluster.field(kind, &format!("{namespace}/{name}"), "/spec");
         let mut pod = workload["template"].clone();
-        pod["metadata"]["generateName"] = json!("trial-");
+        pod["metadata"] = json!({"generateName": "trial-"});
         for claim in items(&workload["volumeClaimTemplates"]).iter().map(|claim| &claim["metadata"]["name"]) {
             let volume = json!({"name": claim, "persistentVolumeClaim": {"claimName": claim}});
             pod["spec"]["volumes"].as_array_mut().unwrap().push(volume);
@@ -77,7 +113,14 @@ impl<'a> Pod<'a> {
         pod["spec"]["securityContext"] = json!({});
         assert!(create(&pod).unwrap_err().message.contains("restricted"), "the level is not enforced");
 
-        let pod = Self { spec, cluster, namespace: namespace.into(), ports, folder: Folder::temporary().unwrap() };
+        let pod = Self {
+            spec,
+            name: format!("{name}-0"),
+            cluster,
+            namespace: namespace.into(),
+            ports,
+            folder: Folder::temporary().unwrap(),
+        };
         pod.mount_volumes();
         pod
     }
@@ -130,6 +173,7 @@ impl<'a> Pod<'a> {
     pub fn words(&self, container: &str) -> Vec<String> {
         let container = self.container(container);
         let local = |word: &str| {
+            let word = &word.replace("$(POD_NAME)", &self.name);
             let (flag, value) = word.split_at(word.rfind('=').map_or(0, |at| at + 1));
             let mounted = items(&container["volumeMounts"]).iter().find_map(|mount| {
                 let within = Path::new(value).strip_prefix(text(&mount["mountPath"])).ok()?;

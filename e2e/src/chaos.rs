@@ -32,7 +32,10 @@ pub use self::promise::{Finding, Promise};
 use self::{checker::Checker, edits::Edit, faults::Faults, model::MEMBERS, site::Site};
 use crate::fleet::{Fleet, FleetBuilder};
 
+/// In a run that wants more, a round has up to five times as many.
 const FAULTS_PER_ROUND: usize = 30;
+/// After one round in so many, the host is restored to how it was before that round.
+const ROUNDS_PER_RESTORE: u8 = 5;
 const LONGEST_PAUSE_MS: u64 = 200;
 /// Backoff alone can take a minute.
 const PATIENCE: Duration = Duration::from_secs(180);
@@ -53,11 +56,13 @@ pub struct Chaos {
 
 impl Chaos {
     /// Starts the fleet, and places every template in every member but for one name that `a` holds itself: the
-    /// ConfigMap `$ID-shop/web`. With an odd seed, two replicas of muster elect a leader.
+    /// ConfigMap `$ID-shop/web`. With an odd seed, two replicas of muster elect a leader. With a seed that ends in 8 or
+    /// 9, the members run Kubernetes' own controllers.
     pub fn start(seed: u64) -> Self {
         let builder = Fleet::builder().members(0).flag("--removal-delay=1s").flag("--removal-limit=100000");
-        let join = |builder: FleetBuilder, name| builder.exclusive(name, Flavour::Bare).unlisted(name);
-        let site = Site::new(MEMBERS.into_iter().fold(builder, join).build(), seed % 2 == 1);
+        let flavour = if seed % 10 >= 8 { Flavour::Full } else { Flavour::Bare };
+        let join = |builder: FleetBuilder, name| builder.exclusive(name, flavour).unlisted(name);
+        let site = Site::new(MEMBERS.into_iter().fold(builder, join).build(), seed % 2 == 1, flavour);
         let mut chaos = Self { site, checker: Checker::default(), seed, steps: Vec::new(), started: Instant::now() };
         Edit::opening().into_iter().for_each(|edit| chaos.edit(edit));
         chaos.require(LULL);
@@ -79,8 +84,18 @@ impl Chaos {
         while faults.struck() < wanted {
             rounds += 1;
             assert!(rounds <= 4 * wanted.div_ceil(FAULTS_PER_ROUND), "too few faults strike:\n{faults}");
-            self.round(&mut rng, &mut faults);
+            let is_long = wanted > FAULTS_PER_ROUND;
+            let backup = (is_long && rng.u8(..ROUNDS_PER_RESTORE) == 0)
+                .then(|| (self.fleet().hub().back_up(), self.checker.back_up(&self.site)));
+            let length = if is_long { rng.usize(FAULTS_PER_ROUND..=5 * FAULTS_PER_ROUND) } else { FAULTS_PER_ROUND };
+            self.round(&mut rng, &mut faults, length);
             self.require(LULL);
+            if let Some((backup, known)) = backup {
+                self.note("restore the host".into());
+                self.checker.restore(known);
+                faults.restore_host(&self.site, &backup);
+                self.require(LULL);
+            }
             let (seed, elapsed) = (self.seed, self.started.elapsed().as_secs());
             eprintln!("seed {seed}: round {rounds} passed at {elapsed}s; {} faults have struck", faults.struck());
         }
@@ -97,10 +112,10 @@ impl Chaos {
         self.checker.check(&self.site, patience, lull)
     }
 
-    fn round(&mut self, rng: &mut Rng, faults: &mut Faults) {
+    fn round(&mut self, rng: &mut Rng, faults: &mut Faults, length: usize) {
         // A restart would hide whatever muster gets stuck on, so half of the rounds have none.
         let (may_kill, mut begun) = (rng.bool(), 0);
-        while begun < FAULTS_PER_ROUND {
+        while begun < length {
             if rng.bool() {
                 let edit = Edit::draw(rng, self.checker.world());
                 if faults.lets_through(edit.cluster()) {

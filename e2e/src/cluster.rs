@@ -1,3 +1,4 @@
+mod backup;
 mod credentials;
 mod kinds;
 mod metrics;
@@ -10,6 +11,7 @@ use std::{path::Path, process::Command, sync::Arc};
 use muster_sandbox::{Credential, Flavour, Jobs, Nodes, Readiness, Rest};
 use parking_lot::Mutex;
 
+pub use self::backup::Backup;
 use self::kinds::Kinds;
 use crate::{
     audit::{AuditLog, Write},

@@ -30,7 +30,7 @@ mod wait;
 pub use agent::Agent;
 pub use audit::Write;
 pub use browser::{Browser, http};
-pub use cluster::Cluster;
+pub use cluster::{Backup, Cluster};
 pub use command::{Output, muster_command, run};
 pub use executor::block_on;
 pub use fleet::{Fleet, FleetBuilder};

@@ -63,7 +63,7 @@ impl Sandbox {
 
         let processes = Mutex::new(launcher.complete(api_server, &rest).await?);
         let nodes = match launcher.spec.flavour {
-            Flavour::Full => Some(Nodes::start(component_rest, &launcher.spec).await?),
+            Flavour::Full => Some(Nodes::start(component_rest, &launcher.spec, launcher.ordinal).await?),
             Flavour::Hub | Flavour::Bare => None,
         };
         Ok(Cluster { nodes, processes, rest, access, clients, launcher })
@@ -135,6 +135,12 @@ impl Cluster {
     /// Suspends the cluster's processes: connections are accepted and never answered.
     pub fn freeze(&self) {
         self.signal(Signal::SIGSTOP);
+    }
+
+    /// The socket of the sandbox's etcd, and the start of this cluster's keys there.
+    pub fn storage(&self) -> (PathBuf, String) {
+        let Launcher { sandbox, ordinal, .. } = &self.launcher;
+        (sandbox.folder().path().join(components::ETCD_SOCKET), format!("/cluster-{ordinal}/"))
     }
 
     /// Undoes [`Cluster::freeze`].

@@ -3,12 +3,17 @@
 mod kubelet;
 mod pod;
 
+use std::net::Ipv4Addr;
+
 use http::Method;
 use serde_json::{Value, json};
 use tokio::task::JoinHandle;
 
-use self::kubelet::{Behaviours, now};
 pub use self::pod::{Behaviour, Jobs, Readiness};
+use self::{
+    kubelet::{Behaviours, now},
+    pod::{NODE_PREFIX, Ranges},
+};
 use crate::{ClusterSpec, Error, KUBERNETES_VERSION, Patch, Rest, node_api};
 
 /// One node in each.
@@ -24,15 +29,21 @@ pub struct Nodes {
 }
 
 impl Nodes {
-    pub(crate) async fn start(rest: Rest, cluster: &ClusterSpec) -> Result<Self, Error> {
+    pub(crate) async fn start(rest: Rest, cluster: &ClusterSpec, ordinal: usize) -> Result<Self, Error> {
         let mut names = Vec::new();
-        for zone in ZONES {
+        let mut ranges = Ranges::new();
+        for (index, zone) in ZONES.into_iter().enumerate() {
             let name = format!("{}-node-{zone}", cluster.name);
-            rest.send(Method::POST, "/api/v1/nodes", &node(&name, &cluster.region, zone)).await?;
+            // Each node has a range of its own in 100.64.0.0/10.
+            let range = Ipv4Addr::new(100, 64 + (ordinal % 64) as u8, 128 * index as u8, 0);
+            let mut node = node(&name, &cluster.region, zone);
+            node["spec"] = json!({"podCIDRs": [format!("{range}/{NODE_PREFIX}")]});
+            rest.send(Method::POST, "/api/v1/nodes", &node).await?;
+            ranges.insert(name.clone(), range);
             names.push(name);
         }
         let behaviours = Behaviours::default();
-        let kubelet = tokio::spawn(kubelet::run(rest.clone(), behaviours.clone()));
+        let kubelet = tokio::spawn(kubelet::run(rest.clone(), behaviours.clone(), ranges));
         Ok(Self { rest, names, behaviours, kubelet })
     }
 

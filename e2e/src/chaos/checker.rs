@@ -34,13 +34,21 @@ pub(super) struct Checker {
     strays: BTreeSet<Spot>,
     /// Removals that came due while their member could not be written to.
     owed: BTreeSet<Spot>,
+    /// Right after a restore: the objects that the backup knows nothing of.
+    unheard_of: BTreeSet<Key>,
     findings: Vec<Finding>,
+}
+
+/// What a backup of the host holds, in the model's terms.
+pub(super) struct Known {
+    world: World,
+    recorded: BTreeSet<Key>,
 }
 
 impl Default for Checker {
     fn default() -> Self {
-        let (before, foreign, strays, owed, findings) = Default::default();
-        Self { history: vec![World::default()], before, foreign, strays, owed, findings }
+        let (before, foreign, strays, owed, unheard_of, findings) = Default::default();
+        Self { history: vec![World::default()], before, foreign, strays, owed, unheard_of, findings }
     }
 }
 
@@ -52,6 +60,18 @@ impl Checker {
     pub fn change(&mut self, edit: impl FnOnce(&mut World)) {
         let mut world = self.world().clone();
         edit(&mut world);
+        self.history.push(world);
+    }
+
+    pub fn back_up(&self, site: &Site) -> Known {
+        Known { world: self.world().clone(), recorded: site.look().propagations.into_keys().collect() }
+    }
+
+    /// Any copy may be a stray from now on, and none that the backup lacks may be touched.
+    pub fn restore(&mut self, Known { world, recorded }: Known) {
+        self.strays.extend(self.before.keys());
+        let is_unheard_of = |key: &Key| world.view(*key).wanted().is_none() && !recorded.contains(key);
+        self.unheard_of = Key::all().into_iter().filter(is_unheard_of).collect();
         self.history.push(world);
     }
 
@@ -67,7 +87,7 @@ impl Checker {
     /// Stops following a member's own object, which must still be as its owner left it.
     pub fn disown(&mut self, spot: Spot, now: Option<&Seen>) {
         let Some(was) = self.foreign.remove(&spot) else { return };
-        if now.is_none_or(|now| now.metadata("resourceVersion") != was.metadata("resourceVersion")) {
+        if now.is_none_or(|now| !now.is_still(&was)) {
             let now = now.map_or("gone".into(), |now| now.0.to_string());
             self.findings
                 .push(Promise::TouchesOnlyItsOwn.broken(format!("{spot:?} is the member's own, and is now {now}")));
@@ -118,7 +138,9 @@ impl Checker {
             let views = View::mixtures(&self.history, key);
             for spot in (0..MEMBERS.len()).map(|member| Spot { member, key }) {
                 let owed = self.owed.contains(&spot).then_some(Fate::Removed);
-                fates.insert(spot, views.iter().map(|view| view.fate(spot.member)).chain(owed).collect());
+                let mut possible = BTreeSet::from_iter(views.iter().map(|view| view.fate(spot.member)).chain(owed));
+                possible.retain(|fate| *fate != Fate::Removed || !self.unheard_of.contains(&key));
+                fates.insert(spot, possible);
             }
         }
         fates
@@ -200,6 +222,7 @@ impl Checker {
         self.owed = fates.keys().filter(owed).copied().collect();
         self.foreign = foreign.keys().filter_map(|spot| Some((*spot, sight.objects.get(spot)?.clone()))).collect();
         (self.history, self.before) = (vec![world], sight.objects);
+        self.unheard_of.clear();
     }
 }
 

@@ -7,7 +7,7 @@ use nix::sys::signal::Signal;
 
 use super::{model::MEMBERS, site::Site};
 use crate::{
-    cluster::Cluster,
+    cluster::{Backup, Cluster},
     proxy::{Fault, Request, Verb},
     wait::eventually,
 };
@@ -142,6 +142,13 @@ impl Faults {
         let leads =
             |answer: &Option<(u16, String)>| matches!(answer, Some((200, body)) if !body.contains("standing by"));
         eventually(is_ready, |answers| answers.iter().any(leads));
+    }
+
+    pub fn restore_host(&mut self, site: &Site, backup: &Backup) {
+        site.fleet.hub().restore(backup);
+        let (injected, struck) = self.tally.entry("Restore of the host".into()).or_default();
+        (*injected, *struck) = (*injected + 1, *struck + 1);
+        self.heal(site);
     }
 
     pub fn struck(&self) -> usize {

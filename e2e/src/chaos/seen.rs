@@ -33,6 +33,18 @@ impl Seen {
         self.is_labelled() && managers.any(|entry| entry["manager"] == "muster")
     }
 
+    /// Whether nobody has written to it but a Deployment's own controller.
+    pub fn is_still(&self, was: &Self) -> bool {
+        let written = |it: &Self| {
+            let managers = it.0["metadata"]["managedFields"].as_array().into_iter().flatten();
+            let others = Vec::from_iter(managers.filter(|it| it["manager"] != "kube-controller-manager").cloned());
+            (it.metadata("uid").to_owned(), it.0["spec"].clone(), it.0["metadata"]["labels"].clone(), others)
+        };
+        self.metadata("resourceVersion") == was.metadata("resourceVersion")
+            || (self.0["metadata"]["annotations"]["deployment.kubernetes.io/revision"].is_string()
+                && written(self) == written(was))
+    }
+
     pub fn is_observed(&self) -> bool {
         self.0["status"]["observedGeneration"] == self.0["metadata"]["generation"]
     }

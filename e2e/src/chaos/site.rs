@@ -6,6 +6,7 @@ use std::{
     sync::Arc,
 };
 
+use muster_sandbox::Flavour;
 use parking_lot::Mutex;
 use serde_json::{Value, json};
 use tokio::task::JoinSet;
@@ -63,7 +64,7 @@ pub(super) struct Site {
 }
 
 impl Site {
-    pub fn new(fleet: Fleet, elects: bool) -> Self {
+    pub fn new(fleet: Fleet, elects: bool, flavour: Flavour) -> Self {
         probes::rights().iter().for_each(|object| drop(fleet.hub().apply_json(object)));
         let standby = elects.then(|| {
             fleet.muster.set_flags(&["--leader-elect"]);
@@ -93,7 +94,10 @@ impl Site {
                 "stringData": {"kubeconfig": member.kubeconfig_text(member.name())},
             }));
             let probed = probes::PROBED.replace("$ID", fleet.id());
-            controllers.spawn_on(make_ready(index, member.rest().clone(), probed, ledger.clone()), RUNTIME.handle());
+            if flavour == Flavour::Bare {
+                controllers
+                    .spawn_on(make_ready(index, member.rest().clone(), probed, ledger.clone()), RUNTIME.handle());
+            }
         }
         Self { _controllers: controllers, ledger, standby, agent, relay, tunnel, fleet }
     }
@@ -161,6 +165,7 @@ impl Site {
                     let (namespace, name) = (seen.metadata("namespace"), seen.metadata("name"));
                     match self.key(kind.name(), namespace, name) {
                         Some(key) => drop(sight.objects.insert(Spot { member, key }, seen)),
+                        None if name == "kube-root-ca.crt" && !seen.is_labelled() => {}
                         None if self.is(namespace, probes::PROBED) => sight.probes.push((member, seen)),
                         None if namespace.starts_with(self.fleet.id()) || seen.is_labelled() => {
                             sight.unknown.push(format!("{kind:?} {namespace}/{name} in {}", cluster.name()));

@@ -25,8 +25,8 @@ const WRITES_IN_FLIGHT: usize = 16;
 pub(super) type Behaviours = Arc<Mutex<HashMap<String, Behaviour>>>;
 
 /// Runs until it is aborted, through any outage of the API server.
-pub(super) async fn run(rest: Rest, behaviours: Behaviours) {
-    let mut kubelet = Kubelet { rest, behaviours, unsettled: HashMap::new(), first_seen: HashMap::new() };
+pub(super) async fn run(rest: Rest, behaviours: Behaviours, ranges: pod::Ranges) {
+    let mut kubelet = Kubelet { rest, behaviours, ranges, unsettled: HashMap::new(), first_seen: HashMap::new() };
     loop {
         if let Err(error) = kubelet.list_and_watch().await {
             tracing::debug!(%error, "the simulated nodes lost their watch");
@@ -38,6 +38,7 @@ pub(super) async fn run(rest: Rest, behaviours: Behaviours) {
 struct Kubelet {
     rest: Rest,
     behaviours: Behaviours,
+    ranges: pod::Ranges,
     /// By UID, the Pods whose latest version may need a step.
     unsettled: HashMap<String, Value>,
     first_seen: HashMap<String, Instant>,
@@ -81,8 +82,8 @@ impl Kubelet {
             let age = self.first_seen.entry(uid.clone()).or_insert_with(Instant::now).elapsed();
             let behaviour = self.behaviours.lock().get(metadata(pod, "namespace")).copied();
             let step = pod::next_step(pod, behaviour.unwrap_or_default(), age);
-            let rest = &self.rest;
-            steps.push(async move { take(rest, pod, step).await.then(|| uid.clone()) });
+            let (rest, ranges) = (&self.rest, &self.ranges);
+            steps.push(async move { take(rest, ranges, pod, step).await.then(|| uid.clone()) });
         }
         let settled: HashSet<_> = stream::iter(steps).buffer_unordered(WRITES_IN_FLIGHT).collect().await;
         for uid in settled.into_iter().flatten() {
@@ -92,14 +93,15 @@ impl Kubelet {
 }
 
 /// Takes one step, and says whether this version of the Pod is dealt with.
-async fn take(rest: &Rest, pod: &Value, step: Step) -> bool {
+async fn take(rest: &Rest, ranges: &pod::Ranges, pod: &Value, step: Step) -> bool {
     let path = format!("/api/v1/namespaces/{}/pods/{}", metadata(pod, "namespace"), metadata(pod, "name"));
     let written = match step {
         Step::Done => return true,
         Step::Wait => return false,
         Step::Report(state) => {
             let version = json!({"resourceVersion": metadata(pod, "resourceVersion")});
-            let patch = json!({"metadata": version, "status": pod::status(pod, state, &now())});
+            let mut patch = json!({"metadata": version, "status": pod::status(pod, state, &now())});
+            patch["status"]["podIP"] = json!(pod::address(pod, ranges));
             rest.patch(Patch::Strategic, &format!("{path}/status"), &patch).await
         }
         Step::Remove => {

@@ -129,8 +129,7 @@ pub(super) fn status(pod: &Value, state: State, now: &str) -> Value {
     json!({
         "phase": phase,
         "startTime": started,
-        "podIP": address(pod).to_string(),
-        "conditions": [condition("Initialized", true), condition("ContainersReady", ready), condition("Ready", ready)],
+                "conditions": [condition("Initialized", true), condition("ContainersReady", ready), condition("Ready", ready)],
         "containerStatuses": containers(pod, "containers").map(container_status).collect::<Vec<_>>(),
     })
 }
@@ -139,11 +138,18 @@ fn containers<'a>(pod: &'a Value, field: &str) -> impl Iterator<Item = &'a Value
     pod["spec"][field].as_array().into_iter().flatten()
 }
 
-/// A stable address in 100.64.0.0/10, so that Services get endpoints. Nothing listens there.
-fn address(pod: &Value) -> Ipv4Addr {
+pub(super) const NODE_PREFIX: u32 = 17;
+
+/// The start of each node's range, by its name.
+pub(super) type Ranges = std::collections::HashMap<String, Ipv4Addr>;
+
+/// A stable address in its node's range, so that Services get endpoints. Nothing listens there.
+pub(super) fn address(pod: &Value, ranges: &Ranges) -> Option<Ipv4Addr> {
     let mut hasher = DefaultHasher::new();
     pod["metadata"]["uid"].as_str().hash(&mut hasher);
-    Ipv4Addr::from_bits(Ipv4Addr::new(100, 64, 0, 0).to_bits() | (hasher.finish() as u32 >> 10))
+    Some(Ipv4Addr::from_bits(
+        ranges.get(pod["spec"]["nodeName"].as_str()?)?.to_bits() | (hasher.finish() as u32 >> NODE_PREFIX),
+    ))
 }
 
 #[cfg(test)]

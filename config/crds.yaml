@@ -1660,7 +1660,7 @@ apiVersion: apiextensions.k8s.io/v1
 kind: CustomResourceDefinition
 metadata:
   annotations:
-    muster.dev/digest: f10ff0149fd358318c01d7d4bcf9b1b0
+    muster.dev/digest: fca9941d9d75bd5dd77cd30637e4818b
     muster.dev/version: "0.1.0"
   name: memberclusters.muster.dev
 spec:
@@ -1775,6 +1775,14 @@ spec:
                     description: Each of these labels must have this value.
                     type: object
                 type: object
+              podRanges:
+                description: "For the `services` controller: the ranges that this member's endpoints must be in to be exported, such as 10.8.0.0/14. Absent means its nodes' podCIDRs."
+                items:
+                  format: cidr
+                  maxLength: 43
+                  type: string
+                maxItems: 64
+                type: array
               secretRef:
                 description: >-
                   A Secret in muster's namespace with a kubeconfig under `kubeconfig`, or under
@@ -1891,7 +1899,7 @@ spec:
                 description: "What its nodes offer to pods in all: `nodes`, `cpu`, `memory` and `pods`. Absent without nodes."
                 type: object
               conditions:
-                description: "Ready: the member answers and accepts muster's credentials. Suspended: nothing is written to it any more. CredentialExpiring: its credential runs out soon."
+                description: "Ready: the member answers and accepts muster's credentials. Suspended: nothing is written to it any more. CredentialExpiring: its credential runs out soon. PodRangesOverlap: its pods may have another member's addresses."
                 items:
                   description: One aspect of an object's state.
                   properties:

@@ -22,7 +22,7 @@ pub struct Flags {
     /// The folder for each scenario's table, chart and log
     #[arg(long, default_value = "target/bench", value_name = "DIR")]
     pub out: PathBuf,
-    /// Member clusters [default: 5; 3 in `churn`, 20 in `breadth`, 1000 in `simulated` and `redial`]
+    /// Member clusters [default: 5; 3 in `churn`, 20 in `breadth`, 100 in `files`, 1000 in `simulated` and `redial`]
     #[arg(long = "members", value_name = "N", value_parser = count(10_000))]
     given_members: Option<usize>,
     #[arg(skip)]
@@ -30,7 +30,7 @@ pub struct Flags {
     /// Writes in flight to the host
     #[arg(long, default_value = "8", value_name = "N", value_parser = count(100))]
     pub writers: usize,
-    /// Deployments in a burst [default: 1000; 3000 in `fair`, 200 in `breadth` and `simulated`, 10 in `redial`, 30 a cycle in `churn`]
+    /// Deployments in a burst [default: 1000; 3000 in `fair`, 200 in `breadth` and `simulated`, 10 in `redial`, 10000 in `files`, 30 a cycle in `churn`]
     #[arg(long = "objects", value_name = "N", value_parser = count(1_000_000))]
     given_objects: Option<usize>,
     #[arg(skip)]
@@ -59,6 +59,9 @@ pub struct Flags {
     /// Pods in `inventory`, over all members
     #[arg(long, default_value = "100000", value_name = "N", value_parser = count(1_000_000))]
     pub pods: usize,
+    /// Endpoints in `services`, over all members
+    #[arg(long, default_value = "5000", value_name = "N", value_parser = count(50_000))]
+    pub endpoints: usize,
     /// The length of `churn`
     #[arg(long, default_value = "60", value_name = "N", value_parser = count(10_000))]
     pub minutes: usize,
@@ -116,6 +119,10 @@ pub enum Scenario {
     Rules,
     /// Many pods in the inventory: its memory, and the time of a filtered `get`
     Inventory,
+    /// The endpoints of one exported Service under a rolling update
+    Services,
+    /// `import`, `plan --offline` and `bundle` on large files, which need no cluster
+    Files,
     /// Many real members
     Breadth,
     /// Very many members, which are light stand-ins
@@ -135,6 +142,7 @@ impl Scenario {
             Self::Breadth => (20, 200),
             Self::Simulated => (1000, 200),
             Self::Redial => (1000, 10),
+            Self::Files => (100, 10_000),
             Self::Churn => (3, 30),
             Self::Fair => (5, 3000),
             _ => (5, 1000),
@@ -143,7 +151,7 @@ impl Scenario {
 
     /// Refuses sizes at which the scenario would mean nothing.
     pub fn check(self, flags: &Flags) -> Result<()> {
-        let is_simulated = matches!(self, Self::Simulated | Self::Redial);
+        let is_simulated = matches!(self, Self::Simulated | Self::Redial | Self::Files);
         ensure!(is_simulated || flags.members <= MOST_REAL_MEMBERS, "{self} takes --members up to {MOST_REAL_MEMBERS}");
         ensure!(self == Self::Simulated || flags.unhealthy == 0, "--unhealthy is for simulated");
         ensure!(

@@ -106,6 +106,11 @@ impl Muster {
     }
 }
 
+/// In MiB, of any process that still runs.
+pub fn peak_memory_of(process: u32) -> Option<f64> {
+    memory(&std::fs::read_to_string(format!("/proc/{process}/status")).ok()?, "VmHWM:")
+}
+
 fn memory(status: &str, field: &str) -> Option<f64> {
     let kib = status.lines().find_map(|line| line.strip_prefix(field))?.trim().strip_suffix(" kB")?;
     Some(kib.parse::<f64>().ok()? / 1024.0)

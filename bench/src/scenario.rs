@@ -5,6 +5,7 @@ mod burst;
 mod churn;
 mod core;
 mod fair;
+mod files;
 mod frozen;
 mod inventory;
 mod namespaces;
@@ -14,6 +15,7 @@ mod relabel;
 mod rollout;
 mod rules;
 mod scale;
+mod services;
 mod simulated;
 mod tunnel;
 mod unrelated;
@@ -32,7 +34,7 @@ impl Scenario {
     pub fn members(self) -> Members {
         match self {
             Self::Rollout => Members::Real(Flavour::Full),
-            Self::Simulated | Self::Redial => Members::Simulated,
+            Self::Simulated | Self::Redial | Self::Files => Members::Simulated,
             _ => Members::Real(Flavour::Bare),
         }
     }
@@ -50,6 +52,8 @@ impl Scenario {
             Self::Relabel => relabel::run(rig).await,
             Self::Rollout => rollout::run(rig).await,
             Self::Rules => rules::run(rig).await,
+            Self::Services => services::run(rig).await,
+            Self::Files => files::run(rig),
             Self::Inventory => inventory::run(rig).await,
             Self::Breadth => breadth::run(rig).await,
             Self::Simulated => simulated::run(rig).await,

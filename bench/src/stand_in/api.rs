@@ -49,6 +49,7 @@ pub async fn answer(member: Arc<Member>, request: Request<Incoming>) -> Reply {
     let segments: Vec<_> = head.uri.path().split('/').skip(1).collect();
 
     match (head.method.as_str(), &segments[..]) {
+        ("GET", ["readyz"]) => text(StatusCode::OK, "ok".into()),
         ("GET", ["version"]) => ok(json!({"gitVersion": format!("{KUBERNETES_VERSION}+simulated")})),
         ("GET", ["api", "v1", "namespaces", "kube-system"]) => ok(json!({"metadata": {"uid": uid(member.number, 0)}})),
         ("GET", ["api", "v1", "namespaces", _, "secrets", _]) if let Some(secret) = member.secret.get() => {

@@ -50,6 +50,10 @@ impl Condition {
     pub const HOST_RUNS_WORKLOADS: &str = "HostRunsWorkloads";
     /// A member's credential runs out soon.
     pub const CREDENTIAL_EXPIRING: &str = "CredentialExpiring";
+    /// A member's pods may have the addresses of another member's.
+    pub const POD_RANGES_OVERLAP: &str = "PodRangesOverlap";
+    /// Some of the DNS records that a route asks for are not published.
+    pub const DNS_FAILED: &str = "DNSFailed";
 
     pub fn new(kind: &str, holds: bool, reason: &str, message: impl Into<String>, generation: i64, now: Time) -> Self {
         Self {

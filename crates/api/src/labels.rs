@@ -83,3 +83,18 @@ pub const CORDON_TAINT: &str = "muster.dev/cordon";
 
 /// Key of the `NoExecute` taint that `muster drain` sets.
 pub const DRAIN_TAINT: &str = "muster.dev/drain";
+
+/// Label on what the `services` controller makes in a member. Its value is as for [`CREATED_FOR`].
+pub const IMPORTED_BY: &str = "muster.dev/imported-by";
+
+/// Annotation on a ServiceImport: the member whose export is the oldest, and so settles conflicts.
+pub const OLDEST_EXPORT: &str = "muster.dev/oldest-export";
+
+/// Annotation on a ServiceImport and its Service: a digest of what was written.
+pub const IMPORTED: &str = "muster.dev/imported";
+
+/// Annotation on an imported EndpointSlice whose endpoints are not ready only because their member is unreachable.
+pub const STALE: &str = "muster.dev/stale";
+
+/// Label on the DNSEndpoints that muster writes, and their annotation that says, as JSON, what each is for.
+pub const DNS: &str = "muster.dev/dns";

@@ -61,6 +61,11 @@ pub struct MemberClusterSpec {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     #[schemars(pattern("^[1-9][0-9]{0,4}[MG]i$"))]
     pub memory_budget: Option<String>,
+    /// For the `services` controller: the ranges that this member's endpoints must be in to be exported, such as
+    /// 10.8.0.0/14. Absent means its nodes' podCIDRs.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    #[schemars(extend("maxItems" = 64, "items" = {"type": "string", "maxLength": 43, "format": "cidr"}))]
+    pub pod_ranges: Vec<String>,
     /// Texts that an Override can put in this member's copies, as ${cluster.values.KEY}. Whoever may write an Override
     /// can read them, so keep secrets out.
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
@@ -108,7 +113,7 @@ pub enum Leave {
 #[serde(rename_all = "camelCase")]
 pub struct MemberClusterStatus {
     /// Ready: the member answers and accepts muster's credentials. Suspended: nothing is written to it any more.
-    /// CredentialExpiring: its credential runs out soon.
+    /// CredentialExpiring: its credential runs out soon. PodRangesOverlap: its pods may have another member's addresses.
     #[serde(default, skip_serializing_if = "is_default")]
     pub conditions: Conditions,
     /// The UID of the member's kube-system namespace.

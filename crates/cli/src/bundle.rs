@@ -11,7 +11,6 @@ use muster_plan::{
     bundle::{Refusal, is_built_in_namespaced, unpack},
     json::{cut, items, text},
     order::position::Position,
-    yaml,
 };
 use serde_json::{Value, json};
 
@@ -59,7 +58,7 @@ pub fn run(args: &Args) -> Result<()> {
     let (mut warnings, mut written) = (Vec::new(), 0);
     let bundle = wrap(args, args.files.read_if(|text| check_written(text, &mut written))?, &mut warnings)?;
     warnings.iter().for_each(|warning| output::warn(safe(warning)));
-    say(render(&bundle, args.output)?)
+    say(args.output.render_manifest(&bundle)?)
 }
 
 fn wrap(args: &Args, mut manifests: Vec<Manifest>, warnings: &mut Vec<String>) -> Result<Value> {
@@ -199,15 +198,6 @@ fn check_size(bundle: &Value, warnings: &mut Vec<String>) -> Result<()> {
 fn stored_size(object: &Value) -> usize {
     let width = |c: char| if matches!(c, '<' | '>' | '&' | '\u{2028}' | '\u{2029}') { 6 } else { c.len_utf8() };
     object.to_string().chars().map(width).sum()
-}
-
-/// Where kubectl would read the YAML as something else, this gives JSON, which kubectl takes just as well.
-fn render(bundle: &Value, format: Format) -> Result<String> {
-    let text = format.render(bundle)?;
-    let reads_back = || matches!(yaml::documents(&format!("{text}\n")).as_deref(), Ok([read]) if read.value == *bundle);
-    // kubectl's parser takes these for line breaks, or refuses them.
-    let is_plain = !text.contains(['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}']);
-    if format == Format::Json || (is_plain && reads_back()) { Ok(text) } else { Format::Json.render(bundle) }
 }
 
 fn is_secret(object: &Value) -> bool {

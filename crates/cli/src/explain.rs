@@ -58,7 +58,7 @@ impl Question for Explain {
             bail!(WrongUsage("explain takes a template; `muster status` shows a Placement or a Bundle".into()));
         };
         let explanation = match asker.team {
-            Some(team) => explain_to_team(&asker.host.client, team.watches, &key).await,
+            Some(team) => explain_to_team(&asker.host.client, team.watches, team.clients, &key).await,
             None => explain(&asker.host.client, asker.settings.clone(), &key).await,
         };
         let explanation = explanation.map_err(|error| asker.host.preview_failure(error))?;
@@ -106,6 +106,7 @@ fn render(it: &Explanation) -> String {
     if !it.overrides.is_empty() {
         blocks.push(section("Overrides, in order", &Vec::from_iter(overrides)));
     }
+    blocks.extend((!it.traffic.is_empty()).then(|| section("Traffic", &it.traffic)));
     match it.waiting_for.is_empty() {
         false => blocks.push(section("Waiting, because", &it.waiting_for)),
         true if it.reason.is_none() => blocks.push("It waits for nothing.".into()),

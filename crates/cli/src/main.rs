@@ -16,6 +16,7 @@ mod follow;
 mod get;
 mod host;
 mod hub;
+mod import;
 mod join;
 mod kubeconfig;
 mod listen;
@@ -122,6 +123,8 @@ enum Command {
     Rebalance(rebalance::Args),
     /// Serve a live, read-only page about the fleet on this machine
     Dashboard(dashboard::Args),
+    /// Print the manifests that take over from Karmada or KubeFed
+    Import(import::Args),
     /// Wrap manifests in a Bundle, so that the host holds them without running them
     Bundle(bundle::Args),
     /// Print the built-in rules for custom kinds, or try a rule on an object
@@ -167,6 +170,7 @@ async fn dispatch(Cli { command, host_flags }: Cli) -> Result<()> {
         Command::Rebalance(args) => rebalance::run(&host_flags, args).await,
         Command::Version(args) => version::run(&host_flags, args).await,
         Command::Dashboard(args) => dashboard::run(&host_flags, args).await,
+        Command::Import(args) => import::run(&host_flags, args).await,
         Command::Bundle(args) => bundle::run(&args),
         Command::Rules(args) => rules::run(&args),
         Command::Crds => crds::run(),

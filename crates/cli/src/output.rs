@@ -29,6 +29,15 @@ impl Format {
         Ok(escape_with(text.strip_suffix('\n').unwrap_or(&text), |c| c != '\n' && acts_on_terminals(c), escape))
     }
 
+    /// Where kubectl would read the YAML as something else, this gives JSON, which kubectl takes just as well.
+    pub fn render_manifest(self, object: &serde_json::Value) -> Result<String> {
+        let text = self.render(object)?;
+        let reads_back = || matches!(muster_plan::yaml::documents(&format!("{text}\n")).as_deref(), Ok([read]) if read.value == *object);
+        // kubectl's parser takes these for line breaks, or refuses them.
+        let is_plain = !text.contains(['\u{2028}', '\u{2029}', '\u{feff}', '\u{fffe}', '\u{ffff}']);
+        if self == Self::Json || (is_plain && reads_back()) { Ok(text) } else { Self::Json.render(object) }
+    }
+
     pub fn print(self, value: &impl Serialize) -> Result<()> {
         say(self.render(value)?)
     }

@@ -51,6 +51,7 @@ pub struct Team<'a> {
     /// The host vouches for it.
     pub user: &'a str,
     pub watches: &'a WatchManager,
+    pub clients: &'a muster_runtime::clients::MemberClients,
 }
 
 impl Asker<'_> {

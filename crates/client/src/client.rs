@@ -272,7 +272,7 @@ impl Client {
 
     /// Opens a watch with the given `Accept` header, as for metadata only.
     pub async fn watch_as(&self, path_and_query: &str, accept: &str) -> Result<Lines, RequestError> {
-        let opened = self.open(Call::get(path_and_query, accept)).await;
+        let opened = Box::pin(self.open(Call::get(path_and_query, accept))).await;
         self.shared.oversight.meter.count(false, opened.as_ref().err());
         opened
     }
@@ -332,7 +332,8 @@ impl Client {
     async fn call(&self, call: Call<'_>) -> Result<Bytes, RequestError> {
         let (Oversight { fence, meter, .. }, is_write) = (&self.shared.oversight, call.method != Method::GET);
         let permit = fence.as_ref().filter(|_| is_write).map(Fence::admit).transpose()?;
-        let reply = self.exchange(call, permit).await;
+        // On the heap, or every task that ever makes a request would keep room for one. A member has several.
+        let reply = Box::pin(self.exchange(call, permit)).await;
         meter.count(is_write, reply.as_ref().err());
         reply
     }

@@ -75,7 +75,7 @@ struct Until(CancellationToken);
 
 impl<F: Future<Output: Send> + Send + 'static> Executor<F> for Until {
     fn execute(&self, task: F) {
-        tokio::spawn(self.0.clone().run_until_cancelled_owned(task));
+        tokio::spawn(self.0.clone().run_until_cancelled_owned(Box::pin(task)));
     }
 }
 

@@ -5,7 +5,7 @@ use crate::MAX_REPLY;
 const MOST: usize = 250;
 /// The objects that the lists of one source ask for at a time, over all members. At a start they all come at once, and
 /// full pages from many members would take more memory than the caches do.
-const ALL_PAGES: usize = 8_000;
+const ALL_PAGES: usize = 500;
 const SMALLEST_SHARE: usize = 25;
 /// The size that a page aims at. One that has twice as much is given up, unless it has only a few objects.
 const BYTES: usize = 2 << 20;
@@ -64,6 +64,6 @@ mod tests {
         assert_eq!(pages(&[4 << 10; 600]), [250; 3]);
         assert_eq!(pages(&[32 << 10; 150]), [250, 25, 64, 64]);
         assert_eq!(pages(&[[900 << 10; 6].as_slice(), &[1 << 10; 300]].concat()), [250, 25, 2, 2, 2, 2, 20, 200, 250]);
-        assert_eq!([1, 100, 5000].map(|lists| PageSize::FIRST.among(lists).objects), [250, 80, 25]);
+        assert_eq!([1, 100, 5000].map(|lists| PageSize::FIRST.among(lists).objects), [250, 25, 25]);
     }
 }

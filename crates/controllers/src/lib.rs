@@ -12,6 +12,7 @@
 mod cluster_profiles;
 mod context;
 mod diagnoses;
+mod dns;
 mod events;
 mod host_writes;
 mod ingress_uid;
@@ -21,6 +22,8 @@ mod latency;
 pub mod metrics;
 mod reports;
 mod rollout;
+mod routing;
+mod services;
 mod standby;
 mod status;
 mod sync;
@@ -52,5 +55,7 @@ pub fn registry() -> Registry<Context> {
         ingress_uid::REGISTRATION,
         inventory::REGISTRATION,
         cluster_profiles::REGISTRATION,
+        services::REGISTRATION,
+        dns::REGISTRATION,
     ])
 }

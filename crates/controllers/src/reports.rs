@@ -18,9 +18,13 @@ use self::{
     object::{ObjectReports, Report},
 };
 
+use crate::routing::Routing;
+
 #[derive(Default)]
 pub struct Reports {
     pub changes: Subscribers<Reported>,
+    /// The `dns` controller writes this, and sync reads it.
+    pub routing: Routing,
     objects: RwLock<ObjectReports>,
     members: Mutex<HashMap<MemberName, MemberReport>>,
     /// What keeps each Placement's rollout from going on. The rollout controller writes these.

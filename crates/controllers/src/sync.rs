@@ -72,11 +72,16 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
         let shared = Arc::new(SyncShared::new(reports, diagnoses, instruments, context.settings.removal_limit));
         watches.changes.subscribe(shared.clone());
         diagnoses.changes.subscribe(shared.queues.clone());
+        reports.routing.changes.subscribe(shared.queues.clone());
         reports.follow(shared.queues.clone());
         shared
     });
-    let lanes =
-        Arc::new(Lanes::new(Writer { context: context.clone(), watches: watches.clone(), shared: shared.clone() }));
+    let lanes = Arc::new(Lanes::new(Writer {
+        running: Arc::default(),
+        context: context.clone(),
+        watches: watches.clone(),
+        shared: shared.clone(),
+    }));
     let queues = &shared.queues;
     instruments.register(lanes.clone());
     watches.require_admission();

@@ -55,6 +55,7 @@ impl CachedMember {
             capacity: self.capacity.clone(),
             last,
             busy: false,
+            dns: Default::default(),
             removal: RemovalDecision::Open,
             holds: None,
             immutable: None,

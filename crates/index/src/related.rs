@@ -97,6 +97,16 @@ impl Index<'_> {
         Ok(Ok(if is_divided { guarded } else { Vec::new() }))
     }
 
+    /// The template of an object that has a Propagation, whether or not a Placement still selects it.
+    pub fn placed_template(&self, key: &ObjectKey) -> Result<Presence<Arc<Template>>, Missing> {
+        let propagation = self.propagations.get(key).known().map_err(|_| Missing::Unsynced)?;
+        let Some(kind) = self.require_kind(&key.kind, propagation.as_ref().map(|it| &*it.spec.resource.api_version))?
+        else {
+            return Ok(Presence::Absent);
+        };
+        Ok(self.source(key, &*kind, propagation.as_deref(), &[])?.map_or(Presence::Absent, |source| source.template))
+    }
+
     /// The autoscaler templates that target this workload, among the plain ones and those bundled in its namespace.
     pub fn autoscalers_of(&self, workload: &ObjectKey) -> Vec<ObjectKey> {
         AutoscalerKind::ALL.into_iter().flat_map(|kind| self.targeting(kind.group_kind(), workload)).collect()

@@ -129,9 +129,9 @@ impl Monitor<'_> {
             }
             self.review_budget();
             let is_paused = matches!(self.guard.phase, Phase::Paused { .. });
-            if !is_paused && (self.refresh_credentials().await || due <= Instant::now()) {
+            if !is_paused && (Box::pin(self.refresh_credentials()).await || due <= Instant::now()) {
                 due = Instant::now() + context.probe_interval;
-                self.probe().await;
+                Box::pin(self.probe()).await;
             }
             self.connect().await;
             self.publish();

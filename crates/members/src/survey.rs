@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::join;
 use muster_api::MemberName;
 use muster_client::{Client, RequestError, decode, is_word, pages::Pages};
 use serde::Deserialize;
@@ -27,7 +28,7 @@ pub async fn keep(
         let surveys = async {
             let Some(client) = client else { return std::future::pending().await };
             loop {
-                let (version, nodes) = tokio::join!(version(&client), nodes(&client));
+                let (version, nodes) = Box::pin(join(version(&client), nodes(&client))).await;
                 match version.as_ref().err().or(nodes.as_ref().err()) {
                     Some(error) if problem.is_news(error) => {
                         tracing::warn!(member = %name, "cannot read its version and nodes: {error}");

@@ -127,7 +127,7 @@ pub(crate) fn is_leaf(owned: &Value) -> bool {
 }
 
 /// The server keeps no owner for these.
-pub(crate) fn is_void(value: &Value) -> bool {
+pub fn is_void(value: &Value) -> bool {
     match value {
         Value::Null => true,
         Value::Array(items) => items.is_empty(),

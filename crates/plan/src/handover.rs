@@ -9,6 +9,7 @@ use crate::{
     json::{cut, put},
     marks,
     obstacles::Obstacle,
+    tracking::is_predecessors,
 };
 
 /// Fields that stay with their manager whatever the template says: taking them would restart pods, or cut ties.
@@ -17,6 +18,14 @@ const LEFT: [&str; 3] = [
     "/f:metadata/f:ownerReferences",
     "/f:spec/f:template/f:metadata/f:annotations/f:kubectl.kubernetes.io~1restartedAt",
 ];
+
+/// What the member generates for a Job. Karmada sends both empty, and so owns them.
+const GENERATED: [&str; 2] = ["/f:spec/f:selector", "/f:spec/f:template/f:metadata/f:labels"];
+
+/// The labels by which Karmada and KubeFed know what they may change and delete.
+pub const PREDECESSORS: [&str; 2] = ["karmada.io/managed", "kubefed.io/managed"];
+/// The field manager of what muster leaves of their fields.
+const HEIR: &str = "before-adoption";
 
 /// A merge patch that gives muster the fields of whoever installed `live`, so that the apply of `manifest` after it
 /// leaves none of theirs behind. The replica count is left out: an apply that omitted it would reset it.
@@ -27,33 +36,55 @@ pub fn take_over(live: &Value, manifest: &Value, replicas_at: Option<&str>) -> O
         cut(&mut body, pointer);
     }
     let bodiless = body.as_object().is_none_or(Map::is_empty);
+    let is_predecessor =
+        |manager: Manager| PREDECESSORS.iter().any(|label| manager.owns(["metadata", "labels", label]));
     let installed = |manager: Manager| {
         let eligible = manager.subresource().is_empty() && !manager.is_system();
-        let touches = overlaps(if bodiless { manifest } else { &body }, manager.fields());
+        let touches = is_predecessor(manager) || overlaps(if bodiless { manifest } else { &body }, manager.fields());
         manager.is_ours() || (eligible && touches && manager.0["apiVersion"] == manifest["apiVersion"])
     };
+    let generated =
+        GENERATED.into_iter().filter(|_| manifest["kind"] == "Job" && manifest["spec"]["selector"].is_null());
     let (mut taken, mut entries) = (json!({}), Vec::new());
     for manager in managers(live) {
         let mut entry = manager.0.clone();
         if installed(manager) {
             let (mut fields, mut left) = (manager.fields().clone(), json!({}));
-            for pointer in LEFT.into_iter().chain(replicas.as_deref()).filter(|_| !manager.is_ours()) {
+            for pointer in
+                LEFT.into_iter().chain(generated.clone()).chain(replicas.as_deref()).filter(|_| !manager.is_ours())
+            {
                 if let Some(subtree) = detach(&mut fields, pointer) {
                     put(&mut left, pointer, subtree);
                 }
             }
             unite(&mut taken, &fields);
             entry["fieldsV1"] = left;
+            if is_predecessor(manager) {
+                entry["manager"] = HEIR.into();
+            }
         }
         if entry["fieldsV1"] != json!({}) {
             entries.push(entry);
         }
     }
-    if taken == json!({}) {
-        return None;
+    let mut metadata = predecessors_marks(live, manifest);
+    if taken != json!({}) {
+        entries.push(entry(labels::MANAGER, "Apply", &manifest["apiVersion"], taken));
+        metadata["managedFields"] = entries.into();
     }
-    entries.push(entry(labels::MANAGER, "Apply", &manifest["apiVersion"], taken));
-    Some(json!({"metadata": guarded(live, json!({"managedFields": entries}))}))
+    (!metadata.is_null()).then(|| json!({"metadata": guarded(live, metadata)}))
+}
+
+/// The metadata of a merge patch that removes what Karmada or KubeFed put on a copy of theirs, whoever owns it.
+fn predecessors_marks(live: &Value, manifest: &Value) -> Value {
+    let (mut removal, is_theirs) =
+        (Value::Null, PREDECESSORS.iter().any(|label| live["metadata"]["labels"][label].is_string()));
+    for map in ["labels", "annotations"].into_iter().filter(|_| is_theirs) {
+        let keys = live["metadata"][map].as_object().into_iter().flat_map(Map::keys);
+        keys.filter(|key| is_predecessors(key) && manifest["metadata"][map][key].is_null())
+            .for_each(|key| removal[map][key] = Value::Null);
+    }
+    removal
 }
 
 /// A merge patch that makes muster the only owner of these fields, so that its next apply removes them.
@@ -140,6 +171,22 @@ mod tests {
 
     fn owners(patch: &Value) -> Vec<(&str, &Value)> {
         managers(patch).map(|manager| (manager.name(), manager.fields())).collect()
+    }
+
+    #[test]
+    fn nothing_of_karmada_is_left_on_its_copy_even_without_managers() {
+        let labels = json!({"karmada.io/managed": "true", "app": "web", "notkarmada.io/a": "b"});
+        let mut live = json!({"metadata": {"labels": labels, "annotations": {"work.karmada.io/name": "web"}}});
+        let manifest = json!({"apiVersion": "apps/v1", "spec": {"replicas": 2}});
+        let patch = take_over(&live, &manifest, Some("/spec/replicas")).unwrap();
+        assert_eq!(patch["metadata"]["labels"], json!({"karmada.io/managed": null}));
+        assert_eq!(patch["metadata"]["annotations"], json!({"work.karmada.io/name": null}));
+
+        let fields = json!({"f:metadata": {"f:labels": {"f:karmada.io/managed": {}}}, "f:spec": {"f:replicas": {}}});
+        live["metadata"]["managedFields"] =
+            json!([entry("karmada-controller-manager", "Update", &manifest["apiVersion"], fields)]);
+        let patch = take_over(&live, &manifest, Some("/spec/replicas")).unwrap();
+        assert_eq!(Vec::from_iter(managers(&patch).map(Manager::name)), [HEIR, "muster"]);
     }
 
     #[test]

@@ -12,6 +12,7 @@ use crate::{
     autoscaler::{Bounds, Demand},
     content::Running,
     copy::{Foreign, ManagedCopy},
+    dns::DnsHold,
     identity::Identity,
     member::Member,
     overrides::OverridePolicy,
@@ -157,6 +158,7 @@ pub struct MemberObservation<'a> {
     /// The member's kind has a status subresource. It matters only for a copy without a status.
     pub serves_status: bool,
     pub capacity: ObservedCapacity,
+    pub dns: DnsHold,
     /// The last report on this copy.
     pub last: Option<&'a ClusterStatus>,
 }

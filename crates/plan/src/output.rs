@@ -103,6 +103,8 @@ pub struct Step {
     pub behind: bool,
     /// Traffic should go to this member.
     pub serves: bool,
+    /// Nothing but DNS keeps the copy or its replicas here any more, so the member should lose its weight.
+    pub departs: bool,
     /// The member has not been heard from yet, so an earlier report is better than this one.
     pub provisional: bool,
     /// The member's copies cannot be listed, so its state says nothing of this one.

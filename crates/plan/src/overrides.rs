@@ -22,6 +22,19 @@ use muster_api::{ClusterOverride, ClusterSet, GroupKind, Override, OverrideRule,
 use serde_json::{Value, json};
 
 pub use self::{outcome::OverrideId, values::PinnedValues};
+
+/// What rules without variables make of a manifest.
+pub fn apply_rules(
+    kind: &muster_api::GroupKind,
+    manifest: &serde_json::Value,
+    rules: Vec<muster_api::OverrideRule>,
+) -> Result<serde_json::Value, String> {
+    let apply = |manifest, rule| {
+        rule::Rule::read(rule)?.apply(kind, &manifest, variables::Variables::Any, &mut Default::default())
+    };
+    rules.into_iter().try_fold(manifest.clone(), apply)
+}
+
 use self::{outcome::OverrideOutcome, rule::Rule, variables::Variables};
 use crate::{
     json::{cut, digest, put, text},

@@ -13,6 +13,7 @@ mod bounds;
 mod context;
 mod converge;
 mod dependencies;
+mod dns;
 mod drift;
 mod extras;
 mod first_status;

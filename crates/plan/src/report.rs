@@ -5,18 +5,21 @@ mod placement;
 mod tests;
 
 use muster_api::{
-    ClusterStatus, Condition, Conditions, CopyState, ObjectKey, PropagationSpec, PropagationStatus, Time,
+    ClusterStatus, Condition, Conditions, CopyState, ObjectKey, Presence, PropagationSpec, PropagationStatus, Time,
     member_list::Entry,
 };
 
 pub use self::placement::{Problem, Tally};
-use crate::output::{Plan, Step, Verdict};
+use crate::{
+    dns,
+    output::{Plan, Step, Verdict},
+};
 
 /// The longest message in a status. A Propagation holds one for each member.
 const LONGEST_MESSAGE: usize = 600;
 
 /// What a status is a status of.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Basis<'a> {
     /// The template's digest. Empty if there is no template.
     pub digest: &'a str,
@@ -29,6 +32,8 @@ pub struct Basis<'a> {
     pub conflict: Option<&'a str>,
     /// What it refers to and the host lacks. That blocks nothing, since a member may make it itself.
     pub missing: &'a [ObjectKey],
+    /// For a route: what keeps its DNS records from being published.
+    pub dns: Presence<&'a dns::Problem>,
     pub now: Time,
 }
 
@@ -64,6 +69,12 @@ pub fn propagation_status(plan: &Plan, basis: Basis) -> PropagationStatus {
     let missing: Vec<_> = basis.missing.iter().map(|key| format!("{} {}", key.kind, key.name)).collect();
     let missing = (!missing.is_empty()).then(|| format!("the host lacks {}", missing.join(", ")));
     remark(&mut conditions, Condition::DEPENDENCIES_MISSING, "NotInHost", missing, basis.generation, basis.now);
+    if let Ok(problem) = basis.dns.known() {
+        let (reason, message) = (problem.map_or("", |it| &it.reason), problem.map(|it| it.message.clone()));
+        remark(&mut conditions, Condition::DNS_FAILED, reason, message, basis.generation, basis.now);
+    }
+    // One that cannot be worked out now stands for this generation too.
+    conditions.0.iter_mut().for_each(|it| it.observed_generation = basis.generation);
     PropagationStatus {
         conditions,
         template_digest: basis.digest.to_owned(),

@@ -49,6 +49,14 @@ const TRACKING: [(&str, &[&str]); 21] = [
 
 const KARMADA_OWNER: &[&str] = &["permanent-id", "name", "namespace"];
 
+/// Whether the label or annotation is Karmada's or KubeFed's.
+pub fn is_predecessors(key: &str) -> bool {
+    let prefix = key.split_once('/').map_or("", |(prefix, _)| prefix);
+    ["karmada.io", "kubefed.io"]
+        .iter()
+        .any(|domain| prefix.strip_suffix(domain).is_some_and(|it| it.is_empty() || it.ends_with('.')))
+}
+
 pub fn is_tracking(key: &str, value: &Value) -> bool {
     let (prefix, name) = key.split_once('/').unwrap_or(("", key));
     (prefix == muster_api::GROUP && key != muster_api::labels::SHARED_METRICS)

@@ -15,6 +15,7 @@ use muster_plan::{
     template::Template,
     why_outranked,
 };
+use muster_runtime::clients::MemberClients;
 use serde::Serialize;
 use serde_json::Value;
 
@@ -23,6 +24,7 @@ use crate::{
     reach::reach_members,
     reasons::{self, MemberReason},
     state::{Planned, PreviewSettings, PreviewState, Rollouts, discover},
+    traffic::traffic,
 };
 
 #[derive(Clone, Debug, Default, Serialize)]
@@ -45,6 +47,9 @@ pub struct Explanation {
     pub rejected: Vec<MemberReason>,
     /// In the order in which they apply.
     pub overrides: Vec<OverrideUse>,
+    /// The DNS records and the exports that it is behind.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub traffic: Vec<String>,
     /// What stands between it and being ready. Empty at rest.
     pub waiting_for: Vec<String>,
     pub warnings: Vec<String>,
@@ -98,7 +103,7 @@ pub struct OverrideUse {
 /// Reads the host and the members afresh, and writes nothing.
 pub async fn explain(host: &Client, settings: PreviewSettings, key: &ObjectKey) -> Result<Explanation, PreviewError> {
     let mut state = PreviewState::read(Some(host), &settings, discover(host).await?).await?;
-    let warnings = reach_members(&mut state, &settings).await?;
+    let warnings = reach_members(&mut state, &settings, Default::default()).await?;
     let mut histories = BTreeMap::<MemberName, WriteHistory>::new();
     loop {
         // The Propagation says what is held. Nothing here has counted the removals.
@@ -119,7 +124,10 @@ pub async fn explain(host: &Client, settings: PreviewSettings, key: &ObjectKey) 
         let members = planned.plan.steps.iter().map(|step| &step.status.name);
         let members: Vec<_> = members.filter(|it| planned.is_uninspected(it) && !histories.contains_key(*it)).collect();
         if members.is_empty() {
-            return Ok(Explanation { warnings, ..describe(&state.index(), key, &planned, false) });
+            let clients =
+                state.clusters.members.iter().filter_map(|(name, client)| Some((name.clone(), client.clone()?)));
+            let traffic = traffic(host, clients.collect(), key).await;
+            return Ok(Explanation { warnings, traffic, ..describe(&state.index(), key, &planned, false) });
         }
         let asked: Vec<_> = members.iter().map(|member| state.inspect(member, &planned.snapshot)).collect();
         for (member, existing) in members.into_iter().zip(join_all(asked).await) {
@@ -132,10 +140,19 @@ pub async fn explain(host: &Client, settings: PreviewSettings, key: &ObjectKey) 
 pub async fn explain_to_team(
     host: &Client,
     watches: &WatchManager,
+    clients: &MemberClients,
     key: &ObjectKey,
 ) -> Result<Explanation, PreviewError> {
     match watches.read(|index| Planned::new(index, key, Rollouts::AsTheyStand, |_| ())).await {
-        Ok(Some(planned)) => Ok(describe(&watches.index(), key, &planned, true)),
+        Ok(Some(planned)) => {
+            // Only the members that the team has a copy in.
+            let members = planned.plan.steps.iter().map(|step| &step.status.name);
+            let members = members.filter_map(|name| Some((name.clone(), clients.client(name)?))).collect();
+            Ok(Explanation {
+                traffic: traffic(host, members, key).await,
+                ..describe(&watches.index(), key, &planned, true)
+            })
+        }
         Ok(None) => unplaced(host, &watches.index(), key).await,
         Err(_) => Err(PreviewError::unreadable(key, "muster has yet to list what it depends on; try again")),
     }
@@ -211,6 +228,7 @@ fn describe(index: &Index, key: &ObjectKey, planned: &Planned, is_for_team: bool
         previous: None,
         conflict: None,
         missing: &snapshot.missing,
+        dns: muster_api::Presence::Absent,
         now: Time::now(),
     };
     let PropagationStatus { conditions, clusters: copies, .. } = propagation_status(plan, basis);
@@ -257,6 +275,7 @@ fn describe(index: &Index, key: &ObjectKey, planned: &Planned, is_for_team: bool
         rejected: reasons::rejected(plan),
         overrides: overrides.collect(),
         warnings: Vec::new(),
+        traffic: Vec::new(),
         replicas,
         clusters,
     }

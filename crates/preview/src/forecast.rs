@@ -45,6 +45,8 @@ pub enum Intent {
     Delete(Vec<Proposed>),
     /// Resume these members.
     Resume(Vec<MemberCluster>),
+    /// Apply these to an empty host, whose members are these clusters.
+    Begin(Vec<Proposed>, BTreeMap<MemberName, Client>),
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -126,7 +128,12 @@ pub async fn forecast(
         Some(host) => discover(host).await?,
         None => built_in_kinds().into_iter().fold(Discovery::default(), Discovery::with),
     };
+    let mut given = BTreeMap::new();
     let (deletes, manifests, resumed) = match intent {
+        Intent::Begin(manifests, members) => {
+            given = members;
+            (false, manifests, Vec::new())
+        }
         Intent::Apply(manifests) => (false, manifests, Vec::new()),
         Intent::Delete(manifests) => (true, manifests, Vec::new()),
         Intent::Resume(members) => (false, Vec::new(), members),
@@ -159,7 +166,7 @@ pub async fn forecast(
     if deletes {
         warnings.extend(deletion::remove_from(&mut state, proposal.items.keys()).await?);
     }
-    let unreachable = reach_members(&mut state, &settings).await?;
+    let unreachable = reach_members(&mut state, &settings, given).await?;
     warnings.extend(unreachable.into_iter().map(|words| Reason::Unknown.says(words)));
 
     let keys = scope.keys(&mut state, &mut warnings).await?;

@@ -25,6 +25,7 @@ mod scope;
 mod simulated_write;
 mod simulation;
 mod state;
+mod traffic;
 mod warning;
 
 pub use access::MemberAccess;

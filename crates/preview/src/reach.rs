@@ -1,6 +1,10 @@
 //! Probes each member once, with the credentials that `muster run` would use.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures::future::join_all;
 use muster_api::{Condition, MemberCluster, MemberName, Time};
@@ -18,11 +22,17 @@ use crate::{
 const PROBE_INTERVAL: Duration = Duration::from_secs(10);
 const PROBE_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// Returns a warning for each member that cannot be reached. Without a host, every member is ready and empty.
-pub async fn reach_members(state: &mut PreviewState, settings: &PreviewSettings) -> Result<Vec<String>, PreviewError> {
+/// Returns a warning for each member that cannot be reached. Without a host, every member is ready, and
+/// empty unless it is among the `given` clusters.
+pub async fn reach_members(
+    state: &mut PreviewState,
+    settings: &PreviewSettings,
+    given: BTreeMap<MemberName, Client>,
+) -> Result<Vec<String>, PreviewError> {
     let (mut clusters, mut warnings) = (state.index().clusters.list(None), Vec::new());
     let Some(host) = &state.clusters.host else {
         state.clusters.members.extend(clusters.iter().map(|(name, _)| (MemberName::from(&*name.name), None)));
+        state.clusters.members.extend(given.into_iter().map(|(name, client)| (name, Some(client))));
         let reach = Reach::Ready { since: Time::default() };
         state.memory.link_members(|it| Link {
             reach: reach.clone(),

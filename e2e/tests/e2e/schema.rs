@@ -98,6 +98,8 @@ fn the_committed_crds_are_the_installed_ones_and_every_example_becomes_ready() {
 
     // The bootstrap goes first, into a member that is empty.
     let mut examples = Vec::from_iter(fs::read_dir(format!("{CONFIG}/examples")).unwrap().map(|it| it.unwrap().path()));
+    // Those in folders need flags, and have tests of their own.
+    examples.retain(|path| path.is_file());
     examples.sort_by_key(|path| (!path.ends_with("bootstrap.yaml"), path.clone()));
     for path in examples {
         hub.kubectl(&["apply", "-f", path.to_str().unwrap()]).success();

@@ -1,6 +1,8 @@
 use clap::Parser;
 use proptest::{prelude::*, test_runner::RngSeed};
 
+use muster_plan::yaml;
+
 use super::*;
 
 #[derive(Parser)]
@@ -132,7 +134,7 @@ proptest! {
     #[test]
     fn what_is_printed_reads_back_the_same(key in "[-a-z0-9<=_.]{1,3}", text in "[-+0-9_.:xeobyn#~ \n\t\r\u{85}\u{202e}é]{0,6}") {
         let bundle = json!({"spec": {key: text}});
-        let printed = render(&bundle, Format::Yaml).unwrap() + "\n";
+        let printed = Format::Yaml.render_manifest(&bundle).unwrap() + "\n";
         prop_assert_eq!(&yaml::documents(&printed).unwrap()[0].value, &bundle);
     }
 }

@@ -73,6 +73,7 @@ struct Server {
     host: Host,
     settings: PreviewSettings,
     watches: Arc<WatchManager>,
+    clients: Arc<muster_runtime::clients::MemberClients>,
     requests: Informer<Pending>,
 }
 
@@ -97,6 +98,7 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
         },
         requests: Informer::start(context.host.clone(), source, Arc::new(read), Box::new(handler)),
         watches,
+        clients: context.members.clients.clone(),
     });
     run_workers(queue.clone(), workers, stop, move |name: Name, _| {
         let (server, queue, runtime) = (server.clone(), queue.clone(), Handle::current());
@@ -183,7 +185,7 @@ impl Server {
             let now = self.host.client.clock().await?.map_or_else(Time::now, Time);
             ensure!(now.since(*created) <= ANSWER_TIMEOUT, "the request is too old to act on; run the command again");
         }
-        let team = Some(Team { user: &spec.user, watches: &self.watches });
+        let team = Some(Team { user: &spec.user, watches: &self.watches, clients: &self.clients });
         let asker = Asker { host: &self.host, namespace, settings: &self.settings, team };
         match spec.command.as_str() {
             status::Status::COMMAND => answer::<status::Status>(spec, asker).await,

@@ -5,10 +5,13 @@ use std::{
     sync::Arc,
 };
 
-use muster_api::{ClusterStatus, CopyState, GroupKind, MemberName, ObjectKey, Propagation, PropagationStatus, Time};
+use muster_api::{
+    ClusterStatus, CopyState, GroupKind, MemberName, ObjectKey, Presence, Propagation, PropagationStatus, Time,
+};
 use muster_index::Snapshot;
 use muster_plan::{
     copy::ManagedCopy,
+    dns,
     fleet_status::Spread,
     order::turn::Wait,
     output::{OverrideOutcome, Plan, Step, Verdict},
@@ -49,6 +52,7 @@ pub struct CopyReport {
     pub current: bool,
     pub counted: bool,
     pub serves: bool,
+    pub departs: bool,
     pub behind: bool,
     pub provisional: bool,
     pub unlisted: bool,
@@ -69,6 +73,7 @@ impl Report {
         plan: Plan,
         propagation: Option<&Propagation>,
         last: Option<&PropagationStatus>,
+        dns: Presence<&dns::Problem>,
         now: Time,
     ) -> Self {
         let (source, conflict) = (&snapshot.source, snapshot.source.conflict());
@@ -80,14 +85,15 @@ impl Report {
             previous: last,
             conflict: conflict.as_deref(),
             missing: &snapshot.missing,
+            dns,
             now,
         };
         let expected = || source.winner.as_ref().map(|winner| winner.id.clone());
         let former = || propagation?.spec.placement.as_ref().map(PlacementId::from);
         let copy = |step: Step| {
             let arriving = step.is_arriving();
-            let Step { copy, current, counted, serves, behind, provisional, unlisted, wait, .. } = step;
-            CopyReport { copy, current, counted, serves, behind, provisional, unlisted, arriving, wait }
+            let Step { copy, current, counted, serves, departs, behind, provisional, unlisted, wait, .. } = step;
+            CopyReport { copy, current, counted, serves, departs, behind, provisional, unlisted, arriving, wait }
         };
         Self {
             status: propagation_status(&plan, basis),

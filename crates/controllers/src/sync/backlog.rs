@@ -24,37 +24,48 @@ const FEWEST_MEMBERS: usize = 100;
 /// How soon an object that was put off asks again.
 pub const PUT_OFF: Duration = Duration::from_millis(250);
 
-/// Objects in the order in which their writes were queued, each with the size of the fleet at that time.
-type Queued = VecDeque<(ObjectKey, usize)>;
+/// An object that counts until no more than `half` of its writes are left.
+struct Queued {
+    key: ObjectKey,
+    half: usize,
+    /// How many such objects are enough, in its fleet.
+    enough: usize,
+}
+
+/// In the order in which their writes were queued.
+type Flow = VecDeque<Queued>;
 
 #[derive(Default)]
-pub struct Backlog(Mutex<HashMap<(Box<str>, Priority), Queued>>);
+pub struct Backlog(Mutex<HashMap<(Box<str>, Priority), Flow>>);
 
 impl Backlog {
-    /// That many writes of the object have been queued, in a fleet of that many members.
-    pub fn queued(&self, key: &ObjectKey, priority: Priority, writes: usize, members: usize) {
-        if members >= FEWEST_MEMBERS && writes > members / 2 {
+    /// That many writes of the object are out, and that many of the members have yet to list their copies.
+    pub fn queued(&self, key: &ObjectKey, priority: Priority, writes: usize, unheard: usize, members: usize) {
+        if members >= FEWEST_MEMBERS && writes > 0 && writes + unheard > members / 2 {
             let mut flows = self.0.lock();
-            let queued = flows.entry((key.flow().into(), priority)).or_default();
-            if !queued.iter().any(|(other, _)| other == key) {
-                queued.push_back((key.clone(), members));
+            let flow = flows.entry((key.flow().into(), priority)).or_default();
+            let queued =
+                Queued { key: key.clone(), half: writes / 2, enough: FEWEST_OBJECTS.max(MOST_WRITES / members) };
+            match flow.iter_mut().find(|it| it.key == *key) {
+                Some(known) => known.half = known.half.max(queued.half),
+                None => flow.push_back(queued),
             }
         }
     }
 
-    /// Whether the object's writes could only wait behind enough others. One that has writes out is never put off, since
-    /// its plan must withdraw those.
+    /// Whether the object's writes could only wait behind enough others. One of those is never put off, since its plan
+    /// must withdraw its writes.
     pub fn is_full(&self, key: &ObjectKey, priority: Priority, in_flight: &InFlightWrites) -> bool {
         let mut flows = self.0.lock();
-        if flows.is_empty() || in_flight.is_writing(key) {
+        if flows.is_empty() {
             return false;
         }
-        let flow = (key.flow().into(), priority);
-        let Some(queued) = flows.get_mut(&flow) else { return false };
-        while queued.pop_front_if(|(key, members)| in_flight.count(key) <= *members / 2).is_some() {}
-        match queued.front() {
-            Some((_, members)) => queued.len() >= FEWEST_OBJECTS.max(MOST_WRITES / members),
-            None => flows.remove(&flow).is_none(),
+        let name = (key.flow().into(), priority);
+        let Some(flow) = flows.get_mut(&name) else { return false };
+        while flow.pop_front_if(|it| in_flight.count(&it.key) <= it.half).is_some() {}
+        match flow.front() {
+            Some(first) => flow.len() >= first.enough && flow.iter().all(|it| it.key != *key),
+            None => flows.remove(&name).is_none(),
         }
     }
 }
@@ -72,7 +83,7 @@ mod tests {
         let key =
             |namespace, number: usize| ObjectKey::new(GroupKind::new("", "Secret"), namespace, &number.to_string());
         let queue = |number| {
-            backlog.queued(&key("shop", number), Priority::New, members, members);
+            backlog.queued(&key("shop", number), Priority::New, members, 0, members);
             Vec::from_iter((0..members).map(|_| in_flight.begin(&key("shop", number), Instant::now())))
         };
         let is_full = |namespace, number, priority| backlog.is_full(&key(namespace, number), priority, &in_flight);

@@ -3,6 +3,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use dashmap::DashMap;
+use futures::FutureExt;
 use muster_api::{MemberName, ObjectKey};
 use muster_plan::history::UNANSWERED_WRITE_WINDOW;
 use muster_runtime::lane::{Lane, Slot, Ticket};
@@ -20,6 +21,10 @@ const BATCH: Duration = Duration::from_millis(200);
 /// How long a stop waits for the writes that have begun.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const DRAIN_POLL: Duration = Duration::from_millis(10);
+
+/// While this many writes run in all, a lane runs one at a time. More would only wait for muster's own CPU, until the
+/// members' probes timed out behind them.
+const MOST_RUNNING: usize = 1024;
 
 type JobLane = Lane<ObjectKey, Box<Job>>;
 
@@ -88,12 +93,13 @@ async fn drive(writer: Arc<Writer>, lane: JobLane) {
     let (queues, mut jobs, mut running) = (&writer.shared.queues, JoinSet::new(), HashMap::new());
     loop {
         tokio::select! {
-            (turn, job) = lane.next() => {
+            (turn, job) = lane.next(), if jobs.is_empty() || Arc::strong_count(&writer.running) <= MOST_RUNNING => {
                 let write = (turn.key().clone(), job.write.member.name.clone());
                 if queues.in_flight.is_burst(Instant::now()) {
                     lane.gather(BATCH);
                 }
-                running.insert(jobs.spawn(writer.clone().carry_out(turn, job)).id(), write);
+                let (counted, writing) = (writer.running.clone(), writer.clone().carry_out(turn, job));
+                running.insert(jobs.spawn(writing.map(move |()| drop(counted))).id(), write);
             }
             Some(ended) = jobs.join_next_with_id() => {
                 let id = ended.as_ref().map_or_else(|error| error.id(), |(id, ())| *id);

@@ -59,8 +59,10 @@ impl<'a> Pass<'a> {
         state.histories.retain(|member, history| history.expire(now) && snapshot.position(member).is_some());
         let last = last_status(snapshot, previous.as_deref());
         let mut observations = snapshot.observations(last);
+        let routed = shared.reports.routing.of(key);
         for (observation, slot) in observations.iter_mut().zip(&slots) {
             observation.busy = matches!(slot, Slot::Running);
+            observation.dns = routed.hold(&observation.member.name);
             observation.removal = shared.removals.decide(index, observation.member, key, now);
             state.histories.get(&observation.member.name).inspect(|history| history.complete(observation));
         }
@@ -161,7 +163,8 @@ impl<'a> Pass<'a> {
             shared.instruments.latency.end(key, || queues.objects.is_due(key));
         }
 
-        let report = Report::new(snapshot, plan, propagation, last_status(snapshot, previous.as_deref()), clock);
+        let (last, routed) = (last_status(snapshot, previous.as_deref()), shared.reports.routing.of(key));
+        let report = Report::new(snapshot, plan, propagation, last, routed.problem(key), clock);
         let former =
             previous.as_ref().and_then(|it| it.placement.as_ref()).filter(|it| Some(*it) != report.placement.as_ref());
         former.inspect(|id| shared.planned_under(index, id, key, None));

@@ -15,7 +15,7 @@ use super::{
     in_flight::InFlightWrites,
     trigger::{Requeue, Resync, Trigger},
 };
-use crate::{diagnoses::Diagnosed, reports::SyncProgress};
+use crate::{diagnoses::Diagnosed, reports::SyncProgress, routing::Rerouted};
 
 /// So that a waiting object runs after the other's run has ended, and no longer finds that active.
 const AFTER_RUN: Duration = Duration::from_millis(1);
@@ -141,6 +141,15 @@ impl SyncQueues {
 impl Subscriber<Diagnosed> for SyncQueues {
     fn notify(&self, Diagnosed(key): &Diagnosed) {
         self.objects.deliver(key.clone(), Trigger::PodsRead);
+    }
+}
+
+impl Subscriber<Rerouted> for SyncQueues {
+    fn notify(&self, change: &Rerouted) {
+        match change {
+            Rerouted::Object(key) => self.objects.deliver(key.clone(), Trigger::RelatedChanged),
+            Rerouted::All => self.resyncs.deliver(Resync::Known, Trigger::CacheChanged),
+        }
     }
 }
 

@@ -97,7 +97,8 @@ impl Reconciler {
             }
         }
         let queues = &self.shared.queues;
-        queues.backlog.queued(key, trigger.into(), queues.in_flight.count(key), snapshot.members.len());
+        let unheard = pass.plan.steps.iter().filter(|step| step.provisional).count();
+        queues.backlog.queued(key, trigger.into(), queues.in_flight.count(key), unheard, snapshot.members.len());
         if let Some(watch) = pass.needed_watch.take() {
             self.watches.start(watch).await.ok();
         }

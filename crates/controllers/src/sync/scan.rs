@@ -46,7 +46,7 @@ impl Follower for Scanner {
         self.reports.set_scanned(member, false);
         if let Some(client) = client {
             let scan = until_done(self.watches.clone(), self.reports.clone(), member.clone(), client.clone());
-            scans.insert(member.clone(), AbortOnDropHandle::new(tokio::spawn(scan)));
+            scans.insert(member.clone(), AbortOnDropHandle::new(tokio::spawn(Box::pin(scan))));
         }
     }
 }

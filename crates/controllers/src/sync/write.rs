@@ -32,6 +32,8 @@ pub struct Writer {
     pub context: Arc<Context>,
     pub watches: Arc<WatchManager>,
     pub shared: Arc<SyncShared>,
+    /// Each write that runs holds a clone.
+    pub running: Arc<()>,
 }
 
 impl Writer {

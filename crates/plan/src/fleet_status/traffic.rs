@@ -5,7 +5,10 @@ use std::{collections::BTreeSet, net::IpAddr};
 use serde_json::{Value, json};
 
 use super::fleet::Fleet;
-use crate::json::{items, put, text};
+use crate::{
+    json::{items, put, text},
+    names::is_host,
+};
 
 pub(crate) fn service(fleet: &Fleet) -> Option<Value> {
     // The API server refuses addresses on any other type.
@@ -30,15 +33,8 @@ fn entries(status: &Value) -> &[Value] {
 
 /// The IP and the host name. One that the hub would refuse is left empty, or it would hold back every member's.
 fn address(entry: &Value) -> (&str, &str) {
-    let is_ip = |text: &str| text.parse::<IpAddr>().is_ok();
-    let is_label = |label: &str| {
-        label.trim_matches('-') == label
-            && !label.is_empty()
-            && label.chars().all(|c| c.is_ascii_lowercase() || c.is_ascii_digit() || c == '-')
-    };
     let (ip, host) = (text(&entry["ip"]), text(&entry["hostname"]));
-    let is_host = host.len() <= 253 && host.split('.').all(is_label) && !is_ip(host);
-    (if is_ip(ip) { ip } else { "" }, if is_host { host } else { "" })
+    (if ip.parse::<IpAddr>().is_ok() { ip } else { "" }, if is_host(host) { host } else { "" })
 }
 
 /// An entry that the hub has already is kept as it is there, with whatever its version of Kubernetes defaulted.

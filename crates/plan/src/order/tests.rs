@@ -135,6 +135,7 @@ impl Host for Fleet {
     fn plan(&self, key: &ObjectKey) -> Presence<Plan> {
         self.plans.set(self.plans.get() + 1);
         let step = |state: &CopyState| Step {
+            departs: false,
             status: serde_json::from_value::<ClusterStatus>(json!({"name": "a", "state": state})).unwrap(),
             action: Action::None,
             behind: self.behind.contains(&&*key.name),

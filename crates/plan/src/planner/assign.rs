@@ -4,7 +4,7 @@ use muster_api::{PropagationSpec, ReplicaMode, ReplicaRecord};
 
 use super::{
     context::{Placed, PlanContext},
-    hooks, jobs, moves, recreate, select,
+    dns, hooks, jobs, moves, recreate, select,
     share_fields::apply_share_fields,
     shares, staged,
     stages::{Assignment, Rendered, Stop},
@@ -34,6 +34,7 @@ pub fn assign<'a>(
         } else if let Some(count) = staged::count(cx, placed) {
             let (mut replicas, left) = shares::share(cx, placed, count, members)?;
             moves::pace(cx, count, members, &mut replicas, left.over_maximums);
+            dns::keep_replicas(cx, members, &mut replicas);
             staged::add_trial_pods(cx, placed, members, replicas);
             (Some(replicas), left.unplaced)
         } else {

@@ -4,7 +4,7 @@ use muster_api::{CopyState, Displacement, DriftPolicy, Outcome, PropagationSpec,
 
 use super::{
     context::{Placed, PlanContext},
-    drift, hooks, limits, recreate, staged,
+    dns, drift, hooks, limits, recreate, staged,
     stages::{Assignment, Role},
 };
 use crate::{
@@ -49,6 +49,10 @@ pub fn step(
     step.counted = !idle
         && (!member.is_suspended() || trouble.is_some())
         && (member.role != Role::Standby || member.share > 0 || member.is_known());
+    step.departs = member.departs;
+    if let Some(awaited) = dns::wait(cx, member).filter(|_| member.departs && step.current) {
+        step.status.message = format!("keeps its replicas, and waits for {awaited}");
+    }
     step.starved = member.wants_capacity && limits::is_starved(cx, member);
     if member.role == Role::Lost(Displacement::Failover) && moved_away {
         step.status.message = format!("failed over: {}", step.status.message);

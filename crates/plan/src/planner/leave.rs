@@ -9,6 +9,7 @@ use muster_api::{
 use super::{
     context::{Placed, PlanContext},
     dependencies::hold_on_users,
+    dns,
     stages::{Assignment, Role, Wanted},
 };
 use crate::{
@@ -215,12 +216,21 @@ pub fn leave(terms: &Terms, member: &mut Assignment, cause: LeaveCause) -> Optio
             Some(reason) => removing(&format!("; it {reason}")),
             None if !exempt && !leaving.approved && removal != RemovalDecision::Open => removing(""),
             None if !vouches(cx, member, copy) => removing(""),
-            None => Step { action: removal_action(terms, member, copy, cause), ..removing("") },
+            None => {
+                let action = removal_action(terms, member, copy, cause);
+                let stops = !matches!(action, Action::Release { stop: false, .. })
+                    && (unselected || cause == LeaveCause::Unjoined);
+                match dns::wait(cx, member).filter(|_| stops) {
+                    Some(awaited) => Step { departs: true, ..removing(&format!("; it waits for {awaited}")) },
+                    None => Step { action, departs: stops, ..removing("") },
+                }
+            }
         },
     };
     let (serves, counted) = (accompanies(cx, member, &leaving), cause == LeaveCause::Recreated);
     Some(Step {
         serves: serves || counted,
+        departs: step.departs || member.ours().is_some_and(|copy| copy.live.terminating),
         counted,
         leaving: !exempt && !member.ours().is_some_and(|copy| copy.live.terminating),
         ..step

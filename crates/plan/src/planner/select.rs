@@ -198,7 +198,13 @@ fn keep_picks(cx: &PlanContext, placed: Placed, count: usize, members: &mut [Sel
         })
     };
     let returns = |it: &Selection| may_return(it) && it.is_usable();
-    let holds = |it: &Selection| it.is_incumbent() || (it.old.is_none() && it.ours().is_some());
+    // An adoption starts from the members that have the object.
+    let is_first = pool.iter().all(|it| it.old.is_none());
+    if is_first && pool.iter().any(|it| it.is_uninspected()) {
+        return Err(Verdict::Waiting);
+    }
+    let has_it = |it: &Selection| it.ours().is_some() || (is_first && it.live().is_some());
+    let holds = |it: &Selection| it.is_incumbent() || (it.old.is_none() && has_it(it));
     let active = |index: &usize| pool[*index].role == Role::Active;
     let mut holders: Vec<_> =
         (0..pool.len()).filter(active).filter(|i| holds(pool[*i]) && !returns(pool[*i])).collect();

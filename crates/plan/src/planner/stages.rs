@@ -87,6 +87,8 @@ pub struct Assignment<'a> {
     pub on_trial: bool,
     /// Why its copy is left as it is for now.
     pub held_back: Option<&'static str>,
+    /// It would go to zero replicas now, were it not for DNS.
+    pub departs: bool,
     pub wants_capacity: bool,
     /// The plan waits to learn which object has the copy's name there.
     pub inspects: bool,
@@ -335,6 +337,7 @@ impl Rendered<'_> {
             current: false,
             counted: false,
             serves: false,
+            departs: false,
             behind: self.behind,
             provisional: false,
             unlisted: false,
@@ -456,6 +459,7 @@ impl<'a> From<Rendered<'a>> for Assignment<'a> {
             deficit,
             on_trial,
             held_back,
+            departs: false,
             wants_capacity,
             inspects,
             hook: None,

@@ -7,6 +7,7 @@ mod copies;
 mod costs;
 mod disruption;
 mod division;
+mod dns;
 mod failover;
 mod hooks;
 mod hosts;

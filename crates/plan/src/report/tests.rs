@@ -8,6 +8,7 @@ use crate::{output::Action, placement::ResolvedPlacement};
 fn step(member: &str, state: CopyState, message: &str) -> Step {
     let (replicas, ready_replicas, message) = (None, None, message.to_owned());
     Step {
+        departs: false,
         status: ClusterStatus::new(
             member.into(),
             CopyStanding { state, replicas, ready_replicas, autoscaled: false, message },
@@ -35,7 +36,16 @@ fn status(steps: Vec<Step>, digest: &str, previous: Option<&PropagationStatus>) 
     let plan = Plan { steps, ..Plan::new(Verdict::Placed) };
     propagation_status(
         &plan,
-        Basis { digest, inputs: "", generation: 1, previous, conflict: None, missing: &[], now: Time::default() },
+        Basis {
+            digest,
+            inputs: "",
+            generation: 1,
+            previous,
+            conflict: None,
+            missing: &[],
+            dns: Presence::Absent,
+            now: Time::default(),
+        },
     )
 }
 
@@ -86,7 +96,16 @@ fn an_earlier_report_is_never_passed_off_as_one_of_other_inputs() {
             ..status(vec![step("a", CopyState::Ready, "")], "1", None)
         };
         let (previous, now) = (Some(&before), Time::default());
-        let basis = Basis { digest: "1", inputs: "new", generation: 1, previous, conflict: None, missing: &[], now };
+        let basis = Basis {
+            digest: "1",
+            inputs: "new",
+            generation: 1,
+            previous,
+            conflict: None,
+            missing: &[],
+            dns: Presence::Absent,
+            now,
+        };
         let after = propagation_status(&unheard, basis);
         assert_eq!((&*after.inputs_digest, after.conditions.holds("Ready")), expected);
     }

@@ -198,6 +198,7 @@ function reasonsTable(reasons) {
     ...reasons.outranked.map((it) => [it.placement, it.reason]),
     ...reasons.rejected.map((it) => [`Not in ${it.name}`, it.reason]),
     ...reasons.overrides.map((it) => [it.name, applied(it).filter(Boolean).join("; ") || "has no rule for these members"]),
+    ...(reasons.traffic ?? []).map((it) => ["Traffic", it]),
     ...reasons.waitingFor.map((it) => ["Waiting", it]),
     ...reasons.warnings.map((it) => ["Warning", it]),
   ];

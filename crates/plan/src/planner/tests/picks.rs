@@ -100,3 +100,13 @@ fn the_objects_of_one_placement_stay_together() {
         assert_eq!(settings.settle().holders(), [name]);
     }
 }
+
+#[test]
+fn an_adoption_starts_from_the_members_that_run_the_workload() {
+    for running in [["a", "b"], ["b", "d"], ["c", "d"]] {
+        let mut world = World::new("abcd", deployment(2));
+        running.iter().for_each(|name| world[*name].install(deployment(2)));
+        world.place(serde_json::json!({"clusters": {"count": 2}, "conflict": "Adopt"})).settle();
+        assert_eq!(world.copies(), format!("{}=2 {}=2", running[0], running[1]));
+    }
+}

@@ -158,6 +158,7 @@ impl World {
         let picks: Vec<_> = candidates.iter().map(|placement| (placement.id.clone(), self.picks.clone())).collect();
         let members: Vec<_> = (self.clusters.iter())
             .map(|cluster| MemberObservation {
+                dns: cluster.dns,
                 member: &cluster.member,
                 observed: cluster.observed(),
                 busy: cluster.is_busy(),

@@ -1,0 +1,199 @@
+use muster_api::GroupKind;
+use muster_plan::overrides::apply_rules;
+use serde_json::{Value, json};
+
+use super::*;
+
+const CLUSTERS: &str = "
+    {apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, metadata: {name: a, labels: {env: prod}}, spec: {region: eu}}
+    {apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, metadata: {name: b, labels: {env: prod}}, spec: {region: us}}
+    {apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, metadata: {name: c}, spec: {region: us}}";
+const DEPLOYMENTS: &str = "{apiVersion: apps/v1, kind: Deployment}";
+const WEB: &str = "{apiVersion: apps/v1, kind: Deployment, name: web}";
+
+fn deployment(name: &str, metadata: &str, pod: &str) -> String {
+    let spec = format!(
+        "{{replicas: 3, template: {{spec: {{containers: [{{name: app, image: 'ghcr.io/web:1', args: [a, b]}}], {pod}}}}}}}"
+    );
+    format!("{{apiVersion: apps/v1, kind: Deployment, metadata: {{name: {name}, {metadata}}}, spec: {spec}}}")
+}
+
+fn policy(kind: &str, name: &str, selectors: &str, spec: &str) -> String {
+    format!(
+        "{{apiVersion: policy.karmada.io/v1alpha1, kind: {kind}Policy, metadata: {{name: {name}}}, spec: {{resourceSelectors: [{selectors}], {spec}}}}}"
+    )
+}
+
+fn import(lines: &[String]) -> Translation {
+    translate(System::Karmada, &format!("{CLUSTERS}\n{}", lines.join("\n")))
+}
+
+#[test]
+fn each_way_to_choose_and_divide_has_its_placement() {
+    let divided = "replicaScheduling: {replicaSchedulingType: Divided";
+    let cases = [
+        ("clusterAffinity: {clusterNames: [b, a, c], exclude: [c]}".into(), "clusters: {names: [a, b]}"),
+        (
+            "clusterAffinity: {exclude: [c]}".into(),
+            "clusters: {selector: {matchExpressions: [{key: cluster.muster.dev/name, operator: NotIn, values: [c]}]}}",
+        ),
+        (
+            "spreadConstraints: [{spreadByField: region, minGroups: 2}, {maxGroups: 2}]".into(),
+            "clusters: {count: 2, spreadBy: cluster.muster.dev/region}",
+        ),
+        ("clusterAffinities: [{clusterNames: [a]}, {clusterNames: [b]}]".into(), "clusters: {names: [a], standby: {names: [b]}}"),
+        (
+            format!("clusterAffinities: [{{clusterNames: [a]}}, {{labelSelector: {{matchLabels: {{env: prod}}}}}}], {divided}}}"),
+            "clusters: {names: [a, b]}, replicas: {mode: Divide, preferences: {a: {}, b: {tier: 1}}}",
+        ),
+        // Karmada ignores the spread under static weights.
+        (format!("spreadConstraints: [{{maxGroups: 1}}], {divided}}}"), "replicas: {mode: Divide}"),
+        (format!("{divided}, weightPreference: {{dynamicWeight: AvailableReplicas}}}}"), "replicas: {mode: Capacity}"),
+        (
+            format!("{divided}, weightPreference: {{staticWeightList: [{{targetCluster: {{clusterNames: [a, b]}}, weight: 2}}, {{targetCluster: {{clusterNames: [a]}}, weight: 1}}]}}}}"),
+            "clusters: {names: [a, b]}, replicas: {mode: Divide, preferences: {a: {weight: 2}, b: {weight: 2}}}",
+        ),
+        (
+            "clusterTolerations: [{key: gpu, operator: Exists}, {key: cluster.karmada.io/unreachable, effect: NoExecute, tolerationSeconds: 60}]".into(),
+            "clusters: {tolerations: [{key: gpu, operator: Exists}]}, failover: {after: 60s}",
+        ),
+    ];
+    for (theirs, ours) in cases {
+        let result = import(&[policy("Propagation", "web", WEB, &format!("placement: {{{theirs}}}"))]);
+        let expected =
+            value(&format!("{{resources: [{WEB}], dependencies: false, suspend: true, conflict: Adopt, {ours}}}"));
+        assert_eq!(
+            (&find(&result, "Placement", "web")["spec"], untranslated(&result)),
+            (&expected, vec![]),
+            "{theirs}"
+        );
+    }
+}
+
+#[test]
+fn what_has_no_equivalent_is_named_and_its_objects_fall_to_no_other_policy() {
+    let cases = [
+        ("activationPreference: Lazy", "spec.activationPreference"),
+        ("failover: {application: {purgeMode: Never}}", "spec.failover.application"),
+        ("suspension: {dispatchingOnClusters: {clusterNames: [a]}}", "spec.suspension.dispatchingOnClusters"),
+        ("invented: 1", "spec.invented"),
+        ("priority: high", "spec.priority"),
+        ("placement: {spreadConstraints: [{spreadByField: zone}]}", "spec.placement.spreadConstraints[0]"),
+        (
+            "placement: {replicaScheduling: {replicaDivisionPreference: Aggregated}}",
+            "spec.placement.replicaScheduling.replicaDivisionPreference",
+        ),
+    ];
+    for (spec, field) in cases {
+        let result = import(&[
+            deployment("web", "", ""),
+            policy("Propagation", "web", WEB, spec),
+            policy("Propagation", "all", DEPLOYMENTS, ""),
+        ]);
+        assert_eq!(untranslated(&result), [format!("PropagationPolicy default/web {field}")]);
+        assert!(find(&result, "Placement", "web").is_null() && find(&result, "Deployment", "web").is_null());
+        assert_eq!(find(&result, "Placement", "all")["spec"]["exclude"], json!([value(WEB)]));
+    }
+    let future = objects(&format!("{CLUSTERS}\n{}", policy("Propagation", "web", WEB, "").replace("v1alpha1", "v2")));
+    assert!(System::Karmada.translate(future, None).unwrap_err().to_string().contains("policy.karmada.io/v2"));
+}
+
+#[test]
+fn a_name_beats_a_kind_and_the_policy_that_has_claimed_an_object_beats_both() {
+    let policies = [policy("Propagation", "all", DEPLOYMENTS, ""), policy("Propagation", "web", WEB, "")];
+    let specs = |metadata: &str| {
+        let result = import(&[&policies[..], &[deployment("web", metadata, "")]].concat());
+        assert_eq!(find(&result, "Deployment", "web")["metadata"], json!({"name": "web", "namespace": "default"}));
+        json!(["all", "web"].map(|name| {
+            ["priority", "exclude"].map(|field| find(&result, "Placement", name)["spec"][field].clone())
+        }))
+    };
+    assert_eq!(specs(""), json!([[null, null], [2, null]]));
+    let claimed =
+        "annotations: {propagationpolicy.karmada.io/name: all, propagationpolicy.karmada.io/namespace: default}";
+    assert_eq!(specs(claimed), json!([[null, null], [2, [value(WEB)]]]));
+}
+
+#[test]
+fn dependencies_come_along_only_if_karmada_sends_them() {
+    let others = "{apiVersion: v1, kind: Secret, metadata: {name: key}}\n{apiVersion: v1, kind: Secret, metadata: {name: unused}}";
+    for (sends, expected) in [(true, vec!["key"]), (false, vec![])] {
+        let web = deployment("web", "", "imagePullSecrets: [{name: key}]");
+        let result =
+            import(&[web, others.into(), policy("Propagation", "web", WEB, &format!("propagateDeps: {sends}"))]);
+        assert_eq!(
+            Vec::from_iter(result.printed().filter(|it| it.is_secret).map(|it| &it.manifest["metadata"]["name"])),
+            expected
+        );
+    }
+}
+
+/// The Deployment as the Overrides make it in every member, and whether it needed one of its own.
+fn overridden(pod: &str, policies: &[(&str, &str)]) -> (Value, bool) {
+    let policies = policies
+        .iter()
+        .map(|(kind, it)| policy(kind, "change", WEB, &format!("overrideRules: [{{overriders: {{{it}}}}}]")));
+    let result =
+        import(&Vec::from_iter(policies.chain([deployment("web", "", pod), policy("Propagation", "web", WEB, "")])));
+    assert_eq!(untranslated(&result), [""; 0]);
+    let overrides = result
+        .printed()
+        .map(|it| &it.manifest)
+        .filter(|it| it["spec"]["rules"].is_array() && it["spec"]["exclude"].is_null());
+    let rules = overrides
+        .flat_map(|it| it["spec"]["rules"].as_array().unwrap())
+        .map(|it| serde_json::from_value(it.clone()).unwrap());
+    let copy = apply_rules(&GroupKind::new("apps", "Deployment"), find(&result, "Deployment", "web"), rules.collect())
+        .unwrap();
+    (copy, !find(&result, "Override", "imported-deployment-web").is_null())
+}
+
+#[test]
+fn overrides_give_karmadas_result_where_the_two_would_differ() {
+    let (mirror, init) = (
+        "imageOverrider: [{component: Registry, operator: replace, value: 'mirror:5000'}]",
+        "initContainers: [{name: init, image: init}]",
+    );
+    let (image, args) = ("/spec/template/spec/containers/0/image", "/spec/template/spec/containers/0/args");
+    let cases = [
+        ("", mirror, image, json!("mirror:5000/web:1"), false),
+        (init, mirror, "/spec/template/spec/initContainers/0/image", json!("init"), true),
+        ("", "imageOverrider: [{component: Tag, operator: add, value: -eu}]", image, json!("ghcr.io/web:1-eu"), true),
+        ("", "imageOverrider: [{component: Registry, operator: remove}]", image, json!("web:1"), true),
+        (
+            "",
+            "argsOverrider: [{containerName: app, operator: remove, value: [a]}, {containerName: app, operator: add, value: [c]}]",
+            args,
+            json!(["b", "c"]),
+            true,
+        ),
+        ("", "labelsOverrider: [{operator: replace, value: {absent: x}}]", "/metadata/labels", Value::Null, false),
+        (
+            "",
+            "annotationsOverrider: [{operator: add, value: {a: '$${cluster.name} ${cluster.x}'}}]",
+            "/metadata/annotations/a",
+            json!("$${cluster.name} ${cluster.x}"),
+            false,
+        ),
+        ("", "plaintext: [{path: /spec/replicas, operator: replace, value: 5}]", "/spec/replicas", json!(5), false),
+    ];
+    for (pod, overriders, pointer, expected, is_own) in cases {
+        let (copy, own) = overridden(pod, &[("Override", overriders)]);
+        assert_eq!((copy.pointer(pointer).unwrap_or(&Value::Null), own), (&expected, is_own), "{overriders}");
+    }
+    // Karmada applies a cluster's policies first, and muster last.
+    let set = |count: u8| format!("plaintext: [{{path: /spec/replicas, operator: replace, value: {count}}}]");
+    assert_eq!(overridden("", &[("ClusterOverride", &set(1)), ("Override", &set(2))]).0["spec"]["replicas"], 2);
+}
+
+#[test]
+fn what_an_override_sets_in_a_secret_is_secret() {
+    let both = format!("{WEB}, {{apiVersion: v1, kind: Secret}}");
+    let change = "overrideRules: [{overriders: {plaintext: [{path: /data/key, operator: replace, value: aHVudGVy}]}}]";
+    let secret = "{apiVersion: v1, kind: Secret, metadata: {name: key}, data: {key: c2VjcmV0}}".into();
+    let result = import(&[secret, policy("Propagation", "web", &both, ""), policy("Override", "key", &both, change)]);
+    let open = Vec::from_iter(result.printed().filter(|it| !it.is_secret).map(|it| &it.manifest));
+    let open = format!("{open:?} {:?} {:?}", result.notes, result.untranslated);
+    assert!(!open.contains("aHVudGVy") && !open.contains("c2VjcmV0"), "{open}");
+    assert!(find(&result, "Override", "imported-secret-key").to_string().contains("aHVudGVy"));
+}

@@ -97,7 +97,9 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
         let mut copies =
             Vec::from_iter(object.clusters.iter().filter_map(|it| Some((&it.name, it.manifest.as_ref()?))));
         copies.dedup_by_key(|(_, manifest)| *manifest);
-        if let Some((member, fault)) = copies.into_iter().find_map(|(name, it)| Some((name, built_in::fault(it)?))) {
+        if let Some((member, fault)) =
+            copies.into_iter().find_map(|(name, it)| Some((name, built_in::fault(&it.value())?)))
+        {
             forecast.warnings.push(Reason::Invalid.says(format!("{} in {member}: {fault}", object.resource.key())));
         }
     }

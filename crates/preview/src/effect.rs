@@ -1,5 +1,7 @@
 //! What a write would do to an object that a member already has, by a dry run there.
 
+use std::sync::Arc;
+
 use muster_api::{ObjectKey, labels};
 use muster_apply::{obstacles, writing_client};
 use muster_client::{Patch, RequestError, decode};
@@ -11,6 +13,7 @@ use muster_plan::{
     kinds::kind_rules,
     member::Member,
 };
+use serde::{Serialize, Serializer};
 use serde_json::Value;
 
 use crate::{
@@ -84,11 +87,26 @@ pub async fn effect(
     Effect { states: Some((before, after)), restarts, trouble: trouble.map(|words| desired.content.redact(&words)) }
 }
 
-/// The manifest that would be applied, for showing.
-pub fn manifest(desired: &Desired, federation: &str) -> Value {
-    let mut manifest = shown(&desired.manifest(federation, ""));
-    mask(&mut manifest.clone(), &mut manifest);
-    manifest
+/// The manifest that would be applied, for showing. It is held as text, which takes a twentieth of the memory.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct ShownManifest(Arc<String>);
+
+impl ShownManifest {
+    pub(crate) fn new(desired: &Desired, federation: &str) -> Self {
+        let mut manifest = shown(&desired.manifest(federation, ""));
+        mask(&mut manifest.clone(), &mut manifest);
+        Self(manifest.to_string().into())
+    }
+
+    pub fn value(&self) -> Value {
+        serde_json::from_str(&self.0).unwrap_or_default()
+    }
+}
+
+impl Serialize for ShownManifest {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        self.value().serialize(serializer)
+    }
 }
 
 /// The stamp is a digest of the content, from which a short secret could be guessed.

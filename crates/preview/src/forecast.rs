@@ -24,7 +24,7 @@ use serde_json::{Value, json};
 use crate::{
     built_in::built_in_kinds,
     deletion,
-    effect::{self, Effect},
+    effect::{self, Effect, ShownManifest},
     error::PreviewError,
     order::{Order, endless_wait},
     proposal::{Proposal, Proposed},
@@ -86,7 +86,7 @@ pub struct CopyForecast {
     pub replicas: Option<u32>,
     pub previous_replicas: Option<u32>,
     /// What would be applied, with a Secret's values hidden. An object's copies that are alike share it.
-    pub manifest: Option<Arc<Value>>,
+    pub manifest: Option<ShownManifest>,
     pub reason: Arc<str>,
     /// The stage of the rollout in which the change would arrive, if it is staged.
     pub stage: Option<Box<str>>,
@@ -160,6 +160,7 @@ pub async fn forecast(
         let name = member.metadata.name.as_deref().unwrap_or_default();
         state.memory.insert(&ObjectKey::new(GroupKind::new(GROUP, "MemberCluster"), "", name), &json!(member));
     }
+    proposal.forget_objects();
     let mut warnings = std::mem::take(&mut proposal.warnings);
     // Before a deletion, which takes a Bundle's templates out of the index.
     let scope = Scope::of(&state.index(), &proposal);
@@ -260,11 +261,11 @@ async fn object(
 }
 
 /// What would be applied in each member.
-fn manifests<'a>(simulated: &'a SimulatedObject, federation: &str) -> BTreeMap<&'a MemberName, Arc<Value>> {
+fn manifests<'a>(simulated: &'a SimulatedObject, federation: &str) -> BTreeMap<&'a MemberName, ShownManifest> {
     let (mut all, mut distinct) = (BTreeMap::new(), Vec::new());
     for (member, desired) in simulated.writes.iter().filter_map(|(member, it)| Some((member, it.desired.as_ref()?))) {
         let at = distinct.iter().position(|(other, _)| *other == desired).unwrap_or_else(|| {
-            distinct.push((desired, Arc::new(effect::manifest(desired, federation))));
+            distinct.push((desired, ShownManifest::new(desired, federation)));
             distinct.len() - 1
         });
         all.insert(member, distinct[at].1.clone());
@@ -278,7 +279,7 @@ async fn copy(
     simulated: &SimulatedObject,
     planned: &Planned,
     member: &Member,
-    manifest: Option<&Arc<Value>>,
+    manifest: Option<&ShownManifest>,
 ) -> Option<CopyForecast> {
     let name = &member.name;
     let (step, write) = (planned.plan.step(name), simulated.writes.get(name));

@@ -30,7 +30,7 @@ mod warning;
 
 pub use access::MemberAccess;
 pub use built_in::{assumed, built_in_kinds, defined_by};
-pub use effect::mask;
+pub use effect::{ShownManifest, mask};
 pub use error::PreviewError;
 pub use explain::{Chosen, Division, Explanation, Outranked, OverrideUse, explain, explain_to_team};
 pub use forecast::{CopyForecast, Forecast, Intent, ObjectForecast, forecast};

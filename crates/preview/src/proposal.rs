@@ -52,6 +52,8 @@ pub struct Item {
     object: Value,
     /// The host's own object is the better one to plan from.
     skipped: bool,
+    /// Why it is never propagated, once the object is forgotten.
+    barred: Option<&'static str>,
 }
 
 fn manifest_kind(object: &Value) -> GroupKind {
@@ -126,7 +128,7 @@ impl Proposal {
             "" => drop(cut(&mut object, "/metadata/namespace")),
             namespace => put(&mut object, "/metadata/namespace", namespace.into()),
         }
-        let item = Item { place: place.clone(), resource, object, skipped: false };
+        let item = Item { place: place.clone(), resource, object, skipped: false, barred: None };
         let earlier = self.items.insert(key.clone(), item);
         let replaces = earlier.map(|it| format!("{place}: {key} replaces the one in {}", it.place));
         self.warnings.extend(replaces.map(|words| Reason::Duplicate.says(words)));
@@ -137,9 +139,14 @@ impl Proposal {
         self.items.iter().filter(|(key, _)| is_definition(&key.kind)).map(|(_, item)| &item.object).collect()
     }
 
+    /// For when they are in the state, which holds them in far less memory.
+    pub fn forget_objects(&mut self) {
+        self.items.values_mut().for_each(|item| item.barred = Template::read(&item.object.take(), None).barred);
+    }
+
     /// A template's version, and why it is never propagated.
     pub fn describe(&self, key: &ObjectKey) -> Option<(String, Option<&'static str>)> {
-        self.items.get(key).map(|item| (item.resource.api_version(), Template::read(&item.object, None).barred))
+        self.items.get(key).map(|item| (item.resource.api_version(), item.barred))
     }
 
     /// Replaces each manifest with what the host would store.

@@ -58,7 +58,7 @@ fn object_lines(object: &ObjectForecast, with_diffs: bool) -> Result<Vec<Line>> 
             (None, Some(manifest)) if copy.action == CopyAction::Create => {
                 match created.and_then(|it| it.manifest.as_ref()) {
                     Some(first) if first == manifest => (created, Vec::new()),
-                    first => (created, diff(first.map(AsRef::as_ref), Some(manifest))?),
+                    first => (created, diff(first.map(|it| it.value()).as_ref(), Some(&manifest.value()))?),
                 }
             }
             (None, _) => continue,

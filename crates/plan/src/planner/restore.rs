@@ -73,14 +73,15 @@ pub fn waiting_entries(
         member.entry_mut().restored = !(is_seen && is_taken_back && *verdict == Verdict::Placed);
     }
     let vouches_for_unmarked = cx.input.identity.own.is_some() && spec.host.is_empty();
-    let waits = |entry: &&ClusterRecord| {
+    let by_name = std::cell::LazyCell::new(|| std::collections::HashMap::<_, _>::from_iter(members.iter().map(|it| (it.name(), it))));
+let waits = |entry: &&ClusterRecord| {
         // Until the Placements can be read, a backup cannot be told from a member that was unjoined.
         if !entry.restored && cx.input.placements.is_ok() {
             return false;
         }
         let tells = entry.ordinal.is_some() || entry.orphan || entry.kept || !entry.run.is_empty();
         let is_over = *verdict == Verdict::Deleted && !spec.restored;
-        let member = members.iter().find(|it| *it.name() == entry.name);
+        let member = by_name.get(&entry.name);
         match member {
             _ if is_over || !(tells || vouches_for_unmarked) => false,
             Some(member) if member.recorded || member.old.is_some() || member.cluster.spec.leave.is_some() => false,

@@ -27,7 +27,8 @@ fn weights_follow_the_replicas_and_a_drain_waits_for_the_ttl() {
     }
     let weights = || weights(hub, "store/service-web");
     wait_for(weights, "a=3 b=3");
-    let explain = || fleet.cli(&["explain", "service/web", "-n", "store"]).success();
+    let members = [a, b].map(|it| format!("--members={}", it.kubeconfig()));
+    let explain = || fleet.cli(&["explain", "service/web", "-n", "store", &members[0], &members[1]]).success();
     eventually(explain, |it| {
         it.contains("a has the weight 3, at 192.0.2.1") && it.contains("b imports it at") && it.contains("from a, b")
     });

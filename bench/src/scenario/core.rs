@@ -38,13 +38,13 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
             .beside(direct.percentile(percent))
     };
     let figures = vec![
-        contest.rate().target(Threshold::AtLeast(0.7)),
-        latency(50).target(Threshold::AtMost(1.3)),
-        latency(95),
+        contest.rate().target(Threshold::AtLeast(0.85)),
+        latency(50).target(Threshold::AtMost(1.15)),
+        latency(95).target(Threshold::AtMost(1.3)),
         host_writes,
         member_writes,
-        contest.cpu().target(Threshold::AtMost(0.7)),
-        Figure::new("Peak memory (MiB)", memory.max(restarted_memory)).target(Threshold::AtMost(60.0)),
+        contest.cpu().target(Threshold::AtMost(0.4)),
+        Figure::new("Peak memory (MiB)", memory.max(restarted_memory)).target(Threshold::AtMost(40.0)),
         Figure::new("Writes on a restart", restart.host.total() + restart.members.total())
             .target(Threshold::AtMost(0.0)),
     ];

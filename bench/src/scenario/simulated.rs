@@ -79,6 +79,7 @@ pub async fn run(rig: &Rig<'_>) -> Result<Report> {
         figure("host writes per object, beyond the user's", host_writes.total() / objects as f64),
         figure("member writes per copy", writes.members.total() / copies).target(Threshold::AtMost(1.0)),
         figure("size of a Propagation (KiB)", size as f64 / 1024.0),
+        figure("bytes of it for each member", size as f64 / members as f64).target(Threshold::AtMost(30.0)),
         figure("from a restart until all is listed (s)", relisted.as_secs_f64()),
         figure("writes on a restart", restart.host.total() + restart.members.total()).target(Threshold::AtMost(0.0)),
     ];

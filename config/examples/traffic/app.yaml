@@ -1,7 +1,7 @@
 # A Service that every member can reach, and a host name whose DNS weights follow the replicas.
 # It needs `--controllers='*,services,dns'`, and a CRD for DNSEndpoint in the host.
 #   kubectl apply -f config/examples/traffic/app.yaml
-#   muster explain service/web -n store
+#   muster explain service/web -n store --members "$MUSTER_SANDBOX_DIR/members"
 apiVersion: v1
 kind: Namespace
 metadata:

@@ -26,6 +26,7 @@ enum From {
 }
 
 #[derive(clap::Args)]
+#[command(override_usage = "muster import <SYSTEM> [OPTIONS] <--from <KUBECONFIG>|-f <FILE>...>")]
 pub struct Args {
     /// The system to take over from
     system: From,
@@ -92,8 +93,8 @@ pub async fn run(host_flags: &HostFlags, args: Args) -> Result<()> {
     let untranslated = translation.untranslated.len();
     ensure!(
         untranslated == 0 || args.skip_untranslated,
-        "{} no equivalent; --skip-untranslated accepts the rest",
-        count(untranslated, "thing has", "things have")
+        "{} not translated; mend them, or accept the rest with --skip-untranslated",
+        count(untranslated, "thing is", "things are")
     );
     Ok(())
 }

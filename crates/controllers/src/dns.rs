@@ -31,11 +31,7 @@ use serde_json::Value;
 use tokio_util::sync::CancellationToken;
 
 use self::survey::{Outcome, Survey};
-use crate::{
-    context::Context,
-    host_writes::{is_overtaken, write_backoff},
-    reports::Reported,
-};
+use crate::{context::Context, host_writes::write_backoff, reports::Reported};
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
     name: "dns",
@@ -172,14 +168,20 @@ impl Publisher {
             self.queue.routed.insert(namespace.clone());
         }
         wake.inspect(|wake| again(wake.since(Time::now())));
+        for route in
+            reports.routing.refused_in(&namespace).iter().filter(|it| wanted.iter().all(|(route, _)| route != *it))
+        {
+            reports.routing.set_refusal(route, None);
+        }
         let mut failure = None;
         for (route, wanted) in wanted {
-            if let Err(error) = self.write(&resource, &route, wanted.as_ref()).await {
-                if !is_overtaken(&error) || error.status().is_some_and(|it| it.reason != "Conflict") {
-                    tracing::warn!("cannot write the DNSEndpoint of {route}: {error}");
-                }
-                failure = Some(error);
-            }
+            let error = self.write(&resource, &route, wanted.as_ref()).await.err();
+            let lasts =
+                |it: &&RequestError| !it.is_transient() && it.status().is_some_and(|it| it.reason != "Conflict");
+            let refusal = error.as_ref().filter(lasts).map(|error| format!("cannot write its DNSEndpoint: {error}"));
+            refusal.iter().for_each(|words| tracing::warn!("{route}: {words}"));
+            reports.routing.set_refusal(&route, refusal);
+            failure = error.or(failure);
         }
         match failure {
             Some(error) => again(self.backoff.fail(namespace.clone(), 0, error.retry_after())),

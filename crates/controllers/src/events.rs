@@ -41,9 +41,7 @@ pub fn of_copies(
 ) -> impl Iterator<Item = Notice> {
     let reasons = [(CopyState::Failed, "CopyFailed"), (CopyState::Conflict, "CopyConflict")];
     reasons.into_iter().filter_map(move |(state, reason)| {
-        let was = |member: &MemberName| {
-            old.and_then(|old| old.cluster(member)).is_some_and(|it| it.state == state)
-        };
+        let was = |member: &MemberName| old.and_then(|old| old.cluster(member)).is_some_and(|it| it.state == state);
         let fresh: Vec<_> = new.clusters.iter().filter(|copy| copy.state == state && !was(&copy.name)).collect();
         let (cause, members) = (&fresh.first()?.message, list(fresh.iter().map(|copy| copy.name.to_string()))?);
         Some(Notice::warning(reason, format!("{} in {members}: {cause}", propagation.resource.key())))

@@ -23,15 +23,35 @@ struct State {
     /// The DNSEndpoints have yet to be listed.
     is_unknown: bool,
     by_object: HashMap<ObjectKey, Vec<Arc<Published>>>,
+    /// Why a route's DNSEndpoint cannot be written.
+    refusals: HashMap<ObjectKey, Problem>,
 }
 
 /// The DNSEndpoints that one object is behind. `None` if that is unknown.
-pub struct Routed(Option<Vec<Arc<Published>>>);
+pub struct Routed(Option<Vec<Arc<Published>>>, Option<Problem>);
 
 impl Routing {
     pub fn of(&self, key: &ObjectKey) -> Routed {
         let state = self.state.read();
-        Routed((!state.is_unknown).then(|| state.by_object.get(key).cloned().unwrap_or_default()))
+        Routed(
+            (!state.is_unknown).then(|| state.by_object.get(key).cloned().unwrap_or_default()),
+            state.refusals.get(key).cloned(),
+        )
+    }
+
+    pub fn refused_in(&self, namespace: &str) -> Vec<ObjectKey> {
+        self.state.read().refusals.keys().filter(|it| *it.namespace == *namespace).cloned().collect()
+    }
+
+    pub fn set_refusal(&self, route: &ObjectKey, message: Option<String>) {
+        let problem = message.map(|message| Problem { reason: "Refused".into(), message });
+        let before = match problem.clone() {
+            Some(problem) => self.state.write().refusals.insert(route.clone(), problem),
+            None => self.state.write().refusals.remove(route),
+        };
+        if before != problem {
+            self.changes.publish(Rerouted::Object(route.clone()));
+        }
     }
 
     /// For a list that is about to begin.
@@ -69,6 +89,6 @@ impl Routed {
     pub fn problem(&self, route: &ObjectKey) -> Presence<&Problem> {
         let Some(all) = &self.0 else { return Presence::Unknown("the DNSEndpoints are not listed yet".into()) };
         let own = all.iter().find(|it| it.route.key() == *route);
-        own.and_then(|it| it.problem.as_ref()).map_or(Presence::Absent, Presence::Present)
+        self.1.as_ref().or(own.and_then(|it| it.problem.as_ref())).map_or(Presence::Absent, Presence::Present)
     }
 }

@@ -45,6 +45,18 @@ const ADVICE: [(&[&str], &str); 6] = [
     ),
 ];
 
+/// The labels by which users steer Karmada.
+const LABELS: [(&str, &str); 2] = [
+    (
+        "resourcetemplate.karmada.io/retain-replicas",
+        "the template has no replicas, so each member keeps its count until you scale it",
+    ),
+    (
+        "resourcetemplate.karmada.io/deletion-protected",
+        "muster's host lets the template be deleted; protect it with an admission policy",
+    ),
+];
+
 fn is_karmadas(kind: &GroupKind) -> bool {
     kind.group.ends_with(".karmada.io")
 }
@@ -132,6 +144,11 @@ pub fn translate(source: &Source, out: &mut Translation) -> Result<(), Refusal> 
     }
     for (key, template) in wanted {
         if out.covers(&key) {
+            for (label, advice) in
+                LABELS.iter().filter(|(label, _)| candidates[&key]["metadata"]["labels"][label].is_string())
+            {
+                out.note(&key, label, advice);
+            }
             out.add(template.written, false);
         }
     }

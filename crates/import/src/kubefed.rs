@@ -7,6 +7,7 @@ use muster_plan::{
     bundle::is_built_in_namespaced,
     json::{cut, cut_keys, labels, put, text},
     overrides::apply_rules,
+    template::Template,
 };
 use serde::Deserialize;
 use serde_json::{Value, json};
@@ -19,6 +20,7 @@ use crate::{
 };
 
 const CORE: &str = "core.kubefed.io";
+const SETTINGS: [&str; 3] = ["KubeFedCluster", "KubeFedConfig", "FederatedTypeConfig"];
 const TYPES: &str = "types.kubefed.io";
 const SCHEDULING: &str = "scheduling.kubefed.io";
 /// What KubeFed federates when it is installed, for files without FederatedTypeConfigs.
@@ -114,7 +116,7 @@ pub fn translate(source: &Source, out: &mut Translation) -> Result<(), Refusal> 
     let configs =
         BTreeMap::from_iter(source.of(CORE, "FederatedTypeConfig").map(|(_, it)| (federated_kind(it), &it["spec"])));
     let is_confined = source.of(CORE, "KubeFedConfig").any(|(_, it)| it["spec"]["scope"] == "Namespaced");
-    for (key, object) in source.all().filter(|(key, _)| &*key.kind.group != CORE) {
+    for (key, object) in source.all().filter(|(key, _)| !SETTINGS.iter().any(|kind| key.kind.is(CORE, kind))) {
         let config = configs.get(&key.kind).copied();
         if !out.covers(key) {
             continue;
@@ -211,6 +213,12 @@ fn federated(
                 },
             );
         }
+        if spec.retain_replicas {
+            faults.add(
+                "spec.retainReplicas",
+                "it overrules the ReplicaSchedulingPreference's counts; remove one of the two",
+            );
+        }
         placement["replicas"] = replicas(&schedule);
         put(&mut template, "/spec/replicas", schedule.total_replicas.into());
     }
@@ -232,6 +240,9 @@ fn federated(
                 "it has no FederatedNamespace, so KubeFed places it nowhere; export that, or delete this",
             ),
         }
+    }
+    if let Some(why) = Template::read(&template, None).barred {
+        faults.add("spec.template", format!("muster cannot place it: {why}"));
     }
     let rules = rules(&spec, &target, &template, schedule.is_some() || spec.retain_replicas, &mut faults);
     if !faults.is_empty() {

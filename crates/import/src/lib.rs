@@ -67,10 +67,14 @@ impl System {
     /// With a `namespace`, the result has only what concerns that one.
     pub fn translate(self, objects: Vec<Value>, namespace: Option<&str>) -> Result<Translation, Refusal> {
         let (source, mut out) =
-            (Source::new(objects, namespace.unwrap_or("default")), Translation::new(self.name(), namespace));
+            (Source::new(objects, namespace.unwrap_or("default"))?, Translation::new(self.name(), namespace));
         match self {
             Self::Karmada => karmada::translate(&source, &mut out)?,
             Self::KubeFed => kubefed::translate(&source, &mut out)?,
+        }
+        let is_known = source.all().any(|(key, _)| key.home() == namespace);
+        if let Some(namespace) = namespace.filter(|_| !is_known) {
+            return Err(Refusal::Namespace(namespace.into()));
         }
         out.add_definitions(&source);
         Ok(out)

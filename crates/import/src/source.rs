@@ -16,8 +16,12 @@ use serde_json::Value;
 pub enum Refusal {
     #[error("{key} has the API version {given}, and muster reads only {known}")]
     Version { key: ObjectKey, given: String, known: String },
-    #[error("there is no {0} to import; export those too")]
+    #[error("no {0} was found; check --from, or export those too")]
     Lacks(&'static str),
+    #[error("{0} is given twice, and differently; remove one")]
+    Twice(ObjectKey),
+    #[error("nothing was found in the namespace {0}; check -n")]
+    Namespace(String),
 }
 
 /// The fields of an object that its type does not name.
@@ -34,8 +38,8 @@ pub fn kind_of(object: &Value) -> GroupKind {
 }
 
 impl Source {
-    /// `default` is the namespace of what needs one and names none. Of two objects of one name, the later counts.
-    pub fn new(objects: Vec<Value>, default: &str) -> Self {
+    /// `default` is the namespace of what needs one and names none.
+    pub fn new(objects: Vec<Value>, default: &str) -> Result<Self, Refusal> {
         let keyed = objects.into_iter().map(|mut object| {
             let kind = kind_of(&object);
             let is_namespaced = is_built_in_namespaced(&kind.group, &kind.kind).unwrap_or(match &*kind.group {
@@ -48,7 +52,13 @@ impl Source {
             }
             (ObjectKey::new(kind, text(&object["metadata"]["namespace"]), text(&object["metadata"]["name"])), object)
         });
-        Self(keyed.filter(|(_, object)| object["metadata"]["deletionTimestamp"].is_null()).collect())
+        let mut all = BTreeMap::new();
+        for (key, object) in keyed.filter(|(_, object)| object["metadata"]["deletionTimestamp"].is_null()) {
+            if all.insert(key.clone(), object).is_some_and(|earlier| earlier != all[&key]) {
+                return Err(Refusal::Twice(key));
+            }
+        }
+        Ok(Self(all))
     }
 
     pub fn get(&self, key: &ObjectKey) -> Option<&Value> {

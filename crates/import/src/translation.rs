@@ -97,7 +97,17 @@ impl Translation {
         };
         let key = ObjectKey::new(kind, text(&metadata["namespace"]), text(&metadata["name"]));
         let is_secret = is_secret || key.kind.is("", "Secret");
-        self.printed.insert((rank, key.namespace.to_string(), key), Printed { manifest, is_secret });
+        if self
+            .printed
+            .insert((rank, key.namespace.to_string(), key.clone()), Printed { manifest, is_secret })
+            .is_some()
+        {
+            self.refuse_field(
+                &key,
+                "metadata.name",
+                "two objects translate to this name, and one is left out; rename the policy that has it",
+            );
+        }
     }
 
     /// An Override or a Placement, of the cluster-scoped kind if there is no namespace.

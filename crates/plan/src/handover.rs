@@ -78,7 +78,7 @@ pub fn take_over(live: &Value, manifest: &Value, replicas_at: Option<&str>) -> O
 /// The metadata of a merge patch that removes what Karmada or KubeFed put on a copy of theirs, whoever owns it.
 fn predecessors_marks(live: &Value, manifest: &Value) -> Value {
     let (mut removal, is_theirs) =
-        (Value::Null, PREDECESSORS.iter().any(|label| live["metadata"]["labels"][label].is_string()));
+        (Value::Null, PREDECESSORS.iter().any(|label| live["metadata"]["labels"][label] == "true"));
     for map in ["labels", "annotations"].into_iter().filter(|_| is_theirs) {
         let keys = live["metadata"][map].as_object().into_iter().flat_map(Map::keys);
         keys.filter(|key| is_predecessors(key) && manifest["metadata"][map][key].is_null())

@@ -118,6 +118,10 @@ impl Template {
         let barred = kind_rules
             .barred
             .or_else(|| controller(object).map(|_| "a controller owns it"))
+            .or_else(|| {
+                (kind.kind.as_ref() == "DNSEndpoint" && metadata["labels"][labels::DNS].is_string())
+                    .then_some("muster itself wrote it")
+            })
             .or_else(|| applier(object).map(|_| "it is itself a copy that muster made"))
             .or_else(|| {
                 // No API server has checked a bundled template, and such a count must not pass for an absent one.

@@ -177,7 +177,9 @@ impl Planned {
     pub fn abridge(&mut self) -> bool {
         let is_needed = |step: &Step| step.leaving || step.action.removes() || self.needs_inspection(step);
         let mut entries = self.plan.propagation.iter().flat_map(|it| &it.clusters);
-        if self.plan.steps.iter().any(is_needed)
+        // Without a Propagation, there may be no further plan to complete it from.
+        if self.plan.propagation.is_none()
+            || self.plan.steps.iter().any(is_needed)
             || !self.plan.deselected.is_empty()
             || entries.any(|it| it.leaving.is_some())
         {

@@ -37,7 +37,9 @@ impl Seen {
     pub fn is_still(&self, was: &Self) -> bool {
         let written = |it: &Self| {
             let managers = it.0["metadata"]["managedFields"].as_array().into_iter().flatten();
-            let others = Vec::from_iter(managers.filter(|it| it["manager"] != "kube-controller-manager").cloned());
+            // It takes its own annotation from whoever has set that.
+            let others =
+                Vec::from_iter(managers.map(|it| it["manager"].clone()).filter(|it| it != "kube-controller-manager"));
             (it.metadata("uid").to_owned(), it.0["spec"].clone(), it.0["metadata"]["labels"].clone(), others)
         };
         self.metadata("resourceVersion") == was.metadata("resourceVersion")

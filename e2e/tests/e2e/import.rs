@@ -105,6 +105,12 @@ fn karmadas_copies_are_taken_over_where_they_are_and_as_they_are() {
     ] {
         verify(&export.replace(from, to), &[]).fails(1, words);
     }
+    verify(&export.replace("kind: Job, metadata", "kind: CronJob, metadata"), &[])
+        .fails(1, "once in b: it would be left behind");
+    c.kubectl(&["label", "deployment/one", "karmada.io/managed-"]).success();
+    verify(&export, &[]).fails(1, "one in c: muster would adopt it, although");
+    c.kubectl(&["label", "--field-manager=karmada-controller-manager", "deployment/one", "karmada.io/managed=true"])
+        .success();
     let open = verify(&export, &[]);
     assert!(
         open.stderr.contains("left out: 1 Secret;") && open.stderr.contains("verified: 10 copies"),
@@ -113,6 +119,7 @@ fn karmadas_copies_are_taken_over_where_they_are_and_as_they_are() {
     );
     assert!(!open.success().contains("aHVudGVy"));
     take_over(&fleet, "karmada", &verify(&export, &["--with-secrets"]).success(), 7);
+    verify(&export, &[]).success();
 }
 
 #[test]

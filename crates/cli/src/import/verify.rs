@@ -7,7 +7,7 @@ use std::{
 
 use anyhow::{Context, Result, anyhow, ensure};
 use futures::future::try_join_all;
-use muster_api::{GROUP, GroupKind, MemberName, ObjectKey};
+use muster_api::{GROUP, GroupKind, MemberName, ObjectKey, labels};
 use muster_client::{
     Client,
     discovery::{Discovery, Served},
@@ -17,6 +17,7 @@ use muster_client::{
 use muster_import::{System, Translation, differences};
 use muster_members::kubeconfig_in;
 use muster_plan::{
+    bundle::is_built_in_namespaced,
     json::{cut, text},
     kinds::kind_rules,
 };
@@ -38,21 +39,24 @@ pub async fn run(system: System, translation: &Translation, files: &[OsString], 
     refuse(&Vec::from_iter(files.problems.iter().map(|it| format!("--members: {it}"))))?;
     let manifests = || translation.printed().map(|it| &it.manifest);
     let kind_of = |it: &Value| GroupKind::of(text(&it["apiVersion"]), text(&it["kind"]));
-    let mut kinds = BTreeSet::from_iter(manifests().map(kind_of).filter(|it| &*it.group != GROUP));
-    kinds.extend(
-        ["ConfigMap", "Secret", "ServiceAccount", "PersistentVolumeClaim", "Service"].map(|it| GroupKind::new("", it)),
-    );
     let members =
         manifests().filter(|it| kind_of(it).is(GROUP, "MemberCluster")).map(|it| text(&it["metadata"]["name"]));
     let surveys = try_join_all(members.map(async |name| {
         let survey = async {
             let client = connect(name, translation, &files).await?;
-            anyhow::Ok((MemberName::from(name), copies(&client, system, &kinds).await?, client))
+            anyhow::Ok((
+                MemberName::from(name),
+                copies(&client, &format!("{}=true", system.label())).await?,
+                copies(&client, labels::FEDERATION).await?,
+                client,
+            ))
         };
         survey.await.with_context(|| format!("cannot verify {}", safe(name)))
     }));
     let (mut clients, mut theirs) = (BTreeMap::new(), BTreeSet::new());
-    for (name, copies, client) in surveys.await? {
+    let mut taken = BTreeSet::new();
+    for (name, copies, ours, client) in surveys.await? {
+        taken.extend(ours);
         theirs.extend(
             copies
                 .into_iter()
@@ -75,12 +79,15 @@ pub async fn run(system: System, translation: &Translation, files: &[OsString], 
     let unknown = forecast.warnings.iter().filter(|it| it.reason == Reason::Unknown);
     let (mut faults, mut kept, mut why_not) =
         (Vec::from_iter(unknown.map(|it| it.message.clone())), 0, BTreeMap::new());
-    for object in &forecast.objects {
+    // An earlier takeover has had these.
+    theirs.iter().for_each(|(key, _)| _ = taken.remove(key));
+    for object in forecast.objects.iter().filter(|it| !taken.contains(&it.resource.key())) {
         let key = object.resource.key();
         for copy in &object.clusters {
             theirs.remove(&(key.clone(), copy.name.clone()));
             kept += usize::from(copy.action == CopyAction::Adopt);
-            faults.extend(fault(&key, copy, allows_idle).map(|words| format!("{key} in {}: {words}", copy.name)));
+            faults
+                .extend(fault(system, &key, copy, allows_idle).map(|words| format!("{key} in {}: {words}", copy.name)));
         }
         why_not.insert(key, object);
     }
@@ -114,13 +121,20 @@ async fn connect(name: &str, translation: &Translation, files: &MemberFiles) -> 
     Ok(Client::connect(credentials.map_err(|it| anyhow!(it))?.config().await?).await?)
 }
 
-/// What the old system has in a member, without what a controller there has passed its label on to.
-async fn copies(client: &Client, system: System, kinds: &BTreeSet<GroupKind>) -> Result<Vec<ObjectKey>> {
-    let (served, label, mut keys) = (Discovery::fetch(client).await?, format!("{}=true", system.label()), Vec::new());
-    for kind in kinds {
+/// What has this label in a member, unless a controller there has passed it on.
+async fn copies(client: &Client, label: &str) -> Result<Vec<ObjectKey>> {
+    let (served, mut keys) = (Discovery::fetch(client).await?, Vec::new());
+    // Endpoints take their Service's labels, and metrics their pod's.
+    let is_copied = |kind: &GroupKind| !kind.is("", "Endpoints") && !kind.group.ends_with("metrics.k8s.io");
+    if let Some(group) = served.stale().find(|it| !it.contains("metrics.k8s.io")) {
+        anyhow::bail!("its API {group} does not answer");
+    }
+    for kind in BTreeSet::from_iter(
+        served.resources().filter(|it| it.allows("list")).map(|it| muster_index::kind_of(it)).filter(is_copied),
+    ) {
         let Served::Yes(resource) = served.preferred(&kind.group, &kind.kind) else { continue };
         let path = resource.collection("");
-        let mut pages = Pages::new(client, &path, PAGE).selecting(&label, "").metadata_only(true);
+        let mut pages = Pages::new(client, &path, PAGE).selecting(label, "").metadata_only(true);
         while let Some(objects) = pages.next::<Value>().await? {
             let own = objects
                 .iter()
@@ -133,15 +147,23 @@ async fn copies(client: &Client, system: System, kinds: &BTreeSet<GroupKind>) ->
 }
 
 /// How a copy would not be what the member runs now.
-fn fault(key: &ObjectKey, copy: &CopyForecast, allows_idle: bool) -> Option<String> {
+fn fault(system: System, key: &ObjectKey, copy: &CopyForecast, allows_idle: bool) -> Option<String> {
     let changed = copy.states.as_deref().map(|(before, after)| differences(before, after)).unwrap_or_default();
     let changed = first_few(&changed, PATHS_SHOWN).join(", ");
-    let runs_pods = kind_rules(&key.kind).pod_spec.is_some() && copy.replicas != Some(0);
+    let runs_pods = (kind_rules(&key.kind).pod_spec.is_some()
+        || is_built_in_namespaced(&key.kind.group, &key.kind.kind).is_none())
+        && copy.replicas != Some(0);
+    // A member often has the namespace before it joins.
+    let is_foreign =
+        |before: &Value| before["metadata"]["labels"][system.label()] != "true" && !key.kind.is("", "Namespace");
     Some(match (copy.action, copy.previous_replicas.zip(copy.replicas)) {
         _ if copy.fails || copy.unknown => copy.reason.to_string(),
         (CopyAction::Create, _) if runs_pods || copy.replicas > Some(0) => "it would be added".into(),
         (CopyAction::Create, _) if allows_idle => return None,
         (CopyAction::Create, _) => "it would be added, and run no pod; --allow-idle-copies accepts that".into(),
+        (CopyAction::Adopt, _) if copy.states.as_deref().is_some_and(|(before, _)| is_foreign(before)) => {
+            format!("muster would adopt it, although it lacks the label {}=true", system.label())
+        }
         (CopyAction::Adopt, _) if copy.restarts => format!("its pods would restart, for a change at {changed}"),
         (CopyAction::Adopt, Some((before, after))) if before != after => {
             format!("it would go from {before} to {after} replicas")

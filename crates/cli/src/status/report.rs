@@ -60,6 +60,8 @@ impl Report {
             object.awaited |= !object.synced && object.placement.as_ref().is_some_and(|it| scope.owns(it));
             object.awaited |= object.is_suspended(propagation);
             object.awaited &= by_name || object.reason != NOT_PLACED;
+            let dns = propagation.status.as_ref().and_then(|it| it.conditions.get(Condition::DNS_FAILED));
+            remarks.extend(dns.map(|it| format!("{key}: DNS has failed: {}", it.message)));
             remarks.extend(ignored_count(&propagation.spec, &object.clusters).map(|words| format!("{key}: {words}")));
             objects.insert(key, object);
         }

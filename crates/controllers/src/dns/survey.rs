@@ -21,6 +21,8 @@ use crate::reports::{
 };
 
 const DEFAULT_TTL: u32 = 60;
+/// At a DNSEndpoint whose route is not known to be either there or gone.
+const LOOK_AGAIN: std::time::Duration = std::time::Duration::from_secs(5);
 
 pub struct Survey<'a> {
     pub index: &'a Index<'a>,
@@ -80,13 +82,17 @@ impl Survey<'_> {
                         outcome.wanted.push((key, None));
                     }
                 }
-                (None, Some(stored)) if self.has_gone(&key, stored)? => outcome.wanted.push((key, None)),
-                (None, _) => {}
+                (None, Some(stored)) if self.has_gone(&key, stored, &members)? => outcome.wanted.push((key, None)),
+                (None, stored) => outcome.wake = outcome.wake.or(stored.map(|_| self.now.after(LOOK_AGAIN))),
             }
         }
         let mut owners = BTreeMap::from_iter(
             self.published.iter().rev().flat_map(|it| it.hosts.iter().map(|host| (&**host, it.route.key()))),
         );
+        let going = BTreeSet::from_iter(outcome.wanted.iter().map(|(key, _)| key.clone()));
+        let gives_up = |owner: &ObjectKey, host: &str| {
+            going.contains(owner) || placed.iter().any(|it| it.own.0 == *owner && !it.route.hosts.contains(host))
+        };
         for it in &placed {
             let (key, mut problem) =
                 (&it.own.0, it.route.fault.clone().map(|message| Problem { reason: "Invalid".into(), message }));
@@ -94,6 +100,10 @@ impl Survey<'_> {
             for host in &it.route.hosts {
                 match owners.entry(host).or_insert_with(|| key.clone()) {
                     owner if owner == key => _ = hosts.insert(host.clone()),
+                    owner if owner.namespace == key.namespace && gives_up(owner, host) => {
+                        *owner = key.clone();
+                        hosts.insert(host.clone());
+                    }
                     // It has a part in that one's weights.
                     owner if owner.namespace == key.namespace => {}
                     _ => {
@@ -118,11 +128,13 @@ impl Survey<'_> {
             outcome.wake = outcome.wake.into_iter().chain(wake).min();
             outcome.wanted.push((key.clone(), Some(wanted)));
         }
+        // A host that passes from one route to another is never without records.
+        outcome.wanted.sort_by_key(|(_, wanted)| wanted.is_none());
         Ok(outcome)
     }
 
     /// Whether nothing is left of a route. In a host that is being restored, its copies show that there is.
-    fn has_gone(&self, key: &ObjectKey, stored: &Published) -> Result<bool, Missing> {
+    fn has_gone(&self, key: &ObjectKey, stored: &Published, members: &[Arc<Member>]) -> Result<bool, Missing> {
         let Some(kind) = self.index.require_kind(&key.kind, Some(&stored.route.api_version))? else { return Ok(false) };
         kind.copies_since().ok_or_else(|| Watch::Copies(key.kind.clone()))?;
         if !matches!(
@@ -131,10 +143,8 @@ impl Survey<'_> {
         ) {
             return Ok(false);
         }
-        let copies = stored.records.keys().map(|member| kind.copies(member).map(|it| it.get(&key.into()).known()));
-        copies
-            .into_iter()
-            .try_fold(true, |all, copy| Ok(all && copy.and_then(Result::ok).ok_or(Missing::RetrySoon)?.is_none()))
+        let mut listed = members.iter().map(|it| &it.name).filter(|name| stored.records.contains_key(*name));
+        Ok(listed.all(|name| kind.copies(name).is_some_and(|it| matches!(it.get(&key.into()), Presence::Absent))))
     }
 
     /// Fails until each has been planned, or a restart would publish weights that leave some out.
@@ -202,9 +212,9 @@ impl Survey<'_> {
                 _ => return Some(unknown),
             }
         }
-        let ready_replicas =
-            if copies.iter().any(|it| it.departs) { 0 } else { sharing.iter().map(|it| it.ready_replicas(name)).sum() };
-        Some(Serving::Known { addresses, ready_replicas })
+        let (ready_replicas, departs) =
+            (sharing.iter().map(|it| it.ready_replicas(name)).sum(), copies.iter().any(|it| it.departs));
+        Some(Serving::Known { addresses, ready_replicas, departs })
     }
 }
 
@@ -215,17 +225,20 @@ impl Placed {
             .chain(self.backends.iter().flat_map(|(service, workloads)| [service].into_iter().chain(workloads)))
     }
 
-    /// Zero unless each of its Services has some. Where muster places nothing behind it, each member that serves has one.
+    /// Zero unless each of its Services that runs anywhere has some. Where muster places nothing behind it, each member that serves has one.
     fn ready_replicas(&self, member: &MemberName) -> u32 {
         let ready = |copy: &CopyReport| Some(copy.copy.as_ref()?.live.vitals.replicas?.ready.min(u16::MAX.into()));
-        let of_service = |workloads: &Vec<Reported>| {
+        let count = |workloads: &[Reported], member: &MemberName| {
             workloads.iter().filter_map(|(_, report)| ready(report.copy(member)?)).sum::<u32>()
         };
+        let runs = |workloads: &&Vec<Reported>| {
+            workloads.iter().flat_map(|(_, it)| &it.status.clusters).any(|it| count(workloads, &it.name) > 0)
+        };
         let each = Vec::from_iter(
-            self.backends.iter().map(|(_, workloads)| workloads).filter(|it| !it.is_empty()).map(of_service),
+            self.backends.iter().map(|(_, workloads)| workloads).filter(runs).map(|it| count(it, member)),
         );
         match self.own.1.copy(member).filter(|it| it.copy.is_some()) {
-            Some(route) if each.is_empty() => route.serves.into(),
+            Some(route) if self.backends.iter().all(|(_, workloads)| workloads.is_empty()) => route.serves.into(),
             Some(_) if !each.contains(&0) => each.iter().sum(),
             _ => 0,
         }

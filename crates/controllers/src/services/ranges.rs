@@ -33,13 +33,7 @@ impl Ranges {
             if !member.spec.pod_ranges.is_empty() {
                 return Some((member.name.clone(), PodRanges::declared(&member.spec.pod_ranges)));
             }
-            let nodes = caches.nodes.member(&member.name)?;
-            let all = match nodes.status() {
-                CacheStatus::Synced => nodes.entries(),
-                // Its exports then say to set podRanges.
-                CacheStatus::Failing { refused: true, .. } if nodes.entries().is_empty() => Vec::new(),
-                _ => return None,
-            };
+            let all = caches.nodes.member(&member.name).filter(|it| it.status() == CacheStatus::Synced)?.entries();
             Some((member.name.clone(), PodRanges::union(all.iter().map(|(_, it)| &**it))))
         });
         self.0.send_replace(Arc::new(known.collect()));

@@ -63,7 +63,11 @@ impl Clusters {
                 ("zone", zone),
             ] {
                 if !is_label_value(value) {
-                    out.refuse_field(key, field, "it must fit in a label, by which Placements select it; shorten it");
+                    out.refuse_field(
+                        key,
+                        field,
+                        "it must fit in a label, by which Placements select it: up to 63 letters, digits and -_.",
+                    );
                 } else if !value.is_empty() {
                     labels.insert(format!("{FIELD}{field}"), value.into());
                 }

@@ -17,7 +17,7 @@ use serde_json::{Value, json};
 use super::{
     clusters::{Affinity, Clusters},
     overriders::{Image, Overriders, add_maps},
-    selector::{Selector, Subject},
+    selector::{Selector, Subject, check},
 };
 use crate::{
     source::{Faults, Rest, Source, kind_of},
@@ -47,7 +47,7 @@ struct Policy<'a> {
     selectors: Vec<Selector>,
     rules: Vec<(ClusterSet, Overriders)>,
     faults: Faults,
-    /// Whether an Override can say the same of any object.
+    /// Whether an Override can say the same of any object, and holds no Secret's data.
     is_general: bool,
 }
 
@@ -75,11 +75,18 @@ impl<'a> Policy<'a> {
                 it.overriders,
             )
         }));
+        let sets_data = rules
+            .iter()
+            .flat_map(|(_, it)| it.paths())
+            .any(|path| path.starts_with("/data") || path.starts_with("/stringData"));
+        let may_hold_secrets =
+            sets_data && (resource_selectors.is_empty() || resource_selectors.iter().any(|it| it.kind == "Secret"));
+        check(&resource_selectors, &mut faults);
         let count = rules.iter().map(|(_, it)| Some(it.rules()?.len())).sum::<Option<usize>>();
         Self {
             key,
             selectors: resource_selectors,
-            is_general: count.is_some_and(|it| it <= LONGEST_LIST),
+            is_general: count.is_some_and(|it| it <= LONGEST_LIST) && !may_hold_secrets,
             rules,
             faults,
         }
@@ -191,13 +198,6 @@ fn add_general(policy: Policy, selected: &[(ObjectKey, Value, bool)], out: &mut 
             &format!("its Override would need over {LONGEST_LIST} selectors or exclusions; split it"),
         );
     } else if !resources.is_empty() && !rules.is_empty() {
-        let sets_data = policy
-            .rules
-            .iter()
-            .flat_map(|(_, it)| it.paths())
-            .any(|path| path.starts_with("/data") || path.starts_with("/stringData"));
-        let is_secret =
-            sets_data && (policy.selectors.is_empty() || policy.selectors.iter().any(|it| it.kind == "Secret"));
         out.add(
             Translation::policy(
                 "Override",
@@ -205,7 +205,7 @@ fn add_general(policy: Policy, selected: &[(ObjectKey, Value, bool)], out: &mut 
                 &key.name,
                 json!({"resources": resources, "exclude": exclude, "rules": rules}),
             ),
-            is_secret,
+            false,
         );
     }
 }
@@ -239,6 +239,7 @@ fn own_rules(
         |rules: Vec<Value>| apply_rules(&key.kind, template, Vec::deserialize(Value::from(rules)).ok()?).ok().map(bare);
     let (mut is_general, mut results) =
         (policies.iter().all(|it| it.is_general) && !key.kind.is("", "Secret"), Vec::new());
+    let mut unknown = Vec::new();
     let work_in = |name: &MemberName| works.get(&(key.clone(), &**name)).copied();
     for (indexes, members) in groups.iter().filter(|(indexes, _)| !indexes.is_empty()) {
         let (mut rules, work) =
@@ -249,6 +250,9 @@ fn own_rules(
                 .keys()
                 .find_map(work_in)
                 .ok_or("a fieldOverrider's result is in its Works, which were not read; export those too")?;
+            // Until someone says what such a member should get, it gets nothing.
+            let refusal = step("test", "/metadata/name", &"write this member's fieldOverrider here".into());
+            unknown.push(json!({"clusters": {"names": members}, "jsonPatch": [refusal]}));
             continue;
         }
         let theirs = rules
@@ -262,7 +266,7 @@ fn own_rules(
     if is_general || policies.is_empty() {
         return Ok(None);
     }
-    let mut rules = Vec::new();
+    let mut rules = unknown;
     for (members, theirs) in results {
         let theirs = theirs.ok_or_else(|| format!("its overrides fail on it for {}; correct them", members[0]))?;
         let is_exact = |rule: &Value| render(vec![rule.clone()]).as_ref() == Some(&theirs);

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use super::{
     clusters::Clusters,
     rules::{Rules, Spec},
-    selector::{Selector, Subject},
+    selector::{Selector, Subject, check},
 };
 use crate::{
     source::{Faults, Source, kind_of},
@@ -63,6 +63,7 @@ impl<'a> Policies<'a> {
             let mut faults = Faults::default();
             let mut spec: Spec = faults.spec(object);
             let rules = spec.rules(clusters, &mut faults);
+            check(&spec.resource_selectors, &mut faults);
             if !faults.is_empty() {
                 // What it selects must not fall to another policy.
                 spec.resource_selectors =
@@ -154,6 +155,19 @@ impl<'a> Policies<'a> {
         }
         for (index, (policy, exclude)) in self.all.into_iter().zip(excluded).enumerate() {
             if out.covers(policy.key) || concerned.contains(&index) {
+                let named = policy
+                    .spec
+                    .resource_selectors
+                    .iter()
+                    .enumerate()
+                    .filter_map(|(index, it)| Some((index, it.named(policy.key)?)));
+                for (index, _) in named.filter(|(_, key)| !objects.contains_key(key)) {
+                    out.note(
+                        policy.key,
+                        &format!("spec.resourceSelectors[{index}]"),
+                        "the object that it names was not found",
+                    );
+                }
                 let priority = priority(&policy);
                 policy.add_to(out, priority, exclude);
             }

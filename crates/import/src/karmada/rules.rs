@@ -217,22 +217,23 @@ impl Placement {
     }
 
     fn tolerate(&self, spec: &mut Value, faults: &mut Faults) {
-        let mut tolerations = Vec::new();
+        let (mut tolerations, mut patience) = (Vec::new(), BTreeSet::new());
         for (index, it) in
             self.cluster_tolerations.iter().enumerate().filter(|(_, it)| it["effect"] != "PreferNoSchedule")
         {
-            match (OUTAGES.contains(&text(&it["key"])), it["tolerationSeconds"].as_u64()) {
-                (true, _) if it["effect"] == "NoSchedule" => {}
-                (true, Some(USUAL_FAILOVER)) => {}
-                (true, Some(seconds)) => spec["failover"] = json!({"after": format!("{seconds}s")}),
-                (true, None) => spec["failover"] = json!({"enabled": false}),
+            let (key, seconds) = (text(&it["key"]), it["tolerationSeconds"].as_u64());
+            if (OUTAGES.contains(&key) || key.is_empty()) && it["effect"] != "NoSchedule" {
+                patience.insert(seconds);
+            }
+            match (OUTAGES.contains(&key), seconds) {
+                (true, _) => {}
                 (false, Some(_)) => faults.add(
                     format!("spec.placement.clusterTolerations[{index}].tolerationSeconds"),
                     "muster tolerates a taint for good or not at all; remove it",
                 ),
                 (false, None) => {
                     let fields = [
-                        ("key", taint_key(text(&it["key"]))),
+                        ("key", taint_key(key)),
                         ("operator", text(&it["operator"])),
                         ("value", text(&it["value"])),
                         ("effect", text(&it["effect"])),
@@ -240,6 +241,15 @@ impl Placement {
                     tolerations.push(Value::from_iter(fields.into_iter().filter(|(_, value)| !value.is_empty())));
                 }
             }
+        }
+        match Vec::from_iter(patience)[..] {
+            [] | [Some(USUAL_FAILOVER)] => {}
+            [Some(seconds)] => spec["failover"] = json!({"after": format!("{seconds}s")}),
+            [None] => spec["failover"] = json!({"enabled": false}),
+            _ => faults.add(
+                "spec.placement.clusterTolerations",
+                "muster has one time for every kind of outage; give them the same",
+            ),
         }
         if !tolerations.is_empty() {
             spec["clusters"]["tolerations"] = tolerations.into();

@@ -1,8 +1,11 @@
 //! Which objects a policy selects.
 
 use muster_api::{LabelSelector, Labels, ObjectKey};
+use muster_plan::tracking::is_predecessors;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
+
+use crate::source::Faults;
 
 #[derive(Clone, Deserialize, Serialize)]
 #[serde(rename_all = "camelCase", deny_unknown_fields)]
@@ -49,10 +52,35 @@ impl<'a> Subject<'a> {
     }
 }
 
+/// Refuses what would match nothing in muster's host.
+pub fn check(selectors: &[Selector], faults: &mut Faults) {
+    for (index, it) in selectors.iter().enumerate().filter(|(_, it)| it.name.is_empty()) {
+        let mut keys = it
+            .label_selector
+            .iter()
+            .flat_map(|it| it.match_labels.keys().chain(it.match_expressions.iter().map(|it| &it.key)));
+        if keys.any(|key| is_predecessors(key)) {
+            faults.add(
+                format!("spec.resourceSelectors[{index}].labelSelector"),
+                "the templates lose Karmada's labels; select by another",
+            );
+        }
+    }
+}
+
 impl Selector {
     /// Between policies of one priority, Karmada takes the one that is most precise.
     pub fn precision(&self) -> u8 {
         if self.name.is_empty() { self.label_selector.is_some().into() } else { 2 }
+    }
+
+    /// The one object that it means, if it says so much.
+    pub fn named(&self, policy: &ObjectKey) -> Option<ObjectKey> {
+        let (kind, namespace) = (
+            muster_api::GroupKind::of(&self.api_version, &self.kind),
+            if self.namespace.is_empty() { &*policy.namespace } else { &self.namespace },
+        );
+        (!self.name.is_empty() && !namespace.is_empty()).then(|| ObjectKey::new(kind, namespace, &self.name))
     }
 
     /// As muster must be told: a name there overrules the labels, and a namespaced policy names no namespace here.

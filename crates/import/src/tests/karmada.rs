@@ -77,6 +77,10 @@ fn what_has_no_equivalent_is_named_and_its_objects_fall_to_no_other_policy() {
         ("failover: {application: {purgeMode: Never}}", "spec.failover.application"),
         ("suspension: {dispatchingOnClusters: {clusterNames: [a]}}", "spec.suspension.dispatchingOnClusters"),
         ("invented: 1", "spec.invented"),
+        (
+            "placement: {clusterTolerations: [{key: cluster.karmada.io/unreachable}, {key: cluster.karmada.io/not-ready, tolerationSeconds: 30}]}",
+            "spec.placement.clusterTolerations",
+        ),
         ("priority: high", "spec.priority"),
         ("placement: {spreadConstraints: [{spreadByField: zone}]}", "spec.placement.spreadConstraints[0]"),
         (
@@ -94,6 +98,17 @@ fn what_has_no_equivalent_is_named_and_its_objects_fall_to_no_other_policy() {
         assert!(find(&result, "Placement", "web").is_null() && find(&result, "Deployment", "web").is_null());
         assert_eq!(find(&result, "Placement", "all")["spec"]["exclude"], json!([value(WEB)]));
     }
+    let refusal = |lines: &[String], namespace| {
+        System::Karmada
+            .translate(objects(&format!("{CLUSTERS}\n{}", lines.join("\n"))), namespace)
+            .unwrap_err()
+            .to_string()
+    };
+    assert!(
+        refusal(&[deployment("web", "", ""), deployment("web", "", "hostPID: true")], None)
+            .contains("default/web is given twice")
+    );
+    assert!(refusal(&[], Some("shpo")).contains("namespace shpo"));
     let future = objects(&format!("{CLUSTERS}\n{}", policy("Propagation", "web", WEB, "").replace("v1alpha1", "v2")));
     assert!(System::Karmada.translate(future, None).unwrap_err().to_string().contains("policy.karmada.io/v2"));
 }
@@ -196,4 +211,70 @@ fn what_an_override_sets_in_a_secret_is_secret() {
     let open = format!("{open:?} {:?} {:?}", result.notes, result.untranslated);
     assert!(!open.contains("aHVudGVy") && !open.contains("c2VjcmV0"), "{open}");
     assert!(find(&result, "Override", "imported-secret-key").to_string().contains("aHVudGVy"));
+}
+
+#[test]
+fn an_override_of_both_secrets_and_config_maps_is_printed_for_the_config_maps() {
+    let kinds = "{apiVersion: v1, kind: ConfigMap}, {apiVersion: v1, kind: Secret}";
+    let change = "overrideRules: [{overriders: {plaintext: [{path: /data/env, operator: replace, value: prod}]}}]";
+    let map = "{apiVersion: v1, kind: ConfigMap, metadata: {name: site}, data: {env: dev}}".into();
+    let result = import(&[map, policy("Propagation", "all", kinds, ""), policy("Override", "env", kinds, change)]);
+    assert!(
+        result.printed().all(|it| !it.is_secret) && !find(&result, "Override", "imported-configmap-site").is_null()
+    );
+}
+
+#[test]
+fn a_field_override_is_taken_from_the_work_and_a_member_without_one_gets_nothing() {
+    let kind = "{apiVersion: v1, kind: ConfigMap}";
+    let map = |text: &str| {
+        format!(
+            "{{apiVersion: v1, kind: ConfigMap, metadata: {{name: site, namespace: default}}, data: {{file: {text}}}}}"
+        )
+    };
+    let rule = |member: &str| {
+        format!(
+            "{{targetCluster: {{clusterNames: [{member}]}}, overriders: {{fieldOverrider: [{{fieldPath: /data/file}}]}}}}"
+        )
+    };
+    let work = format!(
+        "{{apiVersion: work.karmada.io/v1alpha1, kind: Work, metadata: {{name: w, namespace: karmada-es-a}}, spec: {{workload: {{manifests: [{}]}}}}}}",
+        map("new")
+    );
+    let given = [
+        map("old"),
+        policy("Propagation", "all", kind, ""),
+        policy("Override", "file", kind, &format!("overrideRules: [{}, {}]", rule("a"), rule("b"))),
+        work,
+    ];
+    assert_eq!(untranslated(&import(&given[..3])), ["ConfigMap default/site"]);
+    let result = import(&given);
+    let rules = find(&result, "Override", "imported-configmap-site")["spec"]["rules"].as_array().unwrap();
+    let copy = |rule: &Value| {
+        apply_rules(
+            &GroupKind::new("", "ConfigMap"),
+            &value(&map("old")),
+            vec![serde_json::from_value(rule.clone()).unwrap()],
+        )
+        .ok()
+    };
+    assert_eq!(Vec::from_iter(rules.iter().map(copy)), [Some(value(&map("new"))), None]);
+}
+
+#[test]
+fn a_name_that_is_taken_and_a_selector_of_karmadas_labels_are_untranslated() {
+    let namespace = "{apiVersion: v1, kind: Namespace, metadata: {name: shop}}".into();
+    let by_label = "{apiVersion: apps/v1, kind: Deployment, labelSelector: {matchLabels: {x.karmada.io/y: z}}}";
+    let result = import(&[
+        namespace,
+        policy("ClusterPropagation", "namespace-shop", WEB, ""),
+        policy("Propagation", "web", by_label, ""),
+    ]);
+    assert_eq!(
+        untranslated(&result),
+        [
+            "ClusterPlacement namespace-shop metadata.name",
+            "PropagationPolicy default/web spec.resourceSelectors[0].labelSelector"
+        ]
+    );
 }

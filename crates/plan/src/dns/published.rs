@@ -46,6 +46,9 @@ pub struct Published {
     /// The hosts that are its own, and so its namespace's.
     pub hosts: BTreeSet<String>,
     pub ttl: u32,
+    /// If the TTL has been lowered: when the last resolver has heard of that.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub longer_ttl_until: Option<Time>,
     /// The group, kind and name of each route, Service and workload that serves those hosts.
     pub behind: BTreeSet<[String; 3]>,
     /// For a member that has lost its weight: when the last resolver has heard of that.
@@ -130,8 +133,9 @@ impl Published {
         });
         let empty = (self.records.is_empty() && !hosts.is_empty())
             .then(|| format!("DNS for {hosts}: no member has an address yet"));
-        let problem =
-            self.problem.iter().map(|it| format!("DNS of {} {}: {}", self.route.kind, self.route.name, it.message));
+        let problem = self.problem.iter().map(|it| {
+            format!("DNS of {} {} has failed; {}: {}", self.route.kind, self.route.name, it.reason, it.message)
+        });
         records.chain(empty).chain(problem).collect()
     }
 }

@@ -22,12 +22,12 @@ const MOST_RECORDS: usize = 100;
 #[derive(Clone, Debug, PartialEq)]
 pub enum Serving {
     /// The member cannot be read. It has been unreachable since then, if it is.
-    Unknown {
-        unreachable_since: Option<Time>,
-    },
+    Unknown { unreachable_since: Option<Time> },
     Known {
         addresses: BTreeSet<String>,
         ready_replicas: u32,
+        /// muster is taking its replicas or its route away.
+        departs: bool,
     },
 }
 
@@ -45,7 +45,7 @@ pub fn publish(
     let (mut lost, mut wake) = (Vec::new(), None);
     for (member, presence) in members.iter().filter(|_| !wanted.hosts.is_empty()) {
         let record = match presence {
-            Serving::Known { addresses, ready_replicas } => {
+            Serving::Known { addresses, ready_replicas, .. } => {
                 let weight = (u64::from(*ready_replicas) * u64::from(u8::MAX)).div_ceil(most) as u8;
                 Some(Record { targets: targets(addresses), weight }).filter(|it| !it.targets.is_empty())
             }
@@ -59,6 +59,13 @@ pub fn publish(
         };
         wanted.records.extend(record.map(|record| (member.clone(), record)));
     }
+    // A member that departs keeps its traffic until one that stays has an address for it.
+    let departs = |member: &MemberName| matches!(members[member], Serving::Known { departs: true, .. });
+    let has_heir =
+        wanted.records.iter().any(|(member, record)| record.weight > 0 && !lost.contains(&member) && !departs(member));
+    if has_heir || !members.values().any(|it| matches!(it, Serving::Known { departs: false, .. })) {
+        wanted.records.iter_mut().filter(|(member, _)| departs(member)).for_each(|(_, record)| record.weight = 0);
+    }
     if wanted.records.iter().any(|(member, record)| record.weight > 0 && !lost.contains(&member)) {
         wanted.records.retain(|member, _| !lost.contains(&member));
     }
@@ -68,7 +75,10 @@ pub fn publish(
     for (stored, (member, record)) in stored.iter().flat_map(|it| it.records.iter().map(move |record| (it, record))) {
         let ttl = if record.targets.iter().any(|it| is_alias(it)) { stored.ttl.max(ALIAS_TTL) } else { stored.ttl };
         let wait = Duration::from_secs((ttl + if stored.is_read { SYNC_INTERVAL } else { 0 }).into());
-        withdrawn.extend((record.weight > 0).then(|| (member.clone(), now.after(wait))));
+        let until = now.after(wait).max(stored.longer_ttl_until.unwrap_or_default());
+        withdrawn.extend((record.weight > 0).then(|| (member.clone(), until)));
+        wanted.longer_ttl_until =
+            wanted.longer_ttl_until.max((wanted.ttl < stored.ttl).then_some(until).or(stored.longer_ttl_until));
     }
     withdrawn.retain(|member, _| wanted.records.get(member).is_none_or(|it| it.weight == 0));
     // The passing of time alone is no reason to write.

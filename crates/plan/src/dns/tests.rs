@@ -14,7 +14,11 @@ fn key(group: &str, kind: &str) -> ObjectKey {
 }
 
 fn serving(addresses: &str, ready_replicas: u32) -> Serving {
-    Serving::Known { addresses: addresses.split_whitespace().map(String::from).collect(), ready_replicas }
+    Serving::Known {
+        addresses: addresses.split_whitespace().map(String::from).collect(),
+        ready_replicas,
+        departs: false,
+    }
 }
 
 fn lost(since: u64) -> Serving {
@@ -29,6 +33,7 @@ fn stored(members: &[Serving], before: Option<&Published>, second: u64) -> Publi
     let (published, _) = publish(wanted, &members, before, at(second));
     let mut object = published.manifest("default");
     object["metadata"]["namespace"] = "shop".into();
+    assert!(crate::template::Template::read(&object, None).barred.is_some(), "a Placement of every kind would copy it");
     assert_eq!(Published::read(&object), Some(Published { is_read: false, ..published.clone() }));
     published
 }
@@ -73,6 +78,8 @@ fn a_member_is_held_for_the_ttl_after_it_loses_its_weight_and_longer_if_external
     let withdrawn = stored(&drained, Some(&both), 100);
     assert_eq!(withdrawn.hold(&a), DnsHold::Until(at(120)));
     assert_eq!(stored(&drained, Some(&withdrawn), 500), withdrawn);
+    let lowered = stored(&[serving("192.0.2.1", 2)], Some(&Published { ttl: 900, ..both.clone() }), 0);
+    assert_eq!(stored(&drained, Some(&lowered), 100).hold(&a), DnsHold::Until(at(900)));
     assert_eq!(stored(&drained, Some(&Published { is_read: true, ..both }), 100).hold(&a), DnsHold::Until(at(180)));
 }
 
@@ -130,4 +137,12 @@ fn a_bad_annotation_is_named() {
         let fault = Route::read(&key("", "Service"), &manifest).fault.unwrap();
         assert!(fault.contains(&annotation) && fault.contains(value), "{fault}");
     }
+}
+
+#[test]
+fn a_member_that_departs_keeps_its_weight_until_another_can_be_reached() {
+    let departing = || Serving::Known { addresses: ["192.0.2.1".into()].into(), ready_replicas: 2, departs: true };
+    assert_eq!(weights(&stored(&[departing(), serving("", 4)], None, 0)), "a=2");
+    assert_eq!(weights(&stored(&[departing(), serving("192.0.2.2", 4)], None, 0)), "a=0 b=4");
+    assert_eq!(weights(&stored(&[departing(), departing()], None, 0)), "a=0 b=0");
 }

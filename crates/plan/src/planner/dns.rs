@@ -8,7 +8,7 @@ use crate::dns::DnsHold;
 /// What the member's copy waits for before it may stop serving.
 pub fn wait(cx: &PlanContext, member: &Assignment) -> Option<String> {
     match member.observed.dns {
-        DnsHold::Weighted => Some("its DNS weight to be zero".into()),
+        DnsHold::Weighted => Some("the host's DNSEndpoints to show its weight as zero".into()),
         DnsHold::Until(time) if !cx.is_past(time) => Some(format!("the TTL of its DNS record, until {time}")),
         DnsHold::Until(_) | DnsHold::None => None,
     }

@@ -52,7 +52,7 @@ pub fn pace(
     }
     // A member that returns from a failover still runs its old share, and gives that up like any other.
     let returns = |it: &Assignment| it.old.is_some_and(|old| old.displaced == FAILED_OVER) && !is_written_off(it);
-    replicas.moving |= is_move || members.iter().any(returns);
+    replicas.moving |= is_move || members.iter().any(returns) || (replicas.divided && is_record_behind(members));
     members.iter_mut().filter(|it| it.share == 0).for_each(|it| it.entry_mut().carried = None);
     members.iter_mut().for_each(|it| it.holds_arrivals = it.has_autoscaler && replicas.moving);
 
@@ -103,6 +103,15 @@ pub fn pace(
             member.entry_mut().carried = None;
         }
     }
+}
+
+/// Whether muster has itself given one member more than its recorded share, and another less. A host
+/// that was restored from a snapshot does not remember that move, and undoing it is one too.
+fn is_record_behind(members: &[Assignment]) -> bool {
+    let stamped = |it: &Assignment| it.ours().and_then(|copy| copy.stamp?.replicas).unwrap_or(0);
+    let steady = || members.iter().filter(|it| it.share == it.before && !it.yields);
+    let has_more = |it: &Assignment| stamped(it) > it.size();
+    steady().any(has_more) && steady().any(|it| it.is_known() && stamped(it) < it.size() || it.is_awaited())
 }
 
 /// Whether it has failed over and is still away. Nothing can be done about its replicas until it returns.

@@ -73,8 +73,10 @@ pub fn waiting_entries(
         member.entry_mut().restored = !(is_seen && is_taken_back && *verdict == Verdict::Placed);
     }
     let vouches_for_unmarked = cx.input.identity.own.is_some() && spec.host.is_empty();
-    let by_name = std::cell::LazyCell::new(|| std::collections::HashMap::<_, _>::from_iter(members.iter().map(|it| (it.name(), it))));
-let waits = |entry: &&ClusterRecord| {
+    let by_name = std::cell::LazyCell::new(|| {
+        std::collections::HashMap::<_, _>::from_iter(members.iter().map(|it| (it.name(), it)))
+    });
+    let waits = |entry: &&ClusterRecord| {
         // Until the Placements can be read, a backup cannot be told from a member that was unjoined.
         if !entry.restored && cx.input.placements.is_ok() {
             return false;

@@ -118,11 +118,16 @@ pub fn next(offers: &[(MemberName, Offer)], here: &Holdings, now: Time) -> Next 
     }
     if let Some(exported) = export.filter(|_| !has_rival) {
         let mut conditions = Statuses::of(&exported.export.conditions, exported.export.generation, now);
-        let invalid = exported.shape.as_ref().err();
+        let invalid = exported.shape.as_ref().err().or(exported.bad_metadata.as_ref());
         conditions.set("Valid", invalid.is_none(), invalid.map_or("Valid", |it| it.0), invalid.map_or("", |it| &it.1));
         let outsiders = "some of its addresses are outside the member's pod ranges, and are left out; see spec.podRanges of the MemberCluster";
-        let trouble =
-            invalid.map(|it| &*it.1).or(exported.refusal.as_deref()).or(exported.has_outsiders.then_some(outsiders));
+        let trouble = exported
+            .shape
+            .as_ref()
+            .err()
+            .map(|it| &*it.1)
+            .or(exported.refusal.as_deref())
+            .or(exported.has_outsiders.then_some(outsiders));
         let remark =
             if is_anothers { "this member has a ServiceImport of its own, which muster leaves alone" } else { "" };
         conditions.set(
@@ -218,10 +223,17 @@ fn converge(
             && it.ips == ips
             && (&it.shape.ports, it.shape.is_headless) == (&shape.ports, shape.is_headless)
     };
-    let Some(import) = import.filter(is_current) else {
-        let over = import.map(|it| it.made.version.clone());
-        return next.writes.push(Write::Put { kind: Kind::Import, name: here.name.into(), over, object });
-    };
+    let is_current = import.filter(is_current).is_some();
+    if !is_current {
+        next.writes.push(Write::Put {
+            kind: Kind::Import,
+            name: here.name.into(),
+            over: import.map(|it| it.made.version.clone()),
+            object,
+        });
+    }
+    // The endpoints follow even where the member refuses a change of the import.
+    let Some(import) = import.filter(|_| is_current || here.refusal.is_some()) else { return };
 
     let is_taken = !shape.is_headless && here.service.is_some() && held.is_none();
     if let Some(unfit) = held.filter(|_| service.is_none()) {

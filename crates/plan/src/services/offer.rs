@@ -14,6 +14,7 @@ use crate::names::{is_key, is_label_value};
 /// Of one Service in one member. Each is copied to every member.
 const MOST_SLICES: usize = 1_000;
 const MOST_ENDPOINTS: usize = 50_000;
+const MOST_METADATA: usize = 65_536;
 
 /// A member's objects of one name.
 pub struct Exporter<'a> {
@@ -35,13 +36,15 @@ pub enum Offer {
         down_since: Option<Time>,
     },
     None,
-    Made(Exported),
+    Made(Box<Exported>),
 }
 
 pub struct Exported {
     pub(super) export: Arc<Export>,
     /// `Err` is the reason for which it is not `Valid`, and the message.
     pub(super) shape: Result<Shape, (&'static str, String)>,
+    /// The same for labels and annotations, which are left out and cost it no traffic.
+    pub(super) bad_metadata: Option<(&'static str, String)>,
     /// Why nothing of it is taken.
     pub(super) refusal: Option<String>,
     /// Some of its addresses are not its own.
@@ -82,7 +85,19 @@ pub fn offer(it: Exporter) -> Offer {
         content.endpoints.retain(|endpoint| is_own(endpoint.address));
     }
     let has_outsiders = slices.iter().map(|(_, it)| it.endpoints.len()).sum::<usize>() < endpoints;
-    Offer::Made(Exported { shape: validate(&it.export, it.service), export: it.export, refusal, has_outsiders, slices })
+    let mut export = it.export;
+    let bad_metadata = metadata_fault(&export).map(|words| ("InvalidMetadata", words));
+    if bad_metadata.is_some() {
+        export = Export { labels: Default::default(), annotations: Default::default(), ..(*export).clone() }.into();
+    }
+    Offer::Made(Box::new(Exported {
+        shape: validate(it.service),
+        export,
+        bad_metadata,
+        refusal,
+        has_outsiders,
+        slices,
+    }))
 }
 
 /// An API server refuses a whole slice for one that is not.
@@ -94,11 +109,20 @@ fn is_routable(address: IpAddr) -> bool {
     !(is_link_local || address.is_loopback() || address.is_unspecified() || address.is_multicast())
 }
 
-fn validate(export: &Export, service: Option<&Service>) -> Result<Shape, (&'static str, String)> {
+fn validate(service: Option<&Service>) -> Result<Shape, (&'static str, String)> {
     let service = service.ok_or(("NoService", "there is no Service of this name".into()))?;
     if service.is_external_name || service.made.by.is_some() {
         let what = if service.is_external_name { "of the type ExternalName" } else { "itself imported" };
         return Err(("InvalidServiceType", format!("the Service is {what}")));
+    }
+    Ok(service.shape.clone())
+}
+
+fn metadata_fault(export: &Export) -> Option<String> {
+    if export.labels.iter().chain(&export.annotations).map(|(key, value)| key.len() + value.len()).sum::<usize>()
+        > MOST_METADATA
+    {
+        return Some(format!("its exported labels and annotations have over {MOST_METADATA} bytes"));
     }
     let is_taken = |key: &str| is_key(key) && !key.starts_with("muster.dev/");
     let label = export
@@ -106,14 +130,8 @@ fn validate(export: &Export, service: Option<&Service>) -> Result<Shape, (&'stat
         .iter()
         .find(|(key, value)| !is_taken(key) || !is_label_value(value))
         .map(|it| ("exportedLabels", it.0));
-    match label.or(export.annotations.keys().find(|key| !is_taken(key)).map(|key| ("exportedAnnotations", key))) {
-        Some((field, key)) => {
-            let key = &key[..key.floor_char_boundary(100)];
-            Err((
-                "InvalidMetadata",
-                format!("spec.{field} has {key:?}, whose key or value is not valid, or is muster's own"),
-            ))
-        }
-        None => Ok(service.shape.clone()),
-    }
+    let (field, key) =
+        label.or(export.annotations.keys().find(|key| !is_taken(key)).map(|key| ("exportedAnnotations", key)))?;
+    let key = &key[..key.floor_char_boundary(100)];
+    Some(format!("spec.{field} has {key:?}, whose key or value is not valid, or is muster's own"))
 }

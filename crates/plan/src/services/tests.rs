@@ -215,18 +215,14 @@ fn ports_are_united_where_neither_name_nor_number_clashes() {
 }
 
 #[test]
-fn a_bad_export_offers_nothing() {
-    type Fault = fn(&mut Site);
-    let faults: [(&str, Fault); 3] = [
-        ("InvalidServiceType", |it| it.service["spec"]["type"] = "ExternalName".into()),
-        ("InvalidMetadata", |it| it.export["spec"]["exportedLabels"] = json!({"a": "not a value"})),
-        ("InvalidMetadata", |it| it.export["spec"]["exportedLabels"] = json!({labels::IMPORTED_BY: "other"})),
-    ];
-    for (reason, fault) in faults {
+fn bad_metadata_is_left_out_and_costs_no_endpoint() {
+    for labels in [json!({"a": "not a value"}), json!({labels::IMPORTED_BY: "other"}), json!({"a".repeat(70_000): ""})]
+    {
         let mut site = Site::new(1);
-        fault(&mut site);
+        site.export["spec"]["exportedLabels"] = labels;
         let (_, Offer::Made(exported)) = site.offer("a") else { panic!() };
-        assert_eq!((exported.shape.unwrap_err().0, site.taken()), (reason, vec![]));
+        assert!(exported.bad_metadata.is_some() && exported.export.labels.is_empty());
+        assert_eq!(site.taken(), ["10.1.0.1"]);
     }
 }
 

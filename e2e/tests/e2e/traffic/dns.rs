@@ -35,13 +35,26 @@ fn weights_follow_the_replicas_and_a_drain_waits_for_the_ttl() {
 
     // Another namespace cannot have the host, and a mistake in an annotation takes no record away.
     let annotations = "{external-dns.alpha.kubernetes.io/hostname: STORE.example.com}";
-    hub.apply(&format!("{{apiVersion: v1, kind: Service, metadata: {{name: rival, annotations: {annotations}}}, spec: {{type: LoadBalancer, ports: [{{port: 80}}]}}}}"));
+    let rival = format!(
+        "{{apiVersion: v1, kind: Service, metadata: {{name: rival, annotations: {annotations}}}, spec: {{type: LoadBalancer, ports: [{{port: 80}}]}}}}"
+    );
+    hub.apply(&rival);
     hub.apply(&crate::manifests::placement_of("rival", "{apiVersion: v1, kind: Service}", ""));
     let explain_rival = || fleet.cli(&["explain", "service/rival"]).success();
     eventually(explain_rival, |it| it.contains("another namespace has the host store.example.com"));
-    eventually(|| hub.list("Propagation")[0].to_string(), |it| it.contains("DNSFailed") && it.contains("HostTaken"));
+    eventually(
+        || Value::from(hub.list("Propagation")).to_string(),
+        |it| it.contains("DNSFailed") && it.contains("HostTaken"),
+    );
     hub.delete("Service", "rival");
     hub.wait_absent(RECORDS, "service-rival");
+    // A DNSEndpoint that is someone else's stays so, and the route says why it has none.
+    let theirs =
+        hub.apply("{apiVersion: externaldns.k8s.io/v1alpha1, kind: DNSEndpoint, metadata: {name: service-rival}}");
+    hub.apply(&rival);
+    eventually(|| fleet.cli(&["status", "service/rival"]).stdout, |it| it.contains("cannot write its DNSEndpoint"));
+    hub.delete("Service", "rival");
+    assert_eq!(hub.get(RECORDS, "service-rival"), Some(theirs));
     hub.patch(
         "Service",
         "store/web",

@@ -201,3 +201,15 @@ fn an_upgraded_host_that_is_restored_takes_back_the_copies_that_it_never_marked(
     let without_template = restored(&backup, "rabp");
     assert_eq!((without_template.plan().strays.len(), without_template.copies().as_str()), (2, "a=2 b=2"));
 }
+
+#[test]
+fn going_back_to_a_snapshots_shares_makes_before_it_breaks() {
+    let rules =
+        |names: &[&str]| json!({"clusters": {"names": names}, "replicas": {"mode": "Divide", "rebalance": true}});
+    let snapshot = World::placed("abc", deployment(6), rules(&["a", "b", "c"]));
+    let mut world = snapshot.clone();
+    assert_eq!(world.place(rules(&["a", "b"])).settle().copies(), "a=3 b=3");
+    (world.propagation, world.placements) = (snapshot.propagation, snapshot.placements);
+    world.mark();
+    assert_eq!((world.restart().settle().copies(), world.fewest_ready), ("a=2 b=2 c=2".into(), 6));
+}

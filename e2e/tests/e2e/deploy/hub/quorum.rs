@@ -165,8 +165,10 @@ fn a_hub_grows_to_three_survives_the_loss_of_each_pod_under_load_and_is_restored
         eventually(|| pods[2].log("reencrypt"), |log| log.contains("encrypted with key-2"));
     });
     let acknowledged = acknowledged.into_inner();
+    // muster exits if the hub is away for longer than its Lease, and a kubelet starts it again.
+    let revive = || (!muster.is_running()).then(|| muster.spawn());
     for rest in ports.iter().map(|it| client(it.api_server(), authority, token)).chain([a.rest().clone()]) {
-        wait_for(|| acknowledged.difference(&names(&rest)).count(), 0);
+        wait_for(|| (revive(), acknowledged.difference(&names(&rest)).count()).1, 0);
     }
     eventually(
         || kubectl(&["get", "lease/kube-controller-manager", "-n", "kube-system"]).code,
@@ -183,7 +185,7 @@ fn a_hub_grows_to_three_survives_the_loss_of_each_pod_under_load_and_is_restored
     let newer = eventually(|| pods[1].snapshots(), |now| now.is_disjoint(&older) && now.len() == 2);
     pods[1].kill();
     eventually(|| create("late"), |created| *created);
-    let uid = a.wait_present("Secret", "late")["metadata"]["uid"].clone();
+    let uid = eventually(|| (revive(), a.field("Secret", "late", "/metadata/uid")).1, |uid| uid.is_string());
     pods.iter_mut().for_each(HubPod::kill);
     let snapshot = format!("muster-hub-1/{}", newer.last().unwrap().file_name().unwrap().display());
     values["hub"]["restore"] = json!({"snapshot": snapshot});

@@ -105,13 +105,13 @@ pub fn pace(
     }
 }
 
-/// Whether muster has itself given one member more than its recorded share, and another less. A host
+/// Whether muster has itself given one member more than its recorded share, and another less, or cannot tell. A host
 /// that was restored from a snapshot does not remember that move, and undoing it is one too.
 fn is_record_behind(members: &[Assignment]) -> bool {
     let stamped = |it: &Assignment| it.ours().and_then(|copy| copy.stamp?.replicas).unwrap_or(0);
-    let steady = || members.iter().filter(|it| it.share == it.before && !it.yields);
+    let steady = || members.iter().filter(|it| it.share == it.before && !it.yields && !it.is_suspended());
     let has_more = |it: &Assignment| stamped(it) > it.size();
-    steady().any(has_more) && steady().any(|it| it.is_known() && stamped(it) < it.size() || it.is_awaited())
+    steady().any(has_more) && steady().any(|it| stamped(it) < it.size())
 }
 
 /// Whether it has failed over and is still away. Nothing can be done about its replicas until it returns.

@@ -211,5 +211,8 @@ fn going_back_to_a_snapshots_shares_makes_before_it_breaks() {
     assert_eq!(world.place(rules(&["a", "b"])).settle().copies(), "a=3 b=3");
     (world.propagation, world.placements) = (snapshot.propagation, snapshot.placements);
     world.mark();
+    let mut late = world.clone();
     assert_eq!((world.restart().settle().copies(), world.fewest_ready), ("a=2 b=2 c=2".into(), 6));
+    assert_eq!(late.cut("c").restart().run(5).copies(), "a=3 b=3");
+    assert_eq!((late.restore("c").settle().copies(), late.fewest_ready), ("a=2 b=2 c=2".into(), 6));
 }

@@ -11,7 +11,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use muster_api::{GroupKind, ObjectKey};
 use muster_plan::{
-    json::{cut, items, text},
+    json::{cut, items, kind_of, text},
     references::references,
     template::Template,
 };
@@ -19,7 +19,7 @@ use serde_json::{Value, json};
 
 use self::{clusters::Clusters, policies::Policies};
 use crate::{
-    source::{Refusal, Source, kind_of},
+    source::{Refusal, Source},
     translation::{Tidied, Translation, own_name, selector},
 };
 

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_api::{ClusterSet, GroupKind, LabelSelector, MemberName, ObjectKey};
 use muster_plan::{
     bundle::is_built_in_namespaced,
-    json::{cut, cut_keys, labels, put, text},
+    json::{cut, cut_keys, kind_of, labels, put, text},
     overrides::apply_rules,
     template::Template,
 };
@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 use crate::{
     member::{Access, add_member},
     sets::narrow,
-    source::{Faults, Refusal, Rest, Source, kind_of},
+    source::{Faults, Refusal, Rest, Source},
     translation::{LONGEST_LIST, Translation, own_name, selector, step},
 };
 

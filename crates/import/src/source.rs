@@ -6,7 +6,7 @@ use muster_api::{GroupKind, ObjectKey};
 use muster_plan::{
     bundle::is_built_in_namespaced,
     fields::is_void,
-    json::{put, text},
+    json::{kind_of, put, text},
 };
 use serde::de::DeserializeOwned;
 use serde_json::Value;
@@ -31,10 +31,6 @@ pub struct Source(BTreeMap<ObjectKey, Value>);
 
 pub fn definitions() -> GroupKind {
     GroupKind::new("apiextensions.k8s.io", "CustomResourceDefinition")
-}
-
-pub fn kind_of(object: &Value) -> GroupKind {
-    GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]))
 }
 
 impl Source {

@@ -5,13 +5,13 @@ use std::collections::{BTreeMap, BTreeSet};
 use muster_api::{GROUP, GroupKind, ObjectKey};
 use muster_plan::{
     bundle::is_built_in_namespaced,
-    json::{cut, cut_keys, put, text},
+    json::{cut, cut_keys, kind_of, put, text},
     template::{Given, Template, replicas_at},
     tracking::is_predecessors,
 };
 use serde_json::{Value, json};
 
-use crate::source::{Faults, Source, definitions, kind_of};
+use crate::source::{Faults, Source, definitions};
 
 /// Marks the Placements that wait only for the takeover.
 const IMPORTED_FROM: &str = "import.muster.dev/from";

@@ -1,6 +1,6 @@
 //! Small readings of, and cuts from, an object's JSON.
 
-use muster_api::Labels;
+use muster_api::{GroupKind, Labels};
 use serde_json::{Map, Value};
 use sha2::{Digest, Sha256};
 
@@ -21,6 +21,10 @@ pub fn items(value: &Value) -> &[Value] {
 
 pub fn number(value: &Value) -> Option<u32> {
     value.as_u64()?.try_into().ok()
+}
+
+pub fn kind_of(object: &Value) -> GroupKind {
+    GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]))
 }
 
 pub fn labels(object: &Value) -> Labels {

@@ -18,7 +18,7 @@ use muster_import::{System, Translation, differences};
 use muster_members::kubeconfig_in;
 use muster_plan::{
     bundle::is_built_in_namespaced,
-    json::{cut, text},
+    json::{cut, kind_of, text},
     kinds::kind_rules,
 };
 use muster_preview::{CopyAction, CopyForecast, Intent, Proposed, Reason, forecast};
@@ -38,16 +38,17 @@ pub async fn run(system: System, translation: &Translation, files: &[OsString], 
     let files = read_members(files);
     refuse(&Vec::from_iter(files.problems.iter().map(|it| format!("--members: {it}"))))?;
     let manifests = || translation.printed().map(|it| &it.manifest);
-    let kind_of = |it: &Value| GroupKind::of(text(&it["apiVersion"]), text(&it["kind"]));
+
     let members =
         manifests().filter(|it| kind_of(it).is(GROUP, "MemberCluster")).map(|it| text(&it["metadata"]["name"]));
     let surveys = try_join_all(members.map(async |name| {
         let survey = async {
             let client = connect(name, translation, &files).await?;
+            let served = Discovery::fetch(&client).await?;
             anyhow::Ok((
                 MemberName::from(name),
-                copies(&client, &format!("{}=true", system.label())).await?,
-                copies(&client, labels::FEDERATION).await?,
+                copies(&client, &served, &format!("{}=true", system.label())).await?,
+                copies(&client, &served, labels::FEDERATION).await?,
                 client,
             ))
         };
@@ -122,8 +123,8 @@ async fn connect(name: &str, translation: &Translation, files: &MemberFiles) -> 
 }
 
 /// What has this label in a member, unless a controller there has passed it on.
-async fn copies(client: &Client, label: &str) -> Result<Vec<ObjectKey>> {
-    let (served, mut keys) = (Discovery::fetch(client).await?, Vec::new());
+async fn copies(client: &Client, served: &Discovery, label: &str) -> Result<Vec<ObjectKey>> {
+    let mut keys = Vec::new();
     // Endpoints take their Service's labels, and metrics their pod's.
     let is_copied = |kind: &GroupKind| !kind.is("", "Endpoints") && !kind.group.ends_with("metrics.k8s.io");
     if let Some(group) = served.stale().find(|it| !it.contains("metrics.k8s.io")) {

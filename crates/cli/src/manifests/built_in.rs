@@ -14,7 +14,7 @@ use muster_client::discovery::{Discovery, Served};
 use muster_plan::{
     bundle::{flatten, is_bundle},
     health::is_built_in,
-    json::{cut, items, text},
+    json::{cut, items, kind_of, text},
 };
 use muster_preview::built_in_kinds;
 use serde::de::DeserializeOwned;
@@ -79,10 +79,6 @@ pub fn check(manifests: &[Manifest], unchecked: Unchecked) -> Result<()> {
         }
     }
     refuse(&all)
-}
-
-fn kind_of(object: &Value) -> GroupKind {
-    GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]))
 }
 
 pub fn fault(object: &Value) -> Option<String> {

@@ -3,10 +3,10 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use anyhow::{Context, Result, ensure};
-use muster_api::{GROUP, GroupKind, KindRule, ResourceRef};
+use muster_api::{GROUP, KindRule, ResourceRef};
 use muster_plan::{
     health::judge,
-    json::{items, text},
+    json::{items, kind_of, text},
     kinds::is_built_in,
     references::{names_at, references},
     rules::{CustomKind, ParsedRule, ScalePaths, rule_for},
@@ -45,10 +45,6 @@ struct Reading {
     /// What looks like a mistake.
     #[serde(skip)]
     doubts: Vec<String>,
-}
-
-fn kind_of(object: &Value) -> GroupKind {
-    GroupKind::of(text(&object["apiVersion"]), text(&object["kind"]))
 }
 
 pub fn run(args: &Args) -> Result<()> {

@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use json_patch::{PatchOperation, diff};
 use muster_api::{ClusterSet, MemberName, ObjectKey};
 use muster_plan::{
-    json::{cut_keys, items, text},
+    json::{cut_keys, items, kind_of, text},
     overrides::apply_rules,
 };
 use serde::Deserialize;
@@ -20,7 +20,7 @@ use super::{
     selector::{Selector, Subject, check},
 };
 use crate::{
-    source::{Faults, Rest, Source, kind_of},
+    source::{Faults, Rest, Source},
     translation::{LONGEST_LIST, Tidied, Translation, own_name, selector, step},
 };
 

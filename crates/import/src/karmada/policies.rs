@@ -9,7 +9,10 @@ use std::{
 };
 
 use muster_api::{GroupKind, ObjectKey};
-use muster_plan::{bundle::is_built_in_namespaced, json::text};
+use muster_plan::{
+    bundle::is_built_in_namespaced,
+    json::{kind_of, text},
+};
 use serde_json::{Value, json};
 
 use super::{
@@ -18,7 +21,7 @@ use super::{
     selector::{Selector, Subject, check},
 };
 use crate::{
-    source::{Faults, Source, kind_of},
+    source::{Faults, Source},
     translation::{LONGEST_LIST, Translation, selector},
 };
 

@@ -34,6 +34,7 @@ pub struct CachedMember {
     api_version: Option<Arc<str>>,
     /// `None` if the member's autoscalers cannot be read.
     autoscaler: Option<Option<Autoscaler>>,
+    hides_autoscalers: bool,
     demand: Demand,
     capacity: ObservedCapacity,
 }
@@ -50,6 +51,7 @@ impl CachedMember {
             serves_status: self.serves_status,
             awaits_definition: self.awaits_definition,
             autoscaled: self.autoscaler.map(|autoscaler| autoscaler.is_some()),
+            hides_autoscalers: self.hides_autoscalers,
             ceiling: self.autoscaler.flatten().and_then(|autoscaler| autoscaler.ceiling),
             demand: self.demand,
             capacity: self.capacity.clone(),
@@ -122,6 +124,7 @@ impl Index<'_> {
             let served = cache.and_then(|it| it.resource());
             let serves_status = is_unreported && served.as_ref().is_some_and(|it| it.has_subresource("status"));
             let api_version = served.zip(template).and_then(|(it, template)| kind.info().alias(template, &it));
+            let hides_autoscalers = matches!(autoscaler, Err(CacheStatus::Failing { refused: true, .. }));
             let autoscaler = autoscaler.ok();
             let demand = match &target {
                 Some(target) => self.demand_on(member, target)?,
@@ -140,6 +143,7 @@ impl Index<'_> {
                 awaits_definition,
                 api_version,
                 autoscaler,
+                hides_autoscalers,
                 demand,
                 capacity,
             });

@@ -151,6 +151,8 @@ pub struct MemberObservation<'a> {
     pub api_version: Option<Arc<str>>,
     /// Whether an autoscaler there targets the copy. `None` if they cannot be read.
     pub autoscaled: Option<bool>,
+    /// The member refuses to show them, which waiting will not change.
+    pub hides_autoscalers: bool,
     /// That autoscaler's maximum, if it is a copy too.
     pub ceiling: Option<u32>,
     /// What the autoscaler there asks for: the copy's, or for an autoscaler that of its workload.

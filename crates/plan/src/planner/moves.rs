@@ -21,7 +21,16 @@ pub fn note_yielding(cx: &PlanContext, count: Count, replicas: &ReplicaRecord, m
     for member in members {
         member.wakes = placed.is_some_and(|bounds| bounds.wakes) || member.observed.demand.wakes;
         member.has_autoscaler = placed.is_some() && member.observed.ceiling.is_some();
-        member.yields = member.wakes || yields(member, count, replicas);
+        // While the autoscalers cannot be read, a count that is not muster's may be an autoscaler's, or else drift.
+        let is_suspect = member.is_known()
+            && member.observed.autoscaled.is_none()
+            && member.live().is_some()
+            && !member.ours().is_some_and(|copy| copy.owns_replicas);
+        member.is_sized_there = member.wakes
+            || member.is_autoscaled()
+            || (is_suspect && member.observed.hides_autoscalers)
+            || has_no_count(member, count, replicas);
+        member.yields = member.is_sized_there || is_suspect;
     }
 }
 
@@ -125,16 +134,10 @@ fn awaits_ceiling(cx: &PlanContext, member: &Assignment, replicas: &ReplicaRecor
     is_divided && member.observed.ceiling.is_some_and(|ceiling| ceiling < member.size())
 }
 
-fn yields(member: &Assignment, count: Count, replicas: &ReplicaRecord) -> bool {
-    let copy = member.ours();
-    let autoscaled = match member.observed.autoscaled {
-        _ if !member.is_known() => member.observed.last.is_some_and(|last| last.autoscaled),
-        Some(autoscaled) => autoscaled,
-        None => member.live().is_some() && !copy.is_some_and(|copy| copy.owns_replicas),
-    };
-    let adopted = copy.map_or(member.live().is_some(), |copy| copy.adopted);
-    autoscaled
-        || (!replicas.divided && member.fixed.is_none() && replicas.defaulted && (count.given == Given::No || adopted))
+/// Whether the template leaves its count to the member.
+fn has_no_count(member: &Assignment, count: Count, replicas: &ReplicaRecord) -> bool {
+    let adopted = member.ours().map_or(member.live().is_some(), |copy| copy.adopted);
+    !replicas.divided && member.fixed.is_none() && replicas.defaulted && (count.given == Given::No || adopted)
 }
 
 /// Whether muster must raise a count that it otherwise yields: it stopped the copy itself, or replicas are moving in.

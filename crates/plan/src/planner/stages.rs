@@ -68,8 +68,10 @@ pub struct Assignment<'a> {
     /// The replicas that it had at the last plan, or that it runs if it is new.
     pub before: u32,
     pub share: u32,
-    /// Someone else decides its copy's size.
+    /// Someone else decides its copy's size, or may do.
     pub yields: bool,
+    /// That is more than a guess, so its size counts in other members too.
+    pub is_sized_there: bool,
     /// That is an autoscaler which starts it from zero.
     pub wakes: bool,
     /// That is an autoscaler which muster placed.
@@ -284,6 +286,15 @@ impl<'a> Selection<'a> {
         self.cluster.is_ready() && !matches!(self.copy, ObservedCopy::Listing { .. } | ObservedCopy::Failing { .. })
     }
 
+    /// Whether an autoscaler targets its copy, or did when that could last be seen.
+    pub fn is_autoscaled(&self) -> bool {
+        match self.observed.autoscaled {
+            Some(autoscaled) if self.is_known() => autoscaled,
+            None if self.is_known() && self.observed.hides_autoscalers => false,
+            _ => self.observed.last.is_some_and(|last| last.autoscaled),
+        }
+    }
+
     pub fn is_empty(&self) -> bool {
         self.is_known() && self.ours().is_none() && !self.observed.busy
     }
@@ -327,7 +338,7 @@ impl Rendered<'_> {
             state,
             replicas: replicas.map(|counts| counts.desired).or(last.and_then(|last| last.replicas)),
             ready_replicas: replicas.map(|counts| counts.ready).or(last.and_then(|last| last.replicas).map(|_| 0)),
-            autoscaled: last.map_or(self.observed.autoscaled == Some(true), |last| last.autoscaled),
+            autoscaled: self.is_autoscaled(),
             message: message.into(),
         };
         Step {
@@ -399,7 +410,7 @@ impl Assignment<'_> {
     pub fn real_size(&self) -> u32 {
         let live = self.replicas().map(|live| live.desired).or(self.observed.last.and_then(|last| last.replicas));
         let set = self.entry.carried.unwrap_or(0).max(self.before);
-        if self.before == 0 { 0 } else { live.filter(|_| self.yields).unwrap_or(set) }
+        if self.before == 0 { 0 } else { live.filter(|_| self.is_sized_there).unwrap_or(set) }
     }
 
     /// How many more replicas it can be sent.
@@ -444,12 +455,14 @@ impl<'a> From<Selection<'a>> for Rendered<'a> {
 impl<'a> From<Rendered<'a>> for Assignment<'a> {
     fn from(rendered: Rendered<'a>) -> Self {
         let (before, share, deficit, command, held_back) = (0, 0, 0, None, None);
-        let [yields, wakes, has_autoscaler, holds_arrivals, on_trial, wants_capacity, inspects] = [false; 7];
+        let [yields, is_sized_there, wakes, has_autoscaler, holds_arrivals] = [false; 5];
+        let [on_trial, wants_capacity, inspects] = [false; 3];
         Self {
             rendered,
             before,
             share,
             yields,
+            is_sized_there,
             wakes,
             has_autoscaler,
             holds_arrivals,

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{manifests::*, world::World};
+use super::{cluster::Listed, manifests::*, world::World};
 use crate::autoscaler::Bounds;
 
 fn autoscale(world: &mut World, name: &str, replicas: u32) {
@@ -45,6 +45,23 @@ fn scaling_the_template_to_zero_and_back_stops_and_starts_an_autoscaled_copy() {
     autoscale(&mut world, "a", 9);
     assert_eq!(world.scale(0).settle().copies(), "a=0");
     assert_eq!(world.scale(2).settle().copies(), "a=2");
+}
+
+#[test]
+fn drift_is_not_handed_on_as_an_autoscaled_size_while_the_autoscalers_cannot_be_listed() {
+    let drained = |autoscaled, listed| {
+        let mut world = World::placed("ab", deployment(4), prod().divided());
+        world["a"].autoscaled = autoscaled;
+        world.settle()["a"].autoscalers = listed;
+        world["a"].scale(11);
+        world.settle()["a"].drain();
+        world.settle()["a"].autoscalers = Listed::Yes;
+        world.settle().copies()
+    };
+    assert_eq!(drained(false, Listed::NotNow), "a=0 b=4");
+    assert_eq!(drained(true, Listed::NotNow), "a=0 b=13");
+    // Where muster may never look, too many replicas are safer than too few.
+    assert_eq!(drained(false, Listed::Never), "a=0 b=13");
 }
 
 #[test]

@@ -37,6 +37,7 @@ pub struct Cluster {
     pub dns: crate::dns::DnsHold,
     pub awaits_definition: bool,
     pub autoscaled: bool,
+    pub autoscalers: Listed,
     pub ceiling: Option<u32>,
     pub demand: Demand,
     pub custom: Option<CustomKind>,
@@ -57,6 +58,14 @@ pub struct Cluster {
     pub watched: bool,
     inspected: bool,
     under_way: Option<(Action, String)>,
+}
+
+/// Whether muster can list a kind.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Listed {
+    Yes,
+    NotNow,
+    Never,
 }
 
 #[derive(Clone, Default)]
@@ -103,6 +112,7 @@ impl Cluster {
             dns: Default::default(),
             awaits_definition: false,
             autoscaled: false,
+            autoscalers: Listed::Yes,
             ceiling: None,
             demand: Demand::default(),
             custom: None,

@@ -13,7 +13,7 @@ use muster_api::{
 use serde_json::{Value, json};
 
 use super::{
-    cluster::{Cluster, kind},
+    cluster::{Cluster, Listed, kind},
     manifests::Rules,
 };
 use crate::{
@@ -168,7 +168,9 @@ impl World {
                 running: cluster.running.clone(),
                 awaits_definition: cluster.awaits_definition,
                 api_version: None,
-                autoscaled: cluster.view.is_none().then_some(cluster.autoscaled),
+                autoscaled: (cluster.view.is_none() && cluster.autoscalers == Listed::Yes)
+                    .then_some(cluster.autoscaled),
+                hides_autoscalers: cluster.autoscalers == Listed::Never,
                 ceiling: cluster.ceiling,
                 demand: cluster.demand,
                 serves_status: false,

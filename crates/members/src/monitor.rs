@@ -22,7 +22,7 @@ use crate::{
     claims::{Claims, IdClaim, duplicate_message},
     context::{LastProblem, Members},
     credentials::{Lookup, MemberCredentials},
-    probe::{probe, probe_through},
+    probe::{probe, probe_through, unless_lagging},
     readiness::{Cause, ReadinessTracker, Reason, outage},
     registry::{name_of, uid_of},
     sources::Sources,
@@ -232,14 +232,16 @@ impl Monitor<'_> {
     }
 
     async fn probe(&mut self) {
+        let interval = self.shared.context.probe_interval;
         let outcome = match &self.held {
             Held::Unknown(None) | Held::Lacking => return,
-            Held::Unknown(Some(cause)) => Err(cause.clone()),
+            Held::Unknown(Some(cause)) => Some(Err(cause.clone())),
             Held::Some { client: Err(cause), .. } => return self.tracker.rule(cause.clone(), Time::now()),
-            Held::Some { client: Ok(client), .. } => probe(client, self.shared.context.probe_interval).await,
-            Held::Tunnel { tunnels, client, .. } => {
-                probe_through(tunnels, client, self.shared.context.probe_interval).await
-            }
+            Held::Some { client: Ok(client), .. } => unless_lagging(probe(client, interval)).await,
+            Held::Tunnel { tunnels, client, .. } => unless_lagging(probe_through(tunnels, client, interval)).await,
+        };
+        let Some(outcome) = outcome else {
+            return tracing::debug!(member = %self.name, "a failed probe does not count, since muster itself lagged");
         };
         // A probe that failed for want of memory must not start a failover.
         if self.guard.budget.check().is_err() {

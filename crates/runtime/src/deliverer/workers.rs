@@ -5,8 +5,9 @@ use std::panic::AssertUnwindSafe;
 use std::time::Duration;
 
 use futures::FutureExt;
+use tokio::runtime::Handle;
 use tokio::task::{JoinSet, yield_now};
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Deliverer, Delivery, Priority};
@@ -17,6 +18,10 @@ const RETRY_UNFINISHED: Duration = Duration::from_secs(10);
 
 /// How long the other workers get to finish their keys after one has panicked.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// While other tasks pile up, a worker stands back for this many times as long as its last key took, up to a limit.
+const PAUSE_FACTOR: u32 = 64;
+const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Calls `work` for each due key, on `workers` tasks that end when this future is dropped.
 ///
@@ -46,11 +51,11 @@ where
                     delivery = queue.next() => delivery,
                 };
                 let run = Run { queue: &queue, delivery, finished: false };
+                let started = Instant::now();
                 let working = work(run.delivery.key().clone(), run.delivery.trigger());
                 working.await;
                 run.finish();
-                // Work that never waits would otherwise hold this thread for a whole resync.
-                yield_now().await;
+                make_way(started.elapsed()).await;
             }
         };
         pool.spawn(AssertUnwindSafe(worker).catch_unwind());
@@ -66,6 +71,16 @@ where
         }
     }
     Ok(())
+}
+
+/// One yield lets Tokio poll only some dozens of tasks. Between plans for thousands of members, that would leave the
+/// members' connections next to no time.
+async fn make_way(took: Duration) {
+    let (until, runtime) = (Instant::now() + LONGEST_PAUSE.min(took * PAUSE_FACTOR), Handle::current().metrics());
+    yield_now().await;
+    while runtime.global_queue_depth() > 0 && Instant::now() < until {
+        yield_now().await;
+    }
 }
 
 /// Delivers its key again if it is dropped unfinished.
@@ -93,7 +108,12 @@ impl<K: Clone + Eq + Hash, T: Copy + Into<Priority>> Drop for Run<'_, K, T> {
 mod tests {
     use std::future::pending;
 
-    use tokio::time::{Instant, sleep};
+    use std::sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    };
+
+    use tokio::time::sleep;
 
     use super::*;
 
@@ -155,5 +175,25 @@ mod tests {
         stop.cancel();
         assert_eq!(pool.await.unwrap(), Ok(()));
         assert!(queue.len() > 900, "{} keys are left", queue.len());
+    }
+
+    #[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+    async fn slow_keys_stand_back_for_thousands_of_waiting_tasks() {
+        let (queue, stop, polled) = (queue_of(2), CancellationToken::new(), Arc::new(AtomicUsize::new(0)));
+        let (seen, mut results) = tokio::sync::mpsc::unbounded_channel();
+        let work = move |key, _| {
+            seen.send(polled.load(Relaxed)).unwrap();
+            if key == 0 {
+                for polled in vec![polled.clone(); 2000] {
+                    tokio::spawn(async move { polled.fetch_add(1, Relaxed) });
+                }
+                std::thread::sleep(LONGEST_PAUSE / PAUSE_FACTOR);
+            }
+            async {}
+        };
+        tokio::spawn(run_workers(queue, 1, stop, work));
+        assert_eq!(results.recv().await, Some(0));
+        // The rest may be in the thread's own queue, which holds 256.
+        assert!(results.recv().await.unwrap() >= 2000 - 256);
     }
 }

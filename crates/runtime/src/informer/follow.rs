@@ -214,11 +214,12 @@ impl<S: Sink> Reflector<S> {
         let accept = if self.source.metadata_only { METADATA_LIST } else { JSON };
         let mut listing = self.sink.begin_list(resource.clone()).await;
         let (mut token, mut size, mut intake) = (String::new(), PageSize::FIRST, Intake::new(self.source.most));
-        let under_way = Arc::downgrade(&self.source.lists);
+        let mut turn = self.source.lists.turn().await;
         loop {
-            size = size.among(under_way.weak_count());
+            size = size.among(self.source.lists.under_way());
             let path = self.path(resource, &[("limit", &size.objects.to_string()), ("continue", &token)]);
-            let body = match (self.client.get_page(&path, accept, size.largest()).await, size.smaller()) {
+            let page = turn.page(Box::pin(self.client.get_page(&path, accept, size.largest()))).await;
+            let body = match (page, size.smaller()) {
                 (Err(RequestError::TooLarge { limit }), Some(smaller)) => {
                     intake.take(0, limit).map_err(Interruption::Endless)?;
                     size = smaller;

@@ -4,6 +4,8 @@ use std::sync::Arc;
 
 use muster_client::{intake::Extent, resource::ApiResource};
 
+use super::list_queue::ListQueue;
+
 /// Which objects to follow.
 #[derive(Clone, Debug)]
 pub struct Source {
@@ -15,8 +17,8 @@ pub struct Source {
     pub(super) metadata_only: bool,
     pub(super) checks_definition: bool,
     pub(super) most: Extent,
-    /// Shared by its clones. Each list that is under way holds a weak reference.
-    pub(super) lists: Arc<()>,
+    /// Shared by its clones.
+    pub(super) lists: Arc<ListQueue>,
 }
 
 #[derive(Clone, Debug)]

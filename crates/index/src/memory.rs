@@ -48,6 +48,8 @@ pub struct MemoryState {
     pub(crate) storage_classes: Option<HashMap<MemberName, Table<bool>>>,
     pub(crate) capacity: HashMap<MemberName, Capacity>,
     members: Arc<[Arc<Member>]>,
+    /// What `set_copy` was last given. A preview mostly gives the next member the same.
+    last_copy: Option<Arc<ManagedCopy>>,
 }
 
 pub type RbacTables = ([Table<Role>; 2], [Table<Binding>; 2]);
@@ -90,6 +92,7 @@ impl MemoryState {
             storage_classes: None,
             capacity,
             members,
+            last_copy: None,
         }
     }
 
@@ -190,7 +193,11 @@ impl MemoryState {
 
     /// Does nothing unless the kind's copies have been loaded from the member.
     pub fn set_copy(&mut self, member: &MemberName, key: &ObjectKey, copy: Option<ManagedCopy>) {
-        self.copies_mut(&key.kind, member).map(|table| table.insert(key.into(), presence(copy)));
+        if self.last_copy.as_deref() != copy.as_ref() {
+            self.last_copy = copy.map(Arc::new);
+        }
+        let entry = self.last_copy.clone().map_or(Presence::Absent, Presence::Present);
+        self.copies_mut(&key.kind, member).map(|table| table.insert(key.into(), entry));
     }
 
     /// For a member that has come to serve the kind, or whose list fails.

@@ -85,12 +85,15 @@ impl<'a> Policies<'a> {
                 (ObjectKey::new(kind_of(resource), text(&resource["namespace"]), text(&resource["name"])), binding)
             });
         let (bindings, mut claims) = (BTreeMap::from_iter(bindings), BTreeMap::new());
+        let mut by_namespace = BTreeMap::<&str, Vec<_>>::new();
+        all.iter().enumerate().for_each(|it| by_namespace.entry(&it.1.key.namespace).or_default().push(it));
         for (key, object) in candidates {
             let subject = Subject::new(key, object);
+            let scopes = BTreeSet::from(["", &*key.namespace]);
+            let in_reach = scopes.iter().filter_map(|it| by_namespace.get(it)).flatten();
             let fitting = Vec::from_iter(
-                all.iter()
-                    .enumerate()
-                    .filter_map(|(index, it)| Some((index, it, subject.fit(it.key, &it.spec.resource_selectors)?))),
+                in_reach
+                    .filter_map(|&(index, it)| Some((index, it, subject.fit(it.key, &it.spec.resource_selectors)?))),
             );
             let claimant = bindings.get(*key).and_then(|it| claimant(it)).or_else(|| claimant(object));
             let rank = |(_, it, fit): &&(usize, &Policy<'a>, u8)| {

@@ -11,6 +11,7 @@ mod checker;
 mod controllers;
 mod edits;
 mod faults;
+mod features;
 mod ledger;
 mod manifests;
 mod model;

@@ -7,6 +7,7 @@ use serde_json::{Value, json};
 
 use super::{
     checker::Checker,
+    features,
     manifests::{self, FEDERATION},
     model::{
         BUNDLED, Clusters, Colour, Division, Key, Kind, MEMBERS, Member, NAMES, PLACEMENTS, Placement, SENT, SENT_TO,
@@ -190,11 +191,13 @@ impl Edit {
                 checker.change(|world| world.teams[space as usize] = is_team);
             }
             Self::Move(among) => {
-                probes::moves(among).iter().for_each(|placement| drop(site.fleet.hub().apply_json(placement)));
+                let placements = [probes::moves(among), features::moves(among)].concat();
+                placements.iter().for_each(|placement| drop(site.fleet.hub().apply_json(placement)));
                 checker.change(|world| world.among = among);
             }
             Self::Release(release) => {
                 site.fleet.hub().apply_json(&probes::deployment(probes::STAGED, release));
+                features::release(release).iter().for_each(|object| drop(site.fleet.hub().apply_json(object)));
                 checker.change(|world| world.release = release);
             }
             Self::Drift(spot) | Self::DeleteCopy(spot) | Self::Squat { spot, .. } if checker.is_foreign(spot) => {}

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::{
+    features::HOOKED,
     model::MEMBERS,
     probes::{CANARY, MOVING, REPLICAS, STAGED},
     promise::{Finding, Promise},
@@ -17,6 +18,8 @@ pub(super) struct Ledger {
     was_whole: [bool; MOVING.len()],
     /// The images that the canary has had ready, and those that have been reported.
     proven: BTreeSet<String>,
+    /// The images of the hooks that have ended in each member, and those that have been reported.
+    pub migrated: [BTreeSet<String>; MEMBERS.len()],
     pub findings: Vec<Finding>,
 }
 
@@ -32,6 +35,10 @@ impl Ledger {
                 let detail = format!("{name} has {REPLICAS} replicas, and only {:?} were ready", self.ready[at]);
                 self.findings.push(Promise::MakesBeforeItBreaks.broken(detail));
             }
+        }
+        if let Some(copy) = named(HOOKED).filter(|it| self.migrated[member].insert(it.image().to_owned())) {
+            let detail = format!("{} got {} before its hook had run", MEMBERS[member], copy.image());
+            self.findings.push(Promise::ReadyNeedsEvidence.broken(detail));
         }
         match named(STAGED) {
             Some(copy) if member == CANARY => {

@@ -5,7 +5,6 @@ use serde_json::{Value, json};
 use super::{
     manifests::{API, names},
     model::{MEMBERS, World},
-    promise::{Finding, Promise},
     seen::Seen,
 };
 
@@ -23,7 +22,7 @@ pub(super) const REPLICAS: u64 = 6;
 /// The ConfigMap that the moving ones refer to.
 const NEEDED: &str = "needed";
 
-fn image(release: u16) -> String {
+pub(super) fn image(release: u16) -> String {
     format!("{}:{release}", if release.is_multiple_of(4) { "broken" } else { "app" })
 }
 
@@ -32,7 +31,7 @@ pub(super) fn is_broken(image: &str) -> bool {
     image.starts_with("broken")
 }
 
-fn object(api_version: &str, kind: &str, (namespace, name): (&str, &str), mut rest: Value) -> Value {
+pub(super) fn object(api_version: &str, kind: &str, (namespace, name): (&str, &str), mut rest: Value) -> Value {
     (rest["apiVersion"], rest["kind"]) = (api_version.into(), kind.into());
     rest["metadata"] = json!({"namespace": namespace, "name": name});
     rest
@@ -40,7 +39,7 @@ fn object(api_version: &str, kind: &str, (namespace, name): (&str, &str), mut re
 
 pub(super) fn deployment(name: &str, release: u16) -> Value {
     let (app, mut container) = (json!({"app": name}), json!({"name": "app", "image": image(release)}));
-    if name != STAGED {
+    if MOVING.contains(&name) {
         container["envFrom"] = json!([{"configMapRef": {"name": NEEDED}}]);
     }
     let pod = json!({"metadata": {"labels": app}, "spec": {"containers": [container]}});
@@ -48,7 +47,7 @@ pub(super) fn deployment(name: &str, release: u16) -> Value {
     object("apps/v1", "Deployment", (PROBED, name), json!({"spec": spec}))
 }
 
-fn placement(name: &str, mut spec: Value) -> Value {
+pub(super) fn placement(name: &str, mut spec: Value) -> Value {
     spec["resources"] = json!([{"apiVersion": "apps/v1", "kind": "Deployment", "name": name}]);
     object(API, "Placement", (PROBED, name), json!({"spec": spec}))
 }
@@ -85,19 +84,36 @@ pub(super) fn fixtures() -> Vec<Value> {
     all
 }
 
-/// What muster has yet to do for them. They may wait while a member is away.
-pub(super) fn unfinished(world: &World, copies: &[(usize, Seen)], propagations: &[Seen]) -> Vec<Finding> {
-    if !(0..MEMBERS.len()).all(|member| world.is_active(member)) {
-        return Vec::new();
+/// The probes as they were seen.
+#[derive(Clone, Copy)]
+pub(super) struct Probes<'a> {
+    /// By member.
+    pub copies: &'a [(usize, Seen)],
+    pub propagations: &'a [Seen],
+}
+
+impl<'a> Probes<'a> {
+    pub fn copy(self, member: usize, name: &str) -> Option<&'a Seen> {
+        self.copies.iter().find(|(at, it)| *at == member && it.metadata("name") == name).map(|it| &it.1)
     }
-    let copy =
-        |member, name| copies.iter().find(|(at, it)| *at == member && it.metadata("name") == name).map(|it| &it.1);
+
+    pub fn propagation(self, name: &str) -> Option<&'a Seen> {
+        self.propagations.iter().find(|it| it.0["spec"]["resource"]["name"] == name)
+    }
+
+    /// The members in its Propagation. A copy in any other is a stray.
+    pub fn holders(self, name: &str) -> impl Iterator<Item = usize> {
+        let entries = self.propagation(name).and_then(|it| it.0["spec"]["clusters"].as_array()).into_iter().flatten();
+        entries.filter_map(|entry| MEMBERS.iter().position(|member| entry["name"] == *member))
+    }
+}
+
+/// What is not as it should be, once every member is there.
+pub(super) fn faults(world: &World, probes: Probes) -> Vec<String> {
+    let copy = |member, name| probes.copy(member, name);
     let mut faults = Vec::new();
     for name in MOVING {
-        let propagation = propagations.iter().find(|it| it.0["spec"]["resource"]["name"] == name);
-        let entries = propagation.and_then(|it| it.0["spec"]["clusters"].as_array()).into_iter().flatten();
-        // A copy that is in no entry is a stray.
-        let holders = entries.filter_map(|entry| MEMBERS.iter().position(|member| entry["name"] == *member));
+        let (propagation, holders) = (probes.propagation(name), probes.holders(name));
         let shares = Vec::from_iter(holders.map(|member| (member, copy(member, name).map_or(0, Seen::replicas))));
         let is_right = shares.iter().map(|(_, share)| share).sum::<u64>() == REPLICAS
             && shares.iter().all(|(member, _)| world.among[*member] && copy(*member, NEEDED).is_some())
@@ -114,5 +130,5 @@ pub(super) fn unfinished(world: &World, copies: &[(usize, Seen)], propagations: 
             (found != Some(&wanted)).then(|| format!("{STAGED} in {} has {found:?}, not {wanted}", MEMBERS[member])),
         );
     }
-    faults.into_iter().map(|detail| Promise::Converges.broken(detail)).collect()
+    faults
 }

@@ -12,7 +12,8 @@ use serde_json::{Value, json};
 use tokio::task::JoinSet;
 
 use super::{
-    controllers::make_ready,
+    controllers::{make_ready, serve_widgets},
+    features,
     ledger::Ledger,
     manifests,
     model::{KINDS, Key, MEMBERS, SPACES, Space},
@@ -66,6 +67,10 @@ pub(super) struct Site {
 impl Site {
     pub fn new(fleet: Fleet, elects: bool, flavour: Flavour) -> Self {
         probes::rights().iter().for_each(|object| drop(fleet.hub().apply_json(object)));
+        for cluster in fleet.members().iter().chain([fleet.hub()]) {
+            cluster.apply_json(&features::definition());
+            cluster.wait_for_condition("CustomResourceDefinition", "widgets.$ID.example.com", "Established", "True");
+        }
         let standby = elects.then(|| {
             fleet.muster.set_flags(&["--leader-elect"]);
             fleet.muster.replica()
@@ -83,6 +88,7 @@ impl Site {
             .into_iter()
             .chain(manifests::fixtures())
             .chain(probes::fixtures())
+            .chain(features::fixtures())
         {
             fleet.hub().apply_json(&object);
         }
@@ -94,6 +100,8 @@ impl Site {
                 "stringData": {"kubeconfig": member.kubeconfig_text(member.name())},
             }));
             let probed = probes::PROBED.replace("$ID", fleet.id());
+            let widget = member.path(features::WIDGET, &format!("{probed}/{}", features::RULED));
+            controllers.spawn_on(serve_widgets(member.rest().clone(), widget), RUNTIME.handle());
             if flavour == Flavour::Bare {
                 controllers
                     .spawn_on(make_ready(index, member.rest().clone(), probed, ledger.clone()), RUNTIME.handle());
@@ -160,6 +168,11 @@ impl Site {
     pub fn look(&self) -> Sight {
         let mut sight = Sight::default();
         for (member, cluster) in self.fleet.members().iter().enumerate() {
+            for (kind, name) in [(features::WIDGET, features::RULED), ("HorizontalPodAutoscaler", features::BOUNDS)] {
+                sight
+                    .probes
+                    .extend(cluster.get(kind, &format!("{}/{name}", probes::PROBED)).map(|it| (member, Seen(it))));
+            }
             for kind in KINDS {
                 for seen in cluster.list_in(kind.name(), "").into_iter().map(Seen) {
                     let (namespace, name) = (seen.metadata("namespace"), seen.metadata("name"));

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use super::{
+    features,
     model::{Colour, Fate, Key, Kind, MEMBERS, NAMES, Space, Template, View, World},
-    probes,
+    probes::{self, Probes},
     promise::{Finding, Promise},
     seen::Seen,
     site::{Sight, Spot},
@@ -29,7 +30,12 @@ impl Rest<'_> {
             findings.push(Promise::Converges.broken(format!("the member {} is not Ready", member.metadata("name"))));
         }
         Key::all().into_iter().for_each(|key| self.judge(key, &mut findings));
-        findings.extend(probes::unfinished(self.world, &self.sight.probes, &self.sight.probed));
+        // The probes may wait while a member is away.
+        if (0..MEMBERS.len()).all(|member| self.world.is_active(member)) {
+            let probes = Probes { copies: &self.sight.probes, propagations: &self.sight.probed };
+            let faults = [probes::faults(self.world, probes), features::faults(self.world, probes)].concat();
+            findings.extend(faults.into_iter().map(|detail| Promise::Converges.broken(detail)));
+        }
         findings
     }
 

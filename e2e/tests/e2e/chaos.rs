@@ -58,15 +58,18 @@ fn the_checker_catches_each_kind_of_misbehaviour() {
     as_muster(a, "-n $ID-probed scale deployment divided --replicas=1");
     as_muster(b, "-n $ID-probed set image deployment/staged app=untried");
     as_muster(b, "create namespace $ID-tenants");
+    as_muster(c, "-n $ID-probed set image deployment/hooked app=unmigrated");
+    as_muster(b, "-n $ID-probed create deployment windowed --image=early");
+    as_muster(b, r#"-n $ID-probed patch hpa bounds -p {"spec":{"maxReplicas":5}}"#);
+    as_muster(b, "-n $ID-probed delete widgets.$ID.example.com ruled");
 
-    // The ledger finds those two by itself, when it next looks.
+    // The ledger finds three of those by itself, when it next looks.
     let mut findings = Vec::new();
-    let in_time = [Promise::MakesBeforeItBreaks, Promise::ReadyNeedsEvidence];
     let check = || {
         findings.extend(chaos.check(seconds(1), seconds(1)));
-        in_time.map(|promise| findings.iter().any(|it| it.promise == promise))
+        ["were ready", "never had ready", "its hook"].map(|words| findings.iter().any(|it| it.detail.contains(words)))
     };
-    wait_for(check, [true; 2]);
+    wait_for(check, [true; 3]);
     for (promise, words) in [
         (Promise::TouchesOnlyItsOwn, "ConfigMap shop/web in a is the member's own"),
         (Promise::TouchesOnlyItsOwn, "-shop/web (200) in the host"),
@@ -77,6 +80,10 @@ fn the_checker_catches_each_kind_of_misbehaviour() {
         (Promise::Converges, "Secret shop/api in b is missing"),
         (Promise::MakesBeforeItBreaks, "divided has 6 replicas, and only [1, 2, 2] were ready"),
         (Promise::ReadyNeedsEvidence, "b got untried, which the canary never had ready"),
+        (Promise::ReadyNeedsEvidence, "c got unmigrated before its hook had run"),
+        (Promise::Converges, r#"windowed in b has Some("early"), not None"#),
+        (Promise::Converges, "bounds has (member, maximum) [(0, 4), (1, 5), (2, 4)]"),
+        (Promise::Converges, "ruled has (member, share) [(0, 2), (1, 0), (2, 2)]"),
         (Promise::GivesNoRights, "-tenants (201) in b"),
         (Promise::Converges, r#"Deployment shop/web in c has /spec/template/spec/containers/0/image = "wrong""#),
         (Promise::Converges, "Deployment blog/api has 6 replicas, and (share, weight) [(2, 1), (2, 1), (3, 1)]"),

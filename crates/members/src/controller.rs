@@ -52,7 +52,14 @@ async fn monitor_all(context: Arc<Members>, stop: CancellationToken) -> Result<(
     let mut edits = context.registry.edits();
     let news = watch::Sender::new(());
     let sources = Sources::new(context.clone(), news.clone());
-    let shared = Arc::new(Shared { context, sources, claims: Claims::default(), news, stop: stop.clone() });
+    let shared = Arc::new(Shared {
+        context,
+        sources,
+        claims: Claims::default(),
+        arrivals: Default::default(),
+        news,
+        stop: stop.clone(),
+    });
     let mut tasks = JoinSet::new();
     tasks.spawn(enroll::follow(shared.clone()));
     let (mut monitors, mut leads) = (HashMap::<MemberName, Running>::new(), false);

@@ -10,7 +10,7 @@ use muster_plan::{
     footprint,
     member::{Link, Reach},
 };
-use muster_runtime::informer::Name;
+use muster_runtime::{informer::Name, turnstile::Turnstile};
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
@@ -38,6 +38,8 @@ pub struct Shared {
     /// Fires when credentials or claims may have changed.
     pub news: watch::Sender<()>,
     pub stop: CancellationToken,
+    /// For the first probe of each member.
+    pub arrivals: Turnstile,
 }
 
 /// Runs until it is aborted. Probes, surveys and status writes go on side by side, so that none waits for another.
@@ -116,7 +118,7 @@ impl Monitor<'_> {
     async fn watch_over(&mut self) {
         let context = &self.shared.context;
         let (mut edits, mut news) = (context.registry.edits(), self.shared.news.subscribe());
-        let (mut tunnels, mut due) = (context.tunnels.news.subscribe(), Instant::now());
+        let (mut tunnels, mut due, mut has_dialled) = (context.tunnels.news.subscribe(), Instant::now(), false);
         self.publish();
         loop {
             let latest = context.registry.clusters().get(&Name::new("", &self.name)).present();
@@ -130,8 +132,14 @@ impl Monitor<'_> {
             self.review_budget();
             let is_paused = matches!(self.guard.phase, Phase::Paused { .. });
             if !is_paused && (Box::pin(self.refresh_credentials()).await || due <= Instant::now()) {
+                let is_first = matches!(self.held, Held::Some { .. }) && !std::mem::replace(&mut has_dialled, true);
+                let turn = if is_first { Some(self.shared.arrivals.turn().await) } else { None };
                 due = Instant::now() + context.probe_interval;
-                Box::pin(self.probe()).await;
+                let probe = Box::pin(self.probe());
+                match turn {
+                    Some(mut turn) => turn.request(probe).await,
+                    None => probe.await,
+                }
             }
             self.connect().await;
             self.publish();
@@ -272,9 +280,11 @@ impl Monitor<'_> {
             tracing::warn!(member = %self.name, "it is another cluster now: its id was {}, and is {id}", self.id);
             (self.id, self.is_host) = (String::new(), None);
         }
-        let all: Vec<_> = context.registry.clusters().entries().into_iter().map(|(_, cluster)| cluster).collect();
         let has_my_address = |other: &MemberCluster| matches!(sources.lookup(other), Lookup::Found(theirs) if Some(theirs.credentials.server()) == server);
-        match claims.ask(&self.cluster, &id, &all, has_my_address) {
+        // Not kept across a wait, or each member of a fleet that connects would hold a list of all the others.
+        let all = || Vec::from_iter(context.registry.clusters().entries().into_iter().map(|(_, cluster)| cluster));
+        let claim = claims.ask(&self.cluster, &id, &all(), has_my_address);
+        match claim {
             IdClaim::Wait => return,
             IdClaim::TwinOf(first) => {
                 let message = duplicate_message(&first);

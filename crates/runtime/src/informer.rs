@@ -7,7 +7,6 @@ mod definition;
 mod federated;
 mod follow;
 
-mod list_queue;
 mod sink;
 mod source;
 mod store;

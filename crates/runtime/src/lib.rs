@@ -19,3 +19,4 @@ pub mod signals;
 pub mod subscribers;
 pub mod supervisor;
 pub mod tls;
+pub mod turnstile;

@@ -20,7 +20,7 @@ use super::{
     sink::{CacheStatus, Head, Sink},
     source::{KindRef, Source},
 };
-use crate::backoff::delays;
+use crate::{backoff::delays, turnstile::Turn};
 
 const FIRST_RETRY: Duration = Duration::from_millis(100);
 const SLOWEST_RETRY: Duration = Duration::from_secs(8);
@@ -124,17 +124,23 @@ impl<S: Sink> Reflector<S> {
         position: &mut Option<Position>,
         behind: &mut Option<Behind>,
     ) -> Result<Infallible, Interruption> {
-        let resource = self.locate().await?;
-        let definition = self.definition(&resource).await?;
+        let lists = self.source.lists.clone();
+        let mut turn = lists.turn().await;
+        let resource = turn.request(Box::pin(self.locate())).await?;
+        let definition = turn.request(Box::pin(self.definition(&resource))).await?;
         let at = match position {
-            Some(at) if at.definition == definition && self.has_reached(&resource, &at.version).await? => {
+            Some(at)
+                if at.definition == definition
+                    && turn.request(Box::pin(self.has_reached(&resource, &at.version))).await? =>
+            {
+                drop(turn);
                 self.watch(&resource, at, CATCH_UP_SECONDS, async {}).await?;
                 at.broken_since = None;
                 at
             }
             _ => {
                 *position = None;
-                let version = self.list(&resource, &definition).await?;
+                let version = self.list(&resource, &definition, turn).await?;
                 position.insert(Position {
                     definition,
                     version,
@@ -210,15 +216,19 @@ impl<S: Sink> Reflector<S> {
     }
 
     /// Fills the sink, and returns the version to watch from.
-    async fn list(&self, resource: &Arc<ApiResource>, definition: &CrdIdentity) -> Result<String, Interruption> {
+    async fn list(
+        &self,
+        resource: &Arc<ApiResource>,
+        definition: &CrdIdentity,
+        mut turn: Turn<'_>,
+    ) -> Result<String, Interruption> {
         let accept = if self.source.metadata_only { METADATA_LIST } else { JSON };
         let mut listing = self.sink.begin_list(resource.clone()).await;
         let (mut token, mut size, mut intake) = (String::new(), PageSize::FIRST, Intake::new(self.source.most));
-        let mut turn = self.source.lists.turn().await;
         loop {
             size = size.among(self.source.lists.under_way());
             let path = self.path(resource, &[("limit", &size.objects.to_string()), ("continue", &token)]);
-            let page = turn.page(Box::pin(self.client.get_page(&path, accept, size.largest()))).await;
+            let page = turn.request(Box::pin(self.client.get_page(&path, accept, size.largest()))).await;
             let body = match (page, size.smaller()) {
                 (Err(RequestError::TooLarge { limit }), Some(smaller)) => {
                     intake.take(0, limit).map_err(Interruption::Endless)?;
@@ -239,6 +249,7 @@ impl<S: Sink> Reflector<S> {
             }
             token = metadata.r#continue;
             if token.is_empty() {
+                drop(turn);
                 self.confirm(resource, definition).await?;
                 let uid = if let CrdIdentity::Uid(uid) = definition { Some(uid.clone()) } else { None };
                 self.sink.finish_list(listing, &version, uid).await;

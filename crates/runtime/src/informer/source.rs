@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use muster_client::{intake::Extent, resource::ApiResource};
 
-use super::list_queue::ListQueue;
+use crate::turnstile::Turnstile;
 
 /// Which objects to follow.
 #[derive(Clone, Debug)]
@@ -18,7 +18,7 @@ pub struct Source {
     pub(super) checks_definition: bool,
     pub(super) most: Extent,
     /// Shared by its clones.
-    pub(super) lists: Arc<ListQueue>,
+    pub(super) lists: Arc<Turnstile>,
 }
 
 #[derive(Clone, Debug)]

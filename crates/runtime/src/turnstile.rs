@@ -1,5 +1,5 @@
-//! Lets the lists of one source take turns. At a start they all come at once, and thousands of pages on their way would
-//! take more memory than the caches do.
+//! Lets members take turns at what they all do at a start, such as connecting or listing a kind. Thousands of answers on
+//! their way would take more memory than the caches do.
 
 use std::{pin::pin, time::Duration};
 
@@ -9,36 +9,36 @@ use tokio::{
 };
 
 const AT_ONCE: usize = 128;
-/// A list whose page takes longer goes on out of turn, so that slow members do not hold up the others.
-const SLOW_PAGE: Duration = Duration::from_secs(1);
+/// A member whose request takes longer goes on out of turn, so that it does not hold up the others.
+const SLOW_REQUEST: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
-pub struct ListQueue(Semaphore);
+pub struct Turnstile(Semaphore);
 
 pub struct Turn<'a>(Option<SemaphorePermit<'a>>);
 
-impl Default for ListQueue {
+impl Default for Turnstile {
     fn default() -> Self {
         Self(Semaphore::new(AT_ONCE))
     }
 }
 
-impl ListQueue {
+impl Turnstile {
     pub async fn turn(&self) -> Turn<'_> {
         Turn(self.0.acquire().await.ok())
     }
 
-    /// How many lists have a turn, and at least one.
+    /// How many have a turn, and at least one.
     pub fn under_way(&self) -> usize {
         (AT_ONCE - self.0.available_permits()).max(1)
     }
 }
 
 impl Turn<'_> {
-    pub async fn page<T>(&mut self, request: impl Future<Output = T>) -> T {
+    pub async fn request<T>(&mut self, request: impl Future<Output = T>) -> T {
         let mut request = pin!(request);
-        if let Ok(page) = timeout(SLOW_PAGE, &mut request).await {
-            return page;
+        if let Ok(answer) = timeout(SLOW_REQUEST, &mut request).await {
+            return answer;
         }
         self.0 = None;
         request.await
@@ -54,11 +54,11 @@ mod tests {
 
     /// How long one more list waits behind as many as may be under way, each with ten pages that take this long.
     async fn wait_behind(page: Duration) -> Duration {
-        let (queue, start) = (ListQueue::default(), Instant::now());
+        let (queue, start) = (Turnstile::default(), Instant::now());
         let list = async |_| {
             let (mut turn, waited) = (queue.turn().await, start.elapsed());
             for _ in 0..10 {
-                turn.page(sleep(page)).await;
+                turn.request(sleep(page)).await;
             }
             waited
         };
@@ -70,6 +70,6 @@ mod tests {
     #[tokio::test(start_paused = true)]
     async fn a_list_waits_for_members_that_answer_but_hardly_for_those_that_hang() {
         assert_eq!(wait_behind(Duration::from_millis(500)).await, Duration::from_secs(5));
-        assert_eq!(wait_behind(Duration::from_secs(60)).await, SLOW_PAGE);
+        assert_eq!(wait_behind(Duration::from_secs(60)).await, SLOW_REQUEST);
     }
 }

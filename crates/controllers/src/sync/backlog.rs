@@ -1,7 +1,7 @@
 //! Keeps a burst of fleet-wide objects from being planned much faster than it can be written.
 //!
-//! A queued write takes three times the memory of the copy that it makes. An object counts only while most of the fleet
-//! still has to write it, so slow members hold nothing up for the others. Each namespace and priority counts alone, since
+//! A queued write takes three times the memory of the copy that it makes. An object counts only until the fastest twentieth
+//! of the fleet has written it, so slow members hold nothing up for the others. Each namespace and priority counts alone, since
 //! the lanes would not put one behind another either.
 
 use std::{
@@ -21,13 +21,15 @@ const MOST_WRITES: usize = 20_000;
 const FEWEST_OBJECTS: usize = 4;
 /// In a smaller fleet, an object's queued writes take little more than the object.
 const FEWEST_MEMBERS: usize = 100;
+/// One member in so many sets the pace.
+const FASTEST: usize = 20;
 /// How soon an object that was put off asks again.
 pub const PUT_OFF: Duration = Duration::from_millis(250);
 
-/// An object that counts until no more than `half` of its writes are left.
+/// An object that counts until no more than `left` of its writes are.
 struct Queued {
     key: ObjectKey,
-    half: usize,
+    left: usize,
     /// How many such objects are enough, in its fleet.
     enough: usize,
 }
@@ -39,15 +41,27 @@ type Flow = VecDeque<Queued>;
 pub struct Backlog(Mutex<HashMap<(Box<str>, Priority), Flow>>);
 
 impl Backlog {
-    /// That many writes of the object are out, and that many of the members have yet to list their copies.
-    pub fn queued(&self, key: &ObjectKey, priority: Priority, writes: usize, unheard: usize, members: usize) {
+    /// The object's writes have been queued, and that many of the members have yet to list their copies.
+    pub fn queued(
+        &self,
+        key: &ObjectKey,
+        priority: Priority,
+        in_flight: &InFlightWrites,
+        unheard: usize,
+        members: usize,
+    ) {
+        let writes = in_flight.count(key);
         if members >= FEWEST_MEMBERS && writes > 0 && writes + unheard > members / 2 {
             let mut flows = self.0.lock();
             let flow = flows.entry((key.flow().into(), priority)).or_default();
-            let queued =
-                Queued { key: key.clone(), half: writes / 2, enough: FEWEST_OBJECTS.max(MOST_WRITES / members) };
+            flow.retain(|it| it.key == *key || in_flight.count(&it.key) > it.left);
+            let queued = Queued {
+                key: key.clone(),
+                left: writes - writes.div_ceil(FASTEST),
+                enough: FEWEST_OBJECTS.max(MOST_WRITES / members),
+            };
             match flow.iter_mut().find(|it| it.key == *key) {
-                Some(known) => known.half = known.half.max(queued.half),
+                Some(known) => known.left = known.left.max(queued.left),
                 None => flow.push_back(queued),
             }
         }
@@ -62,7 +76,7 @@ impl Backlog {
         }
         let name = (key.flow().into(), priority);
         let Some(flow) = flows.get_mut(&name) else { return false };
-        while flow.pop_front_if(|it| in_flight.count(&it.key) <= it.half).is_some() {}
+        while flow.pop_front_if(|it| in_flight.count(&it.key) <= it.left).is_some() {}
         match flow.front() {
             Some(first) => flow.len() >= first.enough && flow.iter().all(|it| it.key != *key),
             None => flows.remove(&name).is_none(),
@@ -83,8 +97,9 @@ mod tests {
         let key =
             |namespace, number: usize| ObjectKey::new(GroupKind::new("", "Secret"), namespace, &number.to_string());
         let queue = |number| {
-            backlog.queued(&key("shop", number), Priority::New, members, 0, members);
-            Vec::from_iter((0..members).map(|_| in_flight.begin(&key("shop", number), Instant::now())))
+            let writes = Vec::from_iter((0..members).map(|_| in_flight.begin(&key("shop", number), Instant::now())));
+            backlog.queued(&key("shop", number), Priority::New, &in_flight, 0, members);
+            writes
         };
         let is_full = |namespace, number, priority| backlog.is_full(&key(namespace, number), priority, &in_flight);
         let mut writes = Vec::from_iter((0..4).map(queue));
@@ -95,8 +110,15 @@ mod tests {
                 && !is_full("shop", 3, Priority::New)
         );
 
-        // Half of the fleet hangs.
-        writes.iter_mut().for_each(|writes| writes.truncate(members / 2));
+        // What has overtaken an object that is stuck everywhere does not count.
+        writes.drain(1..);
+        writes.push(queue(4));
+        assert!(!is_full("shop", 9, Priority::New));
+
+        // Nine tenths of the fleet hang.
+        writes.extend((5..7).map(queue));
+        assert!(is_full("shop", 9, Priority::New));
+        writes.iter_mut().for_each(|writes| writes.truncate(members / 10 * 9));
         assert!(!is_full("shop", 9, Priority::New) && backlog.0.lock().is_empty());
     }
 }

@@ -98,7 +98,7 @@ impl Reconciler {
         }
         let queues = &self.shared.queues;
         let unheard = pass.plan.steps.iter().filter(|step| step.provisional).count();
-        queues.backlog.queued(key, trigger.into(), queues.in_flight.count(key), unheard, snapshot.members.len());
+        queues.backlog.queued(key, trigger.into(), &queues.in_flight, unheard, snapshot.members.len());
         if let Some(watch) = pass.needed_watch.take() {
             self.watches.start(watch).await.ok();
         }

@@ -17,7 +17,7 @@ use muster_plan::{placement::ResolvedPlacement, rules::ParsedRule};
 use muster_preview::PreviewError;
 use muster_runtime::backoff::delays;
 use serde::{Serialize, de::DeserializeOwned};
-use serde_json::{Value, json};
+use serde_json::{Value, json, value::RawValue};
 
 use crate::output::safe;
 
@@ -159,8 +159,10 @@ impl Host {
         mut each: impl FnMut(T),
     ) -> Result<(), RequestError> {
         let mut pages = Pages::new(&self.client, collection, PAGE);
-        while let Some(objects) = pages.next().await? {
-            objects.into_iter().for_each(&mut each);
+        while let Some(objects) = pages.next::<Box<RawValue>>().await? {
+            for json in objects.iter().map(|it| it.get().as_bytes()) {
+                each(decode(json).map_err(|error| naming(json, error))?);
+            }
         }
         Ok(())
     }
@@ -295,4 +297,15 @@ fn path<K: Typed>(namespace: &str, name: &str) -> String {
 fn address<K: Typed>(object: &K) -> (&str, &str) {
     let meta = object.meta();
     (meta.namespace.as_deref().unwrap_or_default(), meta.name.as_deref().unwrap_or_default())
+}
+
+/// Says which object of a list could not be read.
+fn naming(json: &[u8], error: RequestError) -> RequestError {
+    match (error, decode::<Value>(json)) {
+        (RequestError::Decode(fault), Ok(object)) => {
+            let name = ["namespace", "name"].map(|it| object["metadata"][it].as_str().unwrap_or_default()).join("/");
+            RequestError::Decode(format!("{fault}, in {}", name.trim_start_matches('/')))
+        }
+        (error, _) => error,
+    }
 }

@@ -21,6 +21,8 @@ const MOST_BYTES: u64 = 64 << 20;
 pub trait Entry: Clone + Serialize + DeserializeOwned {
     /// The list's description in the schema.
     const ABOUT: &str;
+    /// muster works these out again, so packed ones that cannot be read need not keep it from reading the object.
+    const IS_DISPOSABLE: bool = false;
 
     fn name(&self) -> &str;
 
@@ -66,18 +68,24 @@ impl<T: Entry> MemberList<T> {
 
     fn entries(self) -> io::Result<Vec<T>> {
         let mut entries = self.clusters;
-        if let Some(packed) = self.packed_clusters {
-            let (packed, mut json) = (STANDARD.decode(packed).map_err(io::Error::other)?, Vec::new());
-            GzDecoder::new(&*packed).take(MOST_BYTES).read_to_end(&mut json)?;
-            entries.extend(serde_json::from_slice::<Vec<T>>(&json)?);
-            // An entry that someone has added in plain stands for the packed one.
-            entries.sort_by(|a, b| a.name().cmp(b.name()));
-            entries.dedup_by(|a, b| a.name() == b.name());
+        match self.packed_clusters.as_deref().map(unpack::<T>) {
+            Some(Ok(packed)) => entries.extend(packed),
+            Some(Err(error)) if !T::IS_DISPOSABLE => return Err(error),
+            _ => {}
         }
+        // muster writes them in order, but nothing makes others keep it. An entry in plain stands for a packed one.
+        entries.sort_by(|a, b| a.name().cmp(b.name()));
+        entries.dedup_by(|a, b| a.name() == b.name());
         entries.shrink_to_fit();
         T::share_alike(&mut entries);
         Ok(entries)
     }
+}
+
+fn unpack<T: Entry>(packed: &str) -> io::Result<Vec<T>> {
+    let (packed, mut json) = (STANDARD.decode(packed).map_err(io::Error::other)?, Vec::new());
+    GzDecoder::new(&*packed).take(MOST_BYTES).read_to_end(&mut json)?;
+    Ok(serde_json::from_slice(&json)?)
 }
 
 pub(super) fn serialize<T: Entry, S: Serializer>(entries: &[T], serializer: S) -> Result<S::Ok, S::Error> {
@@ -95,10 +103,7 @@ pub fn patch<T: Entry>(entries: &[T]) -> Option<Value> {
     Some(json!({"clusters": clusters, "packedClusters": packed_clusters}))
 }
 
-/// muster writes its lists of members in order, but nothing makes others keep it.
+/// `entries` are in order, as they are once read or planned.
 pub(super) fn named<'a, T: Entry>(entries: &'a [T], name: &str) -> Option<&'a T> {
-    match entries.binary_search_by(|entry| entry.name().cmp(name)) {
-        Ok(index) => entries.get(index),
-        Err(_) => entries.iter().find(|entry| entry.name() == name),
-    }
+    entries.get(entries.binary_search_by(|entry| entry.name().cmp(name)).ok()?)
 }

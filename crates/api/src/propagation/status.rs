@@ -98,6 +98,7 @@ impl DerefMut for ClusterStatus {
 impl Entry for ClusterStatus {
     const ABOUT: &str = "Each member that has or should have a copy. Of over 100 members, it has only the first 100 whose \
                          copy is neither Ready nor Completed.";
+    const IS_DISPOSABLE: bool = true;
 
     fn name(&self) -> &str {
         &self.name

@@ -75,3 +75,19 @@ fn a_packed_list_that_is_damaged_is_unreadable_and_never_empty() {
     stored["spec"]["packedClusters"] = stored["spec"]["packedClusters"].as_str().unwrap()[..400].into();
     assert!(from_value::<Propagation>(stored).unwrap_err().to_string().contains("packedClusters cannot be unpacked"));
 }
+
+#[test]
+fn a_damaged_status_is_thrown_away_so_that_the_object_is_still_planned() {
+    let mut stored = json!(spread_over(200));
+    stored["status"]["packedClusters"] = "AAAA".into();
+    let read: Propagation = from_value(stored).unwrap();
+    assert_eq!((read.spec.clusters.len(), read.status.unwrap().clusters.len()), (200, 0));
+}
+
+#[test]
+fn a_member_is_found_in_a_list_that_someone_has_put_out_of_order() {
+    let mut stored = json!(spread_over(9));
+    stored["spec"]["clusters"].as_array_mut().unwrap().reverse();
+    let spec = from_value::<Propagation>(stored).unwrap().spec;
+    assert!((0..9).all(|number| spec.cluster(&format!("store-{number:04}")).is_some()));
+}

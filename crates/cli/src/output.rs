@@ -23,10 +23,7 @@ impl Format {
             Self::Json => serde_json::to_string_pretty(value)?,
             Self::Yaml => serde_saphyr::to_string(value)?,
         };
-        // The serializers leave some of these raw, in strings. JSON reads the escape back as the character; an
-        // unquoted YAML string keeps it as text.
-        let escape = |c: char| format!("\\u{:04x}", u32::from(c));
-        Ok(escape_with(text.strip_suffix('\n').unwrap_or(&text), |c| c != '\n' && acts_on_terminals(c), escape))
+        Ok(escape_strings(text.strip_suffix('\n').unwrap_or(&text)))
     }
 
     /// Where kubectl would read the YAML as something else, this gives JSON, which kubectl takes just as well.
@@ -39,8 +36,36 @@ impl Format {
     }
 
     pub fn print(self, value: &impl Serialize) -> Result<()> {
-        say(self.render(value)?)
+        match self {
+            Self::Json => or_closed(write_json(io::BufWriter::new(io::stdout().lock()), value)),
+            Self::Yaml => say(self.render(value)?),
+        }
     }
+}
+
+/// The serializers leave some control characters raw, in strings. JSON reads the escape back as the character; an
+/// unquoted YAML string keeps it as text.
+fn escape_strings(text: &str) -> String {
+    escape_with(text, |c| c != '\n' && acts_on_terminals(c), |c| format!("\\u{:04x}", u32::from(c)))
+}
+
+/// As it is made, since a plan for a fleet can take gigabytes.
+fn write_json(out: impl Write, value: &impl Serialize) -> io::Result<()> {
+    struct Escaping<W>(W);
+    impl<W: Write> Write for Escaping<W> {
+        /// serde_json writes whole characters.
+        fn write(&mut self, text: &[u8]) -> io::Result<usize> {
+            self.0.write_all(escape_strings(&String::from_utf8_lossy(text)).as_bytes()).map(|()| text.len())
+        }
+
+        fn flush(&mut self) -> io::Result<()> {
+            self.0.flush()
+        }
+    }
+    let mut out = Escaping(out);
+    serde_json::to_writer_pretty(&mut out, value)?;
+    writeln!(out)?;
+    out.flush()
 }
 
 /// Writes a line to stdout. Once the pipe is closed this does nothing, so `| head` never leaves a change half made.
@@ -50,7 +75,11 @@ pub fn say(text: impl Display) -> Result<()> {
 
 /// As `say`, for text that is safe already and may have colours.
 pub fn write_raw(text: &str) -> Result<()> {
-    match io::stdout().lock().write_all(text.as_bytes()) {
+    or_closed(io::stdout().lock().write_all(text.as_bytes()))
+}
+
+fn or_closed(written: io::Result<()>) -> Result<()> {
+    match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }
@@ -163,6 +192,9 @@ mod tests {
     fn json_and_yaml_hold_no_control_characters_and_read_back_the_same() {
         let texts = ["a\x1b[2J", "b\u{9b}2J", "c\x7f", "d\x1b\u{202e}e", "two\nlines", "tab\there", "yes", "1.0"];
         let value = json!({"texts": texts, "z": "ends\n\n"});
+        let mut streamed = Vec::new();
+        write_json(&mut streamed, &value).unwrap();
+        assert_eq!(String::from_utf8(streamed).unwrap(), Format::Json.render(&value).unwrap() + "\n");
         for format in [Format::Json, Format::Yaml] {
             let text = format.render(&value).unwrap() + "\n";
             assert_eq!(text, safe_lines(&text));

@@ -154,6 +154,13 @@ fn member(source: &Source, key: &ObjectKey, cluster: &Value, out: &mut Translati
         token: secret.and_then(|it| it["data"]["token"].as_str()),
         is_unverified: spec["disabledTLSValidations"] == json!(["*"]),
     };
+    if !access.is_unverified && spec["disabledTLSValidations"][0].is_string() {
+        out.note(
+            key,
+            "spec.disabledTLSValidations",
+            "muster makes every check of its certificate; renew or reissue one that fails",
+        );
+    }
     add_member(out, &key.name, &labels(cluster), &[], access);
 }
 

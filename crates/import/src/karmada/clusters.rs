@@ -54,7 +54,11 @@ impl Clusters {
         let mut clusters = Self { all: BTreeMap::new(), spans_zones: false };
         for (key, cluster) in source.of("cluster.karmada.io", "Cluster") {
             let (spec, mut labels) = (&cluster["spec"], labels(cluster));
-            let zone = if let [zone] = items(&spec["zones"]) { text(zone) } else { "" };
+            let zone = match items(&spec["zones"]) {
+                [] => text(&spec["zone"]),
+                [zone] => text(zone),
+                _ => "",
+            };
             clusters.spans_zones |= items(&spec["zones"]).len() > 1;
             for (field, value) in [
                 ("name", &*key.name),
@@ -84,6 +88,9 @@ impl Clusters {
                     "spec.syncMode",
                     "if muster cannot dial it, use `muster join --tunnel`; stop its karmada-agent before the takeover",
                 );
+            }
+            if spec["proxyHeader"].as_object().is_some_and(|it| !it.is_empty()) {
+                out.note(key, "spec.proxyHeader", "a kubeconfig has no headers for a proxy; let muster pass without them, or use `muster join --tunnel`");
             }
             let reference = &spec["secretRef"];
             let secret = source.get(&ObjectKey::new(

@@ -278,3 +278,11 @@ fn a_name_that_is_taken_and_a_selector_of_karmadas_labels_are_untranslated() {
         ]
     );
 }
+
+#[test]
+fn a_clusters_single_zone_is_kept_and_its_proxy_headers_are_noted() {
+    let result = import(&["{apiVersion: cluster.karmada.io/v1alpha1, kind: Cluster, metadata: {name: d}, spec: {zone: z1, proxyHeader: {key: hush}}}".into()]);
+    assert_eq!(find(&result, "MemberCluster", "d")["metadata"]["labels"]["cluster.muster.dev/zone"], "z1");
+    assert_eq!(Vec::from_iter(result.notes.iter().map(|it| &*it.field)), ["spec.proxyHeader"]);
+    assert!(!format!("{result:?}").contains("hush"));
+}

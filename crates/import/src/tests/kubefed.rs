@@ -77,3 +77,12 @@ fn nothing_is_guessed() {
     assert_eq!(untranslated(&result), expected);
     assert!(find(&result, "Deployment", "web").is_null());
 }
+
+#[test]
+fn a_partly_disabled_check_of_a_certificate_is_noted() {
+    for (disabled, noted) in [("", false), ("'*'", false), ("ValidityPeriod", true)] {
+        let cluster = CLUSTER.replace("}}", &format!("}}, spec: {{disabledTLSValidations: [{disabled}]}}}}"));
+        let notes = translate(System::KubeFed, &cluster).notes;
+        assert_eq!(notes.iter().any(|it| it.field == "spec.disabledTLSValidations"), noted, "{disabled}");
+    }
+}

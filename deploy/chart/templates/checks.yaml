@@ -17,6 +17,12 @@
 {{- fail "hub.snapshots.volume has no effect unless hub.replicas is 3" }}
 {{- end }}
 {{- end }}
+{{- if and .Values.hub.enabled .Values.hub.existingSecret (include "muster.hasQuorum" .) }}
+{{- $files := (lookup "v1" "Secret" .Release.Namespace .Values.hub.existingSecret).data }}
+{{- if and $files (not (and (get $files "etcd-ca.crt") (get $files "etcd.crt") (get $files "etcd.key"))) }}
+{{- fail "hub.existingSecret lacks etcd-ca.crt, etcd.crt or etcd.key, which three replicas need; see docs/hub.md" }}
+{{- end }}
+{{- end }}
 {{- range .Values.hub.apiServer.args }}
 {{- if eq (splitList "=" . | first) "--encryption-provider-config" }}
 {{- fail "hub.apiServer.args cannot have --encryption-provider-config, which the chart sets from hub.encryption" }}

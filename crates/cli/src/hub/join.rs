@@ -45,6 +45,10 @@ pub async fn run(host_flags: &HostFlags, Args { namespace, peers, volume, output
         volume.set_data_aside()?;
         volume.set_stamp(restored_at)?;
     }
+    // The record may have been left behind when the volumes moved. Only a hub of three gives data to a later pod.
+    if recorded.is_none() && peers.ordinal()? > 0 && volume.has_data()? {
+        quorum::record(&cluster, &namespace, None).await?;
+    }
     let (own, founds) = (peers.peer_url()?, peers.ordinal()? == 0 && recorded.is_none());
     let others = match volume.has_data()? {
         true => Vec::new(),

@@ -1,8 +1,12 @@
 //! `muster hub restore`: the second half of the chart's restore Job.
 
-use std::{fs::File, path::PathBuf, time::Duration};
+use std::{
+    fs::{self, File},
+    path::PathBuf,
+    time::Duration,
+};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, bail};
 use muster_api::Time;
 
 use super::{
@@ -26,9 +30,24 @@ pub struct Args {
     /// The data folder that was made of it, on the same volume
     #[arg(long, value_name = "DIR")]
     restored: PathBuf,
+    /// The Helm revision that asks for it
+    #[arg(long)]
+    revision: u32,
 }
 
-pub async fn run(host_flags: &HostFlags, Args { namespace, volume, snapshot, restored }: Args) -> Result<()> {
+/// Each restore that has ended on the volume, as its revision and snapshot. A stored format.
+const DONE: &str = "restores.json";
+
+pub async fn run(host_flags: &HostFlags, Args { namespace, volume, snapshot, restored, revision }: Args) -> Result<()> {
+    let (mut done, this): (Vec<_>, _) = (durable::read(&volume.path(DONE))?, (revision, snapshot.clone()));
+    // `helm rollback` makes the Job again, and the revision of a restore is the first that it would go back to.
+    if done.contains(&this) {
+        fs::remove_dir_all(&restored).with_context(|| format!("cannot remove {}", restored.display()))?;
+        bail!(
+            "revision {revision} has restored {} before, so the hub's data stays as it is; clear hub.restore.snapshot to start the hub",
+            snapshot.display()
+        );
+    }
     let cluster = host_flags.connect().await?;
     let earlier = quorum::read(&cluster, &namespace).await?.unwrap_or_default().max(volume.stamp()?);
     let restored_at = Time::now().max(earlier.after(Duration::from_secs(1)));
@@ -42,6 +61,8 @@ pub async fn run(host_flags: &HostFlags, Args { namespace, volume, snapshot, res
     volume.set_stamp(restored_at)?;
     quorum::record(&cluster, &namespace, Some(restored_at)).await?;
     durable::rename(&restored, &volume.data()).with_context(|| format!("cannot move {}", restored.display()))?;
+    done.push(this);
+    durable::write(&volume.path(DONE), &done)?;
     note(format_args!("Restored {}. Clear hub.restore.snapshot to start the hub.", snapshot.display()));
     Ok(())
 }

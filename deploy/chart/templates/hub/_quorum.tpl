@@ -38,3 +38,11 @@ resources: {{ toJson (dig "encryption" "resources" dict .Values.hub) }}
 {{- define "muster.snapshots" -}}
 {{ if dig "snapshots" "volume" dict .Values.hub }}/var/lib/snapshots{{ else }}/var/lib/etcd/snapshots{{ end }}
 {{- end }}
+
+{{- define "muster.hubClaim" -}}
+accessModes: [ReadWriteOnce]
+resources: {requests: {storage: {{ .Values.hub.storage.size | quote }}}}
+{{- with .Values.hub.storage.className }}
+storageClassName: {{ quote . }}
+{{- end }}
+{{- end }}

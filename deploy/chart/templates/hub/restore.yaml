@@ -7,10 +7,21 @@
 {{- if and (not (include "muster.hasQuorum" .)) (ne $pod "muster-hub-0") }}
 {{- fail "a hub of one can restore only a snapshot of muster-hub-0" }}
 {{- end -}}
+{{- /* A StatefulSet without pods makes no claim, as in a new cluster. */ -}}
+{{- if and $snapshotVolume (not (lookup "v1" "PersistentVolumeClaim" .Release.Namespace "data-muster-hub-0")) -}}
+apiVersion: v1
+kind: PersistentVolumeClaim
+metadata:
+  {{- include "muster.metadata" (list "data-muster-hub-0" .) | nindent 2 }}
+  annotations: {helm.sh/resource-policy: keep}
+spec:
+  {{- include "muster.hubClaim" . | nindent 2 }}
+---
+{{ end -}}
 apiVersion: batch/v1
 kind: Job
 metadata:
-  {{- include "muster.metadata" (list (printf "muster-hub-restore-%s" (sha256sum $snapshot | trunc 6)) .) | nindent 2 }}
+  {{- include "muster.metadata" (list (printf "muster-hub-restore-%s" (print $snapshot .Release.Revision | sha256sum | trunc 6)) .) | nindent 2 }}
 spec:
   backoffLimit: 2
   template:
@@ -59,6 +70,7 @@ spec:
             - --volume=/var/lib/etcd
             - --snapshot={{ $snapshot }}
             - --restored=/var/lib/etcd/$(POD_NAME)
+            - --revision={{ .Release.Revision }}
           terminationMessagePolicy: FallbackToLogsOnError
           resources: {{ toJson (dig "encryption" "resources" dict $hub) }}
           {{- include "muster.restricted" list | nindent 10 }}

@@ -244,9 +244,5 @@ spec:
       kind: PersistentVolumeClaim
       metadata: {name: data}
       spec:
-        accessModes: [ReadWriteOnce]
-        resources: {requests: {storage: {{ $hub.storage.size | quote }}}}
-        {{- with $hub.storage.className }}
-        storageClassName: {{ quote . }}
-        {{- end }}
+        {{- include "muster.hubClaim" . | nindent 8 }}
 {{- end }}

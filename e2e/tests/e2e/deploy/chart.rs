@@ -39,6 +39,13 @@ fn values_that_cannot_work_are_refused_by_name() {
         (json!({"hub": {"existingSecret": "hub", "names": ["hub.example.com"]}}), "hub.names has no effect"),
         (json!({"hub": {"encryption": {"key": 0}}}), "key"),
         (json!({"hub": {"apiServer": {"args": ["--encryption-provider-config=a"]}}}), "sets from hub.encryption"),
+        (json!({"hub": {"replicas": 2}}), "replicas"),
+        (json!({"hub": {"enabled": true, "snapshots": {"volume": claim}}}), "unless hub.replicas is 3"),
+        (json!({"hub": {"restore": {"snapshot": "../etc"}}}), "snapshot"),
+        (
+            json!({"hub": {"enabled": true, "restore": {"snapshot": "muster-hub-1/20270101T120000Z.db"}}}),
+            "only a snapshot of muster-hub-0",
+        ),
         (json!({"inventory": {"enabled": true, "volume": claim}}), "set replicas to 1"),
         (json!({"inventory": {"kinds": ["v1/Node"]}}), "without inventory.enabled"),
         (json!({"proxy": {"url": "https://muster.example.com"}}), "without proxy.enabled"),
@@ -68,4 +75,31 @@ fn with_an_existing_secret_the_hub_renders_the_same_each_time() {
         let values = json!({"hub": {"enabled": true, "existingSecret": "mine", "controllerManager": {"image": image}}});
         assert_eq!(helm(&cluster, "template", &values).success().contains(controller), has_it, "{image}");
     }
+}
+
+#[test]
+fn a_restore_into_a_new_cluster_brings_the_claim_that_its_job_mounts() {
+    let (snapshots, restore) = (
+        json!({"volume": {"nfs": {"server": "backups", "path": "/"}}}),
+        json!({"snapshot": "muster-hub-1/20270101T120000Z.db"}),
+    );
+    let values = json!({"hub": {"enabled": true, "replicas": 3, "snapshots": snapshots, "restore": restore}});
+    let rendered = documents(&helm(&Cluster::shared("a"), "template", &values).success());
+    let [claim, job, set] = ["PersistentVolumeClaim", "Job", "StatefulSet"]
+        .map(|kind| rendered.iter().find(|it| it["kind"] == kind).unwrap());
+    assert_eq!(
+        job["spec"]["template"]["spec"]["volumes"][0]["persistentVolumeClaim"]["claimName"],
+        claim["metadata"]["name"]
+    );
+    assert_eq!(claim["spec"], set["spec"]["volumeClaimTemplates"][0]["spec"]);
+}
+
+#[test]
+fn three_replicas_are_refused_with_an_existing_secret_that_has_no_certificate_for_etcd() {
+    let cluster = Cluster::shared("a");
+    cluster.apply("{apiVersion: v1, kind: Secret, metadata: {name: old}, stringData: {ca.crt: x}}");
+    let (chart, values) = (format!("{DEPLOY}/chart"), "--set=hub.enabled=true,hub.replicas=3,hub.existingSecret=old");
+    cluster
+        .helm(&["template", "muster", &chart, "--namespace=$ID", "--dry-run=server", values])
+        .fails(1, "lacks etcd-ca.crt");
 }

@@ -150,6 +150,7 @@ fn a_hub_grows_to_three_survives_the_loss_of_each_pod_under_load_and_is_restored
         helm(&cluster, "upgrade", &json!({"hub": {"enabled": true}})).fails(1, "would have no quorum");
 
         // Each is lost in turn, and comes back with the next key. The first also loses its volume.
+        cluster.delete("ConfigMap", "$ID-system/muster-hub-quorum");
         values["hub"]["encryption"] = json!({"key": 2});
         helm(&cluster, "upgrade", &values).success();
         for ordinal in [2, 1, 0] {
@@ -157,6 +158,7 @@ fn a_hub_grows_to_three_survives_the_loss_of_each_pod_under_load_and_is_restored
             pods[ordinal].kill();
             goes_on();
             if ordinal == 0 {
+                assert!(cluster.has("ConfigMap", "$ID-system/muster-hub-quorum"), "the others record it again");
                 fs::remove_dir_all(pods[0].pod.volume("data")).unwrap();
                 fs::create_dir(pods[0].pod.volume("data")).unwrap();
             }
@@ -199,6 +201,13 @@ fn a_hub_grows_to_three_survives_the_loss_of_each_pod_under_load_and_is_restored
     pods[1].pod.replace("Job", text(&job["metadata"]["name"]));
     restore_with_etcds_tool(&pods[1]);
     assert!(block_on(pods[1].spawn("restore").wait()).success(), "{}", pods[1].log("restore"));
+    // As after `helm rollback`, which makes the same Job again.
+    let written_since = pods[1].pod.volume("data").join("data/written-since");
+    fs::write(&written_since, "").unwrap();
+    restore_with_etcds_tool(&pods[1]);
+    assert!(!block_on(pods[1].spawn("restore").wait()).success());
+    assert!(pods[1].log("restore").contains("the hub's data stays as it is"), "{}", pods[1].log("restore"));
+    fs::remove_file(written_since).unwrap();
     values["hub"]["restore"] = json!({});
     helm(&cluster, "upgrade", &values).success();
 

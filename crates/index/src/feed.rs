@@ -125,12 +125,10 @@ pub fn namespaces(identity: impl Fn(&Value) + Send + Sync + 'static) -> Feed<Nam
 pub fn propagations(saw: impl Fn(&PropagationSpec) + Send + Sync + 'static) -> Feed<Propagation> {
     let (Feed { source, reader }, members) = (Feed::custom::<Propagation>(), Mutex::<MemberPool>::default());
     Feed::new(source, move |object| {
-        let name = ["namespace", "name"].map(|it| text(&object["metadata"][it]).to_owned());
+        let name = text(&object["metadata"]["name"]).to_owned();
         let mut reading: Reading<Propagation> = reader(object);
-        if let (Reading::Unreadable(why), [namespace, name]) = (&reading, name) {
-            tracing::warn!(
-                "cannot read the Propagation {namespace}/{name}, so its object's copies stay as they are: {why}"
-            );
+        if let Reading::Unreadable(why) = &reading {
+            tracing::warn!("cannot read the Propagation {name}, so its object's copies stay as they are: {why}");
         }
         if let Reading::Keep(propagation) = &mut reading {
             saw(&propagation.spec);

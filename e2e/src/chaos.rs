@@ -66,7 +66,7 @@ impl Chaos {
         let site = Site::new(MEMBERS.into_iter().fold(builder, join).build(), seed % 2 == 1, flavour);
         let mut chaos = Self { site, checker: Checker::default(), seed, steps: Vec::new(), started: Instant::now() };
         Edit::opening().into_iter().for_each(|edit| chaos.edit(edit));
-        chaos.require(LULL);
+        chaos.require(&mut Faults::default(), LULL);
         assert_eq!(
             chaos.fleet().hub().condition("Placement", &format!("{}/all", probes::TENANTS), "Synced")["reason"],
             "NotPlaced"
@@ -90,18 +90,18 @@ impl Chaos {
                 .then(|| (self.fleet().hub().back_up(), self.checker.back_up(&self.site)));
             let length = if is_long { rng.usize(FAULTS_PER_ROUND..=5 * FAULTS_PER_ROUND) } else { FAULTS_PER_ROUND };
             self.round(&mut rng, &mut faults, length);
-            self.require(LULL);
+            self.require(&mut faults, LULL);
             if let Some((backup, known)) = backup {
                 self.note("restore the host".into());
                 self.checker.restore(known);
                 faults.restore_host(&self.site, &backup);
-                self.require(LULL);
+                self.require(&mut faults, LULL);
             }
             let (seed, elapsed) = (self.seed, self.started.elapsed().as_secs());
             eprintln!("seed {seed}: round {rounds} passed at {elapsed}s; {} faults have struck", faults.struck());
         }
         if wanted > FAULTS_PER_ROUND {
-            self.require(LAST_LULL);
+            self.require(&mut faults, LAST_LULL);
         }
         let edits = self.steps[opening..].iter().filter(|step| step.contains(" edit ")).count();
         format!("seed {}: {rounds} rounds and {edits} edits, and every check passed\n{faults}", self.seed)
@@ -110,7 +110,7 @@ impl Chaos {
     /// Waits up to `patience` for the fleet to converge and be quiet for `lull`, and returns every broken promise.
     /// The next check starts from what this one saw.
     pub fn check(&mut self, patience: Duration, lull: Duration) -> Vec<Finding> {
-        self.checker.check(&self.site, patience, lull)
+        self.checker.check(&self.site, patience, lull, || {})
     }
 
     fn round(&mut self, rng: &mut Rng, faults: &mut Faults, length: usize) {
@@ -138,8 +138,10 @@ impl Chaos {
         edit.make(&self.site, &mut self.checker);
     }
 
-    fn require(&mut self, lull: Duration) {
-        let findings: Vec<_> = self.check(PATIENCE + lull, lull).iter().map(ToString::to_string).collect();
+    fn require(&mut self, faults: &mut Faults, lull: Duration) {
+        // A Lease can still lapse after the faults have been lifted.
+        let findings = self.checker.check(&self.site, PATIENCE + lull, lull, || faults.revive(&self.site));
+        let findings = Vec::from_iter(findings.iter().map(ToString::to_string));
         assert!(findings.is_empty(), "seed {} broke a promise:\n{}", self.seed, findings.join("\n"));
         self.note("check passed".into());
     }

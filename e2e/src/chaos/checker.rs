@@ -104,7 +104,8 @@ impl Checker {
         copy.map(|(_, seen)| seen.0["metadata"]["annotations"].clone()).unwrap_or_default()
     }
 
-    pub fn check(&mut self, site: &Site, patience: Duration, lull: Duration) -> Vec<Finding> {
+    /// `tend` is called between two looks.
+    pub fn check(&mut self, site: &Site, patience: Duration, lull: Duration, mut tend: impl FnMut()) -> Vec<Finding> {
         let (fates, started) = (self.fates(), Instant::now());
         let away = |spot: &&Spot| self.history.iter().any(|world| world.members[spot.member].is_none());
         self.strays.extend(fates.keys().filter(away));
@@ -128,6 +129,7 @@ impl Checker {
                 return [mem::take(&mut self.findings), mem::take(&mut site.ledger.lock().findings), unfinished]
                     .concat();
             }
+            tend();
             thread::sleep(PAUSE);
         }
     }

@@ -155,7 +155,8 @@ impl Faults {
         self.tally.values().map(|(_, struck)| struck).sum()
     }
 
-    fn revive(&mut self, site: &Site) {
+    /// Starts each replica again that has given up, as a kubelet would.
+    pub fn revive(&mut self, site: &Site) {
         for (index, replica) in site.replicas().into_iter().enumerate() {
             if replica.is_running() || self.active.iter().any(|fault| fault.target() == Target::Muster(index)) {
                 continue;

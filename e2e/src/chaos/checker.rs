@@ -218,7 +218,12 @@ impl Checker {
         let is_copy = |spot: &Spot| sight.objects.contains_key(spot) && !foreign.contains_key(spot);
         let placed =
             |spot: &Spot| world.is_active(spot.member) && world.view(spot.key).fate(spot.member) == Fate::Placed;
-        self.strays.retain(|spot| is_copy(spot) && !placed(spot));
+        // One that waits for its turn has not been written under its present Propagation yet.
+        let is_taken_back = |spot: &Spot| {
+            let named = &sight.objects[spot].0["metadata"]["annotations"]["muster.dev/propagation"];
+            placed(spot) && sight.propagations.get(&spot.key).is_none_or(|it| named == it.metadata("uid"))
+        };
+        self.strays.retain(|spot| is_copy(spot) && !is_taken_back(spot));
         let owed =
             |spot: &&Spot| is_copy(spot) && !world.is_active(spot.member) && fates[*spot].contains(&Fate::Removed);
         self.owed = fates.keys().filter(owed).copied().collect();

@@ -86,6 +86,10 @@ pub fn share(
         duplicate(replicas.total, members);
     }
     for member in members.iter_mut() {
+        // Without an entry to say that it has given replicas up, it would hand them on again at each plan.
+        if !member.recorded {
+            member.before = member.before.min(member.share);
+        }
         let explicit = divided || member.share != replicas.total || !member.is_selected();
         // A member that has not been looked at keeps its chance to be counted for what it runs.
         let unseen =

@@ -137,3 +137,20 @@ fn a_drain_starts_what_ran_however_large_the_template_has_been_scaled() {
     fleet.workload["a"].drain();
     assert_eq!(fleet.load(&[2, 1]).workload.sizes(), [2, 3]);
 }
+
+#[test]
+fn a_suspended_member_that_the_propagation_lacks_does_not_hand_its_replicas_on_without_end() {
+    // So it is once the host has been restored to before the member had a copy.
+    let mut fleet = Scaled::new("abc", 6, autoscaler(6, 12), prod().divided().rebalanced());
+    for world in [&mut fleet.workload, &mut fleet.scaler] {
+        world["b"].member.spec.suspend = true;
+        world.propagation.as_mut().unwrap().spec.clusters.remove(1);
+    }
+    fleet.scaler["b"].object = None;
+    fleet.workload["b"].scale(12);
+    for _ in 0..10 {
+        fleet.load_for(&fleet.workload.sizes(), 1);
+    }
+    assert_eq!(fleet.describe(), "a=3/6 b=12/0 c=3/6");
+    fleet.assert_quiet();
+}

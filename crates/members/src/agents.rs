@@ -112,7 +112,7 @@ impl Agent {
     }
 
     async fn until(&self, holds: impl Fn(Option<&Tunnel>) -> bool) {
-        let mut edits = self.members.registry.edits();
+        let mut edits = self.members.registry.edits_of(&self.name);
         while !self.spec(&holds) && edits.changed().await.is_ok() {}
     }
 

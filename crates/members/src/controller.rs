@@ -7,6 +7,7 @@ use muster_runtime::registry::Failure;
 use tokio::{
     sync::watch,
     task::{Id, JoinSet},
+    time::{Instant, sleep},
 };
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
@@ -18,6 +19,9 @@ use crate::{
     registry::{name_of, uid_of},
     sources::Sources,
 };
+
+/// Matching the monitors reads every member, so edits gather for this many times as long as it last took.
+const REST_FACTOR: u32 = 16;
 
 /// The monitor of one MemberCluster.
 struct Running {
@@ -64,7 +68,9 @@ async fn monitor_all(context: Arc<Members>, stop: CancellationToken) -> Result<(
     tasks.spawn(enroll::follow(shared.clone()));
     let (mut monitors, mut leads) = (HashMap::<MemberName, Running>::new(), false);
     let outcome = loop {
+        let began = Instant::now();
         match_monitors(&shared, &mut monitors, &mut tasks);
+        let rest = began.elapsed() * REST_FACTOR;
         tokio::select! {
             () = stop.cancelled() => break Ok(()),
             () = shared.context.leadership.begun(), if !leads => {
@@ -72,7 +78,10 @@ async fn monitor_all(context: Arc<Members>, stop: CancellationToken) -> Result<(
                 tasks.spawn(enroll::enroll(shared.clone()));
                 tasks.spawn(enroll_offers::run(shared.clone()));
             }
-            _ = edits.changed() => {}
+            _ = async {
+                sleep(rest).await;
+                edits.changed().await
+            } => {}
             Some(ended) = tasks.join_next_with_id() => {
                 let id: Id = match ended {
                     Ok((id, ())) => id,

@@ -46,6 +46,7 @@ pub async fn run(shared: Arc<Shared>) {
         return;
     }
     let (mut edits, mut news) = (shared.context.registry.edits(), shared.news.subscribe());
+    let mut secrets = shared.sources.secret_edits.subscribe();
     shared.sources.watched.settled(FIRST_LISTS).await;
     let mut enroller =
         Enroller { shared, ids: HashMap::new(), twins: HashMap::new(), said: HashMap::new(), offered: HashSet::new() };
@@ -55,6 +56,7 @@ pub async fn run(shared: Arc<Shared>) {
             () = sleep(RETRY), if !is_done => {}
             _ = edits.changed(), if is_done => {}
             _ = news.changed() => {}
+            _ = secrets.changed() => {}
         }
     }
 }

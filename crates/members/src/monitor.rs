@@ -10,7 +10,10 @@ use muster_plan::{
     footprint,
     member::{Link, Reach},
 };
-use muster_runtime::{informer::Name, turnstile::Turnstile};
+use muster_runtime::{
+    informer::Name,
+    turnstile::{Turn, Turnstile},
+};
 use tokio::{
     sync::watch,
     time::{Instant, sleep_until},
@@ -35,7 +38,7 @@ pub struct Shared {
     pub context: Arc<Members>,
     pub sources: Sources,
     pub claims: Claims,
-    /// Fires when credentials or claims may have changed.
+    /// Fires when claims may have changed, or credentials that are not in a member's own Secret.
     pub news: watch::Sender<()>,
     pub stop: CancellationToken,
     /// For the first probe of each member.
@@ -117,7 +120,8 @@ struct Monitor<'a> {
 impl Monitor<'_> {
     async fn watch_over(&mut self) {
         let context = &self.shared.context;
-        let (mut edits, mut news) = (context.registry.edits(), self.shared.news.subscribe());
+        let (mut edits, mut others) = (context.registry.edits_of(&self.name), context.registry.edits());
+        let mut news = self.shared.news.subscribe();
         let (mut tunnels, mut due, mut has_dialled) = (context.tunnels.news.subscribe(), Instant::now(), false);
         self.publish();
         loop {
@@ -125,6 +129,8 @@ impl Monitor<'_> {
             if let Some(latest) = latest.filter(|latest| uid_of(latest) == uid_of(&self.cluster)) {
                 self.cluster = latest;
             }
+            let secret = self.cluster.spec.secret_ref.as_ref().map_or("", |it| &it.name);
+            let mut secret = self.shared.sources.secret_edits.subscribe_to(secret);
             if !self.leads && context.leadership.has_begun() {
                 self.take_over();
                 due = if self.answer.is_some() { due } else { Instant::now() };
@@ -133,24 +139,23 @@ impl Monitor<'_> {
             let is_paused = matches!(self.guard.phase, Phase::Paused { .. });
             if !is_paused && (Box::pin(self.refresh_credentials()).await || due <= Instant::now()) {
                 let is_first = matches!(self.held, Held::Some { .. }) && !std::mem::replace(&mut has_dialled, true);
-                let turn = if is_first { Some(self.shared.arrivals.turn().await) } else { None };
+                let mut turn = if is_first { self.shared.arrivals.turn().await } else { Turn::default() };
                 due = Instant::now() + context.probe_interval;
-                let probe = Box::pin(self.probe());
-                match turn {
-                    Some(mut turn) => turn.request(probe).await,
-                    None => probe.await,
-                }
+                turn.request(Box::pin(self.probe())).await;
             }
             self.connect().await;
             self.publish();
             if let Phase::Paused { until } = self.guard.phase {
                 due = until;
             }
+            let minds_rivals = self.answer.is_some() && self.connection.borrow().is_none();
             tokio::select! {
                 () = sleep_until(self.guard.due().map_or(due, |review| review.min(due))) => {}
                 () = self.guard.budget.exceeded() => {}
                 () = context.leadership.begun(), if !self.leads => {}
                 _ = edits.changed() => {}
+                _ = others.changed(), if minds_rivals => {}
+                _ = secret.changed() => {}
                 _ = news.changed() => {}
                 _ = tunnels.changed(), if self.cluster.spec.tunnel.is_some() => {}
             }

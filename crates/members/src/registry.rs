@@ -9,6 +9,7 @@ use muster_runtime::{
     deliverer::ClusterDeliverer,
     events::Recorder,
     informer::{CacheStatus, Event, Informer, Source, Store, typed},
+    notifier::Notifier,
 };
 use parking_lot::Mutex;
 use tokio::sync::watch;
@@ -35,7 +36,7 @@ pub struct MemberRegistry {
 struct Shared {
     state: Mutex<State>,
     changes: ClusterDeliverer<MemberChange>,
-    edits: watch::Sender<()>,
+    edits: Notifier,
 }
 
 #[derive(Default)]
@@ -58,7 +59,7 @@ impl MemberRegistry {
         let shared = Arc::new(Shared {
             state: Mutex::default(),
             changes: ClusterDeliverer::new(SETTLE),
-            edits: watch::Sender::new(()),
+            edits: Notifier::default(),
         });
         let source = Source::known(ApiResource::of::<MemberCluster>()).checking_definition();
         let events = shared.clone();
@@ -82,6 +83,11 @@ impl MemberRegistry {
     /// Fires after any event of [`Self::clusters`], once [`Self::members`] and [`Self::permit`] reflect it.
     pub fn edits(&self) -> watch::Receiver<()> {
         self.shared.edits.subscribe()
+    }
+
+    /// As [`Self::edits`], for a task that minds only one member.
+    pub fn edits_of(&self, name: &str) -> watch::Receiver<()> {
+        self.shared.edits.subscribe_to(name)
     }
 
     /// The changes that may alter a plan, in bursts. It has one reader.
@@ -130,20 +136,22 @@ impl MemberRegistry {
 
 impl Shared {
     fn take(&self, event: Event<MemberCluster>) {
-        let mut state = self.state.lock();
         match event {
             Event::Changed { name, new, .. } => {
-                let name = MemberName::from(&*name.name);
+                let (name, mut state) = (MemberName::from(&*name.name), self.state.lock());
                 let member = new.map(|cluster| {
                     let known = state.members.get(&name).filter(|known| known.uid == uid_of(&cluster));
                     member_of(&cluster, known.map(|known| known.link.clone()).unwrap_or_default())
                 });
                 self.put(&mut state, &name, member);
+                drop(state);
+                self.edits.notify(&name);
             }
-            Event::Status(_) => self.changes.deliver(MemberChange::List),
+            Event::Status(_) => {
+                self.changes.deliver(MemberChange::List);
+                self.edits.notify_all();
+            }
         }
-        drop(state);
-        self.edits.send_replace(());
     }
 
     fn put(&self, state: &mut State, name: &MemberName, member: Option<Member>) {

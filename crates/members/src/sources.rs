@@ -5,7 +5,10 @@ use std::sync::{Arc, OnceLock};
 use k8s_openapi::api::core::v1::Secret;
 use muster_api::{MemberCluster, Presence};
 use muster_client::resource::ApiResource;
-use muster_runtime::informer::{CacheStatus, Informer, Name, Reading, Source};
+use muster_runtime::{
+    informer::{CacheStatus, Event, Informer, Name, Reading, Source},
+    notifier::Notifier,
+};
 use tokio::sync::watch;
 
 use crate::{
@@ -24,15 +27,21 @@ pub struct Sources {
     pub watched: SourceWatches,
     /// Started by the first member that needs it.
     secrets: OnceLock<Informer<Result<MemberCredentials, String>>>,
-    news: watch::Sender<()>,
+    pub secret_edits: Arc<Notifier>,
 }
 
 impl Sources {
     pub fn new(context: Arc<Members>, news: watch::Sender<()>) -> Self {
         let Members { host, settings, probe_interval, .. } = &*context;
         let patience = probe_interval.saturating_mul(3);
-        let watched = SourceWatches::start(host, &settings.sources, &settings.exec_plugins, patience, news.clone());
-        Self { context, watched, files: watch::Sender::new(None), secrets: OnceLock::new(), news }
+        let watched = SourceWatches::start(host, &settings.sources, &settings.exec_plugins, patience, news);
+        Self {
+            context,
+            watched,
+            files: watch::Sender::new(None),
+            secrets: OnceLock::new(),
+            secret_edits: Arc::default(),
+        }
     }
 
     pub fn lookup(&self, cluster: &MemberCluster) -> Lookup {
@@ -68,10 +77,14 @@ impl Sources {
     fn watch_secrets(&self) -> Informer<Result<MemberCredentials, String>> {
         let Members { host, settings, .. } = &*self.context;
         let source = Source::known(ApiResource::of::<Secret>()).in_namespace(&settings.namespace);
-        let (plugins, news) = (settings.exec_plugins.clone(), self.news.clone());
+        let (plugins, edits) = (settings.exec_plugins.clone(), self.secret_edits.clone());
         // The data of a Secret that holds no kubeconfig is not kept.
         let reader =
             Arc::new(move |secret| Reading::Keep(kubeconfig_in(&secret, &plugins).map(MemberCredentials::from)));
-        Informer::start(host.clone(), source, reader, Box::new(move |_| news.send_replace(())))
+        let handler = move |event: Event<_>| match event {
+            Event::Changed { name, .. } => edits.notify(&name.name),
+            Event::Status(_) => edits.notify_all(),
+        };
+        Informer::start(host.clone(), source, reader, Box::new(handler))
     }
 }

@@ -131,7 +131,7 @@ fn readiness_notice(old: &Conditions, new: &Conditions) -> Option<Notice> {
 /// Keeps the status of the MemberCluster with this UID true to the findings.
 pub async fn keep(context: &Members, name: &MemberName, uid: &str, mut findings: watch::Receiver<Findings>) {
     let registry = &context.registry;
-    let mut edits = registry.edits();
+    let mut edits = registry.edits_of(name);
     let mut retry = delays(FIRST_RETRY, LONGEST_RETRY);
     let (mut problem, mut warning) = (LastProblem::default(), LastProblem::default());
     loop {

@@ -12,6 +12,7 @@ pub mod informer;
 pub mod lane;
 pub mod logs;
 pub mod metrics;
+pub mod notifier;
 mod priority_queue;
 pub mod probation;
 pub mod registry;

@@ -15,6 +15,8 @@ const SLOW_REQUEST: Duration = Duration::from_secs(1);
 #[derive(Debug)]
 pub struct Turnstile(Semaphore);
 
+/// The default holds nobody up.
+#[derive(Default)]
 pub struct Turn<'a>(Option<SemaphorePermit<'a>>);
 
 impl Default for Turnstile {

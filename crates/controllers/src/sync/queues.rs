@@ -1,9 +1,12 @@
 //! Sync's work queues, and what each [`Change`] puts in them.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    time::Duration,
+};
 
 use dashmap::DashSet;
-use muster_api::{GroupKind, ObjectKey};
+use muster_api::{GroupKind, MemberName, ObjectKey};
 use muster_index::{Change, CopyChange};
 use muster_members::MemberChange;
 use muster_runtime::{deliverer::Deliverer, subscribers::Subscriber};
@@ -29,11 +32,13 @@ pub struct SyncQueues {
     pub deferred: DashSet<ObjectKey>,
     /// For each object, those that wait for it to be written first.
     waiting: Mutex<HashMap<ObjectKey, HashMap<ObjectKey, Trigger>>>,
+    /// The members that each queued resync is for.
+    changed: Mutex<HashMap<Resync, BTreeSet<MemberName>>>,
 }
 
 impl Default for SyncQueues {
     fn default() -> Self {
-        let (in_flight, backlog, deferred, waiting) = Default::default();
+        let (in_flight, backlog, deferred, waiting, changed) = Default::default();
         Self {
             objects: Deliverer::fair(ObjectKey::flow),
             resyncs: Deliverer::fair(Resync::flow),
@@ -41,6 +46,7 @@ impl Default for SyncQueues {
             backlog,
             deferred,
             waiting,
+            changed,
         }
     }
 }
@@ -78,11 +84,11 @@ impl SyncQueues {
                 resync(Resync::Templates(kind.clone(), namespace.clone()), Trigger::CacheChanged);
             }
             Change::CopiesListed { kind, member, .. } => {
-                resync(Resync::Copies(kind.clone(), member.clone()), Trigger::CacheChanged)
+                self.resync_for(member, Resync::Copies(kind.clone()), Trigger::CacheChanged);
             }
             Change::StorageClasses(member) => {
                 let kind = GroupKind::new("", "PersistentVolumeClaim");
-                resync(Resync::Copies(kind, member.clone()), Trigger::CacheChanged);
+                self.resync_for(member, Resync::Copies(kind), Trigger::CacheChanged);
             }
             Change::AutoscalersListed => resync(Resync::Known, Trigger::CacheChanged),
             Change::HostListed { .. } => resync(Resync::All, Trigger::CacheChanged),
@@ -92,12 +98,11 @@ impl SyncQueues {
             }
             Change::Members(changes) => {
                 for change in changes {
-                    let scope = match change {
-                        MemberChange::List => Resync::All,
-                        MemberChange::Member(name) => Resync::Member(name.clone()),
-                        MemberChange::Labels(relabel) => Resync::Relabel(relabel.clone()),
-                    };
-                    resync(scope, Trigger::MembersChanged);
+                    match change {
+                        MemberChange::List => resync(Resync::All, Trigger::MembersChanged),
+                        MemberChange::Member(name) => self.resync_for(name, Resync::Members, Trigger::MembersChanged),
+                        MemberChange::Labels(it) => resync(Resync::Relabel(it.clone()), Trigger::MembersChanged),
+                    }
                 }
             }
             Change::TemplateStatus(_)
@@ -109,6 +114,18 @@ impl SyncQueues {
             | Change::Rollout { moved: false, .. }
             | Change::OtherHostsCopy(_) => {}
         }
+    }
+
+    /// One resync serves all the members that change before it runs. With one for each, a fleet that connects would have
+    /// its objects planned again as many times as it has members.
+    fn resync_for(&self, member: &MemberName, scope: Resync, trigger: Trigger) {
+        self.changed.lock().entry(scope.clone()).or_default().insert(member.clone());
+        self.resyncs.deliver(scope, trigger);
+    }
+
+    /// The members that a resync which begins now is for.
+    pub fn take_changed(&self, scope: &Resync) -> BTreeSet<MemberName> {
+        self.changed.lock().remove(scope).unwrap_or_default()
     }
 
     /// Has `key` planned again for news that calls for no write, together with the results of its writes under way.
@@ -164,5 +181,30 @@ impl SyncProgress for SyncQueues {
 
     fn is_burst(&self) -> bool {
         self.in_flight.is_burst(Instant::now())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use muster_runtime::informer::CacheStatus;
+
+    use super::*;
+
+    #[test]
+    fn a_fleet_that_connects_shares_its_resyncs() {
+        let (queues, kind) = (SyncQueues::default(), GroupKind::new("apps", "Deployment"));
+        let fleet = BTreeSet::from_iter((0..1000).map(|number| MemberName::from(&*format!("member-{number}"))));
+        for member in &fleet {
+            queues.enqueue(&Change::Members([MemberChange::Member(member.clone())].into()));
+            queues.enqueue(&Change::CopiesListed {
+                kind: kind.clone(),
+                member: member.clone(),
+                status: CacheStatus::Synced,
+            });
+        }
+        assert_eq!(queues.resyncs.len(), 2);
+        for scope in [Resync::Members, Resync::Copies(kind)] {
+            assert_eq!([queues.take_changed(&scope), queues.take_changed(&scope)], [fleet.clone(), [].into()]);
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! Turns a change that concerns many objects into their keys.
 
 use std::{
-    collections::HashSet,
+    collections::{BTreeSet, HashSet},
     sync::Arc,
     time::{Duration, Instant},
 };
@@ -29,6 +29,8 @@ const WATCH_RETRY: Duration = Duration::from_secs(5);
 pub async fn resync(reconciler: Arc<Reconciler>, scope: Resync, trigger: Trigger) {
     let Reconciler { context, watches, shared, lanes } = &*reconciler;
     let (index, queues) = (watches.index(), &shared.queues);
+    let changed = queues.take_changed(&scope);
+    let exists = |member: &MemberName| context.members.registry.member(member).is_some();
     match &scope {
         Resync::All => {
             for placement in index.placements.all() {
@@ -52,16 +54,15 @@ pub async fn resync(reconciler: Arc<Reconciler>, scope: Resync, trigger: Trigger
             }
             return;
         }
-        Resync::Member(member) if context.members.registry.member(member).is_none() => {
-            let exists = |member: &MemberName| context.members.registry.member(member).is_some();
+        Resync::Members if !changed.iter().all(exists) => {
             lanes.retain(exists);
             shared.removals.retain(exists);
             shared.reports.retain_members(exists);
         }
         _ => {}
     }
-    let keys = keys(&index, shared, &scope);
-    tracing::debug!(?scope, ?trigger, objects = HashSet::<_>::from_iter(&keys).len(), "resync");
+    let keys = keys(&index, shared, &scope, &changed);
+    tracing::debug!(?scope, ?changed, ?trigger, objects = HashSet::<_>::from_iter(&keys).len(), "resync");
     let deferred = keys.iter().filter(|key| queues.deferred.contains(*key));
     deferred.for_each(|key| queues.objects.deliver(key.clone(), Trigger::ListEnded));
     keys.into_iter().for_each(|key| queues.objects.deliver(key, trigger));
@@ -77,7 +78,7 @@ async fn watch(watches: &WatchManager, queues: &SyncQueues, placement: &Resolved
     }
 }
 
-pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey> {
+pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync, changed: &BTreeSet<MemberName>) -> Vec<ObjectKey> {
     let reports = &shared.reports;
     let planned =
         |kind: &GroupKind, namespace: Option<&str>| Vec::from_iter(reports.objects().keys_of(kind, namespace));
@@ -105,9 +106,9 @@ pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey
             index.kinds().iter().for_each(|kind| keys.extend(of_kind(&kind.info().kind, None).chain(kind.copy_keys())));
         }
         Resync::Known => keys = reports.objects().keys(),
-        Resync::Member(member) => {
+        Resync::Members => {
             let all = reports.objects().keys();
-            keys = touched_by(index, shared, member, all);
+            keys = touched_by(index, shared, changed, all);
         }
         Resync::Governed(id) => keys = governed(id),
         Resync::Placement(id) => {
@@ -140,10 +141,13 @@ pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey
             keys.splice(..0, of_kind(kind, namespace.as_deref()));
             keys.extend(sent_from(Some(kind), namespace.as_deref()));
         }
-        Resync::Copies(kind, member) => {
-            let copies = index.kind(kind).and_then(|kind| kind.copies(member)).map(|cache| cache.list(None));
-            keys.extend(copies.into_iter().flatten().map(|(name, _)| key_of(kind, name)));
-            keys.extend(touched_by(index, shared, member, planned(kind, None)));
+        Resync::Copies(kind) => {
+            let mut names = BTreeSet::new();
+            for cache in changed.iter().filter_map(|member| index.kind(kind)?.copies(member)) {
+                names.extend(cache.list(None).into_iter().map(|(name, _)| name));
+            }
+            keys.extend(names.into_iter().map(|name| key_of(kind, name)));
+            keys.extend(touched_by(index, shared, changed, planned(kind, None)));
         }
         Resync::Namespace(name) => {
             index.kinds().iter().for_each(|kind| keys.extend(of_kind(&kind.info().kind, Some(name))));
@@ -179,25 +183,31 @@ pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync) -> Vec<ObjectKey
     keys
 }
 
-/// Leaves out the objects that are at rest in other members, and that no state of this one would bring there.
-fn touched_by(index: &Index, shared: &SyncShared, name: &MemberName, mut keys: Vec<ObjectKey>) -> Vec<ObjectKey> {
+/// Leaves out the objects that are at rest in other members, and that no state of these would bring there.
+fn touched_by(
+    index: &Index,
+    shared: &SyncShared,
+    names: &BTreeSet<MemberName>,
+    mut keys: Vec<ObjectKey>,
+) -> Vec<ObjectKey> {
     let members = index.members().unwrap_or_default();
-    let member = members.binary_search_by(|it| it.name.cmp(name)).ok().map(|at| &members[at]);
+    let member = |name| members.binary_search_by(|it| it.name.cmp(name)).ok().map(|at| &members[at]);
     // A member can matter to picks, a standby or a rollout without having a copy, and its earlier labels are not known.
     let passes_over = |placement: Arc<ResolvedPlacement>| {
         let choice = &placement.rules.clusters;
         (choice.count.is_none() && choice.standby.is_none() && placement.rules.rollout.is_none())
-            && member.is_some_and(|it| !it.is_in(&choice.among))
+            && names.iter().all(|name| member(name).is_some_and(|it| !it.is_in(&choice.among)))
     };
     // A plan that is under way may have read the member as it was, and has not been reported yet.
     let running = HashSet::<_>::from_iter(shared.queues.objects.running_keys());
     keys.retain(|key| {
-        let report = shared.reports.get(key).filter(|it| it.is_at_rest() && it.copy(name).is_none());
+        let report =
+            shared.reports.get(key).filter(|it| it.is_at_rest() && names.iter().all(|name| it.copy(name).is_none()));
         let placement = report.and_then(|it| index.placements.get(it.placement.as_ref()?).present());
         !placement.is_some_and(passes_over)
             || running.contains(key)
             || !index.propagations.dependents(key).is_empty()
-            || shared.reports.member(name, |it| it.has_stray(key))
+            || names.iter().any(|name| shared.reports.member(name, |it| it.has_stray(key)))
     });
     keys
 }

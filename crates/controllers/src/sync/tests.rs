@@ -314,7 +314,7 @@ async fn more_removals_than_the_limit_are_all_held_and_counted_for_each_member()
     let scope = Resync::Leaving("a".into());
     assert!(world.shared.queues.resyncs.is_due(&scope));
     world.now += BURST_END * 60;
-    for key in keys(&world.memory.index(), &world.shared, &scope) {
+    for key in keys(&world.memory.index(), &world.shared, &scope, &[].into()) {
         assert_eq!(world.reconcile(&key, Trigger::RemovalLimitReached).await.writes(), NONE);
     }
     assert_eq!(world.shared.reports.member(&"a".into(), MemberReport::held).unwrap().count as usize, all.len());
@@ -342,9 +342,11 @@ async fn a_resync_finds_the_objects_that_a_change_matters_to_and_no_others() {
         )
         .await;
     let zonal = world.config_map("zonal", "slow").await;
-    let found = |world: &World, scope| {
-        std::collections::BTreeSet::from_iter(keys(&world.memory.index(), &world.shared, &scope))
+    let found_for = |world: &World, scope, members: &[&str]| {
+        let changed = members.iter().map(|name| (*name).into()).collect();
+        std::collections::BTreeSet::from_iter(keys(&world.memory.index(), &world.shared, &scope, &changed))
     };
+    let found = |world: &World, scope| found_for(world, scope, &[]);
     assert_eq!(
         found(&world, Resync::Placement(PlacementId { namespace: "shop".into(), name: "zonal".into() })),
         [zonal.clone()].into()
@@ -361,9 +363,9 @@ async fn a_resync_finds_the_objects_that_a_change_matters_to_and_no_others() {
     };
     assert_eq!([found(&world, relabel("zone")), found(&world, relabel("tier"))], [[zonal.clone()].into(), [].into()]);
     let both = std::collections::BTreeSet::from([settings.clone(), zonal.clone()]);
-    for scope in [Resync::Member, |member| Resync::Copies(GroupKind::new("", "ConfigMap"), member)] {
-        let touched = ["a", "b", "gone"].map(|member| found(&world, scope(member.into())));
-        assert_eq!(touched, [both.clone(), [settings.clone()].into(), both.clone()]);
+    for scope in [Resync::Members, Resync::Copies(GroupKind::new("", "ConfigMap"))] {
+        let touched = [&["a"][..], &["b"], &["gone"], &["b", "gone"]].map(|it| found_for(&world, scope.clone(), it));
+        assert_eq!(touched, [both.clone(), [settings.clone()].into(), both.clone(), both.clone()]);
     }
     // Other labels may come with the change.
     let metadata = json!({"name": "b", "uid": "b", "labels": {"zone": "a"}});
@@ -371,7 +373,7 @@ async fn a_resync_finds_the_objects_that_a_change_matters_to_and_no_others() {
         .apply(json!({"apiVersion": "muster.dev/v1alpha1", "kind": "MemberCluster", "metadata": metadata, "spec": {}}))
         .await;
     world.memory.link_members(|_| Default::default());
-    assert_eq!(found(&world, Resync::Member("b".into())), both);
+    assert_eq!(found_for(&world, Resync::Members, &["b"]), both);
     assert_eq!(
         [found(&world, Resync::All), found(&world, Resync::Namespace("elsewhere".into()))],
         [[settings, zonal].into(), [].into()]

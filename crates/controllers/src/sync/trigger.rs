@@ -76,15 +76,16 @@ pub enum Resync {
     All,
     /// Every object that has been planned.
     Known,
-    /// The objects to which this member matters. If it has gone, what is kept for it is dropped first.
-    Member(MemberName),
+    /// The objects to which the members that have changed matter. What is kept for one that has gone is dropped first.
+    Members,
     Placement(PlacementId),
     Override(OverrideId),
     /// The objects that a Placement governs.
     Governed(PlacementId),
     /// The objects of a kind, in one namespace or in all.
     Templates(GroupKind, Option<Arc<str>>),
-    Copies(GroupKind, MemberName),
+    /// The objects of a kind that matter in the members whose caches have changed.
+    Copies(GroupKind),
     Namespace(Arc<str>),
     /// The objects to which this change of a member's labels matters.
     Relabel(Relabel),

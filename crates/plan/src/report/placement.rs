@@ -1,6 +1,6 @@
 //! A Placement's status, added up from its objects'.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use muster_api::{
     Condition, CopyFailure, CopyState, MemberName, ObjectKey, Phase, PlacementStatus, PropagationStatus, ResourceRef,
@@ -30,7 +30,7 @@ impl Problem {
 #[derive(Default)]
 pub struct Tally {
     status: PlacementStatus,
-    clusters: BTreeSet<MemberName>,
+    clusters: HashSet<MemberName>,
     synced: UnmetObjects,
     ready: UnmetObjects,
     host_runs: Option<String>,

@@ -19,7 +19,11 @@ const RETRY_UNFINISHED: Duration = Duration::from_secs(10);
 /// How long the other workers get to finish their keys after one has panicked.
 const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 
-/// While other tasks pile up, a worker stands back for this many times as long as its last key took, up to a limit.
+/// A worker goes on to the next key until it has worked this long, or through this many keys. Each pause can last as long as
+/// other workers' plans for a whole fleet, so with one after every key, thousands of quick ones would take minutes.
+const STRETCH: Duration = Duration::from_millis(1);
+const KEYS_IN_STRETCH: u32 = 64;
+/// While other tasks pile up, a worker stands back for this many times as long as it has worked, up to a limit.
 const PAUSE_FACTOR: u32 = 64;
 const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
@@ -44,6 +48,7 @@ where
     for _ in 0..workers.max(1) {
         let (queue, stop, work) = (queue.clone(), stop.clone(), work.clone());
         let worker = async move {
+            let mut worked = Duration::ZERO;
             loop {
                 let delivery = tokio::select! {
                     biased;
@@ -55,7 +60,10 @@ where
                 let working = work(run.delivery.key().clone(), run.delivery.trigger());
                 working.await;
                 run.finish();
-                make_way(started.elapsed()).await;
+                worked += started.elapsed().max(STRETCH / KEYS_IN_STRETCH);
+                if worked >= STRETCH {
+                    make_way(std::mem::take(&mut worked)).await;
+                }
             }
         };
         pool.spawn(AssertUnwindSafe(worker).catch_unwind());
@@ -165,8 +173,8 @@ mod tests {
         assert_eq!((queue.running_keys().len(), queue.len()), (0, 2));
     }
 
-    #[tokio::test]
-    async fn work_that_never_waits_leaves_room_for_other_tasks() {
+    #[tokio::test(start_paused = true)]
+    async fn quick_keys_go_several_at_a_time_and_leave_room_for_other_tasks() {
         let (queue, stop) = (queue_of(1000), CancellationToken::new());
         let pool = tokio::spawn(run_workers(queue.clone(), 1, stop.clone(), |_, _| async {}));
         while queue.len() == 1000 {
@@ -174,7 +182,7 @@ mod tests {
         }
         stop.cancel();
         assert_eq!(pool.await.unwrap(), Ok(()));
-        assert!(queue.len() > 900, "{} keys are left", queue.len());
+        assert_eq!(queue.len(), 1000 - KEYS_IN_STRETCH as usize);
     }
 
     #[tokio::test(flavor = "multi_thread", worker_threads = 1)]

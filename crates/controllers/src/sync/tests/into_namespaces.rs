@@ -56,7 +56,9 @@ async fn each_change_is_turned_into_the_keys_in_other_namespaces() {
     label(&mut world, "new", true);
     label(&mut world, "blog", false);
     let namespaces = |scope| {
-        let all = keys(&world.memory.index(), &world.shared, &scope).into_iter().map(|key| key.namespace.to_string());
+        let all = keys(&world.memory.index(), &world.shared, &scope, &[].into())
+            .into_iter()
+            .map(|key| key.namespace.to_string());
         Vec::from_iter(std::collections::BTreeSet::from_iter(all)).join(" ")
     };
     assert_eq!(namespaces(Resync::Original(pull("platform"))), "blog new shop");

@@ -26,6 +26,7 @@ mod relay;
 mod scope;
 mod tls;
 mod wait;
+mod widget;
 
 pub use agent::Agent;
 pub use audit::Write;
@@ -41,3 +42,4 @@ pub use proxy::{Fault, Proxy, Reply, Request, Verb};
 pub use relay::Relay;
 pub use serde_json::{Value, json};
 pub use wait::{always, eventually, seconds, stays, wait_for};
+pub use widget::{WIDGET, WIDGET_DEFINITION};

@@ -3,9 +3,9 @@
 use serde_json::{Value, json};
 
 use super::{
-    manifests::{API, names},
+    manifests::API,
     model::{MEMBERS, World},
-    probes::{CANARY, PROBED, Probes, REPLICAS, deployment, image, object, placement},
+    probes::{CANARY, PROBED, Probes, REPLICAS, deployment, divided, image, object, placement},
     seen::Seen,
 };
 
@@ -15,25 +15,11 @@ pub(super) const BOUNDS: &str = "bounds";
 const MOST_REPLICAS: u64 = 12;
 /// A divided object of a custom kind, whose count only a KindRule knows of.
 pub(super) const RULED: &str = "ruled";
-pub(super) const WIDGET: &str = "$ID.example.com/v1/Widget";
 /// A Deployment, and the Job with the same image that must run before it.
 pub(super) const HOOKED: &str = "hooked";
 pub(super) const HOOK: &str = "migrate";
 /// A Deployment whose rollout waits behind the canary for a window that is all but never open.
 const WINDOWED: &str = "windowed";
-
-/// For every cluster.
-pub(super) fn definition() -> Value {
-    let schema = json!({"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": true}});
-    let version =
-        json!({"name": "v1", "served": true, "storage": true, "schema": schema, "subresources": {"status": {}}});
-    json!({
-        "apiVersion": "apiextensions.k8s.io/v1",
-        "kind": "CustomResourceDefinition",
-        "metadata": {"name": "widgets.$ID.example.com"},
-        "spec": {"group": "$ID.example.com", "scope": "Namespaced", "names": {"kind": "Widget", "plural": "widgets"}, "versions": [version]},
-    })
-}
 
 pub(super) fn fixtures() -> Vec<Value> {
     let rule = json!({
@@ -65,11 +51,13 @@ pub(super) fn moves(among: [bool; MEMBERS.len()]) -> [Value; 2] {
         {"apiVersion": "apps/v1", "kind": "Deployment", "name": SCALED},
         {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler", "name": BOUNDS},
     ]);
-    [(SCALED, autoscaled), (RULED, json!([{"apiVersion": "$ID.example.com/v1", "kind": "Widget"}]))].map(|(name, resources)| {
-        let replicas = json!({"mode": "Divide", "rebalance": true});
-        let spec = json!({"resources": resources, "clusters": {"names": names(among)}, "replicas": replicas, "failover": {"after": "1s"}});
-        object(API, "Placement", (PROBED, name), json!({"spec": spec}))
-    })
+    [(SCALED, autoscaled), (RULED, json!([{"apiVersion": "$ID.example.com/v1", "kind": "Widget"}]))].map(
+        |(name, resources)| {
+            let mut spec = divided(among);
+            spec["resources"] = resources;
+            object(API, "Placement", (PROBED, name), json!({"spec": spec}))
+        },
+    )
 }
 
 /// These have no broken releases.
@@ -83,6 +71,16 @@ pub(super) fn release(release: u16) -> [Value; 2] {
     hook["metadata"]["annotations"] = json!({"muster.dev/hook": "before"});
     let manifests = json!({"spec": {"manifests": [hook, deployment(HOOKED, working(release))]}});
     [object(API, "Bundle", (PROBED, HOOKED), manifests), deployment(WINDOWED, working(release))]
+}
+
+/// Whoever is away, no member runs more than the autoscaler allows the whole fleet.
+pub(super) fn excess(probes: Probes) -> Vec<String> {
+    let sizes =
+        (0..MEMBERS.len()).filter_map(|member| Some((MEMBERS[member], probes.copy(member, SCALED)?.replicas())));
+    sizes
+        .filter(|(_, size)| *size > MOST_REPLICAS)
+        .map(|(member, size)| format!("{SCALED} has {size} replicas in {member}"))
+        .collect()
 }
 
 /// What is not as it should be, once every member is there.
@@ -114,4 +112,17 @@ pub(super) fn faults(world: &World, probes: Probes) -> Vec<String> {
             .extend((found != wanted).then(|| format!("{name} in {} has {found:?}, not {wanted:?}", MEMBERS[member])));
     }
     faults
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_size_beyond_the_autoscalers_maximum_is_an_excess() {
+        let copy = |size| Seen(json!({"metadata": {"name": SCALED}, "spec": {"replicas": size}}));
+        let copies = [(0, copy(MOST_REPLICAS)), (1, copy(MOST_REPLICAS + 1))];
+        let found = excess(Probes { copies: &copies, propagations: &[] });
+        assert_eq!(found, [format!("scaled has 13 replicas in {}", MEMBERS[1])]);
+    }
 }

@@ -52,14 +52,16 @@ pub(super) fn placement(name: &str, mut spec: Value) -> Value {
     object(API, "Placement", (PROBED, name), json!({"spec": spec}))
 }
 
+/// The rules of a Placement that divides among these members, and fails over quickly.
+pub(super) fn divided(among: [bool; MEMBERS.len()]) -> Value {
+    let replicas = json!({"mode": "Divide", "rebalance": true});
+    json!({"clusters": {"names": names(among)}, "replicas": replicas, "failover": {"after": "1s"}})
+}
+
 /// The Placements of the moving ones, among these members.
 pub(super) fn moves(among: [bool; MEMBERS.len()]) -> [Value; 2] {
-    let ([divided, picked], names, failover) = (MOVING, names(among), json!({"after": "1s"}));
-    let replicas = json!({"mode": "Divide", "rebalance": true});
-    [
-        placement(divided, json!({"clusters": {"names": names}, "replicas": replicas, "failover": failover})),
-        placement(picked, json!({"clusters": {"names": names, "count": 1}, "failover": failover})),
-    ]
+    let picked = json!({"clusters": {"names": names(among), "count": 1}, "failover": {"after": "1s"}});
+    [placement(MOVING[0], divided(among)), placement(MOVING[1], picked)]
 }
 
 /// What the host has before muster first starts.

@@ -20,7 +20,10 @@ use super::{
     probes,
     seen::Seen,
 };
-use crate::{agent::Agent, cluster::Cluster, executor::RUNTIME, fleet::Fleet, muster::Muster, relay::Relay};
+use crate::{
+    WIDGET, WIDGET_DEFINITION, agent::Agent, cluster::Cluster, executor::RUNTIME, fleet::Fleet, muster::Muster,
+    relay::Relay,
+};
 
 const TUNNELLED: usize = MEMBERS.len() - 1;
 
@@ -68,7 +71,7 @@ impl Site {
     pub fn new(fleet: Fleet, elects: bool, flavour: Flavour) -> Self {
         probes::rights().iter().for_each(|object| drop(fleet.hub().apply_json(object)));
         for cluster in fleet.members().iter().chain([fleet.hub()]) {
-            cluster.apply_json(&features::definition());
+            cluster.apply(WIDGET_DEFINITION);
             cluster.wait_for_condition("CustomResourceDefinition", "widgets.$ID.example.com", "Established", "True");
         }
         let standby = elects.then(|| {
@@ -100,7 +103,7 @@ impl Site {
                 "stringData": {"kubeconfig": member.kubeconfig_text(member.name())},
             }));
             let probed = probes::PROBED.replace("$ID", fleet.id());
-            let widget = member.path(features::WIDGET, &format!("{probed}/{}", features::RULED));
+            let widget = member.path(WIDGET, &format!("{probed}/{}", features::RULED));
             controllers.spawn_on(serve_widgets(member.rest().clone(), widget), RUNTIME.handle());
             if flavour == Flavour::Bare {
                 controllers
@@ -168,7 +171,7 @@ impl Site {
     pub fn look(&self) -> Sight {
         let mut sight = Sight::default();
         for (member, cluster) in self.fleet.members().iter().enumerate() {
-            for (kind, name) in [(features::WIDGET, features::RULED), ("HorizontalPodAutoscaler", features::BOUNDS)] {
+            for (kind, name) in [(WIDGET, features::RULED), ("HorizontalPodAutoscaler", features::BOUNDS)] {
                 sight
                     .probes
                     .extend(cluster.get(kind, &format!("{}/{name}", probes::PROBED)).map(|it| (member, Seen(it))));

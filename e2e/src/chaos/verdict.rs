@@ -30,12 +30,13 @@ impl Rest<'_> {
             findings.push(Promise::Converges.broken(format!("the member {} is not Ready", member.metadata("name"))));
         }
         Key::all().into_iter().for_each(|key| self.judge(key, &mut findings));
+        let probes = Probes { copies: &self.sight.probes, propagations: &self.sight.probed };
+        let mut faults = features::excess(probes);
         // The probes may wait while a member is away.
         if (0..MEMBERS.len()).all(|member| self.world.is_active(member)) {
-            let probes = Probes { copies: &self.sight.probes, propagations: &self.sight.probed };
-            let faults = [probes::faults(self.world, probes), features::faults(self.world, probes)].concat();
-            findings.extend(faults.into_iter().map(|detail| Promise::Converges.broken(detail)));
+            faults.extend([probes::faults(self.world, probes), features::faults(self.world, probes)].concat());
         }
+        findings.extend(faults.into_iter().map(|detail| Promise::Converges.broken(detail)));
         findings
     }
 

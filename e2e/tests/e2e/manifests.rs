@@ -1,5 +1,7 @@
 //! Objects that tests of many topics need, as YAML for `Cluster::apply`.
 
+pub use muster_e2e::{WIDGET, WIDGET_DEFINITION};
+
 /// A ConfigMap with one key, `mode`.
 pub fn config_map(name: &str, mode: &str) -> String {
     format!("apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: {name}}}\ndata: {{mode: '{mode}'}}")
@@ -39,24 +41,6 @@ pub fn claim(name: &str) -> String {
     let spec = "{accessModes: [ReadWriteOnce], resources: {requests: {storage: 1Gi}}}";
     format!("apiVersion: v1\nkind: PersistentVolumeClaim\nmetadata: {{name: {name}}}\nspec: {spec}")
 }
-
-/// The custom kind that [`WIDGET_DEFINITION`] defines. Its group is the test's own, so shared clusters can have it.
-pub const WIDGET: &str = "$ID.example.com/v1/Widget";
-
-/// The CRD `widgets.$ID.example.com`, whose objects can hold anything.
-pub const WIDGET_DEFINITION: &str = "
-    apiVersion: apiextensions.k8s.io/v1
-    kind: CustomResourceDefinition
-    metadata: {name: widgets.$ID.example.com}
-    spec:
-      group: $ID.example.com
-      scope: Namespaced
-      names: {kind: Widget, plural: widgets}
-      versions:
-        - name: v1
-          served: true
-          storage: true
-          schema: {openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}";
 
 /// A Placement of the namespace's Deployments, ConfigMaps, Secrets and Bundles. `rules` are further fields of its spec.
 pub fn placement(name: &str, rules: &str) -> String {

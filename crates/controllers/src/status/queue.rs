@@ -103,7 +103,9 @@ impl StatusQueue {
     }
 
     pub fn add(&self, key: StatusKey, delay: Duration, trigger: &'static str) {
-        let priority = if matches!(key, StatusKey::Object(_)) { Priority::Resync } else { Priority::New };
+        // A fleet's members ask again and again until sync is idle, and must not keep the objects waiting meanwhile.
+        let priority =
+            if matches!(key, StatusKey::Object(_) | StatusKey::Member(_)) { Priority::Resync } else { Priority::New };
         self.keys.deliver_after(key, delay, Reason(trigger, priority));
     }
 

@@ -6,6 +6,7 @@
 
 use std::{
     collections::{HashMap, VecDeque},
+    sync::{Arc, Weak},
     time::Duration,
 };
 
@@ -32,6 +33,19 @@ struct Queued {
     left: usize,
     /// How many such objects are enough, in its fleet.
     enough: usize,
+    /// Alive while some of its writes may yet be queued.
+    admission: Weak<()>,
+}
+
+/// An object counts for as long as this is kept, so that others are not let in while its Propagation is being stored.
+pub struct Admission {
+    _alive: Arc<()>,
+}
+
+impl Queued {
+    fn counts(&self, in_flight: &InFlightWrites) -> bool {
+        self.admission.strong_count() > 0 || in_flight.count(&self.key) > self.left
+    }
 }
 
 /// In the order in which their writes were queued.
@@ -41,30 +55,34 @@ type Flow = VecDeque<Queued>;
 pub struct Backlog(Mutex<HashMap<(Box<str>, Priority), Flow>>);
 
 impl Backlog {
-    /// The object's writes have been queued, and that many of the members have yet to list their copies.
-    pub fn queued(
+    /// The object has been planned. Beside its writes in flight, `coming` are about to be queued, and `unheard` members have
+    /// yet to list their copies.
+    pub fn admit(
         &self,
         key: &ObjectKey,
         priority: Priority,
         in_flight: &InFlightWrites,
+        coming: usize,
         unheard: usize,
         members: usize,
-    ) {
-        let writes = in_flight.count(key);
+    ) -> Admission {
+        let (writes, alive) = (in_flight.count(key) + coming, Arc::new(()));
         if members >= FEWEST_MEMBERS && writes > 0 && writes + unheard > members / 2 {
             let mut flows = self.0.lock();
             let flow = flows.entry((key.flow().into(), priority)).or_default();
-            flow.retain(|it| it.key == *key || in_flight.count(&it.key) > it.left);
+            flow.retain(|it| it.key == *key || it.counts(in_flight));
             let queued = Queued {
                 key: key.clone(),
                 left: writes - writes.div_ceil(FASTEST),
                 enough: FEWEST_OBJECTS.max(MOST_WRITES / members),
+                admission: Arc::downgrade(&alive),
             };
             match flow.iter_mut().find(|it| it.key == *key) {
-                Some(known) => known.left = known.left.max(queued.left),
+                Some(known) => *known = Queued { left: known.left.max(queued.left), ..queued },
                 None => flow.push_back(queued),
             }
         }
+        Admission { _alive: alive }
     }
 
     /// Whether the object's writes could only wait behind enough others. One of those is never put off, since its plan
@@ -76,7 +94,7 @@ impl Backlog {
         }
         let name = (key.flow().into(), priority);
         let Some(flow) = flows.get_mut(&name) else { return false };
-        while flow.pop_front_if(|it| in_flight.count(&it.key) <= it.left).is_some() {}
+        while flow.pop_front_if(|it| !it.counts(in_flight)).is_some() {}
         match flow.front() {
             Some(first) => flow.len() >= first.enough && flow.iter().all(|it| it.key != *key),
             None => flows.remove(&name).is_none(),
@@ -98,7 +116,7 @@ mod tests {
             |namespace, number: usize| ObjectKey::new(GroupKind::new("", "Secret"), namespace, &number.to_string());
         let queue = |number| {
             let writes = Vec::from_iter((0..members).map(|_| in_flight.begin(&key("shop", number), Instant::now())));
-            backlog.queued(&key("shop", number), Priority::New, &in_flight, 0, members);
+            backlog.admit(&key("shop", number), Priority::New, &in_flight, 0, 0, members);
             writes
         };
         let is_full = |namespace, number, priority| backlog.is_full(&key(namespace, number), priority, &in_flight);
@@ -120,5 +138,12 @@ mod tests {
         assert!(is_full("shop", 9, Priority::New));
         writes.iter_mut().for_each(|writes| writes.truncate(members / 10 * 9));
         assert!(!is_full("shop", 9, Priority::New) && backlog.0.lock().is_empty());
+
+        // Propagations are being stored, and then that fails.
+        let admit = |number| backlog.admit(&key("shop", number), Priority::New, &in_flight, members, 0, members);
+        let storing = Vec::from_iter((10..14).map(admit));
+        assert!(is_full("shop", 9, Priority::New));
+        drop(storing);
+        assert!(!is_full("shop", 9, Priority::New));
     }
 }

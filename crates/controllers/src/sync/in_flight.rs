@@ -65,6 +65,11 @@ impl InFlightWrites {
         self.objects.contains_key(key)
     }
 
+    /// Of all objects.
+    pub fn total(&self) -> usize {
+        Arc::strong_count(&self.objects) - 1
+    }
+
     pub fn count(&self, key: &ObjectKey) -> usize {
         self.objects.get(key).map_or(0, |writes| writes.count as usize)
     }
@@ -143,6 +148,7 @@ mod tests {
         let now = Instant::now();
         let mut running = vec![writes.begin(&key, now), writes.begin(&key, now)];
         running.pop();
+        assert_eq!(writes.total(), 1);
         assert_eq!([now, now + GATHER].map(|now| writes.gather(&key, now)), [GATHER, Duration::ZERO]);
         (0..BURST).for_each(|_| writes.succeeded(now + GATHER));
         assert_eq!(writes.gather(&key, now + GATHER), GATHER_IN_BURST + GATHER_EACH);

@@ -23,7 +23,8 @@ const DRAIN_TIMEOUT: Duration = Duration::from_secs(5);
 const DRAIN_POLL: Duration = Duration::from_millis(10);
 
 /// While this many writes run in all, a lane runs one at a time. More would only wait for muster's own CPU, until the
-/// members' probes timed out behind them.
+/// members' probes timed out behind them. A lane that is longer than the average runs two, or the lanes would drift apart
+/// by chance, and the long ones take ever more memory.
 const MOST_RUNNING: usize = 1024;
 
 type JobLane = Lane<ObjectKey, Box<Job>>;
@@ -91,9 +92,15 @@ impl Measured for Lanes {
 
 async fn drive(writer: Arc<Writer>, lane: JobLane) {
     let (queues, mut jobs, mut running) = (&writer.shared.queues, JoinSet::new(), HashMap::new());
+    let is_long = || {
+        let members = writer.context.members.registry.members();
+        members.is_some_and(|members| lane.len() * members.len() > queues.in_flight.total())
+    };
     loop {
+        let may_start =
+            jobs.is_empty() || Arc::strong_count(&writer.running) <= MOST_RUNNING || (jobs.len() == 1 && is_long());
         tokio::select! {
-            (turn, job) = lane.next(), if jobs.is_empty() || Arc::strong_count(&writer.running) <= MOST_RUNNING => {
+            (turn, job) = lane.next(), if may_start => {
                 let write = (turn.key().clone(), job.write.member.name.clone());
                 if queues.in_flight.is_burst(Instant::now()) {
                     lane.gather(BATCH);

@@ -80,6 +80,11 @@ impl Reconciler {
         let (mut propagation, changes) = (snapshot.propagation.clone(), pass.changes_propagation());
         let needs_it = |step: &Step| changes && step.needs_propagation && step.action != Action::Inspect;
         self.lanes.submit(key, pass.enqueue(propagation.as_deref(), |step| !needs_it(step)));
+        let (queues, steps) = (&self.shared.queues, &pass.plan.steps);
+        let coming = steps.iter().filter(|step| needs_it(step) && step.action != Action::None).count();
+        let unheard = steps.iter().filter(|step| step.provisional).count();
+        let _admission =
+            queues.backlog.admit(key, trigger.into(), &queues.in_flight, coming, unheard, snapshot.members.len());
         if changes {
             match persist(&self.context, &self.watches, &self.shared, snapshot, &pass.plan).await {
                 Ok(stored) => {
@@ -96,9 +101,7 @@ impl Reconciler {
                 }
             }
         }
-        let queues = &self.shared.queues;
-        let unheard = pass.plan.steps.iter().filter(|step| step.provisional).count();
-        queues.backlog.queued(key, trigger.into(), &queues.in_flight, unheard, snapshot.members.len());
+
         if let Some(watch) = pass.needed_watch.take() {
             self.watches.start(watch).await.ok();
         }

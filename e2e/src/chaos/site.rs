@@ -71,7 +71,7 @@ impl Site {
     pub fn new(fleet: Fleet, elects: bool, flavour: Flavour) -> Self {
         probes::rights().iter().for_each(|object| drop(fleet.hub().apply_json(object)));
         for cluster in fleet.members().iter().chain([fleet.hub()]) {
-            cluster.apply(WIDGET_DEFINITION);
+            cluster.apply(&format!("{WIDGET_DEFINITION}\n          subresources: {{status: {{}}}}"));
             cluster.wait_for_condition("CustomResourceDefinition", "widgets.$ID.example.com", "Established", "True");
         }
         let standby = elects.then(|| {

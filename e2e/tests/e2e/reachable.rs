@@ -70,6 +70,8 @@ fn neither_a_changed_port_nor_a_field_that_an_update_would_keep_stands_in_the_wa
 fn a_member_with_an_older_api_a_full_annotation_and_a_claim_that_binds_late_are_all_ready() {
     let fleet = Fleet::builder().members(1).start();
     let [hub, a] = fleet.clusters();
+    // Or whichever copy came first would be refused once, and so written twice.
+    a.create_namespace();
     let definition = |versions: &[&str]| {
         let schema = "{openAPIV3Schema: {type: object, x-kubernetes-preserve-unknown-fields: true}}";
         let version = |it: &&str| format!("{{name: {it}, served: true, storage: {}, schema: {schema}}}", *it != "v1");
@@ -108,7 +110,7 @@ fn a_member_with_an_older_api_a_full_annotation_and_a_claim_that_binds_late_are_
     let scheduled = json!({"metadata": {"annotations": {"volume.kubernetes.io/selected-node": "one"}}});
     a.patch("PersistentVolumeClaim", "backups", scheduled);
     wait_for_state(hub, "PersistentVolumeClaim", "backups", "a", "Applied");
-    assert_eq!(a.writes_to("configmaps").len(), 1);
+    assert_eq!(a.writes_to("configmaps").len(), 1, "{:#?}", a.writes());
     hub.delete("ConfigMap", "full");
     a.wait_absent("ConfigMap", "full");
     a.delete("StorageClass", "$ID");

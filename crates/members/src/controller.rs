@@ -3,7 +3,7 @@
 use std::{collections::HashMap, sync::Arc};
 
 use muster_api::MemberName;
-use muster_runtime::registry::Failure;
+use muster_runtime::{pacing::rest_after, registry::Failure};
 use tokio::{
     sync::watch,
     task::{Id, JoinSet},
@@ -70,7 +70,7 @@ async fn monitor_all(context: Arc<Members>, stop: CancellationToken) -> Result<(
     let outcome = loop {
         let began = Instant::now();
         match_monitors(&shared, &mut monitors, &mut tasks);
-        let rest = began.elapsed() * REST_FACTOR;
+        let rest = rest_after(began.elapsed(), REST_FACTOR);
         tokio::select! {
             () = stop.cancelled() => break Ok(()),
             () = shared.context.leadership.begun(), if !leads => {

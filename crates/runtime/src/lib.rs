@@ -13,6 +13,7 @@ pub mod lane;
 pub mod logs;
 pub mod metrics;
 pub mod notifier;
+pub mod pacing;
 mod priority_queue;
 pub mod probation;
 pub mod registry;

@@ -48,7 +48,6 @@ impl Queued {
     }
 }
 
-/// In the order in which their writes were queued.
 type Flow = VecDeque<Queued>;
 
 #[derive(Default)]
@@ -95,10 +94,10 @@ impl Backlog {
         let name = (key.flow().into(), priority);
         let Some(flow) = flows.get_mut(&name) else { return false };
         while flow.pop_front_if(|it| !it.counts(in_flight)).is_some() {}
-        match flow.front() {
-            Some(first) => flow.len() >= first.enough && flow.iter().all(|it| it.key != *key),
-            None => flows.remove(&name).is_none(),
-        }
+        let Some(enough) = flow.front().map(|it| it.enough) else { return flows.remove(&name).is_none() };
+        // Thousands of objects may ask, so each looks at few. The next looks past this one, which may be stuck.
+        flow.rotate_left(1);
+        flow.len() >= enough && flow.iter().all(|it| it.key != *key)
     }
 }
 
@@ -145,5 +144,10 @@ mod tests {
         assert!(is_full("shop", 9, Priority::New));
         drop(storing);
         assert!(!is_full("shop", 9, Priority::New));
+
+        // The first Propagation's write hangs, and the others end.
+        let mut storing = Vec::from_iter((20..24).map(admit));
+        storing.truncate(1);
+        assert_eq!([9, 9].map(|number| is_full("shop", number, Priority::New)), [true, false]);
     }
 }

@@ -83,7 +83,7 @@ impl Reconciler {
         let (queues, steps) = (&self.shared.queues, &pass.plan.steps);
         let coming = steps.iter().filter(|step| needs_it(step) && step.action != Action::None).count();
         let unheard = steps.iter().filter(|step| step.provisional).count();
-        let _admission =
+        let admission =
             queues.backlog.admit(key, trigger.into(), &queues.in_flight, coming, unheard, snapshot.members.len());
         if changes {
             match persist(&self.context, &self.watches, &self.shared, snapshot, &pass.plan).await {
@@ -101,6 +101,7 @@ impl Reconciler {
                 }
             }
         }
+        drop(admission);
 
         if let Some(watch) = pass.needed_watch.take() {
             self.watches.start(watch).await.ok();

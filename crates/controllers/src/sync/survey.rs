@@ -4,6 +4,7 @@ use std::time::{Duration, Instant};
 
 use muster_index::{Index, Missing, SurveyedHost};
 use muster_plan::{order::survey::Survey, placement::PlacementId};
+use muster_runtime::pacing::rest_after;
 
 use super::{
     state::SyncShared,
@@ -48,7 +49,7 @@ pub fn survey(index: &Index, shared: &SyncShared, id: &PlacementId, now: Instant
     drop(survey);
     host.finish()?;
 
-    let rest = started.elapsed() * REST;
+    let rest = rest_after(started.elapsed(), REST);
     let poll = asks.iter().any(|(_, _, ask)| ask.wait.is_some()).then(|| POLL.max(rest * REST));
     shared.turns.answer(&shared.queues, id, asks, Instant::now() + rest);
     young.map(|settled| (settled - now).max(rest).max(GATHER)).into_iter().chain(poll).for_each(again);

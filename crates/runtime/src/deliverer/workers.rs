@@ -11,6 +11,7 @@ use tokio::time::{Instant, timeout};
 use tokio_util::sync::CancellationToken;
 
 use super::{Deliverer, Delivery, Priority};
+use crate::pacing::rest_after;
 use crate::registry::Failure;
 
 /// A key that always panics restarts the pool on each try. This delay lets the other keys make progress in between.
@@ -25,7 +26,6 @@ const STRETCH: Duration = Duration::from_millis(1);
 const KEYS_IN_STRETCH: u32 = 64;
 /// While other tasks pile up, a worker stands back for this many times as long as it has worked, up to a limit.
 const PAUSE_FACTOR: u32 = 64;
-const LONGEST_PAUSE: Duration = Duration::from_secs(1);
 
 /// Calls `work` for each due key, on `workers` tasks that end when this future is dropped.
 ///
@@ -84,7 +84,7 @@ where
 /// One yield lets Tokio poll only some dozens of tasks. Between plans for thousands of members, that would leave the
 /// members' connections next to no time.
 async fn make_way(took: Duration) {
-    let (until, runtime) = (Instant::now() + LONGEST_PAUSE.min(took * PAUSE_FACTOR), Handle::current().metrics());
+    let (until, runtime) = (Instant::now() + rest_after(took, PAUSE_FACTOR), Handle::current().metrics());
     yield_now().await;
     while runtime.global_queue_depth() > 0 && Instant::now() < until {
         yield_now().await;
@@ -195,7 +195,7 @@ mod tests {
                 for polled in vec![polled.clone(); 2000] {
                     tokio::spawn(async move { polled.fetch_add(1, Relaxed) });
                 }
-                std::thread::sleep(LONGEST_PAUSE / PAUSE_FACTOR);
+                std::thread::sleep(crate::pacing::LONGEST_REST / PAUSE_FACTOR);
             }
             async {}
         };

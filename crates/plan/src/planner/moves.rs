@@ -118,9 +118,12 @@ pub fn pace(
 /// that was restored from a snapshot does not remember that move, and undoing it is one too.
 fn is_record_behind(members: &[Assignment]) -> bool {
     let stamped = |it: &Assignment| it.ours().and_then(|copy| copy.stamp?.replicas).unwrap_or(0);
-    let steady = || members.iter().filter(|it| it.share == it.before && !it.yields && !it.is_suspended());
-    let has_more = |it: &Assignment| stamped(it) > it.size();
-    steady().any(has_more) && steady().any(|it| stamped(it) < it.size())
+    let steady = || members.iter().filter(|it| it.recorded && it.share == it.before && !it.yields);
+    let mut writable = steady().filter(|it| !it.is_suspended());
+    let short = || steady().filter(|it| stamped(it) < it.size());
+    // Raising a member that has less takes that sign away, so it is noted while another has yet to answer.
+    let (is_short, is_raised) = (short().next().is_some(), short().any(|it| it.is_open()));
+    writable.any(|it| if it.is_known() { is_short && stamped(it) > it.size() } else { is_raised })
 }
 
 /// Whether it has failed over and is still away. Nothing can be done about its replicas until it returns.

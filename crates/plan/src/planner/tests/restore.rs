@@ -216,3 +216,25 @@ fn going_back_to_a_snapshots_shares_makes_before_it_breaks() {
     assert_eq!(late.cut("c").restart().run(5).copies(), "a=3 b=3");
     assert_eq!((late.restore("c").settle().copies(), late.fewest_ready), ("a=2 b=2 c=2".into(), 6));
 }
+
+#[test]
+fn no_snapshot_costs_a_ready_replica_whoever_is_suspended_in_it_or_answers_first() {
+    const SETS: [&str; 7] = ["a", "b", "c", "ab", "ac", "bc", "abc"];
+    let rules = |names: &str| json!({"clusters": {"names": Vec::from_iter(names.chars())}, "replicas": {"mode": "Divide", "rebalance": true}});
+    for (first, suspended, then) in [("a", true, "c"), ("abc", true, "bc"), ("ab", false, "ab"), ("a", false, "abc")] {
+        let mut snapshot = World::placed("abc", deployment(6), rules(first));
+        snapshot["a"].member.spec.suspend = suspended;
+        snapshot.place(rules(then)).settle();
+        for (later, heard) in SETS.into_iter().flat_map(|later| (0..3).map(move |heard| (later, heard))) {
+            let mut world = snapshot.clone();
+            world["a"].member.spec.suspend = false;
+            let since = world.place(rules(later)).settle().copies();
+            (world.propagation, world.placements) = (snapshot.propagation.clone(), snapshot.placements.clone());
+            world["a"].member.spec.suspend = suspended;
+            world.mark();
+            let case = format!("from {since} back to {}, with member {heard} first", snapshot.copies());
+            assert_eq!(world.restart_from(heard).settle().fewest_ready, 6, "{case}");
+            world.assert_quiet();
+        }
+    }
+}

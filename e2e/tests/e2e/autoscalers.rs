@@ -95,6 +95,8 @@ fn a_placed_autoscaler_is_divided_and_makes_room_before_replicas_move_in() {
 
     fleet.cli(&["uncordon", "a"]).success();
     wait_for(bounds, ["3..15", "1..5"]);
+    // An autoscaler that has read the old size overwrites a newer one, so it must go first.
+    b.wait_for("Deployment", "web", "/spec/replicas", 5);
     scale(b, "Deployment", "web", 2);
     for (member, replicas) in [(a, 9), (b, 2)] {
         member.wait_for(AUTOSCALER, "web", "/status/currentReplicas", replicas);

@@ -73,10 +73,12 @@ pub(super) fn release(release: u16) -> [Value; 2] {
     [object(API, "Bundle", (PROBED, HOOKED), manifests), deployment(WINDOWED, working(release))]
 }
 
-/// Whoever is away, no member runs more than the autoscaler allows the whole fleet.
-pub(super) fn excess(probes: Probes) -> Vec<String> {
-    let sizes =
-        (0..MEMBERS.len()).filter_map(|member| Some((MEMBERS[member], probes.copy(member, SCALED)?.replicas())));
+/// Outside a move, no member that muster may write to runs more than the autoscaler allows the whole fleet. A move carries
+/// all that runs, which can be more once members have been unjoined and joined again.
+pub(super) fn excess(probes: Probes, is_active: impl Fn(usize) -> bool) -> Vec<String> {
+    let is_moving = probes.propagation(SCALED).is_some_and(|it| it.0["spec"]["replicas"]["moving"] == true);
+    let members = probes.holders(SCALED).filter(|member| is_active(*member) && !is_moving);
+    let sizes = members.filter_map(|member| Some((MEMBERS[member], probes.copy(member, SCALED)?.replicas())));
     sizes
         .filter(|(_, size)| *size > MOST_REPLICAS)
         .map(|(member, size)| format!("{SCALED} has {size} replicas in {member}"))
@@ -122,7 +124,12 @@ mod tests {
     fn a_size_beyond_the_autoscalers_maximum_is_an_excess() {
         let copy = |size| Seen(json!({"metadata": {"name": SCALED}, "spec": {"replicas": size}}));
         let copies = [(0, copy(MOST_REPLICAS)), (1, copy(MOST_REPLICAS + 1))];
-        let found = excess(Probes { copies: &copies, propagations: &[] });
-        assert_eq!(found, [format!("scaled has 13 replicas in {}", MEMBERS[1])]);
+        let found = |moving: bool, is_active: bool| {
+            let clusters = MEMBERS.map(|name| json!({"name": name}));
+            let spec = json!({"resource": {"name": SCALED}, "clusters": clusters, "replicas": {"moving": moving}});
+            excess(Probes { copies: &copies, propagations: &[Seen(json!({"spec": spec}))] }, |_| is_active)
+        };
+        assert_eq!(found(false, true), [format!("scaled has 13 replicas in {}", MEMBERS[1])]);
+        assert!(found(true, true).is_empty() && found(false, false).is_empty());
     }
 }

@@ -31,7 +31,7 @@ impl Rest<'_> {
         }
         Key::all().into_iter().for_each(|key| self.judge(key, &mut findings));
         let probes = Probes { copies: &self.sight.probes, propagations: &self.sight.probed };
-        let mut faults = features::excess(probes);
+        let mut faults = features::excess(probes, |member| self.world.is_active(member));
         // The probes may wait while a member is away.
         if (0..MEMBERS.len()).all(|member| self.world.is_active(member)) {
             faults.extend([probes::faults(self.world, probes), features::faults(self.world, probes)].concat());

@@ -3,6 +3,7 @@
 //! Nothing waits for a status, so each is put off while its object is changing, and written only if it differs.
 
 mod bundle;
+mod cooldown;
 mod member;
 mod object;
 mod other_hosts;
@@ -66,6 +67,14 @@ async fn reconcile(writer: Arc<StatusWriter>, key: StatusKey) {
     if let Some(wait) = backoff.remaining(&key, 0) {
         decided(|| format!("backs off for {wait:?}"));
         return queue.add(key, wait, "Retry");
+    }
+    if let StatusKey::Policy(policy) = &key {
+        let objects = writer.context.reports.objects().count_under(policy);
+        let begun = queue.cooldowns.lock().begin(policy, objects, Instant::now());
+        if let Err(wait) = begun {
+            decided(|| format!("has {objects} objects, so it rests for {wait:?}"));
+            return queue.add(key, wait, "Timer");
+        }
     }
     let outcome = match &key {
         StatusKey::Object(key) => writer.write_object(key).await,

@@ -186,6 +186,10 @@ impl ObjectReports {
         self.by_policy.get(policy).into_iter().flatten().cloned().collect()
     }
 
+    pub fn count_under(&self, policy: &PolicyKey) -> usize {
+        self.by_policy.get(policy).map_or(0, BTreeSet::len)
+    }
+
     pub fn under(&self, policy: &PolicyKey) -> Vec<(ObjectKey, Arc<Report>)> {
         self.keys_under(policy).into_iter().filter_map(|key| self.get(&key).map(|report| (key, report))).collect()
     }

@@ -18,7 +18,10 @@ use muster_runtime::{
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
-use super::pacing::{POLICY_DELAY, Pacing, policy_delay};
+use super::{
+    cooldown::Cooldowns,
+    pacing::{POLICY_DELAY, Pacing, policy_delay},
+};
 use crate::{
     context::Context,
     host_writes::write_backoff,
@@ -78,6 +81,7 @@ pub struct StatusQueue {
     pub keys: Deliverer<StatusKey, Reason>,
     pub backoff: Backoff<StatusKey>,
     pub pacing: Mutex<Pacing>,
+    pub cooldowns: Mutex<Cooldowns>,
     watches: Arc<WatchManager>,
     reports: Arc<Reports>,
 }
@@ -90,6 +94,7 @@ impl StatusQueue {
             keys: Deliverer::fair(StatusKey::flow),
             backoff: write_backoff(),
             pacing: Mutex::default(),
+            cooldowns: Mutex::default(),
             watches,
             reports,
         });

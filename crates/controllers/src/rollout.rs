@@ -36,6 +36,8 @@ pub(crate) const REGISTRATION: Registration<Context> = Registration {
 
 /// Lets the plans that follow a change come first.
 const AFTER_CHANGE: Duration = Duration::from_millis(200);
+/// It must not grow with the Placement's size. Only a review counts a relapse, and sets the `settling` that keeps
+/// `muster rollout status` from reporting the revision before an edit.
 const AFTER_PLAN: Duration = Duration::from_millis(100);
 const AFTER_PROBLEM: Duration = Duration::from_secs(4);
 

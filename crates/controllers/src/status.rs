@@ -69,7 +69,7 @@ async fn reconcile(writer: Arc<StatusWriter>, key: StatusKey) {
         return queue.add(key, wait, "Retry");
     }
     if let StatusKey::Policy(policy) = &key {
-        let objects = writer.context.reports.objects().count_under(policy);
+        let objects = writer.context.reports.objects().count_audience(policy);
         let begun = queue.cooldowns.lock().begin(policy, objects, Instant::now());
         if let Err(wait) = begun {
             decided(|| format!("has {objects} objects, so it rests for {wait:?}"));

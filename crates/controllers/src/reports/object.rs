@@ -1,7 +1,7 @@
 //! A plan, reduced to what the statuses and the next plan need of it.
 
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap},
+    collections::{BTreeMap, BTreeSet, HashMap, hash_map::Entry},
     sync::Arc,
 };
 
@@ -159,6 +159,8 @@ impl Report {
 pub struct ObjectReports {
     reports: BTreeMap<ObjectKey, Option<Arc<Report>>>,
     by_policy: HashMap<PolicyKey, BTreeSet<ObjectKey>>,
+    /// How many reports have each policy in their audience.
+    audiences: HashMap<PolicyKey, usize>,
 }
 
 impl ObjectReports {
@@ -186,8 +188,9 @@ impl ObjectReports {
         self.by_policy.get(policy).into_iter().flatten().cloned().collect()
     }
 
-    pub fn count_under(&self, policy: &PolicyKey) -> usize {
-        self.by_policy.get(policy).map_or(0, BTreeSet::len)
+    /// How many objects have a part in its status, with those on which a Placement is outranked.
+    pub fn count_audience(&self, policy: &PolicyKey) -> usize {
+        self.audiences.get(policy).copied().unwrap_or_default()
     }
 
     pub fn under(&self, policy: &PolicyKey) -> Vec<(ObjectKey, Arc<Report>)> {
@@ -200,9 +203,12 @@ impl ObjectReports {
 
     pub(super) fn insert(&mut self, key: &ObjectKey, report: Arc<Report>) -> Option<Arc<Report>> {
         let old = self.reports.insert(key.clone(), Some(report.clone())).flatten();
-        if !old.iter().flat_map(|old| old.policies()).eq(report.policies()) {
+        if !old.iter().flat_map(|old| old.policies()).eq(report.policies())
+            || old.as_ref().is_none_or(|old| old.outranked != report.outranked)
+        {
             self.unlink(key, old.as_deref());
             report.policies().for_each(|policy| _ = self.by_policy.entry(policy).or_default().insert(key.clone()));
+            report.audience().for_each(|policy| *self.audiences.entry(policy).or_default() += 1);
         }
         old
     }
@@ -219,5 +225,62 @@ impl ObjectReports {
                 self.by_policy.remove(&policy);
             }
         }
+        for policy in report.into_iter().flat_map(Report::audience) {
+            if let Entry::Occupied(mut count) = self.audiences.entry(policy) {
+                *count.get_mut() -= 1;
+                if *count.get() == 0 {
+                    count.remove();
+                }
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn id(name: &str) -> PlacementId {
+        PlacementId { namespace: "shop".into(), name: name.into() }
+    }
+
+    fn report(governs: &str, outranked: &[&str]) -> Arc<Report> {
+        Arc::new(Report {
+            verdict: Verdict::Placed,
+            api_version: "v1".into(),
+            template: Box::default(),
+            placement: Some(id(governs)),
+            outranked: outranked.iter().copied().map(id).collect(),
+            governed: true,
+            implied: false,
+            contested: false,
+            overrides: Box::default(),
+            epoch: None,
+            staging: None,
+            status: PropagationStatus::default(),
+            copies: Box::default(),
+            spread: Spread::Duplicated,
+            writing: false,
+        })
+    }
+
+    #[test]
+    fn a_placement_counts_the_objects_on_which_it_is_outranked() {
+        let [web, db] = ["web", "db"].map(|name| ObjectKey::new(GroupKind::new("", "ConfigMap"), "shop", name));
+        let counts = |reports: &ObjectReports| {
+            ["high", "low"].map(|name| reports.count_audience(&PolicyKey::Placement(id(name))))
+        };
+        let mut reports = ObjectReports::default();
+        reports.insert(&web, report("high", &[]));
+        reports.insert(&db, report("high", &["low"]));
+        assert_eq!(counts(&reports), [2, 1]);
+        reports.insert(&web, report("high", &["low"]));
+        reports.insert(&web, report("high", &["low"]));
+        assert_eq!(counts(&reports), [2, 2]);
+        reports.insert(&db, report("low", &[]));
+        assert_eq!(counts(&reports), [1, 2]);
+        reports.remove(&web);
+        reports.remove(&db);
+        assert!(reports.audiences.is_empty());
     }
 }

@@ -62,6 +62,27 @@ fn an_autoscaled_count_survives_an_edit_and_is_carried_through_a_drain() {
 }
 
 #[test]
+fn a_workload_that_froze_while_the_hosts_autoscalers_could_not_be_read_goes_on_by_itself() {
+    let fleet = Fleet::start();
+    let [hub, a, b] = fleet.clusters();
+    hub.apply(&deployment("web", 2, "app:1"));
+    hub.apply(&placement_of("web", SCALED, "replicas: {mode: Divide}"));
+    wait_ready(hub, "web");
+
+    let failing = hub.proxy().answer(500, |request| request.resource == "horizontalpodautoscalers");
+    eventually(|| (hub.proxy().end_watches(Some(410)), failing.hits()), |(_, hits)| *hits > 0);
+    wait_for_reason(hub, "Placement", "web", "Synced", "Frozen");
+    hub.apply(&deployment("web", 2, "app:2"));
+    eventually(|| hub.list("Propagation")[0].to_string(), |it| it.contains("cannot read the host's autoscalers"));
+    stays(seconds(3), || [a, b].map(|member| member.field("Deployment", "web", IMAGE)), ["app:1", "app:1"]);
+
+    failing.lift();
+    for member in [a, b] {
+        member.wait_for("Deployment", "web", IMAGE, "app:2");
+    }
+}
+
+#[test]
 fn a_placed_autoscaler_is_divided_and_makes_room_before_replicas_move_in() {
     let fleet = Fleet::start();
     let [hub, a, b] = fleet.clusters();

@@ -2,7 +2,10 @@
 
 use std::{
     collections::HashMap,
-    sync::{Arc, OnceLock},
+    sync::{
+        Arc, OnceLock,
+        atomic::{AtomicBool, Ordering},
+    },
 };
 
 use muster_api::{MemberName, ObjectKey, Orphaning, Propagation};
@@ -62,6 +65,7 @@ impl KindWatches {
                 .present()
                 .is_some_and(|it| it.spec.orphan_dependents != Some(Orphaning::Deleted))
         };
+        let has_failed = AtomicBool::new(false);
         let informer = feed.watch(host, move |event| match event {
             Event::Changed { name, old, new, origin } => {
                 let key = key_of(&kind, name);
@@ -82,6 +86,10 @@ impl KindWatches {
             Event::Status(status) => {
                 if let Some(synced) = list_outcome(&format!("{kind} objects"), &status) {
                     changes.publish(Change::TemplatesListed { kind: kind.clone(), namespace: watched.clone(), synced });
+                    let fails = matches!(status, CacheStatus::Failing { .. });
+                    if has_failed.swap(fails, Ordering::Relaxed) && !fails {
+                        changes.publish(Change::TemplatesRecovered(watched.clone()));
+                    }
                 }
             }
         });

@@ -203,8 +203,8 @@ fn an_informer_backs_off_from_failing_lists_and_lists_again_when_its_watch_is_to
     let started = Instant::now();
     let informer = follow_settings(&a);
     failing.wait_for_hits(4);
-    // 200, 400 and 800 ms, less the most that jitter takes.
-    assert!(started.elapsed() >= Duration::from_millis(1050));
+    // 100, 200 and 400 ms. Jitter only adds to each.
+    assert!(started.elapsed() >= Duration::from_millis(700));
     drop(informer);
 
     failing.lift();

@@ -4,6 +4,7 @@
 
 mod health;
 mod origin;
+mod pacing;
 mod review;
 
 use std::{sync::Arc, time::Duration};
@@ -19,11 +20,14 @@ use muster_runtime::{
 use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
-use self::review::{RETRY_SOON, Reviewer};
+use self::{
+    pacing::{AFTER_PLAN, review_delay},
+    review::{RETRY_SOON, Reviewer},
+};
 use crate::{
     context::Context,
     instruments::{Measured, Reason, decided, reconcile_span},
-    reports::Reported,
+    reports::{Reported, object::Report},
 };
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
@@ -36,9 +40,6 @@ pub(crate) const REGISTRATION: Registration<Context> = Registration {
 
 /// Lets the plans that follow a change come first.
 const AFTER_CHANGE: Duration = Duration::from_millis(200);
-/// It must not grow with the Placement's size. Only a review counts a relapse, and sets the `settling` that keeps
-/// `muster rollout status` from reporting the revision before an edit.
-const AFTER_PLAN: Duration = Duration::from_millis(100);
 const AFTER_PROBLEM: Duration = Duration::from_secs(4);
 
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
@@ -86,6 +87,13 @@ impl RolloutQueue {
         self.keys.deliver_after(id.clone(), delay, Reason(trigger, Priority::New));
     }
 
+    /// `None` before the first revision.
+    fn delay_after_plan(&self, id: &PlacementId, old: Option<&Report>, new: &Report) -> Option<Duration> {
+        let rollouts = self.watches.index().rollouts;
+        let objects = rollouts.loaded(id)?.revisions.last()?.objects.len();
+        Some(review_delay(&rollouts.get(id).present()?.spec, objects, old, new))
+    }
+
     fn add_staged(&self, delay: Duration, trigger: &'static str) {
         let placements = self.watches.index().placements.all().into_iter();
         placements.filter(|it| it.rules.rollout.is_some()).for_each(|it| self.add(&it.id, delay, trigger));
@@ -108,18 +116,19 @@ impl Subscriber<Change> for RolloutQueue {
 
 impl Subscriber<Reported> for RolloutQueue {
     fn notify(&self, reported: &Reported) {
-        let (reports, delay, trigger) = match reported {
-            Reported::Object { old, new, .. } => {
-                ([old.as_ref().filter(|_| new.staging.is_none()), Some(new)], AFTER_PLAN, "ObjectPlanned")
-            }
-            Reported::Forgotten { old, .. } => ([Some(old), None], RETRY_SOON, "ObjectGone"),
+        let staged = |report: &Report| report.staging.as_ref().map(|(placement, _)| placement.clone());
+        let (id, delay, trigger) = match reported {
+            Reported::Object { old, new, .. } => match staged(new) {
+                Some(id) => {
+                    let delay = self.delay_after_plan(&id, old.as_deref(), new).unwrap_or(AFTER_PLAN);
+                    (Some(id), delay, "ObjectPlanned")
+                }
+                None => (old.as_deref().and_then(staged), AFTER_PLAN, "ObjectPlanned"),
+            },
+            Reported::Forgotten { old, .. } => (staged(old), RETRY_SOON, "ObjectGone"),
             Reported::Member(_) | Reported::RolloutProblem(_) => return,
         };
-        reports
-            .into_iter()
-            .flatten()
-            .flat_map(|it| &it.staging)
-            .for_each(|(placement, _)| self.add(placement, delay, trigger));
+        id.iter().for_each(|id| self.add(id, delay, trigger));
     }
 }
 

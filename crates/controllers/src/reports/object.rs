@@ -13,7 +13,7 @@ use muster_plan::{
     copy::ManagedCopy,
     dns,
     fleet_status::Spread,
-    order::turn::Wait,
+    order::{position::Position, turn::Wait},
     output::{OverrideOutcome, Plan, Step, Verdict},
     overrides::OverrideId,
     placement::PlacementId,
@@ -25,6 +25,8 @@ pub struct Report {
     pub api_version: Arc<str>,
     /// The UID of the template that was planned.
     pub template: Box<str>,
+    /// That template's wave or hook, which the digests in `status` leave out.
+    pub position: Position,
     /// The Placement that governs it, or else the one that last did.
     pub placement: Option<PlacementId>,
     pub outranked: Box<[PlacementId]>,
@@ -99,6 +101,7 @@ impl Report {
             status: propagation_status(&plan, basis),
             api_version: snapshot.api_version().into(),
             template: template.map(|template| template.uid.clone()).unwrap_or_default(),
+            position: template.map(|template| template.position).unwrap_or_default(),
             governed: plan.placement.is_some(),
             placement: plan.placement.or_else(expected).or_else(former),
             outranked: plan.outranked.into_iter().chain(source.rivals.iter().map(|(_, it)| it.clone())).collect(),
@@ -240,28 +243,36 @@ impl ObjectReports {
 mod tests {
     use super::*;
 
+    impl Report {
+        pub fn blank() -> Self {
+            Self {
+                verdict: Verdict::Placed,
+                api_version: "v1".into(),
+                template: Box::default(),
+                position: Position::default(),
+                placement: None,
+                outranked: Box::default(),
+                governed: true,
+                implied: false,
+                contested: false,
+                overrides: Box::default(),
+                epoch: None,
+                staging: None,
+                status: PropagationStatus::default(),
+                copies: Box::default(),
+                spread: Spread::Duplicated,
+                writing: false,
+            }
+        }
+    }
+
     fn id(name: &str) -> PlacementId {
         PlacementId { namespace: "shop".into(), name: name.into() }
     }
 
     fn report(governs: &str, outranked: &[&str]) -> Arc<Report> {
-        Arc::new(Report {
-            verdict: Verdict::Placed,
-            api_version: "v1".into(),
-            template: Box::default(),
-            placement: Some(id(governs)),
-            outranked: outranked.iter().copied().map(id).collect(),
-            governed: true,
-            implied: false,
-            contested: false,
-            overrides: Box::default(),
-            epoch: None,
-            staging: None,
-            status: PropagationStatus::default(),
-            copies: Box::default(),
-            spread: Spread::Duplicated,
-            writing: false,
-        })
+        let outranked = outranked.iter().copied().map(id).collect();
+        Arc::new(Report { placement: Some(id(governs)), outranked, ..Report::blank() })
     }
 
     #[test]

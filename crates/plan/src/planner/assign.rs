@@ -33,7 +33,7 @@ pub fn assign<'a>(
             jobs::share(cx, placed, spec.run_of(&placed.template.uid), members)?
         } else if let Some(count) = staged::count(cx, placed) {
             let (mut replicas, left) = shares::share(cx, placed, count, members)?;
-            moves::pace(cx, count, members, &mut replicas, left.over_maximums);
+            moves::pace(cx, placed, count, members, &mut replicas, left.over_maximums);
             dns::keep_replicas(cx, members, &mut replicas);
             staged::add_trial_pods(cx, placed, members, replicas);
             (Some(replicas), left.unplaced)

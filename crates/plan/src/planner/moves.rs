@@ -4,8 +4,8 @@
 use muster_api::{Displacement, Presence, ReplicaRecord};
 
 use super::{
-    context::PlanContext,
-    stages::{Assignment, Role},
+    context::{Placed, PlanContext},
+    stages::{Assignment, Pin, Role},
     takers::is_restoring,
 };
 use crate::{
@@ -36,6 +36,7 @@ pub fn note_yielding(cx: &PlanContext, count: Count, replicas: &ReplicaRecord, m
 
 pub fn pace(
     cx: &PlanContext,
+    placed: Placed,
     count: Count,
     members: &mut [Assignment],
     replicas: &mut ReplicaRecord,
@@ -61,7 +62,8 @@ pub fn pace(
     }
     // A member that returns from a failover still runs its old share, and gives that up like any other.
     let returns = |it: &Assignment| it.old.is_some_and(|old| old.displaced == FAILED_OVER) && !is_written_off(it);
-    replicas.moving |= is_move || members.iter().any(returns) || (replicas.divided && is_record_behind(members));
+    replicas.moving |=
+        is_move || members.iter().any(returns) || (replicas.divided && is_record_behind(placed, members));
     members.iter_mut().filter(|it| it.share == 0).for_each(|it| it.entry_mut().carried = None);
     members.iter_mut().for_each(|it| it.holds_arrivals = it.has_autoscaler && replicas.moving);
 
@@ -116,13 +118,15 @@ pub fn pace(
 
 /// Whether muster has itself given one member more than its recorded share, and another less, or cannot tell. A host
 /// that was restored from a snapshot does not remember that move, and undoing it is one too.
-fn is_record_behind(members: &[Assignment]) -> bool {
+fn is_record_behind(placed: Placed, members: &[Assignment]) -> bool {
     let stamped = |it: &Assignment| it.ours().and_then(|copy| copy.stamp?.replicas).unwrap_or(0);
     let steady = || members.iter().filter(|it| it.recorded && it.share == it.before && !it.yields);
     let mut writable = steady().filter(|it| !it.is_suspended());
     let short = || steady().filter(|it| stamped(it) < it.size());
     // Raising a member that has less takes that sign away, so it is noted while another has yet to answer.
-    let (is_short, is_raised) = (short().next().is_some(), short().any(|it| it.is_open()));
+    let awaits_its_stage = |it: &Assignment| matches!(it.pin, Pin::Withheld) && it.ours().is_none();
+    let is_raised = !placed.placement.rules.suspend && short().any(|it| it.is_open() && !awaits_its_stage(it));
+    let is_short = short().next().is_some();
     writable.any(|it| if it.is_known() { is_short && stamped(it) > it.size() } else { is_raised })
 }
 

@@ -52,6 +52,9 @@ pub fn steps(cx: &PlanContext, decision: &Decision, spec: &PropagationSpec, memb
     let dependencies = dependencies::listed(cx, placed, members, &by_member);
     // A dependency goes ahead of the copy that refers to it, and is placed only once the Propagation lists it.
     let needs_more = cx.old.is_none_or(|old| old.dependencies != dependencies);
+    // A step can take away the only sign that replicas are moving.
+    let is_moving = |spec: &PropagationSpec| spec.replicas.is_some_and(|it| it.moving);
+    let needs_more = needs_more || (is_moving(spec) && !cx.old.is_some_and(is_moving));
     let (mut strays, mut deselected) = (Vec::new(), Vec::new());
     let complete = |(step, member): (Option<Step>, &Assignment)| {
         strays.extend(leave::stray(cx, member, verdict).map(|stray| (member.name().clone(), stray)));

@@ -44,9 +44,7 @@ fn a_suspended_member_keeps_its_share_through_everything() {
     world["a"].drain();
     world["a"].set_selected(false);
     assert_eq!(world.cut("a").scale(12).settle().copies(), "a=5 b=7");
-    // Until a can be seen, nothing says that it has its five.
-    assert_eq!(world.scale(6).settle().copies(), "a=5 b=6");
-    assert_eq!(world.restore("a").settle().copies(), "a=5 b=1");
+    assert_eq!(world.scale(6).settle().copies(), "a=5 b=1");
 }
 
 #[test]

@@ -238,3 +238,31 @@ fn no_snapshot_costs_a_ready_replica_whoever_is_suspended_in_it_or_answers_first
         }
     }
 }
+
+#[test]
+fn a_member_is_not_topped_up_until_the_record_says_that_replicas_move() {
+    let weights = |b: u32| prod().preferring(json!({"a": {"weight": 1}, "b": {"weight": b}})).rebalanced();
+    let snapshot = World::placed("ab", deployment(6), weights(1));
+    let mut world = snapshot.clone();
+    assert_eq!(world.place(weights(5)).settle().copies(), "a=1 b=5");
+    (world.propagation, world.placements) = (snapshot.propagation, snapshot.placements);
+    world.mark();
+    // Everything but the record is written, and muster stops.
+    world.cut("b").carry_out(u8::MAX - 1);
+    assert_eq!(world.copies(), "a=1 b=5");
+    assert_eq!((world.restore("b").restart().settle().copies(), world.fewest_ready), ("a=3 b=3".into(), 6));
+}
+
+#[test]
+fn a_share_that_muster_holds_back_is_not_taken_for_a_move_at_a_restart() {
+    let mut suspended = World::placed("ab", deployment(4), prod().divided());
+    suspended.place(prod().divided().and(json!({"suspend": true}))).scale(8).settle();
+    assert_eq!(suspended.copies(), "a=2 b=2");
+    suspended.assert_quiet();
+
+    let mut staged = World::new("ab", deployment(4));
+    staged.place(prod().divided().and(json!({"rollout": {}})));
+    staged.staging = Some(Arc::new(Staging::empty(staged.placements[0].id.clone())));
+    assert_eq!(staged.settle().copies(), "");
+    staged.assert_quiet();
+}

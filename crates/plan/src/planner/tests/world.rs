@@ -225,9 +225,32 @@ impl World {
     /// step. Returns the plan, and whether another might differ.
     pub fn carry_out(&mut self, writes: u8) -> (Plan, bool) {
         let plan = self.plan();
-        let uid = self.propagation.as_ref().and_then(|propagation| propagation.metadata.uid.clone());
+        let mut changed = self.take_steps(&plan, writes, false);
+        if writes & 1 == 1
+            && plan.propagation.as_ref() != self.propagation.as_ref().map(|propagation| &propagation.spec)
+        {
+            self.store(plan.propagation.clone(), self.record_uid());
+            self.writes.push("record".into());
+            // As in the real engine, they follow the record without another plan.
+            self.take_steps(&plan, writes, true);
+            changed = true;
+        }
+        if let Some(propagation) = self.propagation.as_mut().filter(|_| plan.steps.iter().all(|step| !step.provisional))
+        {
+            propagation.status.get_or_insert_default().unplaced_replicas = plan.unplaced;
+        }
+        self.intact.clone_from(&plan.intact);
+        (plan, changed)
+    }
+
+    fn record_uid(&self) -> Option<String> {
+        self.propagation.as_ref()?.metadata.uid.clone()
+    }
+
+    /// Takes the steps that need the record, or the others.
+    fn take_steps(&mut self, plan: &Plan, writes: u8, is_stored: bool) -> bool {
+        let (uid, mut changed) = (self.record_uid(), false);
         let is_chosen = |index: usize| writes == u8::MAX || writes & (2u8 << index) != 0;
-        let mut changed = false;
         for (index, step) in plan.steps.iter().enumerate() {
             let cluster = &mut self[&*step.status.name];
             changed |= std::mem::replace(&mut cluster.watched, step.wants_capacity) != step.wants_capacity;
@@ -237,10 +260,10 @@ impl World {
             let verb = match &step.action {
                 Action::None => continue,
                 Action::Inspect | Action::Recall => {
-                    changed |= cluster.inspect();
+                    changed |= !is_stored && cluster.inspect();
                     continue;
                 }
-                _ if step.needs_propagation || cluster.is_busy() || !is_chosen(index) => continue,
+                _ if step.needs_propagation != is_stored || cluster.is_busy() || !is_chosen(index) => continue,
                 Action::Create(_) => "create",
                 Action::Update { .. } => "update",
                 Action::Adopt { .. } => "adopt",
@@ -254,19 +277,7 @@ impl World {
             self.fewest_ready = self.fewest_ready.min(self.ready());
             changed = true;
         }
-        if writes & 1 == 1
-            && plan.propagation.as_ref() != self.propagation.as_ref().map(|propagation| &propagation.spec)
-        {
-            self.store(plan.propagation.clone(), uid);
-            self.writes.push("record".into());
-            changed = true;
-        }
-        if let Some(propagation) = self.propagation.as_mut().filter(|_| plan.steps.iter().all(|step| !step.provisional))
-        {
-            propagation.status.get_or_insert_default().unplaced_replicas = plan.unplaced;
-        }
-        self.intact.clone_from(&plan.intact);
-        (plan, changed)
+        changed
     }
 
     /// Without a `uid`, as a new Propagation.

@@ -24,9 +24,6 @@ pub enum Change {
         namespace: Option<Arc<str>>,
         synced: bool,
     },
-    /// A kind's templates, in one namespace or in all, can be read again after a failure. The plans of other kinds read
-    /// them too: a workload's its autoscalers and dependencies, and a disruption budget's its workloads.
-    TemplatesRecovered(Option<Arc<str>>),
     /// An object that `intoNamespaces` sends was added, edited or removed.
     Original(ObjectKey),
     Bundle(ObjectKey),

@@ -1,15 +1,15 @@
 //! For each dependency: which objects refer to it, in which members, and under which Placements.
 
-use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::collections::{BTreeMap, BTreeSet};
 
-use muster_api::{MemberName, ObjectKey, PropagationSpec};
+use muster_api::{GroupKind, MemberName, ObjectKey, PropagationSpec};
 use muster_plan::{input::Hold, placement::PlacementId};
 
 /// A member, the Placement of what refers to the dependency there, whether only its earlier content does, and its hold.
 pub type Place = (MemberName, Option<PlacementId>, bool, Option<Hold>);
 
 #[derive(Default)]
-pub struct DependencyIndex(HashMap<ObjectKey, Uses>);
+pub struct DependencyIndex(BTreeMap<ObjectKey, Uses>);
 
 #[derive(Default)]
 struct Uses {
@@ -55,6 +55,12 @@ impl DependencyIndex {
 
     pub fn users(&self, dependency: &ObjectKey) -> Vec<ObjectKey> {
         self.0.get(dependency).into_iter().flat_map(|uses| uses.users.keys().cloned()).collect()
+    }
+
+    pub fn users_of_kind(&self, kind: &GroupKind, namespace: Option<&str>) -> Vec<ObjectKey> {
+        let from = self.0.range(ObjectKey::new(kind.clone(), namespace.unwrap_or_default(), "")..);
+        let within = from.take_while(|(key, _)| key.kind == *kind && namespace.is_none_or(|it| *it == *key.namespace));
+        within.flat_map(|(_, uses)| uses.users.keys().cloned()).collect()
     }
 
     /// The dependencies of this Placement's objects, or of any Placement's.

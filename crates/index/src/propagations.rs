@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use muster_api::{Displacement, MemberName, ObjectKey, Presence, Propagation, PropagationSpec};
+use muster_api::{Displacement, GroupKind, MemberName, ObjectKey, Presence, Propagation, PropagationSpec};
 use muster_plan::{
     input::Picks, into_namespaces::is_original, kinds::kind_rules, member::Member, placement::PlacementId,
     removal::RemovalLimit,
@@ -114,6 +114,11 @@ impl Propagations<'_> {
     /// The objects that refer to this one.
     pub fn dependents(&self, dependency: &ObjectKey) -> Vec<ObjectKey> {
         self.index.read().dependencies.users(dependency)
+    }
+
+    /// The objects that refer to any of this kind, in one namespace or in all.
+    pub fn dependents_of_kind(&self, kind: &GroupKind, namespace: Option<&str>) -> Vec<ObjectKey> {
+        self.index.read().dependencies.users_of_kind(kind, namespace)
     }
 
     /// The dependencies of this Placement's objects, or of any Placement's.

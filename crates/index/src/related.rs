@@ -6,17 +6,30 @@ use std::sync::Arc;
 use muster_api::{GroupKind, Labels, ObjectKey, Presence, Propagation, ReplicaMode};
 use muster_plan::{
     autoscaler::{AutoscalerKind, Bounds, ScaleTarget},
+    kinds::{Sizing, kind_rules},
     placement::Subject,
-    template::Template,
+    template::{Template, replicas_at},
 };
 use muster_runtime::informer::CacheStatus;
 
-use crate::{cache::Cache, index::Index, missing::Missing, source::TemplateSource};
+use crate::{cache::Cache, index::Index, kind::KindInfo, missing::Missing, source::TemplateSource};
 
 /// The Propagations of the workloads that a disruption budget selects, or why they cannot be told.
 pub type Guarded = Result<Vec<Arc<Propagation>>, Arc<str>>;
 
 impl Index<'_> {
+    /// The kinds whose plans read this kind's templates in their namespace, other than as dependencies: workloads read
+    /// autoscalers, and disruption budgets read workloads.
+    pub fn readers_of(&self, kind: &GroupKind) -> Vec<GroupKind> {
+        let is_workload = |it: &KindInfo| replicas_at(&it.kind, it.custom.as_ref()).is_some();
+        let is_autoscaler = AutoscalerKind::of(kind).is_some();
+        let is_guarded = self.kind(kind).is_some_and(|it| is_workload(it.info()));
+        let reads = |it: &KindInfo| {
+            (is_autoscaler && is_workload(it)) || (is_guarded && kind_rules(&it.kind).sizing == Sizing::Budget)
+        };
+        self.kinds().iter().map(|it| it.info()).filter(|it| reads(it)).map(|it| it.kind.clone()).collect()
+    }
+
     /// An autoscaler's bounds follow its workload's shares, so it waits for those.
     pub(crate) fn scale_target(
         &self,
@@ -130,7 +143,8 @@ impl Index<'_> {
         for reference in &template.references {
             let dependency = reference.key(&key.namespace);
             let is_held = self.bundles.template(&dependency).is_some() || !self.originals_of(&dependency).is_empty();
-            if !is_held || self.selected(&dependency)?.is_none() {
+            let may_bring = |it: TemplateSource| it.winner.is_some() || matches!(it.template, Presence::Unknown(_));
+            if !is_held || !self.source_of(&dependency)?.is_some_and(may_bring) {
                 let plain = self.listed(&dependency.kind, key)?.map(|cache| cache.get(&(&dependency).into()));
                 missing.extend((!reference.optional && plain == Some(Presence::Absent)).then_some(dependency));
             }
@@ -149,6 +163,10 @@ impl Index<'_> {
 
     /// Another object's source, if a Placement selects it.
     fn selected(&self, key: &ObjectKey) -> Result<Option<TemplateSource>, Missing> {
+        Ok(self.source_of(key)?.filter(|source| source.winner.is_some()))
+    }
+
+    fn source_of(&self, key: &ObjectKey) -> Result<Option<TemplateSource>, Missing> {
         if !self.placements.covers(&key.kind, &key.namespace)
             && self.bundles.template(key).is_none()
             && self.originals_of(key).is_empty()
@@ -159,7 +177,7 @@ impl Index<'_> {
         match self.source(key, &*kind, self.propagations.get(key).present().as_deref(), &[]) {
             // The change that ends the wait is about the other object.
             Err(Missing::Unsynced) => Err(Missing::RetrySoon),
-            source => Ok(source?.filter(|source| source.winner.is_some())),
+            source => source,
         }
     }
 }

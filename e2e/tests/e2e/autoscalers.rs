@@ -9,11 +9,11 @@ use muster_e2e::*;
 use crate::{manifests::*, replicas::*, reports::*};
 
 const AUTOSCALER: &str = "autoscaling/v2/HorizontalPodAutoscaler";
-const SCALED: &str =
+pub const SCALED: &str =
     "{apiVersion: apps/v1, kind: Deployment}, {apiVersion: autoscaling/v2, kind: HorizontalPodAutoscaler}";
-const IMAGE: &str = "/spec/template/spec/containers/0/image";
+pub const IMAGE: &str = "/spec/template/spec/containers/0/image";
 
-fn autoscaler(min: u32, max: u32) -> String {
+pub fn autoscaler(min: u32, max: u32) -> String {
     format!(
         "
         apiVersion: autoscaling/v2
@@ -59,27 +59,6 @@ fn an_autoscaled_count_survives_an_edit_and_is_carried_through_a_drain() {
     });
     assert_eq!(fewest, 40);
     assert_rests(&fleet);
-}
-
-#[test]
-fn a_workload_that_froze_while_the_hosts_autoscalers_could_not_be_read_goes_on_by_itself() {
-    let fleet = Fleet::start();
-    let [hub, a, b] = fleet.clusters();
-    hub.apply(&deployment("web", 2, "app:1"));
-    hub.apply(&placement_of("web", SCALED, "replicas: {mode: Divide}"));
-    wait_ready(hub, "web");
-
-    let failing = hub.proxy().answer(500, |request| request.resource == "horizontalpodautoscalers");
-    eventually(|| (hub.proxy().end_watches(Some(410)), failing.hits()), |(_, hits)| *hits > 0);
-    wait_for_reason(hub, "Placement", "web", "Synced", "Frozen");
-    hub.apply(&deployment("web", 2, "app:2"));
-    eventually(|| hub.list("Propagation")[0].to_string(), |it| it.contains("cannot read the host's autoscalers"));
-    stays(seconds(3), || [a, b].map(|member| member.field("Deployment", "web", IMAGE)), ["app:1", "app:1"]);
-
-    failing.lift();
-    for member in [a, b] {
-        member.wait_for("Deployment", "web", IMAGE, "app:2");
-    }
 }
 
 #[test]

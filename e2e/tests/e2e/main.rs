@@ -16,6 +16,7 @@ mod failover;
 mod fleet_status;
 mod given;
 mod harness;
+mod host_caches;
 mod hostile_member;
 mod import;
 mod incidents;

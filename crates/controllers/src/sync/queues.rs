@@ -90,10 +90,7 @@ impl SyncQueues {
                 let kind = GroupKind::new("", "PersistentVolumeClaim");
                 self.resync_for(member, Resync::Copies(kind), Trigger::CacheChanged);
             }
-            Change::TemplatesRecovered(Some(name)) => resync(Resync::Namespace(name.clone()), Trigger::CacheChanged),
-            Change::TemplatesRecovered(None) | Change::AutoscalersListed => {
-                resync(Resync::Known, Trigger::CacheChanged)
-            }
+            Change::AutoscalersListed => resync(Resync::Known, Trigger::CacheChanged),
             Change::HostListed { .. } => resync(Resync::All, Trigger::CacheChanged),
             Change::RefusedBundle | Change::ClusterRbac => resync(Resync::Known, Trigger::HostChanged),
             Change::HostConfiguration | Change::BundledCrd | Change::Identity => {

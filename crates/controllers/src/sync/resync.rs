@@ -139,7 +139,12 @@ pub fn keys(index: &Index, shared: &SyncShared, scope: &Resync, changed: &BTreeS
             index.kind(kind).inspect(|kind| keys.extend(kind.copy_keys()));
             keys.retain(|key| namespace.as_ref().is_none_or(|it| key.namespace == *it));
             keys.splice(..0, of_kind(kind, namespace.as_deref()));
-            keys.extend(sent_from(Some(kind), namespace.as_deref()));
+            let sent = sent_from(Some(kind), namespace.as_deref());
+            let users = Vec::from_iter(sent.iter().flat_map(|key| index.propagations.dependents(key)));
+            keys.extend(sent.into_iter().chain(users));
+            // Other kinds' plans read these templates too, and a list tells of no change one by one.
+            keys.extend(index.propagations.dependents_of_kind(kind, namespace.as_deref()));
+            keys.extend(index.readers_of(kind).iter().flat_map(|reader| planned(reader, namespace.as_deref())));
         }
         Resync::Copies(kind) => {
             let mut names = BTreeSet::new();

@@ -125,6 +125,10 @@ impl Publisher {
     fn watch<T: Send + Sync + 'static>(&self, what: &str, feed: Feed<T>, handler: Handler<T>) -> Informer<T> {
         let (publisher, what) = (self.clone(), what.to_owned());
         feed.watch(&self.host, move |event| match event {
+            // Nothing says which objects have waited on one that could not be read, and it may have gone.
+            Event::Changed { old: None, new: None, origin: Origin::Watch, .. } => {
+                publisher.changes.publish(Change::HostConfiguration)
+            }
             Event::Changed { name, old, new, origin } => handler(&publisher, name, [old, new], origin),
             Event::Status(status) => publisher.listed(&what, &status),
         })

@@ -2,10 +2,7 @@
 
 use std::{
     collections::HashMap,
-    sync::{
-        Arc, OnceLock,
-        atomic::{AtomicBool, Ordering},
-    },
+    sync::{Arc, OnceLock},
 };
 
 use muster_api::{MemberName, ObjectKey, Orphaning, Propagation};
@@ -65,7 +62,6 @@ impl KindWatches {
                 .present()
                 .is_some_and(|it| it.spec.orphan_dependents != Some(Orphaning::Deleted))
         };
-        let has_failed = AtomicBool::new(false);
         let informer = feed.watch(host, move |event| match event {
             Event::Changed { name, old, new, origin } => {
                 let key = key_of(&kind, name);
@@ -86,10 +82,6 @@ impl KindWatches {
             Event::Status(status) => {
                 if let Some(synced) = list_outcome(&format!("{kind} objects"), &status) {
                     changes.publish(Change::TemplatesListed { kind: kind.clone(), namespace: watched.clone(), synced });
-                    let fails = matches!(status, CacheStatus::Failing { .. });
-                    if has_failed.swap(fails, Ordering::Relaxed) && !fails {
-                        changes.publish(Change::TemplatesRecovered(watched.clone()));
-                    }
                 }
             }
         });

@@ -108,6 +108,8 @@ impl Subscriber<Change> for RolloutQueue {
             Change::HostListed { .. } | Change::HostConfiguration | Change::Identity => {
                 self.add_staged(AFTER_CHANGE, "HostChanged")
             }
+            // One whose rules match no member is part of a revision, and yet changes no report.
+            Change::Override(_) => self.add_staged(AFTER_CHANGE, "OverrideChanged"),
             Change::Members(_) => self.add_staged(AFTER_CHANGE, "MembersChanged"),
             _ => {}
         }

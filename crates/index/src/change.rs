@@ -27,7 +27,8 @@ pub enum Change {
     /// An object that `intoNamespaces` sends was added, edited or removed.
     Original(ObjectKey),
     Bundle(ObjectKey),
-    /// A Bundle with a refused manifest was edited or deleted. What that manifest kept in place is not known by key.
+    /// A Bundle that was unreadable, or had a refused manifest, was edited or deleted. What that kept in place is not
+    /// known by key.
     RefusedBundle,
     /// The scale subresource of a CRD in a ClusterBundle.
     BundledCrd,

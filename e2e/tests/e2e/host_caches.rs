@@ -85,20 +85,26 @@ fn a_dependency_whose_original_cannot_be_read_is_not_reported_missing() {
 }
 
 #[test]
-fn the_copies_of_a_bundle_that_could_not_be_read_go_when_it_does() {
+fn the_copies_of_a_bundle_that_could_not_be_read_go_when_it_drops_them_or_goes() {
     let fleet = Fleet::builder().members(1).start();
     let [hub, a] = fleet.clusters();
-    hub.apply(&bundle("app", &[&deployment_with("web", 0, "")]));
+    let patch = |operation: &str| hub.kubectl(&["patch", "bundle", "app", "--type=json", "-p", operation]).success();
+    let spoil = |first: &str| {
+        let nested = format!(r#"{}1{}"#, r#"{"a":"#.repeat(130), "}".repeat(130));
+        patch(&format!(r#"[{{"op": "add", "path": "/spec/manifests/0/deep", "value": {nested}}}]"#));
+        eventually(|| propagation(hub, "Deployment", first).to_string(), |it| it.contains("nested more than 128"));
+        fleet.settle();
+        assert!(a.has("Deployment", first));
+    };
+    hub.apply(&bundle("app", &[&deployment_with("web", 0, ""), &deployment_with("db", 0, "")]));
     hub.apply(&placement_of("app", BUNDLES, ""));
-    a.wait_present("Deployment", "web");
+    wait_ready(hub, "app");
 
-    let nested = format!(r#"{}1{}"#, r#"{"a":"#.repeat(130), "}".repeat(130));
-    let patch = format!(r#"[{{"op": "add", "path": "/spec/manifests/0/deep", "value": {nested}}}]"#);
-    hub.kubectl(&["patch", "bundle", "app", "--type=json", "-p", &patch]).success();
-    eventually(|| propagation(hub, "Deployment", "web").to_string(), |it| it.contains("nested more than 128 levels"));
-    fleet.settle();
-    assert!(a.has("Deployment", "web"));
-
-    hub.kubectl(&["delete", "bundle", "app"]).success();
+    spoil("web");
+    patch(r#"[{"op": "remove", "path": "/spec/manifests/0"}]"#);
     a.wait_absent("Deployment", "web");
+
+    spoil("db");
+    hub.kubectl(&["delete", "bundle", "app"]).success();
+    a.wait_absent("Deployment", "db");
 }

@@ -195,7 +195,10 @@ impl Publisher {
             self.changes.publish(Change::BundledCrd);
         }
         let generation = new.as_ref().map(|new| new.generation);
-        if old.as_ref().is_some_and(|old| !old.refused().is_empty() && generation != Some(old.generation)) {
+        let was_unreadable = old.is_none() && generation > Some(1);
+        if was_unreadable
+            || old.as_ref().is_some_and(|old| !old.refused().is_empty() && generation != Some(old.generation))
+        {
             self.changes.publish(Change::RefusedBundle);
         }
         let relabelled = old.as_ref().zip(new.as_ref()).is_some_and(|(old, new)| old.labels != new.labels);

@@ -9,6 +9,7 @@ mod review;
 
 use std::{sync::Arc, time::Duration};
 
+use dashmap::DashMap;
 use futures::FutureExt;
 use muster_index::{Change, WatchManager};
 use muster_plan::placement::PlacementId;
@@ -21,13 +22,16 @@ use tokio_util::sync::CancellationToken;
 use tracing::Instrument;
 
 use self::{
-    pacing::{AFTER_PLAN, review_delay},
+    pacing::{AFTER_PLAN, interval, is_urgent},
     review::{RETRY_SOON, Reviewer},
 };
 use crate::{
     context::Context,
     instruments::{Measured, Reason, decided, reconcile_span},
-    reports::{Reported, object::Report},
+    reports::{
+        Reported,
+        object::{PolicyKey, Report},
+    },
 };
 
 pub(crate) const REGISTRATION: Registration<Context> = Registration {
@@ -45,7 +49,11 @@ const AFTER_PROBLEM: Duration = Duration::from_secs(4);
 async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> Result<(), Failure> {
     let watches = context.start_watches();
     let queue = context.kept.get_or_init(|| {
-        let queue = Arc::new(RolloutQueue { keys: Deliverer::fair(|id| &id.namespace), watches: watches.clone() });
+        let queue = Arc::new(RolloutQueue {
+            keys: Deliverer::fair(|id| &id.namespace),
+            watches: watches.clone(),
+            intervals: DashMap::new(),
+        });
         watches.changes.subscribe(queue.clone());
         context.reports.changes.subscribe(queue.clone());
         context.instruments.register(queue.clone());
@@ -64,7 +72,8 @@ async fn run(context: Arc<Context>, workers: usize, stop: CancellationToken) -> 
 
 async fn reconcile(reviewer: Arc<Reviewer>, queue: Arc<RolloutQueue>, id: PlacementId) {
     let mut state = reviewer.states.remove(&id).map(|(_, state)| state).unwrap_or_default();
-    let outcome = reviewer.review(&id, &mut state).await;
+    let interval = interval(reviewer.context.reports.objects().count_audience(&PolicyKey::Placement(id.clone())));
+    let outcome = reviewer.review(&id, &mut state, interval).await;
     decided(|| reviewer.describe(&id, &outcome));
     if reviewer.context.reports.set_rollout_problem(&id, outcome.as_ref().err())
         && let Err(problem) = &outcome
@@ -73,13 +82,18 @@ async fn reconcile(reviewer: Arc<Reviewer>, queue: Arc<RolloutQueue>, id: Placem
     }
     if let Some(delay) = outcome.unwrap_or(Some(AFTER_PROBLEM)) {
         queue.add(&id, delay, "Timer");
+        queue.intervals.insert(id.clone(), interval);
         reviewer.states.insert(id, state);
+    } else {
+        queue.intervals.remove(&id);
     }
 }
 
 struct RolloutQueue {
     keys: Deliverer<PlacementId, Reason>,
     watches: Arc<WatchManager>,
+    /// Of the rollouts that have a review ahead of them.
+    intervals: DashMap<PlacementId, Duration>,
 }
 
 impl RolloutQueue {
@@ -87,11 +101,10 @@ impl RolloutQueue {
         self.keys.deliver_after(id.clone(), delay, Reason(trigger, Priority::New));
     }
 
-    /// `None` before the first revision.
-    fn delay_after_plan(&self, id: &PlacementId, old: Option<&Report>, new: &Report) -> Option<Duration> {
-        let rollouts = self.watches.index().rollouts;
-        let objects = rollouts.loaded(id)?.revisions.last()?.objects.len();
-        Some(review_delay(&rollouts.get(id).present()?.spec, objects, old, new))
+    fn delay_after_plan(&self, id: &PlacementId, old: Option<&Report>, new: &Report) -> Duration {
+        let Some(interval) = self.intervals.get(id).map(|it| *it) else { return AFTER_PLAN };
+        let rollout = self.watches.index().rollouts.get(id).present();
+        if is_urgent(rollout.as_ref().map(|it| &it.spec), old, new) { AFTER_PLAN } else { interval }
     }
 
     fn add_staged(&self, delay: Duration, trigger: &'static str) {
@@ -122,7 +135,7 @@ impl Subscriber<Reported> for RolloutQueue {
         let (id, delay, trigger) = match reported {
             Reported::Object { old, new, .. } => match staged(new) {
                 Some(id) => {
-                    let delay = self.delay_after_plan(&id, old.as_deref(), new).unwrap_or(AFTER_PLAN);
+                    let delay = self.delay_after_plan(&id, old.as_deref(), new);
                     (Some(id), delay, "ObjectPlanned")
                 }
                 None => (old.as_deref().and_then(staged), AFTER_PLAN, "ObjectPlanned"),

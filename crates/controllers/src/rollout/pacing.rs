@@ -11,10 +11,16 @@ use muster_api::{RolloutMember, RolloutSpec, Task};
 use crate::reports::object::Report;
 
 pub const AFTER_PLAN: Duration = Duration::from_millis(100);
-const PER_OBJECT: Duration = Duration::from_micros(50);
+const PER_OBJECT: Duration = Duration::from_micros(200);
 
-/// `objects` is how many the rollout's newest revision has.
-pub fn review_delay(rollout: &RolloutSpec, objects: usize, old: Option<&Report>, new: &Report) -> Duration {
+/// The time between the reviews of so many objects, where nothing is urgent.
+pub fn interval(objects: usize) -> Duration {
+    AFTER_PLAN.max(PER_OBJECT * u32::try_from(objects).unwrap_or(u32::MAX))
+}
+
+/// `rollout` is `None` before the first revision.
+pub fn is_urgent(rollout: Option<&RolloutSpec>, old: Option<&Report>, new: &Report) -> bool {
+    let Some(rollout) = rollout else { return false };
     // Until a review has set `settling`, `muster rollout status` takes the revision before an edit for the last.
     let is_first_edit = !rollout.settling && old.is_none_or(|old| is_edited(old, new));
     // A relapse that ends before the next review is never counted.
@@ -23,10 +29,7 @@ pub fn review_delay(rollout: &RolloutSpec, objects: usize, old: Option<&Report>,
         let standing = |it| standing(it, member);
         old.and_then(standing) != standing(new)
     };
-    if is_first_edit || rollout.members.iter().filter(may_relapse).any(has_changed) {
-        return AFTER_PLAN;
-    }
-    AFTER_PLAN.max(PER_OBJECT * u32::try_from(objects).unwrap_or(u32::MAX))
+    is_first_edit || rollout.members.iter().filter(may_relapse).any(has_changed)
 }
 
 fn is_edited(old: &Report, new: &Report) -> bool {
@@ -48,9 +51,6 @@ mod tests {
     use muster_plan::{order::position::Position, output::Verdict};
 
     use super::*;
-
-    const LARGE: usize = 20_000;
-    const LATER: Duration = Duration::from_secs(1);
 
     /// The canary is done, and prod is being updated.
     fn rollout() -> RolloutSpec {
@@ -80,8 +80,9 @@ mod tests {
     #[test]
     fn progress_waits_in_proportion_to_a_large_placement() {
         let old = report(CopyState::Ready, CopyState::Pending);
-        let delays = [1, 2_000, LARGE, 10 * LARGE].map(|size| review_delay(&rollout(), size, Some(&old), &ready()));
-        assert_eq!(delays, [AFTER_PLAN, AFTER_PLAN, LATER, 10 * LATER]);
+        assert!(!is_urgent(Some(&rollout()), Some(&old), &ready()));
+        assert!(!is_urgent(None, None, &old), "an object of the first revision");
+        assert_eq!([1, 500, 2_000, 20_000].map(|objects| interval(objects).as_millis()), [100, 100, 400, 4_000]);
     }
 
     #[test]
@@ -96,21 +97,20 @@ mod tests {
         for edit in edits {
             let mut new = ready();
             edit(&mut new);
-            let delays = [&rollout(), &settling].map(|it| review_delay(it, LARGE, Some(&ready()), &new));
-            assert_eq!(delays, [AFTER_PLAN, LATER]);
+            assert_eq!([&rollout(), &settling].map(|it| is_urgent(Some(it), Some(&ready()), &new)), [true, false]);
         }
-        assert_eq!(review_delay(&RolloutSpec::default(), LARGE, None, &ready()), AFTER_PLAN, "a new object");
+        assert!(is_urgent(Some(&RolloutSpec::default()), None, &ready()), "a new object");
     }
 
     #[test]
     fn a_relapse_and_its_end_are_reviewed_at_once() {
         let (mut rollout, unready) = (rollout(), report(CopyState::Applied, CopyState::Ready));
         rollout.settling = true;
-        assert_eq!(review_delay(&rollout, LARGE, Some(&ready()), &unready), AFTER_PLAN);
+        assert!(is_urgent(Some(&rollout), Some(&ready()), &unready));
         let refused = Report { verdict: Verdict::Refused("no".into()), ..ready() };
-        assert_eq!(review_delay(&rollout, LARGE, Some(&ready()), &refused), AFTER_PLAN);
+        assert!(is_urgent(Some(&rollout), Some(&ready()), &refused));
 
         (rollout.members[0].task, rollout.members[0].relapses) = (Some(Task::Updating), 1);
-        assert_eq!(review_delay(&rollout, LARGE, Some(&unready), &ready()), AFTER_PLAN);
+        assert!(is_urgent(Some(&rollout), Some(&unready), &ready()));
     }
 }

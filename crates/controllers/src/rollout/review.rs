@@ -55,8 +55,13 @@ impl Reviewer {
         }
     }
 
-    /// Returns when to look again.
-    pub async fn review(&self, id: &PlacementId, remembered: &mut RolloutState) -> Result<Option<Duration>, Problem> {
+    /// Returns when to look again. A rollout that only waits for news is looked at no more often than `interval`.
+    pub async fn review(
+        &self,
+        id: &PlacementId,
+        remembered: &mut RolloutState,
+        interval: Duration,
+    ) -> Result<Option<Duration>, Problem> {
         let index = &self.watches.index();
         if index.statuses().iter().any(|(_, status)| *status != CacheStatus::Synced) {
             return Ok(Some(RETRY_SOON * 2));
@@ -161,7 +166,8 @@ impl Reviewer {
         if !self.save(&placement, stored.as_deref(), &state, is_recorded).await? {
             return Ok(Some(RETRY_SOON));
         }
-        Ok((!state.phase.has_ended() || state.settling).then(|| wait.unwrap_or(POLL).min(POLL)))
+        let poll = POLL.max(interval);
+        Ok((!state.phase.has_ended() || state.settling).then(|| wait.unwrap_or(poll).min(poll)))
     }
 
     /// Has the revisions hold the values of the members that they now apply to. A member that joins or leaves is no
